@@ -83,6 +83,9 @@ def taking(p):
     if p.one_in(2):
         index = index_for(p, x, axis, p.shape((1, 2, 0)))
         mode = p.one_of("raise | wrap | clip")
+        if mode == "wrap":
+            # NumPy wraps by subtracting, which takes hours for an index that has grown.
+            index = p.let(f"{index} % 64 - 32")
         p.let(f"np.take({x}, {index}, {axis}, mode='{mode}')")
     else:
         shape = (*x.shape[:axis], *p.shape((1,)), *x.shape[axis + 1 :])
