@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from tensolve.codegen.cpu.backend import emit
@@ -20,6 +20,7 @@ from tensolve.plan.reductions import few_chunks
 from tensolve.plan.reorder import Orders, Variant
 from tensolve.plan.simplify import simplify
 from tensolve.plan.staging import find_staged
+from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Symbol
 
 _REMEMBERED_PROGRAMS = 8

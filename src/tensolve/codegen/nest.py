@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from tensolve.codegen.geometry import blocks, least
 from tensolve.index import Schedule, iterations, typical
@@ -21,6 +21,7 @@ from tensolve.plan.kernel import (
     touches,
 )
 from tensolve.plan.memory import Memory, continues, offset
+from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Atom, Expr, Loop, product, rejoin
 
 _LAST = (float("inf"), 2, "")

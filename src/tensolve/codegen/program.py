@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from tensolve.graph.nodes import DType, Node, Shape
+from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, Symbol
 
 THREADS = Symbol("threads", low=1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import assert_never
 
@@ -29,6 +29,7 @@ from tensolve.plan.kernel import (
     Write,
 )
 from tensolve.plan.reductions import identity
+from tensolve.records import dataclass
 from tensolve.symbolic import ONE, Atom, Condition, Expr, Loop
 
 _TERMS_BETWEEN_FLUSHES = 16

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import mmap
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensolve.graph.nodes import DType
+from tensolve.records import dataclass
 
 
 @dataclass(frozen=True, eq=False)

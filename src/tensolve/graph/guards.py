@@ -8,10 +8,10 @@ whose source raises, only means that this trace does not apply.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tensolve.graph.nodes import DType, Graph, Location, Shape
+from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, Symbol
 
 

@@ -7,11 +7,12 @@ later pass knows NumPy's rules. The only side effects are those of ``Update`` an
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from tensolve.records import dataclass
 from tensolve.symbolic import Expr
 
 DType: TypeAlias = np.dtype[Any]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias
+
+from tensolve.records import dataclass
 
 
 @dataclass(frozen=True)

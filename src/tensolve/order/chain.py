@@ -8,10 +8,11 @@ transposed.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tensolve.order.bracketing import Bracket, Bracketing, bracketings, intervals
 from tensolve.order.dominance import undominated
+from tensolve.records import dataclass
 from tensolve.symbolic import Expr, ExprLike, Symbol, as_expr, symbol, total
 
 

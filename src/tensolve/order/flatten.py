@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from tensolve.order.bracketing import Bracket, Bracketing
 from tensolve.order.chain import Chain
+from tensolve.records import dataclass
 from tensolve.symbolic import ExprLike
 
 

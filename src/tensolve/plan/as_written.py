@@ -7,7 +7,7 @@ only the window of them that a block reads.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ from tensolve.plan.assumptions import is_known
 from tensolve.plan.reorder.build import build
 from tensolve.plan.reorder.patterns import followed
 from tensolve.plan.reorder.regions import deadlines
+from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Symbol, as_expr
 
 BLOCK = 1 << 20

@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from tensolve.graph.nodes import Library, Node, Update
 from tensolve.graph.traverse import operands
@@ -19,6 +18,7 @@ from tensolve.plan.fuse import Fusion
 from tensolve.plan.inplace import Snapshot
 from tensolve.plan.kernel import Kernel, Read, Tile, ordered, touches
 from tensolve.plan.memory import under_windows
+from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Loop, product
 
 _MOST_KERNELS = 12

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
 from tensolve.graph.nodes import (
@@ -34,6 +34,7 @@ from tensolve.plan.kernel import (
     Value,
     Write,
 )
+from tensolve.records import dataclass
 from tensolve.symbolic import Expr, Loop
 
 Element: TypeAlias = tuple[Node, Access]

@@ -11,7 +11,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import (
@@ -47,6 +47,7 @@ from tensolve.plan.kernel import Kernel, Tile
 from tensolve.plan.memory import Memory, under_windows
 from tensolve.plan.outlook import is_resident, survey
 from tensolve.plan.reductions import ChunkedReduce
+from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Loop, as_expr, is_nonnegative, product
 
 _NEARBY_KERNELS = 4

@@ -1,12 +1,13 @@
 """An update fuses with its value only if no write can reach a later read."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tensolve.graph.nodes import Fresh, Gather, Graph, Node, Reshape, Update, View
 from tensolve.graph.traverse import operands, rewrite, transform
 from tensolve.index import overwrite_hazard
 from tensolve.plan.kernel import Kernel, Read, Write
+from tensolve.records import dataclass
 
 
 @dataclass(frozen=True, eq=False, repr=False)

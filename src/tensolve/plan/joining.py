@@ -5,7 +5,6 @@ roll or a pad, but not for many pieces, or for several that are costly.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from tensolve.graph.nodes import (
     Concatenate,
@@ -21,6 +20,7 @@ from tensolve.graph.traverse import rewrite
 from tensolve.index.decisions import RECOMPUTE_BUDGET
 from tensolve.plan.costs import UNROLLED, is_short
 from tensolve.plan.outlook import Outlook, survey
+from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO
 
 

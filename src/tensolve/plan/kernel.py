@@ -7,7 +7,7 @@ evaluated follows from that, once a back end has put the loops in order.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import TypeAlias
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from tensolve.graph.nodes import DType, Node, Shape
 from tensolve.index import Access, Lookup
+from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, Loop
 
 

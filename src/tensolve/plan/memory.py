@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import lru_cache
 
 from tensolve.graph.nodes import Graph, Input, Node, Order, Result, View
@@ -10,6 +10,7 @@ from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import owners
 from tensolve.index import Access, typical
 from tensolve.plan.kernel import Tile
+from tensolve.records import dataclass
 from tensolve.symbolic import Expr, Loop
 
 Strides = tuple[Expr, ...]

@@ -11,7 +11,6 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -43,6 +42,7 @@ from tensolve.plan.kernel import (
 )
 from tensolve.plan.memory import Memory, Strides, continues, offset
 from tensolve.plan.reductions import is_sequential
+from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Loop, product
 
 _ACROSS_LANES = 12

@@ -1,13 +1,12 @@
 """What the planning passes decided, for a back end to carry out."""
 
-from dataclasses import dataclass
-
 from tensolve.plan.bands import Band
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.kernel import Kernel
 from tensolve.plan.place import Placement
 from tensolve.plan.reorder import Decision
 from tensolve.plan.staging import Staging
+from tensolve.records import dataclass
 from tensolve.symbolic import Condition
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from tensolve.graph.dtypes import kind_of
 from tensolve.graph.nodes import DType, Node, Reduce
 from tensolve.plan.assumptions import Assumptions
+from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, minimum, product
 
 _FEW_RESULTS = 64

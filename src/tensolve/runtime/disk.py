@@ -15,8 +15,9 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from tensolve.records import dataclass
 
 LIMIT = 256 << 20
 

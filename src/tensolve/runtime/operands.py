@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import reduce
 from typing import assert_never
 
@@ -20,6 +19,7 @@ from tensolve.graph.guards import (
     Source,
 )
 from tensolve.graph.nodes import DType, Shape
+from tensolve.records import dataclass
 from tensolve.runtime.bytecode import LARGEST, Cell, Op, Writer
 from tensolve.symbolic import (
     Atom,

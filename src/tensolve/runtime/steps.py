@@ -1,7 +1,6 @@
 """A program's steps as instructions."""
 
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
 from typing import Any, assert_never
 
 from tensolve.codegen.program import (
@@ -17,6 +16,7 @@ from tensolve.codegen.program import (
     Window,
 )
 from tensolve.graph.nodes import DType
+from tensolve.records import dataclass
 from tensolve.runtime import support, threads
 from tensolve.runtime.bytecode import Cell, Op
 from tensolve.runtime.operands import Memory, Operands

@@ -6,13 +6,13 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.program import ENTRY, Step
 from tensolve.graph.nodes import Graph
+from tensolve.records import dataclass
 from tensolve.runtime import loader, serial
 from tensolve.symbolic import Atom, Condition, Symbol
 

@@ -6,11 +6,11 @@ node whenever it is used, so a write through one view shows in all the others.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from tensolve.graph.nodes import DType, Fresh, Input, Node, Order, Shape, Update
 from tensolve.graph.strides import dense_strides
+from tensolve.records import dataclass
 from tensolve.symbolic import Expr, product
 from tensolve.trace.host import Call, Host
 from tensolve.trace.recorder import Recorder, real_dtype

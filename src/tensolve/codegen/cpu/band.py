@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tensolve.codegen import ir
 from tensolve.codegen.cpu.kernel import launches
@@ -18,6 +18,7 @@ from tensolve.graph.strides import dense_strides
 from tensolve.plan.bands import Band
 from tensolve.plan.kernel import Kernel, Tile
 from tensolve.plan.place import Placement
+from tensolve.records import dataclass
 from tensolve.symbolic import (
     ONE,
     ZERO,

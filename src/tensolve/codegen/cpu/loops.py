@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from tensolve.codegen.values import ValueEmitter, Vector
 from tensolve.graph.nodes import Update
 from tensolve.index import Lookup, typical
 from tensolve.plan.kernel import Literal, Read, Value, Write
+from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Expr, Loop, product
 
 _PREFETCH_ROWS = 16

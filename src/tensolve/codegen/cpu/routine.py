@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.frame import Bindings, Frame, advance
@@ -13,6 +13,7 @@ from tensolve.codegen.program import ENTRY, Buffer, Code, Launch, Routine
 from tensolve.graph.nodes import Node
 from tensolve.plan.kernel import Kernel, Literal, Tile
 from tensolve.plan.staging import Staging
+from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
 
 CACHE_LINE = 64

@@ -1,12 +1,13 @@
 """Where the guards inside a vector loop change, so that no lane has to test one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tensolve.codegen import ir
 from tensolve.codegen.nest import Block, Indexing
 from tensolve.index import Lookup, typical
 from tensolve.plan.kernel import guards_of
+from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Condition, Loop, Symbol
 
 

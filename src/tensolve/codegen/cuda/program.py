@@ -5,7 +5,6 @@ Buffers, library calls and lifetimes are those of the CPU. Only launches differ.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from tensolve.codegen.program import (
@@ -21,6 +20,7 @@ from tensolve.codegen.program import (
 from tensolve.driver import Card
 from tensolve.graph.nodes import Fresh
 from tensolve.layout import Layout
+from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Condition, Expr, Symbol
 
 VECTOR_BYTES = 16

@@ -9,7 +9,6 @@ The constants are fitted to two AVX2 cores; only their ratios decide anything.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -29,6 +28,7 @@ from tensolve.order import Network, Path, Step
 from tensolve.plan.costs import is_short
 from tensolve.plan.reorder.patterns import rounds
 from tensolve.plan.reorder.terms import Factor, Role, Term
+from tensolve.records import dataclass
 from tensolve.symbolic import ExprLike, as_expr, product
 
 TILE_OPERATION = 100

@@ -1,7 +1,6 @@
 """The pass itself: once for each trace, then once for each set of winning orders."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from tensolve.graph.nodes import Graph
 from tensolve.order import pick
@@ -10,6 +9,7 @@ from tensolve.plan.reorder.build import LONGEST_BLOCKED_SUM, blocked_length, bui
 from tensolve.plan.reorder.candidates import Candidate, Problem
 from tensolve.plan.reorder.decisions import Alternative, Decision, Notation
 from tensolve.plan.reorder.regions import Survey
+from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Condition, Symbol
 
 MAX_GRAPHS = 64

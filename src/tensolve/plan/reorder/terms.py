@@ -8,7 +8,7 @@ only the first element counts has none.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import TypeAlias
@@ -19,6 +19,7 @@ from tensolve.graph.nodes import Constant, Contract, Map, Node, Reduce, Reshape,
 from tensolve.order import Network
 from tensolve.plan.reorder.patterns import diagonal_matrix, followed, inverted, is_sum
 from tensolve.plan.reorder.regions import Survey
+from tensolve.records import dataclass
 from tensolve.symbolic import Expr
 
 Labels: TypeAlias = tuple[int | None, ...]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from tensolve.codegen.ir import BOOL, I32, I64, PTR, U32, Function, Module, Type, Value
+from tensolve.records import dataclass
 from tensolve.runtime import abi
 
 

@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import TracebackType
 from typing import Any, NoReturn
 
 import numpy as np
 
+from tensolve.records import dataclass
 from tensolve.symbolic import Expr
 from tensolve.trace.arrays import Array, Datum
 from tensolve.trace.calls import trace_call

@@ -4,13 +4,14 @@ Slices, ints and new axes make a window. Arrays of ints and masks then pick from
 """
 
 import operator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensolve.graph.nodes import Iota, Moves, Node, Order, Returned, Shape, viewed
 from tensolve.graph.strides import dense_strides
+from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO, Expr, ExprLike, as_expr
 from tensolve.trace.arithmetic import as_integer, is_host
 from tensolve.trace.arrays import Array, Datum

@@ -10,7 +10,7 @@ if it must. ``finish`` takes rows and columns, whose sums are in the block.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tensolve.codegen import ir
 from tensolve.codegen.cpu.loops import NestEmitter
@@ -34,6 +34,7 @@ from tensolve.index import Access
 from tensolve.plan.kernel import Chain, Kernel, Read, Tile, Value, Write, ordered
 from tensolve.plan.memory import Memory
 from tensolve.plan.place import Orientation
+from tensolve.records import dataclass
 from tensolve.symbolic import ONE, Atom, Expr, Loop, Symbol, as_expr, minimum
 
 DEPTH = 256
