@@ -1,9 +1,11 @@
 """The loops that take a product through its blocks, shared by all products.
 
-Usually ``pack_all`` packs the whole of one factor, and each task of ``multiply``
-makes and finishes some strips of the result. A staged product instead has each
-task of ``sum_chunks`` pack for itself and sum one chunk of the depth, after which
-``finish_chunks`` adds the chunks up.
+Each task of ``multiply`` makes and finishes some strips of the result. If many tasks
+need the same panels, ``pack_all`` has packed them; otherwise a task packs its own. A
+staged product instead has each task of ``sum_chunks`` sum one chunk of the depth,
+after which ``finish_chunks`` adds the chunks up.
+
+A thread's scratch memory holds copied strips, then its own panels, then sums.
 """
 
 from __future__ import annotations
@@ -37,23 +39,31 @@ class Header(NamedTuple, Generic[T]):
     columns: T
     terms: T
     depth: T
-    # Terms that one call of ``pack`` takes.
-    slice: T
-    row_step: T
-    term_step: T
+    # Terms that one call of ``pack`` takes, and one of ``stream``.
+    pack_slice: T
+    stream_slice: T
+    group_step: T
+    group_bits: T
     # How many batch elements in a row have one packed factor.
     sharing: T
     # A task's strips, or its blocks of depth if staged, and its panels.
     tall: T
     wide: T
     pitch: T
+    # Whether a task copies all its strips of a block first, and keeps them.
+    keeps: T
+    # Where the second and third part of scratch memory begin. The second may be empty.
+    panels_at: T
+    sums_at: T
+    # If staged: how many tasks share a chunk's columns.
+    teams: T
     is_symmetric: T
 
 
 _POINTERS = Header._fields.index("array") + 1
 
 COPY_ELEMENTS = STRIP * COPY_PITCH
-"""Scratch memory begins with room for a copied strip; a driver's own follows."""
+"""The room that one copied strip takes."""
 
 
 class _Driver:
@@ -61,11 +71,12 @@ class _Driver:
         self.vector, self.lanes, self.module = vector, vector.lanes, Module()
         self.function = self.module.function(ENTRY, [PTR, I64, I64, PTR])
         self.parameters, self.begin, self.end, self.scratch = self.function.arguments
-        self.own = self.scratch.at(COPY_ELEMENTS, vector)
         count = len(Header._fields)
         kinds = [PTR] * _POINTERS + [I64] * (count - _POINTERS)
         words = (self.parameters.at(k, I64).load(t) for k, t in enumerate(kinds))
         self.of = Header(*words)
+        self.own_panels = self.scratch.at(self.of.panels_at, vector)
+        self.sums = self.scratch.at(self.of.sums_at, vector)
         self.panels = _blocks(self.of.columns, self.lanes)
         self.strips = _blocks(self.of.rows, STRIP)
         # A product over no terms still has one block, which gives its zeros.
@@ -75,8 +86,8 @@ class _Driver:
     @contextmanager
     def tasks(self, *extents: Value) -> Iterator[list[Value]]:
         """Each unit as a batch element, and then an index for each extent."""
-        with self.function.loop(self.begin, self.end) as rest:
-            digits = []
+        with self.function.loop(self.begin, self.end) as self.unit:
+            rest, digits = self.unit, []
             for extent in reversed(extents):
                 rest, digit = rest // extent, rest % extent
                 digits.append(digit)
@@ -96,29 +107,51 @@ class _Driver:
 
     def pack(self, copy: Value, side: Value, block: Value, panels: Value) -> None:
         of, (first, count) = self.of, self.terms(block)
-        with self.function.loop(0, count, of.slice) as done:
-            terms = first + done, of.slice.intrinsic("smin", count - done)
+        with self.function.loop(0, count, of.pack_slice) as done:
+            terms = first + done, of.pack_slice.intrinsic("smin", count - done)
             place = panels.at(done * self.lanes, self.vector)
             at = len(Header._fields)
             self.piece(of.pack, at, copy, *self.columns(side), *terms, place, of.depth)
 
+    def slot(self, number: Value) -> Value:
+        return self.scratch.at(number * COPY_ELEMENTS, self.vector)
+
+    def stream(
+        self, batch: Value, strip: Value, terms: tuple[Value, Value], slot: Value
+    ) -> Value:
+        of, rows = self.of, self.rows(strip)
+        return self.piece(of.stream, of.stream_at, batch, *rows, *terms, slot, of.pitch)
+
+    def keep(
+        self, batch: Value, strips: tuple[Value, Value], block: Value, slots: Value
+    ) -> None:
+        """Copy ``(first, count)`` strips of a block, into successive slots."""
+        of, (first, count) = self.of, self.terms(block)
+        with (
+            self.function.loop(0, count, of.stream_slice) as done,
+            self.function.loop(0, strips[1]) as number,
+        ):
+            terms = first + done, of.stream_slice.intrinsic("smin", count - done)
+            place = self.slot(slots + number).at(done << of.group_bits, self.vector)
+            self.stream(batch, strips[0] + number, terms, place)
+
     def accumulate(
         self,
         where: tuple[Value, Value, Value],
+        kept: Value,
         panels: tuple[Value, Value],
         sums: Value,
         adds: Value,
     ) -> None:
         """At a ``(batch, strip, block)``, multiply by ``(address, count)`` panels."""
         of, (batch, strip, block) = self.of, where
-        rows, terms = self.rows(strip), self.terms(block)
-        left = self.piece(
-            of.stream, of.stream_at, batch, *rows, *terms, self.scratch, of.pitch
-        )
+        terms, left = self.terms(block), Variable(self.slot(kept))
+        with self.function.when(of.keeps.eq(0)):
+            left.set(self.stream(batch, strip, terms, self.scratch))
         self.function.call_void(
             of.microkernel,
-            *(rows[1], panels[1], terms[1]),
-            *(left, of.row_step, of.term_step),
+            *(self.rows(strip)[1], panels[1], terms[1]),
+            *(left.get(), of.group_step, of.group_bits),
             *(panels[0], of.depth * self.lanes),
             *(sums, of.pitch, adds),
         )
@@ -149,40 +182,59 @@ def pack_all(driver: _Driver) -> None:
 
 def multiply(driver: _Driver) -> None:
     of, function = driver.of, driver.function
-    downs = _blocks(driver.strips, of.tall)
+    downs, packs = _blocks(driver.strips, of.tall), of.sums_at > of.panels_at
     with driver.tasks(downs, driver.sides) as (batch, down, side):
         first, count = _span(down, of.tall, driver.strips)
         _, panels = _span(side, of.wide, driver.panels)
+        copy = batch // of.sharing
         # With one block of depth, each strip is finished at once and can reuse a slot.
         slot = (driver.blocks > 1).select(of.pitch * STRIP, 0)
+        # Otherwise the task before this one had the same strips, and kept them.
+        is_new = side.eq(0) | driver.unit.eq(driver.begin)
         with function.loop(0, driver.blocks) as block:
-            packed = driver.packed(batch // of.sharing, block, side)
+            packed = packs.select(driver.own_panels, driver.packed(copy, block, side))
+            with function.when(packs):
+                driver.pack(copy, side, block, packed)
+            kept = (driver.sides > 1).select(block * of.tall, 0)
+            with function.when(is_new & of.keeps.ne(0)):
+                driver.keep(batch, (first, count), block, kept)
             with function.loop(0, count) as done:
-                strip, sums = first + done, driver.own.at(done * slot, driver.vector)
-                driver.accumulate((batch, strip, block), (packed, panels), sums, block)
+                strip, sums = first + done, driver.sums.at(done * slot, driver.vector)
+                where = batch, strip, block
+                driver.accumulate(where, kept + done, (packed, panels), sums, block)
                 with function.when(block.eq(driver.blocks - 1)):
                     driver.finish(batch, strip, driver.columns(side), sums)
 
 
 def sum_chunks(driver: _Driver) -> None:
     of, function, lanes = driver.of, driver.function, driver.lanes
-    chunks = _blocks(driver.blocks, of.tall)
-    with driver.tasks(chunks, driver.sides) as (batch, chunk, place):
-        # The last columns of a triangle are the longest, so they start first.
-        side = driver.sides - 1 - place
+    chunks, zero = _blocks(driver.blocks, of.tall), function.index(0)
+
+    def strips(side: Value) -> Value:
+        """Of a symmetric product, only those that reach the upper triangle."""
+        last = _blocks((side + 1) * of.wide * lanes, STRIP)
+        needed = last.intrinsic("smin", driver.strips)
+        return of.is_symmetric.ne(0).select(needed, driver.strips)
+
+    with driver.tasks(chunks, of.teams) as (batch, chunk, team):
         first, count = _span(chunk, of.tall, driver.blocks)
-        left, panels = _span(side, of.wide, driver.panels)
         with function.loop(0, count) as done:
-            driver.pack(batch // of.sharing, side, first + done, driver.own)
-            with function.loop(0, driver.strips) as strip:
-                diagonal = strip * STRIP * of.is_symmetric // lanes
-                skipped = (diagonal - left).intrinsic("smax", 0)
-                packed = driver.own.at(skipped * of.depth * lanes, driver.vector)
-                row = driver.staged(batch, chunk, strip * STRIP)
-                sums = row.at((left + skipped) * lanes, driver.vector)
-                with function.when(skipped < panels):
-                    where = batch, strip, first + done
-                    driver.accumulate(where, (packed, panels - skipped), sums, done)
+            block = first + done
+            # The last columns of a triangle are the longest, so they start first.
+            with function.when(of.keeps.ne(0)):
+                driver.keep(batch, (zero, strips(driver.sides - 1 - team)), block, zero)
+            with function.loop(team, driver.sides, of.teams) as place:
+                side = driver.sides - 1 - place
+                left, panels = _span(side, of.wide, driver.panels)
+                driver.pack(batch // of.sharing, side, block, driver.own_panels)
+                with function.loop(0, strips(side)) as strip:
+                    diagonal = strip * STRIP * of.is_symmetric // lanes
+                    skipped = (diagonal - left).intrinsic("smax", 0)
+                    at = driver.own_panels.at(skipped * of.depth * lanes, driver.vector)
+                    row = driver.staged(batch, chunk, strip * STRIP)
+                    sums = row.at((left + skipped) * lanes, driver.vector)
+                    where = batch, strip, block
+                    driver.accumulate(where, strip, (at, panels - skipped), sums, done)
 
 
 def finish_chunks(driver: _Driver) -> None:
@@ -203,7 +255,7 @@ def finish_chunks(driver: _Driver) -> None:
             function.loop(0, rows) as row,
             function.loop(mirrored & -driver.lanes, of.columns, driver.lanes) as column,
         ):
-            place = driver.own.at(row * of.pitch + column, vector)
+            place = driver.sums.at(row * of.pitch + column, vector)
             place.store(total(top + row, column, vector))
         few = vector.times(min(driver.lanes, 8))
         with (
@@ -212,9 +264,9 @@ def finish_chunks(driver: _Driver) -> None:
         ):
             sums = total(column, top + row, few)
             for lane in range(few.lanes):
-                place = driver.own.at((row + lane) * of.pitch + column, vector)
+                place = driver.sums.at((row + lane) * of.pitch + column, vector)
                 place.store(sums.extract(lane))
-        driver.finish(batch, strip, (function.index(0), of.columns), driver.own)
+        driver.finish(batch, strip, (function.index(0), of.columns), driver.sums)
 
 
 Body = Callable[[_Driver], None]

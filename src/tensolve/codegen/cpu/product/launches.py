@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from tensolve.codegen.cpu.product import drivers
 from tensolve.codegen.cpu.product.microkernel import STRIP, microkernel
-from tensolve.codegen.cpu.product.pieces import DEPTH, Pieces
+from tensolve.codegen.cpu.product.pieces import DEPTH, SLICE, Pieces
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.frame import Parameter
 from tensolve.codegen.geometry import blocks, greatest, least, quotient, round_up
@@ -20,7 +20,8 @@ from tensolve.index import Access
 from tensolve.plan.kernel import Kernel
 from tensolve.plan.place import Placement
 from tensolve.plan.staging import Staging
-from tensolve.symbolic import ZERO, Expr, as_expr, product
+from tensolve.records import dataclass
+from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 
 _PACKED_BYTES = 128 * 1024
 """How much of the packed factor one task keeps in its core's own cache."""
@@ -41,12 +42,35 @@ def product_launches(
     return tasks.direct() if staging is None else tasks.staged(staging)
 
 
+@dataclass(frozen=True)
+class _Cut:
+    """A task's size, as in the drivers' header, and its scratch memory in elements."""
+
+    tall: Expr
+    wide: Expr
+    pitch: Expr
+    keeps: Expr
+    kept_strips: Expr
+    own_panels: Expr
+    sums: Expr
+    teams: Expr = ONE
+    is_symmetric: bool = False
+
+    @property
+    def panels_at(self) -> Expr:
+        return greatest(self.keeps * self.kept_strips, 1) * drivers.COPY_ELEMENTS
+
+    @property
+    def sums_at(self) -> Expr:
+        return self.panels_at + self.own_panels
+
+
 class _Tasks:
     def __init__(self, pieces: Pieces) -> None:
         self.pieces, self.context, self.lanes = pieces, pieces.context, pieces.lanes
         self.dtype = pieces.node.dtype
         self.pack, self.slice = pieces.pack()
-        self.stream, self.row_step, self.term_step = pieces.stream()
+        self.stream, self.streamed = pieces.stream()
         self.finish, self.finishing_cycles = pieces.finish()
         self.rows, self.columns = pieces.row.extent, pieces.column.extent
         self.terms = pieces.term.extent
@@ -59,47 +83,67 @@ class _Tasks:
         self.summing_cycles = tiles * self.terms * (STRIP // 2)
         self.finishing_cycles *= self.batch * self.strips * self.columns
 
-    def _width(self, tasks: Expr | None) -> Expr:
-        """Panels to a task. With few ``tasks`` otherwise, threads share the columns."""
+    def _width(self, wanted: Expr) -> Expr:
+        """Panels to a task: what fits in cache, or less to make ``wanted`` tasks."""
         fitting = quotient(
             _PACKED_BYTES // self.context.target.vector_bytes, self.depth
         )
         sides = blocks(self.panels, least(fitting, _MOST_COLUMNS // self.lanes))
-        if tasks is not None:
-            wanted = blocks((THREADS.expr - 1) * 4, tasks)
-            sides = greatest(sides, least(wanted, blocks(self.panels, _FEWEST_PANELS)))
+        sides = greatest(sides, least(wanted, blocks(self.panels, _FEWEST_PANELS)))
         return greatest(round_up(blocks(self.panels, sides), 2), 2)
 
-    def direct(self) -> list[Launch]:
-        pieces, part = self.pieces, self.pieces.part
-        wide = self._width(None if part else self.batch * self.strips)
-        sides, tall = blocks(self.panels, wide), self.strips
-        if part is None:
-            wanted = blocks(THREADS.expr * _TASKS_A_THREAD, self.batch * sides)
-            tall = blocks(tall, wanted)
+    def _keeps(self, uses: Expr) -> Expr:
+        """Strips are kept if they are used again, or quicker to copy side by side."""
+        if self.streamed.group > 1:
+            return ONE
+        return least(uses - 1, 1) if self.streamed.are_copied else ZERO
+
+    def _direct_cut(self) -> tuple[_Cut, Expr]:
+        """Also 1 if tasks share the packed factor, and 0 if each packs its own."""
+        if self.pieces.part is not None:
+            shares, wide, tall = ONE, self._width(ONE), self.strips
+        else:
+            sharing = product(loop.extent for loop in self.pieces.sharing)
+            shares = least(quotient(self.strips * sharing, _MOST_STRIPS + 1), 1)
+            # Tasks that pack for themselves are few, and differ in their columns.
+            tasks = THREADS.expr + (THREADS.expr - 1) * shares * _TASKS_A_THREAD
+            by_rows = self.batch * greatest(self.strips * shares, 1)
+            wide = self._width(blocks(tasks, by_rows))
+            downs = blocks(tasks, self.batch * blocks(self.panels, wide))
+            tall = blocks(self.strips, downs)
         tall, pitch = least(tall, _MOST_STRIPS), (wide + 2) * self.lanes
-        each = self.blocks * self.panels * self.depth * self.lanes
+        sides = blocks(self.panels, wide)
+        kept = tall * ((self.blocks - 1) * least(sides - 1, 1) + 1)
+        own = (1 - shares) * wide * self.depth * self.lanes
+        slots = (tall - 1) * least(self.blocks - 1, 1) + 1
+        sums = slots * STRIP * pitch
+        return _Cut(tall, wide, pitch, self._keeps(sides), kept, own, sums), shares
+
+    def direct(self) -> list[Launch]:
+        pieces, (cut, shares) = self.pieces, self._direct_cut()
+        sides = blocks(self.panels, cut.wide)
+        each = shares * self.blocks * self.panels * self.depth * self.lanes
         shape = (*(loop.extent for loop in pieces.copies), each)
         packed = self.context.buffer(pieces.array(*shape))
-        fixed = part.fixed if part else {}
+        fixed = pieces.part.fixed if pieces.part else {}
         start = Access.at(*(fixed.get(loop, ZERO) for loop in pieces.copies), 0)
         own = Pointer(packed, start.offset(dense_strides(shape)))
-        packing = self._parameters(Pointer(packed, ZERO), ZERO, wide, ZERO, whole=False)
-        slots = (tall - 1) * least(self.blocks - 1, 1) + 1
+        only_wide = _Cut(ZERO, cut.wide, *[ZERO] * 5)
+        packing = self.batch * self.panels * self.terms * self.lanes * (1 - shares)
         return [
             Launch(
                 self._driver(drivers.pack_all),
-                packing,
-                product(shape[:-1]) * self.blocks * sides,
+                self._parameters(Pointer(packed, ZERO), only_wide, whole=False),
+                shares * product(shape[:-1]) * self.blocks * sides,
                 product(shape),
                 ZERO,
             ),
             Launch(
                 self._driver(drivers.multiply),
-                self._parameters(own, tall, wide, pitch),
-                self.batch * blocks(self.strips, tall) * sides,
-                self.summing_cycles + self.finishing_cycles,
-                self._scratch(slots * STRIP * pitch),
+                self._parameters(own, cut),
+                self.batch * blocks(self.strips, cut.tall) * sides,
+                packing + self.summing_cycles + self.finishing_cycles,
+                self._scratch(cut),
             ),
         ]
 
@@ -108,48 +152,49 @@ class _Tasks:
         most = quotient(self.terms, (self.rows + self.columns) * 4 * self.batch)
         tall = blocks(self.blocks, least(greatest(round_up(most, 4), 1), _MOST_CHUNKS))
         chunks = self.batch * blocks(self.blocks, tall)
-        wide, pitch = self._width(chunks), (self.panels + 2) * self.lanes
-        shape = (chunks * self.strips * STRIP * pitch,)
-        sums = self.context.buffer(self.pieces.array(*shape))
+        wanted = blocks((THREADS.expr - 1) * 4, chunks)
+        wide, pitch = self._width(wanted), (self.panels + 2) * self.lanes
+        sides = blocks(self.panels, wide)
+        teams = least(greatest(wanted, 1), sides)
+        keeps, own = self._keeps(blocks(sides, teams)), wide * self.depth * self.lanes
         is_symmetric = staging is Staging.SYMMETRIC
-        parameters = self._parameters(
-            Pointer(sums, ZERO), tall, wide, pitch, is_symmetric
+        sums = STRIP * pitch
+        cut = _Cut(
+            tall, wide, pitch, keeps, self.strips, own, sums, teams, is_symmetric
         )
+        shape = (chunks * self.strips * STRIP * pitch,)
+        staged = self.context.buffer(self.pieces.array(*shape))
+        parameters = self._parameters(Pointer(staged, ZERO), cut)
         return [
             Launch(
                 self._driver(drivers.sum_chunks),
                 parameters,
-                chunks * blocks(self.panels, wide),
+                chunks * teams,
                 self.summing_cycles,
-                self._scratch(wide * self.depth * self.lanes),
+                self._scratch(cut),
             ),
             Launch(
                 self._driver(drivers.finish_chunks),
                 parameters,
                 self.batch * self.strips,
                 shape[0] + self.finishing_cycles,
-                self._scratch(STRIP * pitch),
+                self._scratch(cut),
             ),
         ]
 
-    def _scratch(self, elements: Expr) -> Expr:
-        return (elements + drivers.COPY_ELEMENTS) * self.dtype.itemsize
+    def _scratch(self, cut: _Cut) -> Expr:
+        return (cut.sums_at + cut.sums) * self.dtype.itemsize
 
     def _driver(self, body: drivers.Body) -> Code:
         return self.context.code(drivers.driver(body, Type.of(self.dtype, self.lanes)))
 
     def _parameters(
-        self,
-        array: Pointer,
-        tall: Expr,
-        wide: Expr,
-        pitch: Expr,
-        is_symmetric: bool = False,
-        whole: bool = True,
+        self, array: Pointer, cut: _Cut, whole: bool = True
     ) -> tuple[Parameter, ...]:
         """Unless ``whole``, only what packing needs: it runs outside any band."""
         stream_at = len(drivers.Header._fields) + len(self.pack.parameters)
         core = microkernel(Type.of(self.dtype), self.context.target)
+        group = self.streamed.group
         header = drivers.Header[Parameter](
             self.context.code(core),
             self.pack.code,
@@ -162,14 +207,19 @@ class _Tasks:
             columns=self.columns,
             terms=self.terms,
             depth=self.depth,
-            slice=as_expr(self.slice),
-            row_step=self.row_step if whole else ZERO,
-            term_step=self.term_step,
+            pack_slice=as_expr(self.slice),
+            stream_slice=as_expr(SLICE if group > 1 else DEPTH),
+            group_step=self.streamed.group_step if whole else ZERO,
+            group_bits=as_expr(group.bit_length() - 1),
             sharing=product(loop.extent for loop in self.pieces.sharing),
-            tall=tall,
-            wide=wide,
-            pitch=pitch,
-            is_symmetric=as_expr(int(is_symmetric)),
+            tall=cut.tall,
+            wide=cut.wide,
+            pitch=cut.pitch,
+            keeps=cut.keeps,
+            panels_at=cut.panels_at,
+            sums_at=cut.sums_at,
+            teams=cut.teams,
+            is_symmetric=as_expr(int(cut.is_symmetric)),
         )
         others = (*self.stream.parameters, *self.finish.parameters) if whole else ()
         return (*header, *self.pack.parameters, *others)

@@ -1,11 +1,12 @@
 """The register-tiled core that every matrix product of a dtype shares.
 
-    multiply(rows, panels, depth, a, row_step, depth_step, b, panel_step,
+    multiply(rows, panels, depth, a, group_step, group_bits, b, panel_step,
              c, c_step, accumulate)
 
-sets, or adds to, ``rows`` rows of ``c``. ``a`` is read where it lies. ``b`` is
-packed: each panel is one register wide and ``depth`` long. Rows are rounded up to
-a whole tile by repeating the last one, so ``c`` has room for a whole strip.
+sets, or adds to, ``rows`` rows of ``c``. The rows of ``a`` are interleaved in groups
+of ``2 ** group_bits``, so a row-major matrix is read where it lies. ``b`` is packed:
+each panel is one register wide and ``depth`` long. Rows are rounded up to a whole
+tile by repeating the last one, so ``c`` has room for a whole strip.
 """
 
 from functools import cache
@@ -49,18 +50,23 @@ def _column(
     function: Function, vector: Type, first: Value, width: int, height: int
 ) -> None:
     """All the tiles under ``width`` panels, from the ``first`` on."""
-    rows, _, depth, a, row_step, depth_step, b, panel_step, c, c_step, adds = (
+    rows, _, depth, a, group_step, bits, b, panel_step, c, c_step, adds = (
         function.arguments
     )
+    depth_step = function.index(1) << bits
+
+    def start(row: Value) -> Value:
+        return a.at((row >> bits) * group_step + (row & (depth_step - 1)), vector)
+
     sources = [b.at((first + j) * panel_step, vector) for j in range(width)]
     with function.loop(0, rows, height) as top:
         clamped = ((top + i).intrinsic("smin", rows - 1) for i in range(height))
-        lefts = [a.at(row * row_step, vector) for row in clamped]
+        lefts = [start(row) for row in clamped]
         zero = function.constant(vector, 0)
         sums = [[Variable(zero) for _ in range(width)] for _ in range(height)]
 
         # Successive columns of tiles fetch the next strip, one row each.
-        ahead = a.at((top + STRIP + first // 2 % height) * row_step, vector)
+        ahead = start(top + STRIP + first // 2 % height)
         with function.loop(0, depth) as k:
             prefetch(ahead.at(k * depth_step, vector))
             rights = [x.at(k * vector.lanes, vector).load(vector) for x in sources]

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import gcd
 
 from tensolve.codegen import ir
 from tensolve.codegen.cpu.loops import NestEmitter
@@ -43,7 +44,9 @@ DEPTH = 256
 COPY_PITCH = DEPTH + 16
 """Keeps the rows of a copied strip from sharing cache sets."""
 
-_PACKED_ROWS = 16
+SLICE = 16
+"""Terms to copy at a time if each is a row in memory: hardware follows so many."""
+
 _FIRSTS = Symbol("first"), Symbol("first2")
 _COUNTS = Symbol("count"), Symbol("count2")
 _PITCH = Symbol("pitch")
@@ -53,6 +56,15 @@ _PITCH = Symbol("pitch")
 class Piece:
     code: Code
     parameters: tuple[Parameter, ...]
+
+
+@dataclass(frozen=True)
+class Strips:
+    """How ``stream`` leaves its rows: interleaved in groups, ``group_step`` apart."""
+
+    are_copied: bool
+    group_step: Expr
+    group: int = 1
 
 
 class Pieces:
@@ -110,10 +122,9 @@ class Pieces:
         piece.emit([column, term], column, padded=self.lanes)
         reads = piece.indexing.positions(ordered([self.packed]))
         by_rows = by_stride([term, column], reads)[0] == term
-        return piece.finish(), _PACKED_ROWS if by_rows else DEPTH
+        return piece.finish(), SLICE if by_rows else DEPTH
 
-    def stream(self) -> tuple[Piece, Expr, Expr]:
-        """Also the steps from row to row and from term to term."""
+    def stream(self) -> tuple[Piece, Strips]:
         piece = _Builder(self, self._in_part, self.batch, self.row, self.term)
         (row, term), value = piece.loops, self.streamed
         if isinstance(value, Read) and not value.operands and not value.access.guards:
@@ -122,12 +133,14 @@ class Pieces:
             if position.slope(term) == ONE and row_step is not None:
                 corner = position.substitute({row: 0, term: 0})
                 start = piece.routine.element(value.array, corner, piece.bindings)
-                return piece.finish(start), row_step, ONE
-        steps = (1, STRIP) if self.how.copies_down else (COPY_PITCH, 1)
-        piece.fill(value, row.expr * steps[0] + term.expr * steps[1])
-        loops = [term, row] if self.how.copies_down else [row, term]
-        piece.emit(loops, loops[-1])
-        return piece.finish(), as_expr(steps[0]), as_expr(steps[1])
+                return piece.finish(start), Strips(False, row_step)
+        group = gcd(self.lanes, STRIP) if self.how.copies_down else 1
+        piece.fill(value, row.expr * COPY_PITCH + term.expr * group)
+        if self.how.copies_down:
+            piece.emit([term, row], row, padded=group)
+        else:
+            piece.emit([row, term], term)
+        return piece.finish(), Strips(True, as_expr(COPY_PITCH * group), group)
 
     def finish(self) -> tuple[Piece, Expr]:
         """Also the cycles that one column of a strip takes."""
