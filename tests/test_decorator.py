@@ -6,6 +6,7 @@ import pickle
 import traceback
 import warnings
 from dataclasses import replace
+from itertools import count
 
 import cloudpickle
 import numpy as np
@@ -13,8 +14,9 @@ import pytest
 
 import tensolve
 from tensolve import CompilerFaultWarning, NotCompiledError, NotCompiledWarning, jit
+from tensolve.codegen.cpu.machine import Unit
 from tensolve.pipeline import Compiler
-from tensolve.runtime import abi, dispatch, loader, store
+from tensolve.runtime import abi, dispatch, store
 from tensolve.symbolic import Condition
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -193,6 +195,10 @@ def test_programs_are_bounded_and_need_no_new_trace(monkeypatch):
     assert (len(asked), f.cache_info().traces) == (len(sizes) + 1, 1)
 
 
+_UNSEEN = count(987)
+"""Constants that no cached routine has."""
+
+
 def explode(*args):
     raise IndexError("a bug of ours")
 
@@ -204,13 +210,14 @@ def explode(*args):
         (dispatch, "runtime", explode),
         (dispatch.assemble, "compiled", explode),
         (Compiler, "program_for", explode),
-        (loader, "compile_object", lambda ir, target: b"not an object file"),
+        (Unit, "generate", explode),
+        (Unit, "image", lambda unit: b"not an object file"),
     ],
 )
 def test_a_fault_of_ours_runs_plain_and_says_so_once(monkeypatch, owner, name, broken):
     affine(X)
     monkeypatch.setattr(owner, name, broken)
-    f = jit(lambda x: x * 987 - 654)
+    f = jit(eval(f"lambda x: x * {next(_UNSEEN)} * 0 + 333"))
     with pytest.warns(CompilerFaultWarning, match="Please report") as caught:
         assert [f(X)[1] for _ in range(30)] == [333] * 30
     assert len(caught) == 1
@@ -220,13 +227,18 @@ def test_a_fault_of_ours_runs_plain_and_says_so_once(monkeypatch, owner, name, b
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(dispatch, "trace"), (Compiler, "program_for"), (dispatch.Dispatcher, "replace")],
+    [
+        (dispatch, "trace"),
+        (Compiler, "program_for"),
+        (Unit, "image"),
+        (dispatch.Dispatcher, "_end_with"),
+    ],
 )
 def test_an_interrupted_compilation_can_be_taken_up_again(monkeypatch, owner, name):
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    f = jit(np.negative, strict=True)
+    f = jit(eval(f"lambda x: x * {next(_UNSEEN)} * 0 - 1"), strict=True)
     with monkeypatch.context() as pressed, pytest.raises(KeyboardInterrupt):
         pressed.setattr(owner, name, interrupt)
         f(X)

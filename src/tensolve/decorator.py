@@ -1,10 +1,16 @@
-"""``tensolve.jit``. Decorating is cheap: LLVM is loaded by the first call."""
+"""``tensolve.jit``.
+
+Importing this loads what every first call needs: the tracer, the dispatcher and LLVM.
+The passes wait for a miss in the disk cache.
+"""
 
 from __future__ import annotations
 
 import functools
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
 from operator import attrgetter
 from types import MethodType, SimpleNamespace
 from typing import (
@@ -34,6 +40,9 @@ if TYPE_CHECKING:
     from tensolve.cuda.dispatch import GpuDispatcher
     from tensolve.report import Report
     from tensolve.runtime.dispatch import Dispatcher
+
+with suppress(Exception), COMPILING:  # Without LLVM, a first call says why it is plain.
+    import_module("tensolve.runtime.dispatch")
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -137,10 +146,20 @@ class JitFunction(Jitted, Generic[P, R]):
 
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            return self._start()(*args, **kwargs)
+            return self._start(args, kwargs)(*args, **kwargs)
         except BaseException as error:
             error.__traceback__ = without_our_frames(error.__traceback__)
             raise
+
+    def _on_cpu(self) -> Dispatcher:
+        strict, reorder, _ = self._settings
+        if self._dispatcher is None:
+            check()
+            from tensolve.runtime.dispatch import Dispatcher
+
+            settings = strict, {"reorder": reorder}, self._history, self._on_gpu
+            self._dispatcher = Dispatcher(self.__wrapped__, *settings)
+        return self._dispatcher
 
     def _on_gpu(self) -> Callable[..., Any]:
         strict, reorder, device = self._settings
@@ -152,28 +171,24 @@ class JitFunction(Jitted, Generic[P, R]):
                 self._gpu = GpuDispatcher(self.__wrapped__, *settings)
         return self._gpu.call
 
-    def _start(self) -> Callable[..., Any]:
-        function, (strict, reorder, device) = self.__wrapped__, self._settings
+    def _start(self, args: tuple[Any, ...], kwargs: Any) -> Callable[..., Any]:
+        function, (strict, _, device) = self.__wrapped__, self._settings
         threads.get_num_threads()  # Settles the count that machine code reads.
         if device in _GPUS:
             self._route(self._on_gpu())
             return self._on_gpu()
-        with COMPILING:
-            options = {"reorder": reorder}
-            try:
-                if self._dispatcher is None:
-                    check()
-                    from tensolve.runtime.dispatch import Dispatcher
-
-                    self._dispatcher = Dispatcher(
-                        function, strict, options, self._history, self._on_gpu
-                    )
-                self._route(self._dispatcher.call)
-                return self._dispatcher.call
-            except UnsupportedPlatform as error:
-                notice = Notices(function).refusal(str(error), "see docs/runtime.md")
-            except Exception as error:
-                notice = Notices(function).fault(error)
+        try:
+            with COMPILING:
+                dispatcher = self._on_cpu()
+                # From Python, since the native entry may still be with LLVM.
+                outcome = dispatcher.consider(0, args, kwargs)
+                self._route(dispatcher.call)
+        except UnsupportedPlatform as error:
+            notice = Notices(function).refusal(str(error), "see docs/runtime.md")
+        except Exception as error:
+            notice = Notices(function).fault(error)
+        else:
+            return dispatcher.act_on(outcome)
         if strict:
             raise NotCompiledError(notice.text)
         self._route(function)

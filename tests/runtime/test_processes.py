@@ -2,6 +2,7 @@
 
 import os
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -361,10 +362,39 @@ def test_joblib_workers_share_the_cores(python):
     )
 
 
-def test_importing_and_decorating_load_no_llvm(python):
+def test_llvm_comes_with_jit_and_the_passes_with_a_first_call(python):
     python("""
-        import tensolve.index, tensolve.layout, tensolve.order
-
         jit(softmax).cache_info(), tensolve.get_num_threads()
-        assert "llvmlite" not in sys.modules
+        assert "llvmlite" in sys.modules and "tensolve.plan" not in sys.modules
+        assert threading.active_count() == 1
     """)
+
+
+def run_bare(python, tmp_path, source):
+    """Without the prelude, which asks for ``jit``."""
+    (script := tmp_path / "bare.py").write_text(textwrap.dedent(source))
+    python.finish(python.start_file(script))
+
+
+def test_the_package_and_its_solvers_load_no_llvm(python, tmp_path):
+    source = """
+        import sys, tensolve, tensolve.index, tensolve.layout, tensolve.order
+
+        tensolve.get_num_threads()
+        assert "llvmlite" not in sys.modules
+    """
+    run_bare(python, tmp_path, source)
+
+
+def test_a_broken_llvm_leaves_plain_numpy(python, tmp_path):
+    source = """
+        import sys, warnings
+
+        sys.modules["llvmlite"] = None
+        from tensolve import jit
+
+        with warnings.catch_warnings(record=True) as caught:
+            assert jit(abs)(-2) == 2
+        assert len(caught) == 1 and "llvmlite" in str(caught[0].message)
+    """
+    run_bare(python, tmp_path, source)

@@ -38,9 +38,8 @@ def test_damaged_entries_are_rebuilt(python, folder):
 
 def test_different_processors_share_a_folder(python, folder):
     baseline = """
-from tensolve.codegen.cpu import target
-generic = target.Target(target.host().triple, "generic", "")
-target.host = lambda: generic
+import llvmlite.binding as llvm
+llvm.get_host_cpu_name, llvm.get_host_cpu_features = lambda: "generic", llvm.FeatureMap
 """
     assert [python(REPORT), python(baseline + REPORT)] == [COLD, COLD]
     assert [python(REPORT), python(baseline + REPORT)] == [WARM, WARM]

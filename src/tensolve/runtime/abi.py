@@ -3,7 +3,6 @@
 import ctypes
 import platform
 import sys
-import sysconfig
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -126,9 +125,7 @@ def check() -> None:
         platform.machine() in ("x86_64", "aarch64", "arm64") and sys.maxsize > 1 << 32,
         "it needs a 64-bit x86 or Arm processor",
     )
-    _require(
-        not sysconfig.get_config_var("Py_GIL_DISABLED"), "it needs a build with the GIL"
-    )
+    _require("t" not in sys.abiflags, "it needs a build with the GIL")
     _require(_objects_match(), "Python's objects have an unknown layout")
     table = _numpy_table()
     _require(

@@ -17,6 +17,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import platformdirs
+
 from tensolve.records import dataclass
 
 LIMIT = 256 << 20
@@ -33,8 +35,6 @@ def default_folder() -> Path:
     try:
         if chosen := os.environ.get("TENSOLVE_CACHE_DIR"):
             return Path(chosen).expanduser()
-        import platformdirs
-
         return platformdirs.user_cache_path("tensolve")
     except RuntimeError:
         # A user with no home, as in some containers, does without a cache.

@@ -11,7 +11,8 @@ import logging
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 from tensolve.codegen.cpu.target import host
@@ -29,7 +30,7 @@ from tensolve.graph.guards import (
 from tensolve.runtime import assemble, support
 from tensolve.runtime.assemble import Function
 from tensolve.runtime.bytecode import Script
-from tensolve.runtime.entry import entry, runtime
+from tensolve.runtime.entry import entry, prepare_runtime, runtime
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.store import MOST_PROGRAMS, Loaded, Store, all_hold
@@ -63,8 +64,13 @@ class Dispatcher:
         self._outlines: Counter[Hashable] = Counter()
         # The only record of the scripts, so that Ctrl-C cannot leave two at odds.
         self._holder: list[tuple[Script, ...]] = [(self._asking(0),)]
-        self.call = runtime().builtin(self._holder)
+        prepare_runtime()
+
+    @cached_property
+    def call(self) -> Function:
+        """Needs ``lock.COMPILING`` the first time."""
         weakref.finalize(self, runtime().free_spares).atexit = False
+        return runtime().builtin(self._holder)
 
     def replace(self, place: int, script: Script) -> None:
         scripts = self._holder[0]
@@ -92,6 +98,15 @@ class Dispatcher:
         return assemble.asking(partial(self._miss, place))
 
     def _miss(self, place: int, /, *args: Any, **kwargs: Any) -> Function:
+        return self.act_on(self.consider(place, args, kwargs))
+
+    def act_on(self, outcome: Function | Notice) -> Function:
+        return self.decline(outcome) if isinstance(outcome, Notice) else outcome
+
+    def consider(
+        self, place: int, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Function | Notice:
+        """What to do with a call that the first ``place`` scripts did not take."""
         if any(map(is_on_gpu, (*args, *kwargs.values()))):
             return self._on_gpu()
         if not support.errors_pass():
@@ -106,7 +121,7 @@ class Dispatcher:
                 outcome = self.notices.fault(error)
                 if self._exhausted():
                     self._end_with(self._plain(outcome))
-        return self.decline(outcome) if isinstance(outcome, Notice) else outcome
+        return outcome
 
     def _trace(
         self, place: int, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -167,6 +182,8 @@ class _Variant:
         )
         self._programs: tuple[Loaded, ...] = ()
         self._fault: Notice | None = None
+        with suppress(Exception):  # A call that does need it meets the fault again.
+            self._programs = (self._store.load(trace.sizes),)
         self.script = assemble.compiled(trace, self._programs, self)
 
     def entry(self) -> Function:

@@ -3,17 +3,13 @@
 import ctypes
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from importlib import import_module
-from threading import Thread
 from typing import Any
 
 import numpy as np
 
-from tensolve.codegen.cpu.machine import compile_object
 from tensolve.codegen.cpu.target import host
-from tensolve.runtime import abi, loader, threads
+from tensolve.runtime import abi, backlog, loader, threads
 from tensolve.runtime.bytecode import Script
 
 _EXPORTS = (
@@ -28,7 +24,7 @@ _OBJECTS = {"ndarray": np.ndarray, "byte": np.dtype(np.uint8), "no_keywords": ()
 
 
 class Runtime:
-    def __init__(self) -> None:
+    def __init__(self, image: bytes) -> None:
         abi.check()
         default_capsule, default = abi.default_handler()
         self._handler = abi.Handler.from_buffer_copy(default)
@@ -37,7 +33,7 @@ class Runtime:
         imports = {name: id(thing) for name, thing in (_OBJECTS | handlers).items()}
         imports |= {"default_malloc": default.malloc, "default_free": default.free}
         imports |= abi.numpy_functions() | {"threads": threads.SETTING_ADDRESS}
-        self._library = loader.Library(_image(), _EXPORTS, imports)
+        self._library = loader.Library(image, _EXPORTS, imports)
         self._handler.name = b"tensolve"
         self._handler.malloc = self._library["result_malloc"]
         self._handler.free = self._library["result_free"]
@@ -71,7 +67,13 @@ class Runtime:
 @cache
 def runtime() -> Runtime:
     """Needs ``lock.COMPILING`` the first time."""
-    return Runtime()
+    finish = _begin()
+    return Runtime(finish())
+
+
+def prepare_runtime() -> None:
+    """Let LLVM work on it while a function is traced. Needs ``lock.COMPILING``."""
+    _begin()
 
 
 def entry(*scripts: Script) -> Callable[..., Any]:
@@ -79,32 +81,20 @@ def entry(*scripts: Script) -> Callable[..., Any]:
     return runtime().builtin([scripts])
 
 
-def _image() -> bytes:
+@cache
+def _begin() -> Callable[[], bytes]:
+    """Begin to get the runtime's machine code; the result waits for it."""
     key = loader.cache_key(host(), "runtime")
-    image = loader.disk().read(key)
-    if image is None:
-        from tensolve.runtime.native.interpreter import runtime_ir
+    if stored := loader.disk().read(key):
+        return lambda: stored
+    from tensolve.runtime.native.interpreter import runtime_ir
 
-        image = _compile_while_importing(runtime_ir(host()))
+    job = backlog.Job(runtime_ir(host()), host(), soon=False)
+
+    def finish() -> bytes:
+        image = job.image()
+        backlog.close()
         loader.disk().write(key, image)
-    return image
+        return image
 
-
-def _compile_while_importing(ir: str) -> bytes:
-    """An empty cache needs the passes next, and LLVM works without the GIL."""
-    images: list[bytes] = []
-
-    def attempt() -> None:
-        with suppress(Exception):  # It recurs below, where the caller sees it.
-            images.append(compile_object(ir, host()))
-
-    helper = Thread(target=attempt)
-    if threads.get_num_threads() > 1:
-        with suppress(RuntimeError):  # The system may refuse a thread.
-            helper.start()
-    try:
-        import_module("tensolve.pipeline")
-    finally:
-        if helper.is_alive():
-            helper.join()
-    return images[0] if images else compile_object(ir, host())
+    return finish

@@ -5,7 +5,7 @@ Callers hold ``lock.COMPILING``.
 
 import ctypes
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from itertools import count
 from weakref import WeakValueDictionary
@@ -15,7 +15,7 @@ import llvmlite.binding as llvm
 from tensolve.codegen.cpu.machine import compile_object
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.program import ENTRY, Routine
-from tensolve.runtime import abi, fingerprint
+from tensolve.runtime import abi, backlog, fingerprint
 from tensolve.runtime.disk import DiskCache, default_folder
 
 _log = logging.getLogger("tensolve")
@@ -59,16 +59,44 @@ def find(digest: str, target: Target) -> Library | None:
 
 
 def build(routine: Routine, target: Target) -> Library:
-    _log.debug("compiling routine %s", routine.digest)
-    image = compile_object(routine.ir, target)
-    library = _link(image, routine.digest, target)
-    disk().write(cache_key(target, "routine", routine.digest), image)
-    return library
+    return _install(compile_object(routine.ir, target), routine.digest, target)
+
+
+class Batch:
+    """Routines that are compiled side by side, from the moment each is added."""
+
+    def __init__(self, target: Target, on_compile: Callable[[], None]) -> None:
+        self._target, self._on_compile = target, on_compile
+        self._added: dict[str, Library | backlog.Job] = {}
+
+    def add(self, routine: Routine) -> None:
+        if routine.digest in self._added:
+            return
+        if library := find(routine.digest, self._target):
+            self._added[routine.digest] = library
+        else:
+            _log.debug("compiling routine %s", routine.digest)
+            self._on_compile()
+            self._added[routine.digest] = backlog.Job(routine.ir, self._target)
+
+    def libraries(self) -> dict[str, Library]:
+        return {
+            digest: x
+            if isinstance(x, Library)
+            else _install(x.image(), digest, self._target)
+            for digest, x in self._added.items()
+        }
 
 
 def keep_forever(thing: object) -> None:
     """Exit clears modules while other threads may still be running our code."""
     abi.python_function("Py_IncRef", None, ctypes.py_object)(thing)
+
+
+def _install(image: bytes, digest: str, target: Target) -> Library:
+    library = _link(image, digest, target)
+    disk().write(cache_key(target, "routine", digest), image)
+    return library
 
 
 def _link(image: bytes, digest: str, target: Target) -> Library:

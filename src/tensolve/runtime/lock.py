@@ -9,16 +9,49 @@ import logging  # noqa: F401
 import os
 import sys
 import threading
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 
 COMPILING = threading.RLock()
 
 _held_for_fork = ExitStack()
+_helpers: list["_Helper"] = []
+
+
+class _Helper(threading.Thread):
+    def __init__(self, work: Callable[[], None]) -> None:
+        # Not a daemon: LLVM must not be running when the process takes it down.
+        super().__init__(name="tensolve-compile", daemon=False)
+        self._work, self.done = work, threading.Event()
+
+    def run(self) -> None:
+        try:
+            self._work()
+        finally:
+            self.done.set()
+
+
+def start_helper(work: Callable[[], None], most: int) -> None:
+    """Work for the lock's holder on a thread, unless ``most`` do or none can start."""
+    if sum(x.is_alive() for x in _helpers) < most and not sys.is_finalizing():
+        _helpers.append(_Helper(work))
+        with suppress(RuntimeError):
+            _helpers[-1].start()
+
+
+def join_helpers() -> None:
+    """Those that an interrupt left behind are waited for too."""
+    for helper in filter(_Helper.is_alive, _helpers.copy()):
+        # After Ctrl-C in a long `join`, exit would no longer wait for the thread.
+        helper.done.wait()
+        helper.join()
+    _helpers.clear()
 
 
 def _before_fork() -> None:
     COMPILING.acquire()
     _held_for_fork.callback(COMPILING.release)
+    join_helpers()
     # Finalisers and other libraries reach llvmlite without our lock.
     if (ffi := sys.modules.get("llvmlite.binding.ffi")) and hasattr(ffi, "lib"):
         _held_for_fork.enter_context(ffi.lib._lock)

@@ -13,7 +13,7 @@ from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.program import ENTRY, Step
 from tensolve.graph.nodes import Graph
 from tensolve.records import dataclass
-from tensolve.runtime import loader, serial
+from tensolve.runtime import backlog, loader, serial
 from tensolve.symbolic import Atom, Condition, Symbol
 
 if TYPE_CHECKING:
@@ -80,14 +80,14 @@ class Store:
         program = self._compiler.program_for(sizes)
         if not all_hold(program.conditions, sizes):
             raise AssertionError("a program does not suit the sizes it was made for")
-        libraries = {}
-        for routine in program.routines:
-            library = loader.find(routine.digest, self._target)
-            if library is None:
-                self._on_compile()
-                library = loader.build(routine, self._target)
-            libraries[routine.digest] = library
-        return Loaded(program.conditions, program.steps, libraries)
+        batch = loader.Batch(self._target, self._on_compile)
+        try:
+            # The longest first, so that the threads finish together.
+            for routine in sorted(program.routines, key=lambda x: -len(x.ir)):
+                batch.add(routine)
+            return Loaded(program.conditions, program.steps, batch.libraries())
+        finally:
+            backlog.close()
 
     def _read(self) -> tuple[Any, ...]:
         text = self._key and loader.disk().read(self._key)

@@ -5,33 +5,87 @@ passes run before code generation: LLVM's full pipeline costs several times as
 much and gains nothing steady.
 """
 
-from functools import cache
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import byref, c_char_p, string_at
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
-from tensolve.codegen.cpu.target import Target
+from tensolve.codegen.cpu.target import Target, host
+
+_idle: defaultdict[Target, list[llvm.TargetMachine]] = defaultdict(list)
 
 
 def compile_object(ir: str, target: Target) -> bytes:
     """A relocatable object file."""
-    return bytes(_machine(target).emit_object(_cleaned(ir, target)))
+    unit = Unit(ir, target)
+    unit.generate()
+    return unit.image()
 
 
 def compile_assembly(ir: str, target: Target) -> str:
-    return str(_machine(target).emit_assembly(_cleaned(ir, target)))
+    with _machine(target) as machine:
+        return str(machine.emit_assembly(_cleaned(ir, machine, target)))
 
 
-@cache
-def _machine(target: Target) -> llvm.TargetMachine:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+class Unit:
+    """A module on its way to an object file. Units share nothing inside LLVM."""
+
+    def __init__(self, ir: str, target: Target) -> None:
+        self._target = target
+        with _machine(target) as machine:
+            self._module = _cleaned(ir, machine, target)
+        self._buffer: _Buffer | None = None
+
+    def generate(self) -> None:
+        """The long step, once, on any thread.
+
+        It is a single call, since each return has to wait for the GIL, and it goes
+        around the lock by which llvmlite would have all threads take turns.
+        """
+        emit, error = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn, c_char_p()
+        with _machine(self._target) as machine:
+            buffer = emit(machine, self._module, True, byref(error))
+        if not buffer:
+            raise RuntimeError(error.value)
+        self._buffer = _Buffer(buffer)
+
+    def image(self) -> bytes:
+        start = ffi.lib.LLVMPY_GetBufferStart(self._buffer)
+        return string_at(start, ffi.lib.LLVMPY_GetBufferSize(self._buffer))
+
+
+class _Buffer(ffi.ObjectRef):  # type: ignore[misc]
+    def _dispose(self) -> None:
+        self._capi.LLVMPY_DisposeMemoryBuffer(self)
+
+
+@contextmanager
+def _machine(target: Target) -> Iterator[llvm.TargetMachine]:
+    """One that no other thread is using."""
+    try:
+        machine = _idle[target].pop()
+    except IndexError:
+        machine = _new_machine(target)
+    yield machine
+    _idle[target].append(machine)
+
+
+def _new_machine(target: Target) -> llvm.TargetMachine:
+    if target.triple == host().triple:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
     )
 
 
-def _cleaned(ir: str, target: Target) -> llvm.ModuleRef:
-    machine = _machine(target)
+def _cleaned(ir: str, machine: llvm.TargetMachine, target: Target) -> llvm.ModuleRef:
     module = llvm.parse_assembly(ir, llvm.create_context())
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()

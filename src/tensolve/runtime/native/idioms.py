@@ -52,6 +52,8 @@ class Field:
         return record.function.constant(self.type, value)
 
 
+_AS_WRITTEN = "nounwind noinline optnone"
+
 WORD = Field(0)
 
 REFERENCES = Field(abi.Object.references.offset, U32)
@@ -65,9 +67,25 @@ FLAGS = Field(abi.Array.flags.offset, U32)
 
 
 def private(
-    module: Module, name: str, *parameters: Type, returns: Type | None = None
+    module: Module,
+    name: str,
+    *parameters: Type,
+    returns: Type | None = None,
+    hot: bool = False,
 ) -> Function:
-    return module.function(name, parameters, returns, prefix="internal")
+    """Only the loops that a small call spends its time in are worth optimising."""
+    return module.function(
+        name, parameters, returns, "internal", "nounwind" if hot else _AS_WRITTEN
+    )
+
+
+def exported(
+    module: Module,
+    name: str,
+    *parameters: Type,
+    returns: Type | None = None,
+) -> Function:
+    return module.function(name, parameters, returns, "", _AS_WRITTEN)
 
 
 def static(f: Function, name: str, size: int) -> Value:

@@ -10,6 +10,7 @@ from tensolve.runtime.bytecode import DECLINE, Header, Op
 from tensolve.runtime.native.idioms import (
     DATA,
     drop,
+    exported,
     jump_if,
     null,
     private,
@@ -56,7 +57,9 @@ class Machine:
     """
 
     def __init__(self, module: Module) -> None:
-        f = self.f = private(module, "run_script", PTR, PTR, I64, PTR, returns=PTR)
+        f = self.f = private(
+            module, "run_script", PTR, PTR, I64, PTR, returns=PTR, hot=True
+        )
         script, self.arguments, self.positional, self.keywords = f.arguments
         self._next, self._failed, self._raised, self._leave = (
             f.label() for _ in range(4)
@@ -116,7 +119,7 @@ class Machine:
             f.begin(label)
             method = getattr(self, f"op_{op.name.lower()}")
             decoded: list[Slot | Rest] = []
-            for n, name in enumerate(inspect.signature(method).parameters):
+            for n, name in enumerate(inspect.getargs(method.__code__).args[1:]):
                 if name == "rest":
                     cells, left = operands.at(n, I64), count - n
                     f.call_void("line_up", self._list, self._frame, cells, left)
@@ -147,7 +150,7 @@ class Machine:
 
 
 def _define_line_up(module: Module) -> None:
-    f = private(module, "line_up", PTR, PTR, PTR, I64)
+    f = private(module, "line_up", PTR, PTR, PTR, I64, hot=True)
     values, frame, cells, count = f.arguments
     with f.loop(0, count) as n:
         values.at(n, I64).store(word(frame, word(cells, n)))
@@ -159,7 +162,7 @@ def define_entry(module: Module) -> None:
 
     Python replaces that tuple at any time; the last script never declines.
     """
-    f = module.function("enter", [PTR, PTR, I64, PTR], PTR)
+    f = exported(module, "enter", PTR, PTR, I64, PTR, returns=PTR)
     holder, *call = f.arguments
     scripts = retained(f.call("PyList_GetItem", PTR, holder, f.index(0)))
     index = Variable(f.index(0))

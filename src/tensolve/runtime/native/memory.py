@@ -12,6 +12,7 @@ from tensolve.runtime.native.idioms import (
     SHAPE,
     Field,
     drop,
+    exported,
     imported,
     jump_if,
     null,
@@ -98,7 +99,7 @@ def _define_remove(module: Module) -> None:
 
 
 def _define_take(module: Module) -> None:
-    f = private(module, "take_block", I64, returns=PTR)
+    f = private(module, "take_block", I64, returns=PTR, hot=True)
     needed = f.arguments[0].intrinsic("smin", 1 << 61) + ALIGNMENT
     # The tightest fit and, of those, the newest: it is likeliest to be in cache.
     best, best_size = Variable(f.index(-1)), Variable(needed * 2)
@@ -134,7 +135,7 @@ def _define_recycle(module: Module) -> None:
 
 
 def _define_free_spares(module: Module) -> None:
-    f = module.function("free_spares", [])
+    f = exported(module, "free_spares")
     with repeat(f) as empty:
         jump_if(_COUNT.get(_spares(f)).eq(0), empty)
         drop(_remove(f, 0))

@@ -21,6 +21,7 @@ from tensolve.codegen.ir import BOOL, I32, I64, PTR, Function, Module, Value, Va
 from tensolve.runtime.bytecode import LARGEST
 from tensolve.runtime.native.idioms import (
     Field,
+    exported,
     jump_if,
     null,
     private,
@@ -205,7 +206,7 @@ def _define_hire(module: Module) -> None:
 
 def _define_fork_hooks(module: Module) -> None:
     # Python warns of a fork among threads, so idle workers leave first.
-    f = module.function("before_fork", [])
+    f = exported(module, "before_fork")
     return_if(Pool.BUSY.observe(pool(f)).ne(0))
     with f.loop(0, Pool.WORKERS.get(pool(f))) as worker:
         place = seat(shared_job(f), worker + 1)
@@ -215,7 +216,7 @@ def _define_fork_hooks(module: Module) -> None:
     Pool.WORKERS.set(pool(f), 0)
     f.ret()
 
-    f = module.function("after_fork_in_child", [])
+    f = exported(module, "after_fork_in_child")
     for count in (Pool.BUSY, Pool.WORKERS, Pool.CALLERS):
         count.set(pool(f), 0)
     Pool.FORKS.set(pool(f), Pool.FORKS.get(pool(f)) + 1)

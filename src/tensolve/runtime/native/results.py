@@ -11,6 +11,7 @@ from tensolve.runtime.native import memory
 from tensolve.runtime.native.idioms import (
     Field,
     drop,
+    exported,
     imported,
     null,
     private,
@@ -75,7 +76,7 @@ def _define_new(module: Module) -> None:
 
 
 def _define_malloc(module: Module) -> None:
-    f = module.function("result_malloc", [PTR, I64], PTR)
+    f = exported(module, "result_malloc", PTR, I64, returns=PTR)
     (context, size), kept = f.arguments, _kept(f)
     last = _COUNT.get(kept) - 1
     with f.loop(0, last + 1) as age:
@@ -92,7 +93,7 @@ def _define_malloc(module: Module) -> None:
 
 
 def _define_free(module: Module) -> None:
-    f = module.function("result_free", [PTR, PTR, I64])
+    f = exported(module, "result_free", PTR, PTR, I64)
     (context, data, size), kept = f.arguments, _kept(f)
     count, total = _COUNT.get(kept), _BYTES.get(kept) + size
     with f.when(data.eq(0) | count.eq(KEPT_BLOCKS) | (total > KEPT_BYTES)):
