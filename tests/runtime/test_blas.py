@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 
+from tensolve import jit
+from tensolve.runtime import blas
+
 pytestmark = pytest.mark.skipif(
     "openblas" not in np.show_config("dicts")["Build Dependencies"]["blas"]["name"],
     reason="NumPy has another BLAS here",
@@ -27,3 +30,16 @@ def test_openblas_is_held_to_one_thread_only_where_nobody_loses(python):
         invert(np.eye(150))
         assert seen == [2, 1, 2, 1, 2, 2], seen
     """)
+
+
+def test_a_compiled_call_asks_about_its_operands_alone(monkeypatch):
+    asked, suiting = [], blas.suiting
+    monkeypatch.setattr(
+        blas, "suiting", lambda *args: asked.append(args) or suiting(*args)
+    )
+    invert = jit(np.linalg.inv, strict=True)
+    for n in (20, 150):
+        assert invert(np.eye(n) * 2).trace() == n / 2
+    assert [(name, [x.shape for x in xs]) for name, xs in asked] == [
+        ("inv", [(150, 150)])
+    ]

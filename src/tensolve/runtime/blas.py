@@ -14,7 +14,7 @@ import numpy as np
 
 from tensolve.runtime.lock import COMPILING
 
-_FEWEST = 100 * 100
+FEWEST = 100 * 100
 """Elements of the first matrix. Below this OpenBLAS solves on one thread anyway."""
 
 _MOST = 256 * 256
@@ -23,7 +23,7 @@ _MOST = 256 * 256
 
 def call(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function of ``numpy.linalg``. A small call has no time for more checks."""
-    if args[0].size < _FEWEST:
+    if args[0].size < FEWEST:
         return function(*args, **kwargs)
     with suiting(name, args):
         return function(*args, **kwargs)
@@ -35,7 +35,7 @@ def suiting(name: str, operands: Sequence[Any]) -> AbstractContextManager[object
     sizes = [prod(shape[-2:]) for shape in shapes]
     if name == "inv":
         sizes *= 2  # It solves for a whole identity matrix.
-    is_middling = sizes and sizes[0] >= _FEWEST and sum(sizes) < _MOST
+    is_middling = sizes and sizes[0] >= FEWEST and sum(sizes) < _MOST
     # The setting is the whole process's, so no other thread may be there to see it.
     if is_middling and len(sys._current_frames()) == 1:
         limit: AbstractContextManager[object] = _openblas().limit(limits=1)

@@ -1,6 +1,6 @@
 """A program's steps as instructions."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, assert_never
 
 from tensolve.codegen.program import (
@@ -17,7 +17,7 @@ from tensolve.codegen.program import (
 )
 from tensolve.graph.nodes import DType
 from tensolve.records import dataclass
-from tensolve.runtime import support, threads
+from tensolve.runtime import lapack, support, threads
 from tensolve.runtime.bytecode import Cell, Op
 from tensolve.runtime.operands import Memory, Operands
 from tensolve.symbolic import Expr, product
@@ -72,15 +72,20 @@ class Steps:
             self._operands.outputs[buffer.index] = owner
 
     def _allocate(self, buffer: Buffer) -> None:
-        writer, data = self._writer, self._writer.register()
         if buffer.role == "output":
-            layout = self._layout(buffer, buffer.dtype)
-            owner = writer.create(Op.NEW_ARRAY, data, *layout)
-        else:
-            size = self._bytes(product(buffer.shape), buffer.dtype)
-            owner = writer.create(Op.TEMPORARY, data, size)
-            self._blocks[owner] = None
+            self._new_array(buffer)
+            return
+        data = self._writer.register()
+        size = self._bytes(product(buffer.shape), buffer.dtype)
+        owner = self._writer.create(Op.TEMPORARY, data, size)
+        self._blocks[owner] = None
         self._keep(buffer, owner, data)
+
+    def _new_array(self, buffer: Buffer) -> Cell:
+        data, layout = self._writer.register(), self._layout(buffer, buffer.dtype)
+        owner = self._writer.create(Op.NEW_ARRAY, data, *layout)
+        self._keep(buffer, owner, data)
+        return owner
 
     def _release(self, owner: Cell) -> None:
         self._writer.vacate(Op.RECYCLE if owner in self._blocks else Op.DROP, owner)
@@ -119,6 +124,9 @@ class Steps:
         self._writer.place(skip)
 
     def _call_now(self, call: Call) -> None:
+        if fill := lapack.shortcut(call):
+            self._call_into(fill, call)
+            return
         writer, made = self._writer, list[Cell]()
         function = support.LibraryCall(
             call.function,
@@ -135,6 +143,14 @@ class Steps:
                 self._adopt(made[-1], buffer, made)
             writer.emit(Op.ELSE, self._exits.overflow)
         for cell in (arrays, *made):
+            writer.vacate(Op.DROP, cell)
+
+    def _call_into(self, fill: Callable[..., None], call: Call) -> None:
+        writer, made = self._writer, list[Cell]()
+        arrays = [self._argument(value, made) for value in call.arguments]
+        arrays += map(self._new_array, call.returns)
+        made.append(writer.create(Op.CALL, writer.object(fill), *arrays))
+        for cell in made:
             writer.vacate(Op.DROP, cell)
 
     def _argument(self, value: Any, made: list[Cell]) -> Cell:

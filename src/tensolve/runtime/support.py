@@ -1,6 +1,7 @@
 """The Python that scripts call."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from operator import attrgetter
@@ -50,13 +51,22 @@ class LibraryCall:
     def __init__(
         self, name: str, keywords: Sequence[str], dtypes: Sequence[DType]
     ) -> None:
-        module, _, path = name.partition(":")
-        function = np.errstate(all="ignore")(attrgetter(path)(import_module(module)))
-        is_linalg = module == "numpy.linalg"
-        self._function = partial(blas.call, path, function) if is_linalg else function
+        self._module, _, self._path = name.partition(":")
         self._keywords, self._dtypes = keywords, dtypes
+        # Most checks never go off, and a warm start need not import their modules.
+        self._function = self._resolve() if self._module in sys.modules else None
+
+    def _resolve(self) -> Callable[..., Any]:
+        found = attrgetter(self._path)(import_module(self._module))
+        function: Callable[..., Any] = np.errstate(all="ignore")(found)
+        if self._module == "numpy.linalg":
+            return partial(blas.call, self._path, function)
+        return function
 
     def __call__(self, *values: Any) -> list[NDArray[Any]]:
+        if self._function is None:
+            with COMPILING:
+                self._function = self._resolve()
         keywords = {}
         if count := len(self._keywords):
             keywords = dict(zip(self._keywords, values[-count:], strict=True))

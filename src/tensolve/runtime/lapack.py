@@ -1,0 +1,83 @@
+"""``np.linalg`` without its Python.
+
+Each of these functions checks its arguments, picks a generalised ufunc, and casts what
+that returns. The trace has settled all three, and on a small matrix they cost more
+than LAPACK does. So a script allocates the results and calls the ufunc itself.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.linalg import _umath_linalg
+from numpy.typing import NDArray
+
+from tensolve.codegen.program import Call
+from tensolve.runtime import abi, blas
+from tensolve.runtime.support import LibraryCall, without_our_frames
+
+# Function, keywords, ufunc, and its complex loop. The real one is in doubles too.
+_UFUNCS: tuple[tuple[str, dict[str, Any], str, str], ...] = (
+    ("solve", {}, "solve", "DD->D"),
+    ("inv", {}, "inv", "D->D"),
+    ("det", {}, "det", "D->D"),
+    ("slogdet", {}, "slogdet", "D->Dd"),
+    ("cholesky", {"upper": False}, "cholesky_lo", "D->D"),
+    ("cholesky", {"upper": True}, "cholesky_up", "D->D"),
+    ("eigh", {"UPLO": "L"}, "eigh_lo", "D->dD"),
+    ("eigh", {"UPLO": "U"}, "eigh_up", "D->dD"),
+    ("eigvalsh", {"UPLO": "L"}, "eigvalsh_lo", "D->d"),
+    ("eigvalsh", {"UPLO": "U"}, "eigvalsh_up", "D->d"),
+    ("svd", {"compute_uv": False}, "svd", "D->d"),
+    ("svd", {"full_matrices": False}, "svd_s", "D->DdD"),
+    ("svd", {"full_matrices": True}, "svd_f", "D->DdD"),
+)
+
+
+def shortcut(call: Call) -> Callable[..., None] | None:
+    """A function that takes the operands and then the results, and fills those."""
+    for name, keywords, ufunc, loop in _UFUNCS:
+        if call.function == f"numpy.linalg:{name}" and dict(call.keywords) == keywords:
+            codes = {x.start.buffer.dtype.char for x in call.arguments}
+            if name == "solve" and len(call.arguments[1].shape) == 1:
+                ufunc = "solve1"
+            if codes <= set("fdFD") and hasattr(_umath_linalg, ufunc):
+                signature = loop if codes & set("FD") else loop.lower()
+                return _filling(call, getattr(_umath_linalg, ufunc), signature)
+    return None
+
+
+def _filling(call: Call, ufunc: np.ufunc, signature: str) -> Callable[..., None]:
+    name, state = call.function.partition(":")[2], abi.error_state()
+    with np.errstate(all="ignore", invalid="raise"):
+        failing_loudly = state.get()
+
+    def fill(*arrays: NDArray[Any]) -> None:
+        outside = state.set(failing_loudly)
+        try:
+            if arrays[0].size < blas.FEWEST:
+                ufunc(*arrays, signature=signature)
+            else:
+                with blas.suiting(name, arrays[: ufunc.nin]):
+                    ufunc(*arrays, signature=signature)
+            return
+        except FloatingPointError:
+            pass
+        finally:
+            state.reset(outside)
+        try:
+            _fill_slowly(call, arrays[: ufunc.nin], arrays[ufunc.nin :])
+        except BaseException as error:
+            error.__traceback__ = without_our_frames(error.__traceback__)
+            raise
+
+    return fill
+
+
+def _fill_slowly(call: Call, operands: Any, results: Any) -> None:
+    """LAPACK failed or met a NaN. NumPy's own function knows what that means."""
+    keywords = dict(call.keywords)
+    function = LibraryCall(call.function, list(keywords), [x.dtype for x in results])
+    returned = function(*operands, *keywords.values())
+    for result, values in zip(results, returned, strict=True):
+        result[...] = values
