@@ -98,29 +98,29 @@ class Expr:
     ``//`` and ``%`` round down; a divisor of unknown sign must be positive.
     """
 
-    __slots__ = ("_atoms", "_hash", "_slopes", "terms")
+    __slots__ = ("_atoms", "_hash", "_loops", "_slopes", "constant", "terms")
+
+    constant: int | None
+    """The value, if there are no atoms."""
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
         self.terms = terms
+        self.constant = 0 if not terms else None if terms[-1][0] else terms[0][1]
         self._hash: int | None = None
         self._atoms: frozenset[Atom] | None = None
-        self._slopes: dict[Atom, Expr | None] = {}
+        self._loops: frozenset[Loop] | None = None
+        self._slopes: dict[Atom, Expr | None] | None = None
 
     @staticmethod
     def from_terms(terms: Iterable[tuple[Monomial, int]]) -> Expr:
         """The sum of terms that may repeat a monomial or be zero."""
-        sums: dict[Monomial, int] = {}
-        for monomial, coefficient in terms:
-            sums[monomial] = sums.get(monomial, 0) + coefficient
-        return Expr(tuple(sorted(term for term in sums.items() if term[1])))
-
-    @property
-    def constant(self) -> int | None:
-        """The value, if there are no atoms."""
-        if not self.terms:
-            return 0
-        monomial, coefficient = self.terms[-1]
-        return None if monomial else coefficient
+        sums: list[tuple[Monomial, int]] = []
+        for term in sorted(terms):
+            if sums and sums[-1][0] == term[0]:
+                term = term[0], sums.pop()[1] + term[1]
+            if term[1]:
+                sums.append(term)
+        return Expr(tuple(sums))
 
     @property
     def constant_term(self) -> int:
@@ -151,7 +151,9 @@ class Expr:
 
     @property
     def loops(self) -> frozenset[Loop]:
-        return frozenset(atom for atom in self.atoms if isinstance(atom, Loop))
+        if self._loops is None:
+            self._loops = frozenset(x for x in self.atoms if isinstance(x, Loop))
+        return self._loops
 
     @property
     def key(self) -> str:
@@ -174,13 +176,14 @@ class Expr:
 
     def slope(self, atom: Atom) -> Expr | None:
         """The change for each step of ``atom``, or None if that is not uniform."""
-        if atom not in self.atoms:
-            return ZERO
-        if atom not in self._slopes:
-            slope, rest = self.split(atom)
-            is_uniform = atom not in slope.atoms and atom not in rest.atoms
-            self._slopes[atom] = slope if is_uniform else None
-        return self._slopes[atom]
+        if self._slopes is None:
+            self._slopes = {}
+        try:
+            return self._slopes[atom]
+        except KeyError:
+            slope, rest = self.split(atom) if atom in self.atoms else (ZERO, ZERO)
+        is_uniform = atom not in slope.atoms and atom not in rest.atoms
+        return self._slopes.setdefault(atom, slope if is_uniform else None)
 
     def substitute(self, values: Mapping[Atom, ExprLike]) -> Expr:
         """Replace atoms, all at once and at any depth, and simplify."""
@@ -193,8 +196,10 @@ class Expr:
             return atom.rebuild([inner.substitute(values) for inner in atom.operands])
 
         return total(
-            product(map(replace, monomial)) * coefficient
-            for monomial, coefficient in self.terms
+            [
+                product(map(replace, monomial)) * weight
+                for monomial, weight in self.terms
+            ]
         )
 
     def evaluate(self, values: Mapping[Atom, int]) -> int:
@@ -217,7 +222,13 @@ class Expr:
         other = as_expr(other)
         if not other.terms or not self.terms:
             return self if self.terms else other
-        return Expr.from_terms(self.terms + other.terms)
+        if (number := other.constant) is None:
+            return Expr.from_terms(self.terms + other.terms)
+        # The constant term comes first.
+        monomial, coefficient = self.terms[0]
+        rest = self.terms if monomial else self.terms[1:]
+        number += 0 if monomial else coefficient
+        return Expr((((), number), *rest) if number else rest)
 
     __radd__ = __add__
 
@@ -237,11 +248,15 @@ class Expr:
         if factor == 0:
             return ZERO
         if factor is not None:
-            return Expr(tuple((m, c * factor) for m, c in self.terms))
+            return Expr(tuple([(m, c * factor) for m, c in self.terms]))
+        if self.constant is not None:
+            return as_expr(other) * self.constant
         return Expr.from_terms(
-            (tuple(sorted(left + right)), a * b)
-            for left, a in self.terms
-            for right, b in as_expr(other).terms
+            [
+                (tuple(sorted(left + right)), a * b)
+                for left, a in self.terms
+                for right, b in as_expr(other).terms
+            ]
         )
 
     __rmul__ = __mul__
@@ -261,7 +276,7 @@ class Expr:
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Expr):
             return self.terms == other.terms
-        return isinstance(other, int | Integral) and self.constant == other
+        return isinstance(other, (int, Integral)) and self.constant == other
 
     def __hash__(self) -> int:
         if self._hash is None:
@@ -309,7 +324,7 @@ def loop(name: str, extent: ExprLike) -> Expr:
 
 
 def total(values: Iterable[ExprLike]) -> Expr:
-    return Expr.from_terms(term for value in values for term in as_expr(value).terms)
+    return Expr.from_terms([term for x in values for term in as_expr(x).terms])
 
 
 def product(values: Iterable[ExprLike]) -> Expr:
