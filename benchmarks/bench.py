@@ -4,9 +4,10 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from statistics import median
+from tempfile import mkdtemp
 from typing import Any
 
 from benchmarks.cases import FIRST_OF_ALL, PROGRAMS, Case
@@ -34,27 +35,38 @@ class Bench:
         self, contender: str, cases: Sequence[Case], new_shape: bool = False
     ) -> dict[Case, Finding]:
         """Compile and check the cases that have not been yet."""
-        fresh = [case for case in cases if (contender, case) not in self._checked]
-        if fresh:
-            team = self._team(contender)
+        team = self._team(contender)
+        if fresh := [x for x in cases if (contender, x) not in self._checked]:
             found = _check(contender, team, fresh, new_shape)
             self._checked |= {(contender, case): x for case, x in found.items()}
         return {case: self._checked[contender, case] for case in cases}
 
-    def start_up(self, contender: str) -> Finding:
-        """The very first call in the contender's process."""
-        self._team(contender)
-        return self._checked[contender, FIRST_OF_ALL]
+    def first_calls_alone(
+        self, contenders: Sequence[str], cases: Sequence[Case]
+    ) -> dict[str, dict[Case, Finding]]:
+        """Each in a new process with an empty cache, then in another with it warm."""
+        found: dict[str, dict[Case, Finding]] = {name: {} for name in contenders}
+        with _progress("first calls"):
+            for case in cases:
+                for name in contenders:
+                    found[name][case] = self._first_calls(name, case)
+                _tick()
+        return found
 
-    def check_again(self, contender: str, cases: Sequence[Case]) -> dict[Case, Finding]:
-        """In new processes, with the disk cache as the present ones have left it."""
+    def first_calls_in_turn(
+        self, contender: str, cases: Sequence[Case]
+    ) -> dict[Case, Finding]:
+        """In the contender's usual processes, then in new ones with their cache."""
+        cold = self.check(contender, cases, new_shape=True)
+        passed = [x for x in cases if "error" not in cold[x] and x != FIRST_OF_ALL]
         team = self._new_team(contender)
         try:
-            started = {FIRST_OF_ALL: _start(team)}
-            return started | _check(f"{contender}, warm cache", team, cases, False)
+            warm = {FIRST_OF_ALL: _start(team)}
+            warm |= _check(f"{contender}, warm cache", team, passed, False)
         finally:
             for process in team:
                 process.close()
+        return {case: _both(x, warm.get(case, x)) for case, x in cold.items()}
 
     def race(self, contenders: Sequence[str], cases: Sequence[Case]) -> list[Row]:
         """Check everything, then time whatever was right."""
@@ -75,6 +87,18 @@ class Bench:
         for team in self._teams.values():
             for process in team:
                 process.close()
+
+    def _first_calls(self, contender: str, case: Case) -> Finding:
+        cache = mkdtemp(dir=self._directory)
+        settings = environment(cache, self._threads)
+        with (
+            closing(Process(contender, settings)) as cold,
+            closing(Process(contender, settings)) as warm,
+        ):
+            # Both import at once, to save time, and wait suspended for their turns.
+            with suppress(Failure), ThreadPoolExecutor(2) as pool:
+                list(pool.map(lambda process: process.ask("start"), (cold, warm)))
+            return _both(_check_one(cold, case, True), _check_one(warm, case, False))
 
     def _time(self, case: Case, findings: dict[str, Finding]) -> None:
         def ask_each(*request: Any) -> Iterator[tuple[str, Any]]:
@@ -105,6 +129,12 @@ class Bench:
 
 def row(case: Case, findings: dict[str, Finding]) -> Row:
     return {**vars(case), "family": case.workload.family, "findings": findings}
+
+
+def _both(cold: Finding, warm: Finding) -> Finding:
+    if "error" in warm:
+        return warm | cold
+    return cold | {"warm_call": warm["first_call"]}
 
 
 def _owner(team: Sequence[Process], case: Case) -> Process:

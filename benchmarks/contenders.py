@@ -15,11 +15,15 @@ Function = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Contender:
-    """``module`` is imported before any clock starts; ``processes`` share the cases."""
+    """``module`` is imported before any clock starts; ``processes`` share the cases.
+
+    One that ``starts_quickly`` can afford a new process for each first call.
+    """
 
     module: str
     compile: Callable[[Workload, Inputs], Function]
     processes: int = 1
+    starts_quickly: bool = False
 
 
 def environment(cache_directory: str, threads: int) -> dict[str, str]:
@@ -138,8 +142,8 @@ OURS = ("tensolve", *WITHOUT)
 
 CONTENDERS = {
     "numpy": Contender("numpy", _numpy),
-    "tensolve": Contender("tensolve.decorator", _tensolve),
-    "jax": Contender("jax.numpy", _jax),
+    "tensolve": Contender("tensolve.decorator", _tensolve, starts_quickly=True),
+    "jax": Contender("jax.numpy", _jax, starts_quickly=True),
     # Its compiles take most of a run, so two go on at once.
     "torch": Contender("torch._inductor.compile_fx", _torch, processes=2),
     "numba": Contender("numba", _numba),

@@ -166,26 +166,33 @@ def _speed(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
 
 
 def _latency(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
-    def columns(name: str) -> list[Column]:
-        new_shape = figure(name, "new_shape")
+    def columns(name: str, prefix: str = "") -> list[Column]:
+        new_size = ratio(figure(name, "new_shape"), figure(name, "new_shape_steady"))
         return [
-            ("empty cache", figure(name, "first_call"), _duration),
-            ("warm cache", figure(name, "warm_call"), _duration),
-            ("new shape", new_shape, _duration),
-            ("over steady", ratio(new_shape, figure(name, "new_shape_steady")), _times),
+            (f"{prefix}empty cache", figure(name, "first_call"), _duration),
+            (f"{prefix}warm cache", figure(name, "warm_call"), _duration),
+            (f"{prefix}new size / steady", new_size, _times),
         ]
 
-    start_up, *rows = rows
-    for name in start_up["findings"]:
-        listed = [("start-up", start_up)]
-        listed += [(row["name"], row) for row in rows if name == "tensolve"]
-        summaries = [*by("family", rows).items(), ("all", rows)]
-        title = (
-            f"First calls of {name} at {rows[0]['size']}, after start-up, with medians"
-        )
-        if (at_once := CONTENDERS[name].processes) > 1:
-            title += f" ({at_once} compile at once)"
-        yield title, _table(columns(name), listed, summaries, median)
+    smallest, *rows = rows
+    size, summaries = rows[0]["size"], [*by("family", rows).items(), ("all", rows)]
+    alone = [name for name in smallest["findings"] if CONTENDERS[name].starts_quickly]
+    listed = [("x * y + z", smallest), *((row["name"], row) for row in rows)]
+    side_by_side = [column for name in alone for column in columns(name, f"{name}: ")]
+    yield (
+        f"First calls at {size}, each in a new process after the import, with medians",
+        _table(side_by_side, listed, summaries, median),
+    )
+    for name in smallest["findings"]:
+        if name not in alone:
+            title = (
+                f"First calls of {name} at {size}, in turn in a shared process "
+                "after its start-up, with medians"
+            )
+            if (at_once := CONTENDERS[name].processes) > 1:
+                title += f" ({at_once} compile at once)"
+            start_up = [("start-up", smallest)]
+            yield title, _table(columns(name), start_up, summaries, median)
 
 
 def _extras(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:

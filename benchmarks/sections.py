@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from benchmarks.bench import Bench, Row, row
 from benchmarks.cases import FIRST_OF_ALL, GROWING, STORED_OTHERWISE, Case
-from benchmarks.contenders import WITHOUT
+from benchmarks.contenders import CONTENDERS, WITHOUT
 from benchmarks.process import ROOT
 from benchmarks.workloads import WORKLOADS
 
@@ -30,17 +30,12 @@ class Selection:
 def latency(bench: Bench, chosen: Selection) -> list[Row]:
     """First calls with an empty and a warm cache, and at a new shape."""
     size = "medium" if "medium" in chosen.sizes else chosen.sizes[0]
-    cases = [Case(name, size) for name in chosen.workloads]
-    rows = {case: row(case, {}) for case in (FIRST_OF_ALL, *cases)}
-    for name in ("tensolve", *chosen.peers):
-        cold = {FIRST_OF_ALL: bench.start_up(name)}
-        cold |= bench.check(name, cases, new_shape=True)
-        warm = bench.check_again(name, [x for x in cases if "error" not in cold[x]])
-        for case, finding in cold.items():
-            again = warm.get(case, finding)
-            extra = again if "error" in again else {"warm_call": again["first_call"]}
-            rows[case]["findings"][name] = finding | extra
-    return list(rows.values())
+    cases = [FIRST_OF_ALL, *(Case(name, size) for name in chosen.workloads)]
+    names = ["tensolve", *chosen.peers]
+    quick = [name for name in names if CONTENDERS[name].starts_quickly]
+    found = bench.first_calls_alone(quick, cases)
+    found |= {x: bench.first_calls_in_turn(x, cases) for x in names if x not in quick}
+    return [row(case, {name: found[name][case] for name in names}) for case in cases]
 
 
 def speed(bench: Bench, chosen: Selection) -> list[Row]:

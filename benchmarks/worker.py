@@ -35,6 +35,9 @@ class Worker:
         # the system. Without that, the first workloads would pay for page faults.
         np.empty(31 << 20, np.uint8)
 
+    def start(self) -> None:
+        """Answers once the imports are done."""
+
     def check(self, case: Case, new_shape: bool) -> dict[str, Any]:
         """Time the first call, and perhaps one at a new shape, and check them."""
         inputs, grown = case.inputs(), case.inputs(GROWTH) if new_shape else ()

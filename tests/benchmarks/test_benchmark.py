@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from benchmarks.__main__ import main
+from benchmarks.bench import Bench
 from benchmarks.cases import FIRST_OF_ALL, STORED_OTHERWISE, Case
 from benchmarks.contenders import environment
 from benchmarks.floors import OPERATIONS, floor
@@ -36,6 +37,23 @@ def test_every_section_runs(tmp_path):
     assert all("seconds" in finding for finding in solvers["findings"].values())
     assert "softmax, fortran" in shown
     assert "softmax" in ElementTree.parse(picture).getroot().itertext()
+
+
+def test_a_first_call_has_a_process_and_a_cache_of_its_own(tmp_path):
+    cases = [FIRST_OF_ALL, Case("gelu", "small")]
+    with closing(Bench(tmp_path, 1, 1, 0.001)) as bench:
+        found = bench.first_calls_alone(["tensolve"], cases)["tensolve"]
+    assert all({"first_call", "warm_call"} <= set(found[case]) for case in cases)
+    # Each holds the native runtime, one routine and one program.
+    assert [len(list(x.rglob("*.tensolve"))) for x in tmp_path.iterdir()] == [3, 3]
+
+
+def test_first_calls_in_turn_begin_with_the_start_up(tmp_path):
+    cases = [FIRST_OF_ALL, Case("gelu", "small"), Case("gelu", "no such size")]
+    with closing(Bench(tmp_path, 1, 1, 0.001)) as bench:
+        start_up, gelu, failed = bench.first_calls_in_turn("numpy", cases).values()
+    assert "warm_call" in start_up and {"warm_call", "new_shape"} <= set(gelu)
+    assert list(failed) == ["error"]
 
 
 def saved_run(path, tensolve):
