@@ -98,7 +98,7 @@ class Bench:
             # Both import at once, to save time, and wait suspended for their turns.
             with suppress(Failure), ThreadPoolExecutor(2) as pool:
                 list(pool.map(lambda process: process.ask("start"), (cold, warm)))
-            return _both(_check_one(cold, case, True), _check_one(warm, case, False))
+            return _both(_check_one(cold, case, False), _check_one(warm, case, False))
 
     def _time(self, case: Case, findings: dict[str, Finding]) -> None:
         def ask_each(*request: Any) -> Iterator[tuple[str, Any]]:

@@ -34,7 +34,13 @@ def latency(bench: Bench, chosen: Selection) -> list[Row]:
     names = ["tensolve", *chosen.peers]
     quick = [name for name in names if CONTENDERS[name].starts_quickly]
     found = bench.first_calls_alone(quick, cases)
-    found |= {x: bench.first_calls_in_turn(x, cases) for x in names if x not in quick}
+    for name in names:
+        if name in quick:
+            # Sizes change in a process that has been running, whose heap is mapped.
+            running = bench.check(name, cases, new_shape=True)
+            found[name] = {case: running[case] | found[name][case] for case in cases}
+        else:
+            found[name] = bench.first_calls_in_turn(name, cases)
     return [row(case, {name: found[name][case] for name in names}) for case in cases]
 
 
