@@ -9,6 +9,7 @@ from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.program import Program
 from tensolve.graph.nodes import Graph, Node, Order
+from tensolve.graph.traverse import rewrite
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, find_bands
 from tensolve.plan.fuse import Fusion, fuse
@@ -16,7 +17,7 @@ from tensolve.plan.joining import join_in_memory
 from tensolve.plan.place import place
 from tensolve.plan.plan import Plan
 from tensolve.plan.prepare import prepare
-from tensolve.plan.reductions import few_chunks
+from tensolve.plan.reductions import few_chunks, with_narrow_places
 from tensolve.plan.reorder import Orders, Variant
 from tensolve.plan.simplify import simplify
 from tensolve.plan.staging import find_staged
@@ -63,7 +64,8 @@ class Planner:
         return Plan(variant.decisions, fusion, bands, staged, placement, conditions)
 
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
-        return prepare(graph, tiled="f", chunks=partial(few_chunks, assumptions))
+        graph = prepare(graph, tiled="f", chunks=partial(few_chunks, assumptions))
+        return rewrite(graph, partial(with_narrow_places, assumptions))
 
     def find_bands(self, fusion: Fusion, assumptions: Assumptions) -> Iterable[Band]:
         return find_bands(fusion, assumptions)

@@ -12,9 +12,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tensolve.codegen.elementwise import Number, apply, constant
-from tensolve.codegen.ir import I64, Function, Value, Variable
-from tensolve.graph.dtypes import kind_of
-from tensolve.graph.nodes import DType
+from tensolve.codegen.ir import Function, Type, Value, Variable
+from tensolve.graph.dtypes import is_half, kind_of
+from tensolve.plan.kernel import Fold
 from tensolve.plan.reductions import identity
 
 _BOOL = np.dtype(bool)
@@ -26,12 +26,12 @@ Fetch = Callable[[State], State]
 class Accumulator:
     """Any associative ufunc."""
 
-    def __init__(
-        self, function: Function, op: str, dtype: DType, lanes: int, copies: int
-    ) -> None:
-        self.function, self.op, self.dtype, self.lanes = function, op, dtype, lanes
-        self.neutral = constant(function, identity(op, dtype))
+    def __init__(self, function: Function, fold: Fold, lanes: int, copies: int) -> None:
+        self.function, self.op, self.lanes = function, fold.op, lanes
+        self.dtype = fold.operands[0].dtype
+        self.neutral = constant(function, identity(self.op, self.dtype))
         self.copies = [self._variables(self._initial()) for _ in range(copies)]
+        self.seldom_used: list[Variable] = []
 
     def _initial(self) -> State:
         return self.neutral
@@ -80,12 +80,11 @@ class FloatSum(Accumulator):
     and keeps that addition's rounding error.
     """
 
-    def __init__(
-        self, function: Function, op: str, dtype: DType, lanes: int, copies: int
-    ) -> None:
-        super().__init__(function, op, dtype, lanes, copies)
+    def __init__(self, function: Function, fold: Fold, lanes: int, copies: int) -> None:
+        super().__init__(function, fold, lanes, copies)
         self.total = self._variables(self.neutral)
         self.error = self._variables(self.neutral)
+        self.seldom_used = [*self.total, *self.error]
 
     def flush(self) -> None:
         run = super()._gathered()
@@ -108,15 +107,22 @@ class FloatSum(Accumulator):
 class Search(Accumulator):
     """``argmax`` or ``argmin``: the state is the best value and then its position."""
 
+    def __init__(self, function: Function, fold: Fold, lanes: int, copies: int) -> None:
+        self.positions = Type.of(fold.dtype)
+        super().__init__(function, fold, lanes, copies)
+
     def _initial(self) -> State:
-        return (*self.neutral, self.function.constant(I64, 0))
+        return (*self.neutral, self.function.constant(self.positions, 0))
 
     def _term(self, number: Number, position: Value) -> State:
-        return (*number, position)
+        return (*number, position.resize(self.positions))
 
     def _beats(self, challenger: State, holder: State) -> Value:
         """NaN beats any number, and nothing beats NaN."""
         ours, theirs = challenger[:-1], holder[:-1]
+        if self.dtype.kind == "f" and not is_half(self.dtype):
+            (new,), (old,) = ours, theirs
+            return ~(new <= old if self.op == "argmax" else new >= old) & old.eq(old)
         op = "greater" if self.op == "argmax" else "less"
         (better,) = apply(op, [ours, theirs], [self.dtype] * 2, _BOOL)
         if kind_of(self.dtype) not in "fc":
@@ -135,16 +141,13 @@ class Search(Accumulator):
         return super().result(across_lanes, partners)[-1:]
 
 
-def accumulator(
-    function: Function, op: str, dtype: DType, lanes: int, copies: int
-) -> Accumulator:
-    """For a reduction of terms of ``dtype``."""
+def accumulator(function: Function, fold: Fold, lanes: int, copies: int) -> Accumulator:
     kind = Accumulator
-    if op.startswith("arg"):
+    if fold.op.startswith("arg"):
         kind = Search
-    elif op == "add" and dtype.kind in "fc":
+    elif fold.op == "add" and fold.dtype.kind in "fc":
         kind = FloatSum
-    return kind(function, op, dtype, lanes, copies)
+    return kind(function, fold, lanes, copies)
 
 
 def _get(variables: Sequence[Variable]) -> State:

@@ -292,6 +292,10 @@ class Variable:
         self._slot = initial.function.stack(initial.type)
         self.set(initial)
 
+    def rebind(self, address: Value) -> None:
+        """From here on, the variable is whatever memory holds at ``address``."""
+        self._slot = address
+
     def get(self) -> Value:
         return self._slot.load(self.type)
 

@@ -98,9 +98,15 @@ class ValueEmitter(ABC):
         terms = ir.Variable(self.function.index(0))
         for fold in block.folds:
             self._terms[fold], self._around[fold] = terms, self.vector
-            self.accumulators[fold] = accumulator(
-                self.function, fold.op, fold.operands[0].dtype, lanes, copies
-            )
+            self.accumulators[fold] = accumulator(self.function, fold, lanes, copies)
+
+    def state(self, block: Block) -> tuple[list[ir.Variable], list[ir.Variable]]:
+        """What a loop carries: that which every iteration uses, and the rest."""
+        folds = [self.accumulators[fold] for fold in block.folds]
+        busy = [x for fold in folds for copy in fold.copies for x in copy]
+        busy += (x for scan in block.scans for x in self._scans[scan])
+        busy += (self._terms[fold] for fold in block.folds[:1])
+        return busy, [x for fold in folds for x in fold.seldom_used]
 
     def accumulate(self, fold: Fold, block: Block) -> None:
         position, mask = self.bindings[block.loop], None

@@ -110,12 +110,12 @@ def _cost(node: Node, costs: list[float]) -> float:
         case Map():
             own = operation_cost(node.op, node.operands[0].dtype)
             return min(own + operands_cost, _REDUCTION_COST)
-        case View() if _broadcasts(node):
+        case View() if broadcasts(node):
             # What is broadcast is hoisted or stored, if it costs anything much.
             return min(operands_cost, 1)
     return operands_cost
 
 
-def _broadcasts(view: View) -> bool:
+def broadcasts(view: View) -> bool:
     axes = zip(view.moves, view.shape, strict=True)
     return any(not moves and extent != 1 for moves, extent in axes)

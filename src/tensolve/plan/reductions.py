@@ -8,14 +8,27 @@ from typing import TypeAlias
 import numpy as np
 
 from tensolve.graph.dtypes import kind_of
-from tensolve.graph.nodes import DType, Node, Reduce
+from tensolve.graph.nodes import (
+    Constant,
+    DType,
+    Gather,
+    Input,
+    Map,
+    Node,
+    Reduce,
+    Size,
+    View,
+)
+from tensolve.index import typical
 from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.outlook import broadcasts
 from tensolve.records import dataclass
-from tensolve.symbolic import Condition, Expr, minimum, product
+from tensolve.symbolic import Condition, Expr, as_expr, minimum, product
 
 _FEW_RESULTS = 64
 _CHUNK_ELEMENTS = 16384
 _MOST_CHUNKS = 256
+_TALL_ROWS, _TALL_CHUNKS = 8192, 64
 
 ChunkCount: TypeAlias = Callable[[Reduce], Expr | None]
 """Into how many chunks a back end cuts a reduction, or None to leave it whole."""
@@ -56,18 +69,51 @@ def few_chunks(assumptions: Assumptions, node: Reduce) -> Expr | None:
     """
     results, elements = product(node.shape).constant, product(node.operand.shape)
     if results is None or results > _FEW_RESULTS:
-        return None
+        return _tall_chunks(assumptions, node)
     # Asked this way round, a size known only during the call counts as long.
     if assumptions.holds(Condition.below(elements, 4 * _CHUNK_ELEMENTS)):
         return None
     return minimum(elements // _CHUNK_ELEMENTS + 1, _MOST_CHUNKS)
 
 
+def _tall_chunks(assumptions: Assumptions, node: Reduce) -> Expr | None:
+    """Threads share the rows of a tall matrix, so that each reads whole ones."""
+    rows, dense = node.operand.shape[node.axes[0]], _dense_axis(node.operand)
+    if dense is None or dense in node.axes:
+        return None
+    tall = Condition.at_least(rows, 16 * product(node.shape) + _TALL_ROWS)
+    return as_expr(_TALL_CHUNKS) if assumptions.holds(tall) else None
+
+
+def _dense_axis(node: Node) -> int | None:
+    """The axis along which an array that ``node`` is made from lies in memory."""
+    views = []
+    while isinstance(node, Map | View):
+        if isinstance(node, View):
+            views.append(node)
+            node = node.operand
+        elif whole := [x for x in node.operands if not _is_broadcast(x)]:
+            node = whole[0]
+        else:
+            return None
+    axes = [axis for axis, extent in enumerate(node.shape) if extent != 1]
+    if isinstance(node, Input):
+        axes.sort(key=lambda axis: -abs(typical(node.strides[axis])))
+    for view in reversed(views):
+        moving = [k for k, moves in enumerate(view.moves) if moves]
+        axes = [k for k in moving if view.moves[k][0][0] in axes[-1:]]
+    return axes[-1] if axes else None
+
+
+def _is_broadcast(node: Node) -> bool:
+    return isinstance(node, Constant) or (isinstance(node, View) and broadcasts(node))
+
+
 def in_chunks(count: ChunkCount, node: Node) -> Iterator[Node]:
     """Reduce each chunk, and then the chunks."""
     if (
         not isinstance(node, Reduce)
-        or node.op.startswith("arg")
+        or (node.op.startswith("arg") and node.shape)
         or is_sequential(node.op, node.dtype)
         or (chunks := count(node)) is None
     ):
@@ -81,4 +127,35 @@ def in_chunks(count: ChunkCount, node: Node) -> Iterator[Node]:
         node.axes,
         location=node.location,
     )
-    yield from (parts, replace(node, operand=parts, axes=(0,)))
+    yield parts
+    if node.op.startswith("arg"):
+        yield from _best_chunk(node, parts)
+    else:
+        yield replace(node, operand=parts, axes=(0,))
+
+
+def _best_chunk(node: Reduce, places: ChunkedReduce) -> Iterator[Node]:
+    """A search's answer, from the place of each chunk's extreme within the chunk."""
+    op = "maximum" if node.op == "argmax" else "minimum"
+    extremes = replace(places, dtype=node.operand.dtype, op=op)
+    winner = replace(node, operand=extremes, axes=(0,))
+    (length,), (chunks,), at = node.operand.shape, places.shape, node.location
+    each = Size((), node.dtype, (length + chunks - 1) // chunks, location=at)
+    start = Map((), node.dtype, "multiply", (winner, each), location=at)
+    within = Gather((), node.dtype, places, (winner,), location=at)
+    yield from (extremes, winner, each, start, within)
+    yield Map((), node.dtype, "add", (start, within), location=at)
+
+
+def with_narrow_places(assumptions: Assumptions, node: Node) -> Iterator[Node]:
+    """A search among narrow elements is twice as quick if it counts in 32 bits."""
+    if (
+        isinstance(node, Reduce)
+        and node.op.startswith("arg")
+        and node.operand.dtype.itemsize <= 4
+        and assumptions.holds(Condition.below(node.operand.shape[node.axes[0]], 2**31))
+    ):
+        yield (narrow := replace(node, dtype=np.dtype(np.int32)))
+        yield Map(node.shape, node.dtype, "cast", (narrow,), location=node.location)
+    else:
+        yield node

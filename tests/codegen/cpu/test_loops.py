@@ -140,3 +140,15 @@ def test_a_sum_of_negative_zeros_is_positive(dtype, terms):
     args = -np.zeros((10, terms), dtype), np.ones((10, terms), dtype)
     sums = tensolve.jit(function, strict=True)(*args)
     assert [x.tobytes() for x in sums] == [x.tobytes() for x in function(*args)]
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2", "f4", "f8", "c8"])
+def test_a_search_that_threads_share_finds_the_first(dtype):
+    def calls():
+        for places in ([0, 99_999], [70_000, 70_001, 99_000], [100_002], []):
+            for best in [1, np.nan] if np.dtype(dtype).kind in "fc" else [1]:
+                x = np.zeros(100_003, dtype)
+                x[places] = best
+                yield (x,)
+
+    assert_compiles(lambda x: (x.argmax(), x.argmin(), x[::-1].argmax()), calls)

@@ -3,6 +3,7 @@
 from tensolve.codegen.cpu.loops import NestEmitter
 from tensolve.codegen.cpu.product import product_launches
 from tensolve.codegen.cpu.routine import CACHE_LINE, Context, RoutineBuilder
+from tensolve.codegen.cpu.sweeps import SweepEmitter, find_columns
 from tensolve.codegen.cpu.unrolling import cycles
 from tensolve.codegen.nest import Part, arrange
 from tensolve.codegen.program import Launch
@@ -19,5 +20,9 @@ def launches(
     vector_loops = placement.vector_loops[kernel]
     root, indexing = arrange(kernel, placement.memory, vector_loops, part, CACHE_LINE)
     routine = RoutineBuilder(context)
-    units = NestEmitter(routine, indexing, kernel.lookups).shared_nest(root)
-    return [routine.launch(units, cycles(root, context.target))]
+    emitter: NestEmitter
+    if columns := find_columns(root, indexing):
+        emitter = SweepEmitter(routine, indexing, kernel.lookups, columns)
+    else:
+        emitter = NestEmitter(routine, indexing, kernel.lookups)
+    return [routine.launch(emitter.shared_nest(root), cycles(root, context.target))]

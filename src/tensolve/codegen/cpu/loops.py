@@ -23,14 +23,17 @@ from tensolve.codegen.frame import advance
 from tensolve.codegen.geometry import blocks
 from tensolve.codegen.nest import Accumulate, Block, Indexing
 from tensolve.codegen.values import ValueEmitter, Vector
-from tensolve.graph.nodes import Update
+from tensolve.graph.nodes import Input, Update
 from tensolve.index import Lookup, typical
 from tensolve.plan.kernel import Literal, Read, Value, Write
 from tensolve.records import dataclass
-from tensolve.symbolic import Atom, Expr, Loop, product
+from tensolve.symbolic import Atom, Expr, Loop, as_expr, product
+
+_STREAM_AHEAD_BYTES = 2048
+"""Hardware alone keeps too few lines of one or two streams on their way."""
 
 _PREFETCH_ROWS = 16
-_FORESEEN_BYTES = 256
+FORESEEN_BYTES = 256
 """Hardware prefetches a walk with steps up to this long, but not down a strip."""
 
 
@@ -41,6 +44,27 @@ class _Share:
     blocks: Sequence[Block]
     begin: ir.Value
     end: ir.Value
+
+
+def shared_loops(root: Block) -> list[Block]:
+    """The outer loops, whose iterations may run in any order and on any thread."""
+    outer: list[Block] = []
+    block = root
+    while len(block.children) == 1 and not block.is_vector:
+        (block,) = block.children
+        if block.folds or block.is_serial or block.loop.extent.loops:
+            break
+        outer.append(block)
+    return outer
+
+
+def _few_streams(block: Block, indexing: Indexing) -> list[Read]:
+    """A fold's reads of arguments along its loop, if there are at most two."""
+    if not any(isinstance(item, Accumulate) for item in block.items):
+        return []
+    reads = (x for x in block.items if isinstance(x, Read))
+    along = [x for x in reads if indexing.address(x).slope(block.loop) == 1]
+    return [x for x in along if isinstance(x.array, Input)] if len(along) <= 2 else []
 
 
 class NestEmitter(ValueEmitter):
@@ -57,31 +81,30 @@ class NestEmitter(ValueEmitter):
         super().__init__(routine.frame, indexing, lookups, bindings)
         self.routine, self.target, self.padded = routine, routine.target, padded
         self._shapes: dict[Block, tuple[int, int]] = {}
+        self._streams: set[Read] = set()
         self._origins: dict[Value, tuple[ir.Value, Expr]] = {}
 
     def shared_nest(self, root: Block) -> Expr:
         """Write the nest with its outer loops cut into units; returns how many."""
-        outer: list[Block] = []
-        block = root
-        while len(block.children) == 1 and not block.is_vector:
-            (block,) = block.children
-            if block.folds or block.is_serial or block.loop.extent.loops:
-                break
-            outer.append(block)
+        outer = shared_loops(root)
         self.body(root, _Share(outer, self.routine.begin, self.routine.end))
         return self._units(outer)
 
     def body(self, block: Block, share: _Share | None = None) -> None:
         for item in block.items:
-            if isinstance(item, Accumulate):
-                self.accumulate(item.fold, block)
-            elif not isinstance(item, Block):
-                self.compute(item)
+            if not isinstance(item, Block):
+                self._item(item, block)
             elif share is not None and item in share.blocks:
                 self._shared_loop(share)
             else:
                 self._loop(item)
         self.flush(block)
+
+    def _item(self, item: Value | Accumulate, block: Block) -> None:
+        if isinstance(item, Accumulate):
+            self.accumulate(item.fold, block)
+        else:
+            self.compute(item)
 
     def _shape(self, block: Block) -> tuple[int, int]:
         """A loop's lanes to a register, and registers to an iteration."""
@@ -97,8 +120,12 @@ class NestEmitter(ValueEmitter):
         lanes, copies = self._shape(block)
         return lanes * copies
 
+    def _unit(self, block: Block) -> Expr:
+        """The iterations of a shared loop that threads do not split."""
+        return as_expr(self._width(block))
+
     def _units(self, nested: Sequence[Block]) -> Expr:
-        return product(blocks(x.loop.extent, self._width(x)) for x in nested)
+        return product(blocks(x.loop.extent, self._unit(x)) for x in nested)
 
     @contextmanager
     def _running(
@@ -111,8 +138,8 @@ class NestEmitter(ValueEmitter):
     def _shared_loop(self, share: _Share) -> None:
         (block, *inner), begin, end = share.blocks, share.begin, share.end
         if not inner:
-            width, extent = self._width(block), self.evaluate(block.loop.extent)
-            self._range(block, begin * width, (end * width).intrinsic("smin", extent))
+            unit, extent = map(self.evaluate, (self._unit(block), block.loop.extent))
+            self._range(block, begin * unit, (end * unit).intrinsic("smin", extent))
             return
         each = self.evaluate(self._units(inner))
         with self._running(block.loop, begin // each, (end + each - 1) // each) as at:
@@ -121,16 +148,23 @@ class NestEmitter(ValueEmitter):
             self.body(block, _Share(inner, first, last))
 
     def _loop(self, block: Block) -> None:
-        along = next((inner for inner in block.same_chain() if inner.is_vector), None)
+        self._begin_loop(block)
+        self._range(block, self.function.index(0), self.evaluate(block.loop.extent))
+        self._finish_loop(block)
+
+    def _begin_loop(self, block: Block) -> None:
         if block.folds:
+            along = next((x for x in block.same_chain() if x.is_vector), None)
             width = self.vector.width if self.vector else 1
             lanes, copies = self._shape(along) if along else (width, 1)
             self.begin_folds(block, lanes, copies)
         for scan in block.scans:
             self.begin_scan(scan)
-        self._range(block, self.function.index(0), self.evaluate(block.loop.extent))
+
+    def _finish_loop(self, block: Block) -> None:
+        across_lanes = any(inner.is_vector for inner in block.same_chain())
         for fold in block.folds:
-            self.numbers[fold] = self.accumulators[fold].result(along is not None)
+            self.numbers[fold] = self.accumulators[fold].result(across_lanes)
 
     def _fix_origins(self, block: Block) -> None:
         """Work out before a loop where each of its accesses begins.
@@ -159,6 +193,7 @@ class NestEmitter(ValueEmitter):
             with self._running(block.loop, start, stop):
                 self.body(block)
             return
+        self._streams.update(_few_streams(block, self.indexing))
         # A seam would put a packed panel's vectors out of step.
         if not self.padded and (seams := list(find_seams(block, self.indexing))):
             self._between_seams(block, seams, start, stop)
@@ -241,16 +276,25 @@ class NestEmitter(ValueEmitter):
         if self.never_hold(read.access.guards):
             return elementwise.constant(self.function, read.dtype.type(0))
         elements = self._elements(read)
-        innermost = next(reversed(self.bindings), None)
-        if innermost and elements.is_dense and elements.lanes > 1 and not self.padded:
-            size = read.dtype.itemsize
-            slope = self.indexing.address(read).slope(innermost)
-            if slope is not None and abs(typical(slope)) * size > _FORESEEN_BYTES:
-                steps = self.evaluate(slope * _PREFETCH_ROWS)
-                ahead = advance(elements.start, steps, read.dtype)
-                for line in range(0, elements.lanes * size, CACHE_LINE):
-                    transfer.prefetch(ahead.at(line))
+        if elements.is_dense and elements.lanes > 1 and not self.padded:
+            self._prefetch(read, elements)
         return transfer.load(elements, self.target)
+
+    def _prefetch(self, read: Read, elements: transfer.Elements) -> None:
+        innermost, size = next(reversed(self.bindings)), read.dtype.itemsize
+        slope = self.indexing.address(read).slope(innermost)
+        if slope is not None and abs(typical(slope)) * size > FORESEEN_BYTES:
+            steps = self.evaluate(slope * self._rows_ahead())
+            ahead = advance(elements.start, steps, read.dtype)
+        elif read in self._streams and elements.mask is None:
+            ahead = elements.start.at(_STREAM_AHEAD_BYTES)
+        else:
+            return
+        for line in range(0, elements.lanes * size, CACHE_LINE):
+            transfer.prefetch(ahead.at(line))
+
+    def _rows_ahead(self) -> Expr:
+        return as_expr(_PREFETCH_ROWS)
 
     def write(self, write: Write) -> None:
         elements, number = self._elements(write), self.numbers[write.operands[0]]

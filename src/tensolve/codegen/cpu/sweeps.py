@@ -1,0 +1,170 @@
+"""Loops down the columns of a large matrix, cut so that memory is read along rows.
+
+A vector loop around a loop over rows walks down one narrow strip after another,
+which main memory serves at half its speed. So a thread takes a wide panel, and sweeps
+across it a few rows at a time. Between sweeps, each strip's folds and scans wait in
+scratch memory. Every element sees the same operations in the same order either way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+
+from tensolve.codegen import ir
+from tensolve.codegen.cpu.loops import FORESEEN_BYTES, NestEmitter, shared_loops
+from tensolve.codegen.cpu.routine import RoutineBuilder
+from tensolve.codegen.cpu.seams import find_seams
+from tensolve.codegen.geometry import blocks, greatest, least, quotient, round_up
+from tensolve.codegen.nest import Block, Indexing
+from tensolve.codegen.program import THREADS
+from tensolve.codegen.values import Vector
+from tensolve.graph.nodes import Update
+from tensolve.index import Lookup, typical
+from tensolve.plan.kernel import Read, Tile, Value, Write
+from tensolve.records import dataclass
+from tensolve.symbolic import ZERO, Expr, product
+
+_ROWS = 8
+"""To a sweep: as many as hardware prefetches well, and as a cache set has lines."""
+
+LARGE_BYTES = 4 << 20
+_PANEL_BYTES = 16384
+_FORESEEN_RUN_BYTES = 4096
+_ALL = 1 << 60
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A vector loop, the shared loops around it, and the matrix that it walks down."""
+
+    block: Block
+    around: Sequence[Block]
+    itemsize: int
+    is_large: Expr
+    """1 or 0."""
+
+
+def find_columns(root: Block, indexing: Indexing) -> Columns | None:
+    *around, block = shared_loops(root) or [root]
+    if not block.is_vector or any(child.children for child in block.children):
+        return None
+    # Each sweep would read again what an earlier one may have overwritten.
+    updates = (x for x in block.values() if isinstance(x, Write))
+    rereads = any(isinstance(item, Read) for item in block.items)
+    if rereads and any(isinstance(write.array, Update) for write in updates):
+        return None
+    if any(find_seams(block, indexing)):
+        return None
+    for child in block.children:
+        for touch in (x for x in child.items if isinstance(x, Read | Write)):
+            address, array = indexing.address(touch), touch.array
+            if isinstance(array, Tile) or array in indexing.memory.blocks:
+                continue
+            slope, size = address.slope(child.loop) or ZERO, array.dtype.itemsize
+            is_far = abs(typical(slope)) * size > FORESEEN_BYTES
+            if is_far and address.slope(block.loop) == 1:
+                whole = quotient(product(array.shape) * size, LARGE_BYTES)
+                across = quotient(block.loop.extent * size, 2 * FORESEEN_BYTES)
+                return Columns(block, around, size, least(least(whole, across), 1))
+    return None
+
+
+class SweepEmitter(NestEmitter):
+    """A matrix that is not large gets one panel and one sweep, of all its rows.
+
+    The loops inside the vector loop are swept one after another, so a sweep's ``top``
+    counts the rows of all of them.
+    """
+
+    def __init__(
+        self,
+        routine: RoutineBuilder,
+        indexing: Indexing,
+        lookups: Mapping[Lookup, Value],
+        columns: Columns,
+    ) -> None:
+        super().__init__(routine, indexing, lookups)
+        self.columns, block = columns, columns.block
+        width, extent = self._width(block), block.loop.extent
+        self._widest = max(_PANEL_BYTES // columns.itemsize, width)
+        wanted = blocks(THREADS.expr, self._units(columns.around))
+        panels = blocks(extent, wanted * self._widest) * wanted
+        self._panel = greatest(round_up(blocks(extent, panels), width), width)
+
+    def _unit(self, block: Block) -> Expr:
+        usual = super()._unit(block)
+        if block is not self.columns.block:
+            return usual
+        return usual + (self._panel - usual) * self.columns.is_large
+
+    def _span(self, child: Block) -> ir.Value:
+        rows = self.evaluate(child.loop.extent).intrinsic("smax", 1)
+        return (rows + (_ROWS - 1)) & -_ROWS
+
+    def _range(self, block: Block, start: ir.Value, stop: ir.Value) -> None:
+        if block is not self.columns.block:
+            return super()._range(block, start, stop)
+        function, large = self.function, self.evaluate(self.columns.is_large).ne(0)
+        panel = large.select(self.evaluate(self._panel), _ALL)
+        height = large.select(function.index(_ROWS), _ALL)
+        self._rows = sum(map(self._span, block.children), function.index(0))
+        with (
+            function.loop(start, stop, panel) as self._left,
+            function.loop(0, self._rows, height) as self._top,
+        ):
+            self._bottom = self._top + height
+            right = (self._left + panel).intrinsic("smin", stop)
+            return super()._range(block, self._left, right)
+
+    def _vector_body(self, block: Block, vector: Vector) -> None:
+        self.vector, passed = vector, self.function.index(0)
+        with ExitStack() as later:
+            for item in block.items:
+                if isinstance(item, Block):
+                    self._sweep(item, passed, vector)
+                    passed += self._span(item)
+                    later.enter_context(self.function.when(self._bottom >= passed))
+                    self._finish_loop(item)
+                else:
+                    self._item(item, block)
+        self.vector = None
+
+    def _sweep(self, child: Block, passed: ir.Value, vector: Vector) -> None:
+        """Run the rows of an inner loop that are in this sweep, if any are."""
+        self._begin_loop(child)
+        # Rounding up gives a last strip that stepped back a place of its own.
+        column = self.bindings[vector.loop] - self._left
+        strip = (column + vector.width - 1) // vector.width
+        strip = strip * self.evaluate(self.columns.is_large)
+        busy, idle = self.state(child)
+        homes = {x: self._home(x.type, strip) for x in (*busy, *idle)}
+        with self.function.when(self._top <= passed):
+            _save(idle, homes)
+        with self.function.when(self._top > passed):
+            for variable in busy:
+                variable.set(homes[variable].load(variable.type))
+        for variable in idle:
+            variable.rebind(homes[variable])
+        rows = self.evaluate(child.loop.extent)
+        first = (self._top - passed).intrinsic("smax", 0)
+        self._range(child, first, (self._bottom - passed).intrinsic("smin", rows))
+        with self.function.when(self._bottom < self._rows):
+            _save(busy, homes)
+
+    def _home(self, kind: ir.Type, strip: ir.Value) -> ir.Value:
+        size = max(kind.bits // 8, 1)
+        room = (self._widest * self.columns.is_large + kind.lanes) * size
+        return self.routine.reserve(room).at(strip * (kind.lanes * size))
+
+    def _rows_ahead(self) -> Expr:
+        """Hardware foresees a sweep across a wide panel."""
+        run = quotient(self._panel * self.columns.itemsize, _FORESEEN_RUN_BYTES)
+        return super()._rows_ahead() * (1 - least(run, self.columns.is_large))
+
+
+def _save(
+    variables: Sequence[ir.Variable], homes: Mapping[ir.Variable, ir.Value]
+) -> None:
+    for variable in variables:
+        homes[variable].store(variable.get())
