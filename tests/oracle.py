@@ -7,7 +7,7 @@ graph and result in Python, so it says what the native call entry has to do.
 
 import os
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 
 import numpy as np
 
@@ -42,11 +42,17 @@ class Snapshot:
     sharing: tuple = ()
 
 
+def fields_of(value):
+    return [getattr(value, member.name) for member in fields(value)]
+
+
 def arrays_in(value):
     if isinstance(value, np.ndarray):
         yield value
     elif isinstance(value, dict):
         yield from arrays_in(list(value.values()))
+    elif is_dataclass(type(value)):
+        yield from arrays_in(fields_of(value))
     elif isinstance(value, tuple | list):
         for item in value:
             yield from arrays_in(item)
@@ -65,6 +71,8 @@ def snapshot(value, neighbours):
         return type(value), [(k, snapshot(v, neighbours)) for k, v in value.items()]
     if isinstance(value, tuple | list):
         return type(value), [snapshot(item, neighbours) for item in value]
+    if is_dataclass(type(value)):
+        return type(value), snapshot(fields_of(value), neighbours)
     plain = isinstance(value, int | str | type | np.dtype | slice | None)
     return type(value), [value if plain else None]
 

@@ -3,7 +3,6 @@
 The ``repr`` of a case is Python, so a find can be pasted into ``test_finds.py``.
 """
 
-import dataclasses
 import re
 import textwrap
 from collections import Counter
@@ -165,18 +164,10 @@ def _check_call(compiled, plain, call):
         with guarded(at_end):
             values, memories = arguments(call)
         actual = observe(guarded(at_end)(compiled), values)
-        assert_same_outcome(*map(_any_bad_index, (actual, expected)), layout=layout)
+        assert_same_outcome(actual, expected, layout=layout)
         for memory, expected_memory in zip(memories, expected_memories, strict=True):
             np.testing.assert_array_equal(memory, expected_memory)
     return "compiled" if expected.error is None else "raised"
-
-
-def _any_bad_index(outcome):
-    """Of several indices that are out of bounds, the message may name any."""
-    if type(outcome.error) is not IndexError:
-        return outcome
-    message = re.sub(r"^index -?\d+", "an index", str(outcome.error))
-    return dataclasses.replace(outcome, error=IndexError(message))
 
 
 def _rounds(case, call):

@@ -76,6 +76,44 @@ def sorting(p):
     )
 
 
+@family("functions")
+def editing(p):
+    _call(
+        p,
+        """np.insert({x}, 1, 2, {k}) | np.insert({x}, -1, {y}.ravel()[:2])
+        | np.delete({x}, 0, {k}) | np.delete({x}, -2) | np.isin({x}, {y}.ravel()[:2])
+        | np.digitize({x}, [-1, 0, 2]) | np.vecdot({x}, {y}, axis={k}, keepdims=True)
+        | {x}[np.unravel_index({y}.argmax(), {y}.shape)]
+        | np.fromfunction(lambda *i: i[0] - i[-1], {x}.shape, dtype=int) * {x}""",
+        kinds=REAL,
+    )
+
+
+@family("lookups", 2)
+def measuring(p):
+    """Sizes and Python numbers that the data decide. Each form stands alone."""
+    x = p.array(kinds=REAL)
+    form = p.one_of(
+        """{x}[{m}][1:] * {y}[{m}][:-1] | np.diff({x}[{m}].real * 1, 2) | {x}[{m}][-1]
+        | {x}[{m}][::-2] * 2 | {x}[{m}][-3:].sum() | np.r_[1, {x}[{m}], 2][2:-1] * 2
+        | {x}[{m}][len({x}[{m}]) // 2] | {x}[: {n}] * {y}[: {n}] | {x}[..., {n} :]
+        | {x}[{n} - 2 :: 2].sum(0) | {x}[-{n} :: -1].cumsum(-1) | np.argwhere({m})[1:]
+        | {x}[..., 1 : {n}] @ {y}[..., 1 : {n}].mT | np.eye({n} + 1)[{m} * 1]
+        | np.arange({n}) * np.ones({n}) | np.zeros(({n} - 1, len({x})))
+        | np.bincount({m}.ravel() * {n}, minlength=4) * np.arange(4)
+        | np.array_equal({x}, {y}) | 2 * int({m}.sum()) - int({y}.argmax()) // 2
+        | len({x}[{m}]) / int({n})"""
+    )
+    y = p.operand(x.shape)
+    mask = p.let(f"{y} {p.one_of('> | != | <=')} {p.one_of('0 | 2')}")
+    p.thin(mask)
+    count = f"({mask}.sum() % 5)"
+    if p.one_in(5):
+        p.do(f"{x}[{count} :] {p.one_of('= | *=')} {x}[{count} :][::-1]", x)
+    else:
+        p.let(form.format(x=x, y=y, m=mask, n=count), final=True)
+
+
 @family("functions", 2)
 def taking(p):
     x = p.array()

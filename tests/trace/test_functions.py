@@ -8,6 +8,7 @@ smaller one; ``TENSOLVE_TEST_WHOLE_GRID=1`` takes and compiles it all.
 
 import ast
 import itertools
+import math
 import random
 import re
 
@@ -58,6 +59,7 @@ def changed(array, change):
 
 def function_of(expressions, parameters="x, y, z, k"):
     scope = {"np": np, "la": np.linalg, "special": scipy.special, "changed": changed}
+    scope["math"] = math
     return eval(f"lambda {parameters}: [{', '.join(expressions)}]", scope)
 
 
@@ -150,6 +152,26 @@ def test_memmap_gives_numpys_types_or_runs_plain(row, tmp_path):
 def test_corner_matches_numpy_or_runs_plain(expression):
     for dtype, form in (("f4", FORMS[2]), ("u1", FORMS[3]), ("f8", FORMS[0])):
         check([expression], (dtype, *form), lambda f: Interpreted(f, strict=False))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        *("x[i]", "x[:, i]", "x[:, 0][i]", "x[:, :1][i]", "x[i, [0]]", "x[i, i.max()]"),
+        *("x[i] = 0", "x[:, 0][i] = 0", "np.add.at(x, i, 1)", "np.take(x, i, 1)"),
+    ],
+)
+def test_of_several_bad_indices_the_error_names_numpys(statement):
+    scope = {"np": np}
+    exec(f"def function(x, i): {statement}", scope)
+    function, bad = scope["function"], np.arange(10, 34).reshape(4, 6)
+    indices = [bad[0, ::-1], bad, bad.T, bad[::-1, ::-2], bad.T[::-1], bad[::-1].T]
+    indices += [bad.astype("i4")[0, ::-1], bad.astype("u1").T[:, ::-1]]
+    for index in (bad, *(x.base for x in indices[-2:])):
+        index[::3, ::5] = 0
+    calls = lambda: [(np.zeros((3, 4)), index) for index in indices]  # noqa: E731
+    assert_same_outcomes(Interpreted(function), function, calls)
+    assert_same_outcomes(jitted(function), function, lambda: calls()[4:5])
 
 
 @pytest.mark.parametrize(

@@ -441,6 +441,21 @@ def extends_in_place(x, log=LOG):
     log += [1]
 
 
+class Mortal:
+    def __init__(self, x):
+        self.x = x
+
+    def __del__(self):
+        LOG.append("gone")
+
+
+class Logged:
+    x = property(fset=LOG.append)
+
+    def __init__(self, x):
+        self.x = x
+
+
 def counts():
     count = 0
 
@@ -475,7 +490,7 @@ def counts():
         (lambda x: x.dtype.type(x), "cannot be traced"),
         (lambda x: x.tolist(), "`.tolist`"),
         (lambda x: x if x[0] else -x, "branches"),
-        (lambda x: math.sqrt(x[0]), "value of an array"),
+        (lambda x: math.gamma(x[0]), "value of an array"),
         (lambda x: f"{x}", "value of an array"),
         (lambda x: x[x > 2] + x[x > 3], "depends on the data"),
         (lambda x: np.pad(x, 1, "median"), "'median'"),
@@ -485,7 +500,12 @@ def counts():
         (lambda x: np.errstate(all="raise"), "errstate"),
         (lambda x: (value for value in x), "returns a `generator`"),
         (lambda x: lambda: x, "returns a `function`"),
-        (lambda x: Layer(x), "class `Layer`"),
+        (lambda x: Mortal(x), "class `Mortal`"),
+        (lambda x: Logged(x), "attribute `x`"),
+        (lambda x: -x if np.allclose(x, 0) else x, "branch"),
+        (lambda x: x * np.allclose(x, 0), "branch"),
+        (lambda x: np.allclose(x, x) is True, "branch"),
+        (lambda x: np.allclose(x, x) is (len(x) > 0), "branch"),
         (lambda x: "".join([len(x)]), "traced value"),
     ],
 )

@@ -99,6 +99,7 @@ x[x.sum(1).argmax()], x[:, int(y.sum(0).argmin())], x[np.array(0)]
 x[y > 4], x[y > 4] * y[y > 4], x[y.sum(1) > 9], x[:, y.sum(0) > 9] + 1
 x[y > 4].sum(), x[y > 4].mean(), len(x[y > 4]), x[y > 4].size * 2, x[y > 4][:, None]
 x[y > 8].max()
+x[abs(y) > y.mean()] * y[abs(y) > y.mean()]
 x[np.nonzero(y > 4)], x[np.where(y > 4)[0]]
 x[y[:1] > 4]
 """

@@ -54,17 +54,11 @@ def _with_host(t: Recorder, scalar: Array, call: Call) -> Array:
 
 def _diagnose(t: Recorder, call: Call, rule: Rule, error: Exception) -> Exception:
     """A rule has rejected a call. NumPy, given blank arrays, says who is wrong."""
-    args = _blank(t, call.args)
-    kwargs = {name: _blank(t, value) for name, value in call.kwargs.items()}
-    # A blank `where` would only provoke warnings about empty slices.
-    unmasked = {name: value for name, value in kwargs.items() if name != "where"}
-    try:
-        with np.errstate(all="ignore"):
-            call.function(*args, **unmasked)
-    except Exception:
+    # Zeros are valid indices, and ones are valid weights and divisors.
+    if all(_numpy_raises(t, call, fill) for fill in (0, 1)):
         return PlainRaises()
     try:
-        inspect.signature(rule).bind(t, *args, **kwargs)
+        inspect.signature(rule).bind(t, *call.args, **call.kwargs)
     except TypeError as mismatch:
         error = mismatch
     return Unsupported(
@@ -73,22 +67,38 @@ def _diagnose(t: Recorder, call: Call, rule: Rule, error: Exception) -> Exceptio
     )
 
 
-def _blank(t: Recorder, value: Any) -> Any:
+def _numpy_raises(t: Recorder, call: Call, fill: int) -> bool:
+    # A blank `where` would only provoke warnings about empty slices.
+    named = {k: _blank(t, v, fill) for k, v in call.kwargs.items() if k != "where"}
+    args = _blank(t, call.args, fill)
+    try:
+        with np.errstate(all="ignore"):
+            call.function(*args, **named)
+    except Exception:
+        return True
+    return False
+
+
+def _blank(t: Recorder, value: Any, fill: int) -> Any:
     if isinstance(value, Array):
         if value.is_scalar:
-            return value.dtype.type() if value.host is None else value.host.value
-        array = np.zeros(_blank(t, value.shape), value.dtype)
+            return value.dtype.type(fill) if value.host is None else value.host.value
+        make = np.ones if fill else np.zeros
+        array = make(_blank(t, value.shape, fill), value.dtype)
         array.flags.writeable = value.writable
         return array
     if isinstance(value, tuple | list):
-        return type(value)(_blank(t, item) for item in value)
+        return type(value)(_blank(t, item, fill) for item in value)
     if isinstance(value, slice):
-        return slice(*_blank(t, (value.start, value.stop, value.step)))
+        return slice(*_blank(t, (value.start, value.stop, value.step), fill))
     if isinstance(value, Expr):
-        # A blank mask selects nothing.
-        return value.evaluate(dict.fromkeys(value.atoms, 0) | t.sizes.values)
+        # A blank mask selects nothing, or a few.
+        least = {x: getattr(x, "low", None) or 0 for x in value.atoms}
+        return value.evaluate(
+            {x: n + 4 * fill for x, n in least.items()} | t.sizes.values
+        )
     if isinstance(value, Datum):
-        return value.kind()
+        return value.kind(fill)
     return value.value if isinstance(value, Host) else value
 
 

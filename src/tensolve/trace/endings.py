@@ -26,6 +26,14 @@ class TooLong(Unsupported):
         super().__init__(cause, "work on whole arrays, or jit the loop's body instead")
 
 
+class UnknownSize(Unsupported):
+    def __init__(self) -> None:
+        super().__init__(
+            "it needs to know a size that depends on the data",
+            "keep the array whole and use np.where instead of a boolean mask",
+        )
+
+
 class PlainRaises(Exception):
     """The plain function raises an exception at this point."""
 

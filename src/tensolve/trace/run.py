@@ -65,7 +65,7 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
             raise session.ending or _ending_for(error) from None
         with session:
             t.location = start
-            session.lifter.finish()
+            session.finish()
             result = results.returned(returned)
             session.inputs.guard_writes()
     if session.ending is not None:

@@ -19,7 +19,7 @@ from tensolve.symbolic import (
     as_expr,
     is_nonnegative,
 )
-from tensolve.trace.endings import Unsupported
+from tensolve.trace.endings import UnknownSize
 
 MAX_INTEGER = 2**62
 """Python ints beyond this are constants, so that guards stay within 64 bits."""
@@ -71,10 +71,7 @@ class Sizes:
     def value(self, value: Expr) -> int:
         """The value in the present call. It guards nothing."""
         if self.depends_on_data(value):
-            raise Unsupported(
-                "it needs to know a size that depends on the data",
-                "keep the array whole and use np.where instead of a boolean mask",
-            )
+            raise UnknownSize
         return value.evaluate(self.values)
 
     def equal(self, left: ExprLike, right: ExprLike) -> bool:

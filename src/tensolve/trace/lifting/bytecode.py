@@ -26,6 +26,8 @@ class Findings:
     obstacle: tuple[str, str, Location] | None
     compares_identity: bool
     """Whether it uses ``is`` on anything but None, True, False or Ellipsis."""
+    compares_truth: bool
+    """Whether it uses ``is`` on True or False."""
     has_handler: bool
 
     def raise_obstacle(self) -> None:
@@ -42,26 +44,28 @@ def scan(code: CodeType) -> Findings:
 def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
     instructions = list(dis.get_instructions(code))
     loops = any("JUMP_BACKWARD" in step.opname for step in instructions)
-    compares_identity = has_handler = False
+    compares_identity = compares_truth = has_handler = False
     for previous, step in pairwise(instructions):
         if step.opname == "IS_OP":
             constant = previous.opname == "LOAD_CONST" and not step.is_jump_target
             singleton = constant and any(previous.argval is s for s in _SINGLETONS)
             compares_identity |= not singleton
+            compares_truth |= type(previous.argval) is bool
         if previous.opname == "PUSH_EXC_INFO":
             has_handler |= step.opname != "WITH_EXCEPT_START"
         obstacle = _obstacle(previous, step, outer_cells, loops)
         if obstacle is not None:
             line = (step.positions and step.positions.lineno) or code.co_firstlineno
-            return Findings((*obstacle, Location(file, line)), False, False)
+            return Findings((*obstacle, Location(file, line)), False, False, False)
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             found = _scan(inner, file, outer_cells.intersection(inner.co_freevars))
             if found.obstacle is not None:
                 return found
             compares_identity |= found.compares_identity
+            compares_truth |= found.compares_truth
             has_handler |= found.has_handler
-    return Findings(None, compares_identity, has_handler)
+    return Findings(None, compares_identity, compares_truth, has_handler)
 
 
 def _obstacle(
@@ -83,7 +87,7 @@ def _obstacle(
 def is_internal(attribute: str) -> bool:
     """Whether an attribute would show the stand-in in place of the real value."""
     is_special = attribute.startswith("__") and attribute.endswith("__")
-    return is_special and attribute != "__name__"
+    return is_special and attribute not in ("__name__", "__post_init__")
 
 
 def is_handled(code: CodeType, offset: int) -> bool:

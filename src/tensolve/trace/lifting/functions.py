@@ -64,6 +64,7 @@ class FunctionTracer(Tracer):
         findings.raise_obstacle()
         if findings.compares_identity:
             session.require_identity()
+        session.compares_truth |= findings.compares_truth
         if findings.has_handler:
             session.watch.start()
         cells = tuple(map(self._lift_cell_, range(len(real.__closure__ or ()))))

@@ -106,6 +106,13 @@ def _hasattr(session: Session, value: Any, name: str, /) -> bool:
     return _getattr(session, value, name, missing) is not missing
 
 
+def _fromfunction(
+    session: Session, function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any
+) -> Any:
+    """It calls the user's function, as no rule can."""
+    return function(*session.call(np.indices, (shape, dtype)), **kwargs)
+
+
 INSPECTORS: dict[Any, Callable[..., Any]] = {
     len: _len,
     range: _range,
@@ -115,4 +122,5 @@ INSPECTORS: dict[Any, Callable[..., Any]] = {
     callable: _callable,
     getattr: _getattr,
     hasattr: _hasattr,
+    np.fromfunction: _fromfunction,
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import dataclasses
 import functools
 import itertools
 import math
@@ -49,6 +50,7 @@ from tensolve.trace.lifting.containers import (
     make_record,
 )
 from tensolve.trace.lifting.functions import FunctionTracer, Jitted
+from tensolve.trace.lifting.instances import ClassTracer, ReplaceTracer, is_plain_class
 from tensolve.trace.lifting.objects import LibraryTracer, ModuleTracer, ObjectTracer
 
 if TYPE_CHECKING:
@@ -126,6 +128,10 @@ class Lifter:
         with self._session:
             return self.lift(value, Fixed(value))
 
+    def adopt(self, blank: Any, made: ObjectTracer) -> None:
+        """Bound methods of a blank instance lead to the object that it stands for."""
+        self._seen[id(blank)] = blank, Fixed(blank), made
+
     def finish(self) -> None:
         """Catch what got past the stand-ins, such as ``list.append(outer, 1)``."""
         for container, before in self._contents:
@@ -164,6 +170,8 @@ class Lifter:
         if self._is_harmless(value):
             return value
         is_wrapper = isinstance(value, Jitted) or _only_quietens(value)
+        if value is dataclasses.replace:
+            return ReplaceTracer(session, value)
         if _is_library(value) and not is_wrapper:
             return LibraryTracer(session, value)
         if is_wrapper:
@@ -190,6 +198,10 @@ class Lifter:
         if kind in (range, frozenset) and _is_literal(value):
             self._guard(source, Equals(Computed(repr, (source,)), repr(value)))
             return value
+        if is_plain_class(value):
+            return ClassTracer(
+                session, value, _source_=source, _defect_=None, _read_={}
+            )
         return self._opaque(value, source, _foreign_array(kind))
 
     def _is_harmless(self, value: Any) -> bool:

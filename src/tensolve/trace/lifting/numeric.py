@@ -85,7 +85,7 @@ class IntTracer(NumericTracer):
 
 
 class FloatTracer(NumericTracer):
-    """A Python float or complex."""
+    """A Python float or complex, or a bool that came out of an array."""
 
     _traced_: Host | Datum
 
@@ -125,6 +125,12 @@ class ArrayTracer(NumericTracer):
 
     def __int__(self) -> Any:
         return self.__array__() if self._traced_.ndim else super().__int__()
+
+    def __round__(self, *digits: Any) -> Any:
+        x = self._traced_
+        if x.is_scalar and x.dtype.char in "efd" and digits and digits[0] is not None:
+            return self.round(*digits)
+        return super().__round__(*digits)
 
     def __delitem__(self, key: Any) -> NoReturn:
         self._session_.end(PlainRaises())

@@ -151,12 +151,15 @@ class ObjectTracer(Tracer):
         """Read an attribute where that runs no code; a property is left to run."""
         lifter, real, source = self._session_.lifter, self._traced_, self._source_
         kind = type(real)
-        if self._defect_ or _find(kind, "__getattribute__") not in _PLAIN_LOOKUPS:
+        if (
+            self._defect_
+            or class_attribute(kind, "__getattribute__") not in _PLAIN_LOOKUPS
+        ):
             raise self._obstacle_()
         if isinstance(real, Enum) and name in ("name", "value"):
             name = f"_{name}_"
         is_class = isinstance(real, type)
-        found = _find(real if is_class else kind, name)
+        found = class_attribute(real if is_class else kind, name)
         own = vars(real) if hasattr(real, "__dict__") and not is_class else {}
         if type(found) is property and not is_class:
             getter = Attribute(Attribute(Fixed(kind), name), "fget")
@@ -164,7 +167,9 @@ class ObjectTracer(Tracer):
         if is_class and (name == "__name__" or _is_member(real, name)):
             found = None
         elif found is _MISSING and name not in own:
-            if _find(kind, "__getattr__") is not _MISSING or hasattr(kind, name):
+            if class_attribute(kind, "__getattr__") is not _MISSING or hasattr(
+                kind, name
+            ):
                 raise self._obstacle_()
         elif isinstance(found, cached_property) and name in own:
             stored = Item(Attribute(source, "__dict__"), name)
@@ -198,7 +203,7 @@ class ObjectTracer(Tracer):
         kind = type(self._traced_)
         if name not in self._read_:
             with self._session_:
-                found = _find(kind, name)
+                found = class_attribute(kind, name)
                 if self._defect_ or not isinstance(found, FunctionType | Jitted):
                     raise self._obstacle_()
                 source = Attribute(Fixed(kind), name)
@@ -208,11 +213,14 @@ class ObjectTracer(Tracer):
     def _inherits_(self, *names: str) -> bool:
         """Whether the class leaves these methods as ``object`` has them."""
         kind = type(self._traced_)
-        return all(_find(kind, name) is _find(object, name) for name in names)
+        return all(
+            class_attribute(kind, name) is class_attribute(object, name)
+            for name in names
+        )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         real = self._traced_
-        if _find(type(real), "__call__") is partial.__call__:
+        if class_attribute(type(real), "__call__") is partial.__call__:
             return self.func(*self.args, *args, **{**self.keywords, **kwargs})
         if isinstance(real, type) and is_record_type(real):
             return build_record(self._session_, real, args, kwargs)
@@ -294,7 +302,7 @@ def _overridden(after: type, kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in bases if name in vars(base)), _MISSING)
 
 
-def _find(kind: Any, name: str) -> Any:
+def class_attribute(kind: Any, name: str) -> Any:
     """A class attribute, with no descriptor run."""
     return next((vars(b)[name] for b in kind.__mro__ if name in vars(b)), _MISSING)
 
@@ -306,7 +314,7 @@ def _stores_plainly(owner: Any, name: str) -> bool:
         return False
     if name in getattr(owner, "__dict__", ()):
         return True
-    is_slot = isinstance(_find(kind, name), MemberDescriptorType)
+    is_slot = isinstance(class_attribute(kind, name), MemberDescriptorType)
     return is_slot and hasattr(kind, "__slots__")
 
 

@@ -16,6 +16,7 @@ from tensolve.trace.arrays import Array, Datum, Storage
 from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Host
 from tensolve.trace.lifting.containers import RecordTracer
+from tensolve.trace.lifting.instances import InstanceTracer, rebuild
 from tensolve.trace.lifting.lifter import CONSTANT_TYPES
 from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer
 from tensolve.trace.lifting.tracer import real_type
@@ -70,12 +71,15 @@ class Results:
             return Computed(dict, (self.source(list(value.items())),))
         if kind is RecordTracer:
             return Computed(real_type(value), tuple(map(self.source, value)))
+        if kind is InstanceTracer:
+            form = Fixed(real_type(value)), Fixed(tuple(value._own_))
+            return Computed(rebuild, (*form, *map(self.source, value._own_.values())))
         if kind is slice:
             bounds = value.start, value.stop, value.step
             return Computed(slice, tuple(map(self.source, bounds)))
         raise Unsupported(
             f"it returns a `{real_type(value).__name__}`",
-            "return arrays and numbers, in tuples, lists or dicts",
+            "return arrays and numbers, in tuples, lists, dicts or dataclasses",
         )
 
     def _array(self, array: Array) -> Source:
@@ -125,6 +129,8 @@ class Results:
 def _arrays_in(value: Any) -> Iterator[Array]:
     if isinstance(value, ArrayTracer):
         yield value._traced_
+    elif type(value) is InstanceTracer:
+        yield from _arrays_in(value._own_)
     elif type(value) in (tuple, list, dict, RecordTracer):
         for item in value.values() if type(value) is dict else value:
             yield from _arrays_in(item)

@@ -12,7 +12,14 @@ from tensolve.records import dataclass
 from tensolve.symbolic import Expr
 from tensolve.trace.arrays import Array, Datum
 from tensolve.trace.calls import trace_call
-from tensolve.trace.endings import MOVE_IT_OUT, Ended, PlainRaises, Retrace, Unsupported
+from tensolve.trace.endings import (
+    AVOID_BRANCHING,
+    MOVE_IT_OUT,
+    Ended,
+    PlainRaises,
+    Retrace,
+    Unsupported,
+)
 from tensolve.trace.host import Call, Host
 from tensolve.trace.inputs import Inputs
 from tensolve.trace.lifting.containers import make_record
@@ -29,6 +36,7 @@ _HANDLED = (
     "an operation that can raise stands inside a `try`",
     "catch the exception outside the jitted function",
 )
+_BRANCHES = "it may branch on the values in an array", AVOID_BRANCHING
 _KEEP_A_NUMBER = (int, float, complex, operator.pos, operator.index)
 
 
@@ -52,6 +60,7 @@ class Session:
         self.root = root
         self.lessons = lessons
         self.ending: Exception | None = None
+        self.compares_truth = self._has_truth = False
         self.inputs = Inputs(t, lessons.overlaps)
         self.lifter = Lifter(self)
         self.watch = Watch(self._end_later)
@@ -75,6 +84,12 @@ class Session:
             error = Unsupported(*_HANDLED)
         self.ending = error
         raise Ended
+
+    def finish(self) -> None:
+        """Catch what no stand-in could notice."""
+        self.lifter.finish()
+        if self._has_truth and (self.compares_truth or self.lessons.compares_identity):
+            raise Unsupported(*_BRANCHES)
 
     def release(self) -> None:
         """Stand-ins form cycles, which must not keep the caller's arrays alive."""
@@ -122,6 +137,8 @@ class Session:
     def unwrap(self, value: Any) -> Any:
         """A value of the user's as rules see it."""
         kind = type(value)
+        if kind is FloatTracer and real_type(value) is bool:
+            raise Unsupported(*_BRANCHES)
         if kind in (ArrayTracer, IntTracer, FloatTracer, LibraryTracer):
             return value._traced_
         if kind in CONSTANT_TYPES or isinstance(value, np.dtype | type):
@@ -152,8 +169,9 @@ class Session:
             value = self.t.sizes.resolve(value)
             return IntTracer(self, value) if value.constant is None else value.constant
         if isinstance(value, Host | Datum):
-            is_int = isinstance(value, Datum) and value.kind is int
-            return (IntTracer if is_int else FloatTracer)(self, value)
+            kind = weak_kind(value)
+            self._has_truth |= kind is bool
+            return (IntTracer if kind is int else FloatTracer)(self, value)
         if type(value) in (tuple, list):
             return type(value)(map(self.wrap, value))
         if isinstance(value, tuple):

@@ -48,7 +48,7 @@ FAMILIES = (
     *("ufuncs", "python", "operators", "queries", "indexing", "reductions"),
     *("elementwise", "averages", "creation", "joining", "linalg", "norms", "triangles"),
     *("views", "picking", "tiling", "grids", "pointwise", "differences", "vectors"),
-    *("statistics", "nans", "assembling", "sorting", "fourier"),
+    *("statistics", "nans", "assembling", "sorting", "fourier", "signals", "editing"),
 )
 """The most used come first: each is imported only if those before it lack a rule."""
 

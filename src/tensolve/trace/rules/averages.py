@@ -12,6 +12,7 @@ from tensolve.trace.arrays import Array
 from tensolve.trace.host import Method
 from tensolve.trace.recorder import FLOAT64, INT64, Recorder, real_dtype
 from tensolve.trace.rules.operands import (
+    MISSING,
     as_array,
     as_axes,
     as_dtype,
@@ -20,7 +21,7 @@ from tensolve.trace.rules.operands import (
 )
 from tensolve.trace.rules.operators import operate
 from tensolve.trace.rules.reductions import sum_
-from tensolve.trace.rules.registry import rule
+from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import broadcast_to
 from tensolve.trace.rules.ufuncs import apply
 
@@ -45,7 +46,7 @@ def mean(
     return deliver(t, divided(t, total, count, result), out)
 
 
-@rule(np.var, Method("var"))
+@rule(np.var)
 def var(
     t: Recorder,
     a: Any,
@@ -57,8 +58,9 @@ def var(
     *,
     where: Any = True,
     mean: Any = None,
+    correction: Any = MISSING,
 ) -> Array:
-    x = as_array(t, a)
+    x, ddof = as_array(t, a), lost_freedom(ddof, correction)
     wide = _sum_dtype(x, dtype)
     if mean is None:
         total = sum_(t, x, axis, wide, keepdims=True, where=where)
@@ -71,9 +73,22 @@ def var(
     return deliver(t, divided(t, total, freedom, total.dtype), out)
 
 
-@rule(np.std, Method("std"))
+@rule(np.std)
 def std(t: Recorder, *args: Any, **kwargs: Any) -> Array:
     return deviation(t, var(t, *args, **kwargs))
+
+
+@rule_for_each(Method("var"), Method("std"))
+def spread_method(t: Recorder, method: Method, *args: Any, **kwargs: Any) -> Array:
+    if "correction" in kwargs:
+        raise TypeError("only the function takes `correction`")
+    return (var if method.name == "var" else std)(t, *args, **kwargs)
+
+
+def lost_freedom(ddof: Any, correction: Any) -> Any:
+    if correction is not MISSING and ddof != 0:
+        raise ValueError("both `ddof` and `correction` are given")
+    return ddof if correction is MISSING else correction
 
 
 def deviation(t: Recorder, variance: Array) -> Array:

@@ -13,6 +13,7 @@ from tensolve.trace.arithmetic import arithmetic, as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.endings import PlainRaises
 from tensolve.trace.host import Method
+from tensolve.trace.measures import data_integer, measure, new_extent
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder
 from tensolve.trace.rules.indexing import assigned
 from tensolve.trace.rules.operands import (
@@ -23,7 +24,7 @@ from tensolve.trace.rules.operands import (
     as_flag,
     as_operand,
     as_order,
-    as_shape,
+    as_tuple,
     node_as,
     result_type,
     stored,
@@ -52,7 +53,7 @@ def full(
     t: Recorder, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C"
 ) -> Array:
     dtype = as_array(t, fill_value).dtype if dtype is None else as_dtype(dtype)
-    extents = as_shape(t, shape)
+    extents = _new_shape(t, shape)
     return _filled_with(t, fill_value, dtype, extents, as_order(order, len(extents)))
 
 
@@ -75,8 +76,18 @@ def full_like(
 ) -> Array:
     x = as_array(t, a)
     dtype = x.dtype if dtype is None else as_dtype(dtype)
-    extents = x.shape if shape is None else as_shape(t, shape)
+    extents = x.shape if shape is None else _new_shape(t, shape)
     return _filled_with(t, fill_value, dtype, extents, as_order(order, len(extents), x))
+
+
+def _new_shape(t: Recorder, shape: Any) -> Shape:
+    def extent(value: Any) -> Expr:
+        if isinstance(value, Expr) and t.sizes.depends_on_data(value):
+            return new_extent(t, value)
+        node = data_integer(t, value)
+        return as_extent(t, value) if node is None else new_extent(t, node)
+
+    return t.sizes.resolve_all(tuple(map(extent, as_tuple(shape))))
 
 
 def _filled_with(
@@ -90,7 +101,7 @@ def _filled_with(
 def eye(
     t: Recorder, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C"
 ) -> Array:
-    shape = as_shape(t, (N, N if M is None else M))
+    shape = _new_shape(t, (N, N if M is None else M))
     mask = band(t, "equal", shape, as_integer(t, k))
     return Array.of(t, t.cast(mask, as_dtype(dtype)), as_order(order, 2))
 
@@ -118,13 +129,19 @@ def arange(t: Recorder, *args: Any, dtype: Any = None, **named: Any) -> Array:
         dtype = given.pop()
     if len(given) == 1 and "stop" not in named:
         given.insert(0, 0)
-    start, stop, step = (as_bound(t, bound) for bound in _range(*given, **named))
+    start, stop, step = _range(*given, **named)
+    if type(start) is type(step) is int and (start, step) == (0, 1):
+        stop = _count(t, stop)
+    start, stop, step = (as_bound(t, bound) for bound in (start, stop, step))
     integral = all(weak_kind(bound) is int for bound in (start, stop, step))
     dtype = (INT64 if integral else FLOAT64) if dtype is None else as_dtype(dtype)
     if dtype == BOOL:
         raise TypeError(f"the dtype is {dtype}")
     count = step_count(t, start, stop, step)
-    length = as_extent(t, count) if t.sizes.at_least(count, 0) else ZERO
+    if t.sizes.depends_on_data(count):
+        length = measure(t, count)
+    else:
+        length = as_extent(t, count) if t.sizes.at_least(count, 0) else ZERO
     wide = np.dtype("f") if dtype == "e" else dtype
     node = t.cast(t.add(Iota, (length,), INT64), wide)
     # NumPy finds the step again from the first two values, once they are stored.
@@ -140,9 +157,18 @@ def _range(start: Any = 0, stop: Any = None, step: Any = None) -> tuple[Any, ...
     return start, stop, 1 if step is None else step
 
 
+def _count(t: Recorder, stop: Any) -> Any:
+    """Counting up from 0, any integer that int64 can hold acts as a Python int."""
+    if node := data_integer(t, stop):
+        return measure(t, node)
+    is_narrow = isinstance(stop, Array) and stop.dtype.char in "bBhHiI"
+    return as_integer(t, stop) if is_narrow else stop
+
+
 def step_count(t: Recorder, start: Any, stop: Any, step: Any) -> Expr:
     if all(weak_kind(bound) is int for bound in (start, stop, step)):
-        return -t.sizes.floor_divide(as_integer(t, start) - stop, step)
+        first, end, stride = (as_integer(t, bound) for bound in (start, stop, step))
+        return -t.sizes.floor_divide(first - end, stride)
     return as_integer(t, arithmetic(t, _float_count, start, stop, step))
 
 

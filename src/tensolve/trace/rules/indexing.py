@@ -8,15 +8,23 @@ from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tensolve.graph.nodes import Iota, Moves, Node, Order, Returned, Shape, viewed
 from tensolve.graph.strides import dense_strides
 from tensolve.records import dataclass
-from tensolve.symbolic import ONE, ZERO, Expr, ExprLike, as_expr
+from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 from tensolve.trace.arithmetic import as_integer, is_host
 from tensolve.trace.arrays import Array, Datum
-from tensolve.trace.endings import TooLong
+from tensolve.trace.endings import TooLong, UnknownSize
 from tensolve.trace.host import Method
+from tensolve.trace.measures import (
+    Bound,
+    data_integer,
+    first_made,
+    measure,
+    measure_slice,
+)
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.operands import (
     as_array,
@@ -38,13 +46,25 @@ from tensolve.trace.windows import Picked, Window, rearranged
 MAX_KEYS = 2_500
 """A loop over elements or rows is told by its many keys, long before its size."""
 
-_EXTREMES = (np.maximum, np.minimum)
+_MAX_REACH = 2**20
+"""A measured slice may start or step past the end, so far that no offset overflows."""
+
+_WRAPPING = (
+    np.add,
+    np.subtract,
+    np.multiply,
+    np.bitwise_and,
+    np.bitwise_or,
+    np.bitwise_xor,
+)
+_EXTREMES = np.maximum, np.minimum, np.fmax, np.fmin
+_LOGICAL = np.logical_and, np.logical_or
 
 
 class _Slice(NamedTuple):
-    start: ExprLike | None
-    stop: ExprLike | None
-    step: ExprLike | None
+    start: Bound
+    stop: Bound
+    step: Bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +93,7 @@ class _Key:
 @rule(operator.getitem)
 def getitem(t: Recorder, x: Array, key: Any) -> Array:
     parsed = _parse(t, x, key)
-    selected, order = _select(t, x.copy() if x.is_scalar else x, parsed)
+    selected, order = _select(t, x.copy() if x.is_scalar else x, parsed, reads=True)
     if not selected.ndim and not parsed.has_ellipsis:
         return Array.result(t, selected.node)
     return selected if parsed.is_basic else selected.copy(order)
@@ -123,15 +143,16 @@ def _fill_masked(t: Recorder, target: Array, pick: _Pick, value: Node) -> None:
 
 @rule(UfuncMethod("at"))
 def at(t: Recorder, ufunc: Any, x: Any, key: Any, value: Any, /) -> None:
-    if ufunc not in (np.add, np.subtract, np.multiply, *_EXTREMES):
+    if ufunc not in (*_WRAPPING, *_EXTREMES, *_LOGICAL):
         raise TypeError(f"the ufunc is {ufunc.__name__}")
     if not isinstance(x, Array) or x.is_scalar:
         raise TypeError("the first operand is not an array")
     operand = as_operand(t, value)
     wide = result_type(x, operand)
     # Narrowing a value first only changes the rounding, or wraps as the result would.
-    wraps = {wide.kind, x.dtype.kind} <= set("iu") and ufunc not in _EXTREMES
-    if wide != x.dtype and not wraps and not wide.kind == x.dtype.kind == "f":
+    wraps = {wide.kind, x.dtype.kind} <= set("iu") and ufunc in _WRAPPING
+    rounds = wide.kind == x.dtype.kind == "f" and ufunc not in _LOGICAL
+    if wide != x.dtype and not wraps and not rounds:
         raise TypeError("the values have a wider dtype than the array")
     parsed = _parse(t, x, key)
     target, _ = _select(t, x, parsed)
@@ -139,7 +160,8 @@ def at(t: Recorder, ufunc: Any, x: Any, key: Any, value: Any, /) -> None:
     if parsed.is_basic:
         apply(t, ufunc, target, Array.of(t, values), out=target)
     else:
-        ufunc.resolve_dtypes((x.dtype, x.dtype, None))
+        if ufunc.resolve_dtypes((x.dtype, x.dtype, None))[-1] != x.dtype:
+            raise TypeError("the results have another dtype than the array")
         target.write(values, operation_name(ufunc))
 
 
@@ -155,12 +177,12 @@ def _positions(t: Recorder, mask: Array) -> list[Node]:
     if 0 in mask.shape:
         return [t.constant(0, INT64, (ZERO,))] * mask.ndim
     flags = t.cast(mask.node, BOOL)
-    if (_positions, flags) not in t.memo:
+    key = _positions, first_made(t, flags)
+    if key not in t.memo:
         count = t.sizes.symbol(None, 0).expr
         returns = [Returned((count,), INT64, (0,))] * mask.ndim
-        found = t.library("numpy:nonzero", [flags], returns, may_raise=False)
-        t.memo[_positions, flags] = found
-    positions: list[Node] = t.memo[_positions, flags]
+        t.memo[key] = t.library("numpy:nonzero", [flags], returns, may_raise=False)
+    positions: list[Node] = t.memo[key]
     return positions
 
 
@@ -190,18 +212,23 @@ def _lay_out(t: Recorder, x: Array, items: list[Any]) -> _Key:
     picks: list[_Pick] = []
     advanced: list[tuple[int, int]] = []
     for number, item in enumerate(items if ellipses else [*items, ...]):
+        if isinstance(item, Expr):
+            item = _position(t, item, old[axis])
         if isinstance(item, Expr | Array):
             advanced.append((number, len(shape)))
         if item is None:
             shape.append(ONE)
             moves.append(())
         elif isinstance(item, _Slice):
-            starts[axis], step, length = _slice(t, item, old[axis])
+            try:
+                starts[axis], step, length = _slice(t, item, old[axis])
+            except UnknownSize:
+                starts[axis], step, length = _measured_slice(t, item, old[axis])
             shape.append(length)
             moves.append(((axis, step),))
             axis += 1
         elif isinstance(item, Expr):
-            starts[axis] = _position(t, item, old[axis])
+            starts[axis] = item
             axis += 1
         else:
             taken = spare if item is ... else _axes_taken(item)
@@ -240,39 +267,49 @@ def _axes_taken(item: Any) -> int:
     return 0 if item is None or item is ... else 1
 
 
-def _position(t: Recorder, index: Expr, extent: Expr) -> Expr:
-    position = index if t.sizes.at_least(index, 0) else index + extent
-    if t.sizes.at_least(position, 0) and t.sizes.at_least(extent - 1, position):
-        return position
+def _position(t: Recorder, index: Expr, extent: Expr) -> Expr | Array:
+    """Counted from the start; or a scalar, if only a check can find it in bounds."""
+    try:
+        position = index if t.sizes.at_least(index, 0) else index + extent
+        if t.sizes.at_least(position, 0) and t.sizes.at_least(extent - 1, position):
+            return position
+    except UnknownSize:
+        return Array.result(t, t.size(index))
     raise IndexError("the index is out of bounds")
 
 
-def _bound(t: Recorder, bound: Any) -> ExprLike | None:
+def _bound(t: Recorder, bound: Any) -> Bound:
     if isinstance(bound, int):
         return max(-MAX_INTEGER // 2, min(+bound, MAX_INTEGER // 2))
-    return None if bound is None else as_integer(t, bound)
+    return None if bound is None else data_integer(t, bound) or as_integer(t, bound)
+
+
+def _known(bound: Bound, default: Expr) -> Expr:
+    if isinstance(bound, Node):
+        raise UnknownSize
+    return default if bound is None else as_expr(bound)
 
 
 def _slice(t: Recorder, given: _Slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
     """The first position, the step and the length."""
     if given == (None, None, None):
         return ZERO, ONE, extent
-    start, stop, step = (None if part is None else as_expr(part) for part in given)
-    sizes, step = t.sizes, ONE if step is None else step
+    sizes, step = t.sizes, _known(given.step, ONE)
     forward = sizes.at_least(step, 1)
     if not forward and sizes.equal(step, 0):
         raise ValueError("the step is zero")
     low, high = (ZERO, extent) if forward else (-ONE, extent - 1)
 
-    def clamp(bound: Expr | None, default: Expr) -> Expr:
-        if bound is None:
+    def clamp(part: Bound, default: Expr) -> Expr:
+        if part is None:
             return default
+        bound = _known(part, default)
         if sizes.at_least(bound, 0):
             return bound if sizes.at_least(high, bound) else high
         return bound + extent if sizes.at_least(bound + extent, low) else low
 
-    first = clamp(start, low if forward else high)
-    end = clamp(stop, high if forward else low)
+    first = clamp(given.start, low if forward else high)
+    end = clamp(given.stop, high if forward else low)
     span, stride = (end - first, step) if forward else (first - end, -step)
     if stride == 1 and sizes.depends_on_data(span):
         return first, step, sizes.extent(span)
@@ -281,7 +318,29 @@ def _slice(t: Recorder, given: _Slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
     return first, ONE, ONE if sizes.at_least(span, 1) else ZERO
 
 
-def _select(t: Recorder, x: Array, key: _Key) -> tuple[Array, Order | None]:
+def _measured_slice(
+    t: Recorder, given: _Slice, extent: Expr
+) -> tuple[Expr, Expr, Expr]:
+    """As ``_slice``, where the extent or a bound depends on the data."""
+    start, stop, _ = given
+    step = _known(given.step, ONE)
+    if t.sizes.equal(step, 0):
+        raise ValueError("the step is zero")
+    if not all(t.sizes.at_least(_MAX_REACH, way) for way in (step, -step)):
+        raise UnknownSize
+    head, tail = 0 if start is None else start, -1 if stop is None else stop
+    match head, tail:
+        case int(), int() if step == 1 and 0 <= head <= _MAX_REACH and tail < 0:
+            # However a trim is split between the ends, what is left has one length.
+            cut = head if stop is None else head - tail
+            return as_expr(head), ONE, measure(t, extent - cut)
+    first, length = measure_slice(t, extent, start, stop, step)
+    return ZERO if head == 0 and step == 1 else first, step, length
+
+
+def _select(
+    t: Recorder, x: Array, key: _Key, reads: bool = False
+) -> tuple[Array, Order | None]:
     """The elements in place, and the order that a copy of them would have."""
     view = x.view(key.window)
     if not key.picks:
@@ -295,14 +354,17 @@ def _select(t: Recorder, x: Array, key: _Key) -> tuple[Array, Order | None]:
     integers = [pick for pick in key.picks if pick.index.dtype != BOOL]
     shapes = (*map(t.shape, found.values()), *(pick.index.shape for pick in integers))
     block = broadcast_shapes(t, *shapes)
-    for pick in integers:
-        checked = 0 not in block or not pick.index.ndim
-        extent = view.shape[pick.axis]
-        found[pick.axis] = in_range(t, pick.index, pick.named_axis, extent, checked)
-
-    rest = [axis for axis in range(view.ndim) if axis not in found]
-    places = {a: i + len(block) * (i >= key.place) for i, a in enumerate(rest)}
+    picked = {*found, *(pick.axis for pick in integers)}
+    rest = [axis for axis in range(view.ndim) if axis not in picked]
     extents = [view.shape[axis] for axis in rest]
+    is_lone = reads and sum(pick.index.ndim > 0 for pick in key.picks) == 1
+    each = product(extents) if is_lone else ZERO
+    for pick in sorted(integers, key=lambda pick: pick.index.ndim > 0):
+        checked = 0 not in block or not pick.index.ndim
+        place = pick.named_axis, view.shape[pick.axis]
+        found[pick.axis] = in_range(t, pick.index, *place, checked, each)
+
+    places = {a: i + len(block) * (i >= key.place) for i, a in enumerate(rest)}
     shape = (*extents[: key.place], *block, *extents[key.place :])
     block_axes = range(key.place, key.place + len(block))
     axes = tuple(a - key.place if a in block_axes else None for a in range(len(shape)))
@@ -321,8 +383,13 @@ def _select(t: Recorder, x: Array, key: _Key) -> tuple[Array, Order | None]:
     return view.through(Picked(shape, coordinates), strides), order
 
 
-def in_range(t: Recorder, given: Array, axis: int, extent: Expr, checked: bool) -> Node:
-    """Indices counted from the start, once a check has found them within bounds."""
+def in_range(
+    t: Recorder, given: Array, axis: int, extent: Expr, checked: bool, each: Expr
+) -> Node:
+    """Indices counted from the start, once a check has found them within bounds.
+
+    NumPy reads ``each`` elements for an index before it checks the next one.
+    """
     if checked and extent == 0:
         raise IndexError("the axis is empty")
     index, size = t.cast(given.node, INT64), t.size(extent)
@@ -335,7 +402,8 @@ def in_range(t: Recorder, given: Array, axis: int, extent: Expr, checked: bool) 
         below = t.map("less", BOOL, wrapped, zero)
         above = t.map("greater_equal", BOOL, wrapped, size)
         outside = any_true(t, t.map("logical_or", BOOL, below, above))
-        t.check(outside, check_bounds, index, axis, extent)
+        layout = given.dtype.name, given.strides
+        t.check(outside, check_bounds, index, *layout, axis, extent, each)
     return wrapped
 
 
@@ -345,8 +413,15 @@ def _counts_up_to(t: Recorder, index: Node, extent: Expr) -> bool:
     return isinstance(counter, Iota) and t.shape(counter) == (extent,)
 
 
-def check_bounds(indices: Any, axis: int, size: int) -> None:
-    for index in indices[(indices < -size) | (indices >= size)]:
-        raise IndexError(
-            f"index {index} is out of bounds for axis {axis} with size {size}"
-        )
+def check_bounds(
+    values: Any, dtype: str, strides: tuple[int, ...], axis: int, size: int, each: int
+) -> None:
+    """Which of several bad indices NumPy names depends on how they lie in memory."""
+    reaches = [(n - 1) * step for n, step in zip(values.shape, strides, strict=True)]
+    memory = np.empty(sum(map(abs, reaches)) + 1, dtype)
+    first = -sum(reach for reach in reaches if reach < 0)
+    steps = [step * memory.itemsize for step in strides]
+    index = as_strided(memory[first:], values.shape, steps)
+    index[...] = values
+    blank = np.broadcast_to(False, (*[1] * axis, size, min(each, 2)))
+    blank[(*[0] * axis, index if index.ndim else int(values))]

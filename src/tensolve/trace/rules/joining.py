@@ -33,7 +33,14 @@ def _parts(t: Recorder, arrays: Any) -> list[Array]:
 
 @rule(np.concatenate)
 def concatenate(
-    t: Recorder, arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None
+    t: Recorder,
+    arrays: Any,
+    /,
+    axis: Any = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
 ) -> Array:
     parts = _parts(t, arrays)
     if axis is None:
@@ -45,7 +52,7 @@ def concatenate(
     if isinstance(out, Array):
         dtype = out.dtype
     dtype = result_type(*parts) if dtype is None else as_dtype(dtype)
-    if not all(np.can_cast(part.dtype, dtype, "same_kind") for part in parts):
+    if not all(np.can_cast(part.dtype, dtype, casting) for part in parts):
         raise TypeError("a part cannot be cast to the dtype")
     along = as_axis(t, axis, parts[0].ndim)
     if any(part.ndim != parts[0].ndim for part in parts):

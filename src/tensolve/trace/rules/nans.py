@@ -8,7 +8,7 @@ from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules import averages
 from tensolve.trace.rules.elementwise import choose
-from tensolve.trace.rules.operands import as_array, deliver
+from tensolve.trace.rules.operands import MISSING, as_array, deliver
 from tensolve.trace.rules.reductions import all_, position, reduce, sum_
 from tensolve.trace.rules.registry import RULES, rule, rule_for_each
 from tensolve.trace.rules.ufuncs import any_true, apply
@@ -103,8 +103,9 @@ def nanvar(
     keepdims: Any = False,
     *,
     where: Any = True,
+    correction: Any = MISSING,
 ) -> Array:
-    x = as_array(t, a)
+    x, ddof = as_array(t, a), averages.lost_freedom(ddof, correction)
     if x.dtype.kind not in "fc":
         return averages.var(t, x, axis, dtype, out, ddof, keepdims, where=where)
     centre = nanmean(t, x, axis, dtype, keepdims=True, where=where)

@@ -28,8 +28,9 @@ def trace(
     axis1: Any = 0,
     axis2: Any = 1,
     dtype: Any = None,
+    out: Any = None,
 ) -> Array:
-    return sum_(t, diagonal(t, a, offset, axis1, axis2), -1, dtype)
+    return sum_(t, diagonal(t, a, offset, axis1, axis2), -1, dtype, out)
 
 
 @rule(np.linalg.trace)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.trace.arithmetic import arithmetic
-from tensolve.trace.arrays import Array, Datum
-from tensolve.trace.recorder import FLOAT64, Recorder, real_dtype
-from tensolve.trace.rules.operands import as_flag, node_as, weak_kind
+from tensolve.trace.arrays import Array
+from tensolve.trace.recorder import FLOAT64, Recorder
+from tensolve.trace.rules.numbers import on_numbers
+from tensolve.trace.rules.operands import weak_kind
 from tensolve.trace.rules.products import matmul
 from tensolve.trace.rules.python import to_python
 from tensolve.trace.rules.registry import rule, rule_for_each
@@ -41,18 +41,17 @@ _UFUNCS: dict[Any, Any] = _BINARY | {
     operator.invert: np.invert,
 }
 _IN_PLACE = {getattr(operator, f"i{op.__name__.rstrip('_')}"): op for op in _BINARY}
-_NEVER_RAISE = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos)
 
 
 @rule_for_each(*_UFUNCS)
 def operate(t: Recorder, op: Any, *operands: Any, out: Array | None = None) -> Any:
     arrays = [x for x in operands if type(x) is Array]
     if not arrays:
-        return _on_numbers(t, op, operands)
+        return on_numbers(t, op, _UFUNCS[op].__name__, operands)
     if all(x.is_scalar for x in arrays):
         if weak_kind(operands[0]) is complex and arrays[0].dtype == FLOAT64:
             # A float64 is a Python float too, so the complex number takes it as one.
-            return _on_numbers(t, op, (operands[0], to_python(t, float, arrays[0])))
+            return operate(t, op, operands[0], to_python(t, float, arrays[0]))
         if any(isinstance(x, list | tuple | range) for x in operands):
             raise TypeError("a scalar meets a sequence")
         if op is operator.pow and _is_real_root(t, *operands):
@@ -82,8 +81,8 @@ def multiply_matrices_in_place(t: Recorder, target: Array, other: Any) -> Array:
 def divide_with_remainder(t: Recorder, left: Any, right: Any) -> tuple[Any, Any]:
     if Array in (type(left), type(right)):
         return divmod_(t, left, right)
-    quotient = arithmetic(t, operator.floordiv, left, right)
-    return quotient, arithmetic(t, operator.mod, left, right)
+    quotient = operate(t, operator.floordiv, left, right)
+    return quotient, operate(t, operator.mod, left, right)
 
 
 def _power_shortcut(t: Recorder, base: Any, exponent: Any) -> Any:
@@ -110,20 +109,3 @@ def _scalar_root(t: Recorder, root: Array, base: Array) -> Array:
     positive = apply(t, np.add, root, 0).node
     infinity = t.constant(np.inf, dtype)
     return Array.result(t, t.map("where", dtype, lowest, infinity, positive))
-
-
-def _on_numbers(t: Recorder, op: Any, operands: tuple[Any, ...]) -> Any:
-    """A number from an array joins in where Python's result is IEEE's."""
-    kinds = {weak_kind(x) for x in operands}
-    if Datum not in map(type, operands) or not kinds & {float, complex}:
-        return arithmetic(t, op, *operands)
-    if op is operator.truediv and not as_flag(t, operands[1]):
-        raise ZeroDivisionError
-    kind = complex if complex in kinds else float
-    dtype = np.dtype(kind)
-    if op is operator.abs and kind is float:
-        return Datum(t.map("absolute", real_dtype(dtype), operands[0].node), float)
-    if op not in (*_NEVER_RAISE, operator.truediv):
-        return arithmetic(t, op, *operands)
-    nodes = (node_as(t, x, dtype) for x in operands)
-    return Datum(t.map(_UFUNCS[op].__name__, dtype, *nodes), kind)

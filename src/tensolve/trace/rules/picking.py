@@ -1,17 +1,20 @@
 """Elements chosen by position, other than through ``x[key]``."""
 
+import inspect
 from typing import Any
 
 import numpy as np
 
 from tensolve.graph.nodes import Iota, Node, Returned
-from tensolve.symbolic import Expr, product, total
+from tensolve.symbolic import ONE, Expr, product, total
 from tensolve.trace.arithmetic import is_host
 from tensolve.trace.arrays import Array
 from tensolve.trace.host import Method
+from tensolve.trace.measures import first_made
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.indexing import getitem, in_range, nonzero, setitem
 from tensolve.trace.rules.operands import (
+    MISSING,
     as_array,
     as_axis,
     as_extent,
@@ -59,7 +62,7 @@ def take(
     if mode == "raise":
         if reads and t.sizes.depends_on_data(extent):
             _check_not_empty(t, extent, index.size * product(x.shape[axis + 1 :]))
-        positions = in_range(t, index, axis, extent, reads)
+        positions = in_range(t, index.copy(), axis, extent, reads, ONE)
     elif reads and not t.sizes.at_least(extent, 1):
         raise IndexError("the axis is empty")
     elif mode == "wrap":
@@ -94,9 +97,11 @@ def _key_along(t: Recorder, x: Array, indices: Any, axis: int) -> tuple[Array, .
 
 
 @rule(np.take_along_axis)
-def take_along_axis(t: Recorder, arr: Any, indices: Any, axis: Any) -> Array:
+def take_along_axis(t: Recorder, arr: Any, indices: Any, axis: Any = MISSING) -> Array:
     if not isinstance(arr, Array):
         raise TypeError("it is not given an array")
+    if axis is MISSING:
+        axis = inspect.signature(np.take_along_axis).parameters["axis"].default
     x, axis = on_axis(t, arr, axis)
     return getitem(t, x, _key_along(t, x, indices, axis))
 
@@ -128,7 +133,7 @@ def _repeated(t: Recorder, extent: Expr, repeats: Any) -> Node:
     counts = as_array(t, repeats)
     if counts.dtype.kind not in "biu":
         raise TypeError("the counts are not integers")
-    key = _repeated, extent, counts.node
+    key = _repeated, extent, first_made(t, counts.node)
     if key not in t.memo:
         if (
             isinstance(repeats, list | tuple)

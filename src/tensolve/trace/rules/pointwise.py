@@ -6,7 +6,7 @@ import numpy as np
 
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import Node
-from tensolve.trace.arrays import Array
+from tensolve.trace.arrays import Array, Datum
 from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.rules.creation import array, copyto, full_like
 from tensolve.trace.rules.elementwise import by_halves, choose, imag, real
@@ -23,6 +23,7 @@ from tensolve.trace.rules.operands import (
     weak_kind,
 )
 from tensolve.trace.rules.python import to_python
+from tensolve.trace.rules.reductions import all_
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import as_ndarray
 from tensolve.trace.rules.ufuncs import apply, divmod_
@@ -69,6 +70,22 @@ def isclose(
     if as_flag(t, equal_nan):
         close |= Term(t, apply(t, np.isnan, x)) & apply(t, np.isnan, y)
     return as_array(t, close.value)
+
+
+@rule(np.allclose)
+def allclose(t: Recorder, *args: Any, **kwargs: Any) -> Datum:
+    return Datum(all_(t, isclose(t, *args, **kwargs)).node, bool)
+
+
+@rule(np.array_equal)
+def array_equal(t: Recorder, a1: Any, a2: Any, equal_nan: Any = False) -> Datum | bool:
+    x, y = as_array(t, a1), as_array(t, a2)
+    if x.ndim != y.ndim or not all(map(t.sizes.equal, x.shape, y.shape)):
+        return False
+    same = Term(t, apply(t, np.equal, x, y))
+    if as_flag(t, equal_nan):
+        same |= Term(t, apply(t, np.isnan, x)) & apply(t, np.isnan, y)
+    return Datum(all_(t, same.value).node, bool)
 
 
 @rule(np.nan_to_num)

@@ -83,9 +83,29 @@ def walk_order(t: Recorder, factors: Sequence[Factor], labels: Labels) -> Order:
     return iteration_order(t.sizes, tuple(extents[label] for label in labels), strides)
 
 
-@rule(np.matmul, np.linalg.matmul)
-def matmul(t: Recorder, x1: Any, x2: Any, /, out: Any = None) -> Array:
-    a, b = as_array(t, x1), as_array(t, x2)
+def factors_as(t: Recorder, dtype: Any, *given: Any) -> list[Array]:
+    """The operands of a ufunc's product, as its ``dtype=`` casts them."""
+    arrays = [as_array(t, x) for x in given]
+    if dtype is None:
+        return arrays
+    wanted = as_dtype(dtype)
+    if is_bfloat16(wanted) or not all(
+        np.can_cast(x.dtype, wanted, "same_kind") for x in arrays
+    ):
+        raise TypeError("an operand cannot be cast to the dtype")
+    return [Array.of(t, t.cast(x.node, wanted), x.kept_order()) for x in arrays]
+
+
+@rule(np.linalg.matmul)
+def matmul_of_stacks(t: Recorder, x1: Any, x2: Any, /) -> Array:
+    return matmul(t, x1, x2)
+
+
+@rule(np.matmul)
+def matmul(
+    t: Recorder, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None
+) -> Array:
+    a, b = factors_as(t, dtype, x1, x2)
     same_shape(t, (a.shape[-1],), (b.shape[-min(b.ndim, 2)],))
     batch = tuple(range(max(a.ndim, b.ndim) - 2))
     row, inner, column = -1, -2, -3

@@ -14,6 +14,7 @@ from tensolve.trace.arrays import Array, Datum
 from tensolve.trace.endings import AVOID_BRANCHING, Unsupported
 from tensolve.trace.host import Call, Method
 from tensolve.trace.recorder import Recorder
+from tensolve.trace.rules.numbers import REAL_FUNCTIONS, real_function, rounded
 from tensolve.trace.rules.operands import node_as, weak_kind
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.windows import rearranged
@@ -29,6 +30,13 @@ _PYTHON_KINDS = {"i": int, "u": int, "f": float, "c": complex}
 
 @rule_for_each(*_MATH, round, pow, Method("bit_length"), Method("is_integer"))
 def on_host(t: Recorder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not kwargs and not is_host(t, args):
+        match args:
+            case [value] if function in REAL_FUNCTIONS:
+                return real_function(t, function, value)
+            case [Datum() as number, int() | Expr() as digits] if function is round:
+                if number.kind is float:
+                    return rounded(t, number, digits)
     call = Call(function, args, kwargs)
     result = compute(t, call) if kwargs else arithmetic(t, function, *args)
     if isinstance(getattr(result, "value", result), np.generic):

@@ -49,6 +49,9 @@ def reduce(
     where: Any = True,
 ) -> Array:
     x = as_array(t, array)
+    if not x.ndim and not isinstance(axis, tuple | None):
+        as_axis(t, axis, 1)  # NumPy lets 0 and -1 stand for no axes.
+        axis = None
     axes = tuple(sorted(as_axes(t, axis, x.ndim)))
     dtype = _fold_dtype(ufunc, x.dtype, dtype, out)
     node = t.cast(x.node, dtype)

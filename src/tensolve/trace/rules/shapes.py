@@ -8,8 +8,9 @@ from tensolve.graph.nodes import Node, Shape
 from tensolve.symbolic import ONE, ZERO, Expr, product
 from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
-from tensolve.trace.endings import PlainRaises
+from tensolve.trace.endings import PlainRaises, UnknownSize
 from tensolve.trace.host import Method, Property
+from tensolve.trace.measures import fit_vector
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import (
     as_array,
@@ -73,7 +74,14 @@ def reshape(
     t: Recorder, a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None
 ) -> Array:
     x = as_array(t, a)
-    new = _complete_shape(t, x.size, as_tuple(shape))
+    try:
+        new = _complete_shape(t, x.size, as_tuple(shape))
+    except UnknownSize:
+        given = (as_integer(t, extent) for extent in as_tuple(shape))
+        if x.ndim != 1 or not all(t.sizes.at_least(n, 1) for n in given):
+            raise
+        new = as_shape(t, shape)
+        x = fit_vector(t, x, new)
     if order != "C":
         as_order(order, x.ndim)
         return transpose(t, reshape(t, transpose(t, x), new[::-1], copy=copy))

@@ -10,6 +10,7 @@ from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Method
+from tensolve.trace.measures import first_made
 from tensolve.trace.recorder import INT64, Recorder, qualified_name
 from tensolve.trace.rules.library import call
 from tensolve.trace.rules.operands import (
@@ -138,6 +139,21 @@ def searchsorted(
     return call(t, np.searchsorted, [keys.shape], *args, may_raise=may_raise)[0]
 
 
+@rule(np.digitize)
+def digitize(t: Recorder, x: Any, bins: Any, right: Any = False) -> Array:
+    values, edges = as_array(t, x), as_array(t, bins)
+    return call(t, np.digitize, [values.shape], values, edges, as_flag(t, right))[0]
+
+
+@rule(np.isin)
+def isin(
+    t: Recorder, element: Any, test_elements: Any, *, invert: Any = False
+) -> Array:
+    x, among = as_array(t, element), as_array(t, test_elements)
+    options = {"may_raise": False, "invert": as_flag(t, invert)}
+    return call(t, np.isin, [x.shape], x, among, **options)[0]
+
+
 @rule(np.interp)
 def interp(
     t: Recorder,
@@ -195,8 +211,9 @@ def bincount(t: Recorder, x: Any, /, weights: Any = None, minlength: Any = 0) ->
             "keep the labels whole, and give the unwanted ones a weight of 0",
         )
     # Counts of the same labels are equally long, so they can be combined.
-    key = bincount, labels.node, least
+    key = bincount, first_made(t, labels.node), least
     if key not in t.memo:
-        t.memo[key] = t.sizes.symbol(None, 0).expr
+        is_long = not t.sizes.depends_on_data(least) and t.sizes.at_least(least, 2)
+        t.memo[key] = t.sizes.symbol(None, 2 if is_long else 0).expr
     args = labels, _optional(t, weights), least
     return call(t, np.bincount, [(t.memo[key],)], *args)[0]

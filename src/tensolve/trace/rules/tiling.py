@@ -91,6 +91,8 @@ def pad(
     values = _pairs(
         options.pop("constant_values", 0) if mode == "constant" else 0, x.ndim
     )
+    if mode in ("reflect", "symmetric") and options.get("reflect_type") == "even":
+        del options["reflect_type"]
     if options or mode not in ("constant", "edge", *_PERIODIC, *_STATISTICS):
         raise ValueError(f"mode={mode!r} with these options")
     padded = x

@@ -12,7 +12,8 @@ from tensolve.graph.nodes import DType, Node, Reduce
 from tensolve.symbolic import Expr
 from tensolve.trace.arithmetic import arithmetic, is_host
 from tensolve.trace.arrays import Array
-from tensolve.trace.endings import Unsupported
+from tensolve.trace.endings import UnknownSize, Unsupported
+from tensolve.trace.measures import fit_operands
 from tensolve.trace.recorder import BOOL, INT64, Recorder, unsupported_dtype
 from tensolve.trace.rules.operands import (
     as_array,
@@ -58,7 +59,15 @@ def apply(
     if op in ("erf", "erfc") and result.kind == "c":
         raise Unsupported(f"`{op}` of complex numbers does not compile")
     arrays = [x for x in (*operands, mask, out) if type(x) is Array]
-    shape = broadcast_shapes(t, *(x.shape for x in arrays))
+    try:
+        shape = broadcast_shapes(t, *(x.shape for x in arrays))
+    except UnknownSize:
+        if mask is not None:
+            raise
+        *operands, part = fit_operands(t, operands, out)
+        options = {"dtype": dtype, "casting": casting, "order": order}
+        fitted = apply(t, ufunc, *operands, out=part, **options)
+        return fitted if out is None else out
     if out is not None:
         shape = same_shape(t, out.shape, shape)
 

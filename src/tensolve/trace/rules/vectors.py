@@ -15,6 +15,7 @@ from tensolve.trace.rules.linalg import inv, square
 from tensolve.trace.rules.operands import (
     as_array,
     as_constant,
+    deliver,
     loop_dtype,
     result_type,
     same_shape,
@@ -22,6 +23,7 @@ from tensolve.trace.rules.operands import (
 from tensolve.trace.rules.products import (
     contract,
     dot,
+    factors_as,
     matmul,
     outer,
     walk_order,
@@ -46,10 +48,31 @@ def vdot(t: Recorder, a: Any, b: Any, /) -> Array:
     return Array.result(t, contract(t, [(left, labels), (right, labels)], ()))
 
 
-@rule(np.vecdot, np.linalg.vecdot)
-def vecdot(t: Recorder, x1: Any, x2: Any, /, *, axis: Any = -1) -> Array:
-    left, right = (moveaxis(t, x, axis, -1) for x in (x1, x2))
-    return _stacked(t, conjugate(t, left), right, "k", "k")
+@rule(np.vecdot)
+def vecdot(
+    t: Recorder,
+    x1: Any,
+    x2: Any,
+    /,
+    out: Any = None,
+    *,
+    axis: Any = -1,
+    keepdims: Any = False,
+    dtype: Any = None,
+) -> Array:
+    left, right = (moveaxis(t, x, axis, -1) for x in factors_as(t, dtype, x1, x2))
+    result = _stacked(t, conjugate(t, left), right, "k", "k")
+    if type(keepdims) is not bool:
+        raise TypeError("`keepdims` is not a bool")
+    if keepdims:
+        kept = expand_dims(t, result, axis)
+        result = kept.copy(kept.kept_order())
+    return deliver(t, result, out, "same_kind")
+
+
+@rule(np.linalg.vecdot)
+def vecdot_along(t: Recorder, x1: Any, x2: Any, /, *, axis: Any = -1) -> Array:
+    return vecdot(t, x1, x2, axis=axis)
 
 
 @rule(np.matvec)

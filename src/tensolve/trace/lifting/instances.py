@@ -1,0 +1,136 @@
+"""Objects that the function makes. Each call builds one that is returned afresh."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from abc import ABCMeta
+from types import FunctionType, MemberDescriptorType
+from typing import TYPE_CHECKING, Any
+
+from tensolve.graph.guards import Computed, Fixed, Is
+from tensolve.trace.endings import PlainRaises
+from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer, class_attribute
+from tensolve.trace.lifting.tracer import real_type
+
+if TYPE_CHECKING:
+    from tensolve.trace.lifting.session import Session
+
+
+class InstanceTracer(ObjectTracer):
+    """It holds its own attributes. A blank instance answers for the class's."""
+
+    _own_: dict[str, Any]
+
+    def __getattr__(self, name: str) -> Any:
+        return self._own_[name] if name in self._own_ else super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind = type(self._traced_)
+        if class_attribute(kind, "__setattr__") is not object.__setattr__:
+            self._session_.refuse(f"setting the attribute `{name}` may run code")
+        _guard_attribute(self._session_, kind, "__setattr__")
+        self._store_(name, value)
+
+    def _store_(self, name: str, value: Any) -> None:
+        kind = type(self._traced_)
+        found = class_attribute(kind, name)
+        is_slot = isinstance(found, MemberDescriptorType)
+        is_descriptor = any(
+            hasattr(type(found), hook) for hook in ("__get__", "__set__")
+        )
+        if not is_slot and (is_descriptor or not kind.__dictoffset__):
+            self._session_.refuse(f"setting the attribute `{name}` may run code")
+        _guard_attribute(self._session_, kind, name)
+        self._own_[name] = value
+
+
+class ClassTracer(ObjectTracer):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _instantiate(self._session_, self._traced_, args, kwargs)
+
+
+class ReplaceTracer(LibraryTracer):
+    """``dataclasses.replace``."""
+
+    def __call__(self, record: Any, /, **changes: Any) -> Any:
+        kind: Any = real_type(record)
+        is_record = dataclasses.is_dataclass(kind) and is_plain_class(kind)
+        if not is_record or not _takes_every_field(kind):
+            self._session_.refuse("this use of `dataclasses.replace` does not compile")
+        names = (field.name for field in dataclasses.fields(kind))
+        kept = {name: getattr(record, name) for name in names if name not in changes}
+        return _instantiate(self._session_, kind, (), changes | kept)
+
+
+def is_plain_class(kind: Any) -> bool:
+    """Whether an instance is no more than its attributes, from birth to death."""
+    return (
+        type(kind) in (type, ABCMeta)
+        and kind.__new__ is object.__new__
+        and kind.__getattribute__ is object.__getattribute__
+        and isinstance(kind.__init__, FunctionType)
+        and not any(hasattr(kind, hook) for hook in ("__del__", "__getattr__"))
+        and not inspect.isabstract(kind)
+    )
+
+
+def _guard_attribute(session: Session, kind: type, name: str) -> None:
+    """Hold a class's attribute to what it is now, or to being absent."""
+    if (_guard_attribute, kind, name) not in session.t.memo:
+        session.t.memo[_guard_attribute, kind, name] = True
+        now = Computed(getattr, (Fixed(kind), Fixed(name), Fixed(None)))
+        session.t.guards.append(Is(now, getattr(kind, name, None)))
+
+
+def _instantiate(session: Session, kind: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    blank: Any = object.__new__(kind)
+    made = InstanceTracer(
+        session, blank, _source_=Fixed(blank), _defect_=None, _read_={}, _own_={}
+    )
+    with session:
+        if (is_plain_class, kind) not in session.t.memo:
+            session.t.memo[is_plain_class, kind] = True
+            session.t.guards.append(Is(Computed(is_plain_class, (Fixed(kind),)), True))
+        session.lifter.adopt(blank, made)
+    if _is_frozen_record(kind):
+        _fill_fields(made, args, kwargs)
+    elif made._special_("__init__", *args, **kwargs) is not None:
+        session.end(PlainRaises())
+    return made
+
+
+def _is_frozen_record(kind: Any) -> bool:
+    """Whether it is a frozen dataclass whose generated ``__init__`` only stores."""
+    settings, code = vars(kind).get("__dataclass_params__"), kind.__init__.__code__
+    if settings is None or not (settings.frozen and settings.init):
+        return False
+    fields = dataclasses.fields(kind)
+    return (
+        code.co_qualname.startswith("__create_fn__")
+        and not hasattr(kind, "__post_init__")
+        and _takes_every_field(kind)
+        and all(field.default_factory is dataclasses.MISSING for field in fields)
+    )
+
+
+def _takes_every_field(kind: Any) -> bool:
+    parameters = list(inspect.signature(kind.__init__).parameters)[1:]
+    return set(parameters) == {field.name for field in dataclasses.fields(kind)}
+
+
+def _fill_fields(made: InstanceTracer, args: Any, kwargs: dict[str, Any]) -> None:
+    """The real ``__init__`` goes through ``object.__setattr__``, past any stand-in."""
+    session, kind = made._session_, type(made._traced_)
+    _guard_attribute(session, kind, "__init__")
+    given = inspect.signature(kind.__init__).bind(made, *args, **kwargs).arguments
+    for field in dataclasses.fields(kind):
+        name, lift = field.name, session.lifter.lift_fixed
+        made._store_(name, given[name] if name in given else lift(field.default))
+
+
+def rebuild(kind: type, names: tuple[str, ...], *values: Any) -> Any:
+    instance: Any = object.__new__(kind)
+    for name, value in zip(names, values, strict=True):
+        object.__setattr__(instance, name, value)
+    return instance
