@@ -9,12 +9,13 @@ Whatever a first call imports uses this decorator, and so must its frozen subcla
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, Field, FrozenInstanceError, field, fields
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
 from reprlib import recursive_repr
-from typing import Any, TypeVar, dataclass_transform, overload
+from types import CodeType, FunctionType
+from typing import Any, TypeVar, cast, dataclass_transform, overload
 
 T = TypeVar("T")
 
@@ -94,40 +95,54 @@ class _Initialiser:
         self._cls, self._frozen = cls, frozen
 
     def __get__(self, instance: Any, owner: type) -> Any:
-        cls = self._cls
-        scope = {"_assign": object.__setattr__, "_MISSING": MISSING}
-        scope |= {f"_field_{x.name}": x for x in fields(cls)}
-        exec(self._source(), scope)
-        method: Any = scope["__init__"]
-        method.__qualname__ = f"{cls.__qualname__}.__init__"
-        cls.__init__ = method
+        self._cls.__init__ = method = _initialiser(self._cls, self._frozen)
         return method.__get__(instance, owner)
 
-    def _source(self) -> str:
-        every = fields(self._cls)
-        positional = [_parameter(x) for x in every if x.init and not x.kw_only]
-        keywords = [_parameter(x) for x in every if x.init and x.kw_only]
-        parameters = ", ".join(
-            ["self", *positional, *["*"][: len(keywords)], *keywords]
-        )
-        store = "_assign(self, '{}', {})" if self._frozen else "self.{} = {}"
-        body = [store.format(x.name, value) for x in every if (value := _value(x))]
-        if hasattr(self._cls, "__post_init__"):
-            body.append("self.__post_init__()")
-        return f"def __init__({parameters}): {'; '.join(body) or 'pass'}"
+
+def _initialiser(cls: Any, frozen: bool) -> FunctionType:
+    """Classes of one form share a compilation, in which fields go by number."""
+    numbered = {f"_{n}": x for n, x in enumerate(fields(cls))}
+    scope = {"_assign": object.__setattr__, "_MISSING": MISSING}
+    scope |= {f"_field{number}": x for number, x in numbered.items()}
+    exec(_compiled(_source(numbered, frozen, hasattr(cls, "__post_init__"))), scope)
+    method = cast(FunctionType, scope["__init__"])
+
+    def named(items: Iterable[Any]) -> tuple[Any, ...]:
+        return tuple([numbered[x].name if x in numbered else x for x in items])
+
+    code = method.__code__
+    method.__code__ = code.replace(
+        co_varnames=named(code.co_varnames),
+        co_names=named(code.co_names),
+        co_consts=named(code.co_consts),
+    )
+    if defaults := method.__kwdefaults__:
+        method.__kwdefaults__ = {numbered[x].name: defaults[x] for x in defaults}
+    method.__qualname__ = f"{cls.__qualname__}.__init__"
+    return method
 
 
-def _parameter(x: Field[Any]) -> str:
-    if x.default is not MISSING:
-        return f"{x.name}=_field_{x.name}.default"
-    return x.name if x.default_factory is MISSING else f"{x.name}=_MISSING"
+@cache
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<dataclass>", "exec")
 
 
-def _value(x: Field[Any]) -> str | None:
-    """What ``__init__`` gives a field, if anything."""
-    if x.default_factory is not MISSING:
-        made = f"_field_{x.name}.default_factory()"
-        return f"{made} if {x.name} is _MISSING else {x.name}" if x.init else made
-    if x.init:
-        return x.name
-    return None if x.default is MISSING else f"_field_{x.name}.default"
+def _source(numbered: Mapping[str, Field[Any]], frozen: bool, checks: bool) -> str:
+    positional, keywords, body = ["self"], ["*"], []
+    for name, x in numbered.items():
+        parameter = value = name
+        if x.default is not MISSING:
+            default = f"_field{name}.default"
+            parameter, value = f"{name}={default}", name if x.init else default
+        elif x.default_factory is not MISSING:
+            parameter, made = f"{name}=_MISSING", f"_field{name}.default_factory()"
+            value = f"{made} if {name} is _MISSING else {name}" if x.init else made
+        elif not x.init:
+            continue
+        if x.init:
+            (keywords if x.kw_only else positional).append(parameter)
+        assignment = "_assign(self, '{}', {})" if frozen else "self.{} = {}"
+        body.append(assignment.format(name, value))
+    body.append("self.__post_init__()" if checks else "pass")
+    parameters = positional + keywords if keywords[1:] else positional
+    return f"def __init__({', '.join(parameters)}): {'; '.join(body)}"
