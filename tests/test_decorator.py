@@ -181,10 +181,10 @@ def test_many_kinds_of_array_are_not_specialising(monkeypatch):
 def test_programs_are_bounded_and_need_no_new_trace(monkeypatch):
     original, asked = Compiler.program_for, []
 
-    def for_these_sizes_only(compiler, sizes):
+    def for_these_sizes_only(compiler, sizes, *rest):
         asked.append(sizes)
         exact = tuple(Condition.equal(s.expr, n) for s, n in sizes.items())
-        return replace(original(compiler, sizes), conditions=exact)
+        return replace(original(compiler, sizes, *rest), conditions=exact)
 
     monkeypatch.setattr(Compiler, "program_for", for_these_sizes_only)
     f, sizes = jit(np.negative, strict=True), range(10, 11 + store.MOST_PROGRAMS)
