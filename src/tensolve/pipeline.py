@@ -39,6 +39,8 @@ class Options:
 class Planner:
     """Plans one graph, once for each range of sizes that wants another plan."""
 
+    widens_tiles = True
+
     def __init__(self, graph: Graph, options: Options, vector_bytes: int) -> None:
         self.options, self.vector_bytes = options, vector_bytes
         self.orders = Orders(simplify(graph), options.reorder, vector_bytes)
@@ -59,6 +61,7 @@ class Planner:
             assumptions,
             options.place,
             self.allows_order,
+            self.widens_tiles,
         )
         conditions = (*variant.conditions, *assumptions.conditions)
         return Plan(variant.decisions, fusion, bands, staged, placement, conditions)

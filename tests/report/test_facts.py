@@ -53,7 +53,7 @@ def test_temporaries_are_what_a_call_allocates(name, monkeypatch):
     tensolve.jit(WORKLOADS[name].function)(*WORKLOADS[name].make_inputs("medium"))
     found = json.loads(json.dumps(workload(name)))
     ours = [x["bytes"] for x in found["temporaries"] if x["kind"] != "library"]
-    assert ours == allocated != []
+    assert ours == list(filter(None, allocated)) != []
 
 
 def test_blocks_are_listed_apart_from_temporaries():

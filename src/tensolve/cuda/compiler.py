@@ -30,6 +30,8 @@ _DOWN_COLUMNS = 32768, 64
 class GpuCompiler(Planner):
     """``sizes`` also has the value of each input's ``address_symbol``."""
 
+    widens_tiles = False
+
     def __init__(self, graph: Graph, options: Options, target: GpuTarget) -> None:
         super().__init__(graph, options, target.vector_bytes)
         self.target = target

@@ -70,9 +70,9 @@ def element_cycles(
     position = offset(touch.access, strides)
     moving = [loop for loop in along if loop in position.loops]
     best = min((vector_cycles(touch, strides, x, lanes) for x in moving), default=0)
-    breaks = sum(
-        not continues(position, outer, inner)
-        for group in groups
-        for outer, inner in itertools.pairwise(group)
-    )
-    return best / lanes + 0.3 * breaks
+    return best / lanes + 0.3 * sum(breaks(position, group) for group in groups)
+
+
+def breaks(position: Expr, loops: Sequence[Loop]) -> int:
+    """How often some nested loops fail to continue one another in memory."""
+    return sum(not continues(position, *pair) for pair in itertools.pairwise(loops))

@@ -21,6 +21,7 @@ from tensolve.layout.engine import Problem, Variable
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band
 from tensolve.plan.costs import (
+    breaks,
     element_cycles,
     lane_count,
     operation_cost,
@@ -43,10 +44,13 @@ from tensolve.plan.kernel import (
 from tensolve.plan.memory import Memory, Strides, continues, offset
 from tensolve.plan.reductions import is_sequential
 from tensolve.records import dataclass
-from tensolve.symbolic import Condition, Loop, product
+from tensolve.symbolic import ZERO, Condition, Expr, Loop, product
 
 _ACROSS_LANES = 12
 """Cycles to fold a vector's lanes into one, or to finish a loop with a mask."""
+
+_DIVIDING = 3
+"""Cycles to find one lane's element, if the vector runs across several axes."""
 
 _BRIEF = 24
 """A fold shorter than this gets a plan of its own."""
@@ -80,10 +84,16 @@ def place(
     assumptions: Assumptions,
     enabled: bool = True,
     allows: Callable[[Node, Order], bool] = lambda array, order: True,
+    widens_tiles: bool = False,
 ) -> Placement:
-    """With ``enabled`` off there are no costs, so all is row-major."""
+    """With ``enabled`` off there are no costs, so all is row-major.
+
+    A back end that ``widens_tiles`` can give each lane of a vector its own.
+    """
     memory, kernels = fusion.memory, fusion.kernels
-    placer = _Placer(memory, bands, vector_bytes, assumptions, enabled, allows)
+    placer = _Placer(
+        memory, bands, vector_bytes, assumptions, enabled, allows, widens_tiles
+    )
     chains = {k: placer.state_loops(k) for k in kernels if k.product is None}
     products = {k: placer.state_product(k, k.product) for k in kernels if k.product}
     solution = placer.problem.solve()
@@ -106,9 +116,12 @@ class _Placer:
         assumptions: Assumptions,
         priced: bool,
         allows: Callable[[Node, Order], bool],
+        widens_tiles: bool,
     ) -> None:
         self.memory, self.vector_bytes = memory, vector_bytes
         self.assumptions, self.priced, self.allows = assumptions, priced, allows
+        self.widens_tiles = widens_tiles and priced
+        self.brief: set[Expr] = set()
         self.problem = Problem()
         self.orders: dict[Node, Variable[Order]] = {}
         self.bands = {kernel: band for band in bands for kernel in band.kernels}
@@ -148,7 +161,8 @@ class _Placer:
             barred.update(lead[kernel] for lead in self.bands[kernel].fixed)
         for value in kernel.values:
             if isinstance(value, Write) and isinstance(value.array, Tile):
-                barred |= value.array.shared
+                if not (self.widens_tiles and self._is_small(value.array)):
+                    barred |= value.array.shared
             elif isinstance(value, Fold) and is_sequential(value.op, value.dtype):
                 barred.update(value.chain.loops)
         lanes = lane_count(kernel.values, self.vector_bytes)
@@ -182,7 +196,8 @@ class _Placer:
         runs = {loop: self._run_length(kernel, chain, loop) for loop in chain.loops}
 
         across = float(_ACROSS_LANES)
-        if chain.within and len(chain.loops) == 1 and self._is_brief(*chain.loops):
+        is_alone = chain.within and len(chain.loops) == 1
+        if is_alone and self._is_brief(chain.loops[0].extent):
             # Beside so little work, finishing each fold counts for much more.
             across *= 2 * iterations(chain.loops) / (_BRIEF / 2)
 
@@ -215,14 +230,22 @@ class _Placer:
         for touch in touches(members):
             self.charge_access(choice, touch, partial(moving, touch))
 
-    def _is_brief(self, loop: Loop) -> bool:
-        extent = loop.extent
+    def _is_small(self, tile: Tile) -> bool:
+        """Whether there is room for one in each lane."""
+        size = product(tile.shape)
+        return self._is_brief(size) if size.constant is None else size.constant < _BRIEF
+
+    def _is_brief(self, extent: Expr) -> bool:
         is_open = self.priced and extent.constant is None and not extent.loops
-        return is_open and self.assumptions.holds(Condition.below(extent, _BRIEF))
+        if is_open and self.assumptions.holds(Condition.below(extent, _BRIEF)):
+            self.brief.add(extent)
+        return extent in self.brief
 
     def _run_length(self, kernel: Kernel, chain: Chain, loop: Loop) -> int:
         """A short loop is as long as what it merges with, if all is contiguous."""
         length = typical(loop.extent)
+        if loop.extent in self.brief:
+            return _BRIEF // 2 - 1
         if loop.extent.constant is None:
             return length - length % 64 or length
         for outer in chain.loops:
@@ -263,6 +286,10 @@ class _Placer:
             own, count = (node.rows, rows) if is_left else (node.columns, columns)
             along = own if how.swapped == is_left or how.copies_down else node.depth
             cycles = element_cycles(touch, strides, along, (own, node.depth), lanes)
+            if along is node.depth:
+                position = offset(touch.access, strides)
+                terms = sorted(along, key=lambda x: -typical(position.slope(x) or ZERO))
+                cycles += _DIVIDING * breaks(position, terms)
             return batch * count * depth * cycles
 
         def epilogue(touch: Read | Write, how: Orientation, strides: Strides) -> float:

@@ -31,7 +31,7 @@ def temporaries(compiled: Compiled) -> Iterator[ArrayFacts]:
             yield _array(compiled, node, "library", "memory", reason, node.call)
         elif node in cuts:
             yield _cut(compiled, node, "memory")
-        else:
+        elif compiled.bytes(node) != 0:
             assert isinstance(node, Fresh)
             reason = _workspace(compiled, node)
             yield _array(compiled, node, "workspace", "memory", reason, node.operand)

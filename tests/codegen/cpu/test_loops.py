@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import tensolve
-from tests.compiling import assert_compiles, whole
+from tensolve.plan.kernel import Tile
+from tests.compiling import assert_compiles, plan_of, whole
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u2", "f2", "f4", "f8", "c8", "c16"])
@@ -152,3 +153,25 @@ def test_a_search_that_threads_share_finds_the_first(dtype):
                 yield (x,)
 
     assert_compiles(lambda x: (x.argmax(), x.argmin(), x[::-1].argmax()), calls)
+
+
+def _weights(x):
+    e = (x - x.max(axis=-1, keepdims=True)) % 7
+    return e, e.sum(axis=-1, keepdims=True)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i4", "f2", "f4", "f8"])
+@pytest.mark.parametrize("finish", [np.subtract, lambda e, s: e[..., ::-1] * s])
+def test_each_lane_may_have_a_short_row_of_its_own(dtype, finish):
+    def function(x):
+        return finish(*_weights(x))
+
+    shapes = [(9, 10), (131, 11), (3001, 23), (5, 67, 7)]
+    assert_compiles(function, lambda: [(whole(*n, dtype=dtype),) for n in shapes])
+
+
+def test_short_rows_are_not_the_vector_loop():
+    plan = plan_of(lambda x: np.subtract(*_weights(x)), whole(100, 10, dtype="f4"))
+    (kernel,) = plan.fusion.kernels
+    assert any(isinstance(write.array, Tile) for write in kernel.writes)
+    assert plan.placement.vector_loops[kernel] == {kernel.chain.loops[0]}

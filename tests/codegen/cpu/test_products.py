@@ -42,6 +42,20 @@ def test_fused_factors_and_epilogues(function):
 
 
 @pytest.mark.parametrize(
+    "function", [lambda a, b: a.T @ b, lambda a, b: (-a.T).copy() @ b]
+)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_copied_strips_are_kept_from_one_task_to_the_next(function, dtype):
+    def calls():
+        return [
+            (whole(k, m, dtype=dtype), whole(k, n, dtype=dtype))
+            for m, k, n in [(901, 530, 700), (385, 100, 1000), (30, 600, 2000)]
+        ]
+
+    assert_compiles(function, calls)
+
+
+@pytest.mark.parametrize(
     ("subscripts", "shapes"),
     [
         ("bik,bkj->bij", [(11, 9, 10), (11, 10, 13)]),
@@ -49,6 +63,7 @@ def test_fused_factors_and_epilogues(function):
         ("ik,bkj->bij", [(9, 10), (11, 10, 13)]),
         ("akb,ckd->dacb", [(9, 10, 11), (12, 10, 13)]),
         ("ikl,ljk->ij", [(9, 10, 11), (11, 12, 10)]),
+        ("ekil,ekjl->eij", [(30, 4, 9, 3), (30, 4, 17, 3)]),
     ],
 )
 def test_groups_of_axes(subscripts, shapes):
@@ -71,5 +86,5 @@ def test_groups_of_axes(subscripts, shapes):
 def test_staged_products(function, staging, dtype):
     plan = plan_of(function, whole(9000, 25, dtype=dtype))
     assert list(plan.staged.values()) == [staging]
-    sizes = [(9000, 25), (12_001, 121), (128, 9), (300, 217)]
+    sizes = [(9000, 25), (12_001, 121), (128, 9), (300, 217), (530, 601)]
     assert_compiles(function, lambda: [(whole(*size, dtype=dtype),) for size in sizes])

@@ -16,7 +16,7 @@ from tensolve.codegen import elementwise, ir
 from tensolve.codegen.cpu import transfer
 from tensolve.codegen.cpu.routine import CACHE_LINE, RoutineBuilder
 from tensolve.codegen.cpu.seams import Seam, find_seams
-from tensolve.codegen.cpu.unrolling import vector_shape
+from tensolve.codegen.cpu.unrolling import MOST_LANES, vector_shape
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.representation import register
 from tensolve.codegen.frame import advance
@@ -25,7 +25,7 @@ from tensolve.codegen.nest import Accumulate, Block, Indexing
 from tensolve.codegen.values import ValueEmitter, Vector
 from tensolve.graph.nodes import Input, Update
 from tensolve.index import Lookup, typical
-from tensolve.plan.kernel import Literal, Read, Value, Write
+from tensolve.plan.kernel import Literal, Read, Tile, Value, Write
 from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Expr, Loop, as_expr, product
 
@@ -173,12 +173,19 @@ class NestEmitter(ValueEmitter):
         spend a quarter of the compile time on them.
         """
         for touch in (x for x in block.items if isinstance(x, Read | Write)):
+            if self._owners(touch) & {block.loop, self.vector and self.vector.loop}:
+                continue
             position = self.indexing.address(touch)
             step, rest = position.slope(block.loop), position.split(block.loop)[1]
             if step is not None and not any(isinstance(x, Lookup) for x in rest.atoms):
                 origin = self.routine.element(touch.array, rest, self.bindings)
                 frozen = self.function.emit(ir.PTR, f"freeze {origin}")
                 self._origins[touch] = frozen, position - rest
+
+    def _owners(self, touch: Read | Write) -> set[Loop]:
+        """If it is to a tile, the running loops whose every iteration has its own."""
+        shared = touch.array.shared if isinstance(touch.array, Tile) else ()
+        return {x for loop in shared for x in self.indexing.of(loop.expr).loops}
 
     def _address(self, touch: Read | Write, position: Expr) -> ir.Value:
         """Of the first lane."""
@@ -308,8 +315,21 @@ class NestEmitter(ValueEmitter):
         transfer.store(elements, number, self.target)
 
     def _elements(self, touch: Read | Write) -> transfer.Elements:
-        position, guards = self.indexing.address(touch), touch.access.guards
-        vector = self.vector
+        position, vector = self.indexing.address(touch), self.vector
+        if vector is None or vector.loop not in self._owners(touch):
+            return self._elements_at(touch, position)
+        # Each lane has a tile of its own, and the tiles are interleaved.
+        assert isinstance(touch.array, Tile)
+        self.routine.house(touch.array, MOST_LANES)
+        if vector.loop not in position.loops:
+            self.vector = replace(vector, mask=None)
+        found = self._elements_at(touch, position * vector.width + vector.loop.expr)
+        self.vector = vector
+        start = advance(found.start, -self.bindings[vector.loop], touch.dtype)
+        return replace(found, start=start)
+
+    def _elements_at(self, touch: Read | Write, position: Expr) -> transfer.Elements:
+        vector, guards = self.vector, touch.access.guards
         tests = [x.value for x in self.scheduled(guards) if x not in self.settled]
         followed = {loop for x in (position, *tests) for loop in x.loops}
         if vector is None or vector.loop not in followed:

@@ -62,12 +62,16 @@ class RoutineBuilder:
         with self.function.prologue():
             return self._scratch.at(start)
 
+    def house(self, tile: Tile, copies: int) -> None:
+        """Make room for a tile, unless it has some."""
+        if tile not in self.tiles:
+            size = product(tile.shape) * tile.dtype.itemsize
+            self.tiles[tile] = self.reserve(size * copies)
+
     def element(self, array: Node | Tile, position: Expr, bindings: Bindings) -> Value:
         if not isinstance(array, Tile):
             return self.frame.element(self.context.buffer(array), position, bindings)
-        if array not in self.tiles:
-            size = product(array.shape) * array.dtype.itemsize
-            self.tiles[array] = self.reserve(size)
+        self.house(array, 1)
         steps = self.frame.evaluate(position, bindings)
         return advance(self.tiles[array], steps, array.dtype)
 

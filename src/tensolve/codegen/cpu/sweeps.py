@@ -50,11 +50,11 @@ def find_columns(root: Block, indexing: Indexing) -> Columns | None:
     if not block.is_vector or any(child.children for child in block.children):
         return None
     # Each sweep would read again what an earlier one may have overwritten.
-    updates = (x for x in block.values() if isinstance(x, Write))
     rereads = any(isinstance(item, Read) for item in block.items)
-    if rereads and any(isinstance(write.array, Update) for write in updates):
+    written = [x.array for x in block.values() if isinstance(x, Write)]
+    if rereads and any(isinstance(x, Update) for x in written):
         return None
-    if any(find_seams(block, indexing)):
+    if any(isinstance(x, Tile) for x in written) or any(find_seams(block, indexing)):
         return None
     for child in block.children:
         for touch in (x for x in child.items if isinstance(x, Read | Write)):

@@ -9,7 +9,7 @@ from dataclasses import replace
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.elementwise import Number, pack, part_count, storage, unpack
 from tensolve.codegen.frame import advance
-from tensolve.codegen.ir import I8, I32, I64, PTR, Value
+from tensolve.codegen.ir import BOOL, I8, I32, I64, PTR, U64, Type, Value, Variable
 from tensolve.graph.nodes import DType
 from tensolve.records import dataclass
 
@@ -186,12 +186,13 @@ def _spill(vector: Value) -> Value:
 def _enabled_lanes(elements: Elements, mask: Value) -> Iterator[tuple[Value, Value]]:
     """Emit a loop whose body, the caller's, sees each enabled lane and its address."""
     function = mask.function
-    flags = _spill(mask.splat(elements.lanes).resize(I8))
+    word = Type("uint", elements.lanes)
+    left = Variable(mask.splat(elements.lanes).bitcast(word).resize(U64))
     addresses = _spill(elements.start) if elements.step is None else None
-    with (
-        function.loop(0, elements.lanes) as lane,
-        function.when(flags.at(lane).load(I8).ne(0)),
-    ):
+    with function.loop_while(lambda: left.get().ne(0)):
+        bits, never_zero = left.get(), function.constant(BOOL, True)
+        lane = function.call("llvm.cttz.i64", I64, bits, never_zero)
+        left.set(bits & (bits - 1))
         if addresses is None:
             yield lane, elements.address(lane)
         else:
@@ -202,6 +203,14 @@ def _load_masked_lanes(elements: Elements, mask: Value) -> Number:
     scalar = storage(elements.dtype)
     zeros = mask.function.constant(scalar.times(elements.lanes), 0)
     slots = [_spill(zeros) for _ in range(part_count(elements.dtype))]
+    if elements.is_dense:
+        # A tail that steps back to end on a whole vector has every lane on.
+        is_whole = ~(~mask).any()
+        with mask.function.when(is_whole):
+            parts = _load_dense(replace(elements, mask=None))
+            for slot, part in zip(slots, parts, strict=True):
+                slot.store(part)
+        mask &= ~is_whole
     with _enabled_lanes(elements, mask) as (lane, address):
         for k, slot in enumerate(slots):
             slot.at(lane, scalar).store(address.at(k, scalar).load(scalar))

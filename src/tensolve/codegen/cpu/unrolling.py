@@ -9,7 +9,7 @@ from tensolve.plan.kernel import Apply, Read, Value, Write
 from tensolve.symbolic import Expr, total
 
 _SPACED_ACCESS = 40
-_MOST_LANES = 64
+MOST_LANES = 64
 
 
 def vector_shape(block: Block, indexing: Indexing, target: Target) -> tuple[int, int]:
@@ -27,7 +27,7 @@ def vector_shape(block: Block, indexing: Indexing, target: Target) -> tuple[int,
     copies = 4 if weight <= 40 else 2 if weight <= 200 else 1
     if block.children and weight <= 12:
         copies = 8  # Memory delivers a wide strip of each row faster than a narrow one.
-    while copies > 1 and lanes * copies > min(typical(block.loop.extent), _MOST_LANES):
+    while copies > 1 and lanes * copies > min(typical(block.loop.extent), MOST_LANES):
         copies //= 2
     return lanes, copies
 

@@ -48,11 +48,11 @@ class _Cut:
 
     tall: Expr
     wide: Expr
-    pitch: Expr
-    keeps: Expr
-    kept_strips: Expr
-    own_panels: Expr
-    sums: Expr
+    pitch: Expr = ZERO
+    keeps: Expr = ZERO
+    kept_strips: Expr = ZERO
+    own_panels: Expr = ZERO
+    sums: Expr = ZERO
     teams: Expr = ONE
     is_symmetric: bool = False
 
@@ -128,7 +128,7 @@ class _Tasks:
         fixed = pieces.part.fixed if pieces.part else {}
         start = Access.at(*(fixed.get(loop, ZERO) for loop in pieces.copies), 0)
         own = Pointer(packed, start.offset(dense_strides(shape)))
-        only_wide = _Cut(ZERO, cut.wide, *[ZERO] * 5)
+        only_wide = _Cut(ZERO, cut.wide)
         packing = self.batch * self.panels * self.terms * self.lanes * (1 - shares)
         return [
             Launch(

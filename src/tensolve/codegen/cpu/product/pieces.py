@@ -119,8 +119,11 @@ class Pieces:
         piece = _Builder(self, self.indexing, self.copies, self.column, self.term)
         column, term = piece.loops
         piece.fill(self.packed, column.expr * _PITCH.expr + term.expr * self.lanes)
-        piece.emit([column, term], column, padded=self.lanes)
         reads = piece.indexing.positions(ordered([self.packed]))
+        # Terms that span several axes take divisions to find, so do that once each.
+        is_plain = all(position.slope(term) is not None for position in reads)
+        loops = [column, term] if is_plain else [term, column]
+        piece.emit(loops, column, padded=self.lanes)
         by_rows = by_stride([term, column], reads)[0] == term
         return piece.finish(), SLICE if by_rows else DEPTH
 
