@@ -56,6 +56,7 @@ np.vdot(x, y), np.vdot(x, y.T), np.vecdot(x, y), la.vecdot(x, y[:, :1], axis=0),
 np.kron(x[:2], y), np.kron(x[:, 0], y[:2]), np.kron(x, 2), np.kron(x.T, y[:2].T), la.outer(x[:, 0], y[:, 0])
 np.cross(x[:, :3], y[:, :3]), np.cross(x[:3], [1, 2, 3], axisa=0), la.cross(x[:3], y[:3], axis=0)
 np.einsum("ij,kj->ik", x, y), np.einsum(x, [0, 1], y, [0, 2], [2, 1]), la.multi_dot([x, y.T, x])
+np.einsum("ij,kj->ik", x, k > 0, optimize=True), np.einsum("ij,ij", x, y, optimize=True), np.einsum("ij,kj,k", x, y, y[:, 0], optimize=True).sum(), np.einsum("ij,ij,ij", x, y, y, optimize=True), np.einsum("ij->", x, optimize=True)
 la.matrix_power(x[:3] @ y[:3].T, 3), la.matrix_power(x[:3, :3], 6), la.matrix_power(x.T @ x, 0), la.matrix_power(x[:1, :1], 1)
 la.matmul(x, y.T), la.tensordot(x, y), la.trace(x), la.diagonal(x), la.matrix_transpose(x), np.matrix_transpose(x)
 np.take(x, [0, -1]), x.take(k, 1), np.take(x, k * 9 - 9, 0, mode="wrap"), np.take(x, k * 9 - 9, mode="clip")
@@ -157,6 +158,8 @@ changed(x, lambda a: np.fill_diagonal(a, a[::-1, 0][: min(a.shape)])); changed(x
 np.select([k > 0], [x], -1); np.select([k], [x]); np.nan_to_num(z, nan=np.inf); np.gradient(x, 0, edge_order=2)
 np.percentile(z, np.float64(50)); np.percentile(x, 101); np.nanpercentile(z * np.nan, [50], 0); np.histogram(z); np.bincount(k[:, 0] - 1)
 np.bincount(k[0] * 3, minlength=5) + np.ones(5); np.bincount(k[0] * 2, minlength=4).reshape(2, 2); x[k > 5][0]; x[:: k.max()]; x[: k.max() : 0]; x[: x.sum()]; x[: k.any()]
+changed(x, lambda a: a[::2][: k.min() + 1].ravel().fill(1)); changed(x, lambda a: np.ascontiguousarray(a[:: -1][: k.min() + 1]).fill(1)); x[::2][: k.min() + 1].reshape(-1)
+np.concatenate([x.T[:, : k.min() + 1], y.T.copy()], 1); np.einsum("ij,ij->i", x[:, :1], k > 0, optimize=True)
 int(k.sum()) * 2**62; int((x * 1e18).astype(int).sum()) * 4; int(k.argmax()) // 0; float(x.sum()) ** 0.5; (-float(x.sum())) ** 0.5; math.sqrt(x); int(k.argmax()) ** -1; round(x.sum())
 np.mean(x.sum(), 0); np.var(x.sum(), 0); np.nanmean(x.sum(), 0); x.sum().sum(1); x.sum().sum((0,)); x.var(correction=1); np.var(x, ddof=1, correction=1); np.hanning(2.5); np.zeros(k.any())
 np.insert(x, 999, 1); np.insert(x, [1], 1, 0); np.insert(x, 0, 300); np.insert(x, 0, y[None], 0); np.delete(x, True); np.delete(x, x.size); np.argwhere(x.sum()); np.unravel_index(k, (2, 2)); np.unravel_index(0, ())

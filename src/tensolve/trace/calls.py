@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tensolve.graph.guards import Fixed
 from tensolve.symbolic import Expr
@@ -83,9 +84,11 @@ def _blank(t: Recorder, value: Any, fill: int) -> Any:
     if isinstance(value, Array):
         if value.is_scalar:
             return value.dtype.type(fill) if value.host is None else value.host.value
-        make = np.ones if fill else np.zeros
-        array = make(_blank(t, value.shape, fill), value.dtype)
-        array.flags.writeable = value.writable
+        array = np.zeros(_blank(t, value.shape, fill), value.dtype)
+        if fill:  # Unlike zeros, real ones would take memory.
+            array = as_strided(np.ones(1, value.dtype), array.shape, [0] * array.ndim)
+        if not value.writable:
+            array.flags.writeable = False
         return array
     if isinstance(value, tuple | list):
         return type(value)(_blank(t, item, fill) for item in value)

@@ -1,10 +1,11 @@
 """How NumPy would lay an array out. Strides count elements."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tensolve.graph.nodes import Order, Shape
 from tensolve.graph.strides import dense_strides
-from tensolve.symbolic import ONE, ZERO, Expr
+from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative
+from tensolve.trace.endings import UnknownSize
 from tensolve.trace.sizes import Sizes
 
 Strides = tuple[Expr, ...]
@@ -19,12 +20,22 @@ def f_order(rank: int) -> Order:
 
 
 def is_dense(sizes: Sizes, shape: Shape, strides: Strides, order: Order) -> bool:
-    return 0 in shape or all(
-        extent == 1 or sizes.equal(stride, expected)
-        for extent, stride, expected in zip(
-            shape, strides, dense_strides(shape, order), strict=True
-        )
-    )
+    if 0 in shape:
+        return True
+    is_doubtful = False
+    for axis, expected in enumerate(dense_strides(shape, order)):
+        if shape[axis] != 1 and not sizes.equal(strides[axis], expected):
+            if not _may_be_one(sizes, shape[axis]):
+                return False
+            is_doubtful = True
+    if is_doubtful:
+        raise UnknownSize
+    return True
+
+
+def _may_be_one(sizes: Sizes, extent: Expr) -> bool:
+    """If the data make it so, NumPy pays no heed to the axis's stride."""
+    return sizes.depends_on_data(extent) and not is_nonnegative(extent - 2)
 
 
 def iteration_order(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> Order:
@@ -33,6 +44,23 @@ def iteration_order(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> 
     An axis moves inwards past another only if all operands that move along both
     agree, so C order wins a dispute.
     """
+    return _settled(sizes, [shape], lambda one: _sorted_axes(sizes, one, operands))
+
+
+def _settled(
+    sizes: Sizes, shapes: Sequence[Shape], order_of: Callable[..., Order], *long: int
+) -> Order:
+    """An order that holds even if the data leave an axis one element."""
+    order = order_of(*shapes)
+    for extent in {n for shape in shapes for n in shape if _may_be_one(sizes, n)}:
+        thin = [tuple(ONE if n == extent else n for n in shape) for shape in shapes]
+        axes = [a for a in order if a in long or any(s[a] != 1 for s in thin)]
+        if axes != [a for a in order_of(*thin) if a in axes]:
+            raise UnknownSize
+    return order
+
+
+def _sorted_axes(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> Order:
     inside_out = list(reversed(range(len(shape))))
     for position in range(1, len(shape)):
         axis, place = inside_out[position], position
@@ -50,8 +78,18 @@ def iteration_order(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> 
     return tuple(reversed(inside_out))
 
 
-def joined_order(sizes: Sizes, parts: Sequence[tuple[Shape, Strides]]) -> Order:
+def joined_order(
+    sizes: Sizes, shapes: Sequence[Shape], strides: Sequence[Strides], axis: int
+) -> Order:
     """The order of a concatenation. An axis moves outwards if all parts agree."""
+
+    def order_of(*each: Shape) -> Order:
+        return _joined_axes(sizes, list(zip(each, strides, strict=True)))
+
+    return _settled(sizes, shapes, order_of, axis)
+
+
+def _joined_axes(sizes: Sizes, parts: Sequence[tuple[Shape, Strides]]) -> Order:
     order = list(range(len(parts[0][0])))
     for position in range(1, len(order)):
         axis, place = order[position], position

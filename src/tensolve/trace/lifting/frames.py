@@ -1,11 +1,13 @@
 """The frames of the lifted function, found by the globals that they run with."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
 from tensolve.graph.nodes import Location
+from tensolve.trace.endings import Unsupported
 from tensolve.trace.lifting.bytecode import is_handled
 
 
@@ -38,6 +40,20 @@ def user_line() -> Location | None:
     for frame in user_frames():
         return Location(frame.f_code.co_filename, frame.f_lineno)
     return None
+
+
+def blame_caller(why: Unsupported) -> None:
+    """If an installed package's code is refused, point at the line that called it."""
+    entered = None
+    for frame in user_frames():
+        code = frame.f_code
+        if not re.search(r"\b(site|dist)-packages\b", code.co_filename):
+            if entered is not None:
+                why.cause = f"it calls `{entered}`, where {why.cause}"
+                why.advice = "call it outside the jitted function, or write it in NumPy"
+                why.location = Location(code.co_filename, frame.f_lineno)
+            return
+        entered = code.co_name
 
 
 def user_would_handle() -> bool:

@@ -110,6 +110,8 @@ def _fromfunction(
     session: Session, function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any
 ) -> Any:
     """It calls the user's function, as no rule can."""
+    if "like" in kwargs:
+        session.refuse("`np.fromfunction` with `like=` does not compile")
     return function(*session.call(np.indices, (shape, dtype)), **kwargs)
 
 

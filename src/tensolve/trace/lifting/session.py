@@ -23,7 +23,7 @@ from tensolve.trace.endings import (
 from tensolve.trace.host import Call, Host
 from tensolve.trace.inputs import Inputs
 from tensolve.trace.lifting.containers import make_record
-from tensolve.trace.lifting.frames import user_line, user_would_handle
+from tensolve.trace.lifting.frames import blame_caller, user_line, user_would_handle
 from tensolve.trace.lifting.handlers import Watch
 from tensolve.trace.lifting.lifter import CONSTANT_TYPES, SHARED_INTS, Lifter
 from tensolve.trace.lifting.numeric import ArrayTracer, FloatTracer, IntTracer
@@ -82,6 +82,8 @@ class Session:
             error = Unsupported("it nests calls or data too deeply", "use a loop")
         elif isinstance(error, PlainRaises) and user_would_handle():
             error = Unsupported(*_HANDLED)
+        if isinstance(error, Unsupported):
+            blame_caller(error)
         self.ending = error
         raise Ended
 

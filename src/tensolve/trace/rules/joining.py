@@ -69,7 +69,9 @@ def concatenate(
     node = (
         nodes[0] if len(nodes) == 1 else t.add(Concatenate, shape, dtype, nodes, along)
     )
-    order = joined_order(t.sizes, [(part.shape, part.strides) for part in parts])
+    order = joined_order(
+        t.sizes, [x.shape for x in parts], [x.strides for x in parts], along
+    )
     return deliver(t, Array.of(t, node, order), out)
 
 

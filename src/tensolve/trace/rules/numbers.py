@@ -116,7 +116,8 @@ def _bits(t: Recorder, number: int | Expr | Datum) -> int:
     if isinstance(number, int):
         return number.bit_length()
     if isinstance(number, Datum):
-        return t.memo.get((_bits, number.node)) or _bits_of_data(t, number.node)
+        known: int | None = t.memo.get((_bits, number.node))
+        return _bits_of_data(t, number.node) if known is None else known
     if not t.sizes.depends_on_data(number):
         limit = 2**_COUNT_BITS - 1
         if t.sizes.at_least(limit, number) and t.sizes.at_least(number, -limit):

@@ -201,7 +201,11 @@ def as_dtype(value: Any) -> DType:
 
 def as_order(order: Any, rank: int, like: Array | None = None) -> Order:
     """What ``order=`` means; "K" and "A" follow the array ``like``."""
-    if like is not None and order == "K" and like.ndim == rank:
+    if (
+        like is not None
+        and like.ndim == rank
+        and (order == "K" or (order == "A" and rank < 2))
+    ):
         return like.kept_order()
     if like is not None and order in ("A", "K"):
         fortran = like.is_dense(f_order(like.ndim))

@@ -221,16 +221,44 @@ def einsum(
         raise TypeError("einsum has no loop for bfloat16")
     if not all(np.can_cast(x.dtype, dtype) for x in arrays):
         raise TypeError("an operand cannot be cast to the dtype")
-    if optimize:
+    if optimize and not _is_one_product(factors, result):
         _require_any_order(arrays, dtype)
     node = contract(t, factors, result, dtype)
-    if order == "K":
+    if (
+        optimize
+        and not result
+        and isinstance(_optimized(subscripts, arrays), np.ndarray)
+    ):
+        return deliver(t, Array.of(t, node), out)
+    if order == "K" and optimize and len(arrays) == 2:
+        strides = _optimized(subscripts, arrays).strides
+        layout = tuple(sorted(range(len(result)), key=lambda axis: -strides[axis]))
+    elif order == "K":
         summed = sorted({label for term in terms for label in term} - set(result))
         walk = walk_order(t, factors, (*result, *summed))
         layout = tuple(axis for axis in walk if axis < len(result))
     else:
         layout = as_order(order, len(result))
     return deliver(t, Array.result(t, node, layout), out)
+
+
+def _optimized(subscripts: str, arrays: Sequence[Array]) -> Any:
+    """A tiny result. With ``optimize``, its type and order vary with the version."""
+    specimens = []
+    for x in arrays:
+        order = x.kept_order()
+        dense = np.zeros([1 if x.shape[a] == 1 else 2 for a in order], x.dtype)
+        specimens.append(dense.transpose([order.index(a) for a in range(x.ndim)]))
+    return np.einsum(subscripts, *specimens, optimize=True)
+
+
+def _is_one_product(factors: Sequence[Factor], result: Labels) -> bool:
+    """Whether there are two factors, and neither can be summed on its own first."""
+    summed = [
+        {label for label, n in zip(labels, x.shape, strict=True) if n != 1} - {*result}
+        for x, labels in factors
+    ]
+    return len(summed) == 2 and summed[0] == summed[1]
 
 
 def _from_sublists(t: Recorder, *args: Any) -> tuple[str, tuple[Any, ...]]:
