@@ -278,7 +278,8 @@ class _Placer:
             # Whole numbers of vectors matter only to an extent that is really small.
             vectors = math.ceil(wide / lanes) if wide < 64 else wide / lanes
             turned = tall * wide * 0.6 * how.finishes_down
-            return batch * (tall * depth * vectors / 2 + wide * depth / 4 + turned)
+            copied = (wide + tall * how.copies_down) * depth / 4
+            return batch * (tall * depth * vectors / 2 + copied + turned)
 
         def factor(
             touch: Read, is_left: bool, how: Orientation, strides: Strides
