@@ -1,13 +1,13 @@
 """The passes, in order: from a traced Graph to a Program."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
 from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.target import Target
-from tensolve.codegen.program import Program
+from tensolve.codegen.program import Program, Routine
 from tensolve.graph.nodes import Graph, Node, Order
 from tensolve.graph.traverse import rewrite
 from tensolve.plan.assumptions import Assumptions
@@ -85,12 +85,16 @@ class Compiler(Planner):
         self.target = target
         self._made: deque[tuple[Graph, Program]] = deque(maxlen=_REMEMBERED_PROGRAMS)
 
-    def program_for(self, sizes: Mapping[Symbol, int]) -> Program:
+    def program_for(
+        self,
+        sizes: Mapping[Symbol, int],
+        on_routine: Callable[[Routine], None] = lambda _: None,
+    ) -> Program:
         variant = self.orders.choose(sizes)
         program = self._recall(variant.graph, sizes)
         if program is None:
             plan = self._plan(replace(variant, conditions=()), sizes)
-            program = emit(plan, self.target)
+            program = emit(plan, self.target, on_routine)
             self._made.append((variant.graph, program))
         return replace(program, conditions=variant.conditions + program.conditions)
 

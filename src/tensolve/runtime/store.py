@@ -77,13 +77,12 @@ class Store:
         return loaded
 
     def _compile(self, sizes: Mapping[Symbol, int]) -> Loaded:
-        program = self._compiler.program_for(sizes)
-        if not all_hold(program.conditions, sizes):
-            raise AssertionError("a program does not suit the sizes it was made for")
         batch = loader.Batch(self._target, self._on_compile)
         try:
-            # The longest first, so that the threads finish together.
-            for routine in sorted(program.routines, key=lambda x: -len(x.ir)):
+            program = self._compiler.program_for(sizes, batch.add)
+            if not all_hold(program.conditions, sizes):
+                raise AssertionError("a program does not suit the sizes it is for")
+            for routine in program.routines:  # A remembered program announces none.
                 batch.add(routine)
             return Loaded(program.conditions, program.steps, batch.libraries())
         finally:

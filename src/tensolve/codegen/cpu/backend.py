@@ -1,6 +1,6 @@
 """A Plan as a Program for the CPU."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from tensolve.codegen.buffers import Buffers
 from tensolve.codegen.cpu.band import BandEmitter
@@ -9,16 +9,19 @@ from tensolve.codegen.cpu.kernel import launches
 from tensolve.codegen.cpu.literals import changing
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.cpu.target import Target
-from tensolve.codegen.program import Call, Launch, Program
+from tensolve.codegen.program import Call, Launch, Program, Routine
 from tensolve.graph.nodes import Library
 from tensolve.plan.bands import Band
 from tensolve.plan.kernel import Kernel
 from tensolve.plan.plan import Plan
 
 
-def emit(plan: Plan, target: Target) -> Program:
+def emit(
+    plan: Plan, target: Target, on_routine: Callable[[Routine], None] = lambda _: None
+) -> Program:
+    """``on_routine`` can start to compile a routine while the next is written."""
     buffers = Buffers(plan.placement.memory)
-    context = Context(target, buffers.of, plan.staged)
+    context = Context(target, buffers.of, plan.staged, on_routine)
     emitter = _Emitter(plan, context)
     bands = {kernel: band for band in plan.bands for kernel in band.kernels}
     work: list[Launch | Call] = []

@@ -29,12 +29,14 @@ class Context:
     target: Target
     buffer: Callable[[Node], Buffer]
     staged: Mapping[Kernel, Staging]
+    on_routine: Callable[[Routine], None]
     routines: dict[str, Routine] = field(default_factory=dict)
     passed: dict[Literal, tuple[Expr, ...]] = field(default_factory=dict)
     """The parameters that stand for a literal, if it is not to be compiled in."""
 
     def code(self, routine: Routine) -> Code:
         self.routines[routine.digest] = routine
+        self.on_routine(routine)
         return Code(routine.digest)
 
 
