@@ -423,5 +423,7 @@ def check_bounds(
     steps = [step * memory.itemsize for step in strides]
     index = as_strided(memory[first:], values.shape, steps)
     index[...] = values
-    blank = np.broadcast_to(False, (*[1] * axis, size, min(each, 2)))
-    blank[(*[0] * axis, index if index.ndim else int(values))]
+    blank = np.broadcast_to(False, (*[1] * axis, size, 2 if each > 1 else 1))
+    # A second array in the key has all indices checked before any is read.
+    rest = slice(None) if each else [0]
+    blank[(*[0] * axis, index if index.ndim else int(values), rest)]

@@ -221,6 +221,8 @@ def einsum(
         raise TypeError("einsum has no loop for bfloat16")
     if not all(np.can_cast(x.dtype, dtype) for x in arrays):
         raise TypeError("an operand cannot be cast to the dtype")
+    if optimize and dtype != result_type(*arrays):
+        raise TypeError("with `optimize`, older versions of NumPy may ignore `dtype`")
     if optimize and not _is_one_product(factors, result):
         _require_any_order(arrays, dtype)
     node = contract(t, factors, result, dtype)

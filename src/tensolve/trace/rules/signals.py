@@ -8,7 +8,7 @@ import numpy as np
 from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import Recorder
-from tensolve.trace.rules.creation import arange, array, full
+from tensolve.trace.rules.creation import arange, full
 from tensolve.trace.rules.differences import diff
 from tensolve.trace.rules.elementwise import choose
 from tensolve.trace.rules.formulas import Term
@@ -53,7 +53,11 @@ def unwrap(t: Recorder, p: Any, *, axis: Any = -1) -> Array:
     jumps = apply(t, np.subtract, choose(t, rises.value, math.pi, wrapped), steps)
     is_small = apply(t, np.less, apply(t, np.absolute, steps), math.pi)
     turns = accumulate(t, np.add, choose(t, is_small, 0, jumps), axis)
-    result = array(t, x)
+    order = x.kept_order()
+    # Newer versions of NumPy lay the axis out innermost.
+    if not np.unwrap(np.zeros((2, 2)), axis=0).flags.c_contiguous:
+        order = (*(a for a in order if a != axis), axis)
+    result = x.copy(order)
     rest = sliced(t, result, axis, 1, None)
     apply(t, np.add, sliced(t, x, axis, 1, None), turns, out=rest)
     return result
