@@ -80,7 +80,7 @@ def sorting(p):
 def editing(p):
     _call(
         p,
-        """np.insert({x}, 1, 2, {k}) | np.insert({x}, -1, {y}.ravel()[:2])
+        """np.insert({x}, 1, 2, {k}) | np.insert({x}, -1, {x}.ravel()[:2])
         | np.delete({x}, 0, {k}) | np.delete({x}, -2) | np.isin({x}, {y}.ravel()[:2])
         | np.digitize({x}, [-1, 0, 2]) | np.vecdot({x}, {y}, axis={k}, keepdims=True)
         | {x}[np.unravel_index({y}.argmax(), {y}.shape)]

@@ -148,6 +148,20 @@ def test_memmap_gives_numpys_types_or_runs_plain(row, tmp_path):
         assert_same_outcomes(compiled, function, lambda: [arrays], slack=5)
 
 
+@pytest.mark.parametrize("row", ROWS)
+def test_a_size_from_data_may_be_0_or_1(row):
+    expressions, dtypes = parse(row)
+    arrays = arguments("f8" if "f8" in dtypes else "i8", (9, 10), "C")
+    calls = lambda: [(np.array([count]), *arrays) for count in (4, 0, 1)]  # noqa: E731
+    for expression in expressions:
+        inner = function_of([expression])
+
+        def function(count, *whole, inner=inner):
+            return inner(*(array[: count[0]] for array in whole))
+
+        assert_same_outcomes(Interpreted(function, False), function, calls, slack=5)
+
+
 @pytest.mark.parametrize("expression", CORNERS)
 def test_corner_matches_numpy_or_runs_plain(expression):
     for dtype, form in (("f4", FORMS[2]), ("u1", FORMS[3]), ("f8", FORMS[0])):

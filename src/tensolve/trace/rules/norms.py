@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tensolve.symbolic import product
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array
 from tensolve.trace.host import Method
@@ -74,10 +75,10 @@ def _vector_norm(
     if isinstance(power, str):
         raise ValueError(f"the vector norm {power!r}")
     if power == math.inf:
-        empty = {"initial": 0} if any(sizes.shape[a] == 0 for a in axes) else {}
-        if empty:
-            np.linalg.norm([], math.inf)  # Older versions of NumPy raise.
-        return amax(t, sizes, axes, keepdims=keepdims, **empty)
+        count = product(sizes.shape[a] for a in axes)
+        may_be_empty = count == 0 or t.sizes.depends_on_data(count)
+        start = {"initial": 0} if may_be_empty and _has_empty_norm() else {}
+        return amax(t, sizes, axes, keepdims=keepdims, **start)
     if power == -math.inf:
         return amin(t, sizes, axes, keepdims=keepdims)
     if power == 0:
@@ -87,6 +88,13 @@ def _vector_norm(
         return sum_(t, sizes, axes, keepdims=keepdims)
     total = sum_(t, apply(t, np.power, sizes, float(power)), axes, keepdims=keepdims)
     return apply(t, np.power, total, 1 / float(power))
+
+
+def _has_empty_norm() -> bool:
+    try:
+        return bool(np.linalg.norm([], math.inf) == 0)
+    except ValueError:  # Older versions of NumPy raise.
+        return False
 
 
 @rule(np.linalg.vector_norm)

@@ -1,11 +1,12 @@
 """Ranges, counts, weighted means and covariances."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tensolve.graph.nodes import Node
-from tensolve.symbolic import product
+from tensolve.symbolic import Expr, product
 from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder
@@ -36,8 +37,21 @@ def ptp(
 ) -> Array:
     if isinstance(out, Array) and out.storage is as_array(t, a).storage:
         raise ValueError("`out` overlaps the array")
-    highest = amax(t, a, axis, out, keepdims)
-    return apply(t, np.subtract, highest, amin(t, a, axis, None, keepdims), out=out)
+    x = as_array(t, a)
+    if t.sizes.depends_on_data(x.size):
+        count = product(x.shape[each] for each in as_axes(t, axis, x.ndim))
+        _check_not_zero(t, count, reject_empty_range)
+    highest = amax(t, x, axis, out, keepdims)
+    return apply(t, np.subtract, highest, amin(t, x, axis, None, keepdims), out=out)
+
+
+def _check_not_zero(t: Recorder, size: Expr, reject: Callable[[], None]) -> None:
+    if t.sizes.depends_on_data(size):
+        t.check(t.map("equal", BOOL, t.size(size), t.constant(0, INT64)), reject)
+
+
+def reject_empty_range() -> None:
+    np.ptp([])
 
 
 @rule(np.count_nonzero)
@@ -68,6 +82,7 @@ def average(
         result = mean(t, x, axes, keepdims=keepdims)
         if result.size == 0:
             raise ZeroDivisionError
+        _check_not_zero(t, result.size, reject_no_averages)
         count = product(x.shape[a] for a in axes)
         total = t.cast(t.size(count), result.dtype)
     else:
@@ -92,6 +107,10 @@ def _spread(t: Recorder, w: Array, x: Array, axes: tuple[int, ...] | None) -> Ar
         return w
     same_shape(t, w.shape, tuple(x.shape[a] for a in axes))
     return w.rearrange(*(axes.index(a) if a in axes else None for a in range(x.ndim)))
+
+
+def reject_no_averages() -> None:
+    np.average(np.empty((0, 1)), 1)
 
 
 def reject_weightless() -> None:
@@ -120,10 +139,10 @@ def cov(
         raise TypeError("the dtype is not a float")
     rows = [array(t, x, dtype, copy=None, ndmin=2) for x in given]
     if not as_flag(t, rowvar):
-        turns = given[0].ndim != 1, rows[-1].shape[0] != 1
-        rows = [
-            transpose(t, x) if turn else x for x, turn in zip(rows, turns, strict=False)
-        ]
+        if given[0].ndim != 1:
+            rows[0] = transpose(t, rows[0])
+        if y is not None and not t.sizes.equal(rows[1].shape[0], 1):
+            rows[1] = transpose(t, rows[1])
     if rows[0].shape[0] == 0:
         return full(t, (0, 0), 0.0)
     x = concatenate(t, rows)
