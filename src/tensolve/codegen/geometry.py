@@ -45,11 +45,13 @@ def given(value: Expr, old: Atom, new: Expr) -> Expr:
     """``value`` with one atom replaced."""
 
     def replaced(atom: Atom) -> Expr:
+        if atom == old:
+            return new
         if old not in atom.expr.atoms:
             return atom.expr
         operands = [given(operand, old, new) for operand in atom.operands]
         if isinstance(atom, Quotient | Minimum):
             return (quotient if isinstance(atom, Quotient) else least)(*operands)
-        return new if atom == old else atom.rebuild(operands)
+        return atom.rebuild(operands)
 
     return total(product(map(replaced, atoms)) * count for atoms, count in value.terms)

@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 
-from tensolve.codegen.geometry import blocks, least
+from tensolve.codegen.geometry import blocks, given, least
 from tensolve.index import Schedule, iterations, typical
+from tensolve.plan.costs import is_short
 from tensolve.plan.kernel import (
     Chain,
     Fold,
@@ -22,7 +23,16 @@ from tensolve.plan.kernel import (
 )
 from tensolve.plan.memory import Memory, continues, offset
 from tensolve.records import dataclass
-from tensolve.symbolic import ZERO, Atom, Expr, Loop, product, rejoin
+from tensolve.symbolic import (
+    ZERO,
+    Atom,
+    Expr,
+    Loop,
+    Quotient,
+    Remainder,
+    product,
+    rejoin,
+)
 
 _LAST = (float("inf"), 2, "")
 """Sorts after everything else in a block."""
@@ -76,16 +86,21 @@ class Block:
 class Indexing:
     """Index expressions in terms of the loops that really run.
 
-    ``scheduled`` gives a kernel's loop variables in terms of those.
+    ``scheduled`` gives a kernel's loop variables in terms of those. Then each of
+    ``resolved`` replaces a quotient or remainder, in turn.
     """
 
     memory: Memory
     scheduled: Mapping[Atom, Expr] = field(default_factory=dict)
+    resolved: Mapping[Atom, Expr] = field(default_factory=dict)
     _known: dict[Expr, Expr] = field(default_factory=dict, init=False)
 
     def of(self, value: Expr) -> Expr:
         if value not in self._known:
-            self._known[value] = rejoin(value.substitute(self.scheduled))
+            found = rejoin(value.substitute(self.scheduled))
+            for old, new in self.resolved.items():
+                found = given(found, old, new)
+            self._known[value] = found
         return self._known[value]
 
     def address(self, touch: Read | Write) -> Expr:
@@ -166,11 +181,13 @@ def contiguous_runs(
     return runs
 
 
-def tiled_run(loops: Sequence[Loop], positions: Sequence[Expr]) -> tuple[Loop, ...]:
+def tiled_run(
+    loops: Sequence[Loop], positions: Sequence[Expr], enough: int = 32
+) -> tuple[Loop, ...]:
     """The loops of a group that the tiles cover; the others become batch loops."""
     runs = contiguous_runs(by_stride(loops, positions), positions)
     # The innermost is the one that lies densely, so it wins unless it is short.
-    return tuple(max(reversed(runs), key=lambda run: min(iterations(run), 32)))
+    return tuple(max(reversed(runs), key=lambda run: min(iterations(run), enough)))
 
 
 def arrange(
@@ -182,7 +199,8 @@ def arrange(
 ) -> tuple[Block, Indexing]:
     """Order each chain by stride, vector loop last, and merge what is contiguous.
 
-    Given a cache's ``line``, a kernel that transposes goes through it in blocks.
+    Given a cache's ``line``, the nest is for a CPU: a kernel that transposes goes
+    through it in blocks, and one that interleaves has an inner loop to do so.
     """
     indexing = start = Indexing(memory, part.scheduled if part else {})
     vector_loops = frozenset(x for v in vector_loops for x in start.of(v.expr).loops)
@@ -205,11 +223,38 @@ def arrange(
                 chains[chain].append(merged)
                 if run[-1] in vector_loops:
                     vectors.add(merged)
+    if line:
+        indexing = _split_interleaved(kernel, chains, vectors, indexing)
     if line and not kernel.chains[1:] and not kernel.serial:
         chains[kernel.chain], indexing = _in_blocks(
             kernel, chains[kernel.chain], vectors, indexing, line
         )
     return build(kernel.values, chains, indexing, vectors, kernel.serial), indexing
+
+
+def _split_interleaved(
+    kernel: Kernel,
+    chains: dict[Chain, list[Loop]],
+    vectors: set[Loop],
+    indexing: Indexing,
+) -> Indexing:
+    """A vector loop over a flattened short axis leaves that axis to an inner loop."""
+    searches = (x for x in kernel.values if isinstance(x, Fold) and "arg" in x.op)
+    counted = {search.chain for search in searches}
+    atoms = [a for x in indexing.positions(kernel.values) for a in x.atoms]
+    divisions = sorted(x for x in atoms if isinstance(x, Quotient | Remainder))
+    for chain, loops in chains.items():
+        if chain in counted or not loops or (loop := loops[-1]) not in vectors:
+            continue
+        for dividend, base in (division.operands for division in divisions):
+            if dividend == loop.expr and is_short(base) and loop.extent % base == 0:
+                high = Loop(f"{loop.name} high", loop.extent // base)
+                low = Loop(f"{loop.name} low", base)
+                indexing = indexing.then({loop: high.expr * base + low.expr})
+                loops[-1:] = high, low
+                vectors.add(high)
+                break
+    return indexing
 
 
 def _in_blocks(

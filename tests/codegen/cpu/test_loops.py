@@ -175,3 +175,22 @@ def test_short_rows_are_not_the_vector_loop():
     (kernel,) = plan.fusion.kernels
     assert any(isinstance(write.array, Tile) for write in kernel.writes)
     assert plan.placement.vector_loops[kernel] == {kernel.chain.loops[0]}
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[1:, 1:].ravel() * 2,
+        lambda x: (x[1:, 1:].argmax(), x.T.argmin(), x[:, 2:].ravel()[5:].sum()),
+        lambda x: np.roll(x[:, 1:], 7) - np.roll(x[:, :-1], -40),
+        lambda x: np.tile(x, (2, 3)) + np.repeat(np.repeat(x, 2, 0), 3, 1),
+        lambda x: np.kron(x[:9, :10], x[:11]),
+        lambda x: np.repeat(x, 3, axis=1).sum(axis=1),
+        lambda x: (x[:9, None, :11] * x[:10, :11]).transpose(1, 0, 2).ravel()[::-1] + 1,
+        lambda x: (x[:9, None, 1:] - x[:10, 1:])[:, 1:].reshape(9, -1).max(axis=0),
+        lambda x: x[:, 1:].reshape(-1, len(x)) @ x,
+    ],
+)
+def test_loops_over_flattened_arrays(function):
+    sizes = [(11, 12), (33, 65), (301, 517)]
+    assert_compiles(function, lambda: [(whole(*n, dtype="f4"),) for n in sizes])

@@ -15,7 +15,7 @@ import numpy as np
 from tensolve.codegen import elementwise, ir
 from tensolve.codegen.cpu import transfer
 from tensolve.codegen.cpu.routine import CACHE_LINE, RoutineBuilder
-from tensolve.codegen.cpu.seams import Seam, find_seams
+from tensolve.codegen.cpu.seams import Digit, Seam, find_digits, find_seams
 from tensolve.codegen.cpu.unrolling import MOST_LANES, vector_shape
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.representation import register
@@ -195,17 +195,49 @@ class NestEmitter(ValueEmitter):
         return advance(origin, self.evaluate(steps), touch.dtype)
 
     def _range(self, block: Block, start: ir.Value, stop: ir.Value) -> None:
-        self._fix_origins(block)
         if not block.is_vector:
+            self._fix_origins(block)
             with self._running(block.loop, start, stop):
                 self.body(block)
-            return
-        self._streams.update(_few_streams(block, self.indexing))
-        # A seam would put a packed panel's vectors out of step.
-        if not self.padded and (seams := list(find_seams(block, self.indexing))):
-            self._between_seams(block, seams, start, stop)
-        else:
+        elif self.padded:
+            # A seam would put a packed panel's vectors out of step.
+            self._fix_origins(block)
             self._vectors(block, start, stop, block.loop.extent.constant)
+        else:
+            whole = self.indexing
+            digits, self.indexing = find_digits(block, whole)
+            with self._stretches(block, digits, start, stop) as span:
+                self._fix_origins(block)
+                self._streams.update(_few_streams(block, self.indexing))
+                if seams := list(find_seams(block, self.indexing)):
+                    self._between_seams(block, seams, *span)
+                else:
+                    extent = None if digits else block.loop.extent.constant
+                    self._vectors(block, *span, extent)
+            self.indexing = whole
+
+    @contextmanager
+    def _stretches(
+        self, block: Block, digits: Sequence[Digit], start: ir.Value, stop: ir.Value
+    ) -> Iterator[tuple[ir.Value, ir.Value]]:
+        """Emit a loop over the parts of a range in which no digit changes."""
+        if not digits:
+            yield start, stop
+            return
+        self.frame.variables.update(digit.name for digit in digits)
+        position = ir.Variable(start)
+        with self.function.loop_while(lambda: position.get() < stop):
+            self.bindings[block.loop] = first = position.get()
+            length = stop - first
+            for digit in digits:
+                self.bindings[digit.name] = self.evaluate(digit.quotient.expr)
+                length = length.intrinsic("smin", self.evaluate(digit.steps_to_change))
+            del self.bindings[block.loop]
+            # The base is 0 only for a piece that is empty, and so never read.
+            position.set(last := first + length.intrinsic("smax", 1))
+            yield first, last
+        for digit in digits:
+            del self.bindings[digit.name]
 
     def _between_seams(
         self, block: Block, seams: list[Seam], start: ir.Value, stop: ir.Value

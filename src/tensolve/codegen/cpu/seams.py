@@ -1,4 +1,4 @@
-"""Where the guards inside a vector loop change, so that no lane has to test one."""
+"""Where a vector loop's guards and quotients change, so that no lane computes one."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +8,9 @@ from tensolve.codegen.nest import Block, Indexing
 from tensolve.index import Lookup, typical
 from tensolve.plan.kernel import guards_of
 from tensolve.records import dataclass
-from tensolve.symbolic import Atom, Condition, Loop, Symbol
+from tensolve.symbolic import Atom, Condition, Expr, Loop, Quotient, Remainder, Symbol
+
+_SHORTEST_STRETCH = 8
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,44 @@ def find_seams(block: Block, indexing: Indexing) -> Iterator[Seam]:
         if guard.relation == ">=" and slope is not None and slope.constant is not None:
             early, late = (_holds_at(guard, quarters) for quarters in (1, 3))
             yield Seam(guard, slope.constant, early if early == late else None)
+
+
+@dataclass(frozen=True)
+class Digit:
+    """A quotient that keeps its value, ``name``, for a stretch of a loop."""
+
+    name: Symbol
+    quotient: Quotient
+
+    @property
+    def steps_to_change(self) -> Expr:
+        dividend, base = self.quotient.operands
+        return (self.name.expr + 1) * base - dividend
+
+
+def find_digits(block: Block, indexing: Indexing) -> tuple[list[Digit], Indexing]:
+    """For a loop over a flattened array: the digits, and addresses in their terms."""
+    digits: list[Digit] = []
+    inner, values = {child.loop for child in block.descendants()}, list(block.values())
+    while True:
+        atoms = {a for x in indexing.positions(values) for a in x.atoms}
+        divisions = (x for x in atoms if isinstance(x, Quotient | Remainder))
+        steady = [
+            (dividend, base)
+            for dividend, base in (x.operands for x in sorted(divisions))
+            if dividend.slope(block.loop) == 1
+            and not (dividend.loops & inner or base.loops)
+            and typical(base) >= _SHORTEST_STRETCH
+        ]
+        if not steady or any(isinstance(atom, Lookup) for atom in atoms):
+            return digits, indexing
+        (dividend, base), name = steady[0], Symbol(f"digit {len(digits)}", low=None)
+        digits.append(Digit(name, Quotient(dividend, base)))
+        resolved: dict[Atom, Expr] = {
+            Quotient(dividend, base): name.expr,
+            Remainder(dividend, base): dividend - name.expr * base,
+        }
+        indexing = replace(indexing, resolved={**indexing.resolved, **resolved})
 
 
 def _holds_at(guard: Condition, quarters: int) -> bool:

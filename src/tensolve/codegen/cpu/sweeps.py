@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from tensolve.codegen import ir
 from tensolve.codegen.cpu.loops import FORESEEN_BYTES, NestEmitter, shared_loops
 from tensolve.codegen.cpu.routine import RoutineBuilder
-from tensolve.codegen.cpu.seams import find_seams
+from tensolve.codegen.cpu.seams import find_digits, find_seams
 from tensolve.codegen.geometry import blocks, greatest, least, quotient, round_up
 from tensolve.codegen.nest import Block, Indexing
 from tensolve.codegen.program import THREADS
@@ -54,7 +54,8 @@ def find_columns(root: Block, indexing: Indexing) -> Columns | None:
     written = [x.array for x in block.values() if isinstance(x, Write)]
     if rereads and any(isinstance(x, Update) for x in written):
         return None
-    if any(isinstance(x, Tile) for x in written) or any(find_seams(block, indexing)):
+    in_stretches = any(find_seams(block, indexing)) or find_digits(block, indexing)[0]
+    if in_stretches or any(isinstance(x, Tile) for x in written):
         return None
     for child in block.children:
         for touch in (x for x in child.items if isinstance(x, Read | Write)):

@@ -47,6 +47,7 @@ COPY_PITCH = DEPTH + 16
 SLICE = 16
 """Terms to copy at a time if each is a row in memory: hardware follows so many."""
 
+_ENOUGH_COLUMNS = 8
 _FIRSTS = Symbol("first"), Symbol("first2")
 _COUNTS = Symbol("count"), Symbol("count2")
 _PITCH = Symbol("pitch")
@@ -95,7 +96,7 @@ class Pieces:
         packed = indexing.positions(ordered([self.packed]))
         finished = indexing.positions(kernel.values)
         rows = (part.rows,) if part else tiled_run(rows, streamed + finished)
-        columns = tiled_run(columns, packed + finished)
+        columns = tiled_run(columns, packed + finished, _ENOUGH_COLUMNS)
         indexing, self.row = indexing.merge(rows)
         indexing, self.column = indexing.merge(columns)
         self.indexing, self.term = indexing.merge(by_stride(node.depth, streamed))
