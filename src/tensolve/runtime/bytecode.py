@@ -12,7 +12,7 @@ the whole of our reference counting.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum, auto
 from typing import Any, NewType, TypeAlias
@@ -42,6 +42,8 @@ class Op(IntEnum):
     AT_LEAST = auto()
     LOAD = auto()
     FLAG = auto()
+    RECALL = auto()
+    REMEMBER = auto()
 
     FORM = auto()
     ARGUMENT = auto()
@@ -167,6 +169,24 @@ class Writer:
         yield
         added = [Cell(n << 2 | _OWNED) for n in range(owned, self._owned)]
         self._vacant = vacant + added
+
+    @contextmanager
+    def remembering(self, keys: Sequence[Cell]) -> Iterator[None]:
+        """Arithmetic on ``keys``, which is skipped if they are as they were last time.
+
+        It must set only new registers, and never let go of the GIL.
+        """
+        memo, count, after = self.label(), self.label(), self.label()
+        before = self._registers
+        first = Cell(before << 2 | _REGISTER)
+        self.emit(Op.RECALL, memo, first, count, after, *keys)
+        yield
+        self.emit(Op.REMEMBER, memo, first, count, *keys)
+        self.place(after)
+        words = np.zeros(1 + len(keys) + self._registers - before, np.int64)
+        self._objects[id(words)] = words
+        self._constants[memo >> 2] = words.ctypes.data
+        self._constants[count >> 2] = self._registers - before
 
     def abandon(self) -> None:
         """Drop whatever an earlier ``alternative`` held when it jumped here."""

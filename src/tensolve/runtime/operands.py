@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from typing import assert_never
@@ -116,6 +116,17 @@ class Operands:
                 terms.append(self._fold(multiply, factors))
             self._known[value, capped] = self._fold(add, terms)
         return self._known[value, capped]
+
+    def remember(self, sizes: Iterable[tuple[Expr, bool]]) -> None:
+        """Work out each ``(size, capped)`` now if it can be, and keep the answers.
+
+        On small arrays, a product's blocks take longer to work out than to multiply.
+        """
+        ready = [pair for pair in dict.fromkeys(sizes) if self.can_evaluate(pair[0])]
+        symbols = {x for size, _ in ready for x in size.atoms if isinstance(x, Symbol)}
+        with self.writer.remembering([self._known[x] for x in sorted(symbols)]):
+            for size, capped in ready:
+                self.size(size, capped)
 
     def arithmetic(self, op: Op, left: Cell, right: Cell) -> Cell:
         key = op, left, right

@@ -1,6 +1,6 @@
 """A program's steps as instructions."""
 
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, assert_never
 
 from tensolve.codegen.program import (
@@ -48,9 +48,10 @@ class Steps:
         self._exits, self._exits_after_write = exits
         self._blocks: dict[Cell, None] = {}
 
-    def emit(self, steps: Iterable[Step]) -> None:
+    def emit(self, steps: Sequence[Step]) -> None:
         setting = self._writer.number(threads.SETTING_ADDRESS)
         self._operands.bind(THREADS, self._writer.compute(Op.LOAD, setting))
+        self._operands.remember(size for step in steps for size in _sizes(step))
         for step in steps:
             match step:
                 case Allocate(buffer):
@@ -207,3 +208,16 @@ class Steps:
 
     def _bytes(self, elements: Expr, dtype: DType) -> Cell:
         return self._operands.size(elements * dtype.itemsize)
+
+
+def _sizes(step: Step) -> Iterator[tuple[Expr, bool]]:
+    """What a step surely evaluates, and whether that is only an estimate."""
+    if isinstance(step, Allocate):
+        yield product(step.buffer.shape) * step.buffer.dtype.itemsize, False
+    elif isinstance(step, Launch):
+        yield from ((step.units, False), (step.work, True), (step.scratch, False))
+        for parameter in step.parameters:
+            if isinstance(parameter, Pointer):
+                yield parameter.offset * parameter.buffer.dtype.itemsize, False
+            elif isinstance(parameter, Expr):
+                yield parameter, False

@@ -1,7 +1,7 @@
 """What each instruction does. A ``result`` that is an object must be an owned cell."""
 
 from tensolve.codegen.cpu.target import Target
-from tensolve.codegen.ir import BOOL, I8, I32, I64, PTR, U8, Module, Value
+from tensolve.codegen.ir import BOOL, I8, I32, I64, PTR, U8, Module, Value, Variable
 from tensolve.runtime import abi
 from tensolve.runtime.bytecode import LARGEST
 from tensolve.runtime.native import launch, memory, overlap, pool, results
@@ -125,6 +125,24 @@ class Interpreter(Machine):
         """Jump unless a bool in memory is true."""
         with self.f.when(address.pointer.load(I8).eq(0)):
             self.go_to(otherwise.number)
+
+    def op_recall(
+        self, memo: Slot, first: Slot, count: Slot, after: Slot, rest: Rest
+    ) -> None:
+        """A memo is a flag, the keys, and then ``count`` registers from ``first``."""
+        f, keys = self.f, memo.pointer.at(1, I64)
+        differences = Variable(word(memo.pointer, 0) ^ 1)
+        with f.loop(0, rest.count) as n:
+            differences.set(differences.get() | (word(keys, n) ^ word(rest.values, n)))
+        with f.when(differences.get().eq(0)):
+            self._copy(first.address, keys.at(rest.count, I64), count.number)
+            self.go_to(after.number)
+
+    def op_remember(self, memo: Slot, first: Slot, count: Slot, rest: Rest) -> None:
+        keys = memo.pointer.at(1, I64)
+        memo.pointer.store(self.f.index(1))
+        self._copy(keys, rest.values, rest.count)
+        self._copy(keys.at(rest.count, I64), first.address, count.number)
 
     # Python objects.
 
@@ -276,6 +294,9 @@ class Interpreter(Machine):
     ) -> None:
         sizes = units.number, work.number, scratch.number, interruptible.number.ne(0)
         self.check(self.f.call("launch", BOOL, code.pointer, rest.values, *sizes))
+
+    def _copy(self, target: Value, source: Value, words: Value) -> None:
+        self.f.call("memcpy", PTR, target, source, words * 8)
 
     def _overflowing(self, op: str, left: Slot, right: Slot) -> tuple[Value, Value]:
         f, name = self.f, f"llvm.{op}.with.overflow.i64"
