@@ -150,13 +150,22 @@ def test_impossible_sizes():
 
 
 def test_nothing_runs_again_after_a_write():
-    huge = vector("temporary", length=N * 2**61)
-    steps = launch(DOUBLE, X, X), Allocate(huge)
+    steps = launch(DOUBLE, X, X), Call("builtins:print", (N * 2**61,), (), (), None)
     f = function([*takes_vector(), Writable(0)], programs=[program(*steps)])
     x = np.ones(8)
     with pytest.raises(MemoryError):
         f(x)
     assert x.tolist() == [2] * 8
+
+
+def test_sizes_are_remembered_only_while_they_stay_the_same():
+    f = function(
+        [*takes_vector(), Writable(0)], programs=[program(launch(DOUBLE, X, X))]
+    )
+    for n in (8, 8, 3, 8, 0, 0, 9, 9):
+        x = np.ones(10)
+        f(x[:n])
+        assert x.tolist() == [2] * n + [1] * (10 - n)
 
 
 def test_an_estimate_of_work_may_overflow():
