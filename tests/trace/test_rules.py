@@ -159,6 +159,9 @@ np.einsum("ij->j", x), np.einsum("ji", x), np.einsum("...j,...j", x, y)
 np.einsum("ii", x @ y.T), np.einsum("ii,ij->j", x @ y.T, y), np.einsum(",ij", 2, x)
 np.einsum("ij,jk->ik", x[:, :1], y.T), np.einsum("ij,kj,kl->il", x, y, x)
 np.einsum("ij->k", x)
+np.einsum("ij,kj,k->i", x, y, y[:, 0], optimize=["einsum_path", (1, 2), (0, 1)])
+np.einsum("ij,kj,k->i", x, y, y[:, 0], optimize=["einsum_path", (0, 1)])
+np.einsum("ij,kj,k->i", x, y, y[:, 0], optimize=("greedy", 1000))
 (x > 4) @ (y > 4).T, x @ y.T.astype(np.float32)
 """
 

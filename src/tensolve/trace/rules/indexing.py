@@ -180,8 +180,15 @@ def _positions(t: Recorder, mask: Array) -> list[Node]:
     key = _positions, first_made(t, flags)
     if key not in t.memo:
         count = t.sizes.symbol(None, 0).expr
-        returns = [Returned((count,), INT64, (0,))] * mask.ndim
-        t.memo[key] = t.library("numpy:nonzero", [flags], returns, may_raise=False)
+        returns = [Returned((count,), INT64, (0,))]
+        # NumPy's search of a flat mask is ten times as fast as that of any other.
+        (flat,) = t.library("numpy:flatnonzero", [flags], returns, may_raise=False)
+        digits: list[Node] = []
+        for base in map(t.size, reversed(mask.shape[1:])):
+            rest = t.map("floor_divide", INT64, flat, base)
+            whole = t.map("multiply", INT64, rest, base)
+            digits, flat = [t.map("subtract", INT64, flat, whole), *digits], rest
+        t.memo[key] = [flat, *digits]
     positions: list[Node] = t.memo[key]
     return positions
 

@@ -17,11 +17,11 @@ from tensolve.trace.rules.operands import (
     as_constant,
     as_flag,
     broadcast_shapes,
+    elementwise_order,
     same_shape,
 )
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import ravel, reshape
-from tensolve.trace.strides import c_order
 
 _RECORDS: Any = np.linalg._linalg
 
@@ -35,11 +35,19 @@ def _call(
     may_raise: bool = True,
     **keywords: Any,
 ) -> list[Array]:
-    declared = [Returned(shape, dtype, c_order(len(shape))) for shape, dtype in returns]
+    # Each matrix is in C order, and the stack keeps the order of its operands.
+    stacks = [x.rearrange(*range(x.ndim - 2)) for x in operands if x.ndim > 2]
+    outer = elementwise_order(
+        t, broadcast_shapes(t, *(x.shape for x in stacks)), stacks
+    )
+    declared = [
+        Returned(shape, dtype, (*outer, *range(len(outer), len(shape))))
+        for shape, dtype in returns
+    ]
     arguments = [x.node for x in operands]
     function = f"numpy.linalg:{name}"
     nodes = t.library(function, arguments, declared, may_raise=may_raise, **keywords)
-    return [Array.result(t, node) for node in nodes]
+    return [Array.result(t, n, r.order) for n, r in zip(nodes, declared, strict=True)]
 
 
 def _lapack_dtype(*operands: Array) -> DType:
@@ -146,12 +154,12 @@ def qr(t: Recorder, a: Any, mode: Any = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"mode={mode!r}")
     x = as_array(t, a)
-    (batch, rows, columns, least), dtype = _sides(t, x), _lapack_dtype(x)
+    batch, rows, columns, least = _sides(t, x)
     inner = rows if mode == "complete" else least
-    q, r = ((*batch, rows, inner), dtype), ((*batch, inner, columns), dtype)
+    q, r = (*batch, rows, inner), (*batch, inner, columns)
     if mode == "r":
-        return _call(t, "qr", [x], [r], mode=mode)[0]
-    return _RECORDS.QRResult(*_call(t, "qr", [x], [q, r], mode=mode))
+        return call(t, np.linalg.qr, [r], x, mode)[0]
+    return _RECORDS.QRResult(*call(t, np.linalg.qr, [q, r], x, mode))
 
 
 @rule(np.linalg.svdvals)

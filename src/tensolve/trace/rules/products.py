@@ -207,9 +207,13 @@ def einsum(
 ) -> Array:
     if not isinstance(subscripts, str):
         subscripts, operands = _from_sublists(t, subscripts, *operands)
-    if optimize not in (False, True, "greedy", "optimal"):
-        raise ValueError("`optimize` names a path")
     arrays = [as_ndarray(t, operand) for operand in operands]
+    if optimize not in (False, True, "greedy", "optimal"):
+        # The order is ours to choose, but NumPy must find a given one valid.
+        try:
+            _optimized(subscripts, arrays, _pinned_path(t, optimize))
+        except RuntimeError as error:
+            raise ValueError("the path leaves operands over") from error
     terms, result = _parse_subscripts(subscripts, [x.ndim for x in arrays])
     factors = [_diagonal(t, x, term) for x, term in zip(arrays, terms, strict=True)]
     (first, labels), *others = factors
@@ -244,14 +248,20 @@ def einsum(
     return deliver(t, Array.result(t, node, layout), out)
 
 
-def _optimized(subscripts: str, arrays: Sequence[Array]) -> Any:
+def _pinned_path(t: Recorder, path: Any) -> Any:
+    if isinstance(path, list | tuple):
+        return type(path)(_pinned_path(t, step) for step in path)
+    return path if isinstance(path, str) else as_constant(t, path)
+
+
+def _optimized(subscripts: str, arrays: Sequence[Array], path: Any = True) -> Any:
     """A tiny result. With ``optimize``, its type and order vary with the version."""
     specimens = []
     for x in arrays:
         order = x.kept_order()
         dense = np.zeros([1 if x.shape[a] == 1 else 2 for a in order], x.dtype)
         specimens.append(dense.transpose([order.index(a) for a in range(x.ndim)]))
-    return np.einsum(subscripts, *specimens, optimize=True)
+    return np.einsum(subscripts, *specimens, optimize=path)
 
 
 def _is_one_product(factors: Sequence[Factor], result: Labels) -> bool:
