@@ -68,6 +68,45 @@ def test_the_caller_redoes_what_a_helper_could_not(cold):
     """)
 
 
+def test_no_finaliser_runs_on_a_helper(cold):
+    """It might want a lock that the caller holds, as a first call does."""
+    cold(
+        """
+        import gc
+
+        finalising_threads = set()
+
+        class Litter:
+            def __init__(self):
+                self.cycle = self
+
+            def __del__(self):
+                finalising_threads.add(threading.current_thread())
+
+        def on_helper():
+            for _ in range(20_000):
+                Litter()
+
+        agrees(f, x)
+        assert len(compiling_threads) > 1 and gc.isenabled()
+        gc.collect()
+        assert finalising_threads == {threading.main_thread()}
+        """,
+        TENSOLVE_NUM_THREADS=2,
+    )
+
+
+def test_a_collector_that_was_off_stays_off(cold):
+    source = """
+        import gc
+
+        gc.disable()
+        agrees(f, x)
+        assert not gc.isenabled()
+    """
+    cold(source, TENSOLVE_NUM_THREADS=2)
+
+
 INTERRUPTED = """
         import signal
         from tensolve.runtime import dispatch
@@ -90,6 +129,15 @@ INTERRUPTED = """
         except KeyboardInterrupt:
             dispatch.trace = trace
 """
+
+
+def test_an_interrupt_leaves_the_collector_on(cold):
+    source = """
+        import gc
+
+        assert gc.isenabled()
+    """
+    assert cold(INTERRUPTED + source) == "helper"
 
 
 def test_a_fork_waits_for_a_helper_that_an_interrupt_left(cold):

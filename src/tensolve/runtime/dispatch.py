@@ -30,7 +30,7 @@ from tensolve.graph.guards import (
 from tensolve.runtime import assemble, support
 from tensolve.runtime.assemble import Function
 from tensolve.runtime.bytecode import Script
-from tensolve.runtime.entry import entry, prepare_runtime, runtime
+from tensolve.runtime.entry import entry, preparing_runtime, runtime
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.store import MOST_PROGRAMS, Loaded, Store, all_hold
@@ -64,7 +64,6 @@ class Dispatcher:
         self._outlines: Counter[Hashable] = Counter()
         # The only record of the scripts, so that Ctrl-C cannot leave two at odds.
         self._holder: list[tuple[Script, ...]] = [(self._asking(0),)]
-        prepare_runtime()
 
     @cached_property
     def call(self) -> Function:
@@ -111,7 +110,7 @@ class Dispatcher:
             return self._on_gpu()
         if not support.errors_pass():
             return self.function
-        with COMPILING:
+        with COMPILING, preparing_runtime():
             if place < len(self._holder[0]) - 1:
                 return self.call  # Another thread traced meanwhile.
             try:

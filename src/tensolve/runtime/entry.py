@@ -2,14 +2,15 @@
 
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tensolve.codegen.cpu.target import host
-from tensolve.runtime import abi, backlog, loader, threads
+from tensolve.runtime import abi, backlog, loader, lock, threads
 from tensolve.runtime.bytecode import Script
 
 _EXPORTS = (
@@ -67,13 +68,21 @@ class Runtime:
 @cache
 def runtime() -> Runtime:
     """Needs ``lock.COMPILING`` the first time."""
-    finish = _begin()
-    return Runtime(finish())
+    try:
+        return Runtime(_begin()())
+    finally:
+        backlog.close()
 
 
-def prepare_runtime() -> None:
+@contextmanager
+def preparing_runtime() -> Iterator[None]:
     """Let LLVM work on it while a function is traced. Needs ``lock.COMPILING``."""
-    _begin()
+    try:
+        _begin()
+        yield
+        runtime()
+    finally:
+        lock.resume_collector()
 
 
 def entry(*scripts: Script) -> Callable[..., Any]:
@@ -93,7 +102,6 @@ def _begin() -> Callable[[], bytes]:
 
     def finish() -> bytes:
         image = job.image()
-        backlog.close()
         loader.disk().write(key, image)
         return image
 

@@ -4,6 +4,8 @@ A fork waits for it, so a child never inherits half a compilation, nor a module
 that a vanished thread was importing.
 """
 
+import gc
+
 # Fork hooks run newest first. A holder may log, so logging's hook must be older.
 import logging  # noqa: F401
 import os
@@ -15,6 +17,7 @@ from contextlib import ExitStack, suppress
 COMPILING = threading.RLock()
 
 _held_for_fork = ExitStack()
+_collector_paused = ExitStack()
 _helpers: list["_Helper"] = []
 
 
@@ -32,8 +35,15 @@ class _Helper(threading.Thread):
 
 
 def start_helper(work: Callable[[], None], most: int) -> None:
-    """Work for the lock's holder on a thread, unless ``most`` do or none can start."""
+    """Work for the lock's holder on a thread, unless ``most`` do or none can start.
+
+    The garbage collector is off until ``join_helpers`` or ``resume_collector``. On a
+    helper it would run finalisers, which may want a lock that the waiting caller has.
+    """
     if sum(x.is_alive() for x in _helpers) < most and not sys.is_finalizing():
+        if gc.isenabled():
+            _collector_paused.callback(gc.enable)
+            gc.disable()
         _helpers.append(_Helper(work))
         with suppress(RuntimeError):
             _helpers[-1].start()
@@ -41,11 +51,18 @@ def start_helper(work: Callable[[], None], most: int) -> None:
 
 def join_helpers() -> None:
     """Those that an interrupt left behind are waited for too."""
-    for helper in filter(_Helper.is_alive, _helpers.copy()):
-        # After Ctrl-C in a long `join`, exit would no longer wait for the thread.
-        helper.done.wait()
-        helper.join()
-    _helpers.clear()
+    try:
+        for helper in filter(_Helper.is_alive, _helpers.copy()):
+            # After Ctrl-C in a long `join`, exit would no longer wait for the thread.
+            helper.done.wait()
+            helper.join()
+        _helpers.clear()
+    finally:
+        resume_collector()
+
+
+def resume_collector() -> None:
+    _collector_paused.close()
 
 
 def _before_fork() -> None:
