@@ -62,8 +62,6 @@ class Mock:
             "cuModuleGetFunction": [FUNCTION],
             "cuMemAlloc": [4096],
             "cuMemGetInfo": [5, 80],
-            "cuEventCreate": [55],
-            "cuEventElapsedTime": [250.0],
             "cuTensorMapEncodeTiled": [
                 SimpleNamespace(getPtr=lambda: ctypes.addressof(self.encoded))
             ],
@@ -159,14 +157,12 @@ def test_copies_are_done_on_return_and_frees_wait(api):
     gpu, array = Device(), np.ones((2, 3))
     address = gpu.allocate(48)
     gpu.copy_in(address, array.data, STREAM)
-    gpu.memset(address, 7, 48, STREAM)
     gpu.copy_out(array.data, address, STREAM)
     gpu.free(address)
     assert api.calls == [
         ("cuMemAlloc", 48),
         ("cuMemcpyHtoDAsync", 4096, array.tobytes(), 48, STREAM),
         ("cuStreamSynchronize", STREAM),
-        ("cuMemsetD8Async", 4096, 7, 48, STREAM),
         ("cuMemcpyDtoHAsync", array.tobytes(), 4096, 48, STREAM),
         ("cuStreamSynchronize", STREAM),
         ("cuCtxSynchronize",),
@@ -177,7 +173,6 @@ def test_copies_are_done_on_return_and_frees_wait(api):
 def test_empty_and_read_only_memory_never_reach_the_driver(api):
     gpu = Device()
     gpu.copy_in(gpu.allocate(0), np.zeros(0).data)
-    gpu.memset(0, 0, 0)
     gpu.free(0)
     with pytest.raises(TypeError, match="read-only"):
         gpu.copy_out(memoryview(b"fixed"), 4096)
@@ -201,9 +196,3 @@ def test_a_tensor_map_is_encoded(api):
     assert [list(map(int, x)) for x in lists] == [[100, 9], [208], [32, 8], [1, 1]]
     names = [member.name.rpartition("_")[2] for member in (element, swizzle, fill)]
     assert names == ["UINT16", "64B", "NONE"]
-
-
-def test_events_give_seconds_and_are_released(api):
-    gpu = Device()
-    assert gpu.elapsed(gpu.record(STREAM), gpu.record(STREAM)) == 0.25
-    assert api.names().count("cuEventDestroy") == 2

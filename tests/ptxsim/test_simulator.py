@@ -13,8 +13,7 @@ TURING = Card("T4", (7, 5), multiprocessors=40, shared_bytes=64 * 1024)
 def test_memory_is_poisoned_until_written():
     gpu, out = Simulator(), np.zeros((2, 3), np.float32)
     address = gpu.allocate(out.nbytes)
-    gpu.copy_in(address + 4, np.float32([1.5]).data)
-    gpu.memset(address + 8, 0, 4)
+    gpu.copy_in(address + 4, np.float32([1.5, 0]).data)
     gpu.copy_out(out.data, address)
     assert address % 256 == 0
     np.testing.assert_equal(out, [[np.nan, 1.5, 0], [np.nan] * 3])
@@ -27,7 +26,10 @@ def test_copies_stay_inside_a_live_allocation():
         with pytest.raises(MemoryFault):
             gpu.copy_in(start, memoryview(bytes(8)))
     gpu.free(address)
-    for use in (lambda: gpu.memset(address, 0, 1), lambda: gpu.free(address)):
+    for use in (
+        lambda: gpu.copy_in(address, memoryview(b"0")),
+        lambda: gpu.free(address),
+    ):
         with pytest.raises(MemoryFault):
             use()
 

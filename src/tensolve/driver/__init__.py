@@ -165,10 +165,6 @@ class Driver(Protocol):
     ) -> None:
         """Fill C-contiguous host memory, waiting for the stream."""
 
-    def memset(
-        self, address: int, byte: int, size: int, stream: int = DEFAULT_STREAM
-    ) -> None: ...
-
     def encode(self, tensor_map: TensorMap) -> bytes:
         """The 128 bytes that a kernel takes as a parameter."""
 
@@ -176,9 +172,3 @@ class Driver(Protocol):
 
     def drain(self) -> None:
         """Wait for every stream, other libraries' too."""
-
-    def record(self, stream: int = DEFAULT_STREAM) -> int:
-        """An event that happens when the stream's work so far is done."""
-
-    def elapsed(self, start: int, end: int) -> float:
-        """Wait for two events, release them, and give the seconds between them."""

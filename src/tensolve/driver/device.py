@@ -130,12 +130,6 @@ class Device:
             self._call("cuMemcpyDtoHAsync", flat, address, len(flat), stream)
         self.synchronize(stream)
 
-    def memset(
-        self, address: int, byte: int, size: int, stream: int = DEFAULT_STREAM
-    ) -> None:
-        if size:
-            self._call("cuMemsetD8Async", address, byte, size, stream)
-
     def encode(self, tensor_map: TensorMap) -> bytes:
         api = self._api
         element = _ELEMENT_TYPES[tensor_map.itemsize]
@@ -162,19 +156,6 @@ class Device:
 
     def drain(self) -> None:
         self._call("cuCtxSynchronize")
-
-    def record(self, stream: int = DEFAULT_STREAM) -> int:
-        event = self._call("cuEventCreate", 0)
-        self._call("cuEventRecord", event, stream)
-        return int(event)
-
-    def elapsed(self, start: int, end: int) -> float:
-        for event in (start, end):
-            self._call("cuEventSynchronize", event)
-        milliseconds = self._call("cuEventElapsedTime", start, end)
-        for event in (start, end):
-            self._call("cuEventDestroy", event)
-        return float(milliseconds) / 1000
 
     def _describe(self, device: Any) -> Card:
         def attribute(name: str) -> int:

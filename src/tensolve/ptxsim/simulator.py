@@ -1,6 +1,5 @@
 """The interpreter as a ``Driver``. All work is done by the time its call returns."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -114,12 +113,6 @@ class Simulator:
         if target.nbytes:
             target.cast("B")[:] = self._heap.span(address, target.nbytes).data
 
-    def memset(
-        self, address: int, byte: int, size: int, stream: int = DEFAULT_STREAM
-    ) -> None:
-        if size:
-            self._heap.span(address, size)[:] = byte
-
     def encode(self, tensor_map: TensorMap) -> bytes:
         if self.card.capability < (9, 0):
             raise CudaError(f"{self.card.name} has no tensor maps")
@@ -130,13 +123,6 @@ class Simulator:
 
     def drain(self) -> None:
         """Nor on any other stream."""
-
-    def record(self, stream: int = DEFAULT_STREAM) -> int:
-        return time.perf_counter_ns()
-
-    def elapsed(self, start: int, end: int) -> float:
-        """The interpreter's own time, which says nothing about a GPU's."""
-        return (end - start) / 1e9
 
     def _initialise(self, variable: Variable) -> int:
         address = self._heap.allocate(variable.size)
