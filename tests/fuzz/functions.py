@@ -120,11 +120,12 @@ def taking(p):
     axis = p.pick(range(x.ndim))
     if p.one_in(2):
         index = index_for(p, x, axis, p.shape((1, 2, 0)))
-        mode = p.one_of("raise | wrap | clip")
-        if mode == "wrap":
-            # NumPy wraps by subtracting, which takes hours for an index that has grown.
+        mode = p.one_of("'raise' | 'wrap' | 'clip'")
+        if mode == "'wrap'":
+            # NumPy wraps by subtracting the extent, which may be 0, again and again.
             index = p.let(f"{index} % 64 - 32")
-        p.let(f"np.take({x}, {index}, {axis}, mode='{mode}')")
+            mode = f"'wrap' if {x}.size else 'clip'"
+        p.let(f"np.take({x}, {index}, {axis}, mode={mode})")
     else:
         shape = (*x.shape[:axis], *p.shape((1,)), *x.shape[axis + 1 :])
         p.let(f"np.take_along_axis({x}, {index_for(p, x, axis, shape)}, {axis})")

@@ -38,6 +38,8 @@ x + x[:1], x + y[:, :1], x[:, None] * y, x.T[..., None] + y.T[:, None]
 """
 
 REDUCTIONS = """
+np.maximum.accumulate(x.ravel(), None)
+np.maximum.accumulate(x, None)
 x.sum(), x.sum(0), np.sum(x, -1, keepdims=True), x.sum((0, 1)), x.sum(())
 x.sum(dtype=np.float32), x.sum(1, initial=3), x.sum(where=y > 4), (x > 4).sum()
 x[:2].prod(0), x.any(), (x > 2).all(1), np.any(x > 8, axis=0, keepdims=True)

@@ -18,6 +18,9 @@ from tensolve.records import dataclass
 
 Kind: TypeAlias = Literal["bool", "int", "uint", "float", "pointer"]
 
+UNOPTIMISED = "nounwind noinline optnone"
+"""Attributes of a function that is not worth the time that optimising takes."""
+
 
 @dataclass(frozen=True)
 class Type:

@@ -339,4 +339,5 @@ def _running_order(use: Use) -> tuple[int, list[tuple[float, str]]]:
 
 def _is_unrolled(node: Reduce) -> bool:
     length = product(node.operand.shape[axis] for axis in node.axes)
-    return is_short(length) and not node.op.startswith("arg")
+    counts = isinstance(node, ChunkedReduce) or node.op.startswith("arg")
+    return is_short(length) and not counts

@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tensolve.codegen.ir import BOOL, I32, I64, PTR, U32, Function, Module, Type, Value
+from tensolve.codegen.ir import (
+    BOOL,
+    I32,
+    I64,
+    PTR,
+    U32,
+    UNOPTIMISED,
+    Function,
+    Module,
+    Type,
+    Value,
+)
 from tensolve.records import dataclass
 from tensolve.runtime import abi
 
@@ -52,8 +63,6 @@ class Field:
         return record.function.constant(self.type, value)
 
 
-_AS_WRITTEN = "nounwind noinline optnone"
-
 WORD = Field(0)
 
 REFERENCES = Field(abi.Object.references.offset, U32)
@@ -75,7 +84,7 @@ def private(
 ) -> Function:
     """Only the loops that a small call spends its time in are worth optimising."""
     return module.function(
-        name, parameters, returns, "internal", "nounwind" if hot else _AS_WRITTEN
+        name, parameters, returns, "internal", "nounwind" if hot else UNOPTIMISED
     )
 
 
@@ -85,7 +94,7 @@ def exported(
     *parameters: Type,
     returns: Type | None = None,
 ) -> Function:
-    return module.function(name, parameters, returns, "", _AS_WRITTEN)
+    return module.function(name, parameters, returns, "", UNOPTIMISED)
 
 
 def static(f: Function, name: str, size: int) -> Value:

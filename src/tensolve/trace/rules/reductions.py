@@ -263,7 +263,8 @@ def accumulate(
     out: Any = None,
 ) -> Array:
     x = as_array(t, array)
-    dtype, along = _fold_dtype(ufunc, x.dtype, dtype, out), as_axis(t, axis, x.ndim)
+    dtype = _fold_dtype(ufunc, x.dtype, dtype, out)
+    along = 0 if axis is None and x.ndim == 1 else as_axis(t, axis, x.ndim)
     node = t.add(Scan, x.shape, dtype, ufunc.__name__, t.cast(x.node, dtype), along)
     return deliver(
         t, Array.of(t, node, elementwise_order(t, x.shape, [x])), out, "unsafe"

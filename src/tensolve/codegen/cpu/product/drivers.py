@@ -17,7 +17,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from tensolve.codegen.cpu.product.microkernel import STRIP
 from tensolve.codegen.cpu.product.pieces import COPY_PITCH
-from tensolve.codegen.ir import I64, PTR, Module, Type, Value, Variable
+from tensolve.codegen.ir import I64, PTR, UNOPTIMISED, Module, Type, Value, Variable
 from tensolve.codegen.program import ENTRY, Routine
 
 T = TypeVar("T")
@@ -67,9 +67,11 @@ COPY_ELEMENTS = STRIP * COPY_PITCH
 
 
 class _Driver:
-    def __init__(self, vector: Type) -> None:
+    def __init__(self, vector: Type, attributes: str) -> None:
         self.vector, self.lanes, self.module = vector, vector.lanes, Module()
-        self.function = self.module.function(ENTRY, [PTR, I64, I64, PTR])
+        self.function = self.module.function(
+            ENTRY, [PTR, I64, I64, PTR], suffix=attributes
+        )
         self.parameters, self.begin, self.end, self.scratch = self.function.arguments
         count = len(Header._fields)
         kinds = [PTR] * _POINTERS + [I64] * (count - _POINTERS)
@@ -274,7 +276,8 @@ Body = Callable[[_Driver], None]
 
 @cache
 def driver(body: Body, vector: Type) -> Routine:
-    builder = _Driver(vector)
+    # Its few tasks are all long ones.
+    builder = _Driver(vector, UNOPTIMISED if body is pack_all else "nounwind")
     body(builder)
     builder.function.ret()
     return Routine.of(str(builder.module))
