@@ -10,6 +10,7 @@ tile by repeating the last one, so ``c`` has room for a whole strip.
 """
 
 from functools import cache
+from itertools import accumulate
 
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.cpu.transfer import prefetch
@@ -55,6 +56,9 @@ def _column(
     )
     depth_step = function.index(1) << bits
 
+    def along(address: Value, elements: Value | int) -> Value:
+        return address.at(elements, vector)
+
     def start(row: Value) -> Value:
         return a.at((row >> bits) * group_step + (row & (depth_step - 1)), vector)
 
@@ -68,15 +72,18 @@ def _column(
         # Successive columns of tiles fetch the next strip, one row each.
         ahead = start(top + STRIP + first // 2 % height)
         with function.loop(0, depth) as k:
-            prefetch(ahead.at(k * depth_step, vector))
-            rights = [x.at(k * vector.lanes, vector).load(vector) for x in sources]
+            in_left, in_right = k * depth_step, k * vector.lanes
+            prefetch(along(ahead, in_left))
+            rights = [along(source, in_right).load(vector) for source in sources]
             for left, row in zip(lefts, sums, strict=True):
-                factor = left.at(k * depth_step, vector).load(vector.times(1))
+                factor = along(left, in_left).load(vector.times(1))
                 for right, total in zip(rights, row, strict=True):
                     total.set(right.intrinsic("fmuladd", factor, total.get()))
+        corner = c.at(top * c_step + first * vector.lanes, vector)
+        starts = accumulate([c_step] * (height - 1), along, initial=corner)
         places = [
-            (c.at((top + i) * c_step + (first + j) * vector.lanes, vector), total)
-            for i, row in enumerate(sums)
+            (along(first_sum, j * vector.lanes), total)
+            for first_sum, row in zip(starts, sums, strict=True)
             for j, total in enumerate(row)
         ]
         with function.when(adds.ne(0)):
