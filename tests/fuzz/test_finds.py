@@ -28,6 +28,11 @@ FINDS = {
         "return np.take(c, (a @ b).astype(int), mode='wrap')",
         [[Array("f4", (33, 17)), Array("f4", (17, 9)), Array("f4", (9,))]],
     ),
+    "mask_that_lies_in_another_order": Case(
+        "a, b",
+        "return a.max(axis=2, where=b > 0, initial=0), a.mean(axis=2, where=b > -9)",
+        [[Array("f4", (9, 11, 4), order=(1, 0, 2)), Array("f4", (9, 11, 4))]],
+    ),
     "tile_inside_a_scan": Case(
         "a",
         "return (a % 3 - (a % 3).sum(1, keepdims=True)).cumsum(1)",

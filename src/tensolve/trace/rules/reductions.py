@@ -48,7 +48,7 @@ def reduce(
     initial: Any = MISSING,
     where: Any = True,
 ) -> Array:
-    x = as_array(t, array)
+    x, where = as_array(t, array), where is True or as_array(t, where)
     if not x.ndim and not isinstance(axis, tuple | None):
         as_axis(t, axis, 1)  # NumPy lets 0 and -1 stand for no axes.
         axis = None
@@ -67,7 +67,7 @@ def reduce(
     else:
         raise ValueError("a fold in order is along one whole axis")
 
-    order = elementwise_order(t, x.shape, [x])
+    order = elementwise_order(t, x.shape, [x, where])
     if as_flag(t, keepdims):
         node = _keep_axes(t, node, x.ndim, axes)
     else:
@@ -93,10 +93,9 @@ def _fold(
     shape, dtype, op = t.shape(node), node.dtype, ufunc.__name__
     neutral = _identity(t, ufunc, dtype) or start
     if where is not True:
-        mask = as_array(t, where)
-        if neutral is None or mask.dtype != BOOL:
+        if neutral is None or where.dtype != BOOL:
             raise ValueError("`where` needs to be boolean, and needs `initial`")
-        node = t.map("where", dtype, stretch(t, mask.node, shape), node, neutral)
+        node = t.map("where", dtype, stretch(t, where.node, shape), node, neutral)
     kept = tuple(extent for a, extent in enumerate(shape) if a not in axes)
     count = product(shape[a] for a in axes)
     if count == 0 and neutral is not None:
