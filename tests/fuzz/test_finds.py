@@ -33,6 +33,11 @@ FINDS = {
         "return a.max(axis=2, where=b > 0, initial=0), a.mean(axis=2, where=b > -9)",
         [[Array("f4", (9, 11, 4), order=(1, 0, 2)), Array("f4", (9, 11, 4))]],
     ),
+    "nans_replaced_in_a_copy_of_a_repeating_array": Case(
+        "a",
+        "return np.nancumsum(a, -1), np.nanmean(a, 0), np.nanvar(a, 2)",
+        [[Array("f4", (15, 9, 9), order=(0, 2, 1), steps=(2, 0, -1))]],
+    ),
     "tile_inside_a_scan": Case(
         "a",
         "return (a % 3 - (a % 3).sum(1, keepdims=True)).cumsum(1)",

@@ -28,7 +28,13 @@ _POSITIONS: dict[Any, tuple[Any, float]] = {
 def _replaced(t: Recorder, x: Array, value: float) -> Array:
     if x.dtype.kind not in "fc":
         return x
-    return choose(t, apply(t, np.isnan, x), value, x)
+    return _in_copy(t, x, value, x)
+
+
+def _in_copy(t: Recorder, x: Array, for_nan: float, otherwise: Array) -> Array:
+    """NumPy copies ``x``, which gives another order than a ufunc if an axis repeats."""
+    chosen = choose(t, apply(t, np.isnan, x), for_nan, otherwise)
+    return Array.of(t, chosen.node, x.kept_order())
 
 
 @rule_for_each(*_NEUTRAL)
@@ -109,10 +115,8 @@ def nanvar(
     if x.dtype.kind not in "fc":
         return averages.var(t, x, axis, dtype, out, ddof, keepdims, where=where)
     centre = nanmean(t, x, axis, dtype, keepdims=True, where=where)
-    centred = Array.of(
-        t, t.cast(apply(t, np.subtract, x, centre).node, x.dtype), x.kept_order()
-    )
-    gaps = choose(t, apply(t, np.isnan, x), 0, centred)
+    centred = Array.of(t, t.cast(apply(t, np.subtract, x, centre).node, x.dtype))
+    gaps = _in_copy(t, x, 0, centred)
     freedom = apply(t, np.subtract, _count(t, x, axis, keepdims, where), ddof)
     freedom = choose(t, apply(t, np.greater, freedom, 0), freedom, np.nan)
     squares = averages.squared_magnitude(t, gaps)
