@@ -38,6 +38,17 @@ FINDS = {
         "return np.nancumsum(a, -1), np.nanmean(a, 0), np.nanvar(a, 2)",
         [[Array("f4", (15, 9, 9), order=(0, 2, 1), steps=(2, 0, -1))]],
     ),
+    "conjugate_of_a_repeating_array": Case(
+        "a, b, c",
+        "return np.vecdot(a, b), np.vecmat(a, b), np.linalg.norm(c, axis=1) * 0",
+        [
+            [
+                Array("c8", (4, 4, 4), order=(1, 0, 2), steps=(1, 0, 2)),
+                Array("c8", (4, 4, 4), order=(1, 0, 2), steps=(1, 1, -1)),
+                Array("c8", (5, 4, 3), order=(2, 0, 1), steps=(0, 0, -1)),
+            ]
+        ],
+    ),
     "tile_inside_a_scan": Case(
         "a",
         "return (a % 3 - (a % 3).sum(1, keepdims=True)).cumsum(1)",

@@ -17,6 +17,7 @@ from tensolve.trace.rules.operands import (
     as_axes,
     as_dtype,
     deliver,
+    elementwise_order,
     node_as,
 )
 from tensolve.trace.rules.operators import operate
@@ -103,7 +104,7 @@ def squared_magnitude(t: Recorder, x: Array) -> Array:
     dtype = real_dtype(x.dtype)
     halves = (t.map(op, dtype, x.node) for op in ("real", "imag"))
     node = t.map("add", dtype, *(t.map("square", dtype, half) for half in halves))
-    return Array.result(t, node, x.kept_order())
+    return Array.result(t, node, elementwise_order(t, x.shape, [x]))
 
 
 def _sum_dtype(x: Array, wanted: Any) -> DType | None:

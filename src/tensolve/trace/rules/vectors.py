@@ -61,7 +61,7 @@ def vecdot(
     dtype: Any = None,
 ) -> Array:
     left, right = (moveaxis(t, x, axis, -1) for x in factors_as(t, dtype, x1, x2))
-    result = _stacked(t, conjugate(t, left), right, "k", "k")
+    result = _stacked(t, left, right, "k", "k", conjugates=True)
     if type(keepdims) is not bool:
         raise TypeError("`keepdims` is not a bool")
     if keepdims:
@@ -82,10 +82,12 @@ def matvec(t: Recorder, x1: Any, x2: Any, /) -> Array:
 
 @rule(np.vecmat)
 def vecmat(t: Recorder, x1: Any, x2: Any, /) -> Array:
-    return _stacked(t, conjugate(t, as_array(t, x1)), as_array(t, x2), "k", "ki")
+    return _stacked(t, as_array(t, x1), as_array(t, x2), "k", "ki", conjugates=True)
 
 
-def _stacked(t: Recorder, a: Array, b: Array, *cores: str) -> Array:
+def _stacked(
+    t: Recorder, a: Array, b: Array, *cores: str, conjugates: bool = False
+) -> Array:
     """Sum over the core axis k, for each element of stacks that broadcast."""
     pairs = list(zip((a, b), cores, strict=True))
     depths = [x.ndim - len(core) for x, core in pairs]
@@ -99,6 +101,8 @@ def _stacked(t: Recorder, a: Array, b: Array, *cores: str) -> Array:
     batch = tuple(range(-max(depths), 0))
     result = (*batch, *(ord(label) for label in "".join(cores) if label != "k"))
     order = (*walk_order(t, factors, batch), *range(len(batch), len(result)))
+    if conjugates:
+        factors[0] = conjugate(t, a), factors[0][1]
     return Array.result(t, contract(t, factors, result, loop_dtype(a, b)), order)
 
 
