@@ -161,6 +161,7 @@ np.bincount(k[0] * 3, minlength=5) + np.ones(5); np.bincount(k[0] * 2, minlength
 changed(x, lambda a: a[::2][: k.min() + 1].ravel().fill(1)); changed(x, lambda a: np.ascontiguousarray(a[:: -1][: k.min() + 1]).fill(1)); x[::2][: k.min() + 1].reshape(-1)
 np.concatenate([x.T[:, : k.min() + 1], y.T.copy()], 1); np.einsum("ij,ij->i", x[:, :1], k > 0, optimize=True); np.einsum("ij,kj", x, y, optimize=True, dtype=complex)
 int(k.sum()) * 2**62; int((x * 1e18).astype(int).sum()) * 4; int(k.argmax()) // 0; float(x.sum()) ** 0.5; (-float(x.sum())) ** 0.5; math.sqrt(x); int(k.argmax()) ** -1; round(x.sum())
+np.eye(k.min() + 1)[k.T.copy().T * 0]; np.eye(k.max() + 1)[k.T]
 np.mean(x.sum(), 0); np.var(x.sum(), 0); np.nanmean(x.sum(), 0); x.sum().sum(1); x.sum().sum((0,)); x.var(correction=1); np.var(x, ddof=1, correction=1); np.hanning(2.5); np.zeros(k.any())
 np.insert(x, 999, 1); np.insert(x, [1], 1, 0); np.insert(x, 0, 300); np.insert(x, 0, y[None], 0); np.delete(x, True); np.delete(x, x.size); np.argwhere(x.sum()); np.unravel_index(k, (2, 2)); np.unravel_index(0, ())
 np.quantile(x, 0.5, weights=k + 1, method="inverted_cdf"); np.digitize(x, [0, 2, 1]); np.take_along_axis(x, k); changed(x, lambda a: np.logical_or.at(a, (k, k), y)); np.matmul(x, y.T, dtype=bool)

@@ -381,8 +381,13 @@ def _select(
         for a in range(view.ndim)
     )
     outer = tuple(range(len(block)))
-    if all(extent == 1 for extent in extents):
-        outer = elementwise_order(t, block, [pick.index for pick in integers])
+    if all(extent == 1 or t.sizes.depends_on_data(extent) for extent in extents):
+        # Single elements, and only those, come out in the order of their indices.
+        of_indices = elementwise_order(t, block, [pick.index for pick in integers])
+        if product(extents) == 1:
+            outer = of_indices
+        elif reads and of_indices != outer:
+            raise UnknownSize
     inner = (places[a] for a in view.kept_order() if a in places)
     order = (*(block_axes[axis] for axis in outer), *inner)
     kept = tuple(view.strides[axis] for axis in rest)
