@@ -118,7 +118,7 @@ x[k > 0][1:], x[k > 0][:3] + 1, x[k > 0][::2] * 1, x[k > 0][-3:] * 1, x[k > 0][3
 np.diff(x[k > 0], 2), x[k > 0][2:] - np.diff(x[k > 0])[1:], x[k > 0][1:-1] * y[k > 0][2:], np.trapezoid(x[k > 0], y[k > 0]), x[k > 1][1:].max()
 x[k > 0][0], x[k > 1][-1], x[k > 0][len(x[k > 0]) // 2], x[k[:, 0] > 0][-1, 1:] * 2, x[k[:, 0] > 0][1:] @ y.T, changed(x[k > 0], lambda a: a[1:].fill(1))
 x[: k.max()], x[: k.max()] * y[: k.max()], x[k.argmax() % 3 :].sum(0), x[:, -k.max() : k.sum() : 2] * 2, x[int(k.max()) :: -1] + 1, changed(x, lambda a: a[k.max() :].fill(1))
-np.eye(k.max() + 1, dtype=x.dtype)[k], np.full((2, k.sum() % 7 - 1), x.sum()), np.arange(k.sum()) * np.ones(k.sum(), x.dtype), np.arange(k.min() - 1), np.arange(1, len(x[k > 0])), np.arange(np.int32(3))
+np.eye(k.max() + 1, dtype=x.dtype)[k.copy()], np.full((2, k.sum() % 7 - 1), x.sum()), np.arange(k.sum()) * np.ones(k.sum(), x.dtype), np.arange(k.min() - 1), np.arange(1, len(x[k > 0])), np.arange(np.int32(3))
 np.bincount(k.ravel(), minlength=3) * x.ravel()[:3], np.bincount(k.ravel(), minlength=4).reshape(2, 2) * 2, np.bincount(k.ravel())[1:], changed(x[:, :3], lambda a: np.add(a, np.bincount(k.ravel(), minlength=3) > 0, out=a))
 biuf: float(x.sum()) / float(y.sum()), float(x.sum()) ** 2, float(x.min()) ** -1, round(float(x.mean(dtype="f8")), 3), round(x.sum() / 8, 1), len(x[k > 0]) / x.size, 1j / float(x.sum())
 biuf: math.sqrt(x.sum()), math.log(abs(float(x.sum()))), math.exp(float(x.sum()) / 99), math.exp(float(y.sum()) * 1e9), math.atan(len(x[k > 0])), math.acos(x.min()), math.tanh(z.sum())
