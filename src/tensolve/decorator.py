@@ -162,6 +162,8 @@ class JitFunction(Jitted, Generic[P, R]):
         return self._dispatcher
 
     def _on_gpu(self) -> Callable[..., Any]:
+        if self._gpu is not None:
+            return self._gpu.call
         strict, reorder, device = self._settings
         with COMPILING:
             if self._gpu is None:

@@ -4,7 +4,7 @@ import gc
 import sys
 import weakref
 from contextlib import contextmanager
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ import tensolve
 from tensolve.cuda import opening
 from tensolve.cuda.dispatch import MixedDevicesError
 from tensolve.cuda.gpu import Gpu
-from tensolve.dlpack.arrays import address_of
+from tensolve.dlpack.arrays import DeviceArray, address_of
 from tensolve.dlpack.capsules import borrow
 from tensolve.ptxsim import Simulator
 from tests.cuda.running import TURING, whole
@@ -67,6 +67,10 @@ class Tensor:
         self.asked = []
 
     @classmethod
+    def over(cls, array, ordinal):
+        return cls(GPUS[ordinal].export(array, cls.stream))
+
+    @classmethod
     def of(cls, host, ordinal=0):
         gpu = GPUS[ordinal]
         return cls(gpu.export(gpu.upload(host, 0), cls.stream))
@@ -85,12 +89,34 @@ class Tensor:
 
 class Torch(Tensor):
     __module__ = "torch"
-    negated = False
+    is_cuda, layout = True, "strided"
+    negated = conjugated = requires_grad = is_nested = False
+    dtype = property(lambda self: self.array.dtype)
+    shape = property(lambda self: self.array.shape)
+
+    @classmethod
+    def empty_strided(cls, shape, steps, dtype, device):
+        strides = tuple(step * dtype.itemsize for step in steps)
+        return cls.over(GPUS[device].empty(shape, strides, dtype, STREAM), device)
 
     def is_neg(self):
         return self.negated
 
+    def is_conj(self):
+        return self.conjugated
+
+    def get_device(self):
+        return self.ordinal
+
+    def data_ptr(self):
+        return self.array.address
+
+    def stride(self):
+        return [stride // self.dtype.itemsize for stride in self.array.strides]
+
     def __dlpack__(self, **options):
+        if self.requires_grad or self.conjugated:
+            raise BufferError("it requires a gradient, or is conjugated lazily")
         if CURRENT[-1] != self.ordinal:
             raise BufferError("its device is not the current one")
         return super().__dlpack__(**options)
@@ -98,6 +124,16 @@ class Torch(Tensor):
 
 class CuPy(Tensor):
     __module__ = "cupy._core.core"
+
+    @staticmethod
+    def alloc(size):
+        block = GPUS[CURRENT[-1]].empty((size,), (1,), np.dtype("u1"), STREAM)
+        return SimpleNamespace(ptr=block.address, block=block)
+
+    @classmethod
+    def ndarray(cls, shape, dtype, memory, strides):
+        array = DeviceArray(memory.ptr, shape, strides, dtype, owner=memory)
+        return cls.over(array, CURRENT[-1])
 
 
 class Jax(Tensor):
@@ -111,15 +147,25 @@ class Jax(Tensor):
 @pytest.fixture(autouse=True)
 def events(monkeypatch):
     torch = SimpleNamespace(
-        device=current, current_stream=lambda _: SimpleNamespace(cuda_stream=STREAM)
+        Tensor=Torch,
+        from_dlpack=Torch,
+        empty_strided=Torch.empty_strided,
+        strided="strided",
+        cuda=SimpleNamespace(device=current, OutOfMemoryError=MemoryError),
+        version=SimpleNamespace(cuda="13.0"),
+        _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda _: STREAM),
+        **{name: np.dtype(name) for name in ("float16", "float32", "float64", "bool")},
     )
+    stream = SimpleNamespace(ptr=STREAM)
     cupy = SimpleNamespace(
-        Device=current, get_current_stream=lambda: SimpleNamespace(ptr=STREAM)
+        from_dlpack=CuPy,
+        ndarray=CuPy.ndarray,
+        cuda=SimpleNamespace(
+            Device=current, get_current_stream=lambda: stream, alloc=CuPy.alloc
+        ),
     )
-    mocks = ("torch", Torch, torch), ("cupy", CuPy, cupy), ("jax.numpy", Jax, None)
-    for name, kind, cuda in mocks:
-        module = ModuleType(name)
-        module.from_dlpack, module.cuda = kind, cuda
+    jax = SimpleNamespace(from_dlpack=Jax)
+    for name, module in {"torch": torch, "cupy": cupy, "jax.numpy": jax}.items():
         monkeypatch.setitem(sys.modules, name, module)
     monkeypatch.setattr(opening, "_opened", GPUS)
     return GPUS[0].driver.events
@@ -133,7 +179,7 @@ def test_a_call_runs_on_the_callers_stream_with_no_copy_and_no_wait(kind, events
     events.clear()
     result = function(x, y)
     assert events == [("launch", STREAM)]
-    assert x.asked[-1] == y.asked[-1] == STREAM
+    assert kind is Torch or x.asked[-1] == y.asked[-1] == STREAM
     assert type(result) is kind
     np.testing.assert_array_equal(result.get(), host * host.T * 2)
 
@@ -243,21 +289,16 @@ def test_there_is_no_plain_way():
         tensolve.jit(lambda x: x + x[1:])(x)
 
 
-def test_an_array_that_its_library_will_not_lend_spoils_no_later_call():
-    class Learning(Torch):
-        is_learning = True
-
-        def __dlpack__(self, **options):
-            if self.is_learning:
-                raise BufferError("it requires a gradient")
-            return super().__dlpack__(**options)
-
-    function, x = tensolve.jit(lambda x: x + 1), Learning.of(whole(20))
-    for _ in range(300):
-        with pytest.raises(tensolve.NotCompiledError, match="requires a gradient"):
-            function(x)
-    x.is_learning = False
-    np.testing.assert_array_equal(function(x).get(), whole(20) + 1)
+@pytest.mark.parametrize("state", ["requires_grad", "conjugated"])
+def test_an_array_that_its_library_will_not_lend_spoils_no_other_call(state):
+    function, x = tensolve.jit(lambda x: x + 1), Torch.of(whole(20))
+    for _ in range(2):
+        setattr(x, state, True)
+        for _ in range(150):
+            with pytest.raises(tensolve.NotCompiledError, match="requires a gradient"):
+                function(x)
+        setattr(x, state, False)
+        np.testing.assert_array_equal(function(x).get(), whole(20) + 1)
 
 
 def test_overlap_with_a_written_array_is_refused_but_interleaving_is_not():

@@ -143,6 +143,24 @@ def test_spares_are_reused_on_their_stream_and_given_up_when_memory_is_short():
     assert address(60_000, 5)
 
 
+def test_temporaries_share_one_allocation_and_reuse_each_others_room():
+    def function(x):
+        for _ in range(6):
+            x = x[::-1].cumsum(0).T % 7
+        return x
+
+    class Counting(Simulator):
+        def allocate(self, size):
+            sizes.append(size)
+            return super().allocate(size)
+
+    sizes, x = [], whole(32, 32, dtype="i8")
+    shared = on_gpu(Gpu(Counting(), spare_bytes=1 << 20), function)
+    for _ in range(2):
+        np.testing.assert_array_equal(shared(x), function(x))
+    assert sorted(sizes) == [x.nbytes, x.nbytes, 2 * x.nbytes]
+
+
 def test_the_self_test_passes_on_hopper_with_its_tensor_cores(monkeypatch):
     modules = []
     monkeypatch.setattr(

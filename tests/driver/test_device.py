@@ -16,6 +16,7 @@ from tensolve.driver import (
     Card,
     CudaError,
     DeviceMemoryError,
+    Launch,
     NoDriverError,
     OldCardError,
     TensorMap,
@@ -37,7 +38,7 @@ def bindings_without_a_driver():
 
 
 REAL = bindings_without_a_driver()
-CONTEXT, MODULE, FUNCTION, STREAM = 11, 22, 33, 44
+CONTEXT, MODULE, FUNCTION, STREAM, GRAPH, NODE, READY = 11, 22, 33, 44, 55, 66, 77
 
 
 class Members:
@@ -45,6 +46,13 @@ class Members:
 
     def __getattr__(self, name):
         return SimpleNamespace(name=name)
+
+
+class Status(str):
+    name = property(str)
+
+    def __bool__(self):
+        return self != "CUDA_SUCCESS"
 
 
 class Mock:
@@ -60,6 +68,10 @@ class Mock:
             "cuDevicePrimaryCtxRetain": [CONTEXT],
             "cuModuleLoadData": [MODULE],
             "cuModuleGetFunction": [FUNCTION],
+            "cuStreamIsCapturing": [0],
+            "cuGraphCreate": [GRAPH],
+            "cuGraphAddKernelNode": [REAL.CUgraphNode(NODE) if REAL else NODE],
+            "cuGraphInstantiate": [READY],
             "cuMemAlloc": [4096],
             "cuMemGetInfo": [5, 80],
             "cuTensorMapEncodeTiled": [
@@ -68,6 +80,8 @@ class Mock:
         }
 
     def __getattr__(self, name):
+        if name == "CUDA_KERNEL_NODE_PARAMS" and not REAL:
+            return SimpleNamespace
         if name.startswith(("CU", "cuuint")):
             stand_in = Members() if name.startswith("CU") else int
             return getattr(REAL, name) if REAL else stand_in
@@ -85,12 +99,12 @@ class Mock:
         elif name == "cuDeviceGetAttribute":
             results = [self.attributes[arguments[0].name.rpartition("_")[2]]]
         elif not name.startswith(("cuInit", "cuDriver", "cuDevice")):
-            assert self.contexts == [CONTEXT]
+            assert self.contexts == [CONTEXT] or name == "cuGraphExecDestroy"
             if name == "cuLaunchKernel":
                 pointers = (ctypes.c_void_p * 2).from_address(arguments[9])
                 self.parameters = [ctypes.string_at(p, 4) for p in pointers]
             self.calls.append((name, *arguments))
-        return SimpleNamespace(name=self.failures.get(name, "CUDA_SUCCESS")), *results
+        return Status(self.failures.get(name, "CUDA_SUCCESS")), *results
 
     def names(self):
         return [call[0] for call in self.calls]
@@ -142,8 +156,10 @@ def test_launches_look_up_a_kernel_and_raise_its_shared_memory_once(api):
     module = gpu.load("")
     for _ in range(2):
         parameters = [b"a\0b\0", b"\0\0\0c"]
-        gpu.launch(module, "k", (2, 3, 4), (5, 6, 7), parameters, 99000, STREAM)
-    load, lookup, limit, launch, again = api.calls
+        gpu.batch([Launch(module, "k", (2, 3, 4), (5, 6, 7), parameters, 99000)])(
+            STREAM
+        )
+    load, lookup, limit, _, launch, _, again = api.calls
     assert load == ("cuModuleLoadData", b"sm_90a")
     assert lookup == ("cuModuleGetFunction", MODULE, b"k")
     assert limit[2].name.endswith("MAX_DYNAMIC_SHARED_SIZE_BYTES") and limit[3] == 99000
@@ -151,6 +167,32 @@ def test_launches_look_up_a_kernel_and_raise_its_shared_memory_once(api):
     assert api.parameters == parameters
     gpu.unload(module)
     assert api.calls[-2:] == [("cuCtxSynchronize",), ("cuModuleUnload", MODULE)]
+
+
+def two_launches(gpu):
+    launch = Launch(gpu.load(""), "k", (2, 3, 4), (5, 6, 7), [b"abcd"] * 2, 99)
+    return gpu.batch([launch, launch])
+
+
+def test_a_batch_that_keeps_returning_becomes_a_graph_in_the_same_order(api):
+    batch = two_launches(Device())
+    for _ in range(5):
+        batch(0)
+    counts = map(api.names().count, ("cuLaunchKernel", "cuGraphLaunch"))
+    assert tuple(counts) == (4, 3)
+    first, second = (x[2:] for x in api.calls if x[0] == "cuGraphAddKernelNode")
+    assert [list(map(int, x[0])) for x in (first, second)] == [[], [NODE]]
+    node = second[2]
+    assert (node.gridDimZ, node.blockDimX, node.sharedMemBytes) == (4, 5, 99)
+    del batch
+    assert api.calls[-1] == ("cuGraphExecDestroy", READY)
+
+
+def test_a_stream_that_is_being_captured_is_refused(api):
+    api.results["cuStreamIsCapturing"] = [1]
+    with pytest.raises(CudaError, match="captured"):
+        two_launches(Device())(STREAM)
+    assert "cuLaunchKernel" not in api.names()
 
 
 def test_copies_are_done_on_return_and_frees_wait(api):

@@ -70,14 +70,19 @@ class Frame:
         steps = self.evaluate(position - origin, bindings)
         return advance(self.parameter(Pointer(buffer, origin)), steps, buffer.dtype)
 
-    def evaluate(self, value: Expr, bindings: Bindings) -> Value:
-        """An index expression, with the outer loops' terms first so that they hoist."""
+    def weights(self, value: Expr) -> dict[tuple[Atom, ...], Expr]:
+        """What multiplies each product of the atoms that vary."""
         weights: dict[tuple[Atom, ...], Expr] = {}
         for monomial, coefficient in value.terms:
             varying = tuple(filter(self._varies, monomial))
             fixed = tuple(atom for atom in monomial if atom not in varying)
             weight = Expr(((fixed, coefficient),))
             weights[varying] = weights.get(varying, ZERO) + weight
+        return weights
+
+    def evaluate(self, value: Expr, bindings: Bindings) -> Value:
+        """An index expression, with the outer loops' terms first so that they hoist."""
+        weights = self.weights(value)
         depths = {atom: depth for depth, atom in enumerate(bindings)}
         inward = sorted(weights, key=lambda m: [depths.get(a, len(depths)) for a in m])
         terms = []

@@ -7,7 +7,7 @@ CPU. Device arrays stay where they are, and have no plain way.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,12 +19,13 @@ from tensolve.cuda.execution import Execution, Loaded
 from tensolve.cuda.gpu import Gpu
 from tensolve.cuda.guards import Borrowed, Match
 from tensolve.cuda.results import DeviceResults
-from tensolve.cuda.sizes import Sizes, with_addresses
+from tensolve.cuda.sizes import Numbers, Sizes, with_addresses
 from tensolve.dlpack.arrays import DeviceArray
-from tensolve.dlpack.libraries import library_of, ordinal_of
+from tensolve.dlpack.libraries import ordinal_of
 from tensolve.driver import CudaError
 from tensolve.errors import NotCompiledError, RangeAlarm
 from tensolve.graph.guards import Produced, Refusal, Trace
+from tensolve.graph.nodes import DType
 from tensolve.pipeline import Options
 from tensolve.runtime import support
 from tensolve.runtime.dispatch import MOST_TRACES
@@ -147,7 +148,7 @@ class GpuDispatcher:
         return opening.real_gpu(ordinal)
 
     def _gpu_for(self, match: Match) -> Gpu:
-        ordinals = sorted({ordinal_of(value) for value in match.borrowed.values})
+        ordinals = sorted({ordinal for _, ordinal in match.borrowed.places})
         places = [f"GPU {ordinal}" for ordinal in ordinals]
         given = (x for n, x in match.arrays.items() if n not in match.literals)
         if any(isinstance(array, np.ndarray) for array in given):
@@ -165,16 +166,14 @@ class GpuDispatcher:
         return self._open(ordinals[0] if ordinals else 0)
 
     def _run_in_place(self, verdict: Trace, match: Match, gpu: Gpu) -> Any:
-        borrowed = match.borrowed
-        ordinal, stream = ordinal_of(borrowed.values[0]), borrowed.stream
+        stream = match.borrowed.stream
         try:
             outputs = self._run(verdict, match, gpu, _inputs(match, gpu, stream))
             results = DeviceResults(match, gpu, _copier(gpu).call)
             return results.build(verdict.result, outputs)
         finally:
             # A library that orders its memory by another stream may reuse it at once.
-            libraries = map(library_of, borrowed.values)
-            if any(library.stream(ordinal) != stream for library in libraries):
+            if any(x.stream(n) != stream for x, n in match.borrowed.places):
                 gpu.synchronize(stream)
 
     def _run_on_copies(self, verdict: Trace, match: Match, gpu: Gpu) -> Any:
@@ -200,7 +199,9 @@ class GpuDispatcher:
         sizes = with_addresses(match.sizes, addresses)
         execution = Execution(gpu, stream, sizes, inputs)
         try:
-            return execution.run(self._program(verdict, gpu, sizes))
+            return execution.run(
+                self._program(verdict, gpu, sizes), partial(_empty, gpu, match.borrowed)
+            )
         except RangeAlarm:
             pass
         finally:
@@ -233,7 +234,7 @@ class GpuDispatcher:
             except Exception as error:
                 raise NotCompiledError(self.notices.fault(error).text) from error
             modules = {x.digest: gpu.load(x, self._count) for x in program.routines}
-            loaded = Loaded(program, modules)
+            loaded = Loaded(program, modules, gpu)
             programs = (*self._programs.get(key, ()), loaded)
             self._programs[key] = programs[-MOST_PROGRAMS:]
         return loaded
@@ -254,6 +255,15 @@ def _inputs(match: Match, gpu: Gpu, stream: int) -> dict[int, DeviceArray]:
     for index, host in constants.items():
         inputs[index] = gpu.constant(host.tobytes(), host.shape, host.dtype, stream)
     return inputs
+
+
+def _empty(
+    gpu: Gpu, borrowed: Borrowed, shape: Numbers, strides: Numbers, dtype: DType
+) -> DeviceArray:
+    """The first array's library provides memory if it can, as it would for its own."""
+    library, ordinal = next(iter(borrowed.places), (None, 0))
+    array = library and library.empty(ordinal, shape, strides, dtype)
+    return array or gpu.empty(shape, strides, dtype, borrowed.stream)
 
 
 def _assign(target: Any, source: Any) -> None:

@@ -2,52 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias, assert_never
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
-from tensolve.codegen.cuda.program import Boxes, GpuProgram, GridLaunch, Parameter
-from tensolve.codegen.program import Allocate, Buffer, Call, Pointer, Release, Window
+from tensolve.codegen.cuda.program import GpuProgram, GridLaunch
+from tensolve.codegen.program import Allocate, Call, Pointer, Release, Window
 from tensolve.cuda.gpu import Gpu, Module
-from tensolve.cuda.sizes import Sizes, with_shape
+from tensolve.cuda.sizes import Numbers, Sizes, with_shape
+from tensolve.cuda.stretches import Stretch, key_of, layout_of, offset_of
 from tensolve.dlpack.arrays import DeviceArray
+from tensolve.graph.nodes import DType
 from tensolve.runtime.support import LibraryCall, with_strides
 from tensolve.symbolic import Expr
 
-_Key: TypeAlias = tuple[str, int]
-
-
-class _Address(NamedTuple):
-    """A parameter that awaits its buffer. ``boxes`` makes a tensor map of it."""
-
-    buffer: _Key
-    offset: int
-    boxes: tuple[Any, ...] = ()
-
-
-class _Launch(NamedTuple):
-    """A launch with all its sizes worked out."""
-
-    blocks: int
-    parameters: list[bytes | _Address]
+Allocator: TypeAlias = Callable[[Numbers, Numbers, DType], DeviceArray]
 
 
 class Loaded:
-    """A program whose routines, by digest, are on a GPU."""
+    """A program whose routines, by digest, are on a GPU.
 
-    def __init__(self, program: GpuProgram, modules: Mapping[str, Module]) -> None:
-        self.program, self.modules = program, modules
-        self._launches = WeakKeyDictionary[Sizes, dict[int, _Launch]]()
+    Its ``parts`` are library calls, and the work between them.
+    """
+
+    def __init__(
+        self, program: GpuProgram, modules: Mapping[str, Module], gpu: Gpu
+    ) -> None:
+        self._conditions, self._modules, self._gpu = program.conditions, modules, gpu
+        self.parts: list[Call | list[Allocate | Release | GridLaunch]] = []
+        for step in program.steps:
+            if isinstance(step, Call):
+                self.parts.append(step)
+            elif self.parts and isinstance(work := self.parts[-1], list):
+                work.append(step)
+            else:
+                self.parts.append([step])
+        self._stretches = WeakKeyDictionary[Sizes, dict[int, Stretch]]()
 
     def serves(self, sizes: Sizes) -> bool:
-        return sizes in self._launches or all(map(sizes.meet, self.program.conditions))
+        return sizes in self._stretches or all(map(sizes.meet, self._conditions))
 
-    def launch_at(self, place: int, launch: GridLaunch, sizes: Sizes) -> _Launch:
+    def stretch(self, place: int, sizes: Sizes) -> Stretch:
         """It is remembered for as long as the sizes are."""
-        known = self._launches.setdefault(sizes, {})
+        known = self._stretches.setdefault(sizes, {})
         if place not in known:
-            parameters = [_parameter(x, sizes) for x in launch.parameters]
-            known[place] = _Launch(sizes.of(launch.blocks), parameters)
+            work = self.parts[place]
+            assert not isinstance(work, Call)
+            copy = Sizes(sizes.symbols)  # A value must not keep its own key alive.
+            known[place] = Stretch(work, self._modules, copy, self._gpu)
         return known[place]
 
 
@@ -60,59 +62,28 @@ class Execution:
         self._gpu, self._stream, self.sizes = gpu, stream, sizes
         self._arrays = {("input", index): array for index, array in inputs.items()}
 
-    def run(self, loaded: Loaded) -> dict[int, DeviceArray]:
+    def run(self, loaded: Loaded, allocate: Allocator) -> dict[int, DeviceArray]:
         """The outputs, which the stream may still be working on."""
         arrays = self._arrays
-        for place, step in enumerate(loaded.program.steps):
-            match step:
-                case Allocate(buffer):
-                    layout = self._layout(buffer, buffer)
-                    arrays[_key(buffer)] = self._gpu.empty(*layout, self._stream)
-                case Release(buffer):
-                    del arrays[_key(buffer)]
-                case GridLaunch():
-                    sized = loaded.launch_at(place, step, self.sizes)
-                    self._launch(step, sized, loaded.modules[step.code.digest])
-                case Call():
-                    self._call(step)
-                case _:
-                    assert_never(step)
+        for place, part in enumerate(loaded.parts):
+            if isinstance(part, Call):
+                self._call(part)
+                continue
+            stretch = loaded.stretch(place, self.sizes)
+            for key, layout in stretch.allocated.items():
+                arrays[key] = allocate(*layout)
+            self._gpu.start(stretch.batch(arrays), self._stream)
+            for key in stretch.released:
+                del arrays[key]
         return {n: array for (role, n), array in arrays.items() if role == "output"}
 
-    def _layout(
-        self, part: Buffer | Window, buffer: Buffer
-    ) -> tuple[tuple[int, ...], tuple[int, ...], Any]:
-        sizes, dtype = self.sizes, buffer.dtype
-        return (
-            sizes.of_all(part.shape),
-            sizes.of_all(part.strides, dtype.itemsize),
-            dtype,
-        )
-
-    def _launch(self, launch: GridLaunch, sized: _Launch, module: Module) -> None:
-        if sized.blocks > 0:
-            self._gpu.launch(
-                module,
-                sized.blocks,
-                launch.threads,
-                list(map(self._packed, sized.parameters)),
-                launch.shared_bytes,
-                self._stream,
-            )
-
-    def _packed(self, parameter: bytes | _Address) -> bytes:
-        if isinstance(parameter, bytes):
-            return parameter
-        address = self._located(parameter)
-        if parameter.boxes:
-            return self._gpu.tensor_map(address, *parameter.boxes)
-        return _word(address)
-
-    def _located(self, address: _Address) -> int:
-        return self._arrays[address.buffer].address + address.offset
+    def _address(self, pointer: Pointer) -> int:
+        start = self._arrays[key_of(pointer.buffer)].address
+        return start + offset_of(pointer, self.sizes)
 
     def _call(self, call: Call) -> None:
-        if call.when is not None and not self._argument(Window(call.when, (), ())):
+        gpu, stream = self._gpu, self._stream
+        if call.when is not None and not gpu.flag(self._address(call.when), stream):
             return
         names = [name for name, _ in call.keywords]
         function = LibraryCall(call.function, names, [x.dtype for x in call.returns])
@@ -122,14 +93,13 @@ class Execution:
             if (sizes := with_shape(self.sizes, buffer.shape, array.shape)) is None:
                 raise RuntimeError(f"{call.function} returned an unexpected shape")
             self.sizes = sizes
-            ordered = with_strides(array, *self._layout(buffer, buffer)[1])
-            self._arrays[_key(buffer)] = self._gpu.upload(ordered, self._stream)
+            ordered = with_strides(array, *layout_of(buffer, sizes)[1])
+            self._arrays[key_of(buffer)] = gpu.upload(ordered, stream)
 
     def _argument(self, value: Any) -> Any:
         match value:
             case Window(start):
-                address = self._located(_address(start, self.sizes))
-                part = DeviceArray(address, *self._layout(value, start.buffer))
+                part = DeviceArray(self._address(start), *layout_of(value, self.sizes))
                 host = self._gpu.download(part, self._stream)
                 host.flags.writeable = False
                 return host
@@ -138,27 +108,3 @@ class Execution:
             case tuple():
                 return tuple(map(self._argument, value))
         return value
-
-
-def _parameter(parameter: Parameter, sizes: Sizes) -> bytes | _Address:
-    if isinstance(parameter, Boxes):
-        start, extents, strides, box, swizzle = parameter
-        size = start.buffer.dtype.itemsize
-        layout = sizes.of_all(extents), sizes.of_all(strides, size)
-        return _address(start, sizes)._replace(boxes=(size, *layout, box, swizzle))
-    if isinstance(parameter, Pointer):
-        return _address(parameter, sizes)
-    return _word(sizes.of(parameter))
-
-
-def _address(pointer: Pointer, sizes: Sizes) -> _Address:
-    buffer = pointer.buffer
-    return _Address(_key(buffer), sizes.of(pointer.offset) * buffer.dtype.itemsize)
-
-
-def _word(number: int) -> bytes:
-    return (number % 2**64).to_bytes(8, "little")
-
-
-def _key(buffer: Buffer) -> _Key:
-    return buffer.role, buffer.index

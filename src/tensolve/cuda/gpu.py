@@ -16,11 +16,11 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from tensolve.codegen.cuda.program import GpuTarget
-from tensolve.codegen.program import ENTRY, Routine
+from tensolve.codegen.program import Routine
 from tensolve.cuda.pool import Block, Pool
 from tensolve.dlpack.arrays import DeviceArray
 from tensolve.dlpack.capsules import Exported
-from tensolve.driver import PER_THREAD_STREAM, Driver, TensorMap
+from tensolve.driver import PER_THREAD_STREAM, Batch, Driver, Launch, TensorMap
 from tensolve.driver.toolchain import compile_ptx
 from tensolve.graph.nodes import DType
 
@@ -35,10 +35,14 @@ class Module:
 
 
 class Gpu:
-    """Any thread may use it. Up to ``spare_bytes`` of freed memory wait for reuse."""
+    """Any thread may use it. Up to ``spare_bytes`` of freed memory wait for reuse.
+
+    With none it ``is_exact``: each array has an allocation of just its size, so that
+    a checker sees every access out of bounds.
+    """
 
     def __init__(self, driver: Driver, ordinal: int = 0, spare_bytes: int = 0) -> None:
-        self.driver, self.ordinal = driver, ordinal
+        self.driver, self.ordinal, self.is_exact = driver, ordinal, not spare_bytes
         self.target = GpuTarget(driver.card)
         self.constant = lru_cache(_MOST_CONSTANTS)(self._constant)
         self.tensor_map = lru_cache(_MOST_TENSOR_MAPS)(self._tensor_map)
@@ -60,20 +64,20 @@ class Gpu:
             weakref.finalize(module, self._unused.append, module.handle).atexit = False
         return module
 
-    def launch(
-        self,
-        module: Module,
-        blocks: int,
-        threads: int,
-        parameters: Sequence[bytes],
-        shared_bytes: int,
-        stream: int,
-    ) -> None:
-        shape = (blocks, 1, 1), (threads, 1, 1)
+    def batch(self, launches: Sequence[Launch]) -> Batch:
         with self._lock:
-            self.driver.launch(
-                module.handle, ENTRY, *shape, parameters, shared_bytes, stream
-            )
+            return self.driver.batch(launches)
+
+    def start(self, batch: Batch, stream: int) -> None:
+        with self._lock:
+            batch(stream)
+
+    def flag(self, address: int, stream: int) -> bool:
+        """A bool, once the stream has written it."""
+        byte = memoryview(bytearray(1))
+        with self._lock:
+            self.driver.copy_out(byte, address, stream)
+        return bool(byte[0])
 
     def synchronize(self, stream: int) -> None:
         self.driver.synchronize(stream)

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from tensolve.cuda.sizes import NO_SIZES, Sizes, with_array, with_value
 from tensolve.dlpack.arrays import DeviceArray, blanks_together
-from tensolve.dlpack.libraries import library_of, ordinal_of
+from tensolve.dlpack.libraries import ArrayLibrary, library_of
 from tensolve.driver import DEFAULT_STREAM
 from tensolve.graph import guards as g
 from tensolve.runtime.operands import in_order
 from tensolve.runtime.support import disjoint
 from tensolve.symbolic import Symbol
-from tensolve.trace.devices import is_on_gpu
 from tensolve.trace.inputs import overlaps_itself
 
 Array = NDArray[Any] | DeviceArray
@@ -29,16 +28,21 @@ class Borrowed:
 
     def __init__(self) -> None:
         self.values: list[Any] = []
+        self.places: dict[tuple[ArrayLibrary, int], None] = {}
+        """Whose arrays they are, and on which GPU."""
         self.stream = DEFAULT_STREAM
         self._arrays: dict[int, DeviceArray] = {}
 
     def __getitem__(self, value: Any) -> DeviceArray:
         if id(value) not in self._arrays:
             library = library_of(value)
+            if (ordinal := library.ordinal(value)) is None:
+                raise BufferError("it is not on a GPU")
             if not self.values:
-                self.stream = library.stream(ordinal_of(value)) or DEFAULT_STREAM
+                self.stream = library.stream(ordinal) or DEFAULT_STREAM
             self._arrays[id(value)] = library.borrow(value, self.stream)
             self.values.append(value)
+            self.places[library, ordinal] = None
         return self._arrays[id(value)]
 
 
@@ -137,13 +141,7 @@ class Match:
 
     def _bind_array(self, guard: g.BindArray) -> bool:
         value = self.value(guard.source)
-        array: Array
-        if type(value) is np.ndarray:
-            array = value
-        elif is_on_gpu(value):
-            array = self.borrowed[value]
-        else:
-            return False
+        array = value if type(value) is np.ndarray else self.borrowed[value]
         if array.dtype != guard.dtype:
             return False
         if isinstance(guard.source, g.Fixed):

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensolve.cuda.gpu import Gpu
 from tensolve.cuda.guards import Match
+from tensolve.cuda.pool import Block
 from tensolve.dlpack.arrays import DeviceArray, behind
 from tensolve.dlpack.capsules import Exported
 from tensolve.dlpack.libraries import library_of
@@ -37,7 +38,7 @@ class DeviceResults:
         for source in in_order(result, known):
             match source:
                 case Produced(index):
-                    known[source] = self._export(outputs[index])
+                    known[source] = self._output(outputs[index])
                 case Item(whole, ()) if id(known[whole]) in self._made:
                     known[source] = known[whole]
                 case Computed(function, parts):
@@ -61,6 +62,12 @@ class DeviceResults:
 
     def _array(self, value: Any) -> DeviceArray:
         return self._made.get(id(value)) or self._match.borrowed[value]
+
+    def _output(self, array: DeviceArray) -> Any:
+        if isinstance(array.owner, Block):
+            return self._export(array)
+        self._made[id(array.owner)] = array
+        return array.owner
 
     def _export(self, array: DeviceArray) -> Any:
         library = library_of(self._like)

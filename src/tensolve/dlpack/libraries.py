@@ -6,10 +6,17 @@ import sys
 from dataclasses import replace
 from functools import lru_cache
 from importlib import import_module
+from math import prod
 from typing import Any
 
 from tensolve.dlpack.arrays import DeviceArray
 from tensolve.dlpack.capsules import Exported, borrow
+from tensolve.graph.nodes import DType
+
+Numbers = tuple[int, ...]
+
+_CUDA_MEMORY = (2, 13)
+"""DLPack's numbers for a GPU's own memory and for managed memory."""
 
 _JAX_ALIGNMENT = 256
 
@@ -24,12 +31,23 @@ class ArrayLibrary:
     def _module(self) -> Any:
         return sys.modules.get(self._package)
 
+    def ordinal(self, value: Any) -> int | None:
+        """Which GPU has the array, if any does."""
+        kind, ordinal = type(value).__dlpack_device__(value)
+        return int(ordinal) if kind in _CUDA_MEMORY else None
+
     def stream(self, ordinal: int) -> int | None:
         """The stream that orders its work and its reuse of memory, if known."""
         return None
 
     def borrow(self, value: Any, stream: int) -> DeviceArray:
         return borrow(value, stream)
+
+    def empty(
+        self, ordinal: int, shape: Numbers, strides: Numbers, dtype: DType
+    ) -> DeviceArray | None:
+        """Dense memory on its own ``stream``, whose ``owner`` is one of its arrays."""
+        return None
 
     def takes(self, array: DeviceArray) -> bool:
         """Whether it has arrays with such strides."""
@@ -42,16 +60,59 @@ class ArrayLibrary:
 
 
 class _Torch(ArrayLibrary):
-    """Like CuPy, it lends an array properly only while its device is current."""
+    """Its DLPack takes longer than a kernel, so an ordinary tensor is read directly."""
+
+    def __init__(self, package: str) -> None:
+        super().__init__(package)
+        self._ours: dict[Any, DType] = {}
+        """The dtypes that DLPack has named so far."""
+
+    def ordinal(self, value: Any) -> int | None:
+        if value.is_cuda and self._module.version.cuda:
+            return int(value.get_device())
+        return None
 
     def stream(self, ordinal: int) -> int:
-        return int(self._module.cuda.current_stream(ordinal).cuda_stream)
+        # The public way builds an object, which takes 30 times as long.
+        return int(self._module._C._cuda_getCurrentRawStream(ordinal))
 
     def borrow(self, value: Any, stream: int) -> DeviceArray:
         if value.is_neg():  # DLPack would give the values without their sign.
             raise BufferError("it is negated lazily, so call its resolve_neg()")
-        with self._module.cuda.device(ordinal_of(value)):
-            return borrow(value, stream)
+        ordinal, dtype = value.get_device(), self._ours.get(value.dtype)
+        if dtype is not None and self._is_ordinary(value):
+            address, size = value.data_ptr(), dtype.itemsize
+            if stream == self.stream(ordinal) and address % size == 0:
+                strides = tuple([step * size for step in value.stride()])
+                shape = tuple(value.shape)
+                return DeviceArray(address, shape, strides, dtype, True, value)
+        # Like CuPy, it lends an array properly only while its device is current.
+        with self._module.cuda.device(ordinal):
+            array = borrow(value, stream)
+        self._ours[value.dtype] = array.dtype
+        return array
+
+    def _is_ordinary(self, value: Any) -> bool:
+        torch = self._module
+        return (
+            type(value) is torch.Tensor
+            and value.layout is torch.strided
+            and not (value.requires_grad or value.is_conj() or value.is_nested)
+        )
+
+    def empty(
+        self, ordinal: int, shape: Numbers, strides: Numbers, dtype: DType
+    ) -> DeviceArray | None:
+        torch, size = self._module, dtype.itemsize
+        theirs = getattr(torch, _name_of(dtype), None)
+        if theirs is None:
+            return None
+        steps = [stride // size for stride in strides]
+        try:
+            tensor = torch.empty_strided(shape, steps, dtype=theirs, device=ordinal)
+        except torch.cuda.OutOfMemoryError:
+            return None
+        return DeviceArray(tensor.data_ptr(), shape, strides, dtype, True, tensor)
 
     def takes(self, array: DeviceArray) -> bool:
         return array.writable and min(array.strides, default=0) >= 0
@@ -65,6 +126,18 @@ class _CuPy(ArrayLibrary):
     def borrow(self, value: Any, stream: int) -> DeviceArray:
         with self._module.cuda.Device(ordinal_of(value)):
             return borrow(value, stream)
+
+    def empty(
+        self, ordinal: int, shape: Numbers, strides: Numbers, dtype: DType
+    ) -> DeviceArray | None:
+        cupy = self._module
+        try:
+            with cupy.cuda.Device(ordinal):
+                memory = cupy.cuda.alloc(prod(shape) * dtype.itemsize)
+                array = cupy.ndarray(shape, dtype, memory, strides)
+        except MemoryError:
+            return None
+        return DeviceArray(memory.ptr, shape, strides, dtype, True, array)
 
     def takes(self, array: DeviceArray) -> bool:
         return array.writable
@@ -83,6 +156,11 @@ class _Jax(ArrayLibrary):
 
 
 _KNOWN = {"torch": _Torch, "cupy": _CuPy, "jax": _Jax, "jaxlib": _Jax}
+
+
+@lru_cache
+def _name_of(dtype: DType) -> str:
+    return dtype.name
 
 
 def ordinal_of(value: Any) -> int:

@@ -4,10 +4,10 @@ Addresses, streams, modules and events are plain integers. The limits that both
 kinds of GPU share are checked here, so that both refuse the same requests.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 Dim3: TypeAlias = tuple[int, int, int]
 
@@ -126,6 +126,21 @@ class TensorMap:
         return None
 
 
+class Launch(NamedTuple):
+    """Each parameter comes packed on its own, little-endian, at its exact size."""
+
+    module: int
+    kernel: str
+    grid: Dim3
+    block: Dim3
+    parameters: Sequence[bytes]
+    shared_bytes: int = 0
+
+
+Batch: TypeAlias = Callable[[int], None]
+"""Starts some launches, in order, on the stream that it is given."""
+
+
 class Driver(Protocol):
     """One GPU. Work on a stream happens in order, and may outlast the call."""
 
@@ -133,21 +148,12 @@ class Driver(Protocol):
     def card(self) -> Card: ...
 
     def load(self, ptx: str) -> int:
-        """A module, whose kernels ``launch`` finds by name."""
+        """A module, whose kernels a ``Launch`` finds by name."""
 
     def unload(self, module: int) -> None: ...
 
-    def launch(
-        self,
-        module: int,
-        kernel: str,
-        grid: Dim3,
-        block: Dim3,
-        parameters: Sequence[bytes],
-        shared_bytes: int = 0,
-        stream: int = DEFAULT_STREAM,
-    ) -> None:
-        """Each parameter comes packed on its own, little-endian, at its exact size."""
+    def batch(self, launches: Sequence[Launch]) -> Batch:
+        """It may run any number of times, for as long as its modules are loaded."""
 
     def allocate(self, size: int) -> int:
         """The address of fresh bytes, aligned to 256; 0 for an empty request."""

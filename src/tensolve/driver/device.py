@@ -1,25 +1,24 @@
-"""A real GPU, through NVIDIA's driver bindings.
-
-Every call runs in the card's primary context, which CuPy, PyTorch and JAX share,
-and leaves the calling thread's context as it found it.
-"""
+"""A real GPU, through NVIDIA's driver bindings."""
 
 import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from tensolve.driver import (
     DEFAULT_STREAM,
     TENSOR_MAP_BYTES,
+    Batch,
     Card,
-    CudaError,
     DeviceMemoryError,
-    Dim3,
+    Launch,
     NoDriverError,
     TensorMap,
 )
+from tensolve.driver.context import Context, call
+from tensolve.driver.launches import Launches
 from tensolve.driver.toolchain import assemble
 
 _OLDEST_DRIVER = 13000
@@ -50,6 +49,7 @@ class Device:
             self._api: Any = import_module("cuda.bindings.driver")
         except ImportError as error:
             raise NoDriverError("a GPU needs tensolve's 'cuda' extra") from error
+        self._check = partial(call, self._api)
         try:
             self._check("cuInit", 0)
         except RuntimeError as error:
@@ -65,7 +65,7 @@ class Device:
             raise NoDriverError(f"there is no GPU {ordinal}: the driver sees {count}")
         device = self._check("cuDeviceGet", ordinal)
         self.card = self._describe(device)
-        self._context = self._check("cuDevicePrimaryCtxRetain", device)
+        self._context = Context(self._api, device)
         self._modules: dict[int, _Module] = {}
 
     def load(self, ptx: str) -> int:
@@ -77,24 +77,10 @@ class Device:
         self.drain()
         self._call("cuModuleUnload", self._modules.pop(module).handle)
 
-    def launch(
-        self,
-        module: int,
-        kernel: str,
-        grid: Dim3,
-        block: Dim3,
-        parameters: Sequence[bytes],
-        shared_bytes: int = 0,
-        stream: int = DEFAULT_STREAM,
-    ) -> None:
-        self.card.check_launch(grid, block, shared_bytes)
-        function = self._function(self._modules[module], kernel, shared_bytes)
-        # One pointer for each parameter, so that the driver decides their offsets.
-        pointers = (ctypes.c_char_p * len(parameters))(*parameters)
-        table = ctypes.addressof(pointers)
-        self._call(
-            "cuLaunchKernel", function, *grid, *block, shared_bytes, stream, table, 0
-        )
+    def batch(self, launches: Sequence[Launch]) -> Batch:
+        for launch in launches:
+            self.card.check_launch(launch.grid, launch.block, launch.shared_bytes)
+        return Launches(self._context, [(self._function(x), x) for x in launches])
 
     def allocate(self, size: int) -> int:
         if size == 0:
@@ -173,30 +159,19 @@ class Device:
             shared_bytes=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
         )
 
-    def _function(self, module: _Module, name: str, shared_bytes: int) -> Any:
+    def _function(self, launch: Launch) -> Any:
+        module, name = self._modules[launch.module], launch.kernel
         if name not in module.kernels:
             handle = self._call("cuModuleGetFunction", module.handle, name.encode())
             module.kernels[name] = _Kernel(handle)
         kernel = module.kernels[name]
-        if shared_bytes > kernel.shared_bytes:
+        if launch.shared_bytes > kernel.shared_bytes:
             attributes = self._api.CUfunction_attribute
             limit = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            self._call("cuFuncSetAttribute", kernel.handle, limit, shared_bytes)
-            kernel.shared_bytes = shared_bytes
+            self._call("cuFuncSetAttribute", kernel.handle, limit, launch.shared_bytes)
+            kernel.shared_bytes = launch.shared_bytes
         return kernel.handle
 
     def _call(self, name: str, *arguments: Any) -> Any:
-        self._check("cuCtxPushCurrent", self._context)
-        try:
+        with self._context:
             return self._check(name, *arguments)
-        finally:
-            self._api.cuCtxPopCurrent()
-
-    def _check(self, name: str, *arguments: Any) -> Any:
-        """The results of a driver function, without the status that leads them."""
-        status, *results = getattr(self._api, name)(*arguments)
-        if status.name != "CUDA_SUCCESS":
-            out_of_memory = status.name == "CUDA_ERROR_OUT_OF_MEMORY"
-            kind = DeviceMemoryError if out_of_memory else CudaError
-            raise kind(f"{name} failed with {status.name}")
-        return results[0] if len(results) == 1 else results

@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from tensolve import driver
 from tensolve.driver import DEFAULT_STREAM, H100, Card, CudaError, Dim3, TensorMap
 from tensolve.ptxsim import tensormaps
 from tensolve.ptxsim.batch import Launch
@@ -59,6 +60,13 @@ class Simulator:
     def unload(self, module: int) -> None:
         for address in self._modules.pop(module).addresses.values():
             self.free(address)
+
+    def batch(self, launches: Sequence[driver.Launch]) -> driver.Batch:
+        def run(stream: int) -> None:
+            for launch in launches:
+                self.launch(*launch, stream)
+
+        return run
 
     def launch(
         self,

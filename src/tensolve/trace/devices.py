@@ -9,14 +9,13 @@ from tensolve.dlpack.libraries import library_of
 from tensolve.graph.guards import Computed, Guard, Is, Source
 from tensolve.trace.endings import Unsupported
 
-_CUDA_MEMORY = (2, 13)
-"""DLPack's numbers for a GPU's own memory and for managed memory."""
-
 
 def is_on_gpu(value: Any) -> bool:
+    if not hasattr(type(value), "__dlpack_device__"):
+        return False
     try:
-        return type(value).__dlpack_device__(value)[0] in _CUDA_MEMORY
-    except Exception:  # It is no array, or one that DLPack cannot place.
+        return library_of(value).ordinal(value) is not None
+    except Exception:  # DLPack cannot place it.
         return False
 
 

@@ -141,6 +141,30 @@ def test_memory_moves_sixteen_bytes_at_a_time(function, dtype):
         assert re.search(rf"{instruction}\.global\.(v4\.b32|v2\.b64)", ptx)
 
 
+@pytest.mark.usefixtures("assembled")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[:, 4:] * 2,
+        softmax,
+        lambda x: (x - x.sum(0), x.argmax(1)),
+        lambda x: x[:20] @ x.T,
+        centre_in_place,
+    ],
+)
+def test_large_kernels_follow_the_alignment_of_each_call(function):
+    def calls():
+        shapes = (700, 0, 696), (700, 0, 695), (700, 1, 697), (701, 0, 696)
+        return [(whole(100, n)[:, start:stop],) for n, start, stop in shapes]
+
+    assert_same_outcomes(simulated(function), function, calls)
+
+
+def test_a_large_aligned_kernel_has_only_whole_loads():
+    ptx = simulated(softmax).explain(np.ones((512, 512), "f4")).source("ptx")
+    assert set(re.findall(r"ld\.global\.(\S+)", ptx)) == {"v4.b32"}
+
+
 def test_softmax_and_layer_norm_are_one_launch():
     def normalise(x):
         return (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True)

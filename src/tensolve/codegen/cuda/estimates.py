@@ -11,12 +11,14 @@ from tensolve.layout import Holder, Tiled
 from tensolve.layout.base import LANES
 from tensolve.layout.memory import BANK_BYTES, LINE_BYTES
 from tensolve.plan.assumptions import Assumptions
-from tensolve.symbolic import Condition, Expr, Loop
+from tensolve.symbolic import Condition, Expr, Loop, product
 
-_SECTOR_BYTES = 32
+SECTOR_BYTES = 32
 _BANKS = LINE_BYTES // BANK_BYTES
 _FAR = 256
 """Steps of this many bytes or more all cost the same."""
+
+_LARGE = 1 << 16
 
 
 def step_bytes(position: Expr, loop: Loop, itemsize: int) -> int:
@@ -27,13 +29,13 @@ def step_bytes(position: Expr, loop: Loop, itemsize: int) -> int:
     return min(abs(slope.constant) * itemsize, _FAR)
 
 
-def sectors(layout: Tiled, shape: Pair, steps: Pair) -> int:
-    """How many 32-byte pieces of global memory one access of a warp touches."""
+def sectors(layout: Tiled, shape: Pair, steps: Pair, size: int = SECTOR_BYTES) -> int:
+    """How many pieces of global memory one access of a warp touches."""
     # Far steps along the two axes must not land on one another.
     down, across = (n << 10 * (axis + 1) * (n == _FAR) for axis, n in enumerate(steps))
     holders = itertools.product(range(LANES), [0], range(layout.vector_length))
     elements = (layout.element(Holder(*holder), shape) for holder in holders)
-    return len({(i * down + j * across) // _SECTOR_BYTES for i, j in elements})
+    return len({(i * down + j * across) // size for i, j in elements})
 
 
 def wavefronts(addresses: Iterable[int], size: int) -> int:
@@ -50,6 +52,11 @@ def is_below(size: Expr, limit: int, assumptions: Assumptions) -> bool:
     """A size that follows a loop counts by its first value; an unknown one is large."""
     first = size.substitute(dict.fromkeys(size.loops, 0))
     return assumptions.holds(Condition.below(first, limit))
+
+
+def is_large(loops: Iterable[Loop], assumptions: Assumptions) -> bool:
+    """Whether the work would outlast the launch itself, were it done carelessly."""
+    return not is_below(product(loop.extent for loop in loops), _LARGE, assumptions)
 
 
 def magnitude(size: Expr, assumptions: Assumptions) -> int:

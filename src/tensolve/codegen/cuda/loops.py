@@ -16,19 +16,20 @@ import numpy as np
 
 from tensolve.codegen import ir
 from tensolve.codegen.cuda.dealing import linear
-from tensolve.codegen.cuda.estimates import is_below, magnitude, step_bytes
+from tensolve.codegen.cuda.estimates import is_below, is_large, magnitude, step_bytes
 from tensolve.codegen.cuda.exchange import from_partner
 from tensolve.codegen.cuda.program import VECTOR_BYTES, GridLaunch, Workspace
 from tensolve.codegen.cuda.routine import Context, KernelBuilder
 from tensolve.codegen.cuda.teams import MEMBERS, TASKS, Demands, form_teams
 from tensolve.codegen.cuda.values import ThreadEmitter, both
+from tensolve.codegen.elementwise import Number
 from tensolve.codegen.geometry import blocks, least, round_up
 from tensolve.codegen.nest import Accumulate, Block, arrange
 from tensolve.codegen.program import Pointer
-from tensolve.graph.nodes import Update
+from tensolve.graph.nodes import Node, Update
 from tensolve.layout.base import THREADS
 from tensolve.plan.costs import lane_count
-from tensolve.plan.kernel import Kernel, Tile, Write, touches
+from tensolve.plan.kernel import Kernel, Read, Tile, Write, touches
 from tensolve.plan.place import Placement
 from tensolve.plan.reductions import is_sequential
 from tensolve.symbolic import ZERO, Expr, product, total
@@ -38,6 +39,10 @@ _SHARED_KIB = (4, 8, 16, 32, 48)
 
 _RESIDENT_BLOCKS = 8
 """For each multiprocessor, when every block needs global memory of its own."""
+
+_LOADS_IN_FLIGHT, _MOST_UNITS = 8, 4
+_LONG_BODY = 32
+"""Values enough to keep a multiprocessor busy while other warps wait for loads."""
 
 
 class NestEmitter(ThreadEmitter):
@@ -52,6 +57,11 @@ class NestEmitter(ThreadEmitter):
         self._tiles = list(
             dict.fromkeys(w.array for w in kernel.writes if isinstance(w.array, Tile))
         )
+        self.is_large = any(
+            is_large((x.loop for x in (*self.outer, *run)), context.assumptions)
+            for run in self.inner or [[]]
+        )
+        self._fetched: dict[Read, Number] = {}
         self.teams = form_teams(self._demands())
         self.team, self.member = (
             linear(self.builder.thread, self.teams.images(axis))
@@ -70,6 +80,9 @@ class NestEmitter(ThreadEmitter):
             self._iteration(self.outer, task)
         kind = "reduction" if self.kernel.chains[1:] else "map"
         return self.builder.finish(kind, grid, (("threads", self.teams.layout),))
+
+    def read(self, read: Read) -> Number:
+        return self._fetched.get(read) or super().read(read)
 
     def _lanes(self, root: Block) -> int:
         """Enough to fill the widest access with the narrowest array, within reason."""
@@ -116,9 +129,25 @@ class NestEmitter(ThreadEmitter):
             accesses=tuple(accesses),
             folds=len(folds),
             in_order=not is_free,
-            tile_bytes=size(total(map(_pitch, self._tiles))),
+            kept_bytes=size(total(map(_pitch, self._tiles)))
+            if self._tiles
+            else size(self._reread_bytes()),
             multiprocessors=self.context.target.card.multiprocessors,
         )
+
+    def _reread_bytes(self) -> Expr:
+        """What a task's inner runs read that an earlier one has read."""
+        first: dict[Node | Tile, list[Block]] = {}
+        again = {}
+        for run in self.inner:
+            for touch in touches(run[0].values()):
+                is_own = self.indexing.address(touch).loops & {
+                    x.loop for x in self.outer
+                }
+                if is_own and first.setdefault(touch.array, run) is not run:
+                    length = product(block.loop.extent for block in run)
+                    again[touch.array] = length * touch.dtype.itemsize
+        return total(again.values())
 
     def _is_common(self, tile: Tile) -> bool:
         """Whether a team fills the tile together, or each thread one of its own."""
@@ -170,9 +199,7 @@ class NestEmitter(ThreadEmitter):
             each = self.evaluate(self._units(inside)).intrinsic("smax", 1)
             at = unit // each if block.loop.extent != 1 else unit.like(0)
             unit, rest = at, unit - at * each
-        self.bindings[block.loop] = unit * self._width(block)
-        if self._width(block) > 1:
-            self.vector = self.vector_along(block.loop, self.lanes)
+        self._enter(block, unit)
         for item in block.items:
             if isinstance(item, Accumulate):
                 self.accumulate(item.fold, block)
@@ -193,6 +220,11 @@ class NestEmitter(ThreadEmitter):
         self.vector = around
         del self.bindings[block.loop]
 
+    def _enter(self, block: Block, unit: ir.Value) -> None:
+        self.bindings[block.loop] = unit * self._width(block)
+        if self._width(block) > 1:
+            self.vector = self.vector_along(block.loop, self.lanes)
+
     def _together(self, block: Block) -> None:
         """A run that the members of a team share."""
         members, partners = self.teams.count(MEMBERS), self.teams.partners
@@ -212,9 +244,44 @@ class NestEmitter(ThreadEmitter):
         stop = self.evaluate(self._units(run))
         if active is not None:
             stop, self.active, self.storing = active.select(stop, 0), None, None
-        with self.function.loop(start, stop, step) as unit:
-            self._iteration(run, unit)
+        reads = self._early_reads(block)
+        count = min(_MOST_UNITS, _LOADS_IN_FLIGHT // len(reads)) if reads else 0
+        with self.function.loop(start, stop, step * max(count, 1)) as first:
+            if count > 1:
+                units = [first + step * n for n in range(count)]
+                self._overlap(block, reads, units, stop)
+            else:
+                self._iteration(run, first)
         self.active, self.storing = active, storing
+
+    def _early_reads(self, block: Block) -> list[Read]:
+        """The loads that an innermost loop may start some iterations ahead."""
+        if not self.is_large or block.children or len(block.items) > _LONG_BODY:
+            return []
+        owner = self.indexing.memory.owner
+        arrays = (write.array for write in self.kernel.writes)
+        written = {owner(x) for x in arrays if not isinstance(x, Tile)}
+        return [
+            item
+            for item in block.items
+            if isinstance(item, Read) and not item.operands
+            if not isinstance(item.array, Tile) and owner(item.array) not in written
+        ]
+
+    def _overlap(
+        self, block: Block, reads: list[Read], units: list[ir.Value], stop: ir.Value
+    ) -> None:
+        """Start the loads of several units, so that a thread waits once for all."""
+        around, fetched = self.vector, []
+        wanted = [unit < stop for unit in units]
+        for unit, self.active in zip(units, wanted, strict=True):
+            self._enter(block, unit)
+            fetched.append({read: self.read(read) for read in reads})
+        self.active, self.vector = None, around
+        for unit, condition, self._fetched in zip(units, wanted, fetched, strict=True):
+            with self.function.when(condition):
+                self._iteration([block], unit)
+        self._fetched = {}
 
     def _finish(self, block: Block, partners: Sequence[int]) -> None:
         exchanges = [partial(from_partner, self.builder, bit) for bit in partners]

@@ -23,7 +23,7 @@ from tensolve.codegen.cuda.dealing import (
     thread_steps,
     vector_axis,
 )
-from tensolve.codegen.cuda.estimates import is_below, step_bytes
+from tensolve.codegen.cuda.estimates import is_below, is_large, step_bytes
 from tensolve.codegen.cuda.program import GridLaunch, Workspace
 from tensolve.codegen.cuda.routine import Context, KernelBuilder
 from tensolve.codegen.cuda.tiling import (
@@ -86,6 +86,9 @@ class ProductEmitter(ThreadEmitter):
         indexing, self.term = indexing.merge(by_stride(node.depth, left))
         self.axes = row, column
         super().__init__(KernelBuilder(context, THREADS), indexing, kernel.lookups)
+        self.is_large = is_large(
+            (*self.batch, *self.axes, self.term), context.assumptions
+        )
 
         self.dtype = _working_dtype(node.dtype)
         self.scalar = ir.Type.of(self.dtype)

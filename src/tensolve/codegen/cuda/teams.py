@@ -12,21 +12,22 @@ from functools import cached_property, lru_cache
 from math import ceil
 
 from tensolve.codegen.cuda.dealing import Pair, in_lines, powers_below, thread_steps
-from tensolve.codegen.cuda.estimates import sectors
+from tensolve.codegen.cuda.estimates import SECTOR_BYTES, sectors
 from tensolve.layout import Tiled
 from tensolve.layout.base import LANES, THREADS
 from tensolve.layout.engine import Problem
+from tensolve.layout.memory import LINE_BYTES
 
 TASKS, MEMBERS = 0, 1
 
 # In cycles of one multiprocessor.
 _LATENCY = 500
-_SECTOR = 2.5
+_SECTOR, _LINE = 2.5, 1
 _STEP = 8
 _SHUFFLE, _THROUGH_SHARED = 4, 16
 
 _ROOMY_BYTES = 16 * 1024
-"""A block with more shared memory leaves its multiprocessor too few warps."""
+"""A block that keeps more leaves too few warps, or overflows the cache."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Demands:
     """``tasks`` and ``length`` count vectors, whose shape is ``vector``.
 
     ``accesses`` has the bytes between rows and between columns of each one.
+    ``kept_bytes`` of a task are used again, from shared memory or from the cache.
     """
 
     tasks: int
@@ -42,7 +44,7 @@ class Demands:
     accesses: tuple[Pair, ...]
     folds: int
     in_order: bool
-    tile_bytes: int
+    kept_bytes: int
     multiprocessors: int
 
 
@@ -95,9 +97,13 @@ def _cycles(teams: Teams, demands: Demands) -> float:
     blocks = ceil(demands.tasks / teams.count(TASKS))
     warps = ceil(blocks / demands.multiprocessors) * THREADS / LANES
     rows, columns = teams.layout.base_tile
-    traffic = sum(sectors(teams.layout, (rows, columns), x) for x in demands.accesses)
-    step = warps * (_STEP + _SECTOR * traffic)
-    if teams.count(TASKS) * demands.tile_bytes > _ROOMY_BYTES:
+    traffic = sum(
+        cost * sectors(teams.layout, (rows, columns), steps, size)
+        for steps in demands.accesses
+        for size, cost in ((SECTOR_BYTES, _SECTOR), (LINE_BYTES, _LINE))
+    )
+    step = warps * (_STEP + traffic)
+    if teams.count(TASKS) * demands.kept_bytes > _ROOMY_BYTES:
         step *= 2 + teams.count(TASKS) / THREADS
     merging = sum(_SHUFFLE if x < LANES else _THROUGH_SHARED for x in teams.partners)
     steps = ceil(demands.length / teams.count(MEMBERS))

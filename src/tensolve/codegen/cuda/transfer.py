@@ -1,14 +1,16 @@
 """One thread's loads and stores. A lane that is masked off never touches memory.
 
-Neighbouring elements move in one instruction if the thread finds them all wanted
-and aligned, so one kernel serves every size and every slice.
+Neighbouring elements move in one instruction if they are all wanted and aligned.
+Where the program does not know that, the thread finds out.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 
 from tensolve.codegen.cuda.program import VECTOR_BYTES
 from tensolve.codegen.elementwise import Number, pack, part_count, storage, unpack
@@ -26,6 +28,8 @@ class Elements:
     address: Callable[[int], Value]
     is_dense: bool
     mask: Value | None
+    is_aligned: bool = False
+    """Whether dense elements are known to start where one instruction can take them."""
 
     @property
     def block(self) -> Type:
@@ -42,13 +46,13 @@ def load(elements: Elements) -> Number:
     """Lanes that are masked off hold zero."""
     kind, count = elements.block, part_count(elements.dtype)
     loaded = Variable(elements.function.constant(kind, 0))
-    with _by_lane_unless(elements, lambda start: loaded.set(load_aligned(start, kind))):
-        for lane in range(elements.lanes):
-            with elements.wanted(lane):
-                address = elements.address(lane)
-                for part in range(count):
-                    scalar = address.at(part, kind).load(kind.times(1))
-                    loaded.set(loaded.get().insert(lane * count + part, scalar))
+
+    def load_lane(lane: int, address: Value) -> None:
+        for part in range(count):
+            scalar = address.at(part, kind).load(kind.times(1))
+            loaded.set(loaded.get().insert(lane * count + part, scalar))
+
+    _move(elements, lambda start: loaded.set(load_aligned(start, kind)), load_lane)
     block = loaded.get()
     parts = [block.shuffle(range(part, kind.lanes, count)) for part in range(count)]
     return unpack(elements.dtype, parts)
@@ -61,12 +65,12 @@ def store(elements: Elements, number: Number) -> None:
     for place in range(block.type.lanes):
         lane, part = divmod(place, len(parts))
         block = block.insert(place, parts[part].extract(lane))
-    with _by_lane_unless(elements, lambda start: store_aligned(start, block)):
-        for lane in range(lanes):
-            with elements.wanted(lane):
-                address = elements.address(lane)
-                for at, vector in enumerate(parts):
-                    address.at(at, vector.type).store(vector.extract(lane))
+
+    def store_lane(lane: int, address: Value) -> None:
+        for at, vector in enumerate(parts):
+            address.at(at, vector.type).store(vector.extract(lane))
+
+    _move(elements, lambda start: store_aligned(start, block), store_lane)
 
 
 def load_aligned(address: Value, kind: Type) -> Value:
@@ -83,26 +87,34 @@ def _alignment(kind: Type) -> int:
     return min(kind.lanes * kind.bits // 8, VECTOR_BYTES)
 
 
-@contextmanager
-def _by_lane_unless(
-    elements: Elements, move_whole: Callable[[Value], None]
-) -> Iterator[None]:
-    """The body runs only where the elements cannot move as one block."""
+def _move(
+    elements: Elements,
+    move_whole: Callable[[Value], None],
+    move_lane: Callable[[int, Value], None],
+) -> None:
     function, mask = elements.function, elements.mask
+
+    def move_lanes() -> None:
+        for lane in range(elements.lanes):
+            with elements.wanted(lane):
+                move_lane(lane, elements.address(lane))
+
     if not elements.is_dense or elements.block.lanes == 1:
-        yield
-        return
+        return move_lanes()
     start = elements.address(0)
-    whole = (start.convert("ptrtoint", I64) & _alignment(elements.block) - 1).eq(0)
-    for lane in range(0 if mask is None else mask.type.lanes):
-        assert mask is not None
-        whole &= mask.extract(lane)
+    if elements.is_aligned and (mask is None or mask.type.lanes == 1):
+        with elements.wanted(0):
+            return move_whole(start)
+    tests = [] if mask is None else list(map(mask.extract, range(mask.type.lanes)))
+    if not elements.is_aligned:
+        low_bits = start.convert("ptrtoint", I64) & _alignment(elements.block) - 1
+        tests.append(low_bits.eq(0))
     together, apart, after = (function.label() for _ in range(3))
-    function.branch(whole, together, apart)
+    function.branch(reduce(and_, tests), together, apart)
     function.begin(together)
     move_whole(start)
     function.jump(after)
     function.begin(apart)
-    yield
+    move_lanes()
     function.jump(after)
     function.begin(after)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from tensolve.codegen import elementwise, ir
 from tensolve.codegen.cuda import transfer
+from tensolve.codegen.cuda.program import VECTOR_BYTES, base_address
 from tensolve.codegen.cuda.routine import KernelBuilder
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.frame import Bindings, advance
@@ -14,13 +15,14 @@ from tensolve.codegen.values import ValueEmitter, Vector
 from tensolve.graph.nodes import Node
 from tensolve.index import Lookup
 from tensolve.plan.kernel import Read, Tile, Value, Write
-from tensolve.symbolic import ONE, Expr, Loop
+from tensolve.symbolic import ONE, Condition, Expr, Loop
 
 
 class ThreadEmitter(ValueEmitter):
     """A thread touches memory only while ``active``, and writes only if ``storing``.
 
-    ``tiles`` has the address of this thread's copy of each tile.
+    ``tiles`` has the address of this thread's copy of each tile. A kernel that
+    ``is_large`` is worth another program for each case of alignment.
     """
 
     def __init__(
@@ -34,10 +36,20 @@ class ThreadEmitter(ValueEmitter):
         self.active: ir.Value | None = None
         self.storing: ir.Value | None = None
         self.tiles: dict[Tile, ir.Value] = {}
+        self.is_large = False
+
+    def divides(self, divisor: int, value: Expr) -> bool:
+        """Whether the code may count on it."""
+        if value % divisor == 0:
+            return True
+        if not self.is_large or value.loops:
+            return False
+        assumptions = self.builder.context.assumptions
+        return assumptions.holds(Condition.equal(value % divisor, 0))
 
     def vector_along(self, loop: Loop, width: int) -> Vector:
         """Iterations from the loop's present one, masked where they pass its end."""
-        if loop.extent % width == 0:
+        if self.divides(width, loop.extent):
             return Vector(loop, width)
         left = self.evaluate(loop.extent) - self.bindings[loop]
         count = left.intrinsic("smin", width).intrinsic("smax", 0).resize(ir.I32)
@@ -77,10 +89,22 @@ class ThreadEmitter(ValueEmitter):
                 return advance(start, step * lane, touch.dtype)
 
         is_dense = lanes == 1 or slope == ONE
+        is_aligned = is_dense and self._is_aligned(touch.array, position, lanes)
         mask = self.holds(guards, mask)
         return transfer.Elements(
-            self.function, touch.dtype, lanes, address, is_dense, mask
+            self.function, touch.dtype, lanes, address, is_dense, mask, is_aligned
         )
+
+    def _is_aligned(self, array: Node | Tile, position: Expr, lanes: int) -> bool:
+        """A vector starts at a multiple of its lanes, so the rest of it decides."""
+        if self.vector is None or lanes == 1:
+            return False
+        size = array.dtype.itemsize
+        offset = (position - self.vector.loop.expr) * size
+        if not isinstance(array, Tile):
+            offset += base_address(self.builder.context.buffer(array))
+        steps = self.frame.weights(offset).values()
+        return all(self.divides(min(lanes * size, VECTOR_BYTES), x) for x in steps)
 
     def _address(self, array: Node | Tile, position: Expr, at: Bindings) -> ir.Value:
         if isinstance(array, Tile):
