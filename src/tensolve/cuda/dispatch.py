@@ -17,7 +17,7 @@ from tensolve.cuda import opening
 from tensolve.cuda.compiler import GpuCompiler
 from tensolve.cuda.execution import Execution, Loaded
 from tensolve.cuda.gpu import Gpu
-from tensolve.cuda.guards import Borrowed, Match
+from tensolve.cuda.guards import Borrowed, Checklist, Match, checklist_of
 from tensolve.cuda.results import DeviceResults
 from tensolve.cuda.sizes import Numbers, Sizes, with_addresses
 from tensolve.dlpack.arrays import DeviceArray
@@ -61,9 +61,13 @@ class GpuDispatcher:
         self.traces = self.compiles = 0
         self._strict, self._history, self._device = strict, history, device
         self._options = Options(**options)
-        self.verdicts: tuple[Trace | Refusal, ...] = ()
+        self._checklists: tuple[tuple[Trace | Refusal, Checklist], ...] = ()
         self._compilers: dict[tuple[Trace, Gpu], GpuCompiler] = {}
         self._programs: dict[tuple[Trace, Gpu], tuple[Loaded, ...]] = {}
+
+    @property
+    def verdicts(self) -> tuple[Trace | Refusal, ...]:
+        return tuple(verdict for verdict, _ in self._checklists)
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         borrowed = Borrowed()
@@ -88,9 +92,9 @@ class GpuDispatcher:
     def _find(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], borrowed: Borrowed
     ) -> tuple[Trace | Refusal | None, Match]:
-        for known in self.verdicts:
+        for known, checklist in self._checklists:
             match = Match(args, kwargs, borrowed)
-            if match.passes(known.guards):
+            if match.completes(checklist):
                 return known, match
         match = Match(args, kwargs, borrowed)
         if self.traces >= MOST_TRACES:
@@ -98,12 +102,13 @@ class GpuDispatcher:
             self._refuse(cause, "pass values that keep changing as arrays")
         with COMPILING:
             verdict = trace(self.function, args, kwargs, self._history)
+            checklist = checklist_of(verdict.guards if verdict else ())
             # An error is not kept: the next array of that type may be a usable one.
             is_error = isinstance(verdict, Refusal) and leading_to_gpu(verdict.guards)
             if verdict is not None and not is_error:
                 self.traces += 1
-                self.verdicts += (verdict,)
-        if isinstance(verdict, Trace) and not match.passes(verdict.guards):
+                self._checklists += ((verdict, checklist),)
+        if isinstance(verdict, Trace) and not match.completes(checklist):
             cause = "a value that it reads is too large, or changed as the call began"
             self._refuse(cause, "keep integers within 64 bits")
         return verdict, match
@@ -150,9 +155,10 @@ class GpuDispatcher:
     def _gpu_for(self, match: Match) -> Gpu:
         ordinals = sorted({ordinal for _, ordinal in match.borrowed.places})
         places = [f"GPU {ordinal}" for ordinal in ordinals]
-        given = (x for n, x in match.arrays.items() if n not in match.literals)
-        if any(isinstance(array, np.ndarray) for array in given):
-            places.append("the host")
+        for index, array in match.arrays.items():
+            if isinstance(array, np.ndarray) and index not in match.literals:
+                places.append("the host")
+                break
         if len(places) > 1:
             raise MixedDevicesError(
                 f"{self.notices.name} uses arrays on {' and on '.join(places)}: "

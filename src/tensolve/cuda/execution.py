@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from tensolve.codegen.cuda.program import GpuProgram, GridLaunch
 from tensolve.codegen.program import Allocate, Call, Pointer, Release, Window
 from tensolve.cuda.gpu import Gpu, Module
-from tensolve.cuda.sizes import Numbers, Sizes, with_shape
-from tensolve.cuda.stretches import Stretch, key_of, layout_of, offset_of
+from tensolve.cuda.sizes import Sizes, with_shape
+from tensolve.cuda.stretches import (
+    Allocator,
+    Arrays,
+    Stretch,
+    key_of,
+    layout_of,
+    offset_of,
+)
 from tensolve.dlpack.arrays import DeviceArray
-from tensolve.graph.nodes import DType
 from tensolve.runtime.support import LibraryCall, with_strides
 from tensolve.symbolic import Expr
-
-Allocator: TypeAlias = Callable[[Numbers, Numbers, DType], DeviceArray]
 
 
 class Loaded:
@@ -60,22 +64,23 @@ class Execution:
         self, gpu: Gpu, stream: int, sizes: Sizes, inputs: Mapping[int, DeviceArray]
     ) -> None:
         self._gpu, self._stream, self.sizes = gpu, stream, sizes
-        self._arrays = {("input", index): array for index, array in inputs.items()}
+        self._arrays: Arrays = {
+            ("input", index): array for index, array in inputs.items()
+        }
 
     def run(self, loaded: Loaded, allocate: Allocator) -> dict[int, DeviceArray]:
         """The outputs, which the stream may still be working on."""
-        arrays = self._arrays
         for place, part in enumerate(loaded.parts):
             if isinstance(part, Call):
                 self._call(part)
-                continue
-            stretch = loaded.stretch(place, self.sizes)
-            for key, layout in stretch.allocated.items():
-                arrays[key] = allocate(*layout)
-            self._gpu.start(stretch.batch(arrays), self._stream)
-            for key in stretch.released:
-                del arrays[key]
-        return {n: array for (role, n), array in arrays.items() if role == "output"}
+            else:
+                stretch = loaded.stretch(place, self.sizes)
+                stretch.run(self._arrays, allocate, self._stream)
+        return {
+            index: array
+            for (role, index), array in self._arrays.items()
+            if role == "output" and isinstance(array, DeviceArray)
+        }
 
     def _address(self, pointer: Pointer) -> int:
         start = self._arrays[key_of(pointer.buffer)].address

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, assert_never
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensolve.cuda.sizes import NO_SIZES, Sizes, with_array, with_value
+from tensolve.cuda.sizes import NO_SIZES, Numbers, Sizes, with_array, with_value
 from tensolve.dlpack.arrays import DeviceArray, blanks_together
 from tensolve.dlpack.libraries import ArrayLibrary, library_of
 from tensolve.driver import DEFAULT_STREAM
 from tensolve.graph import guards as g
+from tensolve.graph.nodes import DType
 from tensolve.runtime.operands import in_order
 from tensolve.runtime.support import disjoint
 from tensolve.symbolic import Symbol
@@ -67,80 +69,56 @@ class Match:
         """Whether a device array that is written shares memory with another."""
 
     def passes(self, guards: Iterable[g.Guard]) -> bool:
+        return self.completes(checklist_of(guards))
+
+    def completes(self, checklist: Checklist) -> bool:
+        known = self.known
         try:
-            return all(map(self._holds, guards))
+            for sources, check, guard in checklist:
+                for fetch, source in sources:
+                    known[source] = fetch(self, source)
+                if not check(self, guard):
+                    return False
         except Exception:
             return False
+        return True
 
     def value(self, source: g.Source) -> Any:
-        if source not in self.known:
-            is_leaf = isinstance(source, g.Argument | g.Fixed)
-            for needed in (source,) if is_leaf else in_order(source, self.known):
-                self.known[needed] = self.fetch(needed)
+        for needed in in_order(source, self.known):
+            self.known[needed] = self.fetch(needed)
         return self.known[source]
 
     def fetch(self, source: g.Source) -> Any:
         """A source whose parts are known."""
-        known = self.known
-        match source:
-            case g.Argument(key):
-                return self._kwargs[key] if isinstance(key, str) else self._args[key]
-            case g.Fixed(value):
-                return value
-            case g.Item(container, key):
-                return known[container][key]
-            case g.Attribute(owner, name):
-                return getattr(known[owner], name)
-            case g.Computed(function, operands):
-                return function(*(known[operand] for operand in operands))
-            case g.Integer(value):
-                return self.sizes.of(value)
-            case g.Packed(kind, items):
-                return kind(known[item] for item in items)
-            case g.Produced():
-                raise AssertionError("an output exists only after the kernels")
-            case _:
-                assert_never(source)
+        return _FETCHES[type(source)](self, source)
 
-    def _holds(self, guard: g.Guard) -> bool:
-        match guard:
-            case g.CallForm(positional, keywords):
-                return (len(self._args), tuple(self._kwargs)) == (positional, keywords)
-            case g.Is(source, expected):
-                return self.value(source) is expected
-            case g.HasType(source, expected):
-                return type(self.value(source)) is expected
-            case g.Equals(source, expected):
-                value = self.value(source)
-                return type(value) is type(expected) and bool(value == expected)
-            case g.BindArray():
-                return self._bind_array(guard)
-            case g.BindScalar(source, index, dtype):
-                value = self.value(source)
-                self.numbers[index] = np.asarray(value)
-                is_number = type(value) is float or isinstance(value, np.generic)
-                return is_number and self.numbers[index].dtype == dtype
-            case g.BindInteger(source, symbol):
-                value = self.value(source)
-                return type(value) is int and self._bind(symbol, value)
-            case g.Define(symbol, value):
-                return self._bind(symbol, self.sizes.of(value))
-            case g.Holds(condition):
-                fits = self.sizes.of(condition.value) in _INT64
-                return fits and self.sizes.meet(condition)
-            case g.Writable(index):
-                self.written.append(index)
-                self.literals.discard(index)
-                array = self.arrays[index]
-                host = array.blank() if isinstance(array, DeviceArray) else array
-                return host.flags.writeable and not overlaps_itself(host)
-            case g.Disjoint(first, second):
-                return self._are_disjoint(self.arrays[first], self.arrays[second])
-            case _:
-                assert_never(guard)
+    def _argument(self, source: g.Argument) -> Any:
+        key = source.key
+        return self._kwargs[key] if isinstance(key, str) else self._args[key]
+
+    def _has_form(self, guard: g.CallForm) -> bool:
+        form = len(self._args), tuple(self._kwargs)
+        return form == (guard.positional, guard.keywords)
+
+    def _equals(self, guard: g.Equals) -> bool:
+        value = self.known[guard.source]
+        return type(value) is type(guard.expected) and bool(value == guard.expected)
+
+    def _holds(self, guard: g.Holds) -> bool:
+        sizes, condition = self.sizes, guard.condition
+        return sizes.of(condition.value) in _INT64 and sizes.meet(condition)
+
+    def _is_writable(self, guard: g.Writable) -> bool:
+        self.written.append(guard.index)
+        self.literals.discard(guard.index)
+        array = self.arrays[guard.index]
+        if isinstance(array, DeviceArray):
+            layout = array.shape, array.strides, array.dtype
+            return array.writable and not _overlaps_itself(*layout)
+        return array.flags.writeable and not overlaps_itself(array)
 
     def _bind_array(self, guard: g.BindArray) -> bool:
-        value = self.value(guard.source)
+        value = self.known[guard.source]
         array = value if type(value) is np.ndarray else self.borrowed[value]
         if array.dtype != guard.dtype:
             return False
@@ -152,6 +130,16 @@ class Match:
             with_array(self.sizes, (guard.shape, guard.strides), *actual)
         )
 
+    def _bind_scalar(self, guard: g.BindScalar) -> bool:
+        value = self.known[guard.source]
+        number = self.numbers[guard.index] = np.asarray(value)
+        is_number = type(value) is float or isinstance(value, np.generic)
+        return is_number and number.dtype == guard.dtype
+
+    def _bind_integer(self, guard: g.BindInteger) -> bool:
+        value = self.known[guard.source]
+        return type(value) is int and self._bind(guard.symbol, value)
+
     def _bind(self, symbol: Symbol, value: int) -> bool:
         return value in _INT64 and self._adopt(with_value(self.sizes, symbol, value))
 
@@ -159,8 +147,9 @@ class Match:
         self.sizes = sizes or self.sizes
         return sizes is not None
 
-    def _are_disjoint(self, first: Array, second: Array) -> bool:
+    def _are_disjoint(self, guard: g.Disjoint) -> bool:
         """No other trace serves device arrays that overlap, so that is only noted."""
+        first, second = self.arrays[guard.first], self.arrays[guard.second]
         if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
             return disjoint(first, second)
         if isinstance(first, DeviceArray) and isinstance(second, DeviceArray):
@@ -168,3 +157,49 @@ class Match:
             if a < d and c < b and not disjoint(*blanks_together(first, second)):
                 self.overlaps = True
         return True
+
+
+_Step: TypeAlias = Callable[[Match, Any], Any]
+
+Checklist: TypeAlias = list[tuple[list[tuple[_Step, g.Source]], _Step, g.Guard]]
+"""Each guard after the sources that it is first to need, and how to deal with each."""
+
+_FETCHES: dict[type, _Step] = {
+    g.Argument: Match._argument,
+    g.Fixed: lambda _, x: x.value,
+    g.Item: lambda match, x: match.known[x.container][x.key],
+    g.Attribute: lambda match, x: getattr(match.known[x.owner], x.name),
+    g.Computed: lambda match, x: x.function(*[match.known[y] for y in x.operands]),
+    g.Integer: lambda match, x: match.sizes.of(x.value),
+    g.Packed: lambda match, x: x.kind(match.known[item] for item in x.items),
+}
+
+_CHECKS: dict[type, _Step] = {
+    g.CallForm: Match._has_form,
+    g.Is: lambda match, x: match.known[x.source] is x.expected,
+    g.HasType: lambda match, x: type(match.known[x.source]) is x.expected,
+    g.Equals: Match._equals,
+    g.BindArray: Match._bind_array,
+    g.BindScalar: Match._bind_scalar,
+    g.BindInteger: Match._bind_integer,
+    g.Define: lambda match, x: match._bind(x.symbol, match.sizes.of(x.value)),
+    g.Holds: Match._holds,
+    g.Writable: Match._is_writable,
+    g.Disjoint: Match._are_disjoint,
+}
+
+
+def checklist_of(guards: Iterable[g.Guard]) -> Checklist:
+    checklist: Checklist = []
+    done: set[g.Source] = set()
+    for guard in guards:
+        sources = list(in_order(guard.source, done)) if hasattr(guard, "source") else []
+        done.update(sources)
+        fetches = [(_FETCHES[type(source)], source) for source in sources]
+        checklist.append((fetches, _CHECKS[type(guard)], guard))
+    return checklist
+
+
+@lru_cache
+def _overlaps_itself(shape: Numbers, strides: Numbers, dtype: DType) -> bool:
+    return overlaps_itself(DeviceArray(0, shape, strides, dtype).blank())

@@ -34,6 +34,8 @@ class DeviceResults:
         self._made: dict[int, DeviceArray] = {}
 
     def build(self, result: Source, outputs: Mapping[int, DeviceArray]) -> Any:
+        if isinstance(result, Produced):
+            return self._output(outputs[result.index])
         known = self._match.known
         for source in in_order(result, known):
             match source:

@@ -6,7 +6,7 @@ tend to give the same addresses again, so batches are kept too.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,9 +22,12 @@ from tensolve.graph.nodes import DType
 
 Key: TypeAlias = tuple[str, int]
 Layout: TypeAlias = tuple[Numbers, Numbers, DType]
+Allocator: TypeAlias = Callable[[Numbers, Numbers, DType], DeviceArray]
 Work: TypeAlias = Sequence[Allocate | Release | GridLaunch]
 
 _SCRATCH: Key = "scratch", 0
+_STORE: Key = "store", 0
+_SMALL = 1 << 20
 _ALIGNMENT = 256
 _MOST_BATCHES = 8
 
@@ -40,25 +43,36 @@ class _Address(NamedTuple):
 _Waiting: TypeAlias = tuple[Launch, list[bytes | _Address]]
 
 
-class Stretch:
-    """A call adds the ``allocated`` arrays, runs a batch, and drops the ``released``.
+class Held(NamedTuple):
+    """A temporary inside another array."""
 
-    Temporaries that begin and end here share one array, unless the GPU is ``exact``.
+    address: int
+    home: DeviceArray
+
+
+Arrays: TypeAlias = dict[Key, DeviceArray | Held]
+
+
+class Stretch:
+    """Allocations take time, so temporaries share two, unless the GPU ``is_exact``.
+
+    One has those that end here, and the other the small ones that are needed later.
     """
 
     def __init__(
         self, work: Work, modules: Mapping[str, Module], sizes: Sizes, gpu: Gpu
     ) -> None:
-        self._sizes = sizes
-        self.allocated = {
+        self._sizes, self._gpu = sizes, gpu
+        self._allocated = {
             key_of(step.buffer): layout_of(step.buffer, sizes)
             for step in work
             if isinstance(step, Allocate)
         }
-        self.released = [key_of(x.buffer) for x in work if isinstance(x, Release)]
-        self._offsets: dict[Key, int] = {}
+        self._released = [key_of(x.buffer) for x in work if isinstance(x, Release)]
+        self._in_scratch: dict[Key, int] = {}
+        self._in_store: dict[Key, int] = {}
         if not gpu.is_exact:
-            self._share_scratch(work)
+            self._share(work)
         launches = [
             self._waiting(step, modules[step.code.digest])
             for step in work
@@ -70,29 +84,54 @@ class Stretch:
             partial(_batch, gpu, launches, self._used)
         )
 
-    def batch(self, arrays: Mapping[Key, DeviceArray]) -> Batch:
-        return self._batch(*[arrays[key].address for key in self._used])
+    def run(self, arrays: Arrays, allocate: Allocator, stream: int) -> None:
+        """``arrays`` gains those that begin here, and loses those that end."""
+        for key, layout in self._allocated.items():
+            arrays[key] = made = allocate(*layout)
+            if key is _STORE:
+                for held, offset in self._in_store.items():
+                    arrays[held] = Held(made.address + offset, made)
+        batch = self._batch(*[arrays[key].address for key in self._used])
+        self._gpu.start(batch, stream)
+        for key in self._released:
+            del arrays[key]
 
-    def _share_scratch(self, work: Work) -> None:
-        """Each temporary takes the lowest gap that holds it."""
-        local, size = self.allocated.keys() & self.released, 0
+    def _share(self, work: Work) -> None:
+        lengths = {
+            key: DeviceArray(0, *layout).bounds[1]
+            for key, layout in self._allocated.items()
+            if key[0] == "temporary"
+        }
+        local = {key: lengths[key] for key in self._released if key in lengths}
+        small = {x: n for x, n in lengths.items() if x not in local and n <= _SMALL}
+        self._released = [key for key in self._released if key not in local]
+        self._in_scratch = self._house(_SCRATCH, local, work)
+        self._in_store = self._house(_STORE, small, work)
+
+    def _house(
+        self, home: Key, lengths: Mapping[Key, int], work: Work
+    ) -> dict[Key, int]:
+        """Offsets in one new array, where each takes the lowest gap that holds it."""
+        offsets: dict[Key, int] = {}
         taken: dict[Key, tuple[int, int]] = {}
         for step in work:
             if (
                 isinstance(step, GridLaunch)
-                or (key := key_of(step.buffer)) not in local
+                or (key := key_of(step.buffer)) not in lengths
             ):
                 continue
             if isinstance(step, Release):
                 del taken[key]
                 continue
-            _, length = DeviceArray(0, *self.allocated.pop(key)).bounds
-            start = self._offsets[key] = next(_gaps(sorted(taken.values()), length))
-            taken[key] = start, start + length + -length % _ALIGNMENT
-            size = max(size, start + length)
-        if local:
-            self.allocated[_SCRATCH] = (size,), (1,), np.dtype(np.uint8)
-            self.released = [_SCRATCH, *(x for x in self.released if x not in local)]
+            del self._allocated[key]
+            length = lengths[key] + -lengths[key] % _ALIGNMENT
+            start = offsets[key] = next(_gaps(sorted(taken.values()), length))
+            taken[key] = start, start + length
+        if offsets:
+            size = max(start + lengths[key] for key, start in offsets.items())
+            self._allocated[home] = (size,), (1,), np.dtype(np.uint8)
+            self._released.append(home)
+        return offsets
 
     def _waiting(self, step: GridLaunch, module: Module) -> _Waiting:
         shape = (self._sizes.of(step.blocks), 1, 1), (step.threads, 1, 1)
@@ -112,8 +151,8 @@ class Stretch:
 
     def _address(self, pointer: Pointer) -> _Address:
         key, offset = key_of(pointer.buffer), offset_of(pointer, self._sizes)
-        if key in self._offsets:
-            return _Address(_SCRATCH, self._offsets[key] + offset)
+        if key in self._in_scratch:
+            return _Address(_SCRATCH, self._in_scratch[key] + offset)
         return _Address(key, offset)
 
 
