@@ -268,5 +268,6 @@ def test_reductions(extents, axes, keepdims, chunks):
     sizes = {symbol(label).atom: n for label, n in {**extents, "d": chunks}.items()}
     whole = accumulate(index.reduce(shape, axes, keepdims), [array], sizes)
     assert np.array_equal(whole, array.sum(axes, keepdims=keepdims))
-    parts = accumulate(index.chunked_reduce(shape, axes, symbol("d")), [array], sizes)
+    cut = symbol("d"), shape[min(axes)] // symbol("d") + 1
+    parts = accumulate(index.chunked_reduce(shape, axes, *cut), [array], sizes)
     assert np.array_equal(parts.sum(0), array.sum(axes))

@@ -302,15 +302,17 @@ class _ChunkedReduce(Operation):
         return (minimum(chunk, left), *others)
 
 
-def chunked_reduce(operand: Extents, axes: Sequence[int], chunks: Expr) -> Operation:
+def chunked_reduce(
+    operand: Extents, axes: Sequence[int], chunks: Expr, length: Expr
+) -> Operation:
     """``reduce`` with its first axis cut into ``chunks``, a new leading axis.
 
-    The last chunks may be short, or have a negative extent and so be empty.
+    Chunks of this ``length`` must cover the axis. The last ones may be short, or have
+    a negative extent and so be empty.
     """
     whole = reduce(operand, axes)
     (cut, extent), *others = whole.opened.items()
     result, within = Port("chunks", [chunks, *whole.result.shape]), Variable("in chunk")
-    length = (extent + chunks - 1) // chunks
     ours = (result.guards, *result.iterators[1:])
     theirs = (whole.result.guards, *whole.result.iterators)
     backward = [

@@ -38,7 +38,8 @@ def declare(node: Node, names: Mapping[Node, str]) -> Operation:
         case Concatenate():
             return _shared(index.concatenate, shapes, node.axis)
         case ChunkedReduce():
-            return _shared(index.chunked_reduce, *shapes, node.axes, node.shape[0])
+            cut = node.shape[0], node.length
+            return _shared(index.chunked_reduce, *shapes, node.axes, *cut)
         case Reduce():
             return _shared(index.reduce, *shapes, node.axes)
         case Contract():

@@ -33,9 +33,7 @@ class Memory:
             if isinstance(node, Result):
                 memory.orders[node] = node.call.returns[node.index].order
             elif isinstance(node, Input):
-                speeds = [-abs(typical(stride)) for stride in node.strides]
-                slowest_first = sorted(range(len(speeds)), key=speeds.__getitem__)
-                memory.orders[node] = tuple(slowest_first)
+                memory.orders[node] = input_order(node)
         for number, output in enumerate(graph.outputs):
             memory.outputs[memory.owner(output.node)] = number
             memory.orders[memory.owner(output.node)] = output.order
@@ -60,6 +58,12 @@ class Memory:
         if owner in self.blocks:
             return self.blocks[owner]
         return dense_strides(owner.shape, self.orders.get(owner))
+
+
+def input_order(node: Input) -> Order:
+    """Its axes from the slowest to the fastest, in a call of typical size."""
+    speeds = [-abs(typical(stride)) for stride in node.strides]
+    return tuple(sorted(range(len(speeds)), key=speeds.__getitem__))
 
 
 @lru_cache(maxsize=1 << 12)

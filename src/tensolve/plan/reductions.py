@@ -19,8 +19,8 @@ from tensolve.graph.nodes import (
     Size,
     View,
 )
-from tensolve.index import typical
 from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.memory import input_order
 from tensolve.plan.outlook import broadcasts
 from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, as_expr, minimum, product
@@ -37,6 +37,12 @@ ChunkCount: TypeAlias = Callable[[Reduce], Expr | None]
 @dataclass(frozen=True, eq=False, repr=False)
 class ChunkedReduce(Reduce):
     """A reduction of each chunk of its first axis; the chunks lead its shape."""
+
+    @property
+    def length(self) -> Expr:
+        """Of every chunk but the last ones."""
+        extent, chunks = self.operand.shape[self.axes[0]], self.shape[0]
+        return (extent + chunks - 1) // chunks
 
 
 def is_sequential(op: str, dtype: DType) -> bool:
@@ -96,9 +102,8 @@ def _dense_axis(node: Node) -> int | None:
             node = whole[0]
         else:
             return None
-    axes = [axis for axis, extent in enumerate(node.shape) if extent != 1]
-    if isinstance(node, Input):
-        axes.sort(key=lambda axis: -abs(typical(node.strides[axis])))
+    order = input_order(node) if isinstance(node, Input) else range(len(node.shape))
+    axes = [axis for axis in order if node.shape[axis] != 1]
     for view in reversed(views):
         moving = [k for k, moves in enumerate(view.moves) if moves]
         axes = [k for k in moving if view.moves[k][0][0] in axes[-1:]]
@@ -139,8 +144,8 @@ def _best_chunk(node: Reduce, places: ChunkedReduce) -> Iterator[Node]:
     op = "maximum" if node.op == "argmax" else "minimum"
     extremes = replace(places, dtype=node.operand.dtype, op=op)
     winner = replace(node, operand=extremes, axes=(0,))
-    (length,), (chunks,), at = node.operand.shape, places.shape, node.location
-    each = Size((), node.dtype, (length + chunks - 1) // chunks, location=at)
+    at = node.location
+    each = Size((), node.dtype, places.length, location=at)
     start = Map((), node.dtype, "multiply", (winner, each), location=at)
     within = Gather((), node.dtype, places, (winner,), location=at)
     yield from (extremes, winner, each, start, within)

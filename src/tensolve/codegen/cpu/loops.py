@@ -6,7 +6,7 @@ a time under a mask. Loops inside it run once for all its lanes.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -92,19 +92,15 @@ class NestEmitter(ValueEmitter):
 
     def body(self, block: Block, share: _Share | None = None) -> None:
         for item in block.items:
-            if not isinstance(item, Block):
-                self._item(item, block)
+            if isinstance(item, Accumulate):
+                self.accumulate(item.fold, block)
+            elif not isinstance(item, Block):
+                self.compute(item)
             elif share is not None and item in share.blocks:
                 self._shared_loop(share)
             else:
                 self._loop(item)
         self.flush(block)
-
-    def _item(self, item: Value | Accumulate, block: Block) -> None:
-        if isinstance(item, Accumulate):
-            self.accumulate(item.fold, block)
-        else:
-            self.compute(item)
 
     def _shape(self, block: Block) -> tuple[int, int]:
         """A loop's lanes to a register, and registers to an iteration."""
@@ -206,7 +202,7 @@ class NestEmitter(ValueEmitter):
         else:
             whole = self.indexing
             digits, self.indexing = find_digits(block, whole)
-            with self._stretches(block, digits, start, stop) as span:
+            with self._between_digits(block, digits, start, stop) as span:
                 self._fix_origins(block)
                 self._streams.update(_few_streams(block, self.indexing))
                 if seams := list(find_seams(block, self.indexing)):
@@ -218,24 +214,42 @@ class NestEmitter(ValueEmitter):
 
     @contextmanager
     def _stretches(
+        self,
+        loop: Loop,
+        start: ir.Value,
+        stop: ir.Value,
+        steady: Callable[[ir.Value], ir.Value],
+    ) -> Iterator[tuple[ir.Value, ir.Value]]:
+        """Emit a loop over the parts of a range.
+
+        At the start of each, ``steady`` says how many of the steps left belong to it.
+        """
+        position = ir.Variable(start)
+        with self.function.loop_while(lambda: position.get() < stop):
+            self.bindings[loop] = first = position.get()
+            position.set(last := first + steady(stop - first))
+            del self.bindings[loop]
+            yield first, last
+
+    @contextmanager
+    def _between_digits(
         self, block: Block, digits: Sequence[Digit], start: ir.Value, stop: ir.Value
     ) -> Iterator[tuple[ir.Value, ir.Value]]:
         """Emit a loop over the parts of a range in which no digit changes."""
+
+        def steady(length: ir.Value) -> ir.Value:
+            for digit in digits:
+                self.bindings[digit.name] = self.evaluate(digit.quotient.expr)
+                length = length.intrinsic("smin", self.evaluate(digit.steps_to_change))
+            # The base is 0 only for a piece that is empty, and so never read.
+            return length.intrinsic("smax", 1)
+
         if not digits:
             yield start, stop
             return
         self.frame.variables.update(digit.name for digit in digits)
-        position = ir.Variable(start)
-        with self.function.loop_while(lambda: position.get() < stop):
-            self.bindings[block.loop] = first = position.get()
-            length = stop - first
-            for digit in digits:
-                self.bindings[digit.name] = self.evaluate(digit.quotient.expr)
-                length = length.intrinsic("smin", self.evaluate(digit.steps_to_change))
-            del self.bindings[block.loop]
-            # The base is 0 only for a piece that is empty, and so never read.
-            position.set(last := first + length.intrinsic("smax", 1))
-            yield first, last
+        with self._stretches(block.loop, start, stop, steady) as span:
+            yield span
         for digit in digits:
             del self.bindings[digit.name]
 
@@ -243,17 +257,19 @@ class NestEmitter(ValueEmitter):
         self, block: Block, seams: list[Seam], start: ir.Value, stop: ir.Value
     ) -> None:
         """Run stretch by stretch. The usual stretch gets code with no tests at all."""
-        function, position = self.function, ir.Variable(start)
+        function, is_usual = self.function, self.function.constant(ir.BOOL, True)
         usual = {seam.guard: seam.usual for seam in seams if seam.usual is not None}
-        with function.loop_while(lambda: position.get() < stop):
-            self.bindings[block.loop] = first = position.get()
-            length, is_usual = stop - first, function.constant(ir.BOOL, True)
+
+        def steady(length: ir.Value) -> ir.Value:
+            nonlocal is_usual
             for seam in seams:
                 margin = self.evaluate(seam.guard.value)
                 self.settled[seam.guard] = holds = margin >= 0
                 length = seam.steps_to_change(margin, length)
                 is_usual &= holds.eq(usual.get(seam.guard, holds))
-            position.set(last := first + length)
+            return length
+
+        with self._stretches(block.loop, start, stop, steady) as (first, last):
             if usual:
                 with function.when(~is_usual):
                     self._tail(block, first, first, last)

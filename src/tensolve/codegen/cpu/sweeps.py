@@ -16,10 +16,10 @@ from tensolve.codegen.cpu.loops import FORESEEN_BYTES, NestEmitter, shared_loops
 from tensolve.codegen.cpu.routine import RoutineBuilder
 from tensolve.codegen.cpu.seams import find_digits, find_seams
 from tensolve.codegen.geometry import blocks, greatest, least, quotient, round_up
-from tensolve.codegen.nest import Block, Indexing
+from tensolve.codegen.nest import Accumulate, Block, Indexing
 from tensolve.codegen.program import THREADS
 from tensolve.codegen.values import Vector
-from tensolve.graph.nodes import Update
+from tensolve.graph.nodes import Node, Update
 from tensolve.index import Lookup, typical
 from tensolve.plan.kernel import Read, Tile, Value, Write
 from tensolve.records import dataclass
@@ -54,9 +54,21 @@ def find_columns(root: Block, indexing: Indexing) -> Columns | None:
     written = [x.array for x in block.values() if isinstance(x, Write)]
     if rereads and any(isinstance(x, Update) for x in written):
         return None
-    in_stretches = any(find_seams(block, indexing)) or find_digits(block, indexing)[0]
-    if in_stretches or any(isinstance(x, Tile) for x in written):
+    if any(isinstance(x, Tile) for x in written):
         return None
+    matrix = _walked_down(block, indexing)
+    if matrix is None:
+        return None
+    if any(find_seams(block, indexing)) or find_digits(block, indexing)[0]:
+        return None
+    size = matrix.dtype.itemsize
+    whole = quotient(product(matrix.shape) * size, LARGE_BYTES)
+    across = quotient(block.loop.extent * size, 2 * FORESEEN_BYTES)
+    return Columns(block, around, size, least(least(whole, across), 1))
+
+
+def _walked_down(block: Block, indexing: Indexing) -> Node | None:
+    """An array whose rows lie along the vector loop, and far apart for an inner one."""
     for child in block.children:
         for touch in (x for x in child.items if isinstance(x, Read | Write)):
             address, array = indexing.address(touch), touch.array
@@ -65,9 +77,7 @@ def find_columns(root: Block, indexing: Indexing) -> Columns | None:
             slope, size = address.slope(child.loop) or ZERO, array.dtype.itemsize
             is_far = abs(typical(slope)) * size > FORESEEN_BYTES
             if is_far and address.slope(block.loop) == 1:
-                whole = quotient(product(array.shape) * size, LARGE_BYTES)
-                across = quotient(block.loop.extent * size, 2 * FORESEEN_BYTES)
-                return Columns(block, around, size, least(least(whole, across), 1))
+                return array
     return None
 
 
@@ -128,7 +138,8 @@ class SweepEmitter(NestEmitter):
                     later.enter_context(self.function.when(self._bottom >= passed))
                     self._finish_loop(item)
                 else:
-                    self._item(item, block)
+                    assert not isinstance(item, Accumulate)  # Its loop is shared.
+                    self.compute(item)
         self.vector = None
 
     def _sweep(self, child: Block, passed: ir.Value, vector: Vector) -> None:
