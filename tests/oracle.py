@@ -275,10 +275,15 @@ class GuardedCall:
         if (array.dtype, array.ndim) != (guard.dtype, len(guard.shape)):
             return False
         axes = zip(array.shape, array.strides, guard.strides, strict=True)
-        return all(map(self._bind, guard.shape, array.shape)) and all(
+        if not all(map(self._bind, guard.shape, array.shape)):
+            return False
+        if not array.size:
+            steps = (step // array.itemsize for step in array.strides)
+            return all(map(self._bind, guard.strides, steps))
+        return all(
             step % array.itemsize == 0 and self._bind(stride, step // array.itemsize)
             for extent, step, stride in axes
-            if extent > 1 and array.size
+            if extent > 1
         )
 
 

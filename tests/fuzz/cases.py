@@ -158,13 +158,11 @@ def check(case):
 def _check_call(compiled, plain, call):
     values, expected_memories = arguments(call)
     expected = observe(plain, values)
-    # An empty array has no memory order to pass on.
-    layout = all(np.size(value) for value in values)
     for at_end in (True, False):
         with guarded(at_end):
             values, memories = arguments(call)
         actual = observe(guarded(at_end)(compiled), values)
-        assert_same_outcome(actual, expected, layout=layout)
+        assert_same_outcome(actual, expected)
         for memory, expected_memory in zip(memories, expected_memories, strict=True):
             np.testing.assert_array_equal(memory, expected_memory)
     return "compiled" if expected.error is None else "raised"

@@ -73,6 +73,16 @@ FINDS = {
     "second_difference_beside_an_empty_axis": Case(
         "a", "return np.diff(a, 2, 1)", [[Array("f8", (3, 5, 0))]]
     ),
+    "sum_over_no_terms_in_fortran_order": Case(
+        "a",
+        "return a.sum(0), (a * 2).T.sum(2), np.einsum('ijk->jk', a)",
+        [[Array("f4", (0, 3, 9), order=(2, 1, 0))], [Array("f4", (0, 3, 9))]],
+    ),
+    "empty_piece_beside_fortran_order": Case(
+        "a, b",
+        "return np.vstack([a, b]), np.vstack([a + 1, b])",
+        [[Array("f8", (0, 5), order=(1, 0)), Array("f8", (4, 5), order=(1, 0))]],
+    ),
     "constant_indices": Case(
         "a",
         "return (a * 2)[np.zeros(len(a), int)]",

@@ -114,7 +114,7 @@ class BindArray:
     Extents are matched first, then strides, which count elements. A bare symbol
     not yet bound takes the array's value, if that respects its lower bound; any
     other entry must equal it. The stride of an axis of one element is not checked,
-    nor any stride of an empty array.
+    nor any stride of an empty array, though its symbols are bound.
     """
 
     source: Source

@@ -91,6 +91,8 @@ def _holds_defaults(source: g.Source) -> bool:
 def _array(guard: g.BindArray, names: Names) -> str:
     shape, strides = guard.shape, guard.strides
     extents = ", ".join("any" if n.constant is None else str(n) for n in shape)
+    if 0 in shape:
+        return f"{guard.dtype}[{extents}]"
     long = [axis for axis, extent in enumerate(shape) if extent != 1]
     axes = tuple(range(len(shape)))
     for order, word in ((axes, "C"), (axes[::-1], "Fortran")):

@@ -9,12 +9,20 @@ from __future__ import annotations
 from typing import Any, NoReturn
 
 from tensolve.graph.nodes import DType, Fresh, Input, Node, Order, Shape, Update
-from tensolve.graph.strides import dense_strides
 from tensolve.records import dataclass
-from tensolve.symbolic import Expr, product
+from tensolve.symbolic import ZERO, Expr, product
 from tensolve.trace.host import Call, Host
 from tensolve.trace.recorder import Recorder, real_dtype
-from tensolve.trace.strides import Strides, c_order, is_dense, kept_order
+from tensolve.trace.strides import (
+    Strides,
+    allocated,
+    c_order,
+    is_dense,
+    kept_order,
+    may_be_empty,
+    refilled,
+    with_extremes,
+)
 from tensolve.trace.windows import Part, Step, Window, broadcast, compose, rearranged
 
 
@@ -56,6 +64,8 @@ class Array:
         self._shape = shape
         self._version = 0
         self._strides = strides
+        self.if_empty: list[Strides] = []
+        """Other strides that NumPy may give it when it has no elements."""
         self.is_scalar = False
         self.is_view = False
         self.is_mapped = False
@@ -75,7 +85,7 @@ class Array:
         shape = t.shape(node)
         order = c_order(len(shape)) if order is None else order
         return Array(
-            t, Storage(t.snapshot(node), order), shape, dense_strides(shape, order)
+            t, Storage(t.snapshot(node), order), shape, allocated(shape, order)
         )
 
     @staticmethod
@@ -114,6 +124,28 @@ class Array:
     def is_dense(self, order: Order) -> bool:
         return is_dense(self.t.sizes, self.shape, self.strides, order)
 
+    def forms(self, shape: Shape) -> list[Array]:
+        """Stand-ins for the ways it may lie in memory, once it has this shape."""
+        others = self._strides_if_empty() if 0 in shape else []
+        return [
+            Array(self.t, self.storage, shape, strides, self.steps)
+            for strides in (self.strides, *others)
+        ]
+
+    def _strides_if_empty(self) -> list[Strides]:
+        """If the data leave a whole allocation empty, NumPy makes its strides 0."""
+        whole = self.t.shape(self.storage.node)
+        is_computed = self.storage.order is not None
+        if is_computed and 0 not in whole and may_be_empty(self.t.sizes, whole):
+            return [*self.if_empty, (ZERO,) * self.ndim]
+        return self.if_empty
+
+    def maybe_reshaped(self) -> Array:
+        """Allow for a reshape in NumPy, which gives an empty array new strides."""
+        if may_be_empty(self.t.sizes, self.shape):
+            self.if_empty = [*self.if_empty, refilled(self.shape)]
+        return self
+
     def copy(self, order: Order | None = None) -> Array:
         return Array.of(self.t, self.node, order)
 
@@ -130,10 +162,20 @@ class Array:
             steps.append(last)
         view = Array(self.t, self.storage, step.shape, strides, tuple(steps))
         view.is_view, view.writable, view.owner = True, self.writable, self.owner
+        if isinstance(step, Part):
+            view.if_empty = self.if_empty
         return view
 
     def view(self, window: Window) -> Array:
-        return self.through(window, window.strides(self.strides))
+        strides = window.strides(self.strides)
+        view = self.through(window, strides)
+        view.if_empty = [window.strides(each) for each in self.if_empty]
+        if 1 in self.shape:
+            # No trace follows the stride of one element, yet a cut to none keeps it.
+            sources = ([self.shape[a] for a, _ in moves] for moves in window.moves)
+            if cut := [axis for axis, extents in enumerate(sources) if 1 in extents]:
+                view.if_empty += with_extremes(self.t.sizes, strides, cut)
+        return view
 
     def rearrange(self, *axes: int | None) -> Array:
         """A view along these axes. None adds one; an omitted axis stays at 0."""

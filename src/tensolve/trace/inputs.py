@@ -100,6 +100,10 @@ class Inputs:
         return self.t.sizes.symbol(extent, 2).expr
 
     def _strides(self, real: Real, shape: Shape) -> Strides:
+        if not real.size:
+            # Any will do, until the memory order of a result depends on them.
+            steps = (step // real.itemsize for step in real.strides)
+            return tuple(self.t.sizes.symbol(step, None).expr for step in steps)
         order = _dense_order(real)
         if order is not None:
             return dense_strides(shape, order)

@@ -1,10 +1,10 @@
 """How NumPy would lay an array out. Strides count elements."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tensolve.graph.nodes import Order, Shape
 from tensolve.graph.strides import dense_strides
-from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative
+from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative, total
 from tensolve.trace.endings import UnknownSize
 from tensolve.trace.sizes import Sizes
 
@@ -17,6 +17,21 @@ def c_order(rank: int) -> Order:
 
 def f_order(rank: int) -> Order:
     return tuple(reversed(range(rank)))
+
+
+def allocated(shape: Shape, order: Order) -> Strides:
+    """The strides of a new array. With no elements, they are all 0."""
+    return (ZERO,) * len(shape) if 0 in shape else dense_strides(shape, order)
+
+
+def refilled(shape: Shape) -> Strides:
+    """The strides of a contiguous array's reshape, which counts no elements as one."""
+    return dense_strides(tuple(ONE if n == 0 else n for n in shape))
+
+
+def may_be_empty(sizes: Sizes, shape: Shape) -> bool:
+    unknown = filter(sizes.depends_on_data, shape)
+    return 0 in shape or not all(is_nonnegative(extent - 1) for extent in unknown)
 
 
 def is_dense(sizes: Sizes, shape: Shape, strides: Strides, order: Order) -> bool:
@@ -44,18 +59,11 @@ def iteration_order(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> 
     An axis moves inwards past another only if all operands that move along both
     agree, so C order wins a dispute.
     """
-    return _settled(sizes, [shape], lambda one: _sorted_axes(sizes, one, operands))
-
-
-def _settled(
-    sizes: Sizes, shapes: Sequence[Shape], order_of: Callable[..., Order], *long: int
-) -> Order:
-    """An order that holds even if the data leave an axis one element."""
-    order = order_of(*shapes)
-    for extent in {n for shape in shapes for n in shape if _may_be_one(sizes, n)}:
-        thin = [tuple(ONE if n == extent else n for n in shape) for shape in shapes]
-        axes = [a for a in order if a in long or any(s[a] != 1 for s in thin)]
-        if axes != [a for a in order_of(*thin) if a in axes]:
+    order = _sorted_axes(sizes, shape, operands)
+    for extent in {n for n in shape if _may_be_one(sizes, n)}:
+        thin = tuple(ONE if n == extent else n for n in shape)
+        axes = [axis for axis in order if thin[axis] != 1]
+        if axes != [a for a in _sorted_axes(sizes, thin, operands) if a in axes]:
             raise UnknownSize
     return order
 
@@ -68,8 +76,10 @@ def _sorted_axes(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> Ord
             continue
         for earlier in reversed(range(position)):
             other = inside_out[earlier]
-            moving = [s for s in operands if s[axis] != 0 and s[other] != 0]
-            if shape[other] == 1 or not moving:
+            if shape[other] == 1:
+                continue
+            moving = [s for s in operands if _moves(sizes, s[axis], s[other])]
+            if not moving:
                 continue
             if not all(is_shorter(sizes, s[axis], s[other]) for s in moving):
                 break
@@ -78,18 +88,12 @@ def _sorted_axes(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> Ord
     return tuple(reversed(inside_out))
 
 
-def joined_order(
-    sizes: Sizes, shapes: Sequence[Shape], strides: Sequence[Strides], axis: int
-) -> Order:
+def _moves(sizes: Sizes, *strides: Expr) -> bool:
+    return 0 not in strides and all(is_shorter(sizes, ZERO, s) for s in strides)
+
+
+def joined_order(sizes: Sizes, parts: Sequence[tuple[Shape, Strides]]) -> Order:
     """The order of a concatenation. An axis moves outwards if all parts agree."""
-
-    def order_of(*each: Shape) -> Order:
-        return _joined_axes(sizes, list(zip(each, strides, strict=True)))
-
-    return _settled(sizes, shapes, order_of, axis)
-
-
-def _joined_axes(sizes: Sizes, parts: Sequence[tuple[Shape, Strides]]) -> Order:
     order = list(range(len(parts[0][0])))
     for position in range(1, len(order)):
         axis, place = order[position], position
@@ -116,6 +120,16 @@ def kept_order(sizes: Sizes, shape: Shape, strides: Strides) -> Order:
     return tuple(a if n == 1 else ranked.pop(0) for a, n in enumerate(shape))
 
 
+def with_extremes(sizes: Sizes, strides: Strides, axes: Sequence[int]) -> list[Strides]:
+    """With the strides of these axes as 0, as the shortest and as the longest."""
+    doubled = [2 * stride for stride in strides]
+    longest = total(_magnitude(sizes, stride) for stride in doubled) + 1
+    return [
+        tuple(extreme if a in axes else stride for a, stride in enumerate(doubled))
+        for extreme in (ZERO, ONE, longest)
+    ]
+
+
 def is_shorter(sizes: Sizes, left: Expr, right: Expr) -> bool:
     return not sizes.at_least(_magnitude(sizes, left), _magnitude(sizes, right))
 
@@ -130,7 +144,7 @@ def _magnitude(sizes: Sizes, stride: Expr) -> Expr:
 def reshaped(sizes: Sizes, old: Shape, strides: Strides, new: Shape) -> Strides | None:
     """The strides of a row-major reshape, or None where NumPy has to copy."""
     if is_dense(sizes, old, strides, c_order(len(old))):
-        return dense_strides(new, c_order(len(new)))
+        return refilled(new)
     sources = [(n, stride) for n, stride in zip(old, strides, strict=True) if n != 1]
     targets = [axis for axis, extent in enumerate(new) if extent != 1]
     result = [ZERO] * len(new)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tensolve.graph.nodes import Order
 from tensolve.symbolic import ONE
 from tensolve.trace.arithmetic import arithmetic, as_integer
 from tensolve.trace.arrays import Array
@@ -27,6 +28,10 @@ from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import along, broadcast_to, flip, with_rank
 from tensolve.trace.rules.triangles import tri
 from tensolve.trace.rules.ufuncs import apply
+from tensolve.trace.strides import c_order, f_order
+
+_MOST_JOINED = 2 * 512 * 512
+"""Up to this size times depth of lists, NumPy makes a block by concatenating."""
 
 
 @rule_for_each(np.r_.__getitem__, np.c_.__getitem__)
@@ -66,7 +71,23 @@ def block(t: Recorder, arrays: Any) -> Array:
     whole = joined(arrays, -depth)
     if whole.dtype != dtype:
         raise TypeError("the dtype depends on the order of joining")
-    return whole
+    order = _filled_order(parts, rank)
+    if whole.is_dense(order) or t.sizes.at_least(_MOST_JOINED, depth * whole.size):
+        return whole
+    return whole.copy(order)
+
+
+def _filled_order(parts: list[Array], rank: int) -> Order:
+    """The order of a large ``np.block``, which NumPy fills part by part."""
+    # Unlike contiguity, this can be asked of a part whose size depends on the data.
+    orders = (
+        [a for a in x.kept_order() if x.shape[a] != 1] for x in parts if x.size != 0
+    )
+    lies_in_rows = any(axes != sorted(axes, reverse=True) for axes in orders)
+    if rank < 2 or lies_in_rows or all(x.is_dense(c_order(x.ndim)) for x in parts):
+        return c_order(rank)
+    is_fortran = all(x.is_dense(f_order(x.ndim)) for x in parts)
+    return f_order(rank) if is_fortran else c_order(rank)
 
 
 @rule(np.vander)

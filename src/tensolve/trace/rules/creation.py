@@ -26,6 +26,7 @@ from tensolve.trace.rules.operands import (
     as_order,
     as_tuple,
     node_as,
+    order_like,
     result_type,
     stored,
     stretch,
@@ -77,7 +78,7 @@ def full_like(
     x = as_array(t, a)
     dtype = x.dtype if dtype is None else as_dtype(dtype)
     extents = x.shape if shape is None else _new_shape(t, shape)
-    return _filled_with(t, fill_value, dtype, extents, as_order(order, len(extents), x))
+    return _filled_with(t, fill_value, dtype, extents, order_like(t, order, x, extents))
 
 
 def _new_shape(t: Recorder, shape: Any) -> Shape:

@@ -1,5 +1,6 @@
 """One slab more or less, and positions in other forms."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from tensolve.trace.arithmetic import as_integer, is_host
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.creation import array
-from tensolve.trace.rules.indexing import nonzero, sliced
-from tensolve.trace.rules.joining import concatenate, stack
-from tensolve.trace.rules.operands import as_array, as_order, as_shape
+from tensolve.trace.rules.indexing import from_start, nonzero, sliced, unravelled
+from tensolve.trace.rules.joining import joined, stack
+from tensolve.trace.rules.operands import as_array, as_shape, order_like
 from tensolve.trace.rules.picking import on_axis
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import broadcast_to, moveaxis, transpose, with_extent
@@ -20,11 +21,7 @@ from tensolve.trace.rules.shapes import broadcast_to, moveaxis, transpose, with_
 def _place(t: Recorder, index: Any, extent: Expr, last: Expr) -> Expr:
     if not is_host(t, index):
         raise TypeError("the position is not one known integer")
-    place = as_integer(t, index)
-    place = place if t.sizes.at_least(place, 0) else place + extent
-    if not (t.sizes.at_least(place, 0) and t.sizes.at_least(last, place)):
-        raise IndexError("the position is out of bounds")
-    return place
+    return from_start(t, as_integer(t, index), extent, last)
 
 
 @rule(np.insert)
@@ -34,7 +31,7 @@ def insert(t: Recorder, arr: Any, obj: Any, values: Any, axis: Any = None) -> Ar
     new = moveaxis(t, array(t, values, x.dtype, ndmin=x.ndim), 0, axis)
     slab = broadcast_to(t, new, with_extent(x.shape, axis, new.shape[axis]))
     parts = sliced(t, x, axis, None, place), slab, sliced(t, x, axis, place, None)
-    return concatenate(t, parts, axis).copy(as_order("A", x.ndim, x))
+    return _joined_like(t, x, parts, axis)
 
 
 @rule(np.delete)
@@ -42,7 +39,12 @@ def delete(t: Recorder, arr: Any, obj: Any, axis: Any = None) -> Array:
     x, axis = on_axis(t, arr, axis)
     place = _place(t, obj, x.shape[axis], x.shape[axis] - 1)
     parts = sliced(t, x, axis, None, place), sliced(t, x, axis, place + 1, None)
-    return concatenate(t, parts, axis).copy(as_order("A", x.ndim, x))
+    return _joined_like(t, x, parts, axis)
+
+
+def _joined_like(t: Recorder, x: Array, parts: Sequence[Array], axis: int) -> Array:
+    node = joined(t, parts, axis)
+    return Array.of(t, node, order_like(t, "A", x, node.shape))
 
 
 @rule(np.argwhere)
@@ -59,11 +61,7 @@ def unravel_index(t: Recorder, indices: Any, shape: Any) -> tuple[Array, ...]:
     below = t.map("less", BOOL, flat, t.constant(0, INT64))
     outside = t.map("logical_or", BOOL, below, t.map("greater_equal", BOOL, flat, size))
     t.check(outside, check_unravels, flat, extents)
-    coordinates = []
-    for axis, extent in enumerate(extents):
-        rows = t.map("floor_divide", INT64, flat, t.size(product(extents[axis + 1 :])))
-        coordinates.append(t.map("remainder", INT64, rows, t.size(extent)))
-    return tuple(Array.result(t, node) for node in coordinates)
+    return tuple(Array.result(t, node) for node in unravelled(t, flat, extents))
 
 
 def check_unravels(index: Any, shape: tuple[int, ...]) -> None:

@@ -183,14 +183,19 @@ def _positions(t: Recorder, mask: Array) -> list[Node]:
         returns = [Returned((count,), INT64, (0,))]
         # NumPy's search of a flat mask is ten times as fast as that of any other.
         (flat,) = t.library("numpy:flatnonzero", [flags], returns, may_raise=False)
-        digits: list[Node] = []
-        for base in map(t.size, reversed(mask.shape[1:])):
-            rest = t.map("floor_divide", INT64, flat, base)
-            whole = t.map("multiply", INT64, rest, base)
-            digits, flat = [t.map("subtract", INT64, flat, whole), *digits], rest
-        t.memo[key] = [flat, *digits]
+        t.memo[key] = unravelled(t, flat, mask.shape)
     positions: list[Node] = t.memo[key]
     return positions
+
+
+def unravelled(t: Recorder, flat: Node, shape: Shape) -> list[Node]:
+    """The coordinates of positions in a flattened array, which are within bounds."""
+    digits: list[Node] = []
+    for base in map(t.size, reversed(shape[1:])):
+        rest = t.map("floor_divide", INT64, flat, base)
+        whole = t.map("multiply", INT64, rest, base)
+        digits, flat = [t.map("subtract", INT64, flat, whole), *digits], rest
+    return [flat, *digits]
 
 
 def _parse(t: Recorder, x: Array, key: Any) -> _Key:
@@ -277,11 +282,16 @@ def _axes_taken(item: Any) -> int:
 def _position(t: Recorder, index: Expr, extent: Expr) -> Expr | Array:
     """Counted from the start; or a scalar, if only a check can find it in bounds."""
     try:
-        position = index if t.sizes.at_least(index, 0) else index + extent
-        if t.sizes.at_least(position, 0) and t.sizes.at_least(extent - 1, position):
-            return position
+        return from_start(t, index, extent, extent - 1)
     except UnknownSize:
         return Array.result(t, t.size(index))
+
+
+def from_start(t: Recorder, index: Expr, extent: Expr, last: Expr) -> Expr:
+    """An index that may count from the end, as a position from 0 to ``last``."""
+    position = index if t.sizes.at_least(index, 0) else index + extent
+    if t.sizes.at_least(position, 0) and t.sizes.at_least(last, position):
+        return position
     raise IndexError("the index is out of bounds")
 
 

@@ -1,10 +1,11 @@
 """Arrays side by side."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tensolve.graph.nodes import Concatenate
+from tensolve.graph.nodes import Concatenate, DType, Node, Order
 from tensolve.symbolic import total
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import Recorder
@@ -20,6 +21,7 @@ from tensolve.trace.rules.operands import (
 )
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import expand_dims, ravel, with_depth, with_rank
+from tensolve.trace.settling import settled_order
 from tensolve.trace.strides import joined_order
 
 
@@ -57,22 +59,30 @@ def concatenate(
     along = as_axis(t, axis, parts[0].ndim)
     if any(part.ndim != parts[0].ndim for part in parts):
         raise ValueError("the parts differ in rank")
-    rest = same_shape(t, *(x.shape[:along] + x.shape[along + 1 :] for x in parts))
-    nodes = tuple(
-        t.broadcast(
-            t.cast(x.node, dtype), (*rest[:along], x.shape[along], *rest[along:])
-        )
-        for x in parts
-        if x.shape[along] != 0
-    )
-    shape = (*rest[:along], total(x.shape[along] for x in parts), *rest[along:])
-    node = (
-        nodes[0] if len(nodes) == 1 else t.add(Concatenate, shape, dtype, nodes, along)
-    )
-    order = joined_order(
-        t.sizes, [x.shape for x in parts], [x.strides for x in parts], along
-    )
+    node = joined(t, parts, along, dtype)
+
+    def order_of(*each: Array) -> Order:
+        return joined_order(t.sizes, [(x.shape, x.strides) for x in each])
+
+    order = settled_order(t, node.shape, parts, order_of)
     return deliver(t, Array.of(t, node, order), out)
+
+
+def joined(
+    t: Recorder, parts: Sequence[Array], axis: int, dtype: DType | None = None
+) -> Node:
+    """The values of a concatenation, by default in the first part's dtype."""
+    dtype = parts[0].dtype if dtype is None else dtype
+    rest = same_shape(t, *(x.shape[:axis] + x.shape[axis + 1 :] for x in parts))
+    nodes = tuple(
+        t.broadcast(t.cast(x.node, dtype), (*rest[:axis], x.shape[axis], *rest[axis:]))
+        for x in parts
+        if x.shape[axis] != 0
+    )
+    shape = (*rest[:axis], total(x.shape[axis] for x in parts), *rest[axis:])
+    return (
+        nodes[0] if len(nodes) == 1 else t.add(Concatenate, shape, dtype, nodes, axis)
+    )
 
 
 @rule(np.stack)

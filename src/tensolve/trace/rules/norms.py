@@ -15,8 +15,15 @@ from tensolve.trace.rules.linalg import svdvals
 from tensolve.trace.rules.operands import as_array, as_axes, as_flag
 from tensolve.trace.rules.reductions import amax, amin, sum_
 from tensolve.trace.rules.registry import rule
-from tensolve.trace.rules.shapes import diagonal, expand_dims, moveaxis, squeeze
+from tensolve.trace.rules.shapes import (
+    diagonal,
+    expand_dims,
+    moveaxis,
+    reshape,
+    squeeze,
+)
 from tensolve.trace.rules.ufuncs import apply
+from tensolve.trace.strides import c_order
 
 _OF_SINGULAR_VALUES: dict[Any, float] = {2: math.inf, -2: -math.inf, "nuc": 1}
 
@@ -50,7 +57,7 @@ def norm(
     if len(axes) not in (1, 2) and not (axis is None and kind is None):
         raise ValueError("a norm is over one or two axes")
     if kind is None or kind == (2 if len(axes) == 1 else "fro"):
-        return _euclidean(t, a, axes, keepdims)
+        return _euclidean(t, a, axes, keepdims).maybe_reshaped()
     if len(axes) == 2 and kind in _OF_SINGULAR_VALUES:
         values = svdvals(t, moveaxis(t, a, axes, (-2, -1)))
         size = _vector_norm(t, values, _OF_SINGULAR_VALUES[kind], (-1,), False)
@@ -64,7 +71,7 @@ def norm(
     sums = sum_(t, sizes, summed, keepdims=True)
     extreme = _vector_norm(t, sums, kind * math.inf, (other,), True)
     if as_flag(t, keepdims):
-        return extreme
+        return extreme.maybe_reshaped()
     reduced = squeeze(t, extreme, axes)
     return Array.result(t, reduced.node, reduced.kept_order())
 
@@ -101,11 +108,24 @@ def _has_empty_norm() -> bool:
 def vector_norm(
     t: Recorder, x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2
 ) -> Array:
-    a, kind = _inexact(t, x), pin(t, ord)
+    given, kind = as_array(t, x), pin(t, ord)
+    a, axes = _inexact(t, given), as_axes(t, axis, given.ndim)
     if kind == 2:
-        return _euclidean(t, a, as_axes(t, axis, a.ndim), keepdims)
-    sizes = apply(t, np.absolute, a)
-    return _vector_norm(t, sizes, kind, as_axes(t, axis, a.ndim), keepdims)
+        size = _euclidean(t, a, axes, keepdims)
+    else:
+        size = _vector_norm(t, apply(t, np.absolute, a), kind, axes, keepdims)
+    is_c = size.is_scalar or size.kept_order() == c_order(size.ndim)
+    if not is_c and _copies_to_merge(t, given, axes):
+        size = size.copy()
+    return size.maybe_reshaped()
+
+
+def _copies_to_merge(t: Recorder, x: Array, axes: tuple[int, ...]) -> bool:
+    """NumPy reshapes these axes into one, and a copy for that is in C order."""
+    rest = [axis for axis in range(x.ndim) if axis not in axes]
+    moved = x.rearrange(*axes, *rest)
+    merged = product(moved.shape[: len(axes)]), *moved.shape[len(axes) :]
+    return len(axes) > 1 and not reshape(t, moved, merged).is_view
 
 
 @rule(np.linalg.matrix_norm)

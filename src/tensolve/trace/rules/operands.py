@@ -16,6 +16,7 @@ from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Host
 from tensolve.trace.inputs import literal
 from tensolve.trace.recorder import BOOL, FLOAT64, Recorder, unsupported_dtype
+from tensolve.trace.settling import settled_order
 from tensolve.trace.strides import c_order, f_order, iteration_order
 from tensolve.trace.windows import rearranged
 
@@ -216,6 +217,22 @@ def as_order(order: Any, rank: int, like: Array | None = None) -> Order:
     return c_order(rank) if order == "C" else f_order(rank)
 
 
+def order_like(t: Recorder, order: Any, like: Array, shape: Shape) -> Order:
+    """As ``as_order``, for a result that has elements even if ``like`` has none."""
+    if order not in ("K", "A"):
+        return as_order(order, len(shape))
+
+    def order_of(x: Array) -> Order:
+        grows = x.ndim == len(shape) and any(
+            old == 1 != new for old, new in zip(x.shape, shape, strict=True)
+        )
+        # An axis of one element has its place only in a contiguous array.
+        is_fortran = grows and x.is_dense(f_order(x.ndim))
+        return as_order("A" if is_fortran else order, len(shape), x)
+
+    return settled_order(t, shape, [like], order_of)
+
+
 def same_shape(t: Recorder, first: Shape, *others: Shape) -> Shape:
     for other in others:
         if len(other) != len(first) or not all(map(t.sizes.equal, first, other)):
@@ -249,7 +266,7 @@ def stretch(t: Recorder, node: Node, shape: Shape) -> Node:
 
 def elementwise_order(t: Recorder, shape: Shape, operands: Sequence[Any]) -> Order:
     """The memory order of a ufunc's result."""
-    if len(shape) < 2:
+    if len(shape) < 2 or 0 in shape:
         return c_order(len(shape))
     strides = tuple(x.strides_in(shape) for x in operands if type(x) is Array)
     key = (elementwise_order, shape, strides)

@@ -30,6 +30,7 @@ from tensolve.trace.rules.operands import (
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import as_ndarray, flattened
 from tensolve.trace.rules.ufuncs import apply
+from tensolve.trace.settling import settled_order
 from tensolve.trace.strides import c_order, iteration_order
 from tensolve.trace.windows import Window, rearranged
 
@@ -75,12 +76,23 @@ def _extents(t: Recorder, factors: Sequence[Factor]) -> dict[int, Expr]:
     return {label: t.sizes.resolve(extent) for label, extent in extents.items()}
 
 
-def walk_order(t: Recorder, factors: Sequence[Factor], labels: Labels) -> Order:
-    """The order in which NumPy's iterator would take these labels."""
-    extents = _extents(t, factors)
-    moves = [dict(zip(own, x.strides_in(x.shape), strict=True)) for x, own in factors]
-    strides = [tuple(move.get(label, ZERO) for label in labels) for move in moves]
-    return iteration_order(t.sizes, tuple(extents[label] for label in labels), strides)
+def walk_order(
+    t: Recorder, factors: Sequence[Factor], walked: Labels, result: Labels
+) -> Order:
+    """A result's order: as NumPy's iterator takes the walked labels, then the rest."""
+    arrays, terms = zip(*factors, strict=True)
+
+    def order_of(*each: Array) -> Order:
+        pairs = list(zip(each, terms, strict=True))
+        extents = _extents(t, pairs)
+        moves = [dict(zip(own, x.strides_in(x.shape), strict=True)) for x, own in pairs]
+        strides = [tuple(move.get(label, ZERO) for label in walked) for move in moves]
+        walk = iteration_order(t.sizes, tuple(extents[x] for x in walked), strides)
+        labels = dict.fromkeys((*(walked[axis] for axis in walk), *result))
+        return tuple(result.index(label) for label in labels if label in result)
+
+    shape = tuple(map(_extents(t, factors).__getitem__, result))
+    return settled_order(t, shape, arrays, order_of)
 
 
 def factors_as(t: Recorder, dtype: Any, *given: Any) -> list[Array]:
@@ -115,7 +127,7 @@ def matmul(
     ]
     result = (*batch, *[row] * (a.ndim > 1), *[column] * (b.ndim > 1))
     node = contract(t, factors, result, loop_dtype(a, b))
-    order = (*walk_order(t, factors, batch), *range(len(batch), len(result)))
+    order = walk_order(t, factors, batch, result)
     return deliver(t, Array.result(t, node, order), out, "same_kind")
 
 
@@ -149,7 +161,7 @@ def tensordot(t: Recorder, a: Any, b: Any, axes: Any = 2) -> Array:
         axes = range(-count, 0), range(count)
     pairs = zip(axes, (left, right), strict=True)
     summed = (as_axes(t, as_tuple(given), x.ndim) for given, x in pairs)
-    return as_ndarray(t, _paired(t, left, right, *summed))
+    return as_ndarray(t, _paired(t, left, right, *summed)).maybe_reshaped()
 
 
 def _paired(t: Recorder, a: Array, b: Array, *summed: tuple[int, ...]) -> Array:
@@ -241,8 +253,7 @@ def einsum(
         layout = tuple(sorted(range(len(result)), key=lambda axis: -strides[axis]))
     elif order == "K":
         summed = sorted({label for term in terms for label in term} - set(result))
-        walk = walk_order(t, factors, (*result, *summed))
-        layout = tuple(axis for axis in walk if axis < len(result))
+        layout = walk_order(t, factors, (*result, *summed), result)
     else:
         layout = as_order(order, len(result))
     return deliver(t, Array.result(t, node, layout), out)

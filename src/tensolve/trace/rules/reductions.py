@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.dtypes import is_half
-from tensolve.graph.nodes import Concatenate, DType, Node, Reduce, Scan
+from tensolve.graph.nodes import Concatenate, DType, Node, Order, Reduce, Scan
 from tensolve.symbolic import ONE, ZERO, Expr, product
 from tensolve.trace.arrays import Array
 from tensolve.trace.host import Method
@@ -26,6 +26,8 @@ from tensolve.trace.rules.operands import (
 from tensolve.trace.rules.registry import UfuncMethod, rule, rule_for_each
 from tensolve.trace.rules.shapes import flattened
 from tensolve.trace.rules.ufuncs import operation_name
+from tensolve.trace.settling import settled_order
+from tensolve.trace.strides import iteration_order
 from tensolve.trace.windows import Reshaped, Window, rearranged
 
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
@@ -67,12 +69,16 @@ def reduce(
     else:
         raise ValueError("a fold in order is along one whole axis")
 
-    order = elementwise_order(t, x.shape, [x, where])
-    if as_flag(t, keepdims):
-        node = _keep_axes(t, node, x.ndim, axes)
-    else:
-        remaining = [a for a in range(x.ndim) if a not in axes]
-        order = tuple(remaining.index(a) for a in order if a not in axes)
+    keeps = as_flag(t, keepdims)
+    node = _keep_axes(t, node, x.ndim, axes) if keeps else node
+    remaining = [a for a in range(x.ndim) if keeps or a not in axes]
+
+    def order_of(*operands: Array) -> Order:
+        shape = operands[0].shape
+        walk = iteration_order(t.sizes, shape, [y.strides_in(shape) for y in operands])
+        return tuple(remaining.index(a) for a in walk if a in remaining)
+
+    order = settled_order(t, node.shape, [x] if where is True else [x, where], order_of)
     return deliver(t, Array.result(t, node, order), out, "unsafe")
 
 

@@ -24,7 +24,7 @@ from tensolve.trace.rules.operands import (
     same_shape,
 )
 from tensolve.trace.rules.registry import rule
-from tensolve.trace.strides import c_order, reshaped
+from tensolve.trace.strides import c_order, refilled, reshaped
 from tensolve.trace.windows import Reshaped, Window, broadcast, rearranged
 
 
@@ -87,14 +87,27 @@ def reshape(
         return transpose(t, reshape(t, transpose(t, x), new[::-1], copy=copy))
     step = _reshaping(x.shape, new)
     must_copy = copy is not None and as_flag(t, copy)
+    if must_copy and 0 in new:
+        return x.copy().through(step, refilled(new))
     if isinstance(step, Window) and not must_copy:
-        return x.view(step)
+        return _with_unit_axes(x, new)
     strides = None if must_copy else reshaped(t.sizes, x.shape, x.strides, new)
     if strides is not None:
         return x.through(step, strides)
     if copy is not None and not must_copy:
         raise PlainRaises
     return Array.of(t, t.select(x.node, step))
+
+
+def _with_unit_axes(x: Array, shape: Shape) -> Array:
+    """A reshape that only adds or drops them; an empty array gets new strides."""
+    window = _reshaping(x.shape, shape)
+    assert isinstance(window, Window)
+    if shape == x.shape:
+        return x.view(window)
+    if 0 in shape:
+        return x.through(window, refilled(shape))
+    return x.view(window).maybe_reshaped()
 
 
 @rule(Method("reshape"))
@@ -188,8 +201,10 @@ def squeeze(t: Recorder, a: Any, axis: Any = None) -> Array:
 def expand_dims(t: Recorder, a: Any, axis: Any) -> Array:
     x = as_ndarray(t, a)
     rank = x.ndim + len(as_tuple(axis))
-    added, old = as_axes(t, as_tuple(axis), rank), iter(range(x.ndim))
-    return x.rearrange(*(None if a in added else next(old) for a in range(rank)))
+    added, old = as_axes(t, as_tuple(axis), rank), iter(x.shape)
+    return _with_unit_axes(
+        x, tuple(ONE if a in added else next(old) for a in range(rank))
+    )
 
 
 @rule(np.broadcast_to)

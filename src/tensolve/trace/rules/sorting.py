@@ -151,7 +151,7 @@ def isin(
 ) -> Array:
     x, among = as_array(t, element), as_array(t, test_elements)
     options = {"may_raise": False, "invert": as_flag(t, invert)}
-    return call(t, np.isin, [x.shape], x, among, **options)[0]
+    return call(t, np.isin, [x.shape], x, among, **options)[0].maybe_reshaped()
 
 
 @rule(np.interp)

@@ -144,7 +144,7 @@ def cov(
         if y is not None and not t.sizes.equal(rows[1].shape[0], 1):
             rows[1] = transpose(t, rows[1])
     if rows[0].shape[0] == 0:
-        return full(t, (0, 0), 0.0)
+        return full(t, (0, 0), 0.0).maybe_reshaped()
     x = concatenate(t, rows)
     lost = int(not as_flag(t, bias)) if ddof is None else as_integer(t, ddof)
     counts = _weights(t, x, fweights, "fweights")

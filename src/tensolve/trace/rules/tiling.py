@@ -11,13 +11,13 @@ from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import INT64, Recorder
 from tensolve.trace.rules.averages import mean
 from tensolve.trace.rules.indexing import sliced
-from tensolve.trace.rules.joining import concatenate
+from tensolve.trace.rules.joining import joined
 from tensolve.trace.rules.operands import (
     as_array,
     as_axis,
-    as_order,
     as_shape,
     as_tuple,
+    order_like,
     stored,
 )
 from tensolve.trace.rules.picking import gathered
@@ -42,7 +42,9 @@ _PERIODIC = ("wrap", "reflect", "symmetric")
 def roll(t: Recorder, a: Any, shift: Any, axis: Any = None) -> Array:
     x = as_array(t, a)
     if axis is None:
-        return reshape(t, roll(t, ravel(t, x), shift, 0), x.shape).copy()
+        return (
+            reshape(t, roll(t, ravel(t, x), shift, 0), x.shape).copy().maybe_reshaped()
+        )
     shifts, axes = as_tuple(shift), as_tuple(axis)
     count = max(len(shifts), len(axes))
     shifts, axes = (v * count if len(v) == 1 else v for v in (shifts, axes))
@@ -68,7 +70,7 @@ def _rolled(t: Recorder, x: Array, axis: int, shift: Any) -> Array:
     if not (sizes.at_least(cut, -extent) and sizes.at_least(extent, cut)):
         cut -= extent * sizes.floor_divide(cut, extent)
     halves = sliced(t, x, axis, cut, None), sliced(t, x, axis, None, cut)
-    return concatenate(t, halves, axis)
+    return Array.of(t, joined(t, halves, axis))
 
 
 @rule(np.tile)
@@ -80,7 +82,10 @@ def tile(t: Recorder, A: Any, reps: Any) -> Array:
     pairs = list(zip((*[ONE] * (x.ndim - len(counts)), *counts), x.shape, strict=True))
     axes = tuple(source for axis in range(x.ndim) for source in (None, axis))
     apart = t.select(x.node, rearranged(x.ndim, sum(pairs, ()), axes))
-    return Array.of(t, t.select(apart, Reshaped(tuple(k * n for k, n in pairs))))
+    tiled = Array.of(t, t.select(apart, Reshaped(tuple(k * n for k, n in pairs))))
+    # NumPy only reshapes an empty array, so it keeps its strides if its shape stays.
+    tiled.if_empty = [x.strides, *x.if_empty]
+    return tiled.maybe_reshaped()
 
 
 @rule(np.pad)
@@ -113,8 +118,8 @@ def pad(
                 _fillers(t, padded, axis, mode, values[axis]), widths, strict=True
             )
         )
-        padded = concatenate(t, (before, padded, after), axis)
-    return padded.copy(as_order("A", x.ndim, x))
+        padded = Array.of(t, joined(t, (before, padded, after), axis))
+    return padded.copy(order_like(t, "A", x, padded.shape))
 
 
 def _pairs(value: Any, rank: int) -> list[list[Any]]:
@@ -149,7 +154,7 @@ def _continued(
         source = x if mode == "wrap" else flip(t, x, axis)
         left = sliced(t, source, axis, extent - skip - before, extent - skip)
         right = sliced(t, source, axis, skip, skip + after)
-        return concatenate(t, (left, x, right), axis)
+        return Array.of(t, joined(t, (left, x, right), axis))
     period = extent if mode == "wrap" else 2 * (extent - skip)
     counter = t.add(Iota, (before + extent + after,), INT64)
     offsets = t.map("subtract", INT64, counter, t.size(before))

@@ -100,7 +100,7 @@ def _stacked(
     ]
     batch = tuple(range(-max(depths), 0))
     result = (*batch, *(ord(label) for label in "".join(cores) if label != "k"))
-    order = (*walk_order(t, factors, batch), *range(len(batch), len(result)))
+    order = walk_order(t, factors, batch, result)
     if conjugates:
         factors[0] = conjugate(t, a), factors[0][1]
     return Array.result(t, contract(t, factors, result, loop_dtype(a, b)), order)
