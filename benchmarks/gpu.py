@@ -1,8 +1,9 @@
 """tensolve beside cuBLAS, CuPy and torch.compile: ``python -m benchmarks.gpu``.
 
 It needs a GPU, PyTorch and CuPy. Each figure is the median time between two device
-events around one call, after the card's cache has been overwritten. Every result is
-first compared with a reference, and a wrong one is not timed.
+events around one call, after the card's cache has been overwritten. A second
+figure is the wall time of a call in a loop, which the host's share can decide. Every
+result is first compared with a reference, and a wrong one is not timed.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import hashlib
 import json
 import statistics
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -59,6 +61,7 @@ class Row:
     is_right: bool
     ptx_sha256: str
     seconds: dict[str, float] = field(default_factory=dict)
+    in_a_loop: dict[str, float] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -70,7 +73,10 @@ class Row:
         return self.seconds[rival] / self.seconds["tensolve"]
 
     def __str__(self) -> str:
-        times = ", ".join(f"{who} {1e6 * x:.0f} us" for who, x in self.seconds.items())
+        times = ", ".join(
+            f"{who} {1e6 * x:.0f} us ({1e6 * self.in_a_loop[who]:.0f} in a loop)"
+            for who, x in self.seconds.items()
+        )
         parts = [f"{self.name:24} error {self.error:.0e}", times or "WRONG"]
         if self.ratio is not None:
             rival, goal = GOALS[self.group]
@@ -112,6 +118,13 @@ class Card:
         cuda.synchronize()
         times = (start.elapsed_time(end) for start, end in pairs[_WARM_UPS:])
         return float(statistics.median(times)) / 1000
+
+    def seconds_in_a_loop(self, call: Callable[[], Any]) -> float:
+        start = time.perf_counter()
+        for _ in range(_REPEATS):
+            call()
+        self._torch.cuda.synchronize()
+        return (time.perf_counter() - start) / _REPEATS
 
     def rivals(self, case: Case, inputs: Inputs) -> dict[str, Callable[[], Function]]:
         """For each rival, how to prepare a call; any of it may fail."""
@@ -193,11 +206,16 @@ def measure(case: Case, card: Card) -> Row:
     is_right = error <= _TOLERANCES[narrowest.dtype.itemsize]
     digest = hashlib.sha256(ptx.encode()).hexdigest()
     row = Row(case.name, case.group, error, is_right, digest)
+
+    def record(name: str, call: Callable[[], Any]) -> None:
+        figures = card.seconds(call), card.seconds_in_a_loop(call)
+        row.seconds[name], row.in_a_loop[name] = figures
+
     if is_right:
-        row.seconds["tensolve"] = card.seconds(lambda: ours(*inputs))
+        record("tensolve", lambda: ours(*inputs))
         for name, prepare in card.rivals(case, inputs).items():
             try:
-                row.seconds[name] = card.seconds(prepare())
+                record(name, prepare())
             except Exception as failure:
                 row.failures[name] = repr(failure)
     return row

@@ -24,6 +24,8 @@ class Simulated:
     def seconds(self, call):
         return 2.0 if isinstance(call(), str) else 1.0
 
+    seconds_in_a_loop = seconds
+
     def rivals(self, case, inputs):
         return {"copy": lambda: lambda: "rival", "CuPy": lambda: 1 / 0}
 

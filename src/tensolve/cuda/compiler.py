@@ -19,7 +19,7 @@ from tensolve.plan.prepare import prepare
 from tensolve.plan.reductions import is_sequential
 from tensolve.symbolic import ONE, ZERO, Expr, Symbol, minimum, product
 
-_FEWEST_CHUNKS, _MOST_CHUNKS = 16, 2048
+_FEWEST_CHUNKS, _MOST_CHUNKS = 8, 2048
 _LONG = 256
 
 # How many results fill a card, and how many terms are worth a chunk.

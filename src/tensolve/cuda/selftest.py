@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from tensolve.cuda.dispatch import GpuDispatcher
 from tensolve.cuda.gpu import Gpu
@@ -17,6 +18,8 @@ class Check:
     function: Callable[..., Any]
     dtype: str
     shapes: tuple[tuple[int, ...], ...]
+    calls: int = 1
+    """Launches that keep returning reach the card in another way."""
 
 
 def _softmax(x: Any) -> Any:
@@ -29,6 +32,7 @@ CHECKS = (
     Check("row reduction", _softmax, "f4", ((9, 601),)),
     Check("column reduction", lambda x: x.sum(axis=0), "f8", ((70, 45),)),
     Check("product", lambda a, b: a @ b.T, "f4", ((41, 35), (37, 35))),
+    Check("series of launches", lambda a: a.T @ a, "f4", ((531, 12),), calls=6),
 )
 
 HOPPER_CHECKS = (
@@ -57,14 +61,18 @@ def first_failure(gpu: Gpu) -> str | None:
     """Why the card must not be used, if a check fails."""
     random = np.random.default_rng(0)
     for check in CHECKS + HOPPER_CHECKS * gpu.target.is_hopper:
-        exact = [random.integers(-2, 3, shape) / 2 for shape in check.shapes]
-        expected = check.function(*exact)
         dispatcher = GpuDispatcher(check.function, True, {}, History(), gpu)
-        actual = dispatcher.call(*(array.astype(check.dtype) for array in exact))
-        allowed = 16 * np.finfo(check.dtype).eps * np.abs(expected).max()
-        if not np.abs(actual - expected).max() <= allowed:
+        if not all(_is_right(check, dispatcher, random) for _ in range(check.calls)):
             return (
                 f"tensolve's {check.name} gave a wrong answer on {gpu.driver.card.name}"
                 ", so it will not use this card. Please report this message."
             )
     return None
+
+
+def _is_right(check: Check, dispatcher: GpuDispatcher, random: Generator) -> bool:
+    exact = [random.integers(-2, 3, shape) / 2 for shape in check.shapes]
+    expected = check.function(*exact)
+    actual = dispatcher.call(*(array.astype(check.dtype) for array in exact))
+    allowed = 16 * np.finfo(check.dtype).eps * np.abs(expected).max()
+    return bool(np.abs(actual - expected).max() <= allowed)

@@ -22,7 +22,6 @@ from tensolve.codegen.cuda.program import VECTOR_BYTES, GridLaunch, Workspace
 from tensolve.codegen.cuda.routine import Context, KernelBuilder
 from tensolve.codegen.cuda.teams import MEMBERS, TASKS, Demands, form_teams
 from tensolve.codegen.cuda.values import ThreadEmitter, both
-from tensolve.codegen.elementwise import Number
 from tensolve.codegen.geometry import blocks, least, round_up
 from tensolve.codegen.nest import Accumulate, Block, arrange
 from tensolve.codegen.program import Pointer
@@ -61,8 +60,9 @@ class NestEmitter(ThreadEmitter):
             is_large((x.loop for x in (*self.outer, *run)), context.assumptions)
             for run in self.inner or [[]]
         )
-        self._fetched: dict[Read, Number] = {}
-        self.teams = form_teams(self._demands())
+        demands = self._demands()
+        self.teams = form_teams(demands)
+        self._is_long = demands.length >= _MOST_UNITS * self.teams.count(MEMBERS)
         self.team, self.member = (
             linear(self.builder.thread, self.teams.images(axis))
             for axis in (TASKS, MEMBERS)
@@ -80,9 +80,6 @@ class NestEmitter(ThreadEmitter):
             self._iteration(self.outer, task)
         kind = "reduction" if self.kernel.chains[1:] else "map"
         return self.builder.finish(kind, grid, (("threads", self.teams.layout),))
-
-    def read(self, read: Read) -> Number:
-        return self._fetched.get(read) or super().read(read)
 
     def _lanes(self, root: Block) -> int:
         """Enough to fill the widest access with the narrowest array, within reason."""
@@ -256,7 +253,7 @@ class NestEmitter(ThreadEmitter):
 
     def _early_reads(self, block: Block) -> list[Read]:
         """The loads that an innermost loop may start some iterations ahead."""
-        if not self.is_large or block.children or len(block.items) > _LONG_BODY:
+        if not self._is_long or block.children or len(block.items) > _LONG_BODY:
             return []
         owner = self.indexing.memory.owner
         arrays = (write.array for write in self.kernel.writes)
@@ -272,16 +269,16 @@ class NestEmitter(ThreadEmitter):
         self, block: Block, reads: list[Read], units: list[ir.Value], stop: ir.Value
     ) -> None:
         """Start the loads of several units, so that a thread waits once for all."""
-        around, fetched = self.vector, []
+        around, loads = self.vector, []
         wanted = [unit < stop for unit in units]
         for unit, self.active in zip(units, wanted, strict=True):
             self._enter(block, unit)
-            fetched.append({read: self.read(read) for read in reads})
+            loads.append({read: self.read(read) for read in reads})
         self.active, self.vector = None, around
-        for unit, condition, self._fetched in zip(units, wanted, fetched, strict=True):
+        for unit, condition, self.loaded in zip(units, wanted, loads, strict=True):
             with self.function.when(condition):
                 self._iteration([block], unit)
-        self._fetched = {}
+        self.loaded = {}
 
     def _finish(self, block: Block, partners: Sequence[int]) -> None:
         exchanges = [partial(from_partner, self.builder, bit) for bit in partners]

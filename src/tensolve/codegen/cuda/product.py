@@ -1,6 +1,6 @@
 """The matrix product for any card, dtype and strides.
 
-A block makes one tile of the result. It computes a few terms of each factor into
+A block makes one tile of the result. It loads a few terms of each factor into
 registers while it multiplies the ones before, which lie in shared memory. Floats
 multiply in their own precision, never in tf32.
 """
@@ -8,7 +8,7 @@ multiply in their own precision, never in tf32.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import or_
 
@@ -34,14 +34,14 @@ from tensolve.codegen.cuda.tiling import (
     tile_product,
 )
 from tensolve.codegen.cuda.transfer import load_aligned, store_aligned
-from tensolve.codegen.cuda.values import ThreadEmitter, both
+from tensolve.codegen.cuda.values import Loads, ThreadEmitter, both
 from tensolve.codegen.geometry import blocks, least, round_up
 from tensolve.codegen.nest import Indexing, by_stride, flatten, tiled_run
 from tensolve.codegen.program import Pointer
 from tensolve.graph.nodes import DType, Node
 from tensolve.layout import Tiled
 from tensolve.layout.base import THREADS
-from tensolve.plan.kernel import Kernel, Value, ordered, touches
+from tensolve.plan.kernel import Kernel, Read, Value, ordered, touches
 from tensolve.plan.memory import Memory
 from tensolve.symbolic import ZERO, Expr, Loop, as_expr, product
 
@@ -206,12 +206,12 @@ class ProductEmitter(ThreadEmitter):
         runs = {index: ir.Variable(zero) for index in itertools.chain(*registers)}
         totals = {index: ir.Variable(zero) for index in runs}
         with function.loop(start, stop + DEPTH, DEPTH) as first:
-            fetched = [self._fetch(axis, first, corner[axis]) for axis in (0, 1)]
+            loads = [self._load(axis, first, corner[axis]) for axis in (0, 1)]
             with function.when(first > start):
                 self._multiply(runs)
             self.builder.barrier()
-            for axis, vectors in enumerate(fetched):
-                self._stage(axis, vectors)
+            for axis in 0, 1:
+                self._stage(axis, self._factor(axis, first, corner[axis], loads[axis]))
             self.builder.barrier()
             with function.when((first & _TERMS_IN_A_RUN - 1).eq(0), rare=True):
                 for index, run in runs.items():
@@ -243,21 +243,43 @@ class ProductEmitter(ThreadEmitter):
             for start, steps in zip(corner, images, strict=True)
         ]
 
-    def _fetch(self, axis: int, term: ir.Value, start: ir.Value) -> list[ir.Value]:
-        """This thread's registers of a factor, with zeros past its ends."""
-        staging, values = self.tiling.factors[axis], self.factors[axis]
+    def _each_register(
+        self, axis: int, term: ir.Value, start: ir.Value
+    ) -> Iterator[None]:
+        """Stand at each of the registers that this thread copies of a factor."""
+        staging = self.tiling.factors[axis]
         origin = self._origin(staging.copy, staging.shape, (term, start))
-        vectors = []
         for first, *_ in held_elements(staging.copy, staging.shape):
             starts = [base + step for base, step in zip(origin, first, strict=True)]
             self._enter((self.term, self.axes[axis]), staging.copy, starts)
+            yield
+
+    def _load(self, axis: int, term: ir.Value, start: ir.Value) -> list[Loads]:
+        """Only the loads: anything that used them would wait for them."""
+        reads = [
+            x for x in self.factors[axis] if isinstance(x, Read) and not x.operands
+        ]
+        return [
+            {read: self.read(read) for read in reads}
+            for _ in self._each_register(axis, term, start)
+        ]
+
+    def _factor(
+        self, axis: int, term: ir.Value, start: ir.Value, loads: list[Loads]
+    ) -> list[ir.Value]:
+        """This thread's registers of a factor, with zeros past its ends."""
+        values, vectors = self.factors[axis], []
+        width = self.tiling.factors[axis].copy.vector_length
+        registers = self._each_register(axis, term, start)
+        for self.loaded, _ in zip(loads, registers, strict=True):
             for value in values:
                 self.compute(value)
             number = self.numbers[values[-1]]
             (part,) = elementwise.apply("cast", [number], [self.node.dtype], self.dtype)
             inside = both(self.active, self.vector.mask if self.vector else None)
             assert inside is not None
-            vectors.append(inside.select(part.splat(staging.copy.vector_length), 0))
+            vectors.append(inside.select(part.splat(width), 0))
+        self.loaded = {}
         return vectors
 
     def _shared(self, axis: int, images: Sequence[int], offset: int) -> ir.Value:

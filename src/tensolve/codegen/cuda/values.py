@@ -17,6 +17,8 @@ from tensolve.index import Lookup
 from tensolve.plan.kernel import Read, Tile, Value, Write
 from tensolve.symbolic import ONE, Condition, Expr, Loop
 
+Loads = dict[Read, Number]
+
 
 class ThreadEmitter(ValueEmitter):
     """A thread touches memory only while ``active``, and writes only if ``storing``.
@@ -37,6 +39,8 @@ class ThreadEmitter(ValueEmitter):
         self.storing: ir.Value | None = None
         self.tiles: dict[Tile, ir.Value] = {}
         self.is_large = False
+        self.loaded: Loads = {}
+        """Reads that were started earlier, so that other work hides their wait."""
 
     def divides(self, divisor: int, value: Expr) -> bool:
         """Whether the code may count on it."""
@@ -56,7 +60,7 @@ class ThreadEmitter(ValueEmitter):
         return Vector(loop, width, self.function.vector(ir.I32, range(width)) < count)
 
     def read(self, read: Read) -> Number:
-        return transfer.load(self._elements(read, self.active))
+        return self.loaded.get(read) or transfer.load(self._elements(read, self.active))
 
     def write(self, write: Write) -> None:
         elements = self._elements(write, both(self.active, self.storing))
