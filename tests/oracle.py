@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 import numpy as np
 
 from tensolve import NotCompiledError, NotCompiledWarning, jit
+from tensolve.errors import WrongGuess
 from tensolve.graph import guards as g
 from tensolve.graph.evaluator import evaluate
 from tensolve.graph.verifier import verify
@@ -157,8 +158,8 @@ def jitted(function, strict=True):
 class Interpreted(Jitted):
     """``jit`` without a compiler. ``traces`` and ``refusals`` are the verdicts."""
 
-    def __init__(self, function, strict=True):
-        self.__wrapped__, self.strict = function, strict
+    def __init__(self, function, strict=True, known=()):
+        self.__wrapped__, self.strict, self.known = function, strict, known
         self.history, self.traces, self.refusals = History(), [], []
 
     def __call__(self, *args, **kwargs):
@@ -167,7 +168,7 @@ class Interpreted(Jitted):
             if call.passes(verdict.guards):
                 return self._run(verdict, call)
         try:
-            verdict = trace(self.__wrapped__, args, kwargs, self.history)
+            verdict = trace(self.__wrapped__, args, kwargs, self.history, self.known)
             if isinstance(verdict, g.Trace):
                 verify(verdict.graph)
         except Exception as fault:
@@ -184,7 +185,11 @@ class Interpreted(Jitted):
 
     def _run(self, verdict, call):
         if isinstance(verdict, g.Trace):
-            call.outputs = evaluate(verdict.graph, call.inputs, call.sizes)
+            try:
+                call.outputs = evaluate(verdict.graph, call.inputs, call.sizes)
+            except WrongGuess as wrong:
+                wiser = Interpreted(self.__wrapped__, self.strict, wrong.answers)
+                return wiser(*call.args, **call.kwargs)
             return call.get(verdict.result)
         if self.strict:
             raise NotCompiledError(f"{verdict.location}: {verdict.cause}")

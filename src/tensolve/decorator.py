@@ -33,7 +33,7 @@ from tensolve.runtime import fingerprint, threads  # noqa: F401
 from tensolve.runtime.abi import UnsupportedPlatform, check
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notices
-from tensolve.runtime.support import without_our_frames
+from tensolve.runtime.tracebacks import without_our_frames
 from tensolve.trace import History, Jitted
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class JitFunction(Jitted, Generic[P, R]):
         return explain(subject, args, kwargs)
 
     def cache_info(self) -> CacheInfo:
-        used = self._dispatchers()
+        used = [x for root in self._dispatchers() for x in (root, *root.branches)]
         return CacheInfo(sum(x.traces for x in used), sum(x.compiles for x in used))
 
     @overload

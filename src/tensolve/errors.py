@@ -1,5 +1,11 @@
 """What a user sees when a call is not compiled."""
 
+from collections.abc import Hashable
+from typing import TypeAlias
+
+Answers: TypeAlias = tuple[Hashable, ...]
+"""What the data say to a trace's questions, in the order of asking."""
+
 
 class NotCompiledError(Exception):
     """Under ``strict=True``, a call would have to run as plain NumPy."""
@@ -18,3 +24,13 @@ class RangeAlarm(Exception):
 
     A library call raises it, and the runtime answers with the written order.
     """
+
+
+class WrongGuess(Exception):
+    """The data contradict the last of a trace's guesses; nothing is written yet.
+
+    A check raises it, and the runtime answers with a trace that knows ``answers``.
+    """
+
+    def __init__(self, answers: Answers) -> None:
+        self.answers = answers

@@ -165,7 +165,7 @@ np.eye(k.min() + 1)[k.T.copy().T * 0]; np.eye(k.max() + 1)[k.T]
 np.mean(x.sum(), 0); np.var(x.sum(), 0); np.nanmean(x.sum(), 0); x.sum().sum(1); x.sum().sum((0,)); x.var(correction=1); np.var(x, ddof=1, correction=1); np.hanning(2.5); np.zeros(k.any())
 np.insert(x, 999, 1); np.insert(x, [1], 1, 0); np.insert(x, 0, 300); np.insert(x, 0, y[None], 0); np.delete(x, True); np.delete(x, x.size); np.argwhere(x.sum()); np.unravel_index(k, (2, 2)); np.unravel_index(0, ())
 np.quantile(x, 0.5, weights=k + 1, method="inverted_cdf"); np.digitize(x, [0, 2, 1]); np.take_along_axis(x, k); changed(x, lambda a: np.logical_or.at(a, (k, k), y)); np.matmul(x, y.T, dtype=bool)
-np.bincount(k[k > 5], x[k > 5]); np.fft.fft(x[k > 5]); np.sort(x, kind="foo"); np.cross(x[:, :2], y[:, :2]); la.eig(x @ y.T * 1.0)
+np.bincount(k[k > 5], x[k > 5]); np.fft.fft(x[k > 5]); np.sort(x, kind="foo"); np.cross(x[:, :2], y[:, :2])
 """.strip()
     .replace("\n", "; ")
     .split("; ")

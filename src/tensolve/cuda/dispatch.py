@@ -23,11 +23,12 @@ from tensolve.cuda.sizes import Numbers, Sizes, with_addresses
 from tensolve.dlpack.arrays import DeviceArray
 from tensolve.dlpack.libraries import ordinal_of
 from tensolve.driver import CudaError
-from tensolve.errors import NotCompiledError, RangeAlarm
+from tensolve.errors import Answers, NotCompiledError, RangeAlarm
 from tensolve.graph.guards import Produced, Refusal, Trace
 from tensolve.graph.nodes import DType
 from tensolve.pipeline import Options
 from tensolve.runtime import support
+from tensolve.runtime.branches import Branches
 from tensolve.runtime.dispatch import MOST_TRACES
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
@@ -56,11 +57,15 @@ class GpuDispatcher:
         options: Mapping[str, bool],
         history: History,
         device: str | Gpu | None,
+        known: Answers = (),
     ) -> None:
         self.function, self.notices = function, Notices(function)
         self.traces = self.compiles = 0
         self._strict, self._history, self._device = strict, history, device
         self._options = Options(**options)
+        self._known = known
+        knowing = partial(GpuDispatcher, function, strict, options, history, device)
+        self.branches = Branches(knowing, self.notices)
         self._checklists: tuple[tuple[Trace | Refusal, Checklist], ...] = ()
         self._compilers: dict[tuple[Trace, Gpu], GpuCompiler] = {}
         self._programs: dict[tuple[Trace, Gpu], tuple[Loaded, ...]] = {}
@@ -85,9 +90,12 @@ class GpuDispatcher:
             self._refuse("np.errstate asks for float errors", "leave them ignored")
         if match.overlaps:
             self._refuse("it writes to an array that overlaps another", "pass a copy")
-        if borrowed.values:
-            return self._run_in_place(verdict, match, gpu)
-        return self._run_on_copies(verdict, match, gpu)
+        run = self._run_in_place if borrowed.values else self._run_on_copies
+        if verdict.guesses:
+            return self.branches.attempt(
+                lambda *_, **__: run(verdict, match, gpu), *args, **kwargs
+            )
+        return run(verdict, match, gpu)
 
     def _find(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], borrowed: Borrowed
@@ -101,7 +109,7 @@ class GpuDispatcher:
             cause = f"it has been traced {self.traces} times, which is its limit"
             self._refuse(cause, "pass values that keep changing as arrays")
         with COMPILING:
-            verdict = trace(self.function, args, kwargs, self._history)
+            verdict = trace(self.function, args, kwargs, self._history, self._known)
             checklist = checklist_of(verdict.guards if verdict else ())
             # An error is not kept: the next array of that type may be a usable one.
             is_error = isinstance(verdict, Refusal) and leading_to_gpu(verdict.guards)

@@ -195,12 +195,14 @@ class Trace:
 
     Sources in ``result`` are evaluated after the graph has run, unless a guard
     already did. ``sizes`` has the traced call's value for every bound symbol.
+    The graph of one that ``guesses`` may raise ``WrongGuess``.
     """
 
     guards: tuple[Guard, ...]
     graph: Graph
     result: Source
     sizes: dict[Symbol, int]
+    guesses: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -126,9 +126,12 @@ class LibraryFacts:
 
 @dataclass(frozen=True)
 class CheckFacts:
-    """A test of the data, made in kernels; Python runs only if it fails."""
+    """A test of the data, made in kernels; Python runs only if it fails.
 
-    kind: Literal["range", "error"]
+    The test of a guess is all Python.
+    """
+
+    kind: Literal["range", "guess", "error"]
     subject: str
     line: str | None
 

@@ -20,6 +20,7 @@ from tensolve.graph.guards import Guard, Refusal, Trace
 from tensolve.graph.nodes import Library, Location
 from tensolve.pipeline import Compiler, Options
 from tensolve.report import arrays, kernels, tally
+from tensolve.report.answers import corrected_answers
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import Facts, Listing, Timings
 from tensolve.report.guards import guard_facts
@@ -75,6 +76,10 @@ def _takes_measure(function: Callable[..., Any]) -> bool:
 def _explain(subject: Subject, args: Sequence[Any], kwargs: dict[str, Any]) -> Report:
     function, notices = subject.function, Notices(subject.function)
     verdict = _verdict(subject, args, kwargs)
+    while isinstance(verdict, Trace) and (
+        known := corrected_answers(verdict, Match(args, kwargs, Borrowed()))
+    ):
+        verdict = trace(function, args, kwargs, copy.deepcopy(subject.history), known)
     if verdict is None:
         plain = f"{notices.name} raises for these arguments. Call it to see the error."
         return Report(Facts(notices.name, plain))

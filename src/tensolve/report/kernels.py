@@ -32,6 +32,7 @@ from tensolve.report.facts import (
 from tensolve.report.names import function_name
 from tensolve.report.source import Lines, line_of
 from tensolve.symbolic import Loop
+from tensolve.trace.guesses import CONFIRM
 
 RANGE_CHECK = "tensolve.plan.reorder.checks:look_again"
 
@@ -86,6 +87,8 @@ def checks(compiled: Compiled) -> Iterator[CheckFacts]:
     for step in compiled.steps:
         if isinstance(step, Library) and step.function == RANGE_CHECK:
             yield CheckFacts("range", "the reordered product", line_of(step))
+        elif isinstance(step, Library) and step.function == CONFIRM:
+            yield CheckFacts("guess", step.arguments[0], line_of(step))
         elif isinstance(step, Library) and step.when is not None:
             subject = step.function.rpartition(":")[2].replace("_", " ").strip()
             yield CheckFacts("error", subject, line_of(step))

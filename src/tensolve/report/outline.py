@@ -330,6 +330,11 @@ def _checks(facts: Facts) -> Iterator[Block]:
                 f"{place}: if the new order overflows, or underflows where that could "
                 "matter, the call is redone as written."
             )
+        elif alike[0].kind == "guess":
+            yield Paragraph(
+                f"{place}: the data decide {alike[0].subject}. If they decide "
+                "otherwise, the call starts again in another trace."
+            )
         else:
             yield Paragraph(
                 f"{place}: bad data raises NumPy's error ({alike[0].subject})."

@@ -16,7 +16,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from tensolve.codegen.cpu.target import host
-from tensolve.errors import NotCompiledError
+from tensolve.errors import Answers, NotCompiledError
 from tensolve.graph.guards import (
     BindArray,
     BindScalar,
@@ -29,6 +29,7 @@ from tensolve.graph.guards import (
 )
 from tensolve.runtime import assemble, support
 from tensolve.runtime.assemble import Function
+from tensolve.runtime.branches import Branches
 from tensolve.runtime.bytecode import Script
 from tensolve.runtime.entry import entry, preparing_runtime, runtime
 from tensolve.runtime.lock import COMPILING
@@ -55,11 +56,15 @@ class Dispatcher:
         options: Mapping[str, bool],
         history: History,
         on_gpu: Callable[[], Function],
+        known: Answers = (),
     ) -> None:
         self.function, self.options = function, options
         self.notices = Notices(function)
         self.traces = self.compiles = 0
         self._strict, self._history, self._on_gpu = strict, history, on_gpu
+        self._known = known
+        knowing = partial(Dispatcher, function, strict, options, history, on_gpu)
+        self.branches = Branches(knowing, self.notices)
         self.verdicts: tuple[Trace | Refusal, ...] = ()
         self._outlines: Counter[Hashable] = Counter()
         # The only record of the scripts, so that Ctrl-C cannot leave two at odds.
@@ -128,7 +133,7 @@ class Dispatcher:
         if notice := self.limit_notice():
             self._end_with(self._plain(notice))
             return notice
-        verdict = trace(self.function, args, kwargs, self._history)
+        verdict = trace(self.function, args, kwargs, self._history, self._known)
         if verdict is None:
             return self.function
         if guards := leading_to_gpu(verdict.guards):
@@ -183,7 +188,7 @@ class _Variant:
         self._fault: Notice | None = None
         with suppress(Exception):  # A call that does need it meets the fault again.
             self._programs = (self._store.load(trace.sizes),)
-        self.script = assemble.compiled(trace, self._programs, self)
+        self.script = self._assemble(self._programs)
 
     def entry(self) -> Function:
         """Takes a call for which the guards have just been found to hold."""
@@ -208,6 +213,14 @@ class _Variant:
             self._notices.fault(AssertionError(description))
         )
 
+    def _assemble(self, programs: Sequence[Loaded]) -> Script:
+        script = assemble.compiled(self._trace, programs, self)
+        if not self._trace.guesses:
+            return script
+        run = entry(script, assemble.asking(self._unmatched))
+        attempt = partial(self._dispatcher.branches.attempt, run)
+        return assemble.forwarding(attempt, self._trace.guards)
+
     def _provide(self, sizes: Mapping[Symbol, int]) -> None:
         """Get a program for these sizes, unless another thread just did."""
         programs = self._programs
@@ -215,7 +228,7 @@ class _Variant:
             if not any(all_hold(program.conditions, sizes) for program in programs):
                 _log.info("%s needs a program for %s", self._notices.name, sizes)
                 programs = (*programs, self._store.load(sizes))[-MOST_PROGRAMS:]
-            self.script = assemble.compiled(self._trace, programs, self)
+            self.script = self._assemble(programs)
         except Exception as error:
             self._fault = self._notices.fault(error)
             return
@@ -223,6 +236,8 @@ class _Variant:
         self._dispatcher.replace(self._place, self.script)
 
     def _unmatched(self, /, *args: Any, **kwargs: Any) -> Function:
+        if not support.errors_pass():
+            return self.function
         notice = self._notices.refusal(
             "a value that it reads is too large, or changed as the call began",
             "keep integers within 64 bits, and do not share values that change "

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from tensolve.codegen.program import Call
 from tensolve.runtime import abi, blas
-from tensolve.runtime.support import LibraryCall, without_our_frames
+from tensolve.runtime.support import LibraryCall
+from tensolve.runtime.tracebacks import without_our_frames
 
 # Function, keywords, ufunc, and its complex loop. The real one is in doubles too.
 _UFUNCS: tuple[tuple[str, dict[str, Any], str, str], ...] = (

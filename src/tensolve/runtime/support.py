@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from operator import attrgetter
-from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,13 @@ from numpy.typing import NDArray
 
 from tensolve.graph.nodes import DType, Graph
 from tensolve.runtime import blas
+from tensolve.runtime.branches import kept_for_redo
 from tensolve.runtime.lock import COMPILING
+from tensolve.runtime.tracebacks import without_our_frames
 from tensolve.symbolic import Symbol
 
 _OVERLAP_EFFORT = 10_000
+_GUESSED_AT = ("eig", "eigvals")
 
 
 def errors_pass() -> bool:
@@ -29,16 +31,6 @@ def disjoint(first: NDArray[Any], second: NDArray[Any]) -> bool:
         return not np.shares_memory(first, second, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return False
-
-
-def without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
-    """The traceback from its first frame outside tensolve."""
-    while traceback is not None:
-        module = traceback.tb_frame.f_globals.get("__name__", "")
-        if module.partition(".")[0] != "tensolve":
-            break
-        traceback = traceback.tb_next
-    return traceback
 
 
 class LibraryCall:
@@ -60,7 +52,9 @@ class LibraryCall:
         found = attrgetter(self._path)(import_module(self._module))
         function: Callable[..., Any] = np.errstate(all="ignore")(found)
         if self._module == "numpy.linalg":
-            return partial(blas.call, self._path, function)
+            function = partial(blas.call, self._path, function)
+            if self._path in _GUESSED_AT:
+                return partial(kept_for_redo, self._path, function)
         return function
 
     def __call__(self, *values: Any) -> list[NDArray[Any]]:

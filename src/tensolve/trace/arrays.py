@@ -149,6 +149,13 @@ class Array:
     def copy(self, order: Order | None = None) -> Array:
         return Array.of(self.t, self.node, order)
 
+    def walked_as(self, dtype: DType) -> Array:
+        """As an operand of a ufunc, which casts it and yet follows its strides."""
+        cast = Storage(self.t.cast(self.node, dtype), self.kept_order())
+        operand = Array(self.t, cast, self.shape, self.strides)
+        operand.if_empty = self._strides_if_empty()
+        return operand
+
     def through(self, step: Step, strides: Strides) -> Array:
         """A view. One of a scalar is a copy, as scalars never change."""
         if self.is_scalar:

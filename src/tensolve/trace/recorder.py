@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tensolve.errors import Answers
 from tensolve.graph.dtypes import compiles
 from tensolve.graph.guards import BindInteger, BindScalar, Computed, Guard, Source
 from tensolve.graph.nodes import (
@@ -59,6 +60,10 @@ class Recorder:
         self.memo: dict[Hashable, Any] = {}
         """Work that need not be done twice in a trace, keyed by what it was."""
         self.pins: dict[Hashable, Hashable] = {}
+        self.answers: Answers = ()
+        """What this trace takes the data to say; it begins as ``known`` does."""
+        self.known: Answers = ()
+        self.guesses_unlikely = False
         self._operations = self._scalar_operations = 0
         self._pins_at: Counter[Location] = Counter()
 

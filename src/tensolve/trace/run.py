@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import TracebackType
 from typing import Any
 
+from tensolve.errors import Answers
 from tensolve.graph.guards import Argument, CallForm, Fixed, Refusal, Trace
 from tensolve.graph.nodes import Location
 from tensolve.symbolic import Symbol
@@ -22,15 +23,17 @@ def trace(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     history: History,
+    known: Answers = (),
 ) -> Trace | Refusal | None:
     """How to make calls like this one, or None if the plain function would raise.
 
-    Nothing that the caller can see changes.
+    Nothing that the caller can see changes. ``known`` replaces the first guesses.
     """
     start = _definition(function)
-    lessons = Lessons()
+    lessons, guesses_unlikely = Lessons(), False
     while True:
         t = Recorder(history, start)
+        t.known, t.guesses_unlikely = known, guesses_unlikely
         session = Session(t, function, lessons)
         verdict: Trace | Refusal
         try:
@@ -38,7 +41,10 @@ def trace(
         except Retrace:
             continue
         except PlainRaises:
-            return None
+            if guesses_unlikely or len(t.answers) <= len(known):
+                return None
+            guesses_unlikely = True  # It may raise only because a guess is wrong.
+            continue
         except Unsupported as why:
             if isinstance(why, TooLong):
                 t.sizes.widen_pins()
@@ -71,7 +77,8 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     if session.ending is not None:
         raise session.ending
     sizes = {s: value for s, value in t.sizes.values.items() if isinstance(s, Symbol)}
-    return Trace(tuple(t.guards), t.graph(results.outputs), result, sizes)
+    graph = t.graph(results.outputs)
+    return Trace(tuple(t.guards), graph, result, sizes, guesses=bool(t.answers))
 
 
 def _ending_for(error: Exception) -> Exception:

@@ -33,7 +33,7 @@ def settled_order(
         for variant in _variants(operands, counts) if axes else ():
             other = order_of(*variant)
             if [a for a in order if a in axes] != [a for a in other if a in axes]:
-                raise UnknownSize() if counts else _unknown_strides()
+                raise UnknownSize() if counts else unknown_strides()
     return order
 
 
@@ -73,7 +73,7 @@ def _variants(operands: Sequence[Array], counts: Counts) -> Iterator[list[Array]
         yield [each[min(number, len(each) - 1)] for each in forms]
 
 
-def _unknown_strides() -> Unsupported:
+def unknown_strides() -> Unsupported:
     return Unsupported(
         "the memory order of a result depends on the strides of an empty view",
         "copy the view first",

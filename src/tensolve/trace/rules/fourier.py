@@ -21,6 +21,7 @@ from tensolve.trace.rules.operands import (
     as_shape,
     as_tuple,
 )
+from tensolve.trace.rules.padded import in_padded_order
 from tensolve.trace.rules.registry import rule_for_each
 from tensolve.trace.rules.shapes import with_extent
 from tensolve.trace.rules.tiling import roll
@@ -47,7 +48,9 @@ def transform(
     axis = as_axis(t, axis, x.ndim)
     shape = with_extent(x.shape, axis, _last_extent(t, function, x.shape[axis], n))
     may_be_empty = t.sizes.depends_on_data(shape[axis])
-    return call(t, function, [shape], x, n, axis, norm, may_raise=may_be_empty)[0]
+    (result,) = call(t, function, [shape], x, n, axis, norm, may_raise=may_be_empty)
+    first = None if function is fft.hfft else axis  # It conjugates before that.
+    return in_padded_order(t, result, first, function, x, n, axis, norm)
 
 
 @rule_for_each(fft.fftn, fft.ifftn, fft.rfftn, fft.irfftn)
@@ -70,7 +73,9 @@ def transform_many(
     lengths[last] = _last_extent(t, function, x.shape[last], lengths.get(last))
     shape = tuple(lengths.get(axis, extent) for axis, extent in enumerate(x.shape))
     may_be_empty = any(map(t.sizes.depends_on_data, shape))
-    return call(t, function, [shape], x, s, axes, norm, may_raise=may_be_empty)[0]
+    (result,) = call(t, function, [shape], x, s, axes, norm, may_raise=may_be_empty)
+    first = axes[0] if function in _FROM_HALF else last
+    return in_padded_order(t, result, first, function, x, s, axes, norm)
 
 
 @rule_for_each(fft.fft2, fft.ifft2, fft.rfft2, fft.irfft2)

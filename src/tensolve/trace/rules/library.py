@@ -19,6 +19,7 @@ from tensolve.trace.arrays import Array, Datum
 from tensolve.trace.host import Host
 from tensolve.trace.recorder import Recorder, qualified_name
 from tensolve.trace.rules.operands import node_as, weak_kind
+from tensolve.trace.rules.specimens import form_of, order_of, specimen
 
 _SPECIMEN_EXTENT = 4
 
@@ -34,9 +35,9 @@ def call(
 ) -> list[Array]:
     leaves = list(_leaves((*args, *kwargs.values())))
     arrays = [x for x in leaves if isinstance(x, Array)]
-    samples = _samples(t, function, args, kwargs, any(0 in x.shape for x in arrays))
+    samples = samples_of(t, function, args, kwargs)
     returns = [
-        Returned(t.sizes.resolve_all(shape), sample.dtype, _order(sample))
+        Returned(t.sizes.resolve_all(shape), sample.dtype, order_of(sample))
         for shape, sample in zip(shapes, samples, strict=True)
     ]
     # Numbers travel as arrays of no axes, so real ones could not be told from them.
@@ -74,19 +75,17 @@ def with_numbers(name: str, /, *args: Any, **kwargs: Any) -> Any:
     return pkgutil.resolve_name(name)(*_mapped(number, args), **named)
 
 
-def _samples(
-    t: Recorder, function: Any, args: Any, kwargs: dict[str, Any], is_empty: bool
+def samples_of(
+    t: Recorder, function: Any, args: Any, kwargs: dict[str, Any]
 ) -> tuple[Any, ...]:
-    def specimen(value: Any) -> Any:
+    """What the function returns for specimens."""
+
+    def stand_in(value: Any) -> Any:
         if isinstance(value, Array):
-            order = value.kept_order()
             shape = [
                 int(n == 1) if n in (0, 1) else _SPECIMEN_EXTENT for n in value.shape
             ]
-            # Zeros are valid indices, and a lone one is a valid period.
-            fill = np.zeros if value.ndim else np.ones
-            dense = fill([shape[axis] for axis in order], value.dtype)
-            return dense.transpose([order.index(axis) for axis in range(value.ndim)])
+            return specimen(form_of(value), shape, value.dtype)
         if isinstance(value, Expr):
             is_unknown = t.sizes.depends_on_data(value)
             return _SPECIMEN_EXTENT if is_unknown else t.sizes.value(value)
@@ -94,20 +93,18 @@ def _samples(
             return value.kind(1)
         return value.value if isinstance(value, Host) else value
 
+    leaves = _leaves((*args, *kwargs.values()))
+    is_empty = any(isinstance(x, Array) and 0 in x.shape for x in leaves)
     # Warning filters are shared among threads, so they are touched only at need.
     quiet = (
         warnings.catch_warnings(action="ignore")
         if is_empty
         else contextlib.nullcontext()
     )
-    named = {key: _mapped(specimen, value) for key, value in kwargs.items()}
+    named = {key: _mapped(stand_in, value) for key, value in kwargs.items()}
     with quiet, np.errstate(all="ignore"):
-        returned = function(*_mapped(specimen, args), **named)
+        returned = function(*_mapped(stand_in, args), **named)
     return returned if isinstance(returned, tuple) else (returned,)
-
-
-def _order(sample: Any) -> tuple[int, ...]:
-    return tuple(sorted(range(sample.ndim), key=lambda axis: -sample.strides[axis]))
 
 
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:

@@ -8,9 +8,11 @@ import numpy as np
 from tensolve.graph.nodes import DType, Returned, Shape
 from tensolve.symbolic import Expr, product
 from tensolve.trace.arithmetic import pin
-from tensolve.trace.arrays import Array
-from tensolve.trace.endings import Unsupported
+from tensolve.trace.arrays import Array, Origin
+from tensolve.trace.guesses import guess
+from tensolve.trace.host import Call, Property
 from tensolve.trace.recorder import FLOAT64, Recorder, real_dtype
+from tensolve.trace.rules.elementwise import real
 from tensolve.trace.rules.library import call
 from tensolve.trace.rules.operands import (
     as_array,
@@ -169,15 +171,36 @@ def svdvals(t: Recorder, x: Any, /) -> Any:
 
 @rule_for_each(np.linalg.eig, np.linalg.eigvals)
 def eig(t: Recorder, function: Any, a: Any) -> Any:
-    x = square(t, a)
-    if np.linalg.eigvals(np.ones((1, 1), _lapack_dtype(x))).dtype.kind != "c":
-        raise Unsupported(
-            f"whether `np.linalg.{function.__name__}` is complex depends on the values",
-            "pass `a.astype(complex)`, or use eigh for a symmetric matrix",
-        )
-    if function is np.linalg.eigvals:
-        return call(t, function, [x.shape[:-1]], x)[0]
-    return _RECORDS.EigResult(*call(t, function, [x.shape[:-1], x.shape], x))
+    x, name = square(t, a), function.__name__
+    dtype = _lapack_dtype(x)
+    # NumPy works in doubles, and looks at the imaginary parts before it rounds them.
+    wide = x.walked_as(np.result_type(dtype, FLOAT64))
+    shapes = [x.shape[:-1]] if name == "eigvals" else [x.shape[:-1], x.shape]
+    parts = _call(t, name, [wide], [(shape, np.dtype(complex)) for shape in shapes])
+    is_real = np.linalg.eigvals(np.ones((1, 1), dtype)).dtype.kind != "c"
+    if is_real and 0 not in x.shape and x.shape[-1] != 1:
+        subject = f"whether `np.linalg.{name}` is complex"
+        is_real = guess(t, subject, (True, False), is_all_real, parts[0].node)
+    if is_real:
+        parts = [_real_view(t, part) for part in parts]
+    else:
+        dtype = np.result_type(dtype, np.complex64)
+    parts = [
+        y if y.dtype == dtype else Array.of(t, t.cast(y.node, dtype), y.kept_order())
+        for y in parts
+    ]
+    return parts[0] if name == "eigvals" else _RECORDS.EigResult(*parts)
+
+
+def is_all_real(values: Any) -> bool:
+    return not np.count_nonzero(values.imag)
+
+
+def _real_view(t: Recorder, x: Array) -> Array:
+    """NumPy's real results are views of the complex ones, so none is contiguous."""
+    view: Array = real(t, x)
+    view.origin = Origin(x, Call(Property("real"), (x,), {}), None)
+    return view
 
 
 @rule(np.linalg.lstsq)

@@ -27,6 +27,7 @@ from tensolve.trace.rules.operands import (
     result_type,
     same_shape,
 )
+from tensolve.trace.rules.optimized import optimized_layout, pinned_path, require_valid
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import as_ndarray, flattened
 from tensolve.trace.rules.ufuncs import apply
@@ -105,7 +106,7 @@ def factors_as(t: Recorder, dtype: Any, *given: Any) -> list[Array]:
         np.can_cast(x.dtype, wanted, "same_kind") for x in arrays
     ):
         raise TypeError("an operand cannot be cast to the dtype")
-    return [Array.of(t, t.cast(x.node, wanted), x.kept_order()) for x in arrays]
+    return [x.walked_as(wanted) for x in arrays]
 
 
 @rule(np.linalg.matmul)
@@ -220,12 +221,8 @@ def einsum(
     if not isinstance(subscripts, str):
         subscripts, operands = _from_sublists(t, subscripts, *operands)
     arrays = [as_ndarray(t, operand) for operand in operands]
-    if optimize not in (False, True, "greedy", "optimal"):
-        # The order is ours to choose, but NumPy must find a given one valid.
-        try:
-            _optimized(subscripts, arrays, _pinned_path(t, optimize))
-        except RuntimeError as error:
-            raise ValueError("the path leaves operands over") from error
+    path = pinned_path(t, optimize)
+    require_valid(subscripts, arrays, path)
     terms, result = _parse_subscripts(subscripts, [x.ndim for x in arrays])
     factors = [_diagonal(t, x, term) for x, term in zip(arrays, terms, strict=True)]
     (first, labels), *others = factors
@@ -242,37 +239,16 @@ def einsum(
     if optimize and not _is_one_product(factors, result):
         _require_any_order(arrays, dtype)
     node = contract(t, factors, result, dtype)
-    if (
-        optimize
-        and not result
-        and isinstance(_optimized(subscripts, arrays), np.ndarray)
-    ):
-        return deliver(t, Array.of(t, node), out)
-    if order == "K" and optimize and len(arrays) == 2:
-        strides = _optimized(subscripts, arrays).strides
-        layout = tuple(sorted(range(len(result)), key=lambda axis: -strides[axis]))
-    elif order == "K":
+    layout = None if order == "K" else as_order(order, len(result))
+    has_order = sum(n != 1 for n in node.shape) > 1 and 0 not in node.shape
+    if optimize and out is None and (not result or (has_order and layout is None)):
+        layout = optimized_layout(t, subscripts, arrays, path)
+        make = Array.result if layout is None else Array.of
+        return make(t, node, layout)
+    if layout is None and not optimize:
         summed = sorted({label for term in terms for label in term} - set(result))
         layout = walk_order(t, factors, (*result, *summed), result)
-    else:
-        layout = as_order(order, len(result))
     return deliver(t, Array.result(t, node, layout), out)
-
-
-def _pinned_path(t: Recorder, path: Any) -> Any:
-    if isinstance(path, list | tuple):
-        return type(path)(_pinned_path(t, step) for step in path)
-    return path if isinstance(path, str) else as_constant(t, path)
-
-
-def _optimized(subscripts: str, arrays: Sequence[Array], path: Any = True) -> Any:
-    """A tiny result. With ``optimize``, its type and order vary with the version."""
-    specimens = []
-    for x in arrays:
-        order = x.kept_order()
-        dense = np.zeros([1 if x.shape[a] == 1 else 2 for a in order], x.dtype)
-        specimens.append(dense.transpose([order.index(a) for a in range(x.ndim)]))
-    return np.einsum(subscripts, *specimens, optimize=path)
 
 
 def _is_one_product(factors: Sequence[Factor], result: Labels) -> bool:

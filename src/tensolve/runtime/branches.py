@@ -1,0 +1,86 @@
+"""Starting a call again when its trace has guessed wrong.
+
+Each sequence of answers has a dispatcher of its own. Nothing is kept from one call
+to the next, so threads cannot mislead each other.
+"""
+
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from tensolve.errors import Answers, WrongGuess
+from tensolve.runtime.lock import COMPILING
+from tensolve.runtime.notices import Notices
+from tensolve.runtime.tracebacks import without_our_frames
+
+Function = Callable[..., Any]
+
+_MOST_KEPT = 8
+
+_kept: ContextVar[dict[Any, Any] | None] = ContextVar("kept", default=None)
+
+
+class Branch(Protocol):
+    """A dispatcher, for the CPU or a GPU."""
+
+    traces: int
+    compiles: int
+    notices: Notices
+    branches: "Branches"
+
+    @property
+    def call(self) -> Function: ...
+
+
+class Branches:
+    """The dispatchers that take over from one, each made when first needed."""
+
+    def __init__(self, make: Callable[[Answers], Branch], notices: Notices) -> None:
+        self._make, self._notices = make, notices
+        self._made: dict[Answers, tuple[Branch, Function]] = {}
+
+    def __iter__(self) -> Iterator[Branch]:
+        for branch, _ in list(self._made.values()):
+            yield branch
+            yield from branch.branches
+
+    def attempt(self, run: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """Make a call by ``run``, or else by a trace that knows better."""
+        kept = _kept.get()
+        outside = _kept.set({} if kept is None else kept)
+        try:
+            try:
+                return run(*args, **kwargs)
+            except WrongGuess as wrong:
+                answers = wrong.answers
+            return self._knowing(answers)(*args, **kwargs)
+        except BaseException as error:
+            error.__traceback__ = without_our_frames(error.__traceback__)
+            raise
+        finally:
+            _kept.reset(outside)
+
+    def _knowing(self, answers: Answers) -> Function:
+        if answers not in self._made:
+            with COMPILING:
+                branch = self._make(answers)
+                branch.notices = self._notices
+                self._made.setdefault(answers, (branch, branch.call))
+        return self._made[answers][1]
+
+
+def kept_for_redo(name: str, function: Function, matrices: NDArray[Any]) -> Any:
+    """Call a costly function only once, however often the attempt starts again."""
+    kept = _kept.get()
+    if kept is None:
+        return function(matrices)
+    key = name, matrices.shape, matrices.dtype, matrices.tobytes()
+    results = kept.get(key)
+    if results is None:
+        returned = function(matrices)
+        results = returned if isinstance(returned, tuple) else (returned,)
+        if len(kept) < _MOST_KEPT:
+            kept[key] = results
+    return tuple(x.copy("K") for x in results)

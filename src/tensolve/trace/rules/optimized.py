@@ -1,0 +1,118 @@
+"""How NumPy lays out the result of ``einsum(..., optimize=...)``.
+
+That follows its version, the path that it takes for these sizes, and which extents
+exceed which, so NumPy is asked: it takes that path on specimens.
+"""
+
+import operator
+from collections.abc import Sequence
+from functools import lru_cache, partial, update_wrapper
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tensolve.graph.guards import Computed, Equals
+from tensolve.graph.nodes import Order, Shape
+from tensolve.symbolic import ZERO, as_expr
+from tensolve.trace.arithmetic import integer_source
+from tensolve.trace.arrays import Array
+from tensolve.trace.guesses import guess
+from tensolve.trace.recorder import FLOAT64, Recorder
+from tensolve.trace.rules.operands import as_constant
+from tensolve.trace.rules.specimens import Form, form_of, order_of, specimen
+from tensolve.trace.settling import unknown_strides
+
+Layout: TypeAlias = Order | None
+"""The memory order of an array, or None for a scalar."""
+
+_Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+_Einsum: TypeAlias = tuple[str, Any, tuple[Form, ...], _Shapes]
+"""Subscripts, path, forms, and for each axis the place of its extent in a list."""
+
+_SUBJECT = "the memory order of `np.einsum` with `optimize`"
+_REMEMBERED = 256
+_LIKELY_EXTENT = 300
+
+
+def pinned_path(t: Recorder, path: Any) -> Any:
+    """``optimize`` as a literal."""
+    if isinstance(path, list | tuple):
+        return tuple(pinned_path(t, step) for step in path)
+    return path if isinstance(path, str | bool) else as_constant(t, path)
+
+
+def require_valid(subscripts: str, arrays: Sequence[Array], path: Any) -> None:
+    """The order of products is ours to choose, but NumPy must accept a given one."""
+    if type(path) is not bool and path not in ("greedy", "optimal"):
+        _path_for(subscripts, path, tuple((1,) * x.ndim for x in arrays))
+
+
+def optimized_layout(
+    t: Recorder, subscripts: str, arrays: Sequence[Array], path: Any
+) -> Layout:
+    """The trace holds for all sizes at which NumPy gives this layout."""
+    shapes = [_that_matter(t, x.shape, len(arrays) > 2) for x in arrays]
+    extents = list(dict.fromkeys(n for shape in shapes for n in shape))
+    places = tuple(tuple(map(extents.index, shape)) for shape in shapes)
+    einsum = subscripts, path, tuple(_form(t, x) for x in arrays), places
+    is_unknown = t.sizes.depends_on_data
+    present = (_LIKELY_EXTENT if is_unknown(n) else t.sizes.value(n) for n in extents)
+    layout = einsum_layout(einsum, *present)
+    if any(map(is_unknown, extents)):
+        layout = guess(t, _SUBJECT, (layout,), einsum_layout, einsum, *extents)
+    elif any(n.constant is None for n in extents):
+        # Each call asks, so a size that was seen before must cost next to nothing.
+        ask = update_wrapper(partial(einsum_layout, einsum), einsum_layout)
+        sizes = tuple(integer_source(t, n) for n in extents)
+        t.guards.append(Equals(Computed(lru_cache(_REMEMBERED)(ask), sizes), layout))
+    return layout
+
+
+def _form(t: Recorder, x: Array) -> Form:
+    """The strides of an empty operand count too, since a sum over it has elements."""
+    is_empty = 0 in x.shape
+    if x.if_empty and t.sizes.depends_on_data(x.size):
+        is_empty = guess(t, _SUBJECT, (False,), operator.not_, x.size)
+    if not is_empty:
+        return form_of(x)
+    if x.if_empty:
+        raise unknown_strides()
+    shape = tuple(as_expr(2) if n == 0 else n for n in x.shape)
+    strides = tuple(ZERO if t.sizes.equal(step, 0) else step for step in x.strides)
+    order, repeated, _ = form_of(Array(t, x.storage, shape, strides))
+    return order, repeated, True
+
+
+def _that_matter(t: Recorder, shape: Shape, has_choices: bool) -> Shape:
+    """Where there is only one path, all long axes are alike."""
+    return tuple(
+        n if has_choices or n in (0, 1) or t.sizes.depends_on_data(n) else as_expr(2)
+        for n in shape
+    )
+
+
+@lru_cache(_REMEMBERED)
+def einsum_layout(einsum: _Einsum, *extents: int) -> Layout:
+    subscripts, path, forms, places = einsum
+    shapes = tuple(tuple(extents[place] for place in each) for each in places)
+    ranks = sorted({0, 1, *extents})
+    tiny = tuple(tuple(map(ranks.index, shape)) for shape in shapes)
+    return _sample_layout(subscripts, _path_for(subscripts, path, shapes), forms, tiny)
+
+
+def _path_for(subscripts: str, path: Any, shapes: _Shapes) -> Any:
+    blanks = (np.broadcast_to(False, shape) for shape in shapes)
+    given = list(path) if isinstance(path, tuple) else path
+    try:
+        return tuple(np.einsum_path(subscripts, *blanks, optimize=given)[0])
+    except RuntimeError as error:
+        raise ValueError("the path leaves operands over") from error
+
+
+@lru_cache(_REMEMBERED)
+def _sample_layout(
+    subscripts: str, path: Any, forms: tuple[Form, ...], shapes: _Shapes
+) -> Layout:
+    operands = (specimen(*each, FLOAT64) for each in zip(forms, shapes, strict=True))
+    sample = np.einsum(subscripts, *operands, optimize=list(path))
+    return order_of(sample) if isinstance(sample, np.ndarray) else None
