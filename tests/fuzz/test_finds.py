@@ -83,6 +83,9 @@ FINDS = {
         "return np.vstack([a, b]), np.vstack([a + 1, b])",
         [[Array("f8", (0, 5), order=(1, 0)), Array("f8", (4, 5), order=(1, 0))]],
     ),
+    "tiles_of_nothing_are_a_view": Case(
+        "a", "return np.tile(a, (3, 1))", [[Array("f4", (0, 2), steps=(0, 0))]]
+    ),
     "constant_indices": Case(
         "a",
         "return (a * 2)[np.zeros(len(a), int)]",

@@ -194,4 +194,4 @@ def corrcoef(
         return apply(t, np.divide, c, c)
     spread = apply(t, np.sqrt, real(t, diagonal(t, c)))
     scaled = Term(t, c) / spread.rearrange(0, None) / spread
-    return Array.of(t, by_halves(t, bounded, scaled.value.node))
+    return Array.of(t, by_halves(t, bounded, scaled.value.node)).maybe_reshaped()

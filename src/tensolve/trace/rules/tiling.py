@@ -32,6 +32,7 @@ from tensolve.trace.rules.shapes import (
     with_rank,
 )
 from tensolve.trace.rules.ufuncs import apply
+from tensolve.trace.strides import may_be_empty
 from tensolve.trace.windows import Reshaped, rearranged
 
 _STATISTICS: dict[str, Any] = {"maximum": amax, "minimum": amin, "mean": mean}
@@ -80,11 +81,14 @@ def tile(t: Recorder, A: Any, reps: Any) -> Array:
     if all(count == 1 for count in counts):
         return x.copy(x.kept_order())
     pairs = list(zip((*[ONE] * (x.ndim - len(counts)), *counts), x.shape, strict=True))
+    shape = tuple(k * n for k, n in pairs)
+    # NumPy only reshapes an empty array, which keeps its strides if its shape stays.
+    if 0 in x.shape:
+        return reshape(t, x, shape)
     axes = tuple(source for axis in range(x.ndim) for source in (None, axis))
     apart = t.select(x.node, rearranged(x.ndim, sum(pairs, ()), axes))
-    tiled = Array.of(t, t.select(apart, Reshaped(tuple(k * n for k, n in pairs))))
-    # NumPy only reshapes an empty array, so it keeps its strides if its shape stays.
-    tiled.if_empty = [x.strides, *x.if_empty]
+    tiled = Array.of(t, t.select(apart, Reshaped(shape)))
+    tiled.if_empty = [x.strides, *x.if_empty] if may_be_empty(t.sizes, x.shape) else []
     return tiled.maybe_reshaped()
 
 
