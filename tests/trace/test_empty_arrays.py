@@ -22,6 +22,9 @@ np.insert(x, 0, 1, -1); np.zeros_like(x, shape=(3, 4, 5))
 x.reshape(x.shape[::-1]).T.sum(-1)
 np.expand_dims(x, 1).T.sum(0); x[:, None].T.sum(0)
 x.reshape(x.shape, copy=True).T.sum(0); la.vector_norm(x, axis=(0, 1))
+np.fft.fft(x, 4); np.median(x, 0); np.median(x, (0, 1)); np.nanmedian(x, 0)
+np.nanmedian(x, -1, keepdims=True); la.det(x[..., :0, :0])
+np.vecdot(x, x, dtype=complex); np.einsum('...i,...j->...', x, x, optimize=True)
 """
 FILLING = FILLING.strip().replace("\n", "; ").split("; ")
 
@@ -29,6 +32,7 @@ EMPTY = """
 np.tile(x, 2); np.tile(x, (2, 1)); np.roll(x, 1); np.isin(x, [1]); np.sort(x)
 np.tensordot(x, np.ones((2, 2)), 0); np.kron(x, x); x[:, [0, 1]]; x.cumsum(0)
 la.vector_norm(x[..., None], axis=-1, keepdims=True)[..., 0]
+np.einsum('ijk,ilk->ilj', x, x, optimize=True)
 """
 EMPTY = EMPTY.strip().replace("\n", "; ").split("; ")
 
@@ -49,7 +53,7 @@ def of_x(expression):
 def empties(shape):
     """A new array, whose strides are 0, and views that keep those of their bases."""
     whole, key = [n or 2 for n in shape], tuple(map(slice, shape))
-    return [np.ones(shape), *(np.ones(whole, order=order)[key] for order in "CF")]
+    return [np.ones(shape, int), *(np.ones(whole, int, order)[key] for order in "CF")]
 
 
 @pytest.mark.parametrize("expression", FILLING)
@@ -122,6 +126,20 @@ def test_c_order_compiles_whatever_the_data_leave(function):
     assert len(compiled.traces) == 1
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, m: np.hstack([x[:, m], x[:, ~m]]),
+        lambda x, m: np.hstack([np.ones((len(x), 1)), x[:, m]]),
+        lambda x, m: np.stack([x, x])[..., m].T.sum(0),
+    ],
+)
+def test_an_order_that_the_data_decide_compiles(function):
+    calls = [(np.ones((3, 4)), np.arange(4) < count) for count in (2, 0, 1, 4, 3, 2)]
+    for way in (Interpreted, jitted):
+        assert_same_outcomes(way(function), function, calls.copy)
+
+
 def test_an_axis_cut_from_one_element_to_none_runs_plain_if_its_stride_decides():
     def shifted(column, x):
         return np.hstack([column[:, 1:], x])
@@ -146,3 +164,5 @@ def test_a_likeness_of_another_shape_places_axes_of_one_element():
     shapes = itertools.permutations((1, 3, 4))
     calls = [(np.ones(shape, order=order),) for shape in shapes for order in "CF"]
     assert_same_outcomes(Interpreted(function), function, calls.copy)
+    cuts = [(np.ones((2, 3, 4), order=order)[:1, :2],) for order in "CF"]
+    assert_same_outcomes(Interpreted(function, strict=False), function, cuts.copy)

@@ -13,6 +13,7 @@ from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
 from tensolve.trace.host import Call, Host
 from tensolve.trace.recorder import Recorder, real_dtype
+from tensolve.trace.sizes import Counts, with_counts
 from tensolve.trace.strides import (
     Strides,
     allocated,
@@ -124,26 +125,27 @@ class Array:
     def is_dense(self, order: Order) -> bool:
         return is_dense(self.t.sizes, self.shape, self.strides, order)
 
-    def forms(self, shape: Shape) -> list[Array]:
-        """Stand-ins for the ways it may lie in memory, once it has this shape."""
-        others = self._strides_if_empty() if 0 in shape else []
-        return [
-            Array(self.t, self.storage, shape, strides, self.steps)
-            for strides in (self.strides, *others)
-        ]
+    def forms(self, counts: Counts) -> list[Array]:
+        """Stand-ins for the ways that it may lie in memory, at these counts."""
+        t, storage, shape = self.t, self.storage, with_counts(self.shape, counts)
+        ones = {atom: count for atom, count in counts.items() if count}
+        options = [with_counts(self.strides, ones)]
+        if 0 in shape:
+            whole, zeros = t.shape(storage.node), (ZERO,) * self.ndim
+            # If the data leave a whole allocation empty, NumPy makes its strides 0.
+            if storage.order is not None and 0 not in whole:
+                whole = with_counts(whole, counts)
+                if 0 in whole:
+                    options = [zeros]
+                elif may_be_empty(t.sizes, whole):
+                    options.append(zeros)
+            options += self.if_empty
+        return [Array(t, storage, shape, strides, self.steps) for strides in options]
 
-    def _strides_if_empty(self) -> list[Strides]:
-        """If the data leave a whole allocation empty, NumPy makes its strides 0."""
-        whole = self.t.shape(self.storage.node)
-        is_computed = self.storage.order is not None
-        if is_computed and 0 not in whole and may_be_empty(self.t.sizes, whole):
-            return [*self.if_empty, (ZERO,) * self.ndim]
-        return self.if_empty
-
-    def maybe_reshaped(self) -> Array:
+    def maybe_reshaped(self, order: Order | None = None) -> Array:
         """Allow for a reshape in NumPy, which gives an empty array new strides."""
         if may_be_empty(self.t.sizes, self.shape):
-            self.if_empty = [*self.if_empty, refilled(self.shape)]
+            self.if_empty = [*self.if_empty, refilled(self.shape, order)]
         return self
 
     def copy(self, order: Order | None = None) -> Array:
@@ -153,7 +155,7 @@ class Array:
         """As an operand of a ufunc, which casts it and yet follows its strides."""
         cast = Storage(self.t.cast(self.node, dtype), self.kept_order())
         operand = Array(self.t, cast, self.shape, self.strides)
-        operand.if_empty = self._strides_if_empty()
+        operand.if_empty = [self.strides] * self.is_view + self.if_empty
         return operand
 
     def through(self, step: Step, strides: Strides) -> Array:

@@ -6,7 +6,8 @@ were written with; ``resolve`` brings any other expression up to date.
 """
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
+from typing import TypeAlias
 
 from tensolve.graph.guards import Define, Guard, Holds
 from tensolve.graph.nodes import Shape
@@ -25,6 +26,9 @@ MAX_INTEGER = 2**62
 """Python ints beyond this are constants, so that guards stay within 64 bits."""
 
 _MAX_CARRIED_BOUND = 16
+
+Counts: TypeAlias = Mapping[Atom, int]
+"""What the data might make of some sizes."""
 
 
 class Sizes:
@@ -211,6 +215,10 @@ class Sizes:
         self.substitution[symbol] = value
         self._resolved.clear()
         self.version += 1
+
+
+def with_counts(values: Shape, counts: Counts) -> Shape:
+    return tuple(value.substitute(counts) for value in values)
 
 
 def _primitive(value: Expr) -> Expr:

@@ -24,9 +24,9 @@ def allocated(shape: Shape, order: Order) -> Strides:
     return (ZERO,) * len(shape) if 0 in shape else dense_strides(shape, order)
 
 
-def refilled(shape: Shape) -> Strides:
+def refilled(shape: Shape, order: Order | None = None) -> Strides:
     """The strides of a contiguous array's reshape, which counts no elements as one."""
-    return dense_strides(tuple(ONE if n == 0 else n for n in shape))
+    return dense_strides(tuple(ONE if n == 0 else n for n in shape), order)
 
 
 def may_be_empty(sizes: Sizes, shape: Shape) -> bool:
@@ -78,7 +78,7 @@ def _sorted_axes(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> Ord
             other = inside_out[earlier]
             if shape[other] == 1:
                 continue
-            moving = [s for s in operands if _moves(sizes, s[axis], s[other])]
+            moving = [s for s in operands if moves(sizes, s[axis], s[other])]
             if not moving:
                 continue
             if not all(is_shorter(sizes, s[axis], s[other]) for s in moving):
@@ -88,7 +88,8 @@ def _sorted_axes(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> Ord
     return tuple(reversed(inside_out))
 
 
-def _moves(sizes: Sizes, *strides: Expr) -> bool:
+def moves(sizes: Sizes, *strides: Expr) -> bool:
+    """Whether none of these strides is 0."""
     return 0 not in strides and all(is_shorter(sizes, ZERO, s) for s in strides)
 
 

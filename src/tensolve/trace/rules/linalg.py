@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.graph.nodes import DType, Returned, Shape
+from tensolve.graph.nodes import DType, Order, Returned, Shape
 from tensolve.symbolic import Expr, product
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array, Origin
@@ -24,6 +24,7 @@ from tensolve.trace.rules.operands import (
 )
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import ravel, reshape
+from tensolve.trace.settling import settled_order
 
 _RECORDS: Any = np.linalg._linalg
 
@@ -38,10 +39,14 @@ def _call(
     **keywords: Any,
 ) -> list[Array]:
     # Each matrix is in C order, and the stack keeps the order of its operands.
-    stacks = [x.rearrange(*range(x.ndim - 2)) for x in operands if x.ndim > 2]
-    outer = elementwise_order(
-        t, broadcast_shapes(t, *(x.shape for x in stacks)), stacks
-    )
+    stack = broadcast_shapes(t, *(x.shape[:-2] for x in operands))
+
+    def order_of(*arrays: Array) -> Order:
+        stacks = [x.rearrange(*range(x.ndim - 2)) for x in arrays if x.ndim > 2]
+        shape = broadcast_shapes(t, *(x.shape for x in stacks))
+        return elementwise_order(t, shape, stacks)
+
+    outer = settled_order(t, stack, operands, order_of)
     declared = [
         Returned(shape, dtype, (*outer, *range(len(outer), len(shape))))
         for shape, dtype in returns

@@ -226,9 +226,12 @@ def order_like(t: Recorder, order: Any, like: Array, shape: Shape) -> Order:
         grows = x.ndim == len(shape) and any(
             old == 1 != new for old, new in zip(x.shape, shape, strict=True)
         )
-        # An axis of one element has its place only in a contiguous array.
-        is_fortran = grows and x.is_dense(f_order(x.ndim))
-        return as_order("A" if is_fortran else order, len(shape), x)
+        if order == "A" or not grows:
+            return as_order(order, len(shape), x)
+        for dense in (c_order(x.ndim), f_order(x.ndim)):
+            if x.is_dense(dense):
+                return dense
+        raise ValueError("the stride of an axis of one element decides the order")
 
     return settled_order(t, shape, [like], order_of)
 

@@ -4,7 +4,6 @@ That follows its version, the path that it takes for these sizes, and which exte
 exceed which, so NumPy is asked: it takes that path on specimens.
 """
 
-import operator
 from collections.abc import Sequence
 from functools import lru_cache, partial, update_wrapper
 from typing import Any, TypeAlias
@@ -20,7 +19,9 @@ from tensolve.trace.guesses import guess
 from tensolve.trace.recorder import FLOAT64, Recorder
 from tensolve.trace.rules.operands import as_constant
 from tensolve.trace.rules.specimens import Form, form_of, order_of, specimen
-from tensolve.trace.settling import unknown_strides
+from tensolve.trace.settling import guessed_counts, unknown_strides, variants
+from tensolve.trace.sizes import with_counts
+from tensolve.trace.strides import moves
 
 Layout: TypeAlias = Order | None
 """The memory order of an array, or None for a scalar."""
@@ -54,10 +55,21 @@ def optimized_layout(
     shapes = [_that_matter(t, x.shape, len(arrays) > 2) for x in arrays]
     extents = list(dict.fromkeys(n for shape in shapes for n in shape))
     places = tuple(tuple(map(extents.index, shape)) for shape in shapes)
-    einsum = subscripts, path, tuple(_form(t, x) for x in arrays), places
+    # No specimen foresees the strides that these have if the data leave them empty.
+    counts = guessed_counts(t, [x for x in arrays if x.if_empty], _SUBJECT)
+    counts = {symbol: 0 for symbol, count in counts.items() if not count}
+    einsum, *others = (
+        (subscripts, path, tuple(map(_form, operands)), places)
+        for operands in variants(arrays, counts)
+    )
     is_unknown = t.sizes.depends_on_data
-    present = (_LIKELY_EXTENT if is_unknown(n) else t.sizes.value(n) for n in extents)
+    present = [
+        _LIKELY_EXTENT if is_unknown(n) else t.sizes.value(n)
+        for n in with_counts(tuple(extents), counts)
+    ]
     layout = einsum_layout(einsum, *present)
+    if any(einsum_layout(other, *present) != layout for other in others):
+        raise unknown_strides()
     if any(map(is_unknown, extents)):
         layout = guess(t, _SUBJECT, (layout,), einsum_layout, einsum, *extents)
     elif any(n.constant is None for n in extents):
@@ -68,18 +80,13 @@ def optimized_layout(
     return layout
 
 
-def _form(t: Recorder, x: Array) -> Form:
+def _form(x: Array) -> Form:
     """The strides of an empty operand count too, since a sum over it has elements."""
-    is_empty = 0 in x.shape
-    if x.if_empty and t.sizes.depends_on_data(x.size):
-        is_empty = guess(t, _SUBJECT, (False,), operator.not_, x.size)
-    if not is_empty:
+    if 0 not in x.shape:
         return form_of(x)
-    if x.if_empty:
-        raise unknown_strides()
     shape = tuple(as_expr(2) if n == 0 else n for n in x.shape)
-    strides = tuple(ZERO if t.sizes.equal(step, 0) else step for step in x.strides)
-    order, repeated, _ = form_of(Array(t, x.storage, shape, strides))
+    strides = tuple(step if moves(x.t.sizes, step) else ZERO for step in x.strides)
+    order, repeated, _ = form_of(Array(x.t, x.storage, shape, strides))
     return order, repeated, True
 
 

@@ -7,17 +7,14 @@ goes by the contiguity flags, which ignore such an axis, and failing those by st
 from typing import Any
 
 from tensolve.graph.nodes import Order
-from tensolve.symbolic import Atom, Expr, as_expr
 from tensolve.trace.arrays import Array
-from tensolve.trace.endings import UnknownSize, Unsupported
-from tensolve.trace.guesses import guess
+from tensolve.trace.endings import Unsupported
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.library import samples_of
 from tensolve.trace.rules.shapes import with_extent
 from tensolve.trace.rules.specimens import is_cut, order_of
+from tensolve.trace.settling import guessed_counts
 from tensolve.trace.strides import c_order, f_order
-
-_LONG = 2
 
 
 def in_padded_order(
@@ -31,7 +28,10 @@ def in_padded_order(
     ]
     if not resized or 0 in x.shape or sum(n != 1 for n in result.shape) < 2:
         return result
-    thin = x if _is_in(x, c_order(x.ndim)) else _as_the_data_leave(t, x)
+    thin = x
+    if not _is_in(x, c_order(x.ndim)):
+        subject = "the memory order of a padded transform"
+        thin = x.forms(guessed_counts(t, [x], subject))[0]
     if 0 in thin.shape:
         return result.copy()
     if all(thin.shape[axis] != 1 for axis in resized):
@@ -54,24 +54,6 @@ def _is_in(x: Array, order: Order) -> bool:
     """Whether its long axes lie in this order, with gaps or without."""
     long = [axis for axis, extent in enumerate(x.shape) if extent != 1]
     return [a for a in x.kept_order() if a in long] == [a for a in order if a in long]
-
-
-def _as_the_data_leave(t: Recorder, x: Array) -> Array:
-    """A stand-in for ``x``, with 0 or 1 where the data make its extents so."""
-    subject = "the memory order of a padded transform"
-    found: dict[Atom, Expr] = {}
-    for extent in filter(t.sizes.depends_on_data, dict.fromkeys(x.shape)):
-        if (length := guess(t, subject, (_LONG,), capped, extent)) < _LONG:
-            unknown = (extent - extent.constant_term).atom
-            if unknown is None:
-                raise UnknownSize
-            found[unknown] = as_expr(length - extent.constant_term)
-    shape = tuple(extent.substitute(found) for extent in x.shape)
-    return Array(t, x.storage, shape, tuple(n.substitute(found) for n in x.strides))
-
-
-def capped(extent: int) -> int:
-    return min(extent, _LONG)
 
 
 def _unknown_stride() -> Unsupported:

@@ -32,7 +32,7 @@ from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import as_ndarray, flattened
 from tensolve.trace.rules.ufuncs import apply
 from tensolve.trace.settling import settled_order
-from tensolve.trace.strides import c_order, iteration_order
+from tensolve.trace.strides import c_order, f_order, iteration_order
 from tensolve.trace.windows import Window, rearranged
 
 Labels = tuple[int, ...]
@@ -244,11 +244,17 @@ def einsum(
     if optimize and out is None and (not result or (has_order and layout is None)):
         layout = optimized_layout(t, subscripts, arrays, path)
         make = Array.result if layout is None else Array.of
-        return make(t, node, layout)
+        return _of_a_path(make(t, node, layout))
     if layout is None and not optimize:
         summed = sorted({label for term in terms for label in term} - set(result))
         layout = walk_order(t, factors, (*result, *summed), result)
-    return deliver(t, Array.result(t, node, layout), out)
+    whole = Array.result(t, node, layout)
+    return deliver(t, _of_a_path(whole) if optimize else whole, out)
+
+
+def _of_a_path(x: Array) -> Array:
+    """NumPy reshapes and transposes on its way, so empty, this may lie in any order."""
+    return x.maybe_reshaped().maybe_reshaped(f_order(x.ndim))
 
 
 def _is_one_product(factors: Sequence[Factor], result: Labels) -> bool:

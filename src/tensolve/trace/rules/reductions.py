@@ -1,5 +1,6 @@
 """Folds and scans."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,15 +72,17 @@ def reduce(
 
     keeps = as_flag(t, keepdims)
     node = _keep_axes(t, node, x.ndim, axes) if keeps else node
-    remaining = [a for a in range(x.ndim) if keeps or a not in axes]
-
-    def order_of(*operands: Array) -> Order:
-        shape = operands[0].shape
-        walk = iteration_order(t.sizes, shape, [y.strides_in(shape) for y in operands])
-        return tuple(remaining.index(a) for a in walk if a in remaining)
-
+    order_of = partial(reduced_order, () if keeps else axes)
     order = settled_order(t, node.shape, [x] if where is True else [x, where], order_of)
     return deliver(t, Array.result(t, node, order), out, "unsafe")
+
+
+def reduced_order(dropped: tuple[int, ...], x: Array, *masks: Array) -> Order:
+    """The memory order of a reduction, which drops these axes."""
+    strides = [y.strides_in(x.shape) for y in (x, *masks)]
+    remaining = [a for a in range(x.ndim) if a not in dropped]
+    walk = iteration_order(x.t.sizes, x.shape, strides)
+    return tuple(remaining.index(a) for a in walk if a in remaining)
 
 
 def _identity(t: Recorder, ufunc: Any, dtype: DType) -> Node | None:

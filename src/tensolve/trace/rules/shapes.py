@@ -93,10 +93,10 @@ def reshape(
         return _with_unit_axes(x, new)
     strides = None if must_copy else reshaped(t.sizes, x.shape, x.strides, new)
     if strides is not None:
-        return x.through(step, strides)
+        return x.through(step, strides).maybe_reshaped()
     if copy is not None and not must_copy:
         raise PlainRaises
-    return Array.of(t, t.select(x.node, step))
+    return Array.of(t, t.select(x.node, step)).maybe_reshaped()
 
 
 def _with_unit_axes(x: Array, shape: Shape) -> Array:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.graph.nodes import Returned, Shape
+from tensolve.graph.nodes import Order, Returned, Shape
 from tensolve.symbolic import ONE
 from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
@@ -12,7 +12,7 @@ from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Method
 from tensolve.trace.measures import first_made
 from tensolve.trace.recorder import INT64, Recorder, qualified_name
-from tensolve.trace.rules.library import call
+from tensolve.trace.rules.library import call, samples_of
 from tensolve.trace.rules.operands import (
     as_array,
     as_axes,
@@ -23,8 +23,11 @@ from tensolve.trace.rules.operands import (
     as_operand,
     as_tuple,
 )
+from tensolve.trace.rules.reductions import reduced_order
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import with_rank
+from tensolve.trace.rules.specimens import order_of
+from tensolve.trace.settling import settled_order
 from tensolve.trace.strides import c_order
 
 _ORDERINGS: dict[Any, Any] = {
@@ -98,7 +101,26 @@ def median(
 ) -> Array:
     x = as_array(t, a)
     shape, options = _reduced(t, x, axis, keepdims)
-    return call(t, function, [shape], x, may_raise=False, **options)[0]
+    (result,) = call(t, function, [shape], x, may_raise=False, **options)
+    return _in_settled_order(t, result, function, x, **options)
+
+
+def _in_settled_order(
+    t: Recorder, result: Array, function: Any, x: Array, *args: Any, **options: Any
+) -> Array:
+    """A median or a percentile, in the order that it has if ``x`` is thin or empty."""
+
+    def order_for(y: Array) -> Order:
+        if 0 not in y.shape:
+            return order_of(*samples_of(t, function, (y, *args), options))
+        # For no integers, this one takes their mean. The others begin with a copy.
+        if function is np.nanmedian and y.dtype.kind not in "fc":
+            return reduced_order(() if options["keepdims"] else options["axis"], y)
+        return c_order(result.ndim)
+
+    if result.ndim < 2 or not (0 in x.shape or t.sizes.depends_on_data(x.size)):
+        return result
+    return result.copy(settled_order(t, result.shape, [x], order_for))
 
 
 @rule_for_each(np.percentile, np.quantile, *_SKIP_NAN)
@@ -122,7 +144,7 @@ def percentile(
     may_pass_nan = result.is_scalar or function in _SKIP_NAN
     if may_pass_nan and x.dtype.kind == "f" and result.dtype != x.dtype:
         raise TypeError(f"`q` is wider than {x.dtype}")
-    return result
+    return _in_settled_order(t, result, function, x, q, method=method, **options)
 
 
 def _optional(t: Recorder, value: Any) -> Array | None:
