@@ -59,6 +59,8 @@ class Recorder:
         self.input_numbers = count()
         self.memo: dict[Hashable, Any] = {}
         """Work that need not be done twice in a trace, keyed by what it was."""
+        self.copies: dict[tuple[Expr, ...], Location] = {}
+        """Assignments between vectors in one memory, for ``overwrites`` to judge."""
         self.pins: dict[Hashable, Hashable] = {}
         self.answers: Answers = ()
         """What this trace takes the data to say; it begins as ``known`` does."""

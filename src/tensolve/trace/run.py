@@ -15,6 +15,7 @@ from tensolve.trace.lifting.frames import is_user_frame
 from tensolve.trace.lifting.handlers import is_provoked
 from tensolve.trace.lifting.results import Results
 from tensolve.trace.lifting.session import Lessons, Session
+from tensolve.trace.overwrites import guard_copies
 from tensolve.trace.recorder import Recorder
 
 
@@ -74,6 +75,7 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
             session.finish()
             result = results.returned(returned)
             session.inputs.guard_writes()
+            guard_copies(t)
     if session.ending is not None:
         raise session.ending
     sizes = {s: value for s, value in t.sizes.values.items() if isinstance(s, Symbol)}

@@ -19,7 +19,7 @@ def f_order(rank: int) -> Order:
     return tuple(reversed(range(rank)))
 
 
-def allocated(shape: Shape, order: Order) -> Strides:
+def allocated(shape: Shape, order: Order | None) -> Strides:
     """The strides of a new array. With no elements, they are all 0."""
     return (ZERO,) * len(shape) if 0 in shape else dense_strides(shape, order)
 

@@ -14,6 +14,7 @@ from tensolve.trace.arrays import Array
 from tensolve.trace.endings import PlainRaises
 from tensolve.trace.host import Method
 from tensolve.trace.measures import data_integer, measure, new_extent
+from tensolve.trace.overwrites import note_copy
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder
 from tensolve.trace.rules.indexing import assigned
 from tensolve.trace.rules.operands import (
@@ -308,4 +309,6 @@ def copyto(
         node = t.map(
             "where", dst.dtype, stretch(t, mask.node, dst.shape), node, dst.node
         )
+    if isinstance(value, Array):
+        note_copy(t, dst, value)
     dst.write(node)

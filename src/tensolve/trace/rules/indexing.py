@@ -25,6 +25,7 @@ from tensolve.trace.measures import (
     measure,
     measure_slice,
 )
+from tensolve.trace.overwrites import note_copy
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.operands import (
     as_array,
@@ -119,7 +120,10 @@ def setitem(t: Recorder, x: Array, key: Any, value: Any) -> None:
     is_whole_mask = bool(masks) and masks[0].index.ndim == x.ndim
     if value.ndim > target.ndim and (is_element or from_list or is_whole_mask):
         raise ValueError("the value has too many axes")
-    return target.write(assigned(t, node, target.shape))
+    node = assigned(t, node, target.shape)
+    if parsed.is_basic:
+        note_copy(t, target, value)
+    return target.write(node)
 
 
 def assigned(t: Recorder, node: Node, shape: Shape) -> Node:

@@ -1,0 +1,94 @@
+"""Assignments between overlapping vectors, which NumPy makes without a copy."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from tensolve import NotCompiledError
+from tests.oracle import Interpreted, assert_same_outcomes, jitted
+
+
+def vector(x, start, step):
+    return x[start::step][:5]
+
+
+def assign(target, source):
+    target[:] = source
+
+
+def by_slices(x, first, step, second, stride):
+    assign(vector(x, first, step), vector(x, second, stride))
+
+
+def in_a_copy(x, *walks):
+    by_slices(y := (x + 0).reshape(4, -1).ravel(), *walks)
+    return y
+
+
+def by_copyto(x, first, step, second, stride):
+    np.copyto(vector(x, first, step), vector(x, second, stride))
+
+
+STARTS, STEPS = (17, 18, 20, 23), (1, 2, 3, -1, -2)
+WALKS = list(itertools.product(STARTS, STEPS, repeat=2))
+
+
+@pytest.mark.parametrize("function", [by_slices, in_a_copy, by_copyto])
+def test_runs_plain_exactly_where_numpy_reads_what_it_wrote(function):
+    for walks in WALKS:
+        plain, copied = np.arange(40.0), np.arange(40.0)
+        by_slices(plain, *walks)
+        assign(vector(copied, *walks[:2]), vector(copied, *walks[2:]).copy())
+        compiled = Interpreted(function, strict=False)
+        assert_same_outcomes(
+            compiled, function, lambda w=walks: [(np.arange(40.0), *w)]
+        )
+        assert bool(compiled.traces) == np.array_equal(plain, copied), walks
+
+
+@pytest.mark.parametrize("way", [Interpreted, jitted])
+def test_overlapping_arguments(way):
+    def calls():
+        for first, second in itertools.product(STARTS, repeat=2):
+            x = np.arange(40.0)
+            yield vector(x, first, 2), vector(x, second, 1)
+
+    assert_same_outcomes(way(assign, strict=False), assign, calls)
+
+
+def test_complex_numbers_from_their_own_real_parts():
+    def spread(z):
+        assign(vector(z, 3, 2), vector(z.real, 4, 1))
+
+    compiled = Interpreted(spread, strict=False)
+    assert_same_outcomes(compiled, spread, lambda: [(np.arange(20) + 1j,)])
+
+
+def row_to_column(a, i, j):
+    a[:, i] = a[j]
+
+
+@pytest.mark.parametrize("way", [Interpreted, jitted])
+@pytest.mark.parametrize("kind", [int, np.int64])
+def test_a_row_to_a_column(way, kind):
+    def calls():
+        for order, i, j in itertools.product("CF", range(3), range(3)):
+            yield np.arange(81.0).reshape(9, 9).copy(order), kind(i), kind(j)
+
+    assert_same_outcomes(way(row_to_column, strict=False), row_to_column, calls)
+
+
+def test_indices_from_data_compile_if_they_are_one():
+    def mirrored(a):
+        row_to_column(a, i := a[0].argmax(), i)
+
+    def crossed(a):
+        row_to_column(a, a[0].argmax(), a[0].argmin() + 1)
+
+    def calls():
+        return [(np.arange(81.0).reshape(9, 9).copy(order),) for order in "CF"]
+
+    assert_same_outcomes(Interpreted(mirrored), mirrored, calls)
+    with pytest.raises(NotCompiledError, match="just written"):
+        Interpreted(crossed)(*calls()[0])
