@@ -60,7 +60,7 @@ class ArrayLibrary:
 
 
 class _Torch(ArrayLibrary):
-    """Its DLPack takes longer than a kernel, so an ordinary tensor is read directly."""
+    """Its DLPack is slow Python, so an ordinary tensor is read directly."""
 
     def __init__(self, package: str) -> None:
         super().__init__(package)
@@ -73,7 +73,7 @@ class _Torch(ArrayLibrary):
         return None
 
     def stream(self, ordinal: int) -> int:
-        # The public way builds an object, which takes 30 times as long.
+        # The public way builds a Python object every time.
         return int(self._module._C._cuda_getCurrentRawStream(ordinal))
 
     def borrow(self, value: Any, stream: int) -> DeviceArray:

@@ -9,7 +9,7 @@ from tensolve.driver import DEFAULT_STREAM, CudaError, Launch
 from tensolve.driver.context import Context, call
 
 _RUNS_BEFORE_A_GRAPH = 2
-"""Making a graph costs as much as many runs, and most batches have only one."""
+"""Making a graph is costly, and many batches never return."""
 
 
 class Launches:
