@@ -92,3 +92,69 @@ def test_indices_from_data_compile_if_they_are_one():
     assert_same_outcomes(Interpreted(mirrored), mirrored, calls)
     with pytest.raises(NotCompiledError, match="just written"):
         Interpreted(crossed)(*calls()[0])
+
+
+def upper_from_lower(a, p):
+    a[p, p + 1 :] = a[p + 1 :, p]
+
+
+def lower_from_upper(a, p):
+    a[p, :p] = a[:p, p]
+
+
+def beside_the_column(a, p):
+    a[1:, 0] = a[p, 1:]
+
+
+def above_the_row(a, p):
+    a[:-1, p] = a[-1, :-1]
+
+
+def backwards(a, p):
+    a[:0:-1, 0] = a[p, :0:-1]
+
+
+def from_the_diagonal(a, p):
+    a[p - len(a)] = a.diagonal()
+
+
+def within_a_matrix(a, p):
+    stack, q = a.reshape(4, 4, 4), p // 2
+    stack[q, 0] = stack[q, :, 0]
+
+
+def between_matrices(a, p):
+    stack = a.reshape(4, 4, 4)
+    stack[0, p // 2] = stack[1, :, 1]
+
+
+def in_a_selection(a, p):
+    kept = np.arange(len(a)) <= p
+    part = a[kept][:, kept]
+    part[0] = part[:, 0]
+    return part
+
+
+@pytest.mark.parametrize("way", [Interpreted, jitted])
+@pytest.mark.parametrize(
+    "assignment",
+    [
+        upper_from_lower,
+        lower_from_upper,
+        beside_the_column,
+        above_the_row,
+        backwards,
+        from_the_diagonal,
+        within_a_matrix,
+        between_matrices,
+        in_a_selection,
+    ],
+)
+def test_compiles_where_no_index_from_data_can_do_harm(way, assignment):
+    def function(a, scores):
+        return assignment(a, scores.argmax())
+
+    def calls():
+        return [(np.arange(64.0).reshape(8, 8), scores) for scores in np.eye(8)]
+
+    assert_same_outcomes(way(function), function, calls)

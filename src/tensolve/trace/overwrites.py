@@ -5,20 +5,34 @@ There it only picks a direction, which does not always serve if the strides diff
 graph reads before it writes, so such a call runs plain.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import combinations
 
 import numpy as np
 
 from tensolve.graph.guards import Computed, Is
-from tensolve.graph.nodes import Input, Node, Update
-from tensolve.symbolic import ZERO, Expr, total
+from tensolve.graph.nodes import Input, Node, Shape, Update
+from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative, total
 from tensolve.trace.arithmetic import integer_source
 from tensolve.trace.arrays import Array
 from tensolve.trace.endings import Unsupported
 from tensolve.trace.measures import first_made
 from tensolve.trace.recorder import Recorder
-from tensolve.trace.strides import Strides, allocated, reshaped
-from tensolve.trace.windows import Picked, Reshaped, Window, rearranged
+from tensolve.trace.strides import allocated, reshaped
+from tensolve.trace.windows import (
+    Part,
+    Picked,
+    Reshaped,
+    Step,
+    Window,
+    compose,
+    rearranged,
+    whole,
+)
+
+_Course = tuple[Expr, Expr]
+"""A vector's first coordinate along some axis, and its step there."""
 
 
 def note_copy(t: Recorder, target: Array, source: Array) -> None:
@@ -27,6 +41,8 @@ def note_copy(t: Recorder, target: Array, source: Array) -> None:
         return
     (count,), is_alike = target.shape, target.dtype == source.dtype
     if count in (0, 1) or (is_alike and target.strides == source.strides):
+        return
+    if _is_harmless(t, target, source):
         return
     walks = (*_walk(t, target), *_walk(t, source))
     t.copies.setdefault((count, *walks), t.location)
@@ -48,7 +64,7 @@ def _may_overwrite(t: Recorder, walks: tuple[Expr, ...]) -> bool:
     if step == stride or not t.sizes.at_least(step * stride, 1):
         return False
     if any(map(t.sizes.depends_on_data, walks)):
-        return not _only_cross(t, *walks)
+        return True
     answer = overwrites(*map(t.sizes.value, walks))
     if any(part.constant is None for part in walks):
         sources = tuple(integer_source(t, part) for part in walks)
@@ -70,16 +86,49 @@ def overwrites(count: int, target: int, step: int, source: int, stride: int) -> 
     return bool(np.any(is_written & is_earlier))
 
 
-def _only_cross(
-    t: Recorder, count: Expr, target: Expr, step: Expr, source: Expr, stride: Expr
-) -> bool:
-    """Whether they are as a row and a column with one index, and meet at that."""
-    gap = source - target
-    if not any(gap == index.expr * (step - stride) for index in gap.atoms):
+def _is_harmless(t: Recorder, target: Array, source: Array) -> bool:
+    """Whether at all sizes they share no element, or one that has the same index."""
+    ours, theirs = (
+        [step for step in x.steps if not isinstance(step, Part)]
+        for x in (target, source)
+    )
+    shape = t.shape(target.storage.node)
+    while ours and ours[:1] == theirs[:1]:
+        shape, ours, theirs = ours[0].shape, ours[1:], theirs[1:]
+    if any(isinstance(step, Reshaped) for step in (*ours, *theirs)):
         return False
-    at_least = t.sizes.at_least
-    pairs = (step, stride), (stride, step)
-    return any(at_least(near, 1) and at_least(far, count * near) for near, far in pairs)
+    axes = list(zip(_courses(t, shape, ours), _courses(t, shape, theirs), strict=True))
+    (count,) = target.shape
+    return any(
+        _stays_below(count, x, y) or _stays_below(count, y, x) for x, y in axes
+    ) or any(_meet_in_step(*one, *other) for one, other in combinations(axes, 2))
+
+
+def _courses(t: Recorder, shape: Shape, steps: Sequence[Step]) -> list[_Course]:
+    """How the vector that these steps make of an array runs along each of its axes."""
+    window = whole(shape)
+    for step in steps:
+        assert isinstance(step, Window | Picked)
+        window = compose(window, _as_window(t, step))
+    moves, resolve = dict(window.moves[-1]), t.sizes.resolve
+    return [
+        (resolve(start), resolve(moves.get(axis, ZERO)))
+        for axis, start in enumerate(window.starts)
+    ]
+
+
+def _stays_below(count: Expr, low: _Course, high: _Course) -> bool:
+    rise, fall = low[1].constant, high[1].constant
+    if rise is None or fall is None:
+        return False
+    approach = (count - 1) * (max(rise, 0) - min(fall, 0))
+    return is_nonnegative(high[0] - low[0] - approach - 1)
+
+
+def _meet_in_step(x: _Course, y: _Course, u: _Course, v: _Course) -> bool:
+    """Whether ``x`` and ``u`` equal ``y`` and ``v`` only at one index in both."""
+    crosses = bool((x[1] * v[1] - y[1] * u[1]).constant)
+    return crosses and (y[0] - x[0]) * (u[1] - v[1]) == (v[0] - u[0]) * (x[1] - y[1])
 
 
 def _walk(t: Recorder, x: Array) -> tuple[Expr, Expr]:
@@ -90,12 +139,10 @@ def _walk(t: Recorder, x: Array) -> tuple[Expr, Expr]:
     shape, start = t.shape(node), ZERO
     strides = node.strides if isinstance(node, Input) else allocated(shape, order)
     for step in x.steps:
-        if isinstance(step, Window):
-            start += total(i * s for i, s in zip(step.starts, strides, strict=True))
-            strides = step.strides(strides)
-        elif isinstance(step, Picked):
-            offset, strides = _picked(t, step, strides)
-            start += offset
+        if isinstance(step, Window | Picked):
+            window = _as_window(t, step)
+            start += total(i * s for i, s in zip(window.starts, strides, strict=True))
+            strides = window.strides(strides)
         elif isinstance(step, Reshaped):
             new = t.sizes.resolve_all(step.shape)
             strides = reshaped(t.sizes, shape, t.sizes.resolve_all(strides), new) or ()
@@ -103,11 +150,14 @@ def _walk(t: Recorder, x: Array) -> tuple[Expr, Expr]:
     return start, ZERO if shape[-1] == 1 else strides[-1]
 
 
-def _picked(t: Recorder, step: Picked, strides: Strides) -> tuple[Expr, Strides]:
-    """The offset and strides of a view at integers from the data."""
-    pairs = list(zip(step.coordinates, strides, strict=True))
-    offset = total(_index(t, at) * s for at, s in pairs if not isinstance(at, int))
-    return offset, tuple(s for at, s in pairs if isinstance(at, int))
+def _as_window(t: Recorder, step: Window | Picked) -> Window:
+    """Integers from the data become symbols."""
+    if isinstance(step, Window):
+        return step
+    places = step.coordinates
+    starts = [ZERO if isinstance(at, int) else _index(t, at) for at in places]
+    moves = [((axis, ONE),) for axis, at in enumerate(places) if isinstance(at, int)]
+    return Window.of(step.shape, starts, moves)
 
 
 def _index(t: Recorder, node: Node) -> Expr:
