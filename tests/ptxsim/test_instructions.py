@@ -59,6 +59,9 @@ CASES = {
     "cvt.rn.satfinite.f16x2.f32 %r0, 1e9, -1e9;": 0x7BFFFBFF,
     "add.ftz.f32 %r0, 0f00000001, 0f00000001;": 0,
     "add.sat.f32 %r0, 0.75, 0.75;": 0x3F800000,
+    "max.relu.s32 %r0, -5, -3;": 0,
+    "mov.b32 %r1, 0xFFFF0005; mov.b32 %r2, 0x00020003; "
+    "min.relu.s16x2 %r0, %r1, %r2;": 0x00000003,
     "ex2.approx.ftz.f32 %r0, 3.0;": 0x41000000,
     "rsqrt.approx.f32 %r0, 4.0;": 0x3F000000,
     "mov.b32 %r1, 0x40003C00; fma.rn.f16x2 %r0, %r1, %r1, %r1;": 0x46004000,

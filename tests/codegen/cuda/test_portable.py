@@ -39,6 +39,10 @@ NESTS = {
     "misaligned stencil": (lambda x: x[1:, 2:] - x[:-1, :-2], lambda: [whole(9, 37)]),
     "reversed and spaced": (lambda x: x[::-1, ::3] + 1, lambda: [whole(9, 37)]),
     "bytes": (lambda x: x + x[0] > 2, lambda: [whole(11, 48, dtype="u1")]),
+    "rectified shorts": (
+        lambda x: np.maximum(np.minimum(x, x[::-1]), 0),
+        lambda: [whole(11, 48, dtype="i2")],
+    ),
     "halves": (lambda x: x * x / 3, lambda: [whole(1001, dtype="f2")]),
     "complex": (
         lambda x: (x * x[::-1]).sum(1),

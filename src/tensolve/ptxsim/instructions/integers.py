@@ -1,6 +1,7 @@
 """Arithmetic, logic and bit fields. Opcodes shared with floats are passed on."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -61,12 +62,18 @@ _PLAIN: dict[str, tuple[int, Callable[..., Array]]] = {
 }
 
 
+def _rectified(function: Callable[..., Array], a: Array, b: Array) -> Array:
+    return function(a, b).clip(min=0)
+
+
 @decodes(*_PLAIN)
 def _plain(d: Decoder) -> Step:
     type = d.take(*INTEGERS, "pred", "s16x2", "u16x2")
     if type is None:
         return floats.arithmetic(d)
     arity, function = _PLAIN[d.name]
+    if d.name in ("min", "max") and type in ("s32", "s16x2") and d.take("relu"):
+        function = partial(_rectified, function)
     return d.compute(type, [type] * arity, on_halves(function, type))
 
 
