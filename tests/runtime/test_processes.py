@@ -162,7 +162,7 @@ def test_a_signal_handler_may_call_the_function_that_it_interrupted(python):
     python(
         LONG_CALL
         + """
-        x, handled = sample(9000), []
+        x, handled = sample(30_000), []
         expected = f(x)
         signal.signal(signal.SIGALRM, lambda *_: handled.append(agrees(f, small)))
         signal.setitimer(signal.ITIMER_REAL, 0.02)
@@ -176,7 +176,7 @@ def test_a_child_forked_by_a_signal_handler_gets_no_half_result(python):
         LONG_CALL
         + """
         warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
-        x, forks = sample(12_000), []
+        x, forks = sample(30_000), []
         expected = f(x)
         signal.signal(signal.SIGALRM, lambda *_: forks.append(os.fork()))
         signal.setitimer(signal.ITIMER_REAL, 0.02)
