@@ -184,6 +184,15 @@ def test_a_call_runs_on_the_callers_stream_with_no_copy_and_no_wait(kind, events
     np.testing.assert_array_equal(result.get(), host * host.T * 2)
 
 
+def test_a_tensor_is_asked_through_dlpack_if_the_call_is_on_another_stream():
+    function, host = tensolve.jit(lambda x, y: x + y), whole(20)
+    x, y = Jax.of(host), Torch.of(host)
+    function(x, y)
+    y.asked.clear()
+    np.testing.assert_array_equal(function(x, y).get(), 2 * host)
+    assert y.asked == [1]
+
+
 def test_one_function_serves_both_kinds_of_array_and_every_gpu():
     function, host = tensolve.jit(lambda x: x + 1, strict=True), whole(20)
     for _ in range(2):

@@ -19,8 +19,8 @@ from tensolve.cuda.execution import Execution, Loaded
 from tensolve.cuda.gpu import Gpu
 from tensolve.cuda.guards import Borrowed, Checklist, Match, checklist_of
 from tensolve.cuda.results import DeviceResults
-from tensolve.cuda.sizes import Numbers, Sizes, with_addresses
-from tensolve.dlpack.arrays import DeviceArray
+from tensolve.cuda.sizes import Sizes, with_addresses
+from tensolve.dlpack.arrays import DeviceArray, Numbers
 from tensolve.dlpack.libraries import ordinal_of
 from tensolve.driver import CudaError
 from tensolve.errors import Answers, NotCompiledError, RangeAlarm
@@ -163,10 +163,9 @@ class GpuDispatcher:
     def _gpu_for(self, match: Match) -> Gpu:
         ordinals = sorted({ordinal for _, ordinal in match.borrowed.places})
         places = [f"GPU {ordinal}" for ordinal in ordinals]
-        for index, array in match.arrays.items():
-            if isinstance(array, np.ndarray) and index not in match.literals:
-                places.append("the host")
-                break
+        given = (x for n, x in match.arrays.items() if n not in match.literals)
+        if any(isinstance(array, np.ndarray) for array in given):
+            places.append("the host")
         if len(places) > 1:
             raise MixedDevicesError(
                 f"{self.notices.name} uses arrays on {' and on '.join(places)}: "

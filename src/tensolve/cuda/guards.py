@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tensolve.cuda.sizes import NO_SIZES, Numbers, Sizes, with_array, with_value
-from tensolve.dlpack.arrays import DeviceArray, blanks_together
-from tensolve.dlpack.libraries import ArrayLibrary, library_of
+from tensolve.cuda.sizes import NO_SIZES, Sizes, with_array, with_value
+from tensolve.dlpack.arrays import DeviceArray, Numbers, blanks_together
+from tensolve.dlpack.libraries import ArrayLibrary, library_of, ordinal_of
 from tensolve.driver import DEFAULT_STREAM
 from tensolve.graph import guards as g
 from tensolve.graph.nodes import DType
@@ -37,9 +37,7 @@ class Borrowed:
 
     def __getitem__(self, value: Any) -> DeviceArray:
         if id(value) not in self._arrays:
-            library = library_of(value)
-            if (ordinal := library.ordinal(value)) is None:
-                raise BufferError("it is not on a GPU")
+            library, ordinal = library_of(value), ordinal_of(value)
             if not self.values:
                 self.stream = library.stream(ordinal) or DEFAULT_STREAM
             self._arrays[id(value)] = library.borrow(value, self.stream)

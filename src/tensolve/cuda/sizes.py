@@ -10,12 +10,12 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from tensolve.codegen.cuda.program import address_symbol
+from tensolve.dlpack.arrays import Numbers
 from tensolve.symbolic import Atom, Condition, Expr, Minimum, Quotient, Symbol
 
 _REMEMBERED = 512
 
 Exprs = tuple[Expr, ...]
-Numbers = tuple[int, ...]
 
 
 class Sizes:

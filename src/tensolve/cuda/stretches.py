@@ -15,8 +15,8 @@ import numpy as np
 from tensolve.codegen.cuda.program import Boxes, GridLaunch, Parameter
 from tensolve.codegen.program import ENTRY, Allocate, Buffer, Pointer, Release, Window
 from tensolve.cuda.gpu import Gpu, Module
-from tensolve.cuda.sizes import Numbers, Sizes
-from tensolve.dlpack.arrays import DeviceArray
+from tensolve.cuda.sizes import Sizes
+from tensolve.dlpack.arrays import DeviceArray, Numbers
 from tensolve.driver import Batch, Launch
 from tensolve.graph.nodes import DType
 

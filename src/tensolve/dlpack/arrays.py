@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from tensolve.graph.nodes import DType
 from tensolve.records import dataclass
 
+Numbers = tuple[int, ...]
+
 
 @dataclass(frozen=True, eq=False)
 class DeviceArray:

@@ -9,11 +9,9 @@ from importlib import import_module
 from math import prod
 from typing import Any
 
-from tensolve.dlpack.arrays import DeviceArray
+from tensolve.dlpack.arrays import DeviceArray, Numbers
 from tensolve.dlpack.capsules import Exported, borrow
 from tensolve.graph.nodes import DType
-
-Numbers = tuple[int, ...]
 
 _CUDA_MEMORY = (2, 13)
 """DLPack's numbers for a GPU's own memory and for managed memory."""
@@ -164,7 +162,10 @@ def _name_of(dtype: DType) -> str:
 
 
 def ordinal_of(value: Any) -> int:
-    return int(value.__dlpack_device__()[1])
+    ordinal = library_of(value).ordinal(value)
+    if ordinal is None:
+        raise BufferError("it is not on a GPU")
+    return ordinal
 
 
 def library_of(value: object) -> ArrayLibrary:

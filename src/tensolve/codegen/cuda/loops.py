@@ -126,21 +126,19 @@ class NestEmitter(ThreadEmitter):
             accesses=tuple(accesses),
             folds=len(folds),
             in_order=not is_free,
-            kept_bytes=size(total(map(_pitch, self._tiles)))
-            if self._tiles
-            else size(self._reread_bytes()),
+            kept_bytes=size(self._kept_bytes()),
             multiprocessors=self.context.target.card.multiprocessors,
         )
 
-    def _reread_bytes(self) -> Expr:
-        """What a task's inner runs read that an earlier one has read."""
+    def _kept_bytes(self) -> Expr:
+        """A task's tiles, or else what its inner runs read more than once."""
+        if self._tiles:
+            return total(map(_pitch, self._tiles))
         first: dict[Node | Tile, list[Block]] = {}
-        again = {}
+        again, outer = {}, {block.loop for block in self.outer}
         for run in self.inner:
             for touch in touches(run[0].values()):
-                is_own = self.indexing.address(touch).loops & {
-                    x.loop for x in self.outer
-                }
+                is_own = self.indexing.address(touch).loops & outer
                 if is_own and first.setdefault(touch.array, run) is not run:
                     length = product(block.loop.extent for block in run)
                     again[touch.array] = length * touch.dtype.itemsize
@@ -271,11 +269,13 @@ class NestEmitter(ThreadEmitter):
         """Start the loads of several units, so that a thread waits once for all."""
         around, loads = self.vector, []
         wanted = [unit < stop for unit in units]
-        for unit, self.active in zip(units, wanted, strict=True):
+        for unit, condition in zip(units, wanted, strict=True):
+            self.active = condition
             self._enter(block, unit)
             loads.append({read: self.read(read) for read in reads})
         self.active, self.vector = None, around
-        for unit, condition, self.loaded in zip(units, wanted, loads, strict=True):
+        for unit, condition, loaded in zip(units, wanted, loads, strict=True):
+            self.loaded = loaded
             with self.function.when(condition):
                 self._iteration([block], unit)
         self.loaded = {}

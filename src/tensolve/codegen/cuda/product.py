@@ -271,7 +271,8 @@ class ProductEmitter(ThreadEmitter):
         values, vectors = self.factors[axis], []
         width = self.tiling.factors[axis].copy.vector_length
         registers = self._each_register(axis, term, start)
-        for self.loaded, _ in zip(loads, registers, strict=True):
+        for loaded, _ in zip(loads, registers, strict=True):
+            self.loaded = loaded
             for value in values:
                 self.compute(value)
             number = self.numbers[values[-1]]
