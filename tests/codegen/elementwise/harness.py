@@ -7,6 +7,7 @@ from functools import cache
 
 import llvmlite.binding as llvm
 import numpy as np
+import pytest
 import scipy.special
 
 from tensolve.codegen import elementwise
@@ -33,11 +34,27 @@ class Loop:
 
     @property
     def dtypes(self):
-        return [np.dtype(code) for code in self.types.split("->")[0]]
+        return [_dtype(code) for code in self.types.split("->")[0]]
 
     @property
     def to(self):
-        return np.dtype(self.types[-1])
+        return _dtype(self.types[-1])
+
+    @property
+    def stored(self):
+        """The dtype of what ``emit`` gives."""
+        return self.to
+
+    def emit(self, operands):
+        known = [] if self.second is None else [None, self.dtypes[1].type(self.second)]
+        op = self.op.removeprefix("scalar ")
+        return elementwise.apply(op, operands, self.dtypes, self.to, known)
+
+
+def _dtype(code):
+    if code == "E":
+        return np.dtype(pytest.importorskip("ml_dtypes").bfloat16)
+    return np.dtype(code)
 
 
 def float_loop(op, code):
@@ -50,14 +67,12 @@ def emit(loops, lanes, fma=True):
         pointers = [PTR] * (1 + len(loop.dtypes))
         function = module.function(f"loop{number}", [I64, *pointers])
         length, out, *inputs = function.arguments
-        known = [] if loop.second is None else [None, loop.dtypes[1].type(loop.second)]
         with function.loop(0, length, lanes) as at:
             operands = [
                 _load(pointer, dtype, at, lanes)
                 for pointer, dtype in zip(inputs, loop.dtypes, strict=True)
             ]
-            result = elementwise.apply(loop.op, operands, loop.dtypes, loop.to, known)
-            _store(out, loop.to, at, lanes, result)
+            _store(out, loop.stored, at, lanes, loop.emit(operands))
         function.ret()
     return str(module)
 
@@ -114,7 +129,7 @@ class Compiled:
             np.pad(np.asarray(array, dtype), (0, padding))
             for array, dtype in zip(arrays, loop.dtypes, strict=True)
         ]
-        out = np.empty(length + padding, loop.to)
+        out = np.empty(length + padding, loop.stored)
         self.entry(loop)(len(out), *(array.ctypes.data for array in (out, *inputs)))
         return out[:length]
 

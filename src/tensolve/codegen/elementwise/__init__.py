@@ -3,6 +3,8 @@
 No operation traps, runs for ever or gives poison, whatever its operands hold.
 """
 
+from tensolve.codegen.elementwise.errors import float_errors
+from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.elementwise.operations import OPERATIONS, apply, supports
 from tensolve.codegen.elementwise.representation import (
     Number,
@@ -18,8 +20,10 @@ __all__ = [
     "Number",
     "apply",
     "constant",
+    "float_errors",
     "pack",
     "part_count",
+    "raise_flag_where",
     "storage",
     "supports",
     "unpack",

@@ -46,9 +46,26 @@ def convert(x: Value, to: Type) -> Value:
     return x.convert("fpext" if x.type.bits < to.bits else "fptrunc", to)
 
 
+def is_out_of_range(x: Value, to: Type) -> Value:
+    """Where a float is invalid as an integer. Short of that, it wraps in silence."""
+    through = _converted_as(to)
+    limit = 2.0 ** (through.bits - 1)
+    return ~((x + limit > -1) & (x < (2 * limit if _has_upper_half(to) else limit)))
+
+
+def _converted_as(to: Type) -> Type:
+    """x86 converts floats to these two types only."""
+    return I64 if to.bits == 64 else I32
+
+
+def _has_upper_half(to: Type) -> bool:
+    """Whether it reaches past the type that it is converted as."""
+    return to.kind == "uint" and to.bits >= U32.bits
+
+
 def _float_to_integer(x: Value, to: Type) -> Value:
-    through = I64 if to.bits == 64 else I32
-    if to.kind == "int" or to.bits < U32.bits:
+    through = _converted_as(to)
+    if not _has_upper_half(to):
         return _truncate(x, through).resize(to)
     top = 1 << to.bits - 1
     high = x >= top

@@ -42,7 +42,7 @@ def _multiply_keeping_infinity(z: Number, w: Number) -> Number:
     return choose(lost, restored, (x, y))
 
 
-def _smith(w: Number) -> tuple[Value, Value, Value]:
+def smith(w: Number) -> tuple[Value, Value, Value]:
     """Whether the real part is the larger, smaller / larger, and |w|^2 / larger."""
     flat = fabs(w[0]) >= fabs(w[1])
     larger, smaller = choose(flat, w, w[::-1])
@@ -52,7 +52,7 @@ def _smith(w: Number) -> tuple[Value, Value, Value]:
 
 def _divide(z: Number, w: Number) -> Number:
     a, b = z
-    flat, ratio, denominator = _smith(w)
+    flat, ratio, denominator = smith(w)
     scale = 1 / denominator
     real, imaginary = choose(
         flat, (a + b * ratio, b - a * ratio), (a * ratio + b, b * ratio - a)
@@ -61,7 +61,7 @@ def _divide(z: Number, w: Number) -> Number:
 
 
 def _reciprocal(z: Number) -> Number:
-    flat, ratio, denominator = _smith(z)
+    flat, ratio, denominator = smith(z)
     return flat.select(1, ratio) / denominator, flat.select(-ratio, -1) / denominator
 
 
