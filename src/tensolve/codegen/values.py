@@ -87,6 +87,19 @@ class ValueEmitter(ABC):
         """Emit a value whose operands are in ``numbers``."""
         self.numbers[value] = self._number(value)
 
+    def combined(self, write: Write, old: Number) -> Number:
+        """What a write that combines makes of the element that it finds."""
+        assert write.combine is not None
+        value = write.operands[0]
+        wide, narrow = value.dtype, write.dtype
+        if wide != narrow:
+            old = elementwise.apply("cast", [old], [narrow], wide)
+        operands = [old, self.numbers[value]]
+        new = elementwise.apply(write.combine, operands, [wide] * 2, wide)
+        if wide != narrow:
+            new = elementwise.apply("cast", [new], [wide], narrow)
+        return new
+
     def begin_scan(self, scan: Running) -> None:
         """Call this before the scan's loop."""
         width = self.vector.width if self.vector else 1

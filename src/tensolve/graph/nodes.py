@@ -84,6 +84,11 @@ class Map(_Array):
     operands: tuple[Node, ...]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Addressing(Map):
+    """A step from an index to a coordinate. Like a view, it is never stored."""
+
+
 Moves: TypeAlias = tuple[tuple[int, Expr], ...]
 """What one step along a view's axis does: ``(operand axis, step)`` pairs."""
 
@@ -178,7 +183,8 @@ class Update(_Array):
     whole before anything is written.
 
     Through a gather, elements are written in row-major order, and ``combine`` may
-    name a ufunc to apply as ``ufunc.at`` does.
+    name a ufunc to apply as ``ufunc.at`` does. The value may then have a wider dtype,
+    in which each step is computed before it is cast back.
     """
 
     target: Node

@@ -138,7 +138,8 @@ def _claims(node: Node) -> Claims:
             yield isinstance(base, Input | Fresh | Update), "the base owns memory"
             yield node.shape == base.shape, "an update has its base's shape"
             yield value.shape == target.shape, "the value has the target's shape"
-            yield node.dtype == base.dtype == value.dtype, "an update keeps the dtype"
+            given = node.dtype if node.combine else value.dtype
+            yield node.dtype == base.dtype == given, "an update keeps the dtype"
         case Library():
             if node.when is not None:
                 flag = node.when.shape == () and node.when.dtype == np.bool_

@@ -13,25 +13,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import (
     Concatenate,
     Constant,
     Contract,
-    Gather,
     Graph,
     Input,
     Iota,
     Library,
-    Map,
     Node,
     Reduce,
-    Reshape,
     Result,
     Scan,
     Size,
     Update,
-    View,
 )
 from tensolve.graph.printer import names
 from tensolve.graph.traverse import operands
@@ -45,7 +40,7 @@ from tensolve.plan.inplace import Snapshot, find_hazards, take_snapshots
 from tensolve.plan.joining import Blank
 from tensolve.plan.kernel import Kernel, Tile
 from tensolve.plan.memory import Memory, under_windows
-from tensolve.plan.outlook import is_resident, survey
+from tensolve.plan.outlook import is_index_map, is_resident, survey
 from tensolve.plan.reductions import ChunkedReduce
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Loop, as_expr, is_nonnegative, product
@@ -163,10 +158,7 @@ class _Fuser:
         """Whether the node costs no more than a load would."""
         if isinstance(node, Concatenate):
             return self.outlooks[node].cost <= 1
-        if isinstance(node, Map) and node.op == "cast" and node.dtype.itemsize > 2:
-            # If anything is stored, it should be the half.
-            return is_half(node.operands[0].dtype) and node.dtype.kind == "f"
-        return isinstance(node, View | Reshape | Gather | Constant | Size | Iota)
+        return is_index_map(node)
 
     def _obstacle(self, node: Node, use: Use) -> str | None:
         """Why the use's kernel cannot compute the node, if it cannot."""

@@ -3,11 +3,26 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from tensolve.graph.nodes import Fresh, Gather, Graph, Node, Reshape, Update, View
+from tensolve.graph.nodes import (
+    Constant,
+    Fresh,
+    Gather,
+    Graph,
+    Location,
+    Map,
+    Node,
+    Reshape,
+    Size,
+    Update,
+    View,
+)
 from tensolve.graph.traverse import operands, rewrite, transform
 from tensolve.index import overwrite_hazard
-from tensolve.plan.kernel import Kernel, Read, Write
+from tensolve.plan.kernel import Kernel, Read, Value, Write, ordered
+from tensolve.plan.memory import under_windows
+from tensolve.plan.outlook import broadcasts, is_index_map
 from tensolve.records import dataclass
+from tensolve.symbolic import ONE, ZERO
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,24 +32,40 @@ class Snapshot(Fresh):
     reason: str
 
 
-def find_hazards(kernels: Iterable[Kernel]) -> dict[Update, str]:
-    """Updates whose kernel might read an element after writing it, and why."""
+@dataclass(frozen=True)
+class Hazard:
+    """Why an update cannot read as it goes, and whether that is for each operand."""
+
+    reason: str
+    in_value: bool
+    in_indices: bool
+
+
+def find_hazards(kernels: Iterable[Kernel]) -> dict[Update, Hazard]:
+    """Updates whose kernel might read an element after writing it."""
     hazards = {}
     for kernel in kernels:
         for write in kernel.writes:
-            if isinstance(write.array, Update):
-                reason = next(_conflicts(kernel, write, write.array.base), None)
-                if reason is not None:
-                    hazards[write.array] = f"is made first: its destination {reason}"
+            if not isinstance(write.array, Update):
+                continue
+            conflicts = dict(_conflicts(kernel, write, write.array.base))
+            if reason := next(iter(conflicts.values()), None):
+                value, *indices = write.operands
+                in_indices = any(x in conflicts for x in ordered(indices))
+                in_value = not in_indices or any(
+                    x in conflicts for x in ordered([value, *kernel.factors])
+                )
+                reason = f"is made first: its destination {reason}"
+                hazards[write.array] = Hazard(reason, in_value, in_indices)
     return hazards
 
 
-def _conflicts(kernel: Kernel, write: Write, base: Node) -> Iterator[str]:
+def _conflicts(kernel: Kernel, write: Write, base: Node) -> Iterator[tuple[Value, str]]:
     for read in kernel.accesses:
         if isinstance(read, Read) and read.array is base:
             reason = overwrite_hazard(write.access, read.access)
             if reason is not None and not _is_own_row(kernel, write, read):
-                yield reason
+                yield read, reason
 
 
 def _is_own_row(kernel: Kernel, write: Write, read: Read) -> bool:
@@ -50,28 +81,62 @@ def _is_own_row(kernel: Kernel, write: Write, read: Read) -> bool:
     )
 
 
-def take_snapshots(graph: Graph, hazards: Mapping[Update, str]) -> Graph:
-    """Put what each of those updates reads, indices included, in memory first."""
-    reasons = iter([hazards.get(n) for n in graph.nodes if isinstance(n, Update)])
+def take_snapshots(graph: Graph, hazards: Mapping[Update, Hazard]) -> Graph:
+    """Put what each of those updates must not read late in memory first."""
+    pending = iter([hazards.get(n) for n in graph.nodes if isinstance(n, Update)])
 
     def rule(node: Node) -> Iterator[Node]:
-        reason = next(reasons) if isinstance(node, Update) else None
-        if reason is None or not isinstance(node, Update):
+        hazard = next(pending) if isinstance(node, Update) else None
+        if hazard is None or not isinstance(node, Update):
             yield node
             return
-
-        def snapshot(x: Node) -> Snapshot:
-            return Snapshot(x.shape, x.dtype, x, reason, location=node.location)
-
-        chain, target = [], node.target
-        while isinstance(target, View | Reshape | Gather):
-            chain.append(target)
-            target = target.operand
-        for link in reversed(chain):
-            indices: dict[Node, Node] = {x: snapshot(x) for x in operands(link)[1:]}
-            target = transform(replace(link, operand=target), indices)
-            yield from (*indices.values(), target)
-        value = snapshot(node.value)
-        yield from (value, replace(node, target=target, value=value))
+        copies = _Copies(hazard.reason, node.location)
+        target = copies.of_target(node.target) if hazard.in_indices else node.target
+        value = copies.of(node.value) if hazard.in_value else node.value
+        yield from (*copies.made, replace(node, target=target, value=value))
 
     return rewrite(graph, rule)
+
+
+class _Copies:
+    """Snapshots at their smallest: before anything is broadcast or widened."""
+
+    def __init__(self, reason: str, location: Location | None) -> None:
+        self.reason, self.location = reason, location
+        self.made: list[Node] = []
+        self._copies: dict[Node, Node] = {}
+
+    def of(self, node: Node) -> Node:
+        if isinstance(under_windows(node), Constant | Size):
+            return node
+        if node not in self._copies:
+            self._copies[node] = self._made(self._copy(node))
+        return self._copies[node]
+
+    def of_target(self, target: Node) -> Node:
+        """The same elements, at copies of the indices."""
+        if not isinstance(target, View | Reshape | Gather):
+            return target
+        copies = {x: self.of(x) for x in operands(target)[1:]}
+        copies[target.operand] = self.of_target(target.operand)
+        return self._made(transform(target, copies))
+
+    def _copy(self, node: Node) -> Node:
+        if isinstance(node, Map) and is_index_map(node):
+            return transform(node, {x: self.of(x) for x in node.operands})
+        if isinstance(node, View) and broadcasts(node):
+            axes = [axis for axis, moves in enumerate(node.moves) if moves]
+            shape = tuple(node.shape[axis] for axis in axes)
+            once = replace(node, shape=shape, moves=tuple(filter(None, node.moves)))
+            moves = tuple(
+                ((axes.index(axis), ONE),) if axis in axes else ()
+                for axis in range(len(node.shape))
+            )
+            copy = self.of(self._made(once))
+            return replace(node, operand=copy, starts=(ZERO,) * len(axes), moves=moves)
+        form = node.shape, node.dtype, node, self.reason
+        return Snapshot(*form, location=self.location)
+
+    def _made(self, node: Node) -> Node:
+        self.made.append(node)
+        return node

@@ -6,18 +6,25 @@ import math
 from collections import Counter
 from dataclasses import replace
 
+from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import (
+    Addressing,
     Concatenate,
+    Constant,
     Contract,
     Fresh,
+    Gather,
     Graph,
     Input,
+    Iota,
     Library,
     Map,
     Node,
     Reduce,
+    Reshape,
     Result,
     Scan,
+    Size,
     Update,
     View,
 )
@@ -52,6 +59,17 @@ class Outlook:
 def is_resident(node: Node) -> bool:
     """Whether the node is in memory whatever fusion decides."""
     return isinstance(node, Input | Fresh | Update | Scan | Result | Library)
+
+
+def is_index_map(node: Node) -> bool:
+    """Whether the node costs about a load, so that its operands are stored instead."""
+    if isinstance(node, Map) and node.op == "cast":
+        narrow, wide = node.operands[0].dtype, node.dtype
+        if is_half(narrow):
+            return wide.kind == "f" and wide.itemsize > narrow.itemsize
+        return wide.kind in "iu" and wide.itemsize > narrow.itemsize
+    kinds = View | Reshape | Gather | Addressing | Constant | Size | Iota
+    return isinstance(node, kinds)
 
 
 def survey(graph: Graph) -> dict[Node, Outlook]:

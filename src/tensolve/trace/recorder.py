@@ -146,11 +146,13 @@ class Recorder:
         self.guards.append(BindInteger(source, symbol))
         return symbol.expr
 
-    def map(self, op: str, dtype: DType, *operands: Node) -> Node:
+    def map(
+        self, op: str, dtype: DType, *operands: Node, kind: type[Map] = Map
+    ) -> Node:
         """An elementwise node; operands of no axes are broadcast to the others."""
         shape = self.shape(max(operands, key=lambda node: len(node.shape)))
         stretched = tuple(self.broadcast(node, shape) for node in operands)
-        return self.add(Map, shape, dtype, op, stretched)
+        return self.add(kind, shape, dtype, op, stretched)
 
     def cast(self, node: Node, dtype: DType) -> Node:
         if node.dtype == dtype:

@@ -354,8 +354,7 @@ class NestEmitter(ValueEmitter):
     def write(self, write: Write) -> None:
         elements, number = self._elements(write), self.numbers[write.operands[0]]
         if write.combine is not None:
-            old, dtype = transfer.load(elements, self.target), write.dtype
-            number = elementwise.apply(write.combine, [old, number], [dtype] * 2, dtype)
+            number = self.combined(write, transfer.load(elements, self.target))
         if self.padded and elements.mask is not None:
             number = tuple(elements.mask.select(part, 0) for part in number)
         if self.padded:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from tensolve.codegen import elementwise, ir
+from tensolve.codegen import ir
 from tensolve.codegen.cuda import transfer
 from tensolve.codegen.cuda.program import VECTOR_BYTES, base_address
 from tensolve.codegen.cuda.routine import KernelBuilder
@@ -64,10 +64,9 @@ class ThreadEmitter(ValueEmitter):
 
     def write(self, write: Write) -> None:
         elements = self._elements(write, both(self.active, self.storing))
-        number, dtype = self.numbers[write.operands[0]], write.dtype
+        number = self.numbers[write.operands[0]]
         if write.combine is not None:
-            operands = [transfer.load(elements), number]
-            number = elementwise.apply(write.combine, operands, [dtype] * 2, dtype)
+            number = self.combined(write, transfer.load(elements))
         transfer.store(elements, number)
 
     def _elements(

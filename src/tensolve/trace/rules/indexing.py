@@ -5,12 +5,12 @@ Slices, ints and new axes make a window. Arrays of ints and masks then pick from
 
 import operator
 from dataclasses import field
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from tensolve.graph.nodes import Iota, Moves, Node, Order, Returned, Shape, viewed
+from tensolve.graph.nodes import Moves, Node, Order, Returned, Shape
 from tensolve.graph.strides import dense_strides
 from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
@@ -27,6 +27,7 @@ from tensolve.trace.measures import (
 )
 from tensolve.trace.overwrites import note_copy
 from tensolve.trace.recorder import BOOL, INT64, Recorder
+from tensolve.trace.rules.bounds import in_range
 from tensolve.trace.rules.operands import (
     as_array,
     as_operand,
@@ -39,7 +40,7 @@ from tensolve.trace.rules.operands import (
     stretch,
 )
 from tensolve.trace.rules.registry import UfuncMethod, rule
-from tensolve.trace.rules.ufuncs import any_true, apply, operation_name
+from tensolve.trace.rules.ufuncs import apply, operation_name
 from tensolve.trace.sizes import MAX_INTEGER
 from tensolve.trace.strides import Strides
 from tensolve.trace.windows import Picked, Window, rearranged
@@ -151,22 +152,32 @@ def at(t: Recorder, ufunc: Any, x: Any, key: Any, value: Any, /) -> None:
         raise TypeError(f"the ufunc is {ufunc.__name__}")
     if not isinstance(x, Array) or x.is_scalar:
         raise TypeError("the first operand is not an array")
-    operand = as_operand(t, value)
+    operand = (as_operand if _at_adapts_numbers() else as_array)(t, value)
     wide = result_type(x, operand)
-    # Narrowing a value first only changes the rounding, or wraps as the result would.
-    wraps = {wide.kind, x.dtype.kind} <= set("iu") and ufunc in _WRAPPING
-    rounds = wide.kind == x.dtype.kind == "f" and ufunc not in _LOGICAL
-    if wide != x.dtype and not wraps and not rounds:
-        raise TypeError("the values have a wider dtype than the array")
+    # Narrowing a value first wraps it as the result would.
+    if {wide.kind, x.dtype.kind} <= set("iu") and ufunc in _WRAPPING:
+        node, wide = node_as(t, operand, x.dtype), x.dtype
+    elif wide.kind == x.dtype.kind or (wide.kind != "c" and x.dtype != BOOL):
+        node = node_as(t, operand, wide)
+    else:
+        raise TypeError("the values are of a wider kind than the array")
     parsed = _parse(t, x, key)
     target, _ = _select(t, x, parsed)
-    values = stretch(t, node_as(t, operand, x.dtype), target.shape)
+    values = stretch(t, node, target.shape)
     if parsed.is_basic:
-        apply(t, ufunc, target, Array.of(t, values), out=target)
-    else:
-        if ufunc.resolve_dtypes((x.dtype, x.dtype, None))[-1] != x.dtype:
-            raise TypeError("the results have another dtype than the array")
+        apply(t, ufunc, target, Array.of(t, values), out=target, casting="unsafe")
+    elif ufunc.resolve_dtypes((wide, wide, None))[-1] == wide:
         target.write(values, operation_name(ufunc))
+    else:
+        raise TypeError("the results have another dtype than the operands")
+
+
+@cache
+def _at_adapts_numbers() -> bool:
+    """Versions of NumPy differ on whether a Python number takes the array's dtype."""
+    probe = np.ones(1, np.float32)
+    np.add.at(probe, [0], 1e-9 - 1)
+    return not probe[0]
 
 
 @rule(np.nonzero, Method("nonzero"))
@@ -382,7 +393,7 @@ def _select(
     each = product(extents) if is_lone else ZERO
     for pick in sorted(integers, key=lambda pick: pick.index.ndim > 0):
         checked = 0 not in block or not pick.index.ndim
-        place = pick.named_axis, view.shape[pick.axis]
+        place = pick.index.strides, pick.named_axis, view.shape[pick.axis]
         found[pick.axis] = in_range(t, pick.index, *place, checked, each)
 
     places = {a: i + len(block) * (i >= key.place) for i, a in enumerate(rest)}
@@ -407,49 +418,3 @@ def _select(
     kept = tuple(view.strides[axis] for axis in rest)
     strides: Strides = dense_strides(shape, order) if block else kept
     return view.through(Picked(shape, coordinates), strides), order
-
-
-def in_range(
-    t: Recorder, given: Array, axis: int, extent: Expr, checked: bool, each: Expr
-) -> Node:
-    """Indices counted from the start, once a check has found them within bounds.
-
-    NumPy reads ``each`` elements for an index before it checks the next one.
-    """
-    if checked and extent == 0:
-        raise IndexError("the axis is empty")
-    index, size = t.cast(given.node, INT64), t.size(extent)
-    if _counts_up_to(t, index, extent):
-        return index
-    zero = t.constant(0, INT64)
-    negative = t.map("less", BOOL, index, zero)
-    wrapped = t.map("where", INT64, negative, t.map("add", INT64, index, size), index)
-    if checked:
-        below = t.map("less", BOOL, wrapped, zero)
-        above = t.map("greater_equal", BOOL, wrapped, size)
-        outside = any_true(t, t.map("logical_or", BOOL, below, above))
-        layout = given.dtype.name, given.strides
-        t.check(outside, check_bounds, index, *layout, axis, extent, each)
-    return wrapped
-
-
-def _counts_up_to(t: Recorder, index: Node, extent: Expr) -> bool:
-    """Whether these are values of ``np.arange(extent)``, and so need no check."""
-    counter = viewed(index)
-    return isinstance(counter, Iota) and t.shape(counter) == (extent,)
-
-
-def check_bounds(
-    values: Any, dtype: str, strides: tuple[int, ...], axis: int, size: int, each: int
-) -> None:
-    """Which of several bad indices NumPy names depends on how they lie in memory."""
-    reaches = [(n - 1) * step for n, step in zip(values.shape, strides, strict=True)]
-    memory = np.empty(sum(map(abs, reaches)) + 1, dtype)
-    first = -sum(reach for reach in reaches if reach < 0)
-    steps = [step * memory.itemsize for step in strides]
-    index = as_strided(memory[first:], values.shape, steps)
-    index[...] = values
-    blank = np.broadcast_to(False, (*[1] * axis, size, 2 if each > 1 else 1))
-    # A second array in the key has all indices checked before any is read.
-    rest = slice(None) if each else [0]
-    blank[(*[0] * axis, index if index.ndim else int(values), rest)]

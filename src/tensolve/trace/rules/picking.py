@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.nodes import Iota, Node, Returned
+from tensolve.graph.strides import dense_strides
 from tensolve.symbolic import ONE, Expr, product, total
 from tensolve.trace.arithmetic import is_host
 from tensolve.trace.arrays import Array
 from tensolve.trace.host import Method
 from tensolve.trace.measures import first_made
 from tensolve.trace.recorder import BOOL, INT64, Recorder
-from tensolve.trace.rules.indexing import getitem, in_range, nonzero, setitem
+from tensolve.trace.rules.bounds import in_range
+from tensolve.trace.rules.indexing import getitem, nonzero, setitem
 from tensolve.trace.rules.operands import (
     MISSING,
     as_array,
@@ -62,7 +64,8 @@ def take(
     if mode == "raise":
         if reads and t.sizes.depends_on_data(extent):
             _check_not_empty(t, extent, index.size * product(x.shape[axis + 1 :]))
-        positions = in_range(t, index.copy(), axis, extent, reads, ONE)
+        strides = dense_strides(index.shape)
+        positions = in_range(t, index, strides, axis, extent, reads, ONE)
     elif reads and not t.sizes.at_least(extent, 1):
         raise IndexError("the axis is empty")
     elif mode == "wrap":
