@@ -33,7 +33,9 @@ if not TYPE_CHECKING:
 
     def __getattr__(name):
         if name in _HOMES:
-            globals()[name] = getattr(import_module(_HOMES[name]), name)
+            from tensolve.signals import interruptible
+
+            globals()[name] = getattr(interruptible(import_module)(_HOMES[name]), name)
             return globals()[name]
         if name in __all__:
             return import_module(f"{__name__}.{name}")

@@ -34,6 +34,7 @@ from tensolve.runtime.abi import UnsupportedPlatform, check
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notices
 from tensolve.runtime.tracebacks import without_our_frames
+from tensolve.signals import interruptible
 from tensolve.trace import History, Jitted
 
 if TYPE_CHECKING:
@@ -41,8 +42,14 @@ if TYPE_CHECKING:
     from tensolve.report import Report
     from tensolve.runtime.dispatch import Dispatcher
 
-with suppress(Exception), COMPILING:  # Without LLVM, a first call says why it is plain.
-    import_module("tensolve.runtime.dispatch")
+
+@interruptible
+def _import_dispatcher() -> None:
+    with suppress(Exception), COMPILING:  # Without LLVM, a first call says so.
+        import_module("tensolve.runtime.dispatch")
+
+
+_import_dispatcher()
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -95,8 +102,9 @@ class JitFunction(Jitted, Generic[P, R]):
         parameter of that name, the keyword is its own: use ``Report.measure()``.
         """
         with COMPILING:
-            from tensolve.pipeline import Options
-            from tensolve.report import Subject, explain
+            interruptible(import_module)("tensolve.report")
+        from tensolve.pipeline import Options
+        from tensolve.report import Subject, explain
 
         (_, reorder, device), dispatcher = self._settings, self._dispatcher
         subject = Subject(
@@ -162,8 +170,10 @@ class JitFunction(Jitted, Generic[P, R]):
         return self._dispatcher
 
     def _on_gpu(self) -> Callable[..., Any]:
-        if self._gpu is not None:
-            return self._gpu.call
+        return (self._gpu or self._start_gpu()).call
+
+    @interruptible
+    def _start_gpu(self) -> GpuDispatcher:
         strict, reorder, device = self._settings
         with COMPILING:
             if self._gpu is None:
@@ -171,8 +181,9 @@ class JitFunction(Jitted, Generic[P, R]):
 
                 settings = strict, {"reorder": reorder}, self._history, device
                 self._gpu = GpuDispatcher(self.__wrapped__, *settings)
-        return self._gpu.call
+        return self._gpu
 
+    @interruptible
     def _start(self, args: tuple[Any, ...], kwargs: Any) -> Callable[..., Any]:
         function, (strict, _, device) = self.__wrapped__, self._settings
         threads.get_num_threads()  # Settles the count that machine code reads.

@@ -34,6 +34,7 @@ from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.operands import in_order
 from tensolve.runtime.store import MOST_PROGRAMS
+from tensolve.signals import interruptible
 from tensolve.trace import History, trace
 from tensolve.trace.devices import is_on_gpu, leading_to_gpu
 
@@ -104,6 +105,12 @@ class GpuDispatcher:
             match = Match(args, kwargs, borrowed)
             if match.completes(checklist):
                 return known, match
+        return self._trace(args, kwargs, borrowed)
+
+    @interruptible
+    def _trace(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], borrowed: Borrowed
+    ) -> tuple[Trace | Refusal | None, Match]:
         match = Match(args, kwargs, borrowed)
         if self.traces >= MOST_TRACES:
             cause = f"it has been traced {self.traces} times, which is its limit"
@@ -233,10 +240,14 @@ class GpuDispatcher:
         return {n: gpu.upload(array, stream) for n, array in enumerate(outputs)}
 
     def _program(self, verdict: Trace, gpu: Gpu, sizes: Sizes) -> Loaded:
-        key = verdict, gpu
-        for loaded in self._programs.get(key, ()):
+        for loaded in self._programs.get((verdict, gpu), ()):
             if loaded.serves(sizes):
                 return loaded
+        return self._compile(verdict, gpu, sizes)
+
+    @interruptible
+    def _compile(self, verdict: Trace, gpu: Gpu, sizes: Sizes) -> Loaded:
+        key = verdict, gpu
         with COMPILING:
             if key not in self._compilers:
                 compiler = GpuCompiler(verdict.graph, self._options, gpu.target)

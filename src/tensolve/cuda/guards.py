@@ -17,6 +17,7 @@ from tensolve.graph import guards as g
 from tensolve.graph.nodes import DType
 from tensolve.runtime.operands import in_order
 from tensolve.runtime.support import disjoint
+from tensolve.signals import is_from_handler
 from tensolve.symbolic import Symbol
 from tensolve.trace.inputs import overlaps_itself
 
@@ -77,7 +78,9 @@ class Match:
                     known[source] = fetch(self, source)
                 if not check(self, guard):
                     return False
-        except Exception:
+        except Exception as error:
+            if is_from_handler(error.__traceback__):
+                raise
             return False
         return True
 

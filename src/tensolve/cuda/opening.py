@@ -6,6 +6,7 @@ from tensolve.cuda.gpu import Gpu
 from tensolve.driver import CudaError
 from tensolve.driver.device import Device
 from tensolve.runtime.lock import COMPILING
+from tensolve.signals import interruptible
 
 _SPARE_BYTES = 1 << 30
 
@@ -19,20 +20,26 @@ class SelfTestError(CudaError):
 
 def real_gpu(ordinal: int) -> Gpu:
     if ordinal not in _opened:
-        # The self-test is made of calls, and calls open GPUs.
-        from tensolve.cuda.selftest import first_failure
-
-        with COMPILING:
-            if ordinal not in _opened:
-                gpu = Gpu(Device(ordinal), ordinal, _SPARE_BYTES)
-                _opened[ordinal] = first_failure(gpu) or gpu
+        _open(ordinal)
     opened = _opened[ordinal]
     if isinstance(opened, str):
         raise SelfTestError(opened)
     return opened
 
 
+@interruptible
+def _open(ordinal: int) -> None:
+    # The self-test is made of calls, and calls open GPUs.
+    from tensolve.cuda.selftest import first_failure
+
+    with COMPILING:
+        if ordinal not in _opened:
+            gpu = Gpu(Device(ordinal), ordinal, _SPARE_BYTES)
+            _opened[ordinal] = first_failure(gpu) or gpu
+
+
 @cache
+@interruptible
 def simulated_gpu() -> Gpu:
     """It keeps no spares, so that every allocation is exact and freshly poisoned."""
     from tensolve.ptxsim import Simulator

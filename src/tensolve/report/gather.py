@@ -33,6 +33,7 @@ from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.support import errors_pass
 from tensolve.runtime.threads import get_num_threads
+from tensolve.signals import interruptible
 from tensolve.trace import History, trace
 from tensolve.trace.devices import leading_to_gpu
 
@@ -73,6 +74,7 @@ def _takes_measure(function: Callable[..., Any]) -> bool:
     return False
 
 
+@interruptible
 def _explain(subject: Subject, args: Sequence[Any], kwargs: dict[str, Any]) -> Report:
     function, notices = subject.function, Notices(subject.function)
     verdict = _verdict(subject, args, kwargs)

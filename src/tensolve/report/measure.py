@@ -33,6 +33,7 @@ from tensolve.runtime import assemble, loader
 from tensolve.runtime.entry import entry
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.store import Loaded
+from tensolve.signals import is_from_handler
 
 T = TypeVar("T")
 Function = Callable[..., Any]
@@ -63,6 +64,8 @@ class Arguments:
         try:
             self.args, self.kwargs = copy.deepcopy((args, kwargs), twins)
         except Exception as error:
+            if is_from_handler(error.__traceback__):
+                raise
             raise Unmeasurable(f"the arguments cannot be copied ({error})") from None
         copied = Match(self.args, self.kwargs, Borrowed())
         passes = copied.passes(verdict.guards)

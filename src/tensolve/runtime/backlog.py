@@ -10,6 +10,7 @@ from contextlib import suppress
 from tensolve.codegen.cpu.machine import Unit, compile_object
 from tensolve.codegen.cpu.target import Target
 from tensolve.runtime import lock, threads
+from tensolve.signals import check_interrupt
 
 _waiting: deque["Job"] = deque()
 
@@ -25,6 +26,7 @@ class Job:
         self._ir, self._target = ir, target
         self._unit = Unit(ir, target) if soon else None
         self._is_done = False
+        check_interrupt()
         _waiting.append(self)
         lock.start_helper(_work, threads.get_num_threads() - 1)
 
@@ -52,6 +54,7 @@ def close() -> None:
 def _work() -> None:
     with suppress(IndexError):
         while True:
+            check_interrupt()
             job = _waiting.popleft()
             with suppress(Exception):
                 job.run()

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.runtime.lock import COMPILING
+from tensolve.signals import interruptible
 
 FEWEST = 100 * 100
 """Elements of the first matrix. Below this OpenBLAS solves on one thread anyway."""
@@ -44,6 +45,7 @@ def suiting(name: str, operands: Sequence[Any]) -> AbstractContextManager[object
 
 
 @cache
+@interruptible
 def _openblas() -> Any:
     with COMPILING:
         from threadpoolctl import ThreadpoolController

@@ -5,9 +5,9 @@ instructions, each ``op, count, operands...``. Every operand is the number of a
 cell in the frame, which holds an integer, an address or a Python object.
 
 An instruction can *fail*, which jumps to the last ``ELSE``, or *raise*, which
-leaves the script unless the last ``CATCH`` matches. A new reference always lands
-in an *owned* cell, and leaving the script, by any way, drops them all. That is
-the whole of our reference counting.
+leaves the script unless the last ``CATCH`` matches; none matches what a signal
+handler raised. A new reference always lands in an *owned* cell, and leaving the
+script, by any way, drops them all. That is the whole of our reference counting.
 """
 
 from __future__ import annotations

@@ -35,6 +35,7 @@ from tensolve.runtime.entry import entry, preparing_runtime, runtime
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.store import MOST_PROGRAMS, Loaded, Store, all_hold
+from tensolve.signals import interruptible
 from tensolve.symbolic import Expr, Symbol
 from tensolve.trace import History, trace
 from tensolve.trace.devices import is_on_gpu, leading_to_gpu
@@ -115,14 +116,20 @@ class Dispatcher:
             return self._on_gpu()
         if not support.errors_pass():
             return self.function
+        return self._compile(place, args, kwargs)
+
+    @interruptible
+    def _compile(
+        self, place: int, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Function | Notice:
         with COMPILING, preparing_runtime():
             if place < len(self._holder[0]) - 1:
                 return self.call  # Another thread traced meanwhile.
             try:
                 outcome = self._trace(place, args, kwargs)
             except Exception as error:
-                self._outlines["fault"] += 1
                 outcome = self.notices.fault(error)
+                self._outlines["fault"] += 1
                 if self._exhausted():
                     self._end_with(self._plain(outcome))
         return outcome
@@ -141,8 +148,6 @@ class Dispatcher:
                 forward = assemble.forwarding(self._on_gpu(), guards)
                 self._end_with(forward, self._asking(place + 1))
             return self._on_gpu()
-        self.traces += 1
-        self._outlines[_outline(verdict.guards)] += 1
         outcome: Function | Notice
         if isinstance(verdict, Refusal):
             _log.info("refused %s: %s", self.notices.name, verdict.cause)
@@ -158,6 +163,8 @@ class Dispatcher:
             script, outcome = variant.script, variant.entry()
         self._end_with(script, self._asking(place + 1))
         self.verdicts += (verdict,)
+        self.traces += 1
+        self._outlines[_outline(verdict.guards)] += 1
         return outcome
 
     def limit_notice(self) -> Notice | None:
@@ -221,6 +228,7 @@ class _Variant:
         attempt = partial(self._dispatcher.branches.attempt, run)
         return assemble.forwarding(attempt, self._trace.guards)
 
+    @interruptible
     def _provide(self, sizes: Mapping[Symbol, int]) -> None:
         """Get a program for these sizes, unless another thread just did."""
         programs = self._programs

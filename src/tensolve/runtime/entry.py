@@ -12,6 +12,7 @@ import numpy as np
 from tensolve.codegen.cpu.target import host
 from tensolve.runtime import abi, backlog, loader, lock, threads
 from tensolve.runtime.bytecode import Script
+from tensolve.signals import is_from_handler
 
 _EXPORTS = (
     "enter",
@@ -21,7 +22,12 @@ _EXPORTS = (
     "result_malloc",
     "result_free",
 )
-_OBJECTS = {"ndarray": np.ndarray, "byte": np.dtype(np.uint8), "no_keywords": ()}
+_OBJECTS = {
+    "ndarray": np.ndarray,
+    "byte": np.dtype(np.uint8),
+    "no_keywords": (),
+    "is_from_handler": is_from_handler,
+}
 
 
 class Runtime:

@@ -9,6 +9,7 @@ from typing import Any
 from tensolve.errors import CompilerFaultWarning, NotCompiledWarning
 from tensolve.graph.nodes import Location
 from tensolve.records import dataclass
+from tensolve.signals import check_interrupt
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Notices:
         return Notice(NotCompiledWarning, where, text)
 
     def fault(self, error: Exception) -> Notice:
+        check_interrupt()  # ctypes, for one, turns any exception into its own.
         details = "".join(traceback.format_exception(error, limit=-4, chain=False))
         text = (
             f"{self.name} is not compiled, because of a fault in tensolve. Please "

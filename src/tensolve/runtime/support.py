@@ -15,6 +15,7 @@ from tensolve.runtime import blas
 from tensolve.runtime.branches import kept_for_redo
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.tracebacks import without_our_frames
+from tensolve.signals import interruptible
 from tensolve.symbolic import Symbol
 
 _OVERLAP_EFFORT = 10_000
@@ -60,7 +61,7 @@ class LibraryCall:
     def __call__(self, *values: Any) -> list[NDArray[Any]]:
         if self._function is None:
             with COMPILING:
-                self._function = self._resolve()
+                self._function = interruptible(self._resolve)()
         keywords = {}
         if count := len(self._keywords):
             keywords = dict(zip(self._keywords, values[-count:], strict=True))

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tensolve.dlpack.libraries import library_of
 from tensolve.graph.guards import Computed, Guard, Is, Source
+from tensolve.signals import is_from_handler
 from tensolve.trace.endings import Unsupported
 
 
@@ -15,8 +16,10 @@ def is_on_gpu(value: Any) -> bool:
         return False
     try:
         return library_of(value).ordinal(value) is not None
-    except Exception:  # DLPack cannot place it.
-        return False
+    except Exception as error:
+        if is_from_handler(error.__traceback__):
+            raise
+        return False  # DLPack cannot place it.
 
 
 def placement_guard(source: Source, on_gpu: bool) -> Guard:

@@ -8,6 +8,7 @@ from typing import Any
 from tensolve.errors import Answers
 from tensolve.graph.guards import Argument, CallForm, Fixed, Refusal, Trace
 from tensolve.graph.nodes import Location
+from tensolve.signals import check_interrupt
 from tensolve.symbolic import Symbol
 from tensolve.trace.endings import Ended, PlainRaises, Retrace, TooLong, Unsupported
 from tensolve.trace.history import History
@@ -53,6 +54,7 @@ def trace(
             verdict = Refusal(tuple(t.guards), location, why.cause, why.advice)
         finally:
             session.release()
+        check_interrupt()
         history.note_pins(t.pins)
         return verdict
 

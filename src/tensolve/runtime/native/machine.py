@@ -11,6 +11,7 @@ from tensolve.runtime.native.idioms import (
     DATA,
     drop,
     exported,
+    imported,
     jump_if,
     null,
     private,
@@ -77,6 +78,7 @@ class Machine:
         self.on_catch = Variable(f.index(DECLINE))
         self.caught = Variable(null(f))
         f.jump(self._next)
+        _define_dismiss_error(module)
         self._emit_instructions()
         self._emit_exits(script)
         _define_line_up(module)
@@ -138,7 +140,7 @@ class Machine:
         f.begin(self._raised)
         matches = f.call("PyErr_ExceptionMatches", I32, self.caught.get())
         self._continue_if(matches.ne(0), self._leave)
-        f.call_void("PyErr_Clear")
+        self._continue_if(f.call("dismiss_error", BOOL), self._leave)
         self.go_to(self.on_catch.get())
         f.jump(self._next)
 
@@ -147,6 +149,23 @@ class Machine:
             drop(word(self._frame, cell, PTR))
         f.call_void("free", self._frame)
         f.ret(self._result.get())
+
+
+def _define_dismiss_error(module: Module) -> None:
+    """Clear the exception that is set, unless it is a signal handler's."""
+    f = private(module, "dismiss_error", returns=BOOL)
+    *_, traceback = parts = [f.stack(PTR) for _ in range(3)]
+    f.call_void("PyErr_Fetch", *parts)
+    verdict = Variable(f.constant(I32, 0))
+    with f.when(traceback.load(PTR).ne(0)):  # Else it passed through no Python.
+        judge = imported(f, "is_from_handler")
+        verdict.set(f.call("verdict", I32, judge, traceback, f.index(1)))
+    with f.when(verdict.get() > 0):
+        f.call_void("PyErr_Restore", *(part.load(PTR) for part in parts))
+        f.ret(f.constant(BOOL, 0))
+    for part in parts:
+        drop(part.load(PTR))
+    f.ret(verdict.get().eq(0))
 
 
 def _define_line_up(module: Module) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensolve.records import dataclass
+from tensolve.signals import check_interrupt
 from tensolve.symbolic import Expr
 from tensolve.trace.arrays import Array, Datum
 from tensolve.trace.calls import trace_call
@@ -66,6 +67,7 @@ class Session:
         self.watch = Watch(self._end_later)
 
     def __enter__(self) -> None:
+        check_interrupt()
         if self.ending is not None:
             raise Ended
         self.t.location = user_line() or self.t.location
