@@ -89,6 +89,14 @@ FITS = [
         lambda x: x**2 / mp.expm1(x),
     ),
     Fit(
+        "EXP_TAIL",
+        "exp(x) = 1 + x + x^2 / 2 + x^3 P(x) / 2",
+        {64: 11},
+        (-HALF_LN2, HALF_LN2),
+        lambda x: 2 * (mp.expm1(x) - x - x**2 / 2) / x**3,
+        lambda x: x**3 / 2 / mp.exp(x),
+    ),
+    Fit(
         "COTH",
         "x coth(x / 2) = 2 + x^2 P(x^2)",
         {32: 2, 64: 5},
@@ -123,7 +131,7 @@ FITS = [
     Fit(
         "SHORT_EXP2",
         "2^x = 1 + x P(x), enough for a float32 power",
-        {64: 6},
+        {64: 7},
         (-0.5, 0.5),
         lambda x: (2**x - 1) / x,
         lambda x: x / 2**x,

@@ -19,6 +19,7 @@ from tensolve.plan.plan import Plan
 from tensolve.plan.prepare import prepare
 from tensolve.plan.reductions import few_chunks, with_narrow_places
 from tensolve.plan.reorder import Orders, Variant
+from tensolve.plan.routines import choose_routines
 from tensolve.plan.simplify import simplify
 from tensolve.plan.staging import find_staged
 from tensolve.records import dataclass
@@ -43,7 +44,9 @@ class Planner:
 
     def __init__(self, graph: Graph, options: Options, vector_bytes: int) -> None:
         self.options, self.vector_bytes = options, vector_bytes
-        self.orders = Orders(simplify(graph), options.reorder, vector_bytes)
+        self.orders = Orders(
+            simplify(choose_routines(graph)), options.reorder, vector_bytes
+        )
 
     def plan_for(self, sizes: Mapping[Symbol, int]) -> Plan:
         return self._plan(self.orders.choose(sizes), sizes)

@@ -176,18 +176,22 @@ class _Evaluation:
 
 
 def _map(node: Map, operands: list[Array]) -> Any:
-    match node.op:
+    op = node.op.removeprefix("rough_").removeprefix("precise_")
+    match op:
         case "cast" | "copy":
             return operands[0].astype(node.dtype)
+        case "power":
+            # NumPy takes shortcuts for an exponent that is one number repeated.
+            pairs = (np.stack([operand] * 2, axis=-1) for operand in operands)
+            return np.power(*pairs)[..., 0]
         case "real" | "imag":
             return getattr(operands[0], node.op).copy()
         case "complex":
             joined = operands[0].astype(node.dtype)
             joined.imag = operands[1]
             return joined
-    module = np if hasattr(np, node.op) else pkgutil.resolve_name("scipy.special")
-    # NumPy takes shortcuts for an operand that is one number repeated.
-    return getattr(module, node.op)(*(operand.copy() for operand in operands))
+    module = np if hasattr(np, op) else pkgutil.resolve_name("scipy.special")
+    return getattr(module, op)(*operands)
 
 
 def _contract(node: Contract, operands: list[Array]) -> Any:

@@ -77,7 +77,8 @@ class Map(_Array):
 
     ``op`` names a ufunc, whose operands have the dtypes of one of its loops, or is
     ``"where"``, ``"clip"``, ``"cast"``, ``"copy"``, ``"real"``, ``"imag"`` or
-    ``"complex"``.
+    ``"complex"``. ``"power"`` is C's ``pow``, without NumPy's shortcuts. Planning
+    may prefix an ``op`` with ``rough_`` or ``precise_``, to choose its routine.
     """
 
     op: str

@@ -9,6 +9,7 @@ import pytest
 from tensolve.codegen import elementwise
 from tensolve.codegen.cpu.machine import compile_assembly
 from tensolve.codegen.cpu.target import Target
+from tensolve.codegen.elementwise.math.short_powers import ROUGH
 from tensolve.codegen.ir import Module
 from tests.codegen.elementwise.accuracy import (
     FUNCTIONS,
@@ -134,7 +135,8 @@ def test_the_float_nearest_to_a_multiple_of_a_right_angle():
 @pytest.mark.parametrize("code", CODES)
 def test_known_exponents_are_as_good_as_unknown_ones(code):
     exponents = [*np.arange(-3.5, 4), *range(-17, 18), 0.25, np.inf]
-    loops = [Loop("power", f"{code}{code}->{code}", y) for y in exponents if y != 0.5]
+    loops = [Loop("power", f"{code}{code}->{code}", y) for y in exponents]
+    loops += [Loop("rough_power", f"{code}{code}->{code}", y) for y in ROUGH]
     (anywhere,) = hard_operands("exp", code, 1000)
     info = np.finfo(code)
     limits = np.array([[info.max], [info.tiny], [info.smallest_subnormal]], "g")
@@ -149,9 +151,20 @@ def test_known_exponents_are_as_good_as_unknown_ones(code):
             assert_none(ulps(actual, exact) > 4, actual, exact, [x, y])
 
 
-def test_a_known_exponent_of_one_half_is_a_square_root_as_in_numpy():
-    loop, x = Loop("power", "dd->d", 0.5), edges("d")
-    assert not differs(Compiled([loop])(loop, x, x), x**0.5).any()
+@pytest.mark.parametrize("code", "fd")
+def test_known_exponents_keep_the_zeros_and_infinities_of_pow(code):
+    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -1], code)
+    exponents = [*np.arange(-2.5, 3), *range(-6, 7)]
+    loops = [
+        Loop(op, f"{code}{code}->{code}", y)
+        for op in ("power", "rough_power")
+        for y in exponents
+    ]
+    powers = Compiled(loops)
+    for loop in loops:
+        y = np.full_like(x, loop.second)
+        actual, expected = powers(loop, x, y), x**y
+        assert_none(differs(actual, expected), actual, expected, [x, y])
 
 
 @pytest.mark.parametrize("name", ["logaddexp", "logaddexp2"])

@@ -8,7 +8,8 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from tensolve.codegen.elementwise.math.power import has_own_code
+from tensolve.codegen.elementwise.floats import POWERS
+from tensolve.codegen.elementwise.math.short_powers import is_short
 from tensolve.codegen.elementwise.representation import register
 from tensolve.plan.kernel import Apply, Kernel, Literal, Value, ordered
 from tensolve.symbolic import Expr, Symbol, as_expr
@@ -48,9 +49,9 @@ def _deciding_exponents(values: Iterable[Value]) -> set[Value]:
     return {
         y
         for x in values
-        if isinstance(x, Apply) and x.op in ("power", "float_power")
+        if isinstance(x, Apply) and x.op in POWERS
         if isinstance(y := x.operands[1], Literal)
-        if y.dtype.kind != "f" or has_own_code(y.value.item())
+        if y.dtype.kind != "f" or is_short(y.value.item())
     }
 
 

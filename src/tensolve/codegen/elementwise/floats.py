@@ -18,6 +18,8 @@ from tensolve.codegen.elementwise.math import (
 )
 from tensolve.codegen.ir import I32, Value
 
+POWERS = ("power", "float_power", "rough_power")
+
 
 def _maximum(a: Value, b: Value) -> Value:
     return is_nan(a).select(a, ieee.at_least(b, a))
@@ -75,7 +77,7 @@ FLOAT: dict[str, Callable[..., Value]] = {
     **COMPARISONS,
     **dict.fromkeys(["positive", "conjugate", "real"], lambda x: x),
     **dict.fromkeys(["absolute", "fabs"], fabs),
-    **dict.fromkeys(["power", "float_power"], power.power),
+    **dict.fromkeys(POWERS, power.power),
     **dict.fromkeys(["radians", "deg2rad"], lambda x: _rescale(x, np.pi, 180)),
     **dict.fromkeys(["degrees", "rad2deg"], lambda x: _rescale(x, 180, np.pi)),
     **{
@@ -114,12 +116,14 @@ FLOAT: dict[str, Callable[..., Value]] = {
     "cbrt": power.cbrt,
     "hypot": power.hypot,
     "exp": exponential.exp,
+    "precise_exp": lambda x: exponential.extended_exp(x, x.like(0)),
     "exp2": exponential.exp2,
     "expm1": exponential.expm1,
     "sinh": exponential.sinh,
     "cosh": exponential.cosh,
     "tanh": exponential.tanh,
     "log": logarithm.log,
+    "precise_log": logarithm.precise_log,
     "log2": logarithm.log2,
     "log10": logarithm.log10,
     "log1p": logarithm.log1p,

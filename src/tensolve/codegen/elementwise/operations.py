@@ -8,10 +8,11 @@ import numpy as np
 from tensolve.codegen.elementwise import bfloat, complexes, half
 from tensolve.codegen.elementwise.casts import cast, truth
 from tensolve.codegen.elementwise.complexes import COMPLEX
-from tensolve.codegen.elementwise.floats import FLOAT, HALF
+from tensolve.codegen.elementwise.floats import FLOAT, HALF, POWERS
 from tensolve.codegen.elementwise.ieee import bias
 from tensolve.codegen.elementwise.integers import BOOLEAN, INTEGER
-from tensolve.codegen.elementwise.math.power import constant_power, integer_power
+from tensolve.codegen.elementwise.math.power import constant_power
+from tensolve.codegen.elementwise.math.short_powers import integer_power
 from tensolve.codegen.elementwise.representation import Number, choose, constant
 from tensolve.codegen.ir import Value
 from tensolve.graph.dtypes import compiles, is_bfloat16, kind_of
@@ -76,8 +77,8 @@ def _with_constant(op: str, x: Value, dtype: DType, known: np.generic) -> Value:
     (second,) = constant(x.function, known)
     if kind_of(dtype) == "f":
         number = float(known.item())
-        if op in ("power", "float_power"):
-            return constant_power(x, number)
+        if op in POWERS:
+            return constant_power(x, number, rough=op == "rough_power")
         mantissa, exponent = math.frexp(number)
         if op == "divide" and abs(mantissa) == 0.5 and abs(exponent) < bias(x):
             return x * (1 / number)

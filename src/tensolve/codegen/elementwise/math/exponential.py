@@ -14,12 +14,21 @@ from tensolve.codegen.elementwise.ieee import (
     sign_bit,
 )
 from tensolve.codegen.elementwise.math.arithmetic import (
+    exact_product,
+    exact_sum,
     mul_add,
     nearest_integer,
     odd_polynomial,
     polynomial,
 )
-from tensolve.codegen.elementwise.math.coefficients import COTH, EXP, EXPM1, LN2, SINH
+from tensolve.codegen.elementwise.math.coefficients import (
+    COTH,
+    EXP,
+    EXP_TAIL,
+    EXPM1,
+    LN2,
+    SINH,
+)
 from tensolve.codegen.ir import Value
 
 LOG_2 = math.log(2)
@@ -65,6 +74,25 @@ def precise_exp(x: Value, tail: Value | None = None, doublings: int = 0) -> Valu
         rest += bounded.eq(x).select(tail, 0)
     r = head + rest
     return _scale(head + mul_add(r * r, polynomial(r, EXPM1), rest) + 1, exponent)
+
+
+def extended_exp(x: Value, tail: Value) -> Value:
+    """``exp(x + tail)`` in float64, correctly rounded for nearly all operands."""
+    limit = _reach(x) * LOG_2
+    bounded = clamp(x, -limit, limit)
+    n, exponent = nearest_integer(bounded, 1 / LOG_2, 2 * bias(x))
+    high, low = LN2[64]
+    r = mul_add(n, -high, bounded)
+    rest = mul_add(n, -low, bounded.eq(x).select(tail, 0))
+    # The terms up to the square are summed exactly, and the others are small.
+    half_square, square_error = exact_product(r, r * 0.5)
+    linear, first_error = exact_sum(r.like(1), r)
+    total, second_error = exact_sum(linear, half_square)
+    small = mul_add(
+        r * half_square, polynomial(r, EXP_TAIL), first_error + square_error
+    )
+    small = mul_add(total + small, rest, small + second_error)
+    return _scale(total + small, exponent)
 
 
 def exp2(x: Value) -> Value:

@@ -134,6 +134,11 @@ def log(x: Value) -> Value:
     return _logarithm("log", x, _natural)
 
 
+def precise_log(x: Value) -> Value:
+    """In float64, correctly rounded for nearly all operands."""
+    return _logarithm("precise_log", x, lambda n, f: extended_log(n, f)[0])
+
+
 def log2(x: Value) -> Value:
     return _logarithm("log2", x, _binary)
 

@@ -1,6 +1,6 @@
 """Powers and roots. A power that a float can hold exactly comes out exact."""
 
-from collections.abc import Callable
+from functools import reduce
 from math import inf, nan
 
 from tensolve.codegen.elementwise.ieee import (
@@ -19,13 +19,12 @@ from tensolve.codegen.elementwise.ieee import (
 )
 from tensolve.codegen.elementwise.math.arithmetic import (
     exact_product,
-    fused,
     mul_add,
     nearest_integer,
     polynomial,
 )
 from tensolve.codegen.elementwise.math.coefficients import SHORT_EXP2, SHORT_LOG2
-from tensolve.codegen.elementwise.math.exponential import exp, precise_exp
+from tensolve.codegen.elementwise.math.exponential import exp, extended_exp
 from tensolve.codegen.elementwise.math.logarithm import (
     extended_log,
     is_not_positive_normal,
@@ -35,13 +34,37 @@ from tensolve.codegen.elementwise.math.logarithm import (
     with_limits,
 )
 from tensolve.codegen.elementwise.math.outline import with_rare_case
-from tensolve.codegen.ir import Value
+from tensolve.codegen.elementwise.math.short_powers import (
+    ONE_STEP,
+    ROUGH,
+    is_short,
+    short_power,
+)
+from tensolve.codegen.ir import Value, Variable
 
-# Known whole exponents up to this size are multiplied out.
-_LONGEST_PRODUCT = 16
+# The logarithm is exact for the exponents 0 and 1, and nearly always for these.
+_SHORTCUTS = (-1, 0.5, 2)
 
 
 def power(x: Value, y: Value) -> Value:
+    """For an exponent that is not known when compiling."""
+    takes = {exponent: y.eq(exponent) for exponent in _SHORTCUTS}
+    short = reduce(Value.__or__, takes.values())
+    result = Variable(_by_logarithm(x, y))
+    with x.function.when(short.any(), rare=True):
+        for exponent, taken in takes.items():
+            step = ONE_STEP[exponent](taken.select(x, 1))
+            result.set(taken.select(step, result.get()))
+    return result.get()
+
+
+def constant_power(x: Value, y: float, rough: bool = False) -> Value:
+    if rough and y in ROUGH:
+        return ROUGH[y](x)
+    return short_power(x, y) if is_short(y) else _by_logarithm(x, x.like(y))
+
+
+def _by_logarithm(x: Value, y: Value) -> Value:
     return with_rare_case(
         "power",
         is_not_positive_normal(x) | ~is_finite(y),
@@ -58,7 +81,7 @@ def _positive_power(n: Value, f: Value, y: Value) -> Value:
         # Without a fused multiply-add, splitting the largest floats would overflow.
         bounded = y if y.function.module.fma else clamp(y, -1e300, 1e300)
         product, error = exact_product(head, bounded)
-        return precise_exp(product, mul_add(tail, bounded, error))
+        return extended_exp(product, mul_add(tail, bounded, error))
     f = widened(f)
     s = f / (f + 2)
     log2 = mul_add(s, polynomial(s * s, SHORT_LOG2), widened(n))
@@ -85,80 +108,6 @@ def _any_power(x: Value, y: Value) -> Value:
     whole = _is_integer(y)
     result = (has_sign(x) & whole & ~_is_integer(y * 0.5)).select(-result, result)
     return ((x < 0) & (x > -inf) & ~whole).select(nan, result)
-
-
-def integer_power(x: Value, count: int) -> Value:
-    """By repeated squaring, for a positive ``count``."""
-    if count == 1:
-        return x
-    root = integer_power(x, count // 2)
-    return root * root * x if count % 2 else root * root
-
-
-def _radicand(x: Value) -> Value:
-    """``x``, but positive where a fractional power treats -0 and -inf so."""
-    return x.eq(-inf).select(inf, x + 0)
-
-
-def _three_halves(x: Value) -> Value:
-    return x * sqrt(x)
-
-
-# At most four roundings each, and no step leaves the range before the result does.
-_SHORT_FORMS: dict[float, Callable[[Value], Value]] = {
-    -4: lambda x: 1 / (x * x) / (x * x),
-    -3: lambda x: 1 / x / (x * x),
-    -2.5: lambda x: 1 / _radicand(x) / _three_halves(_radicand(x)),
-    -2: lambda x: integer_power(1 / x, 2),
-    -1.5: lambda x: _three_halves(1 / (x + 0)),
-    -1: lambda x: 1 / x,
-    -0.5: lambda x: 1 / sqrt(_radicand(x)),
-    0: lambda x: x.like(1),
-    0.5: sqrt,  # as in NumPy, where this gives NaN for -inf and keeps -0
-    1: lambda x: x,
-    1.5: lambda x: _three_halves(_radicand(x)),
-    2: lambda x: x * x,
-    2.5: lambda x: _three_halves(_radicand(x)) * _radicand(x),
-    3: lambda x: x * x * x,
-    4: lambda x: integer_power(x, 4),
-}
-
-
-def has_own_code(y: float) -> bool:
-    """Whether knowing this exponent gives anything but the general ``power``."""
-    return y in _SHORT_FORMS or (y.is_integer() and abs(y) <= _LONGEST_PRODUCT)
-
-
-def constant_power(x: Value, y: float) -> Value:
-    if not has_own_code(y):
-        return power(x, x.like(y))
-    if y in _SHORT_FORMS:
-        return _SHORT_FORMS[y](x)
-    count = int(abs(y))
-    if x.type.bits == 32:
-        wide = integer_power(widened(x), count)
-        return narrowed(wide if y > 0 else 1 / wide, x)
-    base = x if y > 0 else 1 / x
-    # Halving a large base leaves overflow to the last step, after the correction.
-    large = fabs(base) > 2
-    scaled = large.select(base * 0.5, base)
-    scaled_error = x.like(0) if y > 0 else fused(-base, x, 1) * scaled
-    result, error = _compensated_power(scaled, scaled_error, count)
-    result = (is_finite(error) & result.ne(0)).select(result + error, result)
-    return large.select(result * 2.0**count, result)
-
-
-def _compensated_power(x: Value, x_error: Value, count: int) -> tuple[Value, Value]:
-    """``(x + x_error) ** count`` as a product of roundings and its error."""
-    if count == 1:
-        return x, x_error
-    root, root_error = _compensated_power(x, x_error, count // 2)
-    square, error = exact_product(root, root)
-    square_error = mul_add(root + root, root_error, error)
-    if count % 2 == 0:
-        return square, square_error
-    product, error = exact_product(square, x)
-    return product, mul_add(square_error, x, mul_add(square, x_error, error))
 
 
 def cbrt(x: Value) -> Value:
