@@ -28,6 +28,7 @@ from tensolve.graph.nodes import (
     Size,
     Update,
     View,
+    unqualified,
 )
 from tensolve.symbolic import Atom, Expr, Symbol
 
@@ -176,7 +177,7 @@ class _Evaluation:
 
 
 def _map(node: Map, operands: list[Array]) -> Any:
-    op = node.op.removeprefix("rough_").removeprefix("precise_")
+    op = unqualified(node.op)
     match op:
         case "cast" | "copy":
             return operands[0].astype(node.dtype)

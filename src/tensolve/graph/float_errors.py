@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensolve.graph.dtypes import is_bfloat16, kind_of
-from tensolve.graph.nodes import DType
+from tensolve.graph.nodes import DType, unqualified
 
 SCALAR = "scalar "
 
@@ -80,7 +80,7 @@ def possible_errors(op: str, dtypes: Sequence[DType], dtype: DType) -> frozenset
     """The errors of ``op`` from ``dtypes`` to ``dtype``, underflow aside."""
     if op == "cast":
         return _cast_errors(dtypes[0], dtype)
-    kind, name = kind_of(dtypes[0]), op.removeprefix(SCALAR)
+    kind, name = kind_of(dtypes[0]), unqualified(op)
     if name != op and name in _WRAPPING.get(kind, ()):
         return frozenset({"over"})
     table = _FLOAT16 if dtypes[0] == np.float16 else _BY_KIND.get(kind, {})
@@ -91,7 +91,7 @@ def shows_in_result(op: str, dtypes: Sequence[DType], dtype: DType) -> bool:
     """Whether each error leaves infinity or NaN in its element of the result."""
     if "over" in possible_errors(op, dtypes, dtype):
         inside = _OVERFLOW_INSIDE.get(kind_of(dtypes[0]), ())
-        if op.removeprefix(SCALAR) in inside:
+        if unqualified(op) in inside:
             return False
     return kind_of(dtype) in "fc"
 
@@ -106,7 +106,7 @@ def keeps_non_finite(
     if op == "cast":
         return source == "f" or to == "c"
     table = _KEEPING_COMPLEX if source == "c" else _KEEPING_REAL
-    return position < table.get(op.removeprefix(SCALAR), 0)
+    return position < table.get(unqualified(op), 0)
 
 
 def _cast_errors(source: DType, to: DType) -> frozenset[str]:

@@ -78,11 +78,16 @@ class Map(_Array):
     ``op`` names a ufunc, whose operands have the dtypes of one of its loops, or is
     ``"where"``, ``"clip"``, ``"cast"``, ``"copy"``, ``"real"``, ``"imag"`` or
     ``"complex"``. ``"power"`` is C's ``pow``, without NumPy's shortcuts. Planning
-    may prefix an ``op`` with ``rough_`` or ``precise_``, to choose its routine.
+    may put a word before an ``op`` to choose its routine, as in ``"precise log"``.
     """
 
     op: str
     operands: tuple[Node, ...]
+
+
+def unqualified(op: str) -> str:
+    """The operation that ``op`` is a form of."""
+    return op.rpartition(" ")[2]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,9 +3,9 @@
 All uses that may have equal operands get the same one. Where a last bit can change
 the answer, that is a routine which rounds once, as the C library behind Python does.
 
-- ``rough_power`` multiplies a constant exponent out, and rounds at each step.
+- ``rough power`` multiplies a constant exponent out, and rounds at each step.
 - ``power`` corrects those roundings. If its exponent varies, it takes a logarithm.
-- ``precise_exp`` and ``precise_log`` carry extra bits, for results that are truncated.
+- ``precise exp`` and ``precise log`` carry extra bits, for results that are truncated.
 """
 
 from collections.abc import Callable, Iterator
@@ -41,7 +41,7 @@ def _choose_precise(graph: Graph) -> Graph:
 
     def rule(node: Node) -> Iterator[Node]:
         if isinstance(node, Map) and node.op in ops and node.dtype == np.float64:
-            node = replace(node, op=f"precise_{node.op}")
+            node = replace(node, op=f"precise {node.op}")
         yield node
 
     return rewrite(graph, rule) if ops else graph
@@ -64,11 +64,12 @@ def _choose_powers(graph: Graph) -> Graph:
             assert isinstance(node, Map)
             if node.dtype in general:
                 # The back end looks for a constant no deeper than the operand.
-                hidden = replace(node, op="positive", operands=node.operands[1:])
+                form = node.shape, node.dtype, "positive", node.operands[1:]
+                hidden = Map(*form, location=node.location)
                 yield hidden
                 node = replace(node, operands=(node.operands[0], hidden))
             elif corrected.isdisjoint([_kind(node), (node.dtype, None)]):
-                node = replace(node, op="rough_power")
+                node = replace(node, op="rough power")
         yield node
 
     return rewrite(graph, rule)

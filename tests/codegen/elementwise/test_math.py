@@ -136,7 +136,7 @@ def test_the_float_nearest_to_a_multiple_of_a_right_angle():
 def test_known_exponents_are_as_good_as_unknown_ones(code):
     exponents = [*np.arange(-3.5, 4), *range(-17, 18), 0.25, np.inf]
     loops = [Loop("power", f"{code}{code}->{code}", y) for y in exponents]
-    loops += [Loop("rough_power", f"{code}{code}->{code}", y) for y in ROUGH]
+    loops += [Loop("rough power", f"{code}{code}->{code}", y) for y in ROUGH]
     (anywhere,) = hard_operands("exp", code, 1000)
     info = np.finfo(code)
     limits = np.array([[info.max], [info.tiny], [info.smallest_subnormal]], "g")
@@ -157,7 +157,7 @@ def test_known_exponents_keep_the_zeros_and_infinities_of_pow(code):
     exponents = [*np.arange(-2.5, 3), *range(-6, 7)]
     loops = [
         Loop(op, f"{code}{code}->{code}", y)
-        for op in ("power", "rough_power")
+        for op in ("power", "rough power")
         for y in exponents
     ]
     powers = Compiled(loops)

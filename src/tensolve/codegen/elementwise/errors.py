@@ -20,8 +20,8 @@ from tensolve.codegen.elementwise.operations import apply
 from tensolve.codegen.elementwise.representation import Number
 from tensolve.codegen.ir import F64, Value
 from tensolve.graph.dtypes import is_bfloat16
-from tensolve.graph.float_errors import SCALAR, possible_errors
-from tensolve.graph.nodes import DType
+from tensolve.graph.float_errors import possible_errors
+from tensolve.graph.nodes import DType, unqualified
 
 Errors: TypeAlias = dict[str, Value]
 
@@ -42,7 +42,7 @@ def float_errors(
     possible = possible_errors(op, dtypes, dtype)
     if not possible:
         return {}
-    op = op.removeprefix(SCALAR)
+    op = unqualified(op)
     if is_bfloat16(dtype):
         # ml_dtypes computes in float32, and rounds to bfloat16 without a word.
         dtypes = [_FLOAT32 if x == dtype else x for x in dtypes]

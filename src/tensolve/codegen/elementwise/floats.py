@@ -18,7 +18,7 @@ from tensolve.codegen.elementwise.math import (
 )
 from tensolve.codegen.ir import I32, Value
 
-POWERS = ("power", "float_power", "rough_power")
+POWERS = ("power", "float_power", "rough power")
 
 
 def _maximum(a: Value, b: Value) -> Value:
@@ -116,14 +116,14 @@ FLOAT: dict[str, Callable[..., Value]] = {
     "cbrt": power.cbrt,
     "hypot": power.hypot,
     "exp": exponential.exp,
-    "precise_exp": lambda x: exponential.extended_exp(x, x.like(0)),
+    "precise exp": lambda x: exponential.extended_exp(x, x.like(0)),
     "exp2": exponential.exp2,
     "expm1": exponential.expm1,
     "sinh": exponential.sinh,
     "cosh": exponential.cosh,
     "tanh": exponential.tanh,
     "log": logarithm.log,
-    "precise_log": logarithm.precise_log,
+    "precise log": logarithm.precise_log,
     "log2": logarithm.log2,
     "log10": logarithm.log10,
     "log1p": logarithm.log1p,

@@ -78,7 +78,7 @@ def _with_constant(op: str, x: Value, dtype: DType, known: np.generic) -> Value:
     if kind_of(dtype) == "f":
         number = float(known.item())
         if op in POWERS:
-            return constant_power(x, number, rough=op == "rough_power")
+            return constant_power(x, number, rough=op == "rough power")
         mantissa, exponent = math.frexp(number)
         if op == "divide" and abs(mantissa) == 0.5 and abs(exponent) < bias(x):
             return x * (1 / number)
