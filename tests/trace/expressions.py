@@ -107,7 +107,7 @@ np.nanpercentile(z[1:] if len(z) > 1 else y[:, :1].sum(0), 50), np.nanquantile(n
 np.searchsorted(np.sort(x.ravel()), y), np.sort(x[:, 0]).searchsorted(1, "right"), np.searchsorted(x[:, 0], y, sorter=x[:, 0].argsort())
 np.interp(k / 2, np.arange(len(x)), x[:, 0]), np.interp(0.5, [0, 1], [2, 4]), np.interp(x, [0, 1], [2, 4], len(x) / 2, -1)
 np.convolve(x.ravel(), y[:, 0]), np.convolve(x[:, 0], y.ravel(), "same"), np.convolve(x[:, 0], [1, 2], "valid"), np.correlate(x.ravel(), y[:, 0])
-iuf: np.histogram(x), np.histogram(x, len(x) + 1, (0, len(x) / 2), True), np.histogram(x, [0, 1, 3], weights=y), np.histogram(x * 1.0, "auto")
+iuf: np.histogram(x), np.histogram(x, len(x) + 1, (0, len(x) / 2), True), np.histogram(x, [0, 1, 3], weights=y), np.histogram(x * 1.0, "auto"), (lambda edges: (edges, np.histogram(x, edges)))(np.arange(4.0))
 np.bincount(k.ravel()), np.bincount(k.ravel(), x.ravel(), 5), np.bincount(x.ravel()), np.bincount(k[:, 0], x[:, 0]) / np.bincount(k[:, 0])
 np.fft.fft(x), np.fft.ifft(x, 8, 0, "ortho"), np.fft.rfft(x), np.fft.irfft(x), np.fft.hfft(x, 5), np.fft.ihfft(x, axis=0)
 np.fft.fft2(x), np.fft.ifft2(x, (4, 5)), np.fft.rfft2(x), np.fft.irfft2(x, x.shape)

@@ -4,9 +4,7 @@ A rule gives the shapes of the results. Their dtypes, memory order and types are
 that the function itself gives for specimens: tiny arrays like the real ones.
 """
 
-import contextlib
 import pkgutil
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -16,12 +14,14 @@ from tensolve.graph.nodes import Returned, Shape
 from tensolve.symbolic import Expr
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array, Datum
+from tensolve.trace.blanks import arrays_in, silenced
 from tensolve.trace.host import Host
 from tensolve.trace.recorder import Recorder, qualified_name
 from tensolve.trace.rules.operands import node_as, weak_kind
 from tensolve.trace.rules.specimens import form_of, order_of, specimen
 
 _SPECIMEN_EXTENT = 4
+_MOST_LONG_AXES = 6
 
 
 def call(
@@ -79,30 +79,23 @@ def samples_of(
     t: Recorder, function: Any, args: Any, kwargs: dict[str, Any]
 ) -> tuple[Any, ...]:
     """What the function returns for specimens."""
+    rank = max((x.ndim for x in arrays_in((*args, *kwargs.values()))), default=0)
+    # With many axes, a specimen must not be larger than the least real array.
+    extent = _SPECIMEN_EXTENT if rank <= _MOST_LONG_AXES else 2
 
     def stand_in(value: Any) -> Any:
         if isinstance(value, Array):
-            shape = [
-                int(n == 1) if n in (0, 1) else _SPECIMEN_EXTENT for n in value.shape
-            ]
+            shape = [int(n == 1) if n in (0, 1) else extent for n in value.shape]
             return specimen(form_of(value), shape, value.dtype)
         if isinstance(value, Expr):
             is_unknown = t.sizes.depends_on_data(value)
-            return _SPECIMEN_EXTENT if is_unknown else t.sizes.value(value)
+            return extent if is_unknown else t.sizes.value(value)
         if isinstance(value, Datum):
             return value.kind(1)
         return value.value if isinstance(value, Host) else value
 
-    leaves = _leaves((*args, *kwargs.values()))
-    is_empty = any(isinstance(x, Array) and 0 in x.shape for x in leaves)
-    # Warning filters are shared among threads, so they are touched only at need.
-    quiet = (
-        warnings.catch_warnings(action="ignore")
-        if is_empty
-        else contextlib.nullcontext()
-    )
     named = {key: _mapped(stand_in, value) for key, value in kwargs.items()}
-    with quiet, np.errstate(all="ignore"):
+    with silenced():
         returned = function(*_mapped(stand_in, args), **named)
     return returned if isinstance(returned, tuple) else (returned,)
 

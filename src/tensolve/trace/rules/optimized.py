@@ -4,8 +4,10 @@ That follows its version, the path that it takes for these sizes, and which exte
 exceed which, so NumPy is asked: it takes that path on specimens.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial, update_wrapper
+from itertools import chain
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +21,7 @@ from tensolve.trace.guesses import guess
 from tensolve.trace.recorder import FLOAT64, Recorder
 from tensolve.trace.rules.operands import as_constant
 from tensolve.trace.rules.specimens import Form, form_of, order_of, specimen
+from tensolve.trace.rules.subscripts import Labels, parse_subscripts
 from tensolve.trace.settling import guessed_counts, unknown_strides, variants
 from tensolve.trace.sizes import with_counts
 from tensolve.trace.strides import moves
@@ -33,6 +36,8 @@ _Einsum: TypeAlias = tuple[str, Any, tuple[Form, ...], _Shapes]
 _SUBJECT = "the memory order of `np.einsum` with `optimize`"
 _REMEMBERED = 256
 _LIKELY_EXTENT = 300
+_MOST_WORK = 1 << 18
+"""Multiplications on specimens: a few milliseconds."""
 
 
 def pinned_path(t: Recorder, path: Any) -> Any:
@@ -120,6 +125,41 @@ def _path_for(subscripts: str, path: Any, shapes: _Shapes) -> Any:
 def _sample_layout(
     subscripts: str, path: Any, forms: tuple[Form, ...], shapes: _Shapes
 ) -> Layout:
+    shapes = _affordable(subscripts, path, shapes)
     operands = (specimen(*each, FLOAT64) for each in zip(forms, shapes, strict=True))
     sample = np.einsum(subscripts, *operands, optimize=list(path))
     return order_of(sample) if isinstance(sample, np.ndarray) else None
+
+
+def _affordable(subscripts: str, path: Any, shapes: _Shapes) -> _Shapes:
+    """These shapes, or the nearest at which NumPy takes the path in little time.
+
+    A large network is costly even with extents of 2, so labels are cut to 1 until only
+    one of the last sum is left: that sum decides between a scalar and an array.
+    """
+    terms, result = parse_subscripts(subscripts, list(map(len, shapes)))
+    steps = list(_labels_of_steps(terms, result, path))
+    # Sorted, so that the longest extent of a label is kept, as it broadcasts.
+    extents = dict(sorted(zip(chain(*terms), chain(*shapes), strict=True)))
+    last = [x for x in sorted(steps[-1]) if x not in result and extents[x] > 1][:1]
+    for limits in (
+        extents,
+        *(dict.fromkeys(long, 2) for long in (extents, (*result, *last), last)),
+    ):
+        cut = {x: max(min(n, limits.get(x, 1)), 1) for x, n in extents.items()}
+        if sum(prod(cut[x] for x in step) for step in steps) <= _MOST_WORK:
+            break
+    return tuple(
+        tuple(map(min, shape, map(cut.__getitem__, term)))
+        for term, shape in zip(terms, shapes, strict=True)
+    )
+
+
+def _labels_of_steps(
+    terms: list[Labels], result: Labels, path: Any
+) -> Iterator[set[int]]:
+    operands = list(map(set, terms))
+    for step in path[1:]:
+        labels = set().union(*(operands.pop(at) for at in sorted(step, reverse=True)))
+        operands.append(labels & set(result).union(*operands))
+        yield labels

@@ -1,7 +1,5 @@
 """Products of arrays. Each is an einsum, whose order is left to the planner."""
 
-import string
-from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -30,12 +28,12 @@ from tensolve.trace.rules.operands import (
 from tensolve.trace.rules.optimized import optimized_layout, pinned_path, require_valid
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import as_ndarray, flattened
+from tensolve.trace.rules.subscripts import Labels, from_sublists, parse_subscripts
 from tensolve.trace.rules.ufuncs import apply
 from tensolve.trace.settling import settled_order
 from tensolve.trace.strides import c_order, f_order, iteration_order
 from tensolve.trace.windows import Window, rearranged
 
-Labels = tuple[int, ...]
 Factor = tuple[Array, Labels]
 
 
@@ -219,11 +217,11 @@ def einsum(
     order: Any = "K",
 ) -> Array:
     if not isinstance(subscripts, str):
-        subscripts, operands = _from_sublists(t, subscripts, *operands)
+        subscripts, operands = from_sublists(t, subscripts, *operands)
     arrays = [as_ndarray(t, operand) for operand in operands]
     path = pinned_path(t, optimize)
     require_valid(subscripts, arrays, path)
-    terms, result = _parse_subscripts(subscripts, [x.ndim for x in arrays])
+    terms, result = parse_subscripts(subscripts, [x.ndim for x in arrays])
     factors = [_diagonal(t, x, term) for x, term in zip(arrays, terms, strict=True)]
     (first, labels), *others = factors
     if not others and out is None and len(labels) == len(result):
@@ -264,48 +262,6 @@ def _is_one_product(factors: Sequence[Factor], result: Labels) -> bool:
         for x, labels in factors
     ]
     return len(summed) == 2 and summed[0] == summed[1]
-
-
-def _from_sublists(t: Recorder, *args: Any) -> tuple[str, tuple[Any, ...]]:
-    """Subscripts and operands from ``a, [0, 1], b, [1, 2], [0, 2]``."""
-    letters = dict(enumerate(string.ascii_uppercase + string.ascii_lowercase))
-
-    def spell(labels: Any) -> str:
-        if not isinstance(labels, list | tuple):
-            raise TypeError("the labels are not a list")
-        return "".join(
-            "..." if x is ... else letters[as_constant(t, x)] for x in labels
-        )
-
-    output = f"->{spell(args[-1])}" if len(args) % 2 else ""
-    return ",".join(map(spell, args[1::2])) + output, args[:-1:2]
-
-
-def _parse_subscripts(text: str, ranks: list[int]) -> tuple[list[Labels], Labels]:
-    """A letter's label is its code; an ellipsis counts up to -1."""
-    inputs, arrow, output = text.replace(" ", "").partition("->")
-    terms = [
-        _parse_term(term, rank - len(term) + 3)
-        for term, rank in zip(inputs.split(","), ranks, strict=True)
-    ]
-    if list(map(len, terms)) != ranks:
-        raise ValueError("the subscripts do not match the operands")
-    counts = Counter(label for term in terms for label in term)
-    spread = {label for label in counts if label < 0}
-    if not arrow:
-        return terms, tuple(sorted(n for n in counts if n < 0 or counts[n] == 1))
-    result = _parse_term(output, len(spread))
-    if len(set(result)) < len(result) or not spread <= set(result) <= counts.keys():
-        raise ValueError("the output subscripts do not match the inputs")
-    return terms, result
-
-
-def _parse_term(term: str, spread: int) -> Labels:
-    before, ellipsis, after = term.partition("...")
-    if not set(before + after) <= set(string.ascii_letters):
-        raise ValueError("a subscript is not a letter")
-    middle = range(-spread, 0) if ellipsis else ()
-    return (*map(ord, before), *middle, *map(ord, after))
 
 
 def _diagonal(t: Recorder, x: Array, labels: Labels) -> Factor:

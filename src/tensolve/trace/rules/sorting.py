@@ -12,8 +12,10 @@ from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Method
 from tensolve.trace.measures import first_made
 from tensolve.trace.recorder import INT64, Recorder, qualified_name
+from tensolve.trace.rules.creation import asarray
 from tensolve.trace.rules.library import call, samples_of
 from tensolve.trace.rules.operands import (
+    MISSING,
     as_array,
     as_axes,
     as_axis,
@@ -191,10 +193,10 @@ def interp(
 
 
 @rule_for_each(np.convolve, np.correlate)
-def slide(t: Recorder, function: Any, a: Any, v: Any, mode: Any = None) -> Array:
+def slide(t: Recorder, function: Any, a: Any, v: Any, mode: Any = MISSING) -> Array:
     first, second = as_array(t, a), as_array(t, v)
     (m,), (n,) = with_rank(first, 1).shape, with_rank(second, 1).shape
-    if mode is None:
+    if mode is MISSING:
         mode = "full" if function is np.convolve else "valid"
     if mode != "full" and not t.sizes.at_least(m, n):
         m, n = n, m
@@ -214,12 +216,13 @@ def histogram(
     if isinstance(bins, str):
         count = t.sizes.symbol(None, 1).expr
     elif as_array(t, bins).ndim:
-        bins = as_array(t, bins)
+        bins = asarray(t, bins)
         count = t.sizes.extent(bins.shape[0] - 1)
     else:
         count = bins = as_extent(t, bins)
     args = as_array(t, a), bins, range, as_flag(t, density), _optional(t, weights)
-    return tuple(call(t, np.histogram, [(count,), (count + 1,)], *args))
+    counts, edges = call(t, np.histogram, [(count,), (count + 1,)], *args)
+    return counts, bins if isinstance(bins, Array) else edges
 
 
 @rule(np.bincount)

@@ -129,12 +129,14 @@ def _loop(
     kinds: tuple[Any, ...],
     out: DType | None,
     dtype: DType | None,
-    casting: str,
+    casting: Any,
 ) -> tuple[DType, ...]:
     """The dtypes that NumPy computes in: the operands', then the result's."""
     if all(isinstance(kind, type) for kind in kinds) and dtype is None:
         kinds = tuple(map(np.dtype, kinds))
     signature = {} if dtype is None else {"signature": (*[None] * ufunc.nin, dtype)}
+    # Under "equiv", a Python number crashes this. NumPy judges the call itself later.
+    casting = casting if np.can_cast(BOOL, INT64, casting) else "safe"
     loop = ufunc.resolve_dtypes((*kinds, out), casting=casting, **signature)
     counts_places = ufunc in (np.nextafter, np.spacing)
     for member in loop:

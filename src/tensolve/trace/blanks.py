@@ -1,0 +1,187 @@
+"""NumPy's own judgement of a traced call, which it makes again on blank arrays."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from tensolve.symbolic import Expr
+from tensolve.trace.arrays import Array, Datum
+from tensolve.trace.endings import PlainRaises, Unsupported
+from tensolve.trace.host import Call, Host, Method
+from tensolve.trace.recorder import Recorder
+
+_SMALL = 3
+"""The least extent that all of NumPy takes: ``cross`` needs three elements."""
+_MOST_SMALL_AXES = 8
+_ABOUT_USAGE = DeprecationWarning, PendingDeprecationWarning, FutureWarning, UserWarning
+
+
+def numpy_raises(t: Recorder, call: Call) -> bool:
+    """Whether NumPy rejects the call at its present sizes, whatever the data."""
+    # Zeros are valid indices, and ones are valid weights and divisors.
+    return all(_failure(call, _Blanks(t, fill)) for fill in (0, 1))
+
+
+def require_accepted(t: Recorder, call: Call) -> None:
+    """End the trace if NumPy would reject or deprecate what a rule has taken.
+
+    A miniature of the call costs the same at any size. Its sizes may not fit each
+    other, so only a complaint about types counts, and the real sizes confirm it.
+    """
+    if not _is_numpys(call.function):
+        return
+    key = require_accepted, call.function, _form(call.args), _form(call.kwargs)
+    if key in t.memo:
+        return
+    t.memo[key] = None
+    axes = sum(x.ndim for x in arrays_in((*call.args, *call.kwargs.values())))
+    miniature = _Miniatures(t, _SMALL if axes <= _MOST_SMALL_AXES else 1)
+    failure = _failure(call, miniature, *_ABOUT_USAGE)
+    if isinstance(failure, _ABOUT_USAGE):
+        raise Unsupported(
+            f"NumPy warns about this call ({failure})", "heed the warning"
+        )
+    if isinstance(failure, TypeError | AttributeError) and numpy_raises(t, call):
+        raise PlainRaises
+
+
+def arrays_in(values: Any) -> Iterator[Array]:
+    for value in values:
+        if isinstance(value, Array):
+            yield value
+        elif isinstance(value, tuple | list):
+            yield from arrays_in(value)
+
+
+@contextmanager
+def silenced(*raised: type[Warning]) -> Iterator[None]:
+    """No warning leaves this thread: these kinds are raised, and the rest ignored.
+
+    ``catch_warnings`` would act on all threads, and repeat warnings already shown.
+    """
+    here = _ThisThread()
+    ours = [("error", here, kind, None, 0) for kind in raised]
+    ours.append(("ignore", here, Warning, None, 0))
+    filters: Any = warnings.filters
+    filters[:0] = ours
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        for entry in ours:
+            with suppress(ValueError):  # Another thread has reset the filters.
+                filters.remove(entry)
+
+
+class _ThisThread:
+    """In a warning filter, it stands where the pattern of messages would."""
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+
+    def match(self, message: str) -> bool:
+        return threading.get_ident() == self._thread
+
+
+def _is_numpys(function: Any) -> bool:
+    """Operators have no options, and Python's own functions are left to Python."""
+    if isinstance(getattr(function, "__self__", function), Method | np.ufunc):
+        return True
+    return (getattr(function, "__module__", None) or "").startswith("numpy")
+
+
+def _form(value: Any) -> Any:
+    """Calls of one form get the same judgement."""
+    kind = type(value)
+    if kind is Array:
+        return value.dtype, value.ndim, value.is_scalar
+    if kind is dict:
+        return _form(tuple(value.items()))
+    if kind in (tuple, list):
+        return kind, *map(_form, value)
+    if kind is Host:
+        return type(value.value)
+    if kind is Datum:
+        return _form(value.kind())
+    return (
+        (kind, value)
+        if isinstance(value, str | bytes | bool | type | np.dtype)
+        else kind
+    )
+
+
+def _failure(call: Call, blanks: "_Blanks", *raised: type[Warning]) -> Exception | None:
+    try:
+        with silenced(*raised):
+            named = {key: blanks.of(value) for key, value in call.kwargs.items()}
+            call.function(*blanks.of(call.args), **named)
+    except Exception as error:
+        return error.with_traceback(None)
+    return None
+
+
+class _Blanks:
+    """Real values in place of a call's arguments; each array is full of one number."""
+
+    def __init__(self, t: Recorder, fill: int) -> None:
+        self._t, self._fill = t, fill
+
+    def of(self, value: Any) -> Any:
+        if isinstance(value, Array):
+            return self._array(value)
+        if isinstance(value, tuple | list):
+            return type(value)(map(self.of, value))
+        if isinstance(value, slice):
+            return slice(*self.of((value.start, value.stop, value.step)))
+        return self._number(value)
+
+    def _array(self, x: Array) -> Any:
+        if x.is_scalar:
+            return x.dtype.type(self._fill) if x.host is None else self.of(x.host)
+        shape = tuple(map(self._number, x.shape))
+        array = np.zeros(shape, x.dtype)
+        if self._fill:  # Unlike zeros, real ones would take memory.
+            array = as_strided(np.ones(1, x.dtype), shape, [0] * x.ndim)
+        if not x.writable:
+            array.flags.writeable = False
+        return array
+
+    def _number(self, value: Any) -> Any:
+        if isinstance(value, Expr):
+            # A blank mask selects nothing, or a few.
+            least = {x: getattr(x, "low", None) or 0 for x in value.atoms}
+            counts = {x: n + 4 * self._fill for x, n in least.items()}
+            return value.evaluate(counts | self._t.sizes.values)
+        if isinstance(value, Datum):
+            return value.kind(self._fill)
+        return value.value if isinstance(value, Host) else value
+
+
+class _Miniatures(_Blanks):
+    """As blanks, with no extent, number or list of data beyond a bound."""
+
+    def __init__(self, t: Recorder, bound: int) -> None:
+        super().__init__(t, 1)
+        self._bound = bound
+
+    def of(self, value: Any) -> Any:
+        is_data = type(value) is list and len(value) > _MOST_SMALL_AXES
+        return super().of(value[: self._bound] if is_data else value)
+
+    def _array(self, x: Array) -> Any:
+        if x.is_scalar:
+            return x.dtype.type(1)
+        return np.ones(tuple(map(self._number, x.shape)), x.dtype)
+
+    def _number(self, value: Any) -> Any:
+        value = super()._number(value)
+        if type(value) is int:
+            return max(-self._bound, min(value, self._bound))
+        if type(value) is range:
+            return value[: self._bound]
+        return type(value)(1) if type(value) in (float, complex) else value
