@@ -1,0 +1,1 @@
+"""Replay the calls of NumPy's own tests through ``jit``, and print what differs."""
