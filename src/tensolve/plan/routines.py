@@ -21,7 +21,7 @@ _SAME_IN_EVERY_ROUTINE = (-1, 0, 0.5, 1, 2)
 _SCALINGS = ("multiply", "divide")
 _CARRIERS = (*_SCALINGS, "negative", "absolute", "cast", "copy")
 _TRUNCATIONS = ("floor", "ceil", "trunc", "floor_divide", "remainder", "fmod")
-_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 
 
 def choose_routines(graph: Graph) -> Graph:
@@ -36,7 +36,7 @@ def _choose_precise(graph: Graph) -> Graph:
     if not uses:
         return graph
     carriers = (*_CARRIERS, "add", "subtract", "exp", "where", "maximum", "minimum")
-    truncated = uses & _leading_to(graph, _truncates, carriers)
+    truncated = uses & _leading_to(graph, _needs_exactness, carriers)
     ops = {node.op for node in truncated if isinstance(node, Map)}
 
     def rule(node: Node) -> Iterator[Node]:
@@ -92,14 +92,14 @@ def _kind(power: Node) -> tuple[DType, float | None]:
     return power.dtype, _exponent(power)
 
 
-def _truncates(node: Node) -> bool:
+def _needs_exactness(node: Node) -> bool:
     is_integer = _is_map(node, "cast") and node.dtype.kind in "iu"
-    return is_integer or _is_map(node, *_TRUNCATIONS)
+    return is_integer or _is_map(node, *_TRUNCATIONS, "equal", "not_equal")
 
 
 def _magnifies(node: Node) -> bool:
     """Whether an operand's last bit may decide the result."""
-    return _truncates(node) or _is_map(node, "subtract", *_COMPARISONS)
+    return _needs_exactness(node) or _is_map(node, "subtract", *_ORDERINGS)
 
 
 def _leading_to(

@@ -96,11 +96,13 @@ def compute(t: Recorder, call: Call) -> Any:
     return host.value if isinstance(host.source, Fixed) else lift_number(t, host)
 
 
-def host_call(t: Recorder, call: Call) -> Host:
+def host_call(t: Recorder, call: Call, errors: list[str] | None = None) -> Host:
+    """``errors`` receives the floating-point errors that NumPy meets."""
+    met = [] if errors is None else errors
     args = [to_host(t, arg) for arg in call.args]
     kwargs = {name: to_host(t, value) for name, value in call.kwargs.items()}
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="call", under="ignore", call=lambda e, _: met.append(e)):
             named = {name: host.value for name, host in kwargs.items()}
             value = call.function(*(host.value for host in args), **named)
     except (ArithmeticError, TypeError, ValueError) as error:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.guards import Fixed
-from tensolve.trace import mapped
+from tensolve.trace import mapped, rounding
 from tensolve.trace.arithmetic import host_call, is_host
 from tensolve.trace.arrays import Array, Origin
 from tensolve.trace.blanks import arrays_in, numpy_raises, require_accepted
@@ -25,6 +25,7 @@ def trace_call(t: Recorder, call: Call) -> Any:
     rule = find_rule(call.function)
     if rule is None:
         raise Unsupported(f"{describe(call.function)} does not compile")
+    first_new = len(t.nodes)
     try:
         result = rule(t, *call.args, **call.kwargs)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
@@ -37,19 +38,27 @@ def trace_call(t: Recorder, call: Call) -> Any:
         for item, part in enumerate(result):
             _note_origin(part, given, call, item)
     elif isinstance(result, Array) and result.is_scalar:
-        return _with_host(t, result, call)
+        if _give_host(t, result, call) and rounding.may_fold(t, result, call):
+            assert result.host is not None
+            return constant_scalar(t, result.host.value)
+    elif type(result) in (Host, float, complex):
+        return rounding.with_node(t, call, result)
     else:
         _note_origin(result, given, call, None)
+    rounding.note_routines(t, t.nodes[first_new:])
     return result
 
 
-def _with_host(t: Recorder, scalar: Array, call: Call) -> Array:
-    """Python may ask for a scalar that no data went into: ``int(np.sqrt(n))``."""
-    if scalar.host is None and is_host(t, (*call.args, *call.kwargs.values())):
-        scalar.host = host_call(t, call)
-        if isinstance(scalar.host.source, Fixed):
-            return constant_scalar(t, scalar.host.value)
-    return scalar
+def _give_host(t: Recorder, scalar: Array, call: Call) -> bool:
+    """Python may ask for a scalar that no data went into: ``int(np.sqrt(n))``.
+
+    Returns whether it is a constant that NumPy makes without a floating-point error.
+    """
+    if scalar.host is not None or not is_host(t, (*call.args, *call.kwargs.values())):
+        return False
+    errors: list[str] = []
+    scalar.host = host_call(t, call, errors)
+    return isinstance(scalar.host.source, Fixed) and not errors
 
 
 def _diagnose(t: Recorder, call: Call, rule: Rule, error: Exception) -> Exception:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tensolve.graph.guards import Computed, Fixed, Source
+from tensolve.graph.nodes import Node
 from tensolve.records import dataclass
 
 
@@ -18,6 +19,8 @@ class Host:
 
     source: Source
     value: Any
+    node: Node | None = None
+    """What arrays meet in its place, if the graph rounds it in its own way."""
 
     def __bool__(self) -> NoReturn:
         raise TypeError("the truth of a value that may change needs a guard")

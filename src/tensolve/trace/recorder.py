@@ -46,6 +46,9 @@ MAX_NODES = 75_000
 
 N = TypeVar("N", bound=Node)
 
+Routine = tuple[str, DType, float | None]
+"""An operation, its operands' dtype and, for a power, any constant exponent."""
+
 
 class Recorder:
     def __init__(self, history: History, location: Location) -> None:
@@ -61,6 +64,9 @@ class Recorder:
         """Work that need not be done twice in a trace, keyed by what it was."""
         self.copies: dict[tuple[Expr, ...], Location] = {}
         """Assignments between vectors in one memory, for ``overwrites`` to judge."""
+        self.routines: set[Routine] = set()
+        """The inexact functions of the graph, in this attempt or an earlier one."""
+        self.routines_on_host: set[Routine] = set()
         self.pins: dict[Hashable, Hashable] = {}
         self.answers: Answers = ()
         """What this trace takes the data to say; it begins as ``known`` does."""
@@ -130,7 +136,7 @@ class Recorder:
 
     def scalar(self, host: Host) -> Node:
         """A float, complex or NumPy scalar that each call passes in."""
-        node: Node | None = self.memo.get(host)
+        node: Node | None = host.node or self.memo.get(host)
         if node is None:
             source, dtype = host.source, np.dtype(type(host.value))
             if type(host.value) is complex:

@@ -17,7 +17,8 @@ from tensolve.trace.lifting.handlers import is_provoked
 from tensolve.trace.lifting.results import Results
 from tensolve.trace.lifting.session import Lessons, Session
 from tensolve.trace.overwrites import guard_copies
-from tensolve.trace.recorder import Recorder
+from tensolve.trace.recorder import Recorder, Routine
+from tensolve.trace.rounding import require_one_rounding
 
 
 def trace(
@@ -33,9 +34,10 @@ def trace(
     """
     start = _definition(function)
     lessons, guesses_unlikely = Lessons(), False
+    routines: set[Routine] = set()
     while True:
         t = Recorder(history, start)
-        t.known, t.guesses_unlikely = known, guesses_unlikely
+        t.known, t.guesses_unlikely, t.routines = known, guesses_unlikely, routines
         session = Session(t, function, lessons)
         verdict: Trace | Refusal
         try:
@@ -75,6 +77,7 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
         with session:
             t.location = start
             session.finish()
+            require_one_rounding(t)
             result = results.returned(returned)
             session.inputs.guard_writes()
             guard_copies(t)

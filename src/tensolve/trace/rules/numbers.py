@@ -20,10 +20,11 @@ from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder, qualified_na
 from tensolve.trace.rules.operands import as_flag, node_as, weak_kind
 
 _NEVER_RAISE = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos)
-_SAME_NAME = "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh"
+_INVERTIBLE = "sin cos tan sinh cosh tanh"
+_SAME_NAME = f"sqrt cbrt exp exp2 expm1 log log2 log10 log1p {_INVERTIBLE}"
 REAL_FUNCTIONS: dict[Any, str] = {
     **{getattr(math, name): name for name in _SAME_NAME.split()},
-    **{math.asin: "arcsin", math.acos: "arccos", math.atan: "arctan"},
+    **{getattr(math, f"a{name}"): f"arc{name}" for name in _INVERTIBLE.split()},
 }
 _COUNT_BITS = 31
 
