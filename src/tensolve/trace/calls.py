@@ -12,7 +12,7 @@ from tensolve.trace.arithmetic import host_call, is_host
 from tensolve.trace.arrays import Array, Origin
 from tensolve.trace.blanks import arrays_in, numpy_raises, require_accepted
 from tensolve.trace.endings import PlainRaises, Unsupported
-from tensolve.trace.host import Call, Method, Property
+from tensolve.trace.host import Call, Host, Method, Property
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules import Rule, find_rule
 from tensolve.trace.rules.operands import constant_scalar
