@@ -14,6 +14,7 @@ from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, find_bands
 from tensolve.plan.fuse import Fusion, fuse
 from tensolve.plan.joining import join_in_memory
+from tensolve.plan.masks import compress_long, write_in_place
 from tensolve.plan.place import place
 from tensolve.plan.plan import Plan
 from tensolve.plan.prepare import prepare
@@ -44,9 +45,8 @@ class Planner:
 
     def __init__(self, graph: Graph, options: Options, vector_bytes: int) -> None:
         self.options, self.vector_bytes = options, vector_bytes
-        self.orders = Orders(
-            simplify(choose_routines(graph)), options.reorder, vector_bytes
-        )
+        graph = simplify(write_in_place(choose_routines(graph)))
+        self.orders = Orders(graph, options.reorder, vector_bytes)
 
     def plan_for(self, sizes: Mapping[Symbol, int]) -> Plan:
         return self._plan(self.orders.choose(sizes), sizes)
@@ -70,6 +70,7 @@ class Planner:
         return Plan(variant.decisions, fusion, bands, staged, placement, conditions)
 
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
+        graph = compress_long(graph, assumptions)
         graph = prepare(graph, tiled="f", chunks=partial(few_chunks, assumptions))
         return rewrite(graph, partial(with_narrow_places, assumptions))
 

@@ -236,6 +236,10 @@ class Library(_Array):
     when: Node | None = None
 
 
+LIST_POSITIONS = "numpy:flatnonzero"
+"""The library function that lists what a mask selects. Passes may do without it."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(_Array):
     call: Library

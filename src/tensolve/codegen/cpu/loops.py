@@ -16,6 +16,7 @@ from tensolve.codegen import elementwise, ir
 from tensolve.codegen.cpu import transfer
 from tensolve.codegen.cpu.routine import CACHE_LINE, RoutineBuilder
 from tensolve.codegen.cpu.seams import Digit, Seam, find_digits, find_seams
+from tensolve.codegen.cpu.skipping import under_mask
 from tensolve.codegen.cpu.unrolling import MOST_LANES, vector_shape
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.representation import register
@@ -307,7 +308,14 @@ class NestEmitter(ValueEmitter):
 
     def _vector_body(self, block: Block, vector: Vector) -> None:
         self.vector = vector
-        self.body(block)
+        if (masked := under_mask(block)) is None:
+            self.body(block)
+        else:
+            for value in masked.always:
+                self.compute(value)
+            with self.function.when(self.numbers[masked.flags][0].any()):
+                for value in masked.if_selected:
+                    self.compute(value)
         self.vector = None
 
     def _may_repeat(self, block: Block) -> bool:

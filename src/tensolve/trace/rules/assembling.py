@@ -11,8 +11,8 @@ from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.creation import arange, array, full
 from tensolve.trace.rules.grids import linspace, slice_bounds
-from tensolve.trace.rules.indexing import nonzero
 from tensolve.trace.rules.joining import concatenate
+from tensolve.trace.rules.masks import nonzero
 from tensolve.trace.rules.operands import (
     as_array,
     as_constant,

@@ -10,8 +10,9 @@ from tensolve.trace.arithmetic import as_integer, is_host
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.creation import array
-from tensolve.trace.rules.indexing import from_start, nonzero, sliced, unravelled
+from tensolve.trace.rules.indexing import from_start, sliced
 from tensolve.trace.rules.joining import joined, stack
+from tensolve.trace.rules.masks import nonzero, unravelled
 from tensolve.trace.rules.operands import as_array, as_shape, order_like
 from tensolve.trace.rules.picking import on_axis
 from tensolve.trace.rules.registry import rule

@@ -11,7 +11,7 @@ from tensolve.trace.arithmetic import arithmetic
 from tensolve.trace.arrays import Array
 from tensolve.trace.host import Method, Property
 from tensolve.trace.recorder import BOOL, FLOAT64, Recorder, real_dtype
-from tensolve.trace.rules.indexing import nonzero
+from tensolve.trace.rules.masks import nonzero
 from tensolve.trace.rules.operands import (
     MISSING,
     as_array,

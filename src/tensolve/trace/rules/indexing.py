@@ -10,23 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensolve.graph.nodes import Moves, Node, Order, Returned, Shape
+from tensolve.graph.nodes import Moves, Node, Order, Shape
 from tensolve.graph.strides import dense_strides
 from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 from tensolve.trace.arithmetic import as_integer, is_host
 from tensolve.trace.arrays import Array, Datum
 from tensolve.trace.endings import TooLong, UnknownSize
-from tensolve.trace.host import Method
 from tensolve.trace.measures import (
     Bound,
     data_integer,
-    first_made,
     measure,
     measure_slice,
 )
 from tensolve.trace.overwrites import note_copy
 from tensolve.trace.recorder import BOOL, INT64, Recorder
+from tensolve.trace.rules import masks
 from tensolve.trace.rules.bounds import in_range
 from tensolve.trace.rules.operands import (
     as_array,
@@ -43,7 +42,7 @@ from tensolve.trace.rules.registry import UfuncMethod, rule
 from tensolve.trace.rules.ufuncs import apply, operation_name
 from tensolve.trace.sizes import MAX_INTEGER
 from tensolve.trace.strides import Strides
-from tensolve.trace.windows import Picked, Window, rearranged
+from tensolve.trace.windows import Picked, Reshaped, Window, rearranged
 
 MAX_KEYS = 2_500
 """A loop over elements or rows is told by its many keys, long before its size."""
@@ -91,6 +90,12 @@ class _Key:
         """A NumPy integer counts as an int, though only the data tells its value."""
         return all(pick.index.is_scalar for pick in self.picks)
 
+    @property
+    def lone_mask(self) -> _Pick | None:
+        """A mask, if it is the only array in the key."""
+        is_lone = len(self.picks) == 1 and self.picks[0].index.dtype == BOOL
+        return self.picks[0] if is_lone else None
+
 
 @rule(operator.getitem)
 def getitem(t: Recorder, x: Array, key: Any) -> Array:
@@ -113,12 +118,12 @@ def setitem(t: Recorder, x: Array, key: Any, value: Any) -> None:
     from_list = not isinstance(value, Array)
     value = as_array(t, value, x.dtype)
     node = (stored if parsed.is_basic else node_as)(t, value, x.dtype)
-    masks = [pick for pick in parsed.picks if pick.index.dtype == BOOL]
-    if len(masks) == len(parsed.picks) == 1 and not value.ndim:
-        return _fill_masked(t, x.view(parsed.window), masks[0], node)
+    mask = parsed.lone_mask
+    if mask is not None and not value.ndim:
+        return _fill_masked(t, x.view(parsed.window), mask, node)
     target, _ = _select(t, x, parsed)
     is_element = not target.ndim and not parsed.has_ellipsis
-    is_whole_mask = bool(masks) and masks[0].index.ndim == x.ndim
+    is_whole_mask = mask is not None and mask.index.ndim == x.ndim
     if value.ndim > target.ndim and (is_element or from_list or is_whole_mask):
         raise ValueError("the value has too many axes")
     node = assigned(t, node, target.shape)
@@ -178,39 +183,6 @@ def _at_adapts_numbers() -> bool:
     probe = np.ones(1, np.float32)
     np.add.at(probe, [0], 1e-9 - 1)
     return not probe[0]
-
-
-@rule(np.nonzero, Method("nonzero"))
-def nonzero(t: Recorder, a: Any) -> tuple[Array, ...]:
-    return tuple(Array.of(t, node) for node in _positions(t, as_array(t, a)))
-
-
-def _positions(t: Recorder, mask: Array) -> list[Node]:
-    """Equal masks share their count, so what they select can be combined."""
-    if not mask.ndim:
-        raise ValueError("the mask has no axes")
-    if 0 in mask.shape:
-        return [t.constant(0, INT64, (ZERO,))] * mask.ndim
-    flags = t.cast(mask.node, BOOL)
-    key = _positions, first_made(t, flags)
-    if key not in t.memo:
-        count = t.sizes.symbol(None, 0).expr
-        returns = [Returned((count,), INT64, (0,))]
-        # NumPy's search of a flat mask is ten times as fast as that of any other.
-        (flat,) = t.library("numpy:flatnonzero", [flags], returns, may_raise=False)
-        t.memo[key] = unravelled(t, flat, mask.shape)
-    positions: list[Node] = t.memo[key]
-    return positions
-
-
-def unravelled(t: Recorder, flat: Node, shape: Shape) -> list[Node]:
-    """The coordinates of positions in a flattened array, which are within bounds."""
-    digits: list[Node] = []
-    for base in map(t.size, reversed(shape[1:])):
-        rest = t.map("floor_divide", INT64, flat, base)
-        whole = t.map("multiply", INT64, rest, base)
-        digits, flat = [t.map("subtract", INT64, flat, whole), *digits], rest
-    return [flat, *digits]
 
 
 def _parse(t: Recorder, x: Array, key: Any) -> _Key:
@@ -381,7 +353,7 @@ def _select(
         pick.axis + offset: node
         for pick in key.picks
         if pick.index.dtype == BOOL
-        for offset, node in enumerate(_positions(t, pick.index))
+        for offset, node in enumerate(masks.coordinates(t, pick.index))
     }
     integers = [pick for pick in key.picks if pick.index.dtype != BOOL]
     shapes = (*map(t.shape, found.values()), *(pick.index.shape for pick in integers))
@@ -401,9 +373,17 @@ def _select(
     block_axes = range(key.place, key.place + len(block))
     axes = tuple(a - key.place if a in block_axes else None for a in range(len(shape)))
     spread = rearranged(len(block), shape, axes)
+    source, axes_left = view, list(range(view.ndim))
+    if (mask := key.lone_mask) is not None and mask.index.ndim > 1:
+        # With the mask's axes merged, one list does for all of them.
+        first, end = mask.axis, mask.axis + mask.index.ndim
+        merged = (*view.shape[:first], mask.index.size, *view.shape[end:])
+        source = view.through(Reshaped(merged), dense_strides(merged))
+        found[first] = masks.positions(t, mask.index)
+        del axes_left[first + 1 : end]
     coordinates = tuple(
         t.select(t.broadcast(found[a], block), spread) if a in found else places[a]
-        for a in range(view.ndim)
+        for a in axes_left
     )
     outer = tuple(range(len(block)))
     if all(extent == 1 or t.sizes.depends_on_data(extent) for extent in extents):
@@ -417,4 +397,4 @@ def _select(
     order = (*(block_axes[axis] for axis in outer), *inner)
     kept = tuple(view.strides[axis] for axis in rest)
     strides: Strides = dense_strides(shape, order) if block else kept
-    return view.through(Picked(shape, coordinates), strides), order
+    return source.through(Picked(shape, coordinates), strides), order

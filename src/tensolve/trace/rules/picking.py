@@ -14,7 +14,8 @@ from tensolve.trace.host import Method
 from tensolve.trace.measures import first_made
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.bounds import in_range
-from tensolve.trace.rules.indexing import getitem, nonzero, setitem
+from tensolve.trace.rules.indexing import getitem, setitem
+from tensolve.trace.rules.masks import nonzero
 from tensolve.trace.rules.operands import (
     MISSING,
     as_array,

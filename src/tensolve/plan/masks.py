@@ -1,0 +1,254 @@
+"""Selections by a mask, without the list of their positions.
+
+The list takes 8 bytes for each element, where NumPy reads and writes under a mask
+with no list at all.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from tensolve.graph.dtypes import kind_of
+from tensolve.graph.float_errors import possible_errors
+from tensolve.graph.nodes import (
+    LIST_POSITIONS,
+    Constant,
+    Gather,
+    Graph,
+    Library,
+    Map,
+    Node,
+    Reshape,
+    Result,
+    Returned,
+    Shape,
+    Update,
+    View,
+    viewed,
+)
+from tensolve.graph.traverse import fields, operands, prune, rewrite
+from tensolve.plan.assumptions import Assumptions
+from tensolve.records import dataclass
+from tensolve.symbolic import ZERO, Atom, Condition, Expr, is_nonnegative, product
+
+_LONG_MASK = 1 << 20
+_POSITION_BYTES = 8
+
+_COUNT = "tensolve.graph.selections:count"
+_COMPRESS = "tensolve.graph.selections:compress"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MaskedUpdate(Update):
+    """Its value is a ``where`` whose last operand is the target."""
+
+
+def write_in_place(graph: Graph) -> Graph:
+    """Make ``x[m] = f(x[m], y[m])`` into ``x[...] = where(m, f(x, y), x)``."""
+    if not any(map(_makes_list, graph.nodes)):
+        return graph
+    consumed: set[Node] = set()
+
+    def rule(node: Node) -> Iterator[Node]:
+        if isinstance(node, Update):
+            if node.combine is None and (listed := _list_in(node.target)):
+                yield from _Expansion(listed, consumed).of_update(node)
+            else:
+                yield node
+            consumed.add(node.base)
+        else:
+            yield node
+
+    return _without_unused_lists(rewrite(graph, rule))
+
+
+def _makes_list(node: Node) -> TypeGuard[Library]:
+    return isinstance(node, Library) and node.function == LIST_POSITIONS
+
+
+def _is_list(node: Node) -> TypeGuard[Result]:
+    return isinstance(node, Result) and _makes_list(node.call)
+
+
+def _list_in(node: Node) -> Result | None:
+    """The list, if the node is what a mask selects from an array of its own size."""
+    match node:
+        case Gather(coordinates=(Result() as listed,)) if _is_list(listed):
+            (flags,) = listed.call.arguments
+            return listed if node.operand.shape == (product(flags.shape),) else None
+    return None
+
+
+def _shaped(node: Node, shape: Shape) -> Node:
+    under = node.operand if isinstance(node, Reshape) else node
+    if under.shape == shape:
+        return under
+    return Reshape(shape, node.dtype, under, location=node.location)
+
+
+class _Expansion:
+    """Elementwise work on selections, respelt as work on the whole arrays."""
+
+    def __init__(self, listed: Result, consumed: set[Node]) -> None:
+        self.listed, self.consumed = listed, consumed
+        self.flags: Node = listed.call.arguments[0]
+        self.made: list[Node] = []
+
+    def of_update(self, update: Update) -> list[Node]:
+        """The nodes that stand for it, or itself if its value needs the list."""
+        whole: dict[Node, Node] = {}
+        stack = [update.value, update.target]
+        while stack:
+            node = stack[-1]
+            if waiting := [x for x in self._elements_in(node) if x not in whole]:
+                stack += waiting
+            elif stack.pop() not in whole:
+                if (expanded := self._expanded(node, whole)) is None:
+                    return [update]
+                whole[node] = self._add(expanded)
+        if any(viewed(x) in self.consumed for x in (self.flags, *whole.values())):
+            return [update]
+        old = whole[update.target]
+        value = self._where(whole[update.value], old)
+        masked = MaskedUpdate(**vars(update))
+        return [*self.made, replace(masked, target=old, value=value)]
+
+    def _elements_in(self, node: Node) -> tuple[Node, ...]:
+        """The operands that have one element for each of the node's."""
+        if isinstance(node, Gather) and _list_in(node) is not self.listed:
+            return operands(node)[1:]
+        return node.operands if isinstance(node, Map) else ()
+
+    def _expanded(self, node: Node, whole: dict[Node, Node]) -> Node | None:
+        shape = self.flags.shape
+        given = [whole[x] for x in self._elements_in(node)]
+        match node:
+            case Constant():
+                return replace(node, shape=shape)
+            case View(moves=((),)):
+                return replace(node, shape=shape, moves=((),) * len(shape))
+            case Map():
+                return replace(node, shape=shape, operands=self._harmless(node, given))
+            case Gather() if _list_in(node) is self.listed:
+                return _shaped(node.operand, shape)
+            case Gather() if len(given) == len(node.coordinates) and all(
+                is_nonnegative(extent - 1) for extent in node.operand.shape
+            ):
+                inside = tuple(self._filled(x, 0) for x in given)
+                return replace(node, shape=shape, coordinates=inside)
+        return None
+
+    def _harmless(self, node: Map, given: list[Node]) -> tuple[Node, ...]:
+        """Operands that give no floating-point error where nothing is selected."""
+        first, *others = given
+        if not possible_errors(node.op, [x.dtype for x in given], node.dtype):
+            return tuple(given)
+        if node.op == "cast":
+            return (self._filled(first, 0),)
+        if kind_of(first.dtype) == "f":
+            return self._filled(first, np.nan), *others
+        if first.dtype.kind == "c":
+            if node.op == "power" and isinstance(others[0], Constant):
+                return self._filled(first, 1), *others
+            return tuple(self._filled(x, 0.5) for x in given)
+        *dividend, divisor = given
+        if isinstance(divisor, Constant) and divisor.value.item() not in (0, -1):
+            return tuple(given)
+        return *dividend, self._filled(divisor, 1)
+
+    def _filled(self, node: Node, number: float) -> Node:
+        bits = np.array(number, node.dtype).tobytes()
+        rest = Constant(node.shape, node.dtype, bits, location=node.location)
+        return self._where(node, self._add(rest))
+
+    def _where(self, selected: Node, rest: Node) -> Node:
+        form = rest.shape, rest.dtype, "where", (self.flags, selected, rest)
+        return self._add(Map(*form, location=selected.location))
+
+    def _add(self, node: Node) -> Node:
+        self.made.append(node)
+        return node
+
+
+def compress_long(graph: Graph, assumptions: Assumptions) -> Graph:
+    """Have a library make the selections that a long list would outweigh."""
+    readers: dict[Node, list[Node]] = defaultdict(list)
+    for node in graph.nodes:
+        for operand in filter(_is_list, operands(node)):
+            readers[operand].append(node)
+    if not readers:
+        return graph
+    updates = (node for node in graph.nodes if isinstance(node, Update))
+    written = {update.target for update in updates}
+    returned = [output.node for output in graph.outputs]
+    most: dict[Atom, Expr] = {}
+    counts = set()
+    for listed in filter(_is_list, graph.nodes):
+        (count,), (flags,) = listed.shape, listed.call.arguments
+        assert count.atom is not None
+        size = most[count.atom] = product(flags.shape).substitute(most)
+        users = readers[listed]
+        only_reads = all(_list_in(x) and x not in written for x in users)
+        # NumPy holds each selection, and we hold at least what is returned.
+        is_returned = any(count in node.shape for node in returned)
+        is_heavy = sum(x.dtype.itemsize for x in users) < _POSITION_BYTES << is_returned
+        may_go = only_reads and is_heavy and listed not in returned
+        if may_go and not assumptions.holds(Condition.below(size, _LONG_MASK)):
+            counts.add(count)
+    consumed: set[Node] = set()
+    selections: set[Node] = set()
+
+    def rule(node: Node) -> Iterator[Node]:
+        if isinstance(node, Update):
+            consumed.add(node.base)
+        elif isinstance(node, Gather) and (listed := _list_in(node)):
+            flags = listed.call.arguments[0]
+            if listed.shape[0] in counts and viewed(flags) not in consumed:
+                yield (array := _shaped(node.operand, flags.shape))
+                call = replace(
+                    listed.call,
+                    function=_COMPRESS,
+                    arguments=(array, flags, *node.shape),
+                    returns=(Returned(node.shape, node.dtype, (0,)),),
+                    may_raise=False,
+                    location=node.location,
+                )
+                yield call
+                node = Result(node.shape, node.dtype, call, 0, location=node.location)
+                selections.add(node)
+        elif isinstance(node, Map) and node.op == "copy":
+            node = node.operands[0] if node.operands[0] in selections else node
+        yield node
+
+    return _without_unused_lists(rewrite(graph, rule)) if counts else graph
+
+
+def _without_unused_lists(graph: Graph) -> Graph:
+    """Only count what a mask selects if no node reads the list, or not even that."""
+    live = {output.node for output in graph.outputs}
+    sizes: set[Atom] = set()
+    nodes = []
+    for node in reversed(graph.nodes):
+        if _makes_list(node) and node not in live:
+            (count,) = node.returns[0].shape
+            if count.atom not in sizes:
+                continue
+            returned = Returned((count, ZERO), np.dtype(bool), (0, 1))
+            node = replace(node, function=_COUNT, returns=(returned,))
+        live.update(operands(node))
+        sizes.update(_atoms_in(tuple(fields(node).values())))
+        nodes.append(node)
+    return prune(replace(graph, nodes=tuple(reversed(nodes))))
+
+
+def _atoms_in(value: Any) -> Iterator[Atom]:
+    if isinstance(value, Expr):
+        yield from value.atoms
+    elif isinstance(value, Returned):
+        yield from _atoms_in(value.shape)
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _atoms_in(item)

@@ -1,0 +1,93 @@
+"""Reads and writes under a mask that do without the list of its positions."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+from tensolve.graph.evaluator import evaluate
+from tensolve.graph.nodes import LIST_POSITIONS, Library, Map
+from tensolve.graph.verifier import verify
+from tensolve.plan import masks
+from tensolve.trace import History, trace
+from tests.compiling import assert_compiles, plan_of, whole
+
+WITHOUT_A_LIST = [
+    "x[x > 0] += 1",
+    "x[m] = y[m]",
+    "x.T[m] *= y[::-1][m]",
+    "x[m] = np.log(abs(x[m]) + 1) / y.max()",
+    "k[k != 0] = 100 // k[k != 0]",
+    "k[x != 0] = y[x != 0] / x[x != 0]",
+    "z[z != 0] = 1 / z[z != 0] ** 2",
+    "x[x > 0] = np.sqrt(x[x > 0])",
+    "m[m] = x[m] > 0",
+    "x[0, m[0]] -= y[1, m[0]]",
+    "z.real[m] += x[m]",
+    "w = x + 1; w[m] = w[m] * y[m]; return w",
+    "x[m] += 1; y[m] -= x[m]; return len(x[m])",
+    "x[m & False] /= 0",
+]
+WITH_A_LIST = [
+    "x[m] = y[0][k[m]]",
+    "x[m] -= x[m].sum()",
+    "x[m] = np.cumsum(x[m])",
+    "w = x[m]; x[m] = y[m]; y[m] = w",
+    "w = x[m]; x += 1; x[m] = w",
+    "n = m.copy(); w = x[n]; m[:] = False; x[n] = w + 1",
+    "w = y[:1, 0]; v = x[m] + w; w += 1; x[m] = v",
+    "x[m[:, 0]] += 1",
+    "np.add.at(x, m, x[m])",
+]
+READS = [
+    "return k[m]",
+    "return k.T[m], k[m] + 1, k[m]",
+    "w = k[m]; w[:1] = 3; return w, k[m]",
+    "w = k[m]; k += 1; return w[w > 0], k[m].sum()",
+    "return x[m], np.flatnonzero(m)",
+    "return np.sort(x[x > 9]), (k + 1)[m]",
+]
+
+
+def function_of(body):
+    scope = {"np": np}
+    exec(f"def function(x, y, k, z, m):\n    {body}", scope)
+    return scope["function"]
+
+
+def arguments(n=19):
+    x, y = whole(2, n, n)
+    return x, y, whole(n, n, dtype="i1"), x + 1j * y, whole(3, n, n)[0] > 0
+
+
+def calls():
+    return [arguments(), arguments(70)]
+
+
+def has_list(function):
+    steps = plan_of(function, *arguments()).fusion.steps
+    return any(isinstance(x, Library) and x.function == LIST_POSITIONS for x in steps)
+
+
+@pytest.mark.parametrize("body", WITHOUT_A_LIST + WITH_A_LIST)
+def test_writes(body):
+    function = function_of(body)
+    assert_compiles(function, calls)
+    assert body in WITH_A_LIST or not has_list(function)
+
+
+@pytest.mark.parametrize("body", WITHOUT_A_LIST)
+def test_no_operation_errs_on_what_is_not_selected(body, monkeypatch):
+    inputs = arguments()
+    traced = trace(function_of(body), inputs, {}, History())
+    verify(graph := masks.write_in_place(traced.graph))
+    assert any(isinstance(node, Map) and node.op == "where" for node in graph.nodes)
+    monkeypatch.setattr(np, "errstate", lambda **_: warnings.catch_warnings())
+    with warnings.catch_warnings(action="error"):
+        evaluate(graph, inputs, traced.sizes)
+
+
+@pytest.mark.parametrize("body", READS + WITH_A_LIST[:6])
+def test_selections_by_long_masks(body, monkeypatch):
+    monkeypatch.setattr(masks, "_LONG_MASK", 1000)
+    assert_compiles(function_of(body), lambda: [arguments(200), arguments()])
