@@ -5,14 +5,28 @@ from typing import Any
 
 import numpy as np
 
+from tensolve.graph.dtypes import is_bfloat16
+from tensolve.trace.arithmetic import is_host
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import FLOAT64, Recorder
 from tensolve.trace.rules.numbers import on_numbers
-from tensolve.trace.rules.operands import weak_kind
+from tensolve.trace.rules.operands import (
+    as_operand,
+    deliver,
+    node_as,
+    result_type,
+    weak_kind,
+)
+from tensolve.trace.rules.powers import (
+    as_root,
+    float_power,
+    operator_shortcut,
+    takes_root,
+)
 from tensolve.trace.rules.products import matmul
 from tensolve.trace.rules.python import to_python
 from tensolve.trace.rules.registry import rule, rule_for_each
-from tensolve.trace.rules.ufuncs import apply, divmod_, equals
+from tensolve.trace.rules.ufuncs import apply, divmod_
 
 _BINARY: dict[Any, Any] = {
     operator.add: np.add,
@@ -54,10 +68,10 @@ def operate(t: Recorder, op: Any, *operands: Any, out: Array | None = None) -> A
             return operate(t, op, operands[0], to_python(t, float, arrays[0]))
         if any(isinstance(x, list | tuple | range) for x in operands):
             raise TypeError("a scalar meets a sequence")
-        if op is operator.pow and _is_real_root(t, *operands):
-            return _scalar_root(t, apply(t, np.power, *operands), operands[0])
-    elif op is operator.pow and (shortcut := _power_shortcut(t, *operands)):
-        return apply(t, shortcut, operands[0], out=out)
+        if op is operator.pow:
+            return _scalar_power(t, *operands)
+    elif op is operator.pow:
+        return _array_power(t, operands[0], operands[1], out)
     return apply(t, _UFUNCS[op], *operands, out=out)
 
 
@@ -85,27 +99,31 @@ def divide_with_remainder(t: Recorder, left: Any, right: Any) -> tuple[Any, Any]
     return quotient, operate(t, operator.mod, left, right)
 
 
-def _power_shortcut(t: Recorder, base: Any, exponent: Any) -> Any:
-    """The ufunc that ``array ** number`` calls in place of ``np.power``."""
-    if type(base) is not Array:
-        return None
-    kind, inexact = weak_kind(exponent), base.dtype.kind in "fc"
-    if kind is int and equals(t, exponent, 2):
-        return np.square
-    if kind is int and inexact and equals(t, exponent, -1):
-        return np.reciprocal
-    return np.sqrt if kind is float and inexact and equals(t, exponent, 0.5) else None
+def _scalar_power(t: Recorder, base: Any, exponent: Any) -> Array:
+    """Scalars have an operator of their own, without the ufunc's shortcuts."""
+    operands = [as_operand(t, x) for x in (base, exponent)]
+    dtype = result_type(*operands)
+    if dtype.kind != "f" or any(is_bfloat16(result_type(x)) for x in operands):
+        return apply(t, np.power, *operands)
+    nodes = [node_as(t, x, dtype) for x in operands]
+    return Array.result(t, float_power(t, operator.pow, operands, nodes))
 
 
-def _is_real_root(t: Recorder, base: Any, exponent: Any) -> bool:
-    is_float = type(base) is Array and base.dtype.kind == "f"
-    return is_float and weak_kind(exponent) is not complex and equals(t, exponent, 0.5)
-
-
-def _scalar_root(t: Recorder, root: Array, base: Array) -> Array:
-    """Scalars call C's ``pow``, which unlike ``sqrt`` is positive at -0 and -inf."""
-    dtype = root.dtype
-    lowest = apply(t, np.equal, base, -np.inf).node
-    positive = apply(t, np.add, root, 0).node
-    infinity = t.constant(np.inf, dtype)
-    return Array.result(t, t.map("where", dtype, lowest, infinity, positive))
+def _array_power(t: Recorder, base: Any, exponent: Any, out: Array | None) -> Array:
+    if shortcut := operator_shortcut(t, base, exponent):
+        if shortcut.dtype != base.dtype and out is None:
+            base = base.walked_as(shortcut.dtype)
+        if shortcut.ufunc.__name__ == "_ones_like":
+            return apply(t, np.power, base, 0, out=out)
+        return apply(t, shortcut.ufunc, base, out=out)
+    operands = base, exponent
+    if (
+        not is_host(t, exponent)
+        and takes_root(operator.pow, *operands)
+        and not takes_root(np.power, *operands)
+    ):
+        power = apply(t, np.power, *operands)
+        nodes = (node_as(t, x, power.dtype) for x in operands)
+        root = Array.result(t, as_root(t, power.node, *nodes), power.storage.order)
+        return deliver(t, root, out, "same_kind")
+    return apply(t, np.power, *operands, out=out)

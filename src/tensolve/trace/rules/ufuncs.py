@@ -1,6 +1,5 @@
 """Calling a ufunc: promotion, broadcasting, ``out=`` and ``where=``."""
 
-import operator
 import sys
 from functools import lru_cache
 from typing import Any
@@ -10,7 +9,6 @@ import numpy as np
 from tensolve.graph.dtypes import compiles, is_bfloat16
 from tensolve.graph.nodes import DType, Node, Reduce
 from tensolve.symbolic import Expr
-from tensolve.trace.arithmetic import arithmetic, is_host
 from tensolve.trace.arrays import Array
 from tensolve.trace.endings import UnknownSize, Unsupported
 from tensolve.trace.measures import fit_operands
@@ -27,6 +25,7 @@ from tensolve.trace.rules.operands import (
     same_shape,
     weak_kind,
 )
+from tensolve.trace.rules.powers import equals, float_power
 from tensolve.trace.rules.registry import UfuncMethod, rule
 
 _SCIPY_SPECIAL = ("erf", "erfc", "expit", "logit", "xlogy", "gammaln")
@@ -78,7 +77,7 @@ def apply(
         pairs = zip(operands, loop, strict=True)
         nodes = [t.broadcast(node_as(t, x, kind), shape) for x, kind in pairs]
         if ufunc is np.power:
-            node = _power(t, nodes, operands[1], mask)
+            node = _power(t, nodes, operands, mask)
         else:
             node = t.map(op, result, *nodes)
 
@@ -159,24 +158,17 @@ def _beyond_range(
     return None
 
 
-def _power(t: Recorder, nodes: list[Node], exponent: Any, mask: Array | None) -> Node:
-    base, power = nodes
-    dtype = base.dtype
+def _power(
+    t: Recorder, nodes: list[Node], operands: list[Any], mask: Array | None
+) -> Node:
+    (base, power), exponent, dtype = nodes, operands[1], nodes[0].dtype
+    if dtype.kind == "f":
+        return float_power(t, np.power, operands, nodes)
     if dtype.kind == "i" and 0 not in base.shape:
         _check_exponent(t, power, exponent, mask)
-    # NumPy's loops do these when one number is the exponent of all.
     if dtype.kind != "c" and equals(t, exponent, 2):
         return t.map("square", dtype, base)
-    if dtype.char in "fd" and equals(t, exponent, 0.5):
-        return t.map("sqrt", dtype, base)
     return t.map("power", dtype, base, power)
-
-
-def equals(t: Recorder, value: Any, number: float) -> bool:
-    """Whether an operand is known, before the graph runs, to be this number."""
-    if not is_host(t, value) or (weak_kind(value) is int and number % 1):
-        return False
-    return bool(arithmetic(t, operator.eq, value, number))
 
 
 def _check_exponent(

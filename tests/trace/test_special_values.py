@@ -1,0 +1,83 @@
+"""Zeros keep their signs, and infinities and NaN fall where NumPy's do."""
+
+import operator
+
+import numpy as np
+import pytest
+
+import tensolve
+from tests.oracle import Interpreted
+
+
+def assert_same_specials(actual, expected):
+    assert type(actual) is type(expected)
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    for ours, theirs in ((actual.real, expected.real), (actual.imag, expected.imag)):
+        tolerance = 8 * np.finfo(ours.dtype).eps if ours.dtype.kind == "f" else 0
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance)
+        zeros = (ours == 0) & (theirs == 0)
+        np.testing.assert_array_equal(
+            np.signbit(ours[zeros]), np.signbit(theirs[zeros])
+        )
+
+
+def assert_agrees(source, calls, compile=tensolve.jit):
+    plain = eval(source, {"np": np, "operator": operator})
+    compiled = compile(plain, strict=True)
+    for args in calls:
+        try:
+            expected = plain(*args)
+        except ValueError:
+            with pytest.raises(ValueError):
+                compiled(*args)
+        else:
+            assert_same_specials(compiled(*args), expected)
+
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+BASES = [-np.inf, -0.0, 0.0, 4.0, np.inf, -4.0, np.nan] * 3
+POWERS = [
+    "x ** p[0]",
+    "x ** p[0, ...]",
+    "x ** p[:1]",
+    "x ** p[0].item()",
+    "x ** np.full(len(x), p[0])",
+    "x ** np.full(len(x), 0.5, x.dtype)",
+    "x ** np.broadcast_to(p[0], x.shape)",
+    "x[:1] ** p[:1]",
+    "x[0] ** p[0]",
+    "x[1] ** 0.5",
+    "x[0, ...] ** 0.5",
+    "x[0] ** p[0, ...]",
+    "operator.ipow(x.copy(), p[0])",
+    "np.power(x, p[0])",
+    "np.power(x[0], p[0])",
+    "np.power(x, 0.5)",
+    "np.float_power(x, 0.5)",
+    "x ** q",
+    "x ** float(q)",
+    "np.power(x, q)",
+]
+
+
+@pytest.mark.parametrize("dtypes", ["dd", "ff", "fd", "df", "ee", "dq"])
+@pytest.mark.parametrize("form", POWERS)
+def test_an_exponent_that_is_one_number(form, dtypes):
+    x = np.array(BASES, dtypes[0])
+    exponents = [np.array([y, 9]).astype(dtypes[1]) for y in (3, 0.5, 2, -1, 1, 0)]
+    compile = tensolve.jit if dtypes == "dd" else Interpreted
+    assert_agrees(f"lambda x, p, q: {form}", [(x, p, p[0]) for p in exponents], compile)
+
+
+@pytest.mark.parametrize("form", ["x ** p[0]", "x ** p[0].item()", "x ** q"])
+@pytest.mark.parametrize("dtypes", ["Dd", "Dq", "Fd", "?q", "bq", "bd"])
+def test_shortcuts_that_change_a_dtype_or_a_formula(form, dtypes):
+    values = [-4, 0, 2] + [-np.inf] * (dtypes[0] in "FD")
+    x = np.array(values).astype(dtypes[0])
+    exponents = [np.array([y, 9]).astype(dtypes[1]) for y in (3, 0.5, 2, -1, 1, 0)]
+    if form.endswith("item()") and dtypes == "bq":
+        pytest.skip("a Python int from an array may not fit int8")
+    calls = [(x, p, p[0]) for p in exponents]
+    assert_agrees(f"lambda x, p, q: {form}", calls, Interpreted)
