@@ -236,7 +236,9 @@ class GuardedCall:
     def holds(self, guard):
         value = self.get(guard.source) if hasattr(guard, "source") else None
         match guard:
-            case g.CallForm(positional, keywords):
+            case g.CallForm(positional, keywords, function, code):
+                if function is not None and function.__code__ is not code:
+                    return False
                 return (len(self.args), tuple(self.kwargs)) == (positional, keywords)
             case g.Is(_, expected):
                 return value is expected
@@ -278,6 +280,8 @@ class GuardedCall:
         if type(array) is not np.ndarray:
             return False
         if (array.dtype, array.ndim) != (guard.dtype, len(guard.shape)):
+            return False
+        if array.dtype.type is not guard.dtype.type or array.dtype.metadata is not None:
             return False
         axes = zip(array.shape, array.strides, guard.strides, strict=True)
         if not all(map(self._bind, guard.shape, array.shape)):

@@ -30,6 +30,7 @@ from tensolve.pipeline import Options
 from tensolve.runtime import support
 from tensolve.runtime.branches import Branches
 from tensolve.runtime.dispatch import MOST_TRACES
+from tensolve.runtime.lifetimes import weakened
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.operands import in_order
@@ -117,6 +118,7 @@ class GpuDispatcher:
             self._refuse(cause, "pass values that keep changing as arrays")
         with COMPILING:
             verdict = trace(self.function, args, kwargs, self._history, self._known)
+            verdict = verdict and weakened(verdict)
             checklist = checklist_of(verdict.guards if verdict else ())
             # An error is not kept: the next array of that type may be a usable one.
             is_error = isinstance(verdict, Refusal) and leading_to_gpu(verdict.guards)

@@ -14,6 +14,7 @@ from tensolve.dlpack.arrays import DeviceArray, Numbers, blanks_together
 from tensolve.dlpack.libraries import ArrayLibrary, library_of, ordinal_of
 from tensolve.driver import DEFAULT_STREAM
 from tensolve.graph import guards as g
+from tensolve.graph.dtypes import is_same_dtype
 from tensolve.graph.nodes import DType
 from tensolve.runtime.operands import in_order
 from tensolve.runtime.support import disjoint
@@ -99,7 +100,8 @@ class Match:
 
     def _has_form(self, guard: g.CallForm) -> bool:
         form = len(self._args), tuple(self._kwargs)
-        return form == (guard.positional, guard.keywords)
+        code = guard.function and guard.function.__code__
+        return form == (guard.positional, guard.keywords) and code is guard.code
 
     def _equals(self, guard: g.Equals) -> bool:
         value = self.known[guard.source]
@@ -121,7 +123,7 @@ class Match:
     def _bind_array(self, guard: g.BindArray) -> bool:
         value = self.known[guard.source]
         array = value if type(value) is np.ndarray else self.borrowed[value]
-        if array.dtype != guard.dtype:
+        if not is_same_dtype(array.dtype, guard.dtype):
             return False
         if isinstance(guard.source, g.Fixed):
             self.literals.add(guard.index)
@@ -160,6 +162,12 @@ class Match:
         return True
 
 
+def _expected(value: Any) -> Any:
+    if type(value) is g.Weak and (value := value.reference()) is None:
+        raise ReferenceError
+    return value
+
+
 _Step: TypeAlias = Callable[[Match, Any], Any]
 
 Checklist: TypeAlias = list[tuple[list[tuple[_Step, g.Source]], _Step, g.Guard]]
@@ -168,6 +176,7 @@ Checklist: TypeAlias = list[tuple[list[tuple[_Step, g.Source]], _Step, g.Guard]]
 _FETCHES: dict[type, _Step] = {
     g.Argument: Match._argument,
     g.Fixed: lambda _, x: x.value,
+    g.Weak: lambda _, x: _expected(x),
     g.Item: lambda match, x: match.known[x.container][x.key],
     g.Attribute: lambda match, x: getattr(match.known[x.owner], x.name),
     g.Computed: lambda match, x: x.function(*[match.known[y] for y in x.operands]),
@@ -177,8 +186,8 @@ _FETCHES: dict[type, _Step] = {
 
 _CHECKS: dict[type, _Step] = {
     g.CallForm: Match._has_form,
-    g.Is: lambda match, x: match.known[x.source] is x.expected,
-    g.HasType: lambda match, x: type(match.known[x.source]) is x.expected,
+    g.Is: lambda match, x: match.known[x.source] is _expected(x.expected),
+    g.HasType: lambda match, x: type(match.known[x.source]) is _expected(x.expected),
     g.Equals: Match._equals,
     g.BindArray: Match._bind_array,
     g.BindScalar: Match._bind_scalar,

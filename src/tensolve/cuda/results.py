@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -50,6 +51,8 @@ class DeviceResults:
         return known[result]
 
     def _call(self, function: Callable[..., Any], operands: list[Any]) -> Any:
+        if function is operator.call:
+            function, *operands = operands
         if not any(map(is_on_gpu, operands)):
             return function(*operands)
         if function in _PYTHON_NUMBERS:

@@ -9,7 +9,15 @@ _NUMPYS = frozenset(map(np.dtype, TYPE_CODES))
 
 
 def compiles(dtype: DType) -> bool:
-    return dtype in _NUMPYS or is_bfloat16(dtype)
+    """Metadata does not: NumPy passes it on to some results, by no rule."""
+    return (dtype in _NUMPYS or is_bfloat16(dtype)) and dtype.metadata is None
+
+
+def is_same_dtype(left: DType, right: DType) -> bool:
+    """``==`` overlooks metadata, and takes ``longlong`` for ``int64``."""
+    return left is right or (
+        left == right and left.type is right.type and left.metadata is right.metadata
+    )
 
 
 def is_bfloat16(dtype: DType) -> bool:

@@ -7,12 +7,26 @@ whose source raises, only means that this trace does not apply.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
+from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
 from tensolve.graph.nodes import DType, Graph, Location, Shape
 from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, Symbol
+
+ABSENT: Any = object()
+_IMMUTABLE_TYPE = 1 << 8
+
+
+def class_attribute(kind: type, name: str) -> Any:
+    """What a class holds or inherits, with no descriptor run; or else ``ABSENT``."""
+    return next((vars(b)[name] for b in kind.__mro__ if name in vars(b)), ABSENT)
+
+
+def is_mutable_class(kind: type) -> bool:
+    return not kind.__flags__ & _IMMUTABLE_TYPE
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +41,16 @@ class Fixed:
     """This very object: a function, its globals, a cell, a literal."""
 
     value: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Weak:
+    """As ``Fixed``, but a guard fails once the object has died.
+
+    It may also be what ``Is`` and ``HasType`` expect.
+    """
+
+    reference: weakref.ref[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,17 +96,22 @@ class Produced:
 
 
 Source: TypeAlias = (
-    Argument | Fixed | Item | Attribute | Computed | Integer | Packed | Produced
+    Argument | Fixed | Weak | Item | Attribute | Computed | Integer | Packed | Produced
 )
 """Sources are compared by identity, and each is evaluated at most once a call."""
 
 
 @dataclass(frozen=True)
 class CallForm:
-    """The call has this many positional arguments and exactly these keywords."""
+    """The call has this many positional arguments and exactly these keywords.
+
+    If what it calls is a Python ``function``, that still has this ``code``.
+    """
 
     positional: int
     keywords: tuple[str, ...]
+    function: FunctionType | None = None
+    code: CodeType | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +125,7 @@ class HasType:
     """``type(source) is expected``."""
 
     source: Source
-    expected: type
+    expected: type | Weak
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +140,7 @@ class Equals:
 class BindArray:
     """The source is an exact ``ndarray``, and becomes ``Input`` ``index``.
 
+    Its dtype has the scalar type of ``dtype``, equals it and has no metadata.
     Extents are matched first, then strides, which count elements. A bare symbol
     not yet bound takes the array's value, if that respects its lower bound; any
     other entry must equal it. The stride of an axis of one element is not checked,

@@ -29,6 +29,7 @@ from tensolve.report.names import Names, function_name
 from tensolve.report.orders import orders
 from tensolve.report.report import Report
 from tensolve.report.source import Lines, listings
+from tensolve.runtime.lifetimes import restored
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.support import errors_pass
@@ -104,8 +105,8 @@ def _verdict(
         match = Match(args, kwargs, Borrowed())
         if match.passes(known.guards):
             if isinstance(known, Refusal):
-                return known
-            return replace(known, sizes=dict(match.sizes.symbols))
+                return restored(known)
+            return replace(restored(known), sizes=dict(match.sizes.symbols))
     # Tracing teaches a history, and later calls must not learn from a report.
     history = copy.deepcopy(subject.history)
     return subject.limit or trace(subject.function, args, kwargs, history)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import operator
 from collections.abc import Iterable, Sequence
 from types import CodeType
@@ -34,7 +35,7 @@ def guard_facts(
                 inputs[names.inputs[index]] = f"any {dtype} number"
             case g.BindInteger(source) if not _is_ours(source):
                 inputs[names.of(source)] = "an int"
-            case g.HasType(source, kind) if not _is_ours(source):
+            case g.HasType(source, type() as kind) if not _is_ours(source):
                 inputs.setdefault(names.of(source), f"any {kind.__name__}")
             case g.Holds(condition):
                 conditions.append(names.say(condition))
@@ -48,6 +49,12 @@ def guard_facts(
                 apart[written].append(names.inputs[other])
             case g.Is(g.Computed(operator.contains, (_, g.Fixed(name)))):
                 unchanged.append(name)
+            case g.Equals(g.Computed(builtins.id, (source,))):
+                unchanged.append(names.of(source))
+            case g.Equals(g.Computed(builtins.len, (g.Attribute(kind, "__dict__"),))):
+                unchanged.append(names.of(kind))
+            case g.Is(g.Computed(g.class_attribute, (kind, _))):
+                unchanged.append(names.of(kind))
             case g.Is(_, CodeType() | dict()):
                 pass
             case g.Equals(source, value):

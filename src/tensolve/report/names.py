@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import CellType, FunctionType
 from typing import Any
@@ -32,13 +32,10 @@ class Names:
         self.inputs: dict[int, str] = {}
         self._function = function
         self._words: dict[str, str] = {}
-        self._cells = {
-            id(cell): name
-            for each in _functions(function, guards)
-            for cell, name in zip(
-                each.__closure__ or (), each.__code__.co_freevars, strict=True
-            )
-        }
+        self._cells: dict[int, str] = {}
+        if isinstance(function, FunctionType):
+            cells = map(id, function.__closure__ or ())
+            self._cells.update(zip(cells, function.__code__.co_freevars, strict=True))
         for guard in guards:
             self._learn(guard)
 
@@ -69,10 +66,14 @@ class Names:
         match source:
             case g.Argument(key):
                 return _parameter(self._function, key)
-            case g.Item(g.Fixed(dict()), str(name)):
+            case g.Item(g.Fixed(dict()) | g.Attribute(_, "__globals__"), str(name)):
                 return name
             case g.Attribute(g.Fixed(CellType() as cell), _):
                 return self._cells.get(id(cell), "a closure's variable")
+            case g.Attribute(g.Item(g.Attribute(g.Fixed(owner), "__closure__"), at)):
+                return str(owner.__code__.co_freevars[at])
+            case g.Computed(g.class_attribute, (kind, g.Fixed(name))):
+                return f"{inner(kind)}.{name}"
             case g.Item(g.Attribute(g.Fixed(owner), "__defaults__"), int(at)):
                 return _parameter(
                     owner, owner.__code__.co_argcount - len(owner.__defaults__) + at
@@ -152,12 +153,3 @@ def _parameter(function: Callable[..., Any], key: int | str) -> str:
             if at == key:
                 return each.name
     return f"args[{key}]"
-
-
-def _functions(root: object, guards: Sequence[g.Guard]) -> Iterator[FunctionType]:
-    if isinstance(root, FunctionType):
-        yield root
-    for guard in guards:
-        match guard:
-            case g.Is(g.Attribute(g.Fixed(FunctionType() as function), "__code__")):
-                yield function

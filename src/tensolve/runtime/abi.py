@@ -41,6 +41,12 @@ class Array(ctypes.Structure):
     )
 
 
+class Descriptor(ctypes.Structure):
+    """The start of ``PyArray_Descr``."""
+
+    _fields_ = (("head", ctypes.c_void_p * 7), ("metadata", ctypes.c_void_p))
+
+
 class Handler(ctypes.Structure):
     """``PyDataMem_Handler``."""
 
@@ -134,6 +140,7 @@ def check() -> None:
         "NumPy's C interface has an unknown version",
     )
     _require(_arrays_match(), "NumPy's arrays have an unknown layout")
+    _require(_dtypes_match(), "NumPy's dtypes have an unknown layout")
     _, handler = default_handler()
     _require(
         (handler.name, handler.version, handler.ctx) == (b"default_allocator", 1, None),
@@ -175,6 +182,12 @@ def _arrays_match() -> bool:
         and tuple(fields.shape[:2]) == array.shape
         and tuple(fields.strides[:2]) == array.strides
     )
+
+
+def _dtypes_match() -> bool:
+    dtypes = np.dtype(float), np.dtype(float, metadata={"": 0})
+    bare, marked = (Descriptor.from_address(id(x)).metadata for x in dtypes)
+    return not bare and bool(marked)
 
 
 def _error_state_matches() -> bool:

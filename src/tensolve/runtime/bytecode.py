@@ -50,6 +50,7 @@ class Op(IntEnum):
     ERRORS_PASS = auto()
     ITEM = auto()
     ATTRIBUTE = auto()
+    INHERITED = auto()
     CALL = auto()
     APPLY = auto()
     TUPLE = auto()

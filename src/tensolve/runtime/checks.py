@@ -1,21 +1,26 @@
 """Guards as instructions."""
 
-from typing import assert_never
+import operator
+from typing import Any, assert_never
 
 import numpy as np
 
 from tensolve.graph.guards import (
+    Attribute,
     BindArray,
     BindInteger,
     BindScalar,
     CallForm,
+    Computed,
     Define,
     Disjoint,
     Equals,
+    Fixed,
     Guard,
     HasType,
     Holds,
     Is,
+    Weak,
     Writable,
 )
 from tensolve.runtime import abi, support
@@ -40,12 +45,17 @@ class Checks:
     def emit(self, guard: Guard) -> None:
         operands, writer = self._operands, self._writer
         match guard:
-            case CallForm(positional, keywords):
+            case CallForm(positional, keywords, function, code):
                 names = writer.object(keywords) if keywords else writer.number(0)
                 writer.emit(Op.FORM, writer.number(positional), names)
                 operands.keywords = {k: n for n, k in enumerate(keywords, positional)}
+                if function is not None:
+                    self.emit(Is(Attribute(Fixed(function), "__code__"), code))
+            case Is(Computed(operator.is_, pair), bool(same)):
+                op = Op.SAME if same else Op.DIFFERENT
+                writer.emit(op, *map(operands.source, pair))
             case Is(source, expected):
-                writer.emit(Op.SAME, operands.source(source), writer.object(expected))
+                writer.emit(Op.SAME, operands.source(source), self._object(expected))
             case HasType(source, expected):
                 self._has_type(operands.source(source), expected, expected)
             case Equals(source, expected):
@@ -76,10 +86,13 @@ class Checks:
     def _item(self, index: int) -> Cell:
         return self._writer.number(self.inputs[index].dtype.itemsize)
 
-    def _has_type(self, thing: Cell, either: type, or_else: type) -> None:
-        self._writer.emit(
-            Op.HAS_TYPE, thing, *map(self._writer.object, (either, or_else))
-        )
+    def _object(self, expected: Any) -> Cell:
+        if type(expected) is Weak:
+            return self._operands.source(expected)
+        return self._writer.object(expected)
+
+    def _has_type(self, thing: Cell, either: type | Weak, or_else: type | Weak) -> None:
+        self._writer.emit(Op.HAS_TYPE, thing, *map(self._object, (either, or_else)))
 
     def _bind_array(self, guard: BindArray) -> None:
         operands, writer = self._operands, self._writer

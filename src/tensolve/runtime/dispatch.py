@@ -26,12 +26,14 @@ from tensolve.graph.guards import (
     Holds,
     Refusal,
     Trace,
+    Weak,
 )
 from tensolve.runtime import assemble, support
 from tensolve.runtime.assemble import Function
 from tensolve.runtime.branches import Branches
 from tensolve.runtime.bytecode import Script
 from tensolve.runtime.entry import entry, preparing_runtime, runtime
+from tensolve.runtime.lifetimes import weakened
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.store import MOST_PROGRAMS, Loaded, Store, all_hold
@@ -143,6 +145,7 @@ class Dispatcher:
         verdict = trace(self.function, args, kwargs, self._history, self._known)
         if verdict is None:
             return self.function
+        verdict = weakened(verdict)
         if guards := leading_to_gpu(verdict.guards):
             if place < MOST_TRACES:
                 forward = assemble.forwarding(self._on_gpu(), guards)
@@ -261,7 +264,7 @@ def _outline(guards: Iterable[Guard]) -> Hashable:
         match guard:
             case CallForm():
                 parts.add(guard)
-            case HasType(_, expected):
+            case HasType(_, Weak(expected)) | HasType(_, expected):
                 parts.add(expected)
             case BindScalar(_, index, dtype):
                 parts.add((index, dtype))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from typing import assert_never
 
 from tensolve.graph.guards import (
+    ABSENT,
     Argument,
     Attribute,
     Computed,
@@ -17,6 +19,8 @@ from tensolve.graph.guards import (
     Packed,
     Produced,
     Source,
+    Weak,
+    class_attribute,
 )
 from tensolve.graph.nodes import DType, Shape
 from tensolve.records import dataclass
@@ -158,18 +162,29 @@ class Operands:
         )
         return quotient if isinstance(atom, Quotient) else remainder
 
+    def _name(self, name: str) -> Cell:
+        """Python's cache of class attributes knows a name by its address."""
+        return self.writer.object(sys.intern(str(name)))
+
     def _fetch(self, source: Source) -> Cell:
-        writer, parts = self.writer, [self._known[part] for part in _parts(source)]
+        writer, parts = self.writer, [self._known[part] for part in parts_of(source)]
         match source:
             case Argument(key):
                 position = self.keywords[key] if isinstance(key, str) else key
                 return writer.compute(Op.ARGUMENT, writer.number(position))
             case Fixed(value):
                 return writer.object(value)
+            case Weak(reference):
+                found = writer.create(Op.CALL, writer.object(reference))
+                writer.emit(Op.DIFFERENT, found, writer.object(None))
+                return found
             case Item(_, key):
                 return writer.create(Op.ITEM, *parts, writer.object(key))
             case Attribute(_, name):
-                return writer.create(Op.ATTRIBUTE, *parts, writer.object(name))
+                return writer.create(Op.ATTRIBUTE, *parts, self._name(name))
+            case Computed(function, (_, Fixed(name))) if function is class_attribute:
+                absent = writer.object(ABSENT)
+                return writer.create(Op.INHERITED, parts[0], self._name(name), absent)
             case Computed(function, _):
                 return writer.create(Op.CALL, writer.object(function), *parts)
             case Integer(value):
@@ -195,10 +210,10 @@ def in_order(source: Source, done: Container[Hashable] = ()) -> Iterator[Source]
         elif current not in seen and current not in done:
             seen.add(current)
             stack.append((current, True))
-            stack += ((part, False) for part in reversed(_parts(current)))
+            stack += ((part, False) for part in reversed(parts_of(current)))
 
 
-def _parts(source: Source) -> tuple[Source, ...]:
+def parts_of(source: Source) -> tuple[Source, ...]:
     match source:
         case Item(whole, _) | Attribute(whole, _):
             return (whole,)

@@ -270,6 +270,8 @@ def real_dtype(dtype: DType) -> DType:
 
 
 def unsupported_dtype(dtype: DType) -> Unsupported:
+    if dtype.metadata is not None:
+        return Unsupported("a dtype has metadata", "pass a view with the bare dtype")
     return Unsupported(
         f"the dtype {dtype} does not compile",
         "use a bool, integer, float or complex dtype of native byte order",

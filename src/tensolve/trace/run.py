@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from types import TracebackType
+from types import FunctionType, TracebackType
 from typing import Any
 
 from tensolve.errors import Answers
@@ -17,6 +17,7 @@ from tensolve.trace.lifting.handlers import is_provoked
 from tensolve.trace.lifting.results import Results
 from tensolve.trace.lifting.session import Lessons, Session
 from tensolve.trace.overwrites import guard_copies
+from tensolve.trace.patches import refuse_patches
 from tensolve.trace.recorder import Recorder, Routine
 from tensolve.trace.rounding import require_one_rounding
 
@@ -63,7 +64,10 @@ def trace(
 
 def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
     t, lift = session.t, session.lifter.lift
-    t.guards.append(CallForm(len(args), tuple(kwargs)))
+    function = session.root if type(session.root) is FunctionType else None
+    code = function.__code__ if function else None
+    t.guards.append(CallForm(len(args), tuple(kwargs), function, code))
+    refuse_patches(t)
     results, start = Results(session), t.location
     with contextlib.suppress(Ended):
         with session:

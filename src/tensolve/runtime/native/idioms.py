@@ -73,6 +73,7 @@ SHAPE = Field(abi.Array.shape.offset, PTR)
 STRIDES = Field(abi.Array.strides.offset, PTR)
 DTYPE = Field(abi.Array.dtype.offset, PTR)
 FLAGS = Field(abi.Array.flags.offset, U32)
+METADATA = Field(abi.Descriptor.metadata.offset, PTR)
 
 
 def private(

@@ -9,6 +9,7 @@ from tensolve.runtime.native.idioms import (
     DATA,
     DTYPE,
     FLAGS,
+    METADATA,
     RANK,
     SHAPE,
     STRIDES,
@@ -185,6 +186,11 @@ class Interpreter(Machine):
     def op_attribute(self, result: Slot, owner: Slot, name: Slot) -> None:
         self._create(result, "PyObject_GetAttr", owner.pointer, name.pointer)
 
+    def op_inherited(self, result: Slot, kind: Slot, name: Slot, absent: Slot) -> None:
+        """As ``guards.class_attribute``."""
+        found = self.f.call("_PyType_Lookup", PTR, kind.pointer, name.pointer)
+        result.set(retained(found.eq(0).select(absent.pointer, found)))
+
     def op_call(self, result: Slot, function: Slot, rest: Rest) -> None:
         call = function.pointer, rest.values, rest.count, null(self.f)
         self._create(result, "PyObject_Vectorcall", *call)
@@ -230,7 +236,10 @@ class Interpreter(Machine):
         self.require(TYPE.get(array).eq(imported(f, "ndarray")))
         self.require(RANK.get(array).resize(I64).eq(rank.number))
         with f.when(DTYPE.get(array).ne(dtype.pointer), rare=True):
-            alike = f.call("PyArray_EquivTypes", U8, DTYPE.get(array), dtype.pointer)
+            found = DTYPE.get(array)
+            self.require(TYPE.get(found).eq(TYPE.get(dtype.pointer)))
+            self.require(METADATA.get(found).eq(0))
+            alike = f.call("PyArray_EquivTypes", U8, found, dtype.pointer)
             self.require(alike.ne(0))
         data.set(DATA.get(array))
 

@@ -7,7 +7,7 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tensolve.graph.guards import Attribute, Fixed
-from tensolve.trace.lifting.functions import Jitted
+from tensolve.trace.lifting.functions import Jitted, lift_defaults
 from tensolve.trace.lifting.numeric import ArrayTracer
 from tensolve.trace.lifting.tracer import StandIn
 
@@ -82,7 +82,7 @@ class RecordTracer(StandIn, tuple[Any, ...]):
     def __getattribute__(self, name: str) -> Any:
         own = tuple.__getattribute__(self, "__dict__")
         kind = own["_kind_"]
-        if name in kind._fields:
+        if name in kind._fields and _is_field(own["_session_"], kind, name):
             return self[kind._fields.index(name)]
         if name == "_fields":
             return kind._fields
@@ -102,8 +102,12 @@ class RecordTracer(StandIn, tuple[Any, ...]):
         self._session_.refuse("it turns a named tuple into text")
 
 
+def _is_field(session: Session, kind: type, name: str) -> bool:
+    return type(session.classes.attribute(kind, name)).__name__ == "_tuplegetter"
+
+
 def _added(session: Session, record: RecordTracer, kind: type, name: str) -> Any:
-    found, source = vars(kind)[name], Attribute(Fixed(kind), name)
+    found, source = vars(kind)[name], session.classes.source(kind, name)
     if type(found) is property:
         with session:
             getter = session.lifter.lift(found.fget, Attribute(source, "fget"))
@@ -114,11 +118,12 @@ def _added(session: Session, record: RecordTracer, kind: type, name: str) -> Any
         return MethodType(session.lifter.lift(found, source), record)
 
 
-def is_record_type(kind: type) -> bool:
+def is_record_type(session: Session, kind: type) -> bool:
     """Whether this is a named tuple that behaves as a tuple in every way."""
-    specials = {name for name in vars(kind) if name.startswith("__")}
-    is_named = kind.__bases__ == (tuple,) and "_field_defaults" in vars(kind)
-    return is_named and specials <= _RECORD_SPECIALS
+    if kind.__bases__ != (tuple,) or "_field_defaults" not in vars(kind):
+        return False
+    session.classes.guard_count(kind)
+    return {name for name in vars(kind) if name.startswith("__")} <= _RECORD_SPECIALS
 
 
 def make_record(session: Session, kind: type, items: Iterable[Any]) -> RecordTracer:
@@ -132,10 +137,10 @@ def build_record(
     session: Session, kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> RecordTracer:
     """What calling the class gives."""
-    missing = set(kind._fields[len(args) :]) - kwargs.keys()
-    defaults = {
-        name: session.lifter.lift_fixed(value)
-        for name, value in kind._field_defaults.items()
-        if name in missing
-    }
+    new, source = kind.__new__, Attribute(Fixed(kind), "__new__")
+    session.classes.guard_code(kind, "__new__")
+    if "_tuple_new" not in new.__code__.co_names:
+        session.refuse(f"`{kind.__name__}` has a `__new__` of its own")
+    given = {*kind._fields[: len(args)], *kwargs}
+    defaults = lift_defaults(session, new, source, given)
     return make_record(session, kind, kind(*args, **kwargs, **defaults))

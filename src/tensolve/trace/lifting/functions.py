@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -80,7 +80,7 @@ class FunctionTracer(Tracer):
         except ValueError:
             name = real.__code__.co_freevars[index]
             raise Unsupported(f"`{name}` has no value yet", "assign it first") from None
-        if isinstance(source, Fixed):
+        if real is self._session_.root:
             source = Fixed(cell)
         else:
             source = Item(Attribute(source, "__closure__"), index)
@@ -98,9 +98,14 @@ class FunctionTracer(Tracer):
 
     def _globals_(self) -> LiftedGlobals:
         session, real = self._session_, self._traced_
-        key = (LiftedGlobals, id(real.__globals__))
+        is_lasting = session.is_lasting(real.__globals__)
+        key = LiftedGlobals, id(real.__globals__ if is_lasting else self)
         if key not in session.t.memo:
-            lookup = partial(_lookup, session, real.__globals__, real.__builtins__)
+            scopes: list[tuple[dict[str, Any], Source]] = []
+            for name in ("__globals__", "__builtins__"):
+                scope, path = getattr(real, name), Attribute(self._source_, name)
+                scopes.append((scope, Fixed(scope) if is_lasting else path))
+            lookup = partial(_lookup, session, scopes)
             importer = partial(import_module, session)
             session.t.memo[key] = LiftedGlobals(lookup, importer)
         lifted: LiftedGlobals = session.t.memo[key]
@@ -108,12 +113,35 @@ class FunctionTracer(Tracer):
 
 
 def _lookup(
-    session: Session, module: dict[str, Any], builtins: dict[str, Any], name: str
+    session: Session, scopes: list[tuple[dict[str, Any], Source]], name: str
 ) -> Any:
     with session:
-        for scope in (module, builtins):
+        for scope, source in scopes:
             if name in scope:
-                return session.lifter.lift(scope[name], Item(Fixed(scope), name))
-            present = Computed(operator.contains, (Fixed(scope), Fixed(name)))
-            session.t.guards.append(Is(present, False))
+                return session.lifter.lift(scope[name], Item(source, name))
+            guard_absent(session, source, name)
     raise KeyError(name)
+
+
+def guard_absent(session: Session, scope: Source, name: str) -> None:
+    present = Computed(operator.contains, (scope, Fixed(name)))
+    session.t.guards.append(Is(present, False))
+
+
+def lift_defaults(
+    session: Session, function: FunctionType, source: Source, given: Container[str]
+) -> dict[str, Any]:
+    """The defaults of the other parameters, for a function that is not inlined."""
+    code, lift = function.__code__, session.lifter.lift
+    names, values = code.co_varnames[: code.co_argcount], function.__defaults__ or ()
+    found: list[tuple[str, Any, str, Any]] = [
+        (names[at], values[at], "__defaults__", at) for at in range(-len(values), 0)
+    ]
+    keywords = function.__kwdefaults__ or {}
+    found += [(name, value, "__kwdefaults__", name) for name, value in keywords.items()]
+    with session:
+        return {
+            name: lift(value, Item(Attribute(source, holder), key))
+            for name, value, holder, key in found
+            if name not in given
+        }

@@ -6,11 +6,13 @@ import importlib
 import sys
 from abc import ABCMeta
 from collections.abc import Callable
-from types import UnionType
+from functools import partial
+from types import GetSetDescriptorType, UnionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tensolve.graph.guards import Fixed, Item
 from tensolve.trace.endings import Unsupported
 from tensolve.trace.lifting.bytecode import is_internal
 from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer, bounded
@@ -18,6 +20,8 @@ from tensolve.trace.lifting.tracer import StandIn, Tracer, real_type
 
 if TYPE_CHECKING:
     from tensolve.trace.lifting.session import Session
+
+_CHECKS = "__instancecheck__", "__subclasscheck__"
 
 
 def import_module(
@@ -35,8 +39,9 @@ def import_module(
             raise Unsupported(
                 f"it imports `{name}`", "import it at the top of the file"
             )
-        module = importlib.import_module(name)
-    return session.lifter.lift_fixed(module if names else sys.modules[package])
+        importlib.import_module(name)
+        key = name if names else package
+        return session.lifter.lift(sys.modules[key], Item(Fixed(sys.modules), key))
 
 
 def _len(session: Session, value: Any, /) -> Any:
@@ -58,15 +63,24 @@ def _type(session: Session, value: Any, *definition: Any) -> Any:
 
 
 def _isinstance(session: Session, value: Any, classes: Any, /) -> bool:
-    real = _real_classes(session, classes)
-    answer = issubclass(real_type(value), real)
+    real, kind = _real_classes(session, classes), real_type(value)
+    answer = _is_subclass(session, kind, real)
+    if type(session.classes.attribute(kind, "__class__")) is not GetSetDescriptorType:
+        session.refuse(f"a `{kind.__name__}` may pass for another class")
     if isinstance(value, ArrayTracer) and issubclass(np.memmap, real) != answer:
         value._require_known_type_()
     return answer
 
 
 def _issubclass(session: Session, kind: Any, classes: Any, /) -> bool:
-    return issubclass(_real_classes(session, kind), _real_classes(session, classes))
+    real = _real_classes(session, kind), _real_classes(session, classes)
+    return _is_subclass(session, *real)
+
+
+def _is_subclass(session: Session, kind: Any, classes: Any) -> bool:
+    if isinstance(classes, tuple):
+        return any(_is_subclass(session, kind, item) for item in classes)
+    return session.classes.is_subclass(kind, classes)
 
 
 def _real_classes(session: Session, classes: Any) -> Any:
@@ -75,14 +89,20 @@ def _real_classes(session: Session, classes: Any) -> Any:
     real = classes._traced_ if isinstance(classes, Tracer) else classes
     if isinstance(real, UnionType):
         return _real_classes(session, real.__args__)
-    hook = getattr(type(real), "__instancecheck__", None)
-    if hook not in (type.__instancecheck__, ABCMeta.__instancecheck__):
+    if not all(map(partial(_has_usual_check, session, type(real)), _CHECKS)):
         session.refuse("it tests an instance against something other than a class")
     return real
 
 
+def _has_usual_check(session: Session, metaclass: type, name: str) -> bool:
+    if metaclass in (type, ABCMeta):
+        return True
+    found = session.classes.attribute(metaclass, name)
+    return found is vars(type)[name] or found is vars(ABCMeta)[name]
+
+
 def _callable(session: Session, value: Any, /) -> bool:
-    return any("__call__" in vars(base) for base in real_type(value).__mro__)
+    return session.classes.has(real_type(value), "__call__")
 
 
 def _getattr(session: Session, value: Any, name: str, /, *default: Any) -> Any:
@@ -94,8 +114,7 @@ def _getattr(session: Session, value: Any, name: str, /, *default: Any) -> Any:
 def _hasattr(session: Session, value: Any, name: str, /) -> bool:
     if not isinstance(value, StandIn):
         return hasattr(value, name)
-    kind = real_type(value)
-    in_class = any(name in vars(base) for base in kind.__mro__)
+    in_class = session.classes.has(real_type(value), name)
     if isinstance(value, ArrayTracer) and not in_class:
         value._require_known_type_()
     if isinstance(value, NumericTracer) or not isinstance(value, Tracer):

@@ -8,9 +8,10 @@ from abc import ABCMeta
 from types import FunctionType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any
 
-from tensolve.graph.guards import Computed, Fixed, Is
+from tensolve.graph.guards import Attribute, Computed, Fixed, Is
 from tensolve.trace.endings import PlainRaises
-from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer, class_attribute
+from tensolve.trace.lifting.functions import lift_defaults
+from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
 from tensolve.trace.lifting.tracer import real_type
 
 if TYPE_CHECKING:
@@ -26,22 +27,19 @@ class InstanceTracer(ObjectTracer):
         return self._own_[name] if name in self._own_ else super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        kind = type(self._traced_)
-        if class_attribute(kind, "__setattr__") is not object.__setattr__:
+        if not self._inherits_("__setattr__"):
             self._session_.refuse(f"setting the attribute `{name}` may run code")
-        _guard_attribute(self._session_, kind, "__setattr__")
         self._store_(name, value)
 
     def _store_(self, name: str, value: Any) -> None:
         kind = type(self._traced_)
-        found = class_attribute(kind, name)
+        found = self._session_.classes.attribute(kind, name)
         is_slot = isinstance(found, MemberDescriptorType)
         is_descriptor = any(
             hasattr(type(found), hook) for hook in ("__get__", "__set__")
         )
         if not is_slot and (is_descriptor or not kind.__dictoffset__):
             self._session_.refuse(f"setting the attribute `{name}` may run code")
-        _guard_attribute(self._session_, kind, name)
         self._own_[name] = value
 
 
@@ -75,24 +73,16 @@ def is_plain_class(kind: Any) -> bool:
     )
 
 
-def _guard_attribute(session: Session, kind: type, name: str) -> None:
-    """Hold a class's attribute to what it is now, or to being absent."""
-    if (_guard_attribute, kind, name) not in session.t.memo:
-        session.t.memo[_guard_attribute, kind, name] = True
-        now = Computed(getattr, (Fixed(kind), Fixed(name), Fixed(None)))
-        session.t.guards.append(Is(now, getattr(kind, name, None)))
-
-
 def _instantiate(session: Session, kind: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    blank: Any = object.__new__(kind)
+    blank, source = object.__new__(kind), Computed(object.__new__, (Fixed(kind),))
     made = InstanceTracer(
-        session, blank, _source_=Fixed(blank), _defect_=None, _read_={}, _own_={}
+        session, blank, _source_=source, _defect_=None, _read_={}, _own_={}
     )
     with session:
         if (is_plain_class, kind) not in session.t.memo:
             session.t.memo[is_plain_class, kind] = True
             session.t.guards.append(Is(Computed(is_plain_class, (Fixed(kind),)), True))
-        session.lifter.adopt(blank, made)
+        session.lifter.adopt(made)
     if _is_frozen_record(kind):
         _fill_fields(made, args, kwargs)
     elif made._special_("__init__", *args, **kwargs) is not None:
@@ -122,11 +112,12 @@ def _takes_every_field(kind: Any) -> bool:
 def _fill_fields(made: InstanceTracer, args: Any, kwargs: dict[str, Any]) -> None:
     """The real ``__init__`` goes through ``object.__setattr__``, past any stand-in."""
     session, kind = made._session_, type(made._traced_)
-    _guard_attribute(session, kind, "__init__")
+    session.classes.guard_code(kind, "__init__")
     given = inspect.signature(kind.__init__).bind(made, *args, **kwargs).arguments
+    source = Attribute(Fixed(kind), "__init__")
+    given |= lift_defaults(session, kind.__init__, source, given)
     for field in dataclasses.fields(kind):
-        name, lift = field.name, session.lifter.lift_fixed
-        made._store_(name, given[name] if name in given else lift(field.default))
+        made._store_(field.name, given[field.name])
 
 
 def rebuild(kind: type, names: tuple[str, ...], *values: Any) -> Any:

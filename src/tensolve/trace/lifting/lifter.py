@@ -34,7 +34,9 @@ from tensolve.graph.guards import (
     Is,
     Item,
     Source,
+    is_mutable_class,
 )
+from tensolve.graph.nodes import DType
 from tensolve.trace import devices
 from tensolve.trace.arithmetic import lift_number
 from tensolve.trace.arrays import Array, Storage
@@ -51,7 +53,10 @@ from tensolve.trace.lifting.containers import (
 )
 from tensolve.trace.lifting.functions import FunctionTracer, Jitted
 from tensolve.trace.lifting.instances import ClassTracer, ReplaceTracer, is_plain_class
+from tensolve.trace.lifting.numeric import NumericTracer
 from tensolve.trace.lifting.objects import LibraryTracer, ModuleTracer, ObjectTracer
+from tensolve.trace.lifting.tracer import Tracer
+from tensolve.trace.recorder import unsupported_dtype
 
 if TYPE_CHECKING:
     from tensolve.trace.lifting.session import Session
@@ -105,11 +110,10 @@ class Lifter:
     def lift(self, value: Any, source: Source) -> Any:
         if value is None or value is ... or type(value) is bool:
             return self._identical(value, source)
-        if type(value) in (str, bytes) or isinstance(value, np.dtype):
-            if self._exact:
-                return self._identical(value, source)
-            self._guard(source, Equals(source, value))
-            return value
+        if type(value) in (str, bytes):
+            return self._equal(value, source)
+        if isinstance(value, np.dtype):
+            return self._lift_dtype(value, source)
         if not self._exact and _is_immutable(value):
             return self._lift_new(value, source)
         if id(value) in self._seen:
@@ -128,9 +132,9 @@ class Lifter:
         with self._session:
             return self.lift(value, Fixed(value))
 
-    def adopt(self, blank: Any, made: ObjectTracer) -> None:
+    def adopt(self, made: ObjectTracer) -> None:
         """Bound methods of a blank instance lead to the object that it stands for."""
-        self._seen[id(blank)] = blank, Fixed(blank), made
+        self._seen[id(made._traced_)] = made._traced_, made._source_, made
 
     def finish(self) -> None:
         """Catch what got past the stand-ins, such as ``list.append(outer, 1)``."""
@@ -144,9 +148,10 @@ class Lifter:
 
     def release(self) -> None:
         for _, _, lifted in self._seen.values():
-            if isinstance(lifted, ObjectTracer | FunctionTracer):
-                vars(lifted)["_traced_"] = None
+            if isinstance(lifted, Tracer) and not isinstance(lifted, NumericTracer):
+                vars(lifted).update(_traced_=None, _source_=None)
         self._seen.clear()
+        self.sources.clear()
 
     def _guard(self, source: Source, guard: Guard) -> None:
         if not isinstance(source, Fixed):
@@ -154,6 +159,10 @@ class Lifter:
 
     def _identical(self, value: Any, source: Source) -> Any:
         self._guard(source, Is(source, value))
+        return value
+
+    def _equal(self, value: Any, source: Source) -> Any:
+        self._guard(source, (Is if self._exact else Equals)(source, value))
         return value
 
     def _remember(self, value: Any, source: Source, lifted: Any) -> Any:
@@ -176,20 +185,20 @@ class Lifter:
             return LibraryTracer(session, value)
         if is_wrapper:
             # The copy keeps this stand-in apart from that of the bare function.
-            wrapped = value.__wrapped__
-            inner = self.lift(wrapped, Fixed(wrapped))
+            (inner,) = self._attributes(value, source, "__wrapped__")
             return functools.partial(inner)
         if kind is FunctionType:
             return self._lift_function(value, source)
         if kind is ModuleType:
             return ModuleTracer(session, value, _read_={})
-        self._guard(source, HasType(source, kind))
+        if is_mutable_class(kind) or not isinstance(source, Fixed):
+            session.t.guards.append(HasType(source, kind))
         if hasattr(kind, "__dlpack_device__"):
             on_gpu = devices.is_on_gpu(value)
             session.t.guards.append(devices.placement_guard(source, on_gpu))
             if on_gpu:
                 return self._lift_array(devices.stand_in(value), source)
-        if kind in (tuple, list, dict) or is_record_type(kind):
+        if kind in (tuple, list, dict) or is_record_type(session, kind):
             return self._lift_container(value, source)
         if kind is MethodType:
             return MethodType(*self._attributes(value, source, "__func__", "__self__"))
@@ -229,9 +238,18 @@ class Lifter:
         if why is None:
             return self._session.wrap(self._session.inputs.bind(value, source))
         self._guard(source, HasType(source, type(value)))
-        self._guard(source, Equals(Attribute(source, "dtype"), value.dtype))
+        self._guard(source, HasType(Attribute(source, "dtype"), type(value.dtype)))
         self._guard(source, Is(Computed(_is_defective, (source,)), True))
         return self._opaque(value, source, why)
+
+    def _lift_dtype(self, value: DType, source: Source) -> Any:
+        if _is_bare(value):
+            self._equal(value, source)
+            self._guard(source, Is(Attribute(source, "metadata"), None))
+            return value
+        self._guard(source, HasType(source, type(value)))
+        self._guard(source, Is(Computed(_is_bare, (source,)), False))
+        return self._opaque(value, source, unsupported_dtype(value))
 
     def _lift_number(self, value: Any, source: Source) -> Any:
         t, host = self._session.t, Host(source, value)
@@ -251,8 +269,9 @@ class Lifter:
         guards = self._session.t.guards
         if not isinstance(source, Fixed):
             guards.append(HasType(source, FunctionType))
-            guards.append(Is(Attribute(source, "__globals__"), value.__globals__))
-        if value is not self._session.root:
+            if self._session.is_lasting(value.__globals__):
+                guards.append(Is(Attribute(source, "__globals__"), value.__globals__))
+        if value is not self._session.root:  # `CallForm` has that one's.
             guards.append(Is(Attribute(source, "__code__"), value.__code__))
         return FunctionTracer(self._session, value, _source_=source)
 
@@ -285,8 +304,11 @@ class Lifter:
             self._session.t.guards.append(Equals(listed, keys))
         else:
             keys = self.lift(keys, listed)
-        for key, (real_key, item) in zip(keys, value.items(), strict=True):
-            dict.__setitem__(lifted, key, self.lift(item, Item(source, real_key)))
+        # Other keys may hold data, or not be equal to themselves.
+        items = Computed(tuple, (Computed(dict.values, (source,)),))
+        for at, (key, item) in enumerate(value.items()):
+            place = Item(source, key) if type(key) in (str, int) else Item(items, at)
+            dict.__setitem__(lifted, keys[at], self.lift(item, place))
         self._contents.append((lifted, _contents(lifted)))
         return lifted
 
@@ -294,6 +316,11 @@ class Lifter:
 def _is_numpy_scalar(value: Any) -> bool:
     is_generic = isinstance(value, np.generic)
     return is_generic and compiles(value.dtype) and type(value) is value.dtype.type
+
+
+def _is_bare(dtype: DType) -> bool:
+    """Whether it holds no metadata and no fields, either of which can change."""
+    return dtype.metadata is None and dtype.names is None and dtype.subdtype is None
 
 
 def _is_immutable(value: Any) -> bool:
@@ -306,9 +333,10 @@ def _is_literal(values: Any) -> bool:
 
 def _is_library(value: Any) -> bool:
     """Whether this is a function or class of NumPy or of Python itself."""
-    if isinstance(value, np.ufunc) or type(value) is type(np.sum):
-        return True
-    if id(value) in SUBSCRIPTED:
+    if isinstance(value, np.ufunc):
+        # One from `np.frompyfunc` holds a function of the user's.
+        return value.ntypes != 1 or not value.types[0].endswith("O")
+    if type(value) is type(np.sum) or id(value) in SUBSCRIPTED:
         return True
     if isinstance(value, BuiltinFunctionType):
         return isinstance(value.__self__, ModuleType | np.ufunc | None)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tensolve.graph.guards import Computed, Fixed, Is, Source
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array, Datum
 from tensolve.trace.endings import AVOID_BRANCHING, PlainRaises, TooLong
@@ -63,8 +64,34 @@ class NumericTracer(Tracer):
             return self._session_.call(pow, (self, other, modulus))
         return _binary(operator.pow)(self, other)
 
+    def __eq__(self, other: Any) -> Any:
+        self._guard_distinct_(other)
+        return _binary(operator.eq)(self, other)
+
+    def _guard_distinct_(self, other: Any) -> None:
+        """A container finds a NaN equal to itself, without asking ``==``.
+
+        So two stand-ins that are unequal must not stand for one object.
+        """
+        session, left, right = self._session_, _inexact(self), _inexact(other)
+        if not left or not right or left[0] is right[0] or left[1] == right[1]:
+            return
+        if any(type(source) is Fixed and x == x for source, x in (left, right)):
+            return
+        is_same = left[1] is right[1]
+        if is_same:
+            session.require_identity()
+        with session:
+            test = Computed(operator.is_, (left[0], right[0]))
+            session.t.guards.append(Is(test, is_same))
+        if is_same:
+            session.refuse("it compares a NaN with itself", "use `math.isnan`")
+
     def __hash__(self) -> int:
-        return hash(self._pinned_())
+        value = self._pinned_()
+        if value != value:  # A NaN is hashed by its address.
+            self._session_.require_identity()
+        return hash(value)
 
     def __repr__(self) -> str:
         return repr(self._pinned_())
@@ -154,6 +181,20 @@ class ArrayTracer(NumericTracer):
         self._session_.refuse("it hands an array to code that cannot be traced")
 
 
+def _inexact(number: Any) -> tuple[Source, Any] | None:
+    """The source and the value of a real float or complex number, if it is one."""
+    if isinstance(number, NumericTracer):
+        host = number._traced_
+        host = host.host if isinstance(host, Array) else host
+        if not isinstance(host, Host):
+            return None
+        source, number = host.source, host.value
+    else:
+        source = Fixed(number)
+    is_inexact = isinstance(number, float | complex | np.inexact)
+    return (source, number) if is_inexact else None
+
+
 def bounded(session: Any, steps: range) -> range:
     """Refuse a long loop at once, and not when its trace has grown too long."""
     if steps[MAX_ITERATIONS:]:
@@ -183,7 +224,7 @@ def _define_operators() -> None:
         setattr(NumericTracer, f"__r{name}__", _binary(function, reflected=True))
     for name in BINARY_OPERATORS:
         setattr(ArrayTracer, f"__i{name}__", _binary(getattr(operator, f"i{name}")))
-    for name in (*ORDERINGS, "eq", "ne"):
+    for name in (*ORDERINGS, "ne"):
         setattr(NumericTracer, f"__{name}__", _binary(getattr(operator, name)))
     for name in UNARY_OPERATORS:
         setattr(NumericTracer, f"__{name}__", _unary(getattr(operator, name)))

@@ -18,12 +18,23 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from tensolve.graph.guards import Attribute, Computed, Fixed, Is, Item, Source
+from tensolve.graph.guards import (
+    ABSENT,
+    Attribute,
+    Computed,
+    Equals,
+    Fixed,
+    Is,
+    Item,
+    Source,
+    class_attribute,
+    is_mutable_class,
+)
 from tensolve.trace.calls import describe
 from tensolve.trace.endings import PlainRaises, Unsupported
 from tensolve.trace.lifting.containers import build_record, is_record_type
 from tensolve.trace.lifting.frames import user_frames
-from tensolve.trace.lifting.functions import Jitted
+from tensolve.trace.lifting.functions import Jitted, guard_absent
 from tensolve.trace.lifting.inspectors import INSPECTORS
 from tensolve.trace.lifting.numeric import ArrayTracer
 from tensolve.trace.lifting.tracer import (
@@ -38,7 +49,6 @@ from tensolve.trace.rules import find_rule
 if TYPE_CHECKING:
     from tensolve.trace.lifting.session import Session
 
-_MISSING = object()
 _QUIET_DESCRIPTORS = (FunctionType, staticmethod, MemberDescriptorType, Jitted)
 _PLAIN_STORES: tuple[Any, ...] = (object.__setattr__, SimpleNamespace.__setattr__)
 _PLAIN_LOOKUPS = tuple(
@@ -69,6 +79,10 @@ class LibraryTracer(Tracer):
         value = getattr(real, name)
         if callable(value):
             return LibraryTracer(session, value)
+        # The user's own class may go by the name of a standard module.
+        if isinstance(real, type) and is_mutable_class(real):
+            with session:
+                return session.lifter.lift(value, Attribute(Fixed(real), name))
         return session.lifter.lift_fixed(value)
 
     def __getitem__(self, key: Any) -> Any:
@@ -102,18 +116,29 @@ class ModuleTracer(Tracer):
         if name not in self._read_:
             with self._session_:
                 self._read_[name] = self._lift_(name)
-        if self._read_[name] is _MISSING:
+        if self._read_[name] is ABSENT:
             raise AttributeError(f"module has no attribute '{name}'")
         return self._read_[name]
 
     def _lift_(self, name: str) -> Any:
-        lifter, module = self._session_.lifter, self._traced_
-        if module.__name__.partition(".")[0] in ("numpy", "math", "cmath"):
-            value = getattr(module, name, _MISSING)
-            return value if value is _MISSING else lifter.lift(value, Fixed(value))
+        session, module = self._session_, self._traced_
+        scope: Source = Fixed(vars(module))
+        if not session.is_lasting(vars(module)):
+            scope = Attribute(Fixed(module), "__dict__")
+        is_library = module.__name__.partition(".")[0] in ("numpy", "math", "cmath")
+        # Asking NumPy for a submodule imports it.
+        is_lacking = is_library and not hasattr(module, name)
         if name not in vars(module):
+            guard_absent(session, scope, name)
+            if is_lacking:
+                return ABSENT
             raise Unsupported(f"the module `{module.__name__}` has no `{name}` yet")
-        return lifter.lift(vars(module)[name], Item(Fixed(vars(module)), name))
+        value = vars(module)[name]
+        if is_library and type(value) is float:
+            # So that `np.pi` is a constant, and no input.
+            session.t.guards.append(Is(Item(scope, name), value))
+            return session.lifter.lift(value, Fixed(value))
+        return session.lifter.lift(value, Item(scope, name))
 
 
 class ObjectTracer(Tracer):
@@ -143,49 +168,43 @@ class ObjectTracer(Tracer):
             with self._session_:
                 self._read_[name] = self._lift_(name)
         found = self._read_[name]
-        if found is _MISSING:
+        if found is ABSENT:
             raise self._lacks_(name)
         return found.__get__(self) if type(found) is property else found
 
     def _lift_(self, name: str) -> Any:
         """Read an attribute where that runs no code; a property is left to run."""
         lifter, real, source = self._session_.lifter, self._traced_, self._source_
-        kind = type(real)
-        if (
-            self._defect_
-            or class_attribute(kind, "__getattribute__") not in _PLAIN_LOOKUPS
-        ):
+        kind, classes = type(real), self._session_.classes
+        if self._defect_ or self._in_class_("__getattribute__") not in _PLAIN_LOOKUPS:
             raise self._obstacle_()
         if isinstance(real, Enum) and name in ("name", "value"):
             name = f"_{name}_"
         is_class = isinstance(real, type)
-        found = class_attribute(real if is_class else kind, name)
+        found = classes.attribute(real if is_class else kind, name)
         own = vars(real) if hasattr(real, "__dict__") and not is_class else {}
         if type(found) is property and not is_class:
-            getter = Attribute(Attribute(Fixed(kind), name), "fget")
+            getter = Attribute(classes.source(kind, name), "fget")
             return property(lifter.lift(found.fget, getter))
         if is_class and (name == "__name__" or _is_member(real, name)):
             found = None
-        elif found is _MISSING and name not in own:
-            if class_attribute(kind, "__getattr__") is not _MISSING or hasattr(
-                kind, name
-            ):
+        elif found is ABSENT and name not in own:
+            if classes.has(kind, "__getattr__") or classes.has(kind, name):
                 raise self._obstacle_()
         elif isinstance(found, cached_property) and name in own:
             stored = Item(Attribute(source, "__dict__"), name)
             return lifter.lift(own[name], stored)
         if isinstance(found, classmethod):
             found = found.__func__
-        if hasattr(type(found), "__get__") and not isinstance(
-            found, _QUIET_DESCRIPTORS
-        ):
+        is_quiet = isinstance(found, _QUIET_DESCRIPTORS)
+        if not is_quiet and classes.has(type(found), "__get__"):
             raise self._obstacle_()
-        value = getattr(real, name, _MISSING)
-        if value is not _MISSING:
+        value = getattr(real, name, ABSENT)
+        if value is not ABSENT:
             return lifter.lift(value, Attribute(source, name))
         present = Computed(hasattr, (source, Fixed(name)))
         self._session_.t.guards.append(Is(present, False))
-        return _MISSING
+        return ABSENT
 
     def __setattr__(self, name: str, value: Any) -> None:
         """``self.u += x`` only puts back the array that is there."""
@@ -203,26 +222,25 @@ class ObjectTracer(Tracer):
         kind = type(self._traced_)
         if name not in self._read_:
             with self._session_:
-                found = class_attribute(kind, name)
+                found = self._in_class_(name)
                 if self._defect_ or not isinstance(found, FunctionType | Jitted):
                     raise self._obstacle_()
-                source = Attribute(Fixed(kind), name)
+                source = self._session_.classes.source(kind, name)
                 self._read_[name] = self._session_.lifter.lift(found, source)
         return self._read_[name](self, *args, **kwargs)
 
     def _inherits_(self, *names: str) -> bool:
         """Whether the class leaves these methods as ``object`` has them."""
-        kind = type(self._traced_)
-        return all(
-            class_attribute(kind, name) is class_attribute(object, name)
-            for name in names
-        )
+        return all(self._in_class_(x) is class_attribute(object, x) for x in names)
+
+    def _in_class_(self, name: str) -> Any:
+        return self._session_.classes.attribute(type(self._traced_), name)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         real = self._traced_
-        if class_attribute(type(real), "__call__") is partial.__call__:
+        if self._in_class_("__call__") is partial.__call__:
             return self.func(*self.args, *args, **{**self.keywords, **kwargs})
-        if isinstance(real, type) and is_record_type(real):
+        if isinstance(real, type) and is_record_type(self._session_, real):
             return build_record(self._session_, real, args, kwargs)
         if isinstance(real, type) and issubclass(real, Exception):
             self._session_.end(PlainRaises())
@@ -234,14 +252,14 @@ class ObjectTracer(Tracer):
         return bool(self._special_("__bool__"))
 
     def __eq__(self, other: Any) -> Any:
+        if isinstance(other, ObjectTracer) and other is not self:
+            # Even with an `__eq__`, a container asks about identity first.
+            with self._session_:
+                same = Computed(operator.is_, (self._source_, other._source_))
+                self._session_.t.guards.append(Is(same, False))
         if not self._inherits_("__eq__"):
             return self._special_("__eq__", other)
-        if not isinstance(other, ObjectTracer) or other is self:
-            return True if other is self else NotImplemented
-        with self._session_:
-            same = Computed(operator.is_, (self._source_, other._source_))
-            self._session_.t.guards.append(Is(same, False))
-        return NotImplemented
+        return True if other is self else NotImplemented
 
     def __ne__(self, other: Any) -> Any:
         if not self._inherits_("__ne__"):
@@ -254,8 +272,11 @@ class ObjectTracer(Tracer):
         with self._session_:
             if not (isinstance(real, Enum) or self._inherits_("__hash__")):
                 raise self._obstacle_()
-            self._session_.t.guards.append(Is(self._source_, real))
-        return object.__hash__(real)
+            if not isinstance(self._source_, Fixed):
+                # Its address is all that a hash reads, and holds none of its data.
+                address = Computed(id, (self._source_,))
+                self._session_.t.guards.append(Equals(address, id(real)))
+        return hash(real)
 
 
 class SuperTracer(StandIn):
@@ -299,12 +320,7 @@ def _super(session: Session, *args: Any) -> SuperTracer:
 
 def _overridden(after: type, kind: type, name: str) -> Any:
     bases = kind.__mro__[kind.__mro__.index(after) + 1 :]
-    return next((vars(base)[name] for base in bases if name in vars(base)), _MISSING)
-
-
-def class_attribute(kind: Any, name: str) -> Any:
-    """A class attribute, with no descriptor run."""
-    return next((vars(b)[name] for b in kind.__mro__ if name in vars(b)), _MISSING)
+    return next((vars(base)[name] for base in bases if name in vars(base)), ABSENT)
 
 
 def _stores_plainly(owner: Any, name: str) -> bool:

@@ -1,6 +1,7 @@
 """The border between the user's code and the tracer's."""
 
 import operator
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from types import TracebackType
@@ -23,6 +24,7 @@ from tensolve.trace.endings import (
 )
 from tensolve.trace.host import Call, Host
 from tensolve.trace.inputs import Inputs
+from tensolve.trace.lifting.classes import Classes
 from tensolve.trace.lifting.containers import make_record
 from tensolve.trace.lifting.frames import blame_caller, user_line, user_would_handle
 from tensolve.trace.lifting.handlers import Watch
@@ -63,6 +65,7 @@ class Session:
         self.ending: Exception | None = None
         self.compares_truth = self._has_truth = False
         self.inputs = Inputs(t, lessons.overlaps)
+        self.classes = Classes(t.guards)
         self.lifter = Lifter(self)
         self.watch = Watch(self._end_later)
 
@@ -96,13 +99,22 @@ class Session:
             raise Unsupported(*_BRANCHES)
 
     def release(self) -> None:
-        """Stand-ins form cycles, which must not keep the caller's arrays alive."""
+        """Stand-ins form cycles, which must not keep the caller's objects alive."""
         self.watch.stop()
         self.inputs.release()
         self.lifter.release()
+        self.t.guards.clear()
+        self.t.memo.clear()
         if isinstance(self.ending, Unsupported | PlainRaises | Retrace):
             self.ending.__traceback__ = None
         self.ending = None
+
+    def is_lasting(self, scope: dict[str, Any]) -> bool:
+        """Whether these globals outlive the trace, so that guards may hold them."""
+        module = sys.modules.get(str(scope.get("__name__")))
+        return scope is getattr(self.root, "__globals__", None) or (
+            scope is getattr(module, "__dict__", None)
+        )
 
     def require_identity(self) -> None:
         """Start again, unless values were lifted so that ``is`` can tell them apart."""
