@@ -1,4 +1,4 @@
-"""Assignments between overlapping vectors, which NumPy makes without a copy."""
+"""Writes that overlap what they read, which NumPy makes without a copy."""
 
 import itertools
 
@@ -158,3 +158,64 @@ def test_compiles_where_no_index_from_data_can_do_harm(way, assignment):
         return [(np.arange(64.0).reshape(8, 8), scores) for scores in np.eye(8)]
 
     assert_same_outcomes(way(function), function, calls)
+
+
+COMPILED = """
+m[:2] = m[1], m[0]
+m[1:3] = [m[0], m[1] + 0]
+m[[0, 1]] = m[1], m[0]
+m[None, :2] = m[1], m[0]
+m[:2] = [m[1]]
+m[:, :2].T[:] = m[:, 1], m[:, 0]
+m[:2, 0] = m[1, 0], m[0, 0]
+m[:2, 0] = m[1, 0, ...], m[0, 0, ...]
+m[:2, :2] = [m[1, :2], [m[0, 1, ...], m[0, 0]]]
+np.copyto(m[:2], (m[1], m[0]))
+np.concatenate([m[6:], m[:6]], out=m)
+np.concatenate([[3.0], v[:-1]], out=v)
+np.stack([m[:, 1], m[:, 0]], 1, out=m[:, :2])
+np.take(v, i, out=v, mode="wrap")
+np.take(i[::-1].copy(), i, out=i, mode="clip")
+np.cumsum(v[::-1], out=v)
+np.dot(m, m, out=m)
+np.einsum("ij->ji", m, out=m)
+np.sum(m, 1, out=m[1])
+np.add.at(v, i, v)
+np.add.at(i, i, 1)
+v[i] = v[::-1]
+b[b] = False
+b[0][b[1]] = False
+b[b[:, 0]] = False
+np.add.at(f, i, 1e-9 - 1)
+np.add.at(f, i // 2, np.full(12, 1e-9 - 0.5))
+np.add.at(f, 3, np.float64(1e-9 - 1))
+np.add.at(i, i // 2, v / 8)
+np.maximum.at(i, i // 2, 5.5)
+"""
+RARE = """
+b[b.T] = False
+b[1:][b[:-1]] = True
+b[b[::-1]] ^= True
+np.copyto(b, False, where=b.T)
+i[i] = np.arange(12)
+i[i[::-1]] = 3
+np.take(i * 2, i[:-1], out=i[1:], mode="clip")
+np.argmin(i.reshape(3, 4)[:, :3], 1, out=i[4:7])
+np.concatenate([m[6:], m[:6]], None, out=m.ravel())
+np.fill_diagonal(m, m[::-1, 0])
+"""
+
+
+@pytest.mark.parametrize("way", [Interpreted, jitted])
+@pytest.mark.parametrize("line", (COMPILED.rstrip() + RARE).strip().splitlines())
+def test_overlaps_of_other_writes(way, line):
+    scope = {"np": np}
+    exec(f"def write(m, v, i, b, f):\n    {line}", scope)
+
+    def calls():
+        rng = np.random.default_rng(1)
+        m, i = rng.permutation(144).reshape(12, 12), rng.permutation(12)
+        return [(m * 1.0, np.arange(12.0), i, m > 40, np.ones(12, "f"))]
+
+    compiled = way(scope["write"], strict=line in COMPILED.splitlines())
+    assert_same_outcomes(compiled, scope["write"], calls)

@@ -20,8 +20,9 @@ def compress(array: NDArray[Any], flags: NDArray[np.bool], size: int) -> NDArray
     selected, done = np.empty(size, array.dtype), 0
     array, flags = array.ravel(), flags.ravel()
     for start in range(0, len(flags), _BLOCK):
-        (positions,) = flags[start : start + _BLOCK].nonzero()
+        block = slice(start, start + _BLOCK)
+        (positions,) = flags[block].nonzero()
         part = selected[done : done + len(positions)]
-        array[start:].take(positions, out=part, mode="wrap")
+        array[block].take(positions, out=part, mode="wrap")
         done += len(part)
     return selected

@@ -1,8 +1,9 @@
-"""Assignments in which NumPy reads elements that it has just overwritten.
+"""Writes during which NumPy reads elements that it has just overwritten.
 
 It copies an overlapping source first, except between vectors that run the same way.
-There it only picks a direction, which does not always serve if the strides differ. A
-graph reads before it writes, so such a call runs plain.
+There it only picks a direction, which does not always serve if the strides differ.
+Nor does it copy a mask, and some of its functions copy nothing. A graph reads before
+it writes, so such a call runs plain.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from tensolve.graph.nodes import Input, Node, Shape, Update
 from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative, total
 from tensolve.trace.arithmetic import integer_source
 from tensolve.trace.arrays import Array
-from tensolve.trace.endings import Unsupported
+from tensolve.trace.endings import UnknownSize, Unsupported
 from tensolve.trace.measures import first_made
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.strides import allocated, reshaped
@@ -33,6 +34,49 @@ from tensolve.trace.windows import (
 
 _Course = tuple[Expr, Expr]
 """A vector's first coordinate along some axis, and its step there."""
+
+
+def require_apart(t: Recorder, target: Array, source: Array, role: str) -> None:
+    """Refuse an operand that NumPy reads while it writes, if the two may overlap."""
+    if target.storage is source.storage and not _are_apart(t, target, source):
+        raise Unsupported(
+            f"{role} may overlap the array that is written, "
+            "and NumPy may read elements that it has just written",
+            f"pass a copy of {role}",
+        )
+
+
+def require_mask_apart(t: Recorder, target: Array, mask: Array) -> None:
+    """A flag may lie in the very element that it selects."""
+    if target.steps != mask.steps:
+        require_apart(t, target, mask, "the mask")
+
+
+def _are_apart(t: Recorder, *arrays: Array) -> bool:
+    """Whether, along some axis of their storage, one ends before the other begins."""
+    if any(0 in x.shape for x in arrays):
+        return True
+    if not all(isinstance(step, Window) for x in arrays for step in x.steps):
+        return False
+    try:
+        return any(
+            t.sizes.at_least(first, last + 1)
+            for ours, theirs in zip(*(_reaches(t, x) for x in arrays), strict=True)
+            for first, last in ((ours[0], theirs[1]), (theirs[0], ours[1]))
+        )
+    except UnknownSize:
+        return False
+
+
+def _reaches(t: Recorder, x: Array) -> list[list[Expr]]:
+    """A window's least and greatest coordinate, along each axis of its storage."""
+    window = x.steps[0] if x.steps else whole(x.shape)
+    assert isinstance(window, Window)
+    reaches = [[start, start] for start in window.starts]
+    for extent, moves in zip(window.shape, window.moves, strict=True):
+        for axis, step in moves:
+            reaches[axis][t.sizes.at_least(step, 0)] += step * (extent - 1)
+    return reaches
 
 
 def note_copy(t: Recorder, target: Array, source: Array) -> None:

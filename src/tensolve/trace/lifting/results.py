@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tensolve.graph.guards import Computed, Fixed, Item, Packed, Produced, Source
 from tensolve.graph.nodes import Fresh, Node, Order, Output, Result
@@ -107,6 +108,11 @@ class Results:
             return array.host.source
         if array.is_mapped:
             raise unknown_type()
+        if order is not None and array.origin is None and _repeats_elements(array):
+            # No array was at hand to make this view of, as for a broadcast number.
+            whole = self._produce(array.storage.node, order)
+            layout = map(self.source, (array.shape, array.strides, array.writable))
+            return Computed(_strided, (whole, *layout))
         if order is None or array.is_view:
             order = array.kept_order()
         node = self._t.snapshot(array.node) if array.is_view else array.node
@@ -134,6 +140,20 @@ def _arrays_in(value: Any) -> Iterator[Array]:
     elif type(value) in (tuple, list, dict, RecordTracer):
         for item in value.values() if type(value) is dict else value:
             yield from _arrays_in(item)
+
+
+def _repeats_elements(array: Array) -> bool:
+    """Whether it broadcasts its storage, or shows sliding windows of it."""
+    match array.steps:
+        case (Window(shape, starts, moves),) if all(x == 0 for x in starts):
+            long = [move for move, n in zip(moves, shape, strict=True) if n != 1]
+            return () in long or len(set(long)) < len(long)
+    return False
+
+
+def _strided(array: Any, shape: Any, strides: Any, writable: bool) -> Any:
+    steps = [stride * array.itemsize for stride in strides]
+    return as_strided(array, shape, steps, writeable=writable)
 
 
 def _read_only(array: Any) -> Any:

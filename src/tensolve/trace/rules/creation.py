@@ -14,7 +14,7 @@ from tensolve.trace.arrays import Array
 from tensolve.trace.endings import PlainRaises
 from tensolve.trace.host import Method
 from tensolve.trace.measures import data_integer, measure, new_extent
-from tensolve.trace.overwrites import note_copy
+from tensolve.trace.overwrites import note_copy, require_mask_apart
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder
 from tensolve.trace.rules.indexing import assigned
 from tensolve.trace.rules.operands import (
@@ -306,6 +306,7 @@ def copyto(
         mask = as_array(t, where, BOOL)
         if mask.dtype != BOOL:
             raise TypeError("`where` is not boolean")
+        require_mask_apart(t, dst, mask)
         node = t.map(
             "where", dst.dtype, stretch(t, mask.node, dst.shape), node, dst.node
         )

@@ -23,7 +23,7 @@ from tensolve.trace.measures import (
     measure,
     measure_slice,
 )
-from tensolve.trace.overwrites import note_copy
+from tensolve.trace.overwrites import note_copy, require_apart, require_mask_apart
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules import masks
 from tensolve.trace.rules.bounds import in_range
@@ -116,7 +116,16 @@ def setitem(t: Recorder, x: Array, key: Any, value: Any) -> None:
     if x.is_scalar or not x.writable:
         raise ValueError("assignment destination is read-only")
     from_list = not isinstance(value, Array)
-    value = as_array(t, value, x.dtype)
+    given, value = value, as_array(t, value, x.dtype)
+    if from_list and parsed.is_basic and _holds_view(given, x):
+        target, _ = _select(t, x, parsed)
+        extents = target.shape, value.shape
+        if target.ndim == value.ndim and all(map(t.sizes.equal, *extents)):
+            # NumPy copies the items in turn, so each sees what those before it wrote.
+            for position, item in enumerate(given):
+                setitem(t, target, (position, ...), item)
+            return None
+    _require_key_apart(t, x, parsed)
     node = (stored if parsed.is_basic else node_as)(t, value, x.dtype)
     mask = parsed.lone_mask
     if mask is not None and not value.ndim:
@@ -130,6 +139,29 @@ def setitem(t: Recorder, x: Array, key: Any, value: Any) -> None:
     if parsed.is_basic:
         note_copy(t, target, value)
     return target.write(node)
+
+
+def _holds_view(value: Any, x: Array) -> bool:
+    if isinstance(value, list | tuple):
+        return any(_holds_view(item, x) for item in value)
+    return isinstance(value, Array) and value.storage is x.storage
+
+
+def _require_key_apart(t: Recorder, x: Array, key: _Key) -> None:
+    for pick in key.picks:
+        if pick.index.dtype == BOOL:
+            if pick is key.lone_mask and pick.index.ndim == x.ndim:
+                require_mask_apart(t, x, pick.index)
+        elif pick.index.storage is x.storage and not _copies_indices():
+            require_apart(t, x.view(key.window), pick.index, "the index")
+
+
+@cache
+def _copies_indices() -> bool:
+    """Older versions of NumPy read an index that is being written as they go."""
+    probe = np.array([1, 0])
+    probe[probe] = [1, 5]
+    return bool(probe[0] == 5)
 
 
 def assigned(t: Recorder, node: Node, shape: Shape) -> Node:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.nodes import Concatenate, DType, Node, Order
-from tensolve.symbolic import total
+from tensolve.symbolic import ZERO, total
 from tensolve.trace.arrays import Array
+from tensolve.trace.overwrites import require_apart
 from tensolve.trace.recorder import Recorder
-from tensolve.trace.rules.indexing import getitem
+from tensolve.trace.rules.indexing import getitem, setitem, sliced
 from tensolve.trace.rules.operands import (
     as_array,
     as_axis,
@@ -48,6 +49,9 @@ def concatenate(
     if axis is None:
         if isinstance(arrays, list | tuple) and any(map(weak_kind, arrays)):
             raise TypeError("axis=None with a Python number")
+        if isinstance(out, Array):
+            for part in parts:
+                require_apart(t, out, part, "the part")
         parts, axis = [ravel(t, part) for part in parts], 0
     if dtype is not None and out is not None:
         raise TypeError("both `out` and `dtype` are given")
@@ -60,12 +64,27 @@ def concatenate(
     if any(part.ndim != parts[0].ndim for part in parts):
         raise ValueError("the parts differ in rank")
     node = joined(t, parts, along, dtype)
+    if isinstance(out, Array) and any(x.storage is out.storage for x in parts):
+        same_shape(t, out.shape, t.shape(node))
+        return _joined_in_turn(t, parts, along, out)
 
     def order_of(*each: Array) -> Order:
         return joined_order(t.sizes, [(x.shape, x.strides) for x in each])
 
     order = settled_order(t, node.shape, parts, order_of)
     return deliver(t, Array.of(t, node, order), out)
+
+
+def _joined_in_turn(
+    t: Recorder, parts: Sequence[Array], axis: int, out: Array
+) -> Array:
+    """NumPy copies one part after another, so each sees what the earlier ones wrote."""
+    start = ZERO
+    for part in parts:
+        end = start + part.shape[axis]
+        setitem(t, sliced(t, out, axis, start, end), ..., part)
+        start = end
+    return out
 
 
 def joined(

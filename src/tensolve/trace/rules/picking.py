@@ -12,6 +12,7 @@ from tensolve.trace.arithmetic import is_host
 from tensolve.trace.arrays import Array
 from tensolve.trace.host import Method
 from tensolve.trace.measures import first_made
+from tensolve.trace.overwrites import require_apart
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.bounds import in_range
 from tensolve.trace.rules.indexing import getitem, setitem
@@ -25,7 +26,10 @@ from tensolve.trace.rules.operands import (
 )
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import along, flattened, ravel, with_extent
+from tensolve.trace.strides import c_order
 from tensolve.trace.windows import Picked, Reshaped, rearranged
+
+_SMALL_SLAB_BYTES = 32
 
 
 def gathered(t: Recorder, x: Array, axis: int, positions: Node) -> Node:
@@ -61,6 +65,8 @@ def take(
     extent = x.shape[axis]
     if index.dtype.kind not in "biu" or mode not in ("raise", "wrap", "clip"):
         raise TypeError(f"{index.dtype} indices with mode={mode!r}")
+    if mode != "raise" and isinstance(out, Array) and out.steps != index.steps:
+        require_apart(t, out, index, "the index")
     reads = 0 not in (*x.shape[:axis], *index.shape)
     if mode == "raise":
         if reads and t.sizes.depends_on_data(extent):
@@ -122,7 +128,7 @@ def repeat(t: Recorder, a: Any, repeats: Any, axis: Any = None) -> Array:
     x, axis = on_axis(t, a, axis)
     is_sequence = isinstance(repeats, list | tuple | range)
     if is_sequence or not is_host(t, repeats):
-        return Array.of(t, gathered(t, x, axis, _repeated(t, x.shape[axis], repeats)))
+        return Array.of(t, _repeated(t, x, axis, repeats))
     count, shape = as_extent(t, repeats), x.shape
     apart = (*shape[: axis + 1], count, *shape[axis + 1 :])
     axes = (*range(axis + 1), None, *range(axis + 1, x.ndim))
@@ -132,26 +138,33 @@ def repeat(t: Recorder, a: Any, repeats: Any, axis: Any = None) -> Array:
     )
 
 
-def _repeated(t: Recorder, extent: Expr, repeats: Any) -> Node:
-    """Each position as often as its count says. As for a mask, NumPy lists them."""
-    counts = as_array(t, repeats)
+def _repeated(t: Recorder, x: Array, axis: int, repeats: Any) -> Node:
+    """NumPy repeats the positions, or the slabs themselves if those are small."""
+    counts, extent = as_array(t, repeats), x.shape[axis]
     if counts.dtype.kind not in "biu":
         raise TypeError("the counts are not integers")
     key = _repeated, extent, first_made(t, counts.node)
     if key not in t.memo:
-        if (
-            isinstance(repeats, list | tuple)
-            and len(repeats) > 1
-            and is_host(t, repeats)
-        ):
-            length = as_extent(t, total(as_extent(t, count) for count in repeats))
+        if isinstance(repeats, list | tuple) and repeats[1:] and is_host(t, repeats):
+            t.memo[key] = as_extent(t, total(as_extent(t, n) for n in repeats))
         else:
-            length = t.sizes.symbol(None, 0).expr
-        arguments = t.add(Iota, (extent,), INT64), counts.node
-        returns = [Returned((length,), INT64, (0,))]
-        (t.memo[key],) = t.library("numpy:repeat", arguments, returns, may_raise=True)
-    positions: Node = t.memo[key]
-    return positions
+            t.memo[key] = t.sizes.symbol(None, 0).expr
+
+    def by_numpy(node: Node, axis: int) -> Node:
+        if (key, node, axis) not in t.memo:
+            shape = with_extent(t.shape(node), axis, t.memo[key])
+            returns = [Returned(shape, node.dtype, c_order(len(shape)))]
+            arguments = node, counts.node, axis
+            (t.memo[key, node, axis],) = t.library(
+                "numpy:repeat", arguments, returns, may_raise=True
+            )
+        repeated: Node = t.memo[key, node, axis]
+        return repeated
+
+    slab = product(with_extent(x.shape, axis, ONE)).constant
+    if slab is not None and slab * x.dtype.itemsize < _SMALL_SLAB_BYTES:
+        return by_numpy(x.node, axis)
+    return gathered(t, x, axis, by_numpy(t.add(Iota, (extent,), INT64), 0))
 
 
 @rule(np.flatnonzero)

@@ -10,6 +10,7 @@ from tensolve.graph.nodes import Concatenate, DType, Node, Order, Reduce, Scan
 from tensolve.symbolic import ONE, ZERO, Expr, product
 from tensolve.trace.arrays import Array
 from tensolve.trace.host import Method
+from tensolve.trace.overwrites import require_apart
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.operands import (
     MISSING,
@@ -249,6 +250,8 @@ def position(
     keepdims: Any = False,
 ) -> Array:
     x, op = as_array(t, a), _POSITIONS[function]
+    if isinstance(out, Array):
+        require_apart(t, out, x, "the operand")
     node = flattened(t, x.node) if axis is None else x.node
     along = 0 if axis is None else as_axis(t, axis, x.ndim)
     shape = t.shape(node)
