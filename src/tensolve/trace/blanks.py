@@ -39,15 +39,20 @@ def require_accepted(t: Recorder, call: Call) -> None:
     if key in t.memo:
         return
     t.memo[key] = None
-    axes = sum(x.ndim for x in arrays_in((*call.args, *call.kwargs.values())))
-    miniature = _Miniatures(t, _SMALL if axes <= _MOST_SMALL_AXES else 1)
-    failure = _failure(call, miniature, *_ABOUT_USAGE)
+    failure = _failure(call, _miniatures(t, call), *_ABOUT_USAGE)
     if isinstance(failure, _ABOUT_USAGE):
         raise Unsupported(
             f"NumPy warns about this call ({failure})", "heed the warning"
         )
     if isinstance(failure, TypeError | AttributeError) and numpy_raises(t, call):
         raise PlainRaises
+
+
+def sample_results(t: Recorder, call: Call) -> Iterator[Any]:
+    """What NumPy returns for some blank arrays that it accepts, the cheapest first."""
+    for blanks in (_miniatures(t, call), _Blanks(t, 0), _Blanks(t, 1)):
+        with suppress(Exception):
+            yield _run(call, blanks)
 
 
 def arrays_in(values: Any) -> Iterator[Array]:
@@ -115,11 +120,20 @@ def _form(value: Any) -> Any:
     )
 
 
+def _miniatures(t: Recorder, call: Call) -> "_Blanks":
+    axes = sum(x.ndim for x in arrays_in((*call.args, *call.kwargs.values())))
+    return _Miniatures(t, _SMALL if axes <= _MOST_SMALL_AXES else 1)
+
+
+def _run(call: Call, blanks: "_Blanks", *raised: type[Warning]) -> Any:
+    with silenced(*raised):
+        named = {key: blanks.of(value) for key, value in call.kwargs.items()}
+        return call.function(*blanks.of(call.args), **named)
+
+
 def _failure(call: Call, blanks: "_Blanks", *raised: type[Warning]) -> Exception | None:
     try:
-        with silenced(*raised):
-            named = {key: blanks.of(value) for key, value in call.kwargs.items()}
-            call.function(*blanks.of(call.args), **named)
+        _run(call, blanks, *raised)
     except Exception as error:
         return error.with_traceback(None)
     return None

@@ -16,6 +16,7 @@ from tensolve.trace.host import Call, Host, Method, Property
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules import Rule, find_rule
 from tensolve.trace.rules.operands import constant_scalar
+from tensolve.trace.twins import with_scalar_types
 
 SUBSCRIPTED = {id(getattr(np, name)): name for name in ("mgrid", "ogrid", "r_", "c_")}
 """By id, the objects of NumPy that act as functions when they are indexed."""
@@ -31,6 +32,7 @@ def trace_call(t: Recorder, call: Call) -> Any:
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise _diagnose(t, call, rule, error) from error
     require_accepted(t, call)
+    result = with_scalar_types(t, call, result)
     t.count_operation(any(array.ndim for array in arrays_in([result])))
     given = list(arrays_in((*call.args, *call.kwargs.values())))
     mapped.pass_on(call.function, given, arrays_in([result]))

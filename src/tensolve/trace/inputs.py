@@ -31,6 +31,7 @@ from tensolve.trace.host import Host
 from tensolve.trace.recorder import Recorder, unsupported_dtype
 from tensolve.trace.spans import Real
 from tensolve.trace.strides import Strides, c_order, f_order
+from tensolve.trace.twins import is_twin
 from tensolve.trace.windows import Window
 
 
@@ -70,7 +71,8 @@ class Inputs:
             array = Array(t, Storage(node), shape, strides)
         host = Host(source, real)
         array.host, array.owner, array.writable = host, array, real.flags.writeable
-        array.is_mapped = is_mapped
+        array.is_mapped, array.dtype = is_mapped, real.dtype
+        t.has_twins |= is_twin(array)
         self._bound.append(_Bound(array, host, number, offset))
         return array
 

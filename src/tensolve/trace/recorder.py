@@ -72,6 +72,8 @@ class Recorder:
         """What this trace takes the data to say; it begins as ``known`` does."""
         self.known: Answers = ()
         self.guesses_unlikely = False
+        self.has_twins = False
+        """Whether it has met a ``longlong`` or a ``ulonglong``."""
         self._operations = self._scalar_operations = 0
         self._pins_at: Counter[Location] = Counter()
 

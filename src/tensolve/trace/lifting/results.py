@@ -22,6 +22,7 @@ from tensolve.trace.lifting.lifter import CONSTANT_TYPES
 from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer
 from tensolve.trace.lifting.tracer import real_type
 from tensolve.trace.mapped import unknown_type
+from tensolve.trace.twins import as_twin, has_twin
 from tensolve.trace.windows import Window
 
 if TYPE_CHECKING:
@@ -117,6 +118,8 @@ class Results:
             order = array.kept_order()
         node = self._t.snapshot(array.node) if array.is_view else array.node
         produced = self._produce(node, order)
+        if self._t.has_twins and has_twin(array.dtype):
+            produced = Computed(as_twin, (produced, Fixed(array.dtype)))
         if array.is_scalar:
             return Item(produced, ())
         return produced if array.writable else Computed(_read_only, (produced,))

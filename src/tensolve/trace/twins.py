@@ -1,0 +1,81 @@
+"""``longlong`` and ``ulonglong``, which equal the 64-bit dtypes and are other types.
+
+A graph cannot tell them apart, nor need it. Which of the two a function gives follows
+no rule, so once a trace has met one, NumPy is asked about each such result.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tensolve.graph.nodes import DType
+from tensolve.trace.arrays import Array
+from tensolve.trace.blanks import arrays_in, sample_results
+from tensolve.trace.endings import Unsupported
+from tensolve.trace.host import Call
+from tensolve.trace.recorder import Recorder
+
+_TYPES = {np.longlong, np.ulonglong} - {np.int64, np.uint64}
+_CODES = {np.dtype(kind).char for kind in _TYPES}
+_NAMES = {kind.__name__ for kind in _TYPES} | _CODES
+
+
+def has_twin(dtype: DType) -> bool:
+    return dtype.itemsize == 8 and dtype.kind in "iu"
+
+
+def is_twin(value: Any) -> bool:
+    """Whether an argument has or names one of those types."""
+    if isinstance(value, Array | np.dtype):
+        return (value.dtype if isinstance(value, Array) else value).type in _TYPES
+    if isinstance(value, tuple | list):
+        return any(map(is_twin, value))
+    if isinstance(value, str):
+        return value.lstrip("<=|") in _NAMES
+    return isinstance(value, type) and value in _TYPES
+
+
+def with_scalar_types(t: Recorder, call: Call, result: Any) -> Any:
+    """A rule's result, with each array of the type that NumPy would give it."""
+    arrays = list(arrays_in([result]))
+    if not any(has_twin(x.dtype) for x in arrays):
+        return result
+    given = (*call.args, *call.kwargs.values())
+    t.has_twins = t.has_twins or is_twin((call.function, given, arrays))
+    if not t.has_twins:
+        return result
+    for array, dtype in zip(arrays, _numpys_dtypes(t, call, arrays), strict=True):
+        if array.dtype.type is dtype.type:
+            continue
+        if any(array is operand for operand in arrays_in(given)):
+            if array is not result:
+                raise _unknown()
+            array = result = array.rearrange(*range(array.ndim))
+        array.dtype = dtype
+    return result
+
+
+def as_twin(array: Any, dtype: DType) -> Any:
+    """Give a compiled result its scalar type."""
+    return array if array.dtype.type is dtype.type else array.view(dtype)
+
+
+def _numpys_dtypes(t: Recorder, call: Call, arrays: list[Array]) -> list[DType]:
+    for sample in sample_results(t, call):
+        dtypes = list(_dtypes_in(sample))
+        if dtypes == [x.dtype for x in arrays]:
+            return dtypes
+    raise _unknown()
+
+
+def _dtypes_in(value: Any) -> Iterator[DType]:
+    if isinstance(value, np.ndarray | np.generic):
+        yield value.dtype
+    elif isinstance(value, tuple | list):
+        for item in value:
+            yield from _dtypes_in(item)
+
+
+def _unknown() -> Unsupported:
+    return Unsupported("a result may be `int64` or `longlong`", "use `np.int64`")
