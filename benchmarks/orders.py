@@ -4,7 +4,7 @@
 
 Every order of a family is compiled with ``reorder=False`` and timed at seeded points
 of a grid of sizes. Two ratios to the fastest of them are reported: that of the order
-picked, and that of the whole default call, which adds the dispatch and the alarms.
+picked, and that of the whole default call, which adds the dispatch and the checks.
 Means are geometric.
 """
 

@@ -19,13 +19,6 @@ class CompilerFaultWarning(UserWarning):
     """A call runs as plain NumPy because of a fault in tensolve itself."""
 
 
-class RangeAlarm(Exception):
-    """Reordered products left the range of their dtype; nothing is written yet.
-
-    A library call raises it, and the runtime answers with the written order.
-    """
-
-
 class WrongGuess(Exception):
     """The data contradict the last of a trace's guesses; nothing is written yet.
 

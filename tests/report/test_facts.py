@@ -96,7 +96,7 @@ def test_orders_and_checks_use_the_users_names():
     assert (order["written"], order["winner"]) == ("((n0 t0) t0_)", "(n0 (t0 t0_))")
     assert "n0.shape[0]" in order["candidates"][0]["cost"]
     assert order["computed"]["t0_"].startswith("the exp on line")
-    assert [check["kind"] for check in found["checks"]] == ["range"]
+    assert [check["kind"] for check in found["checks"]] == ["accuracy"]
     assert found["library_calls"] == []
 
 

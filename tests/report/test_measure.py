@@ -65,9 +65,9 @@ def test_numpy_is_not_run_where_it_would_fill_the_memory():
     assert times["seconds"] > 0 and times["numpy_seconds"] is None
 
 
-def test_values_that_fail_a_range_check_are_not_timed():
+def test_values_that_are_redone_as_written_are_timed():
     u, x = np.ones((100, 10)), np.full(100, np.inf)
-    assert "range check" in timings(lambda u, x: u @ u.T @ x, u, x)["omitted"]
+    assert timings(lambda u, x: u @ u.T @ x, u, x)["omitted"] is None
 
 
 def test_a_parameter_called_measure_is_the_functions():

@@ -19,7 +19,6 @@ from tensolve.codegen.program import (
     Release,
     Window,
 )
-from tensolve.errors import RangeAlarm
 from tensolve.graph.guards import (
     Argument,
     BindInteger,
@@ -30,7 +29,6 @@ from tensolve.graph.guards import (
     Produced,
     Writable,
 )
-from tensolve.graph.nodes import Graph, Input, Map, Output
 from tensolve.runtime.entry import runtime
 from tensolve.runtime.native.interpreter import runtime_ir
 from tensolve.runtime.native.memory import SPARE_BYTES
@@ -335,19 +333,6 @@ def test_a_check_runs_only_when_its_flag_is_up(library):
     finally:
         tracemalloc.stop()
     assert not any("tensolve/runtime" in str(entry.path) for entry in caught.traceback)
-
-
-def test_a_range_alarm_is_answered_as_written(library):
-    def alarm():
-        raise RangeAlarm
-
-    x = Input((N,), F8, 0, (ONE,))
-    negated = Map((N,), F8, "negative", (x,))
-    graph = Graph((x, negated), (Output(negated, (0,)),))
-    result = Packed(tuple, (RESULT, Integer(N + 1)))
-    f = function(takes_vector(), result, [program(*quadruple(library(alarm)))], graph)
-    values, size = f(np.ones(2))
-    assert (values.tolist(), size) == ([-1, -1], 3)
 
 
 @pytest.mark.parametrize("triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin"])

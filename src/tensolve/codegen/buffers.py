@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Protocol, TypeVar
 
 from tensolve.codegen.program import (
@@ -62,13 +63,15 @@ class Buffers:
 
     def call(self, node: Library) -> Call:
         returns = []
-        for index, returned in enumerate(node.returns):
+        for index, returned in enumerate(() if node.amends else node.returns):
             unused = Result(returned.shape, returned.dtype, node, index)
             if (node, index) not in self._results:
                 self.memory.orders[unused] = returned.order
             returns.append(self.of(self._results.get((node, index), unused)))
         when = None if node.when is None else self._window(node.when).start
         arguments, keywords = self._argument((node.arguments, node.keywords))
+        if node.amends:
+            arguments = (replace(arguments[0], is_writable=True), *arguments[1:])
         return Call(node.function, arguments, keywords, tuple(returns), when)
 
     def _argument(self, value: Any) -> Any:

@@ -97,6 +97,7 @@ class Window:
     start: Pointer
     shape: Shape
     strides: tuple[Expr, ...]
+    is_writable: bool = False
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from tensolve.cuda.sizes import Sizes, with_addresses
 from tensolve.dlpack.arrays import DeviceArray, Numbers
 from tensolve.dlpack.libraries import ordinal_of
 from tensolve.driver import CudaError
-from tensolve.errors import Answers, NotCompiledError, RangeAlarm
+from tensolve.errors import Answers, NotCompiledError
 from tensolve.graph.guards import Produced, Refusal, Trace
 from tensolve.graph.nodes import DType
 from tensolve.pipeline import Options
@@ -216,7 +216,7 @@ class GpuDispatcher:
     def _run(
         self, verdict: Trace, match: Match, gpu: Gpu, inputs: dict[int, DeviceArray]
     ) -> dict[int, DeviceArray]:
-        given, stream = match.sizes.symbols, match.borrowed.stream
+        stream = match.borrowed.stream
         addresses = tuple((n, x.address % VECTOR_BYTES) for n, x in inputs.items())
         sizes = with_addresses(match.sizes, addresses)
         execution = Execution(gpu, stream, sizes, inputs)
@@ -224,22 +224,8 @@ class GpuDispatcher:
             return execution.run(
                 self._program(verdict, gpu, sizes), partial(_empty, gpu, match.borrowed)
             )
-        except RangeAlarm:
-            pass
         finally:
             match.sizes = execution.sizes
-        # The written order may need blocking to fit in memory, which the host has.
-        hosts = {n: gpu.download(array, stream) for n, array in inputs.items()}
-        try:
-            outputs = support.run_as_written(
-                verdict.graph, [*hosts], [*given], [*hosts.values()], *given.values()
-            )
-        finally:
-            for index in match.written:
-                redone = gpu.upload(hosts[index], stream)
-                assign = GpuDispatcher(_assign, True, {}, History(), gpu)
-                assign.call(*(gpu.export(x, stream) for x in (inputs[index], redone)))
-        return {n: gpu.upload(array, stream) for n, array in enumerate(outputs)}
 
     def _program(self, verdict: Trace, gpu: Gpu, sizes: Sizes) -> Loaded:
         for loaded in self._programs.get((verdict, gpu), ()):
@@ -290,10 +276,6 @@ def _empty(
     library, ordinal = next(iter(borrowed.places), (None, 0))
     array = library and library.empty(ordinal, shape, strides, dtype)
     return array or gpu.empty(shape, strides, dtype, borrowed.stream)
-
-
-def _assign(target: Any, source: Any) -> None:
-    target[...] = source
 
 
 @cache

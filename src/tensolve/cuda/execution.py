@@ -93,7 +93,11 @@ class Execution:
         names = [name for name, _ in call.keywords]
         function = LibraryCall(call.function, names, [x.dtype for x in call.returns])
         values = (*call.arguments, *(value for _, value in call.keywords))
-        arrays = function(*map(self._argument, values))
+        arguments = list(map(self._argument, values))
+        arrays = function(*arguments)
+        for value, host in zip(values, arguments, strict=True):
+            if isinstance(value, Window) and value.is_writable:
+                gpu.overwrite(self._address(value.start), host, stream)
         for buffer, array in zip(call.returns, arrays, strict=False):
             if (sizes := with_shape(self.sizes, buffer.shape, array.shape)) is None:
                 raise RuntimeError(f"{call.function} returned an unexpected shape")
@@ -106,7 +110,7 @@ class Execution:
             case Window(start):
                 part = DeviceArray(self._address(start), *layout_of(value, self.sizes))
                 host = self._gpu.download(part, self._stream)
-                host.flags.writeable = False
+                host.flags.writeable = value.is_writable
                 return host
             case Expr():
                 return self.sizes.of(value)

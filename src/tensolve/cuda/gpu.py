@@ -101,10 +101,14 @@ class Gpu:
     def upload(self, host: NDArray[Any], stream: int) -> DeviceArray:
         """A copy with the same strides, gaps and all."""
         array = self.empty(host.shape, host.strides, host.dtype, stream)
+        self.overwrite(array.bounds[0], host, stream)
+        return array
+
+    def overwrite(self, lowest: int, host: NDArray[Any], stream: int) -> None:
+        """Copy to an array that has the same strides, and begins at this address."""
         if host.size:
             with self._lock:
-                self.driver.copy_in(array.bounds[0], _span(host), stream)
-        return array
+                self.driver.copy_in(lowest, _span(host), stream)
 
     def download(self, array: DeviceArray, stream: int) -> NDArray[Any]:
         """A copy with the same strides, which owns its memory if it has no gaps."""

@@ -161,11 +161,14 @@ class _Evaluation:
                 return value.evaluate(self.sizes)
             return self.values[value] if isinstance(value, Node) else value
 
+        amended = [self.values[call.arguments[0]]] if call.amends else []
         if call.when is not None and not self.values[call.when]:
-            return []
+            return amended
         keywords = {key: argument(value) for key, value in call.keywords}
         function = pkgutil.resolve_name(call.function)
         returned = function(*argument(call.arguments), **keywords)
+        if amended:
+            return amended
         parts = returned if isinstance(returned, tuple) else (returned,)
         arrays = []
         for declared, part in zip(call.returns, parts, strict=False):

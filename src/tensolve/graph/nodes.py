@@ -225,6 +225,8 @@ class Library(_Array):
 
     A call that ``may_raise`` is made even if nothing uses it. A check on data is a
     call that returns nothing and is made only ``when`` a bool scalar is true.
+    If it ``amends``, it may overwrite its first argument, a ``Fresh``, which it
+    consumes: its ``Result`` is that memory, whether or not the call is made.
     The node's own shape is ``()`` and its dtype means nothing.
     """
 
@@ -234,6 +236,7 @@ class Library(_Array):
     returns: tuple[Returned, ...]
     may_raise: bool
     when: Node | None = None
+    amends: bool = False
 
 
 LIST_POSITIONS = "numpy:flatnonzero"

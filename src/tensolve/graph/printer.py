@@ -101,6 +101,8 @@ def _library_call(call: Library, name: Mapping[Node, str]) -> str:
     def show(value: Any) -> str:
         if isinstance(value, tuple):
             return f"({_list(map(show, value))})"
+        if isinstance(value, Graph):
+            return f"<{len(value.nodes)} nodes>"
         return name[value] if isinstance(value, Node) else repr(value)
 
     keywords = (f"{key}={show(value)}" for key, value in call.keywords)
@@ -110,7 +112,7 @@ def _library_call(call: Library, name: Mapping[Node, str]) -> str:
         text += f" -> {_list(types)}"
     if call.when is not None:
         text += f" when {name[call.when]}"
-    return text + " may raise" * call.may_raise
+    return text + " in place" * call.amends + " may raise" * call.may_raise
 
 
 def _type(dtype: DType, shape: Shape) -> str:

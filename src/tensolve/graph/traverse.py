@@ -11,6 +11,7 @@ from tensolve.graph.nodes import (
     Map,
     Node,
     Output,
+    Result,
     Returned,
     Update,
     View,
@@ -79,11 +80,13 @@ def rewrite(graph: Graph, rule: Callable[[Node], Iterable[Node]]) -> Graph:
 
 
 def owners(graph: Graph) -> dict[Node, Node]:
-    """For each ``Update``, the ``Input`` or ``Fresh`` whose memory it writes."""
+    """For each ``Update`` or amended array, the ``Input`` or ``Fresh`` it lives in."""
     found: dict[Node, Node] = {}
     for node in graph.nodes:
         if isinstance(node, Update):
             found[node] = found.get(node.base, node.base)
+        elif isinstance(node, Result) and node.call.amends:
+            found[node] = node.call.arguments[0]
     return found
 
 

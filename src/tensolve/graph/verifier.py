@@ -55,6 +55,8 @@ def verify(graph: Graph) -> None:
         defined.add(node)
         if isinstance(node, Update):
             consumed.add(node.base)
+        elif isinstance(node, Library) and node.amends:
+            consumed.add(node.arguments[0])
     for obeyed, rule in _output_claims(graph, consumed):
         if not obeyed:
             raise InvalidGraph(rule)
@@ -78,7 +80,7 @@ def _output_claims(graph: Graph, consumed: set[Node]) -> Claims:
         yield sorted(order) == list(range(len(node.shape))), "an order has each axis"
         yield consumed.isdisjoint(_read_through(node)), "no output is overwritten"
         yield not isinstance(owner.get(node, node), Input), "no output is an input"
-        if isinstance(node, Result):
+        if isinstance(node, Result) and node not in owner:
             yield order == node.call.returns[node.index].order, "a result keeps order"
 
 
@@ -143,7 +145,10 @@ def _claims(node: Node) -> Claims:
         case Library():
             if node.when is not None:
                 flag = node.when.shape == () and node.when.dtype == np.bool_
-                yield flag and not node.returns, "a check has a flag and no result"
+                no_more = len(node.returns) == node.amends
+                yield flag and no_more, "a check has a flag and no result"
+            if node.amends:
+                yield isinstance(node.arguments[0], Fresh), "what is amended is fresh"
         case Result():
             declared = node.call.returns[node.index]
             same = (declared.shape, declared.dtype) == (node.shape, node.dtype)

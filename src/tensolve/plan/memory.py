@@ -30,7 +30,7 @@ class Memory:
     def of(graph: Graph) -> Memory:
         memory = Memory(owners(graph), {})
         for node in graph.nodes:
-            if isinstance(node, Result):
+            if isinstance(node, Result) and node not in memory.owners:
                 memory.orders[node] = node.call.returns[node.index].order
             elif isinstance(node, Input):
                 memory.orders[node] = input_order(node)

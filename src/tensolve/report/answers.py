@@ -4,12 +4,14 @@ from contextlib import suppress
 
 import numpy as np
 
+from tensolve.codegen.cpu.target import host
 from tensolve.cuda.guards import Match
 from tensolve.errors import Answers, WrongGuess
+from tensolve.graph.evaluator import evaluate
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Graph, Library
 from tensolve.graph.traverse import prune
-from tensolve.plan import as_written
+from tensolve.plan.reorder import Orders
 from tensolve.trace.guesses import CONFIRM
 
 
@@ -26,11 +28,13 @@ def corrected_answers(verdict: Trace, match: Match) -> Answers | None:
     ]
     if not ends or not match.passes(verdict.guards) or match.borrowed.values:
         return None
-    graph = prune(Graph(nodes[: ends[-1]], ()))
+    orders = Orders(prune(Graph(nodes[: ends[-1]], ())), True, host().vector_bytes)
+    sizes = match.sizes.symbols
+    graph = orders.choose(sizes).graph
     # Any other error is for the call itself to raise.
     with suppress(Exception), np.errstate(all="ignore"):
         try:
-            as_written.run(graph, match.arrays | match.numbers, match.sizes.symbols)
+            evaluate(graph, match.arrays | match.numbers, sizes)
         except WrongGuess as wrong:
             return wrong.answers
     return None

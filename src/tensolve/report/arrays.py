@@ -8,10 +8,10 @@ from typing import Any
 from tensolve.codegen.cuda.program import Workspace
 from tensolve.graph.nodes import Fresh, Node, Result
 from tensolve.plan.kernel import Read, Tile
+from tensolve.plan.reorder.build import REDO
 from tensolve.plan.staging import Staging
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import ArrayFacts, Home
-from tensolve.report.kernels import RANGE_CHECK
 from tensolve.report.names import function_name
 from tensolve.report.source import line_of
 
@@ -56,9 +56,9 @@ def never_whole(compiled: Compiled, on_gpu: bool) -> Iterator[ArrayFacts]:
 
 def _cut(compiled: Compiled, node: Node, home: Home) -> ArrayFacts:
     reason, is_useful = compiled.plan.fusion.cuts[node], node in compiled.useful
-    if reason == f"goes to {RANGE_CHECK}":
+    if reason.startswith(f"goes to {REDO}"):
         reads = list(_reads(compiled, node)) if is_useful else []
-        reason = "is kept for the range check" + "".join(reads[:2])
+        reason = "is kept for the accuracy check" + "".join(reads[:2])
     elif reason.startswith("goes to "):
         reason = f"goes to {function_name(reason.removeprefix('goes to '))}"
     kind = "cut" if is_useful else "check"

@@ -131,7 +131,7 @@ class CheckFacts:
     The test of a guess is all Python.
     """
 
-    kind: Literal["range", "guess", "error"]
+    kind: Literal["accuracy", "guess", "error"]
     subject: str
     line: str | None
 

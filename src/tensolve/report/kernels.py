@@ -34,8 +34,6 @@ from tensolve.report.source import Lines, line_of
 from tensolve.symbolic import Loop
 from tensolve.trace.guesses import CONFIRM
 
-RANGE_CHECK = "tensolve.plan.reorder.checks:look_again"
-
 
 def kernels(
     compiled: Compiled, lines: Lines, vector_bytes: int | None
@@ -85,8 +83,8 @@ def library_calls(compiled: Compiled) -> Iterator[LibraryFacts]:
 
 def checks(compiled: Compiled) -> Iterator[CheckFacts]:
     for step in compiled.steps:
-        if isinstance(step, Library) and step.function == RANGE_CHECK:
-            yield CheckFacts("range", "the reordered product", line_of(step))
+        if isinstance(step, Library) and step.amends:
+            yield CheckFacts("accuracy", "the reordered product", line_of(step))
         elif isinstance(step, Library) and step.function == CONFIRM:
             yield CheckFacts("guess", step.arguments[0], line_of(step))
         elif isinstance(step, Library) and step.when is not None:

@@ -158,13 +158,11 @@ def _step_times(verdict: Trace, program: Program, arguments: Arguments) -> list[
             done += 1
             steps += [look] * (done in starts)
     steps += [look] * (done > 0 and done not in starts)
-    stamped, count = _load(verdict, program, tuple(steps)), steps.count(look)
+    stamped = _load(verdict, program, tuple(steps))
 
     def run() -> list[float]:
         clock.clear()
         stamped(*arguments.args, **arguments.kwargs)
-        if len(clock) < count:
-            raise Unmeasurable("a range check sent these values to the written order")
         return [after - before for before, after in pairwise(clock[1:])]
 
     overhead, *spans = map(min, zip(*arguments.sample(run), strict=True))

@@ -325,10 +325,10 @@ def _library_calls(facts: Facts) -> Iterator[Block]:
 def _checks(facts: Facts) -> Iterator[Block]:
     for alike in _alike(facts.checks, lambda check: check.subject):
         place = say.lines(check.line for check in alike).capitalize()
-        if alike[0].kind == "range":
+        if alike[0].kind == "accuracy":
             yield Paragraph(
-                f"{place}: if the new order overflows, or underflows where that could "
-                "matter, the call is redone as written."
+                f"{place}: if the new order loses accuracy, or leaves the range of its "
+                "dtype, the product is redone as written."
             )
         elif alike[0].kind == "guess":
             yield Paragraph(

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Protocol
 
-from tensolve.codegen.program import Call
-from tensolve.errors import RangeAlarm
 from tensolve.graph.guards import Guard, Integer, Trace
 from tensolve.runtime import abi, support
 from tensolve.runtime.bytecode import DECLINE, Cell, Op, Script, Writer
@@ -100,15 +98,12 @@ class _Compiled(_Script):
             for part in in_order(trace.result)
             if isinstance(part, Integer) and part.value.constant is None
         ]
-        self._alarm = writer.label()
         self._exits = (
             Exits(writer.label(), writer.label()),
             Exits(writer.label(), writer.label()),
         )
         starts = [self._program(loaded) for loaded in programs]
         self._ask(programs, starts)
-        if any(map(_calls_library, programs)):
-            self._as_written()
         self._emit_exits()
 
     def _program(self, loaded: Loaded) -> Cell:
@@ -123,8 +118,6 @@ class _Compiled(_Script):
         writer.place(start)
         with writer.alternative(), operands.branch():
             writer.emit(Op.ELSE, self._exits[0].overflow)
-            if _calls_library(loaded):
-                writer.emit(Op.CATCH, self._alarm, writer.object(RangeAlarm))
             # Now, while an overflow can still be left to Python's integers.
             for size in filter(operands.can_evaluate, self._result_sizes):
                 operands.size(size)
@@ -152,26 +145,6 @@ class _Compiled(_Script):
             writer.place(otherwise)
             self.forward(answer)
 
-    def _as_written(self) -> None:
-        writer, operands, inputs = self.writer, self.operands, self.checks.inputs
-        writer.place(self._alarm)
-        writer.abandon()
-        self.catch_nothing()
-        with writer.alternative(), operands.branch():
-            if not all(map(operands.can_evaluate, self._result_sizes)):
-                # The result needs a size that only the steps would have found.
-                self.forward(writer.object(self._helpline.function))
-                return
-            graph = self._trace.graph
-            run = partial(support.run_as_written, graph, list(inputs), self._symbols)
-            arrays = writer.create(Op.TUPLE, *(x.owner for x in inputs.values()))
-            outputs = writer.create(
-                Op.CALL, writer.object(run), arrays, *self._boxed_sizes()
-            )
-            for n in range(len(graph.outputs)):
-                operands.outputs[n] = writer.create(Op.ITEM, outputs, writer.object(n))
-            writer.emit(Op.RETURN, operands.source(self._trace.result))
-
     def _emit_exits(self) -> None:
         writer, (untouched, written) = self.writer, self._exits
         # NumPy knows best what to say of an impossible size.
@@ -193,7 +166,3 @@ class _Compiled(_Script):
     def _boxed_sizes(self) -> list[Cell]:
         cells = (self.operands.size(symbol.expr) for symbol in self._symbols)
         return [self.writer.create(Op.BOX, cell) for cell in cells]
-
-
-def _calls_library(program: Loaded) -> bool:
-    return any(isinstance(step, Call) for step in program.steps)

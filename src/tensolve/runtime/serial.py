@@ -7,17 +7,21 @@ they share, and reading builds only the kinds that are listed here.
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from tensolve.codegen import program
-from tensolve.graph.nodes import Graph, Output, Returned
+from tensolve.graph import nodes
+from tensolve.graph.nodes import Graph, Node, Output, Returned
 from tensolve.graph.traverse import fields
 from tensolve.symbolic import Condition, Expr, Minimum, Quotient, Remainder, Symbol
 
 _RECORDS = (
+    *get_args(Node),
+    nodes.Addressing,
     Condition,
+    Graph,
     Output,
     Returned,
     program.Allocate,

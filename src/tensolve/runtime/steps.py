@@ -161,6 +161,9 @@ class Steps:
                 memory = self._memory[start.buffer.role, start.buffer.index]
                 layout = self._address(start), *self._layout(value, memory.dtype)
                 made.append(writer.create(Op.WINDOW, memory.owner, *layout))
+                if value.is_writable:
+                    unlock = writer.object(support.writable)
+                    made.append(writer.create(Op.CALL, unlock, made[-1]))
             case Expr():
                 made.append(writer.create(Op.BOX, self._operands.size(value)))
             case tuple():

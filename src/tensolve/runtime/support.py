@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensolve.graph.nodes import DType, Graph
+from tensolve.graph.nodes import DType
 from tensolve.runtime import blas
 from tensolve.runtime.branches import kept_for_redo
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.tracebacks import without_our_frames
 from tensolve.signals import interruptible
-from tensolve.symbolic import Symbol
 
 _OVERLAP_EFFORT = 10_000
 _GUESSED_AT = ("eig", "eigvals")
@@ -89,16 +88,6 @@ def with_strides(array: NDArray[Any], *strides: int) -> NDArray[Any]:
     return array.transpose(order).copy().transpose(np.argsort(order))
 
 
-def run_as_written(
-    graph: Graph,
-    indices: Sequence[int],
-    symbols: Sequence[Symbol],
-    inputs: Sequence[Any],
-    *sizes: int,
-) -> Sequence[NDArray[Any]]:
-    """A graph's outputs without reordering, once a range alarm has gone off."""
-    with COMPILING:
-        from tensolve.plan import as_written
-
-    arrays = dict(zip(indices, map(np.asarray, inputs), strict=True))
-    return as_written.run(graph, arrays, dict(zip(symbols, sizes, strict=True)))
+def writable(window: NDArray[Any]) -> NDArray[Any]:
+    window.flags.writeable = True
+    return window

@@ -1,20 +1,23 @@
 """The pass on the evaluator, so that its tests need no LLVM."""
 
 import re
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
 from string import ascii_lowercase
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 
-from tensolve.errors import NotCompiledError, RangeAlarm
+from tensolve.errors import NotCompiledError
 from tensolve.graph.evaluator import evaluate
 from tensolve.graph.guards import Refusal
 from tensolve.graph.nodes import Contract, Library
 from tensolve.graph.verifier import verify
-from tensolve.plan import as_written
-from tensolve.plan.reorder import Orders
+from tensolve.plan.reorder import Orders, estimate
 from tensolve.plan.simplify import simplify
+from tensolve.runtime import redo
 from tests.oracle import Interpreted, assert_same_outcomes
 
 
@@ -28,12 +31,30 @@ def normal(*shapes, dtype="f8"):
     return [rng.standard_normal(shape).astype(dtype) for shape in shapes]
 
 
+@contextmanager
+def counting():
+    """How often a new order is reviewed in Python, and how often then redone."""
+    with (
+        patch.object(redo, "variance_of", wraps=redo.variance_of) as looks,
+        patch.object(redo, "as_written", wraps=redo.as_written) as redos,
+    ):
+        counts = SimpleNamespace()
+        try:
+            yield counts
+        finally:
+            counts.looks, counts.redos = looks.call_count, redos.call_count
+
+
+def evaluated(graph, arrays, sizes):
+    return evaluate(graph, arrays, sizes)[0]
+
+
 class Reordered(Interpreted):
-    """``variant`` is that of the last call, and ``alarms`` counts the redone ones."""
+    """``variant`` is that of the last call, and ``redos`` counts the redone roots."""
 
     def __init__(self, function, enabled=True):
         super().__init__(function)
-        self.enabled, self.orders, self.alarms = enabled, {}, 0
+        self.enabled, self.orders, self.looks, self.redos = enabled, {}, 0, 0
 
     def _run(self, verdict, call):
         if isinstance(verdict, Refusal):
@@ -46,10 +67,11 @@ class Reordered(Interpreted):
         assert all(condition.holds(call.sizes) for condition in self.variant.conditions)
         assert all(len(node.operands) == 2 for node in self.nodes(Contract))
         try:
-            call.outputs = evaluate(self.variant.graph, call.inputs, call.sizes)
-        except RangeAlarm:
-            self.alarms += 1
-            call.outputs = as_written.run(graph, call.inputs, call.sizes)
+            with counting() as counts, patch.object(redo, "execute", evaluated):
+                call.outputs = evaluate(self.variant.graph, call.inputs, call.sizes)
+        finally:
+            self.looks += counts.looks
+            self.redos += counts.redos
         return call.get(verdict.result)
 
     def agrees(self, *args):
@@ -75,9 +97,12 @@ class Reordered(Interpreted):
         return [call.function.partition(":")[2] for call in calls]
 
 
-class Redone(Interpreted):
-    """Every call as after an alarm."""
+class Redone(Reordered):
+    """As if every check failed."""
 
     def _run(self, verdict, call):
-        call.outputs = as_written.run(verdict.graph, call.inputs, call.sizes)
-        return call.get(verdict.result)
+        with (
+            patch.object(estimate, "TOLERANCE", 0.0),
+            patch.object(redo, "_is_accurate", return_value=False),
+        ):
+            return super()._run(verdict, call)

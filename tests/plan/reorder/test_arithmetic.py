@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import tensolve
-from tensolve.plan.reorder import checks
 from tests.plan.reorder.harness import Reordered, normal
 
 N, R = 200, 10
@@ -17,16 +16,6 @@ def chain(a, b, c):
 
 def update(a, u, v, x):
     return (a + u @ v) @ x
-
-
-@pytest.fixture
-def looks(monkeypatch):
-    """One entry for each time that an alarm reaches Python."""
-    calls, look_again = [], checks.look_again
-    monkeypatch.setattr(
-        checks, "look_again", lambda *x: (calls.append(x), look_again(*x))
-    )
-    return calls
 
 
 def assert_within_bound(actual, function, arrays):
@@ -55,7 +44,7 @@ def test_what_only_the_new_order_loses_is_redone(dtype, scales):
         (x * s).astype(dtype) for x, s in zip(normal(*SHAPES), scales, strict=True)
     ]
     compiled = Reordered(chain).agrees(*arrays)
-    assert (compiled.changed, compiled.alarms) == (True, 1)
+    assert (compiled.changed, compiled.redos) == (True, 1)
 
 
 @pytest.mark.parametrize("function", [chain, lambda a, b, c: a @ abs(b) @ abs(c)])
@@ -65,19 +54,19 @@ def test_underflow_in_one_element_among_ordinary_ones(function):
     a[0, 0] = 1e30
     compiled = Reordered(function)
     assert_within_bound(compiled(a, b, c), chain, (a, b, c))
-    assert compiled.alarms == 1
+    assert compiled.redos == 1
 
 
 def test_a_scalar_that_would_restore_the_range():
     a, b, c = normal(*SHAPES)
     compiled = Reordered(lambda a, b, c, s: s * (a @ b) @ c)
-    assert compiled.agrees(a, b * 1e-200, c * 1e-200, 1e300).alarms == 1
+    assert compiled.agrees(a, b * 1e-200, c * 1e-200, 1e300).redos == 1
 
 
 def test_underflow_in_a_solve():
     a, b, v = normal((N, N), (N, N), (N,))
     compiled = Reordered(lambda a, b, v: a @ np.linalg.inv(b) @ v)
-    assert compiled.agrees(a * 1e200, b * 1e200, v * 1e-200).alarms == 1
+    assert compiled.agrees(a * 1e200, b * 1e200, v * 1e-200).redos == 1
 
 
 @pytest.mark.parametrize("value", [np.inf, np.nan])
@@ -102,23 +91,23 @@ def test_a_redone_call_writes_its_arguments_once():
         c += a @ b @ c
 
     a, b, c = normal(*SHAPES)
-    assert Reordered(function).agrees(a * 1e-200, b * 1e200, c * 1e200).alarms == 1
+    assert Reordered(function).agrees(a * 1e-200, b * 1e200, c * 1e200).redos == 1
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_ordinary_data_with_scattered_zeros_never_reaches_python(dtype, looks):
+def test_ordinary_data_with_scattered_zeros_never_reaches_python(dtype):
     a, b, c = normal(*SHAPES, dtype=dtype)
     b[:, :30], c[::3], a[5] = 0, 0, 0
     for function in (chain, lambda a, b, c: a @ np.maximum(b, 0) @ np.maximum(c, 0)):
-        assert Reordered(function).agrees(a, b, c).changed
-    assert not looks
+        compiled = Reordered(function).agrees(a, b, c)
+        assert (compiled.changed, compiled.looks) == (True, 0)
 
 
 def test_true_zeros_in_an_intermediate_are_not_redone():
     a, b, c = normal(*SHAPES)
     b[:3], c[:, :2] = 0, 0
     compiled = Reordered(chain).agrees(a * 1e9, b, c)
-    assert (compiled.changed, compiled.alarms) == (True, 0)
+    assert (compiled.changed, compiled.redos) == (True, 0)
 
 
 def test_a_subnormal_input_that_rounds_to_zero_in_one_element():
@@ -127,14 +116,13 @@ def test_a_subnormal_input_that_rounds_to_zero_in_one_element():
     a[0, 0] = 1e35
     compiled = Reordered(chain)
     assert_within_bound(compiled(a, b, v), chain, (a, b, v))
-    assert compiled.alarms == 1
+    assert compiled.redos == 1
 
 
-def test_harmless_underflow_is_not_redone(looks):
+def test_harmless_underflow_is_not_redone():
     a, b, c = normal(*SHAPES)
     b[0] *= 1e-320
-    assert Reordered(chain).agrees(a, b, c).alarms == 0
-    assert looks
+    assert Reordered(chain).agrees(a, b, c).redos == 0
 
 
 def test_a_gaussian_kernel_is_not_redone():
@@ -143,7 +131,7 @@ def test_a_gaussian_kernel_is_not_redone():
 
     a, v = normal((N, N), (N,))
     compiled = Reordered(function).agrees(a, np.linspace(0, 100, N), v)
-    assert (compiled.changed, compiled.alarms) == (True, 0)
+    assert (compiled.changed, compiled.redos) == (True, 0)
 
 
 @pytest.mark.parametrize("seed", range(2))

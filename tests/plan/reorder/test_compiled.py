@@ -52,7 +52,7 @@ def test_reorder_off_keeps_the_written_order():
     assert compiled.explain(*normal(*[(300, 10)] * 3)).to_dict()["orders"] == []
 
 
-def test_an_alarm_redoes_the_call_in_bounded_memory():
+def test_a_redo_takes_bounded_memory():
     u, v, x = normal((5000, 9), (5000, 9), (5000,))
     compiled = tensolve.jit(low_rank, strict=True)
     expected = compiled(u, v, x) * 1e-200

@@ -86,7 +86,7 @@ KEPT = {
 def test_rewritten(winner):
     function, *shapes = REWRITTEN[winner]
     compiled = Reordered(function).agrees(*normal(*shapes))
-    assert (compiled.winners, compiled.alarms) == ([winner], 0)
+    assert (compiled.winners, compiled.redos) == ([winner], 0)
     assert compiled.changed
     assert "inv" not in compiled.library
 
@@ -175,7 +175,7 @@ def test_a_loop_longer_than_any_region():
         return x
 
     rotation = np.linalg.qr(normal((12, 12))[0])[0]
-    assert not Reordered(power).agrees(rotation, *normal((12, 9))).alarms
+    assert not Reordered(power).agrees(rotation, *normal((12, 9))).redos
 
 
 @pytest.mark.parametrize("empty", range(4))
@@ -195,7 +195,7 @@ def test_sizes_that_depend_on_the_data_stay_as_written():
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i8", "?"])
-def test_integers_reorder_exactly_and_with_no_alarm(dtype):
+def test_integers_reorder_exactly_and_with_no_check(dtype):
     arrays = [(40 * x).astype("i8").astype(dtype) for x in normal(TALL, WIDE, VECTOR)]
     compiled = Reordered(lambda a, b, c: a @ b @ c).agrees(*arrays)
     assert compiled.changed
@@ -218,13 +218,13 @@ def test_no_read_moves_past_a_write():
     assert not Reordered(function).agrees(*arrays).changed
 
 
-def test_floats_stay_as_written_after_a_write_to_an_argument():
+def test_floats_reorder_after_a_write_to_an_argument():
     def function(a, b, c):
         c += a @ b @ c
         c += b.T @ a.T @ c
 
     compiled = Reordered(function).agrees(*normal(TALL, WIDE, VECTOR))
-    assert compiled.winners == ["(a (b c))"]
+    assert compiled.winners == ["(a (b c))", "(b (a t0))"]
 
 
 def test_a_product_dissolves_into_every_step_of_a_loop():
@@ -263,7 +263,7 @@ def test_a_transposed_solve_defers_to_inv_near_singularity():
     a[1] = a[0]
     compiled = Reordered(lambda a, v: v @ inv(a))
     compiled.agrees(a, v)
-    assert compiled.alarms == 1
+    assert compiled.redos == 1
 
 
 def test_an_inverse_does_not_move_past_another_check():

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from tensolve.plan import as_written
+from tensolve.plan import blocks
 from tensolve.plan.reorder.costs import Prices
 from tests.oracle import assert_same_outcomes
 from tests.plan.reorder.harness import Redone, Reordered
@@ -121,12 +121,12 @@ def test_every_rewrite_matches_numpy(seed, eager):
     assert_same_outcomes(
         compiled, program.function, program.inputs, slack=1e3, layout=False
     )
-    assert compiled.alarms == 0
+    assert compiled.redos == 0
 
 
 @pytest.mark.parametrize("seed", SEEDS[:30])
-def test_the_written_order_in_blocks_matches_numpy(seed, monkeypatch):
-    monkeypatch.setattr(as_written, "BLOCK", 16)
+def test_the_written_order_in_blocks_matches_numpy(seed, eager, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK", 16)
     program = Program(seed)
     print(program.source)
     compiled = Redone(program.function)

@@ -2,8 +2,8 @@
 
 ``regions`` finds the parts of a graph that are linear algebra, and ``terms`` reads
 each as networks of factors. ``candidates`` prices their orders through
-``tensolve.order``. ``build`` writes the winner's nodes, and ``alarms`` the checks
-that send a call back to the written order when range is at stake.
+``tensolve.order``. ``build`` writes the winner's nodes, with the ``estimate`` of its
+error by which a call decides whether to redo it as written.
 """
 
 from tensolve.plan.reorder.decisions import Alternative, Decision

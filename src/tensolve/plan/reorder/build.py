@@ -4,28 +4,43 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from tensolve.graph.nodes import (
+    Constant,
     Contract,
     DType,
+    Fresh,
     Graph,
+    Iota,
     Library,
     Node,
     Output,
+    Reduce,
+    Reshape,
     Result,
     Returned,
+    Size,
+    Update,
+    View,
     viewed,
 )
-from tensolve.graph.traverse import prune, transform
+from tensolve.graph.traverse import operands, prune, transform
 from tensolve.order import Network, Path, Step
-from tensolve.plan.reorder.alarms import Alarm, Operand
+from tensolve.plan.outlook import is_resident
 from tensolve.plan.reorder.candidates import Rewrite
 from tensolve.plan.reorder.costs import Groups, left_to_right
-from tensolve.plan.reorder.patterns import inverted, rounds
+from tensolve.plan.reorder.enclosure import enclose
+from tensolve.plan.reorder.estimate import Estimate
+from tensolve.plan.reorder.patterns import inverted, is_gram, rounds, varying
 from tensolve.plan.reorder.terms import Factor, Role, Term
-from tensolve.plan.reorder.writer import Value, Writer
+from tensolve.plan.reorder.writer import BOOL, Value, Writer
 from tensolve.symbolic import Atom, Expr, product
 
 LONGEST_BLOCKED_SUM = 4096
 """Matrix products add in blocks, which past this is less accurate than ``np.sum``."""
+
+REDO = "tensolve.runtime.redo"
+
+_DEEPEST_FACTOR = 24
+"""A factor that takes more steps to compute is stored for the redo."""
 
 
 def blocked_length(term: Term, step: Step) -> Expr | None:
@@ -41,7 +56,7 @@ def build(
 ) -> Graph:
     """Apply the rewrites. Beyond their long sums, ``sizes`` only say what is small."""
     rewrite_of = {rewrite.reading.root: rewrite for rewrite in rewrites}
-    opened = [x for rewrite in rewrite_of.values() for x in rewrite.reading.opened]
+    opened = {x for rewrite in rewrite_of.values() for x in rewrite.reading.opened}
     solved = {node.call for node in opened if isinstance(node, Result)}
     builder = _Builder(sizes)
     for node in graph.nodes:
@@ -52,6 +67,8 @@ def build(
             builder.replaced[node] = builder.written(replace(node, may_raise=False))
         else:
             builder.replaced[node] = builder.written(node)
+        if node not in opened and not isinstance(node, Library):
+            builder.note_factor(builder.replaced[node])
     outputs = (Output(builder.replaced[out.node], out.order) for out in graph.outputs)
     return prune(Graph(tuple(builder.nodes), tuple(outputs)))
 
@@ -61,6 +78,27 @@ class _Builder(Writer):
         super().__init__()
         self.sizes = sizes
         self.replaced: dict[Node, Node] = {}
+        self._depths: dict[Node, int] = {}
+        """How many steps each possible factor is from memory."""
+        self._consumed: set[Node] = set()
+
+    def note_factor(self, node: Node) -> None:
+        """A node of the written graph that no new order opens."""
+        is_index_map = isinstance(node, View | Reshape | Constant | Iota | Size)
+        depth = 1 + max((self._depths.get(x, 0) for x in operands(node)), default=0)
+        is_cheap = len(varying(node)) < 2 or depth > _DEEPEST_FACTOR
+        if not is_index_map and (
+            is_cheap or is_resident(node) or isinstance(node, Contract | Reduce)
+        ):
+            depth = 0
+        self._depths[node] = depth
+        if isinstance(node, Update):
+            self._consumed.add(node.base)
+
+    def _is_given(self, node: Node) -> bool:
+        """Whether a redo gets the node from memory. It recomputes large factors."""
+        is_stale = not self._consumed.isdisjoint(map(viewed, operands(node)))
+        return is_stale or self._depths.get(node) == 0
 
     def written(self, node: Node) -> Node:
         node = transform(node, self.replaced)
@@ -77,65 +115,90 @@ class _Builder(Writer):
 
     def rewrite(self, rewrite: Rewrite) -> Node:
         reading, root, first = rewrite.reading, rewrite.reading.root, len(self.nodes)
-        alarm = Alarm(self, self._size)
+        estimate, terms = Estimate(self, self._size), []
         total: Node | None = None
         for term, path in zip(reading.terms, rewrite.paths, strict=True):
-            value = self._term(term, path, root.dtype, alarm)
+            value = self._term(term, path, root.dtype, estimate)
+            terms.append(value.node)
             node = self.view(*value, term.result, root.shape)
             if total is not None:
                 total = self.map("subtract" if term.negative else "add", total, node)
             else:
                 total = self.map("negative", node) if term.negative else node
         assert total is not None
+        if rounds(root.dtype) and not reading.is_plain:
+            return self._checked(root, total, terms, estimate)
         # A root is a value of its own: no later write or other output may share it.
         if isinstance(total, Result) or viewed(total) not in self.nodes[first:]:
             total = replace(self.map("copy", total))
             self.keep(total)
-        if rounds(root.dtype) and not reading.is_plain:
-            alarm.finish(total)
         return total
 
-    def _term(self, term: Term, path: Path, dtype: DType, alarm: Alarm) -> Value:
-        network, count = term.network, len(term.arrays)
-        leaves = [
-            self._leaf(term, factor, dtype) for factor in (*term.arrays, *term.scalars)
-        ]
-        for at, leaf in enumerate(leaves[:count]):
-            value = self.sum(leaf.value, network.labels(1 << at))
-            leaves[at] = leaf._replace(value=value)
-        first = alarm.begin(leaves)
-        made = {
-            1 << at: leaf._replace(group=1 << first + at)
-            for at, leaf in enumerate(leaves)
+    def _checked(
+        self, root: Node, total: Node, terms: list[Node], estimate: Estimate
+    ) -> Node:
+        """The total, which a call replaces by the root as written if it must."""
+        gram = is_gram(root)
+        if gram:
+            total = self._symmetric(total)
+        value = Fresh(root.shape, root.dtype, total, location=self.location)
+        self.keep(value)
+        fails = estimate.fails(value, terms, gram)
+        forms = enclose([self.written(root), total], self._is_given)
+        returned = Returned(root.shape, root.dtype, tuple(range(len(root.shape))))
+        arguments = value, gram, *forms
+        raises = any(isinstance(x, Library) for x in forms.graph.nodes)
+        call = Library(
+            (), BOOL, f"{REDO}:review", arguments, (), (returned,), raises, fails, True
+        )
+        return self.make(Result(root.shape, root.dtype, self.make(call), 0))
+
+    def _symmetric(self, node: Node) -> Node:
+        """The mean of a matrix and its transpose."""
+        *batch, row, column = labels = tuple(range(len(node.shape)))
+        mirrored = self.view(node, labels, (*batch, column, row), node.shape)
+        both = self.map("add", node, mirrored)
+        return self.map("multiply", self.constant(0.5, both), both)
+
+    def _term(self, term: Term, path: Path, dtype: DType, estimate: Estimate) -> Value:
+        network = term.network
+        scalars = [self._leaf(term, factor, dtype) for factor in term.scalars]
+        made: dict[int, Value] = {}
+        for at, factor in enumerate(term.arrays):
+            leaf = self._leaf(term, factor, dtype)
+            made[1 << at] = estimate.note(self.sum(leaf, network.labels(1 << at)), leaf)
+        inverses = {
+            1 << at for at, x in enumerate(term.arrays) if x.role is Role.INVERSE
         }
 
-        def multiply(left: Operand, right: Operand, value: Value) -> Operand:
-            alarm.watch(left, right, value.node)
-            return Operand(value, group=left.group | right.group)
-
-        def scale(operand: Operand) -> Operand:
-            for at in range(count, len(leaves)):
-                scalar, value = made[1 << at], operand.value
-                value = self.multiply(scalar.value, value, value.labels)
-                operand = multiply(scalar, operand, value)
-            return operand
+        def scale(value: Value) -> Value:
+            for scalar in scalars:
+                scaled = self.multiply(scalar, value, value.labels)
+                value = estimate.note(scaled, scalar, value)
+            return value
 
         def elements(group: int) -> int:
             return self._size(term.extents[x] for x in network.labels(group))
 
         # Scalars go wherever they touch the fewest elements.
         groups = [step.group for step in path]
-        groups += [1 << at for at in range(count) if not leaves[at].is_inverse]
+        groups += [group for group in made if group not in inverses]
         scaled = min(groups, key=elements)
         if scaled in made:
             made[scaled] = scale(made[scaled])
         for step in path:
             left, right = made[step.left], made[step.right]
-            operand = multiply(left, right, self._step(term, step, left, right))
-            made[step.group] = scale(operand) if step.group == scaled else operand
-        return made[network.everything].value
+            if step.left in inverses or step.right in inverses:
+                matrix, sides = (
+                    (left, right) if step.left in inverses else (right, left)
+                )
+                value = estimate.note(self._solve(matrix, sides), sides, is_solve=True)
+            else:
+                value = estimate.note(self._step(term, step, left, right), left, right)
+            made[step.group] = scale(value) if step.group == scaled else value
+        return made[network.everything]
 
-    def _leaf(self, term: Term, factor: Factor, dtype: DType) -> Operand:
+    def _leaf(self, term: Term, factor: Factor, dtype: DType) -> Value:
         """The factor's value; for an inverse, that of the matrix itself."""
         source = inverted(factor.node) if factor.role is Role.INVERSE else factor.node
         assert source is not None
@@ -146,29 +209,25 @@ class _Builder(Writer):
             node = self.map("divide", self.constant(1, node), node)
         elif factor.role is Role.IDENTITY:
             node = self.map("cast", node, dtype=dtype)
-        return Operand(Value(node, factor.axes), is_inverse=factor.role is Role.INVERSE)
+        return Value(node, factor.axes)
 
-    def _step(self, term: Term, step: Step, left: Operand, right: Operand) -> Value:
-        if left.is_inverse:
-            return self._solve(left.value, right.value)
-        if right.is_inverse:
-            return self._solve(right.value, left.value)
+    def _step(self, term: Term, step: Step, left: Value, right: Value) -> Value:
         kept = term.network.labels(step.group)
-        labels = _in_turn(left.value, right.value, kept)
+        labels = _in_turn(left, right, kept)
         if step.group == term.network.everything:
             labels = tuple(x for x in term.result if x is not None and x in kept)
-        every = tuple(dict.fromkeys(labels + left.value.labels + right.value.labels))
+        every = tuple(dict.fromkeys(labels + left.labels + right.labels))
         length = blocked_length(term, step)
         is_long = length is not None and self._size([length]) > LONGEST_BLOCKED_SUM
         if len(every) == len(labels) or is_long:
-            return self.sum(self.multiply(left.value, right.value, every), kept)
-        return self.contract(left.value, right.value, labels)
+            return self.sum(self.multiply(left, right, every), kept)
+        return self.contract(left, right, labels)
 
     def _solve(self, matrix: Value, other: Value) -> Value:
         row, column = matrix.labels
         function = "numpy.linalg:solve"
         if row in other.labels:
-            function = "tensolve.plan.reorder.checks:solve_transposed"
+            function = "tensolve.plan.reorder.solves:solve_transposed"
             row, column = column, row
         rest = [label for label in other.labels if label != column]
         labels = (column, *rest)

@@ -135,7 +135,7 @@ class Problem:
                 return written
         fixed = total(map(self.prices.around, reading.terms))
         if not reading.is_plain:
-            fixed += self.prices.alarm(reading.root)
+            fixed += self.prices.check(reading.root)
         options = [Candidate((Rewrite(reading, ()),), fixed)]
         for term in reading.terms:
             ways = paths(term)

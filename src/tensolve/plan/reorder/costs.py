@@ -110,7 +110,7 @@ class Prices:
     def step(
         self, term: Term, extents: Mapping[int, ExprLike], step: Step
     ) -> ExprLike | None:
-        """A step of a new order, with its alarm. None if an inverse cannot take it."""
+        """A step of a new order, with its check. None if an inverse cannot take it."""
         network = term.network
         groups = Groups.of(network, step)
         batch, rows, summed, columns = (_size(x, extents) for x in groups)
@@ -140,8 +140,8 @@ class Prices:
                 cost += self.loop(size, size, _size(kept, term.extents))
         return cost
 
-    def alarm(self, root: Node) -> ExprLike:
-        """Looking for overflow in a result, and deciding."""
+    def check(self, root: Node) -> ExprLike:
+        """Scanning a result, and deciding whether to trust it."""
         return self._scan(product(root.shape)) + 2 * LOOP_START * rounds(self.dtype)
 
     def _scan(self, size: ExprLike) -> ExprLike:

@@ -91,7 +91,7 @@ def _choose(problem: Problem, sizes: Mapping[Atom, int]) -> _Choice:
         return _Choice(written, [], [], "that is cheapest at every size")
     if not all(is_known(extent, sizes) for extent in extents):
         return _Choice(written, [], [], "its sizes depend on the data")
-    # Costs assume that no extent is zero, and so do the alarms.
+    # Costs assume that no extent is zero, and so do the checks.
     nonempty = [Condition.at_least(extent, 1) for extent in extents]
     for condition in nonempty:
         if not condition.holds(sizes):

@@ -109,6 +109,31 @@ def is_contraction(node: Node) -> bool:
     return isinstance(node, Contract) or (isinstance(node, Reduce) and node.op == "add")
 
 
+def is_gram(node: Node) -> bool:
+    """Whether the node is a real matrix times its own transpose, or a stack of such."""
+    if not isinstance(node, Contract) or node.dtype.kind != "f":
+        return False
+    if len(node.operands) != 2 or len(node.shape) < 2:
+        return False
+    *_, row, column = node.result_labels
+    (left, ours), (right, theirs) = map(under_transposes, node.operands, node.labels)
+    swapped = tuple({row: column, column: row}.get(x, x) for x in theirs)
+    return left is right and ours == swapped and (row in ours) != (column in ours)
+
+
+def under_transposes(
+    node: Node, labels: tuple[int, ...]
+) -> tuple[Node, tuple[int, ...]]:
+    """The array of which the node is only a transpose, and the labels of its axes."""
+    while isinstance(node, View) and (axes := followed(node)) is not None:
+        order = [axis for axis in axes if axis is not None]
+        is_whole = node.operand.shape == tuple(node.shape[axis] for axis in order)
+        if not is_whole or sorted(order) != list(range(len(labels))):
+            break
+        node, labels = node.operand, tuple(labels[axis] for axis in order)
+    return node, labels
+
+
 def is_inversion(node: Node) -> bool:
     return isinstance(node, Library) and node.function == "numpy.linalg:inv"
 

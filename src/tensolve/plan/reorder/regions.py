@@ -16,14 +16,13 @@ from tensolve.graph.nodes import (
     Contract,
     Gather,
     Graph,
-    Input,
     Library,
     Node,
     Reshape,
     Update,
     View,
 )
-from tensolve.graph.traverse import operands, owners
+from tensolve.graph.traverse import operands
 from tensolve.plan.reorder.patterns import (
     diagonal_matrix,
     followed,
@@ -34,7 +33,6 @@ from tensolve.plan.reorder.patterns import (
     is_rounded_product,
     is_sum,
     linear_operands,
-    rounds,
     varying,
 )
 from tensolve.records import dataclass
@@ -90,16 +88,11 @@ class Survey:
         return self.position[root] < self._deadlines[node]
 
     def _count_effects(self, graph: Graph) -> None:
-        owner = owners(graph)
         checks = 0
-        self._redoable = len(graph.nodes)
-        """Up to here no argument has been written, so the call can start again."""
-        for at, node in enumerate(graph.nodes):
+        for node in graph.nodes:
             self._uses.update(operands(node))
             self._checks[node] = checks
-            if isinstance(owner.get(node), Input):
-                self._redoable = min(self._redoable, at)
-            elif isinstance(node, Library) and node.may_raise:
+            if isinstance(node, Library) and node.may_raise:
                 checks += not is_inversion(node)  # Inversions all raise alike.
 
     def _classify(self, node: Node) -> None:
@@ -155,8 +148,6 @@ class Survey:
 
     def _is_root(self, node: Node) -> bool:
         if not is_contraction(node) or is_half(node.dtype):
-            return False
-        if rounds(node.dtype) and self.position[node] > self._redoable:
             return False
         if isinstance(node, Contract):
             held = Counter(

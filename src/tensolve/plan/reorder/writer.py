@@ -18,7 +18,7 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.graph.traverse import fields
-from tensolve.plan.reorder.patterns import followed
+from tensolve.plan.reorder.patterns import under_transposes
 from tensolve.plan.reorder.terms import Labels
 from tensolve.symbolic import ONE, ZERO
 
@@ -67,6 +67,10 @@ class Writer:
             Map(last.shape, last.dtype if dtype is None else dtype, op, operands)
         )
 
+    def test(self, op: str, node: Node, value: float) -> Node:
+        """Compare each element with a number."""
+        return self.map(op, node, self.constant(value, node), dtype=BOOL)
+
     def reduce(self, op: str, node: Node, axes: Iterable[int] | None = None) -> Node:
         folded = tuple(range(len(node.shape)) if axes is None else axes)
         if not folded:
@@ -86,6 +90,11 @@ class Writer:
             for label in wanted
         )
         return self.make(View(shape, node.dtype, node, (ZERO,) * len(labels), moves))
+
+    def diagonal(self, node: Node) -> Node:
+        """Of the last two axes."""
+        labels = tuple(range(len(node.shape) - 1))
+        return self.view(node, (*labels, labels[-1]), labels, node.shape[:-1])
 
     def sum(self, value: Value, kept: Iterable[int]) -> Value:
         """The sum over every other label."""
@@ -130,13 +139,7 @@ def _product_key(node: Contract) -> tuple[object, Mapping[int, int]]:
     """What equal products share through any transposes, and how it numbers labels."""
     numbers: dict[int, int] = {}
     factors = []
-    for operand, labels in zip(node.operands, node.labels, strict=True):
-        axes = followed(operand)
-        permutes = axes is not None and {*axes} == {*range(len(labels))}
-        if isinstance(operand, View) and axes and permutes:
-            order = [axis for axis in axes if axis is not None]
-            if operand.operand.shape == tuple(operand.shape[axis] for axis in order):
-                operand, labels = operand.operand, tuple(labels[axis] for axis in order)
+    for operand, labels in map(under_transposes, node.operands, node.labels):
         factors.append(
             (operand, tuple(numbers.setdefault(x, len(numbers)) for x in labels))
         )

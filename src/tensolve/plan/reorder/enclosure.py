@@ -1,0 +1,49 @@
+"""Part of a graph as a graph of its own, which a redo runs on arrays in memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tensolve.graph.nodes import Graph, Input, Node, Output
+from tensolve.graph.traverse import fields, operands, transform
+from tensolve.plan.simplify import simplify
+from tensolve.symbolic import Expr, Symbol
+
+
+class Enclosure(NamedTuple):
+    """The ``graph`` has an input for each of the ``arrays``, with no strides yet."""
+
+    graph: Graph
+    symbols: tuple[Symbol, ...]
+    sizes: tuple[Expr, ...]
+    arrays: tuple[Node, ...]
+
+
+def enclose(results: Sequence[Node], is_given: Callable[[Node], bool]) -> Enclosure:
+    """All that the results need, back to the nodes that are given."""
+    copies: dict[Node, Node] = {}
+    arrays: list[Node] = []
+    pending = [(node, False) for node in reversed(results)]
+    while pending:
+        node, is_ready = pending.pop()
+        if node in copies:
+            continue
+        if is_ready:
+            copies[node] = transform(node, copies)
+        elif is_given(node):
+            copies[node] = Input(node.shape, node.dtype, len(arrays), ())
+            arrays.append(node)
+        else:
+            pending += [(node, True), *((x, False) for x in reversed(operands(node)))]
+    outputs = (Output(copies[x], tuple(range(len(x.shape)))) for x in results)
+    graph = simplify(Graph(tuple(copies.values()), tuple(outputs)))
+    values = tuple(tuple(fields(node).values()) for node in graph.nodes)
+    symbols = tuple(sorted(set(_symbols_in(values))))
+    return Enclosure(graph, symbols, tuple(x.expr for x in symbols), tuple(arrays))
+
+
+def _symbols_in(value: Any) -> Iterator[Symbol]:
+    if isinstance(value, Expr):
+        yield from (atom for atom in value.atoms if isinstance(atom, Symbol))
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _symbols_in(item)

@@ -1,0 +1,196 @@
+"""The test that every call makes of a new order: a cheap estimate of its error.
+
+Errors are variances in float64, in units of the dtype's ``eps`` squared. A step adds
+the rounding of its largest element and of its terms, and each operand's error grows by
+the norm of the other's lines along the sum. Partial products are scanned in full. To
+read the factors again would double the time of a matrix-vector product, so their norms
+come from a few lines. The estimate errs on the high side where those are not typical:
+a failed test costs only the closer look of ``variance``.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from tensolve.graph.nodes import Constant, Node, Size, View
+from tensolve.plan.reorder.variance import FLOAT64, TOLERANCE, floor, squared
+from tensolve.plan.reorder.writer import BOOL, Value, Writer
+from tensolve.symbolic import ONE, ZERO, Expr, as_expr, minimum, product
+
+_LINES = 4
+_LINE_START, _WORK_AN_ELEMENT = 64, 256
+"""A line has this many elements, and one more for so many of the step's terms."""
+
+_SPREAD = 8.0
+"""By this factor the largest element may exceed the sampled ones in even data."""
+
+_NOTHING = 1e-30
+"""Beside 1, as a variance."""
+
+
+class _Step(NamedTuple):
+    operands: tuple[Value, ...]
+    result: Value
+    is_solve: bool
+
+
+class Estimate:
+    """Of one root. It is told the steps as they are made, and then writes its nodes."""
+
+    def __init__(self, writer: Writer, size: Callable[[Iterable[Expr]], int]) -> None:
+        self._writer, self._size = writer, size
+        self._steps: list[_Step] = []
+        self._variances: dict[Node, Node] = {}
+        self._demands: list[Node] = []
+
+    def note(self, result: Value, *operands: Value, is_solve: bool = False) -> Value:
+        """A product or a sum. The operand of a solve is its right-hand side."""
+        if result.node is not operands[0].node:
+            self._steps.append(_Step(operands, result, is_solve))
+        return result
+
+    def fails(self, root: Node, terms: Sequence[Node], is_gram: bool) -> Node:
+        """Whether the sum of these terms is in doubt. Only ``root`` is in memory."""
+        write, results = self._writer, {step.result.node for step in self._steps}
+        # If all other terms are small, so is this one, which is then never stored.
+        last = next((x for x in reversed(terms) if x in results), terms[-1])
+        unread = {last}
+        for step in reversed(self._steps):
+            if step.result.node in unread and _is_scaling(step):
+                unread.add(step.operands[1].node)
+        for step in self._steps:
+            node = step.result.node
+            variance = self._variance(step, root if node in unread else node)
+            self._variances[node] = self._sum(variance, floor(node.dtype))
+        parts = [self._variances[x] for x in terms if x in self._variances]
+        parts += [self._peak(x) for x in terms if x is not last and x not in results]
+        scale = self._peak(root)
+        self._demand(scale, np.inf)
+        if is_gram:
+            scale = self._extreme("minimum", write.diagonal(root))
+        variance = self._sum(0.0, *parts)
+        self._demand(variance, self._product(TOLERANCE**2, scale))
+        for step in self._steps:
+            if step.result.node not in unread and step.result.node not in terms:
+                self._forbid_underflow(step.result.node, variance)
+        passes = reduce(lambda a, b: write.map("logical_and", a, b), self._demands)
+        return write.map("logical_not", passes)
+
+    def _forbid_underflow(self, node: Node, final: Node) -> None:
+        """Unless later factors enlarge it little, as the ``final`` variance shows."""
+        write, least = self._writer, self._extreme("minimum", node)
+        is_normal = write.test("greater", least, floor(node.dtype))
+        bearable = self._product(TOLERANCE**2, self._variances[node])
+        is_harmless = write.map("less", final, bearable, dtype=BOOL)
+        self._demands.append(write.map("logical_or", is_normal, is_harmless))
+
+    def _variance(self, step: _Step, seen: Node) -> Node:
+        """``seen`` is the step's result, or else the root, which is as even as that."""
+        write, (first, *_), is_own = (
+            self._writer,
+            step.operands,
+            seen is step.result.node,
+        )
+        carried = [self._variances.get(x.node) for x in step.operands]
+        if _is_scaling(step):
+            return self._product(carried[1] or 0.0, squared(write, first.node))
+        peak = self._peak(seen)
+        if step.is_solve:
+            # An inverse would magnify its own rounding at least as much.
+            if carried[0] is None:
+                return peak
+            sides = self._sum(self._peak(first.node), floor(FLOAT64))
+            return self._product(
+                peak, self._sum(1.0, write.map("divide", carried[0], sides))
+            )
+
+        extents = {
+            label: extent
+            for node, labels in step.operands
+            for label, extent in zip(labels, node.shape, strict=True)
+        }
+        summed = [label for label in extents if label not in step.result.labels]
+        along = max(summed, key=lambda x: self._size([extents[x]]), default=None)
+        work = product(extents.values()) // _WORK_AN_ELEMENT
+        length = ONE if along is None else minimum(extents[along], _LINE_START + work)
+        means = [self._mean_square(x, along, length) for x in step.operands]
+        for mean in means:
+            self._demand(0.0, mean)
+        each = [self._product(*means)]
+        for at, variance in enumerate(carried):
+            if variance is not None:
+                each.append(self._product(variance, *means[:at], *means[at + 1 :]))
+        count = self._count(product(extents[label] for label in summed))
+        variance = self._product(count, self._sum(*each))
+        if seen.shape:
+            variance = self._product(variance, self._unevenness(seen, peak))
+        return self._sum(variance, peak) if is_own else variance
+
+    def _unevenness(self, node: Node, peak: Node) -> Node:
+        """How much larger than the sampled lines the others may be, squared."""
+        whole = Value(node, tuple(range(len(node.shape))))
+        sampled = self._product(_SPREAD**2, self._mean_square(whole, None, ONE))
+        sampled = self._sum(sampled, self._product(_NOTHING, peak), floor(FLOAT64))
+        return self._sum(1.0, self._writer.map("divide", peak, sampled))
+
+    def _mean_square(self, value: Value, along: int | None, length: Expr) -> Node:
+        """Over the start of some lines, spaced evenly along all other axes."""
+        write, (node, labels) = self._writer, value
+        starts, across = [ZERO] * len(labels), []
+        for axis, (label, extent) in enumerate(zip(labels, node.shape, strict=True)):
+            if label != along:
+                step, spare = divmod(extent - 1, _LINES - 1)
+                starts[axis] = spare // 2
+                across.append((axis, step))
+        axes = [(as_expr(_LINES), tuple(across))] if across else []
+        if along in labels:
+            axes.append((length, ((labels.index(along), ONE),)))
+        shape, moves = tuple(x for x, _ in axes), tuple(x for _, x in axes)
+        lines = write.make(View(shape, node.dtype, node, tuple(starts), moves))
+        total = write.reduce("add", squared(write, lines))
+        return write.map("divide", total, self._count(product(shape)))
+
+    def _peak(self, node: Node) -> Node:
+        return self._extreme("maximum", node)
+
+    def _extreme(self, op: str, node: Node) -> Node:
+        """The greatest or least magnitude, squared. A NaN wins."""
+        write, real = self._writer, np.finfo(node.dtype).dtype
+        parts = [node]
+        if node.dtype.kind == "c":
+            parts = [write.map(part, node, dtype=real) for part in ("real", "imag")]
+        sizes = (write.map("absolute", part) for part in parts)
+        size = reduce(lambda a, b: write.map("add", a, b), sizes)
+        return squared(write, write.reduce(op, size))
+
+    def _demand(self, small: Node | float, large: Node | float) -> None:
+        pair = map(self._number, (small, large))
+        self._demands.append(self._writer.map("less", *pair, dtype=BOOL))
+
+    def _count(self, count: Expr) -> Node:
+        if count.constant is not None:
+            return self._number(count.constant)
+        size = self._writer.make(Size((), np.dtype(np.int64), count))
+        return self._writer.map("cast", size, dtype=FLOAT64)
+
+    def _sum(self, *terms: Node | float) -> Node:
+        return self._fold("add", terms)
+
+    def _product(self, *factors: Node | float) -> Node:
+        return self._fold("multiply", factors)
+
+    def _fold(self, op: str, values: Iterable[Node | float]) -> Node:
+        return reduce(
+            lambda a, b: self._writer.map(op, a, b), map(self._number, values)
+        )
+
+    def _number(self, value: Node | float) -> Node:
+        if isinstance(value, Node):
+            return value
+        return self._writer.make(Constant((), FLOAT64, np.float64(value).tobytes()))
+
+
+def _is_scaling(step: _Step) -> bool:
+    return len(step.operands) == 2 and not step.operands[0].labels
