@@ -29,6 +29,10 @@ def _minimum(a: Value, b: Value) -> Value:
     return is_nan(a).select(a, ieee.at_most(b, a))
 
 
+def _swapped(function: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda a, b: function(b, a)
+
+
 def _sign(x: Value) -> Value:
     return (fabs(x) > 0).select(copysign(1, x), x + 0)
 
@@ -149,6 +153,8 @@ FLOAT: dict[str, Callable[..., Value]] = {
 
 HALF: dict[str, Callable[..., Value]] = {
     **FLOAT,
+    # Of equal zeros NumPy takes the first here, and the second in wider floats.
+    **{op: _swapped(FLOAT[op]) for op in ("maximum", "minimum", "fmax", "fmin")},
     "nextafter": _half_nextafter,
     "spacing": _half_spacing,
 }

@@ -148,10 +148,14 @@ def arange(t: Recorder, *args: Any, dtype: Any = None, **named: Any) -> Array:
     node = t.cast(t.add(Iota, (length,), INT64), wide)
     # NumPy finds the step again from the first two values, once they are stored.
     origin = t.cast(node_as(t, start, dtype), wide)
-    if not (start == 0 and step == 1):
+    if not (start == 0 and step == 1) or (type(start) is float and np.signbit(start)):
         second = node_as(t, arithmetic(t, operator.add, start, step), dtype)
         gap = t.map("subtract", wide, t.cast(second, wide), origin)
+        count_so_far = node
         node = t.map("add", wide, origin, t.map("multiply", wide, node, gap))
+        if weak_kind(start) is not int and not (type(start) is float and start):
+            # The start is stored as it is, and may be -0.0.
+            node = t.map("where", wide, t.cast(count_so_far, BOOL), node, origin)
     return Array.of(t, t.cast(node, dtype))
 
 

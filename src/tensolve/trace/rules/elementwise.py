@@ -83,9 +83,26 @@ def clip_method(
         ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
         return apply(t, ufunc, x, bound, out=out)
     operands = [x, as_operand(t, low), as_operand(t, high)]
-    clipped = _map(t, "clip", operands, [loop_dtype(*operands)] * 3)
+    dtype = loop_dtype(*operands)
+    if dtype.char in "fd" and any(map(_varies, operands[1:])):
+        # Between equal zeros, NumPy takes a bound that is an array, as `maximum` does.
+        raised = _map(t, "maximum", operands[:2], [dtype] * 2)
+        clipped = _map(t, "minimum", [raised, operands[2]], [dtype] * 2)
+        clipped = clipped.copy(elementwise_order(t, clipped.shape, operands))
+    else:
+        clipped = _map(t, "clip", operands, [dtype] * 3)
     clipped.is_scalar = clipped.ndim == 0
     return deliver(t, clipped, out, "same_kind")
+
+
+def _varies(bound: Any) -> bool:
+    """Whether it changes along the last axis, which is NumPy's inner loop."""
+    return (
+        type(bound) is Array
+        and bound.ndim > 0
+        and bound.strides[-1] != 0
+        and bound.shape[-1] != 1
+    )
 
 
 @rule(np.round, np.around, Method("round"))

@@ -140,7 +140,9 @@ def dot(t: Recorder, a: Any, b: Any, out: Any = None) -> Array:
         return deliver(t, dot(t, left, right), out)
     if not left.ndim or not right.ndim:
         by_blas = result_type(left, right).char in "fdFD" and left.ndim + right.ndim < 3
-        return apply(t, np.multiply, left, right, order="C" if by_blas else "K")
+        scaled = apply(t, np.multiply, left, right, order="C" if by_blas else "K")
+        # BLAS adds the products to an array of zeros.
+        return apply(t, np.add, scaled, 0) if by_blas and scaled.size != 1 else scaled
     return _paired(t, left, right, (left.ndim - 1,), (max(right.ndim - 2, 0),))
 
 
@@ -171,7 +173,17 @@ def _paired(t: Recorder, a: Array, b: Array, *summed: tuple[int, ...]) -> Array:
     left = tuple(range(a.ndim))
     right = tuple(partners.get(axis, a.ndim + axis) for axis in range(b.ndim))
     result = tuple(label for label in (*left, *right) if label not in own)
-    return Array.result(t, contract(t, [(a, left), (b, right)], result))
+    factors = _as_sum([(a, left), (b, right)], result)
+    return Array.result(t, contract(t, factors, result))
+
+
+def _as_sum(factors: list[Factor], result: Labels) -> list[Factor]:
+    """NumPy adds even a lone product to 0.0, so that it is never a negative zero."""
+    labels = {label for _, own in factors for label in own}
+    if labels != set(result) or result_type(*(x for x, _ in factors)).kind in "biu":
+        return factors
+    unit = max(labels, default=0) + 1
+    return [(x.rearrange(*range(x.ndim), None), (*own, unit)) for x, own in factors]
 
 
 @rule(np.outer)
@@ -236,7 +248,7 @@ def einsum(
         raise TypeError("with `optimize`, older versions of NumPy may ignore `dtype`")
     if optimize and not _is_one_product(factors, result):
         _require_any_order(arrays, dtype)
-    node = contract(t, factors, result, dtype)
+    node = contract(t, factors if optimize else _as_sum(factors, result), result, dtype)
     layout = None if order == "K" else as_order(order, len(result))
     has_order = sum(n != 1 for n in node.shape) > 1 and 0 not in node.shape
     if optimize and out is None and (not result or (has_order and layout is None)):

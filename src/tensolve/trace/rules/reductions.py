@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.graph.dtypes import is_half
-from tensolve.graph.nodes import Concatenate, DType, Node, Order, Reduce, Scan
+from tensolve.graph.dtypes import is_half, kind_of
+from tensolve.graph.nodes import Concatenate, Constant, DType, Node, Order, Reduce, Scan
 from tensolve.symbolic import ONE, ZERO, Expr, product
 from tensolve.trace.arrays import Array
 from tensolve.trace.host import Method
 from tensolve.trace.overwrites import require_apart
-from tensolve.trace.recorder import BOOL, INT64, Recorder
+from tensolve.trace.recorder import BOOL, INT64, Recorder, real_dtype
 from tensolve.trace.rules.operands import (
     MISSING,
     as_array,
@@ -102,21 +102,56 @@ def _fold(
 ) -> Node:
     shape, dtype, op = t.shape(node), node.dtype, ufunc.__name__
     neutral = _identity(t, ufunc, dtype) or start
+    is_inexact = kind_of(dtype) in "fc"
+    sums_floats = ufunc is np.add and is_inexact
+    if not axes and is_inexact:
+        start = start or neutral
     if where is not True:
         if neutral is None or where.dtype != BOOL:
             raise ValueError("`where` needs to be boolean, and needs `initial`")
-        node = t.map("where", dtype, stretch(t, where.node, shape), node, neutral)
+        # Of the two zeros, only the negative one leaves every sum as it is.
+        skipped = t.constant(-np.zeros((), dtype), dtype) if sums_floats else neutral
+        node = t.map("where", dtype, stretch(t, where.node, shape), node, skipped)
+    terms = node
     kept = tuple(extent for a, extent in enumerate(shape) if a not in axes)
     count = product(shape[a] for a in axes)
     if count == 0 and neutral is not None:
-        node = t.broadcast(neutral, kept)
-    elif axes:
+        return t.broadcast(start or neutral, kept)
+    if axes:
         if ufunc.identity is None:
             _require_elements(t, count, op, start is None)
         # NumPy accumulates float16 in float32.
         wide = np.dtype("f") if is_half(dtype) and ufunc.identity is not None else dtype
         node = t.cast(t.add(Reduce, kept, wide, op, t.cast(node, wide), axes), dtype)
+        if sums_floats and start is not None and _may_be_negative_zero(start):
+            node = _from_negative_zero(t, node, terms, axes)
     return node if start is None else t.map(op, dtype, start, node)
+
+
+def _may_be_negative_zero(node: Node) -> bool:
+    if not isinstance(node, Constant):
+        return True
+    number = complex(node.value)
+    return any(x == 0 and np.signbit(x) for x in (number.real, number.imag))
+
+
+def _from_negative_zero(
+    t: Recorder, total: Node, terms: Node, axes: tuple[int, ...]
+) -> Node:
+    """A ``Reduce`` starts from 0.0. From -0.0, it stays so if all its terms are."""
+    dtype = total.dtype
+    if dtype.kind == "c":
+        real = real_dtype(dtype)
+        halves = (
+            [t.map(op, real, x) for x in (total, terms)] for op in ("real", "imag")
+        )
+        return t.map(
+            "complex", dtype, *(_from_negative_zero(t, a, b, axes) for a, b in halves)
+        )
+    signs = t.map("signbit", BOOL, terms)
+    negative = t.add(Reduce, total.shape, BOOL, "logical_and", signs, axes)
+    below = t.map("negative", dtype, t.map("absolute", dtype, total))
+    return t.map("where", dtype, negative, below, total)
 
 
 def _fold_in_order(
