@@ -58,6 +58,7 @@ class Op(IntEnum):
     BOX = auto()
     UNBOX = auto()
     HAS_TYPE = auto()
+    HAS_ENTRY = auto()
     EQUALS = auto()
     DROP = auto()
 

@@ -20,6 +20,7 @@ from tensolve.graph.guards import (
     HasType,
     Holds,
     Is,
+    Item,
     Weak,
     Writable,
 )
@@ -54,6 +55,12 @@ class Checks:
             case Is(Computed(operator.is_, pair), bool(same)):
                 op = Op.SAME if same else Op.DIFFERENT
                 writer.emit(op, *map(operands.source, pair))
+            case Is(Item(Fixed(scope), str(name)), expected) if type(scope) is dict:
+                self._has_entry(scope, name, self._object(expected))
+            case Is(
+                Computed(operator.contains, (Fixed(scope), Fixed(str(name)))), False
+            ) if type(scope) is dict:
+                self._has_entry(scope, name, writer.number(0))
             case Is(source, expected):
                 writer.emit(Op.SAME, operands.source(source), self._object(expected))
             case HasType(source, expected):
@@ -90,6 +97,11 @@ class Checks:
         if type(expected) is Weak:
             return self._operands.source(expected)
         return self._writer.object(expected)
+
+    def _has_entry(self, scope: dict[str, Any], name: str, expected: Cell) -> None:
+        """Most guards are on globals, builtins and NumPy's names, so one step each."""
+        writer = self._writer
+        writer.emit(Op.HAS_ENTRY, writer.object(scope), writer.object(name), expected)
 
     def _has_type(self, thing: Cell, either: type | Weak, or_else: type | Weak) -> None:
         self._writer.emit(Op.HAS_TYPE, thing, *map(self._object, (either, or_else)))

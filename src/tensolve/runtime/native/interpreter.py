@@ -221,6 +221,11 @@ class Interpreter(Machine):
         found = TYPE.get(thing.pointer)
         self.require(found.eq(either.pointer) | found.eq(or_else.pointer))
 
+    def op_has_entry(self, scope: Slot, name: Slot, expected: Slot) -> None:
+        """A dict holds this very object; or nothing, if ``expected`` is null."""
+        found = self.f.call("PyDict_GetItem", PTR, scope.pointer, name.pointer)
+        self.require(found.eq(expected.pointer))
+
     def op_equals(self, left: Slot, right: Slot) -> None:
         self.require(TYPE.get(left.pointer).eq(TYPE.get(right.pointer)))
         self._require_equal(left.pointer, right.pointer)
