@@ -71,8 +71,8 @@ def frozen(w):
     return dataclasses.make_dataclass("F", ["x"], frozen=True, namespace=namespace)(X)
 
 
-def member(w):
-    kind = enum.Enum("Mode", ["A"])
+def member(w, base=enum.Enum):
+    kind = base("Mode", ["A"])
     kind.A.w = w
     return kind.A
 
@@ -109,6 +109,8 @@ CYCLIC = {
     "enum": (lambda m: m.w * 2, member),
 }
 PLAIN = {
+    "int enum": (lambda m: m.w * 2, lambda w: member(w, enum.IntEnum)),
+    "subclass": (np.negative, lambda w: X.view(type("A", (np.ndarray,), {"w": w}))),
     "refused": (lambda m: (print(end=""), m.apply(X)), lambda w: holding(w)()),
     "frompyfunc": (lambda f: f(1.0), lambda w: np.frompyfunc(lambda x: x * w, 1, 1)),
     "metadata": (lambda d: d.itemsize, lambda w: np.dtype(float, metadata={"w": w})),

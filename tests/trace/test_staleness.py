@@ -167,6 +167,35 @@ def in_place_operator(patch):
     yield
 
 
+@case(strict=False)
+def reflected_operator(patch):
+    base = fresh(__add__=lambda self, other: 1)
+    left, right = base(), fresh(base)()
+    yield lambda x: x * (left + right)
+    type(right).__radd__ = lambda self, other: 2
+    yield
+
+
+@case(strict=False)
+def exception_classes(patch):
+    old, new = fresh(Exception), fresh(Exception)
+    kind = fresh(old)
+
+    def function(x):
+        try:
+            raise kind
+        except old:
+            return x
+        except new:
+            return -x * getattr(kind, "code", 1)
+
+    yield function
+    kind.__bases__ = (new,)
+    yield
+    new.code = 3
+    yield
+
+
 @case()
 def named_tuples(patch):
     kind = collections.namedtuple("Pair", "a b", defaults=[1.0])
@@ -266,6 +295,7 @@ def test_a_member_of_a_string_enum_finds_its_string():
         lambda a, b: ([a, b].count(np.nan), math.nan in [a]),
         lambda a, b: (len({a, b}), {a: 1}.get(b), np.nan in {a}),
         lambda a, b: [a * 2].count(a * 2),
+        lambda a, b: ([float("nan")].count(float("nan")), float(np.nan) in [np.nan]),
     ],
 )
 def test_containers_find_a_nan_by_identity(function, kind):

@@ -8,6 +8,7 @@ from functools import lru_cache
 from importlib import import_module
 from math import prod
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from tensolve.dlpack.arrays import DeviceArray, Numbers
 from tensolve.dlpack.capsules import Exported, borrow
@@ -154,6 +155,7 @@ class _Jax(ArrayLibrary):
 
 
 _KNOWN = {"torch": _Torch, "cupy": _CuPy, "jax": _Jax, "jaxlib": _Jax}
+_libraries: WeakKeyDictionary[type, ArrayLibrary] = WeakKeyDictionary()
 
 
 @lru_cache
@@ -170,10 +172,9 @@ def ordinal_of(value: Any) -> int:
 
 def library_of(value: object) -> ArrayLibrary:
     kind: type = type(value)
-    return _library_of(kind)
+    return _libraries.get(kind) or _libraries.setdefault(kind, _library_of(kind))
 
 
-@lru_cache
 def _library_of(kind: type) -> ArrayLibrary:
     packages = [base.__module__.partition(".")[0] for base in kind.__mro__]
     package = next((name for name in packages if name in _KNOWN), packages[0])

@@ -15,6 +15,7 @@ from tensolve.graph.guards import (
     Guard,
     HasType,
     Is,
+    Item,
     Source,
     class_attribute,
     is_mutable_class,
@@ -65,6 +66,14 @@ class Classes:
         if self._is_new(kind):
             count = Computed(len, (Attribute(Fixed(kind), "__dict__"),))
             self._guards.append(Equals(count, len(vars(kind))))
+
+    def guard_bases(self, kind: type) -> None:
+        """Hold a class that is used for real to its bases and their counts."""
+        order = Attribute(Fixed(kind), "__mro__")
+        for at, base in enumerate(kind.__mro__):
+            self._guards.append(Is(Item(order, at), base))
+            if is_mutable_class(base):
+                self.guard_count(base)
 
     def guard_code(self, kind: type, name: str) -> None:
         """Hold a generated method, which is imitated and not inlined, to its code."""

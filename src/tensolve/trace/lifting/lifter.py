@@ -53,8 +53,9 @@ from tensolve.trace.lifting.containers import (
 )
 from tensolve.trace.lifting.functions import FunctionTracer, Jitted
 from tensolve.trace.lifting.instances import ClassTracer, ReplaceTracer, is_plain_class
+from tensolve.trace.lifting.modules import ModuleTracer, is_library_module
 from tensolve.trace.lifting.numeric import NumericTracer
-from tensolve.trace.lifting.objects import LibraryTracer, ModuleTracer, ObjectTracer
+from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
 from tensolve.trace.lifting.tracer import Tracer
 from tensolve.trace.recorder import unsupported_dtype
 
@@ -177,6 +178,8 @@ class Lifter:
         if kind in (int, float, complex) or _is_numpy_scalar(value):
             return self._lift_number(value, source)
         if self._is_harmless(value):
+            if isinstance(value, type) and is_mutable_class(value):
+                session.classes.guard_bases(value)
             return value
         is_wrapper = isinstance(value, Jitted) or _only_quietens(value)
         if value is dataclasses.replace:
@@ -190,6 +193,8 @@ class Lifter:
         if kind is FunctionType:
             return self._lift_function(value, source)
         if kind is ModuleType:
+            if not is_library_module(value):  # It may be given a class with properties.
+                session.t.guards.append(HasType(source, kind))
             return ModuleTracer(session, value, _read_={})
         if is_mutable_class(kind) or not isinstance(source, Fixed):
             session.t.guards.append(HasType(source, kind))
@@ -367,7 +372,9 @@ def _has_fixed_identity(value: Any) -> bool:
     """Whether a call with another such object needs another trace."""
     if type(value) is FunctionType and "<" not in value.__qualname__:
         return True
-    kinds = type | ModuleType | Jitted | Enum | UnionType
+    if isinstance(value, Enum):
+        return bool(type(value).__weakrefoffset__)  # Else a guard would keep it alive.
+    kinds = type | ModuleType | Jitted | UnionType
     return isinstance(value, kinds) or id(value) in _HARMLESS or _is_library(value)
 
 

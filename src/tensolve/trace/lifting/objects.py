@@ -1,4 +1,4 @@
-"""Stand-ins for modules, library functions, classes and the user's own objects."""
+"""Stand-ins for library functions, classes and the user's own objects."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from types import (
     FunctionType,
     MemberDescriptorType,
     MethodType,
-    ModuleType,
     SimpleNamespace,
 )
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -34,7 +33,7 @@ from tensolve.trace.calls import describe
 from tensolve.trace.endings import PlainRaises, Unsupported
 from tensolve.trace.lifting.containers import build_record, is_record_type
 from tensolve.trace.lifting.frames import user_frames
-from tensolve.trace.lifting.functions import Jitted, guard_absent
+from tensolve.trace.lifting.functions import Jitted
 from tensolve.trace.lifting.inspectors import INSPECTORS
 from tensolve.trace.lifting.numeric import ArrayTracer
 from tensolve.trace.lifting.tracer import (
@@ -43,6 +42,7 @@ from tensolve.trace.lifting.tracer import (
     UNARY_OPERATORS,
     StandIn,
     Tracer,
+    real_type,
 )
 from tensolve.trace.rules import find_rule
 
@@ -106,39 +106,6 @@ class LibraryTracer(Tracer):
         return self._traced_ | (other._traced_ if type(other) is type(self) else other)
 
     __ror__ = __or__
-
-
-class ModuleTracer(Tracer):
-    _traced_: ModuleType
-    _read_: dict[str, Any]
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self._read_:
-            with self._session_:
-                self._read_[name] = self._lift_(name)
-        if self._read_[name] is ABSENT:
-            raise AttributeError(f"module has no attribute '{name}'")
-        return self._read_[name]
-
-    def _lift_(self, name: str) -> Any:
-        session, module = self._session_, self._traced_
-        scope: Source = Fixed(vars(module))
-        if not session.is_lasting(vars(module)):
-            scope = Attribute(Fixed(module), "__dict__")
-        is_library = module.__name__.partition(".")[0] in ("numpy", "math", "cmath")
-        # Asking NumPy for a submodule imports it.
-        is_lacking = is_library and not hasattr(module, name)
-        if name not in vars(module):
-            guard_absent(session, scope, name)
-            if is_lacking:
-                return ABSENT
-            raise Unsupported(f"the module `{module.__name__}` has no `{name}` yet")
-        value = vars(module)[name]
-        if is_library and type(value) is float:
-            # So that `np.pi` is a constant, and no input.
-            session.t.guards.append(Is(Item(scope, name), value))
-            return session.lifter.lift(value, Fixed(value))
-        return session.lifter.lift(value, Item(scope, name))
 
 
 class ObjectTracer(Tracer):
@@ -342,6 +309,24 @@ def _inlined(name: str) -> Callable[..., Any]:
     return lambda self, *args: self._special_(name, *args)
 
 
+def _binary(name: str) -> Callable[..., Any]:
+    """Python tries a subclass's own reflected method first."""
+    reflected = f"__r{name}__"
+
+    def method(self: ObjectTracer, other: Any, *modulus: Any) -> Any:
+        session, kinds = self._session_, (real_type(other), real_type(self))
+        is_object = isinstance(other, ObjectTracer) and kinds[0] is not kinds[1]
+        if is_object and session.classes.is_subclass(*kinds):
+            methods = tuple(session.classes.source(kind, reflected) for kind in kinds)
+            same = other._in_class_(reflected) is self._in_class_(reflected)
+            session.t.guards.append(Is(Computed(operator.is_, methods), same))
+            if not same:
+                session.refuse(f"a subclass's `{reflected}` takes precedence")
+        return self._special_(f"__{name}__", other, *modulus)
+
+    return method
+
+
 def _in_place(name: str) -> Callable[..., Any]:
     def method(self: ObjectTracer, other: Any) -> Any:
         return NotImplemented if self._inherits_(name) else self._special_(name, other)
@@ -356,12 +341,13 @@ def _refused(self: ObjectTracer, *args: Any) -> Any:
 def _define_special_methods() -> None:
     reflected = (f"r{name}" for name in BINARY_OPERATORS)
     for name in (
-        *(*BINARY_OPERATORS, *reflected, *UNARY_OPERATORS, *ORDERINGS),
+        *(*reflected, *UNARY_OPERATORS, *ORDERINGS),
         *("getitem", "setitem", "delitem", "len", "iter", "reversed", "contains"),
         *("next", "divmod", "rdivmod", "round", "index", "int", "float", "complex"),
     ):
         setattr(ObjectTracer, f"__{name}__", _inlined(f"__{name}__"))
     for name in BINARY_OPERATORS:
+        setattr(ObjectTracer, f"__{name}__", _binary(name))
         setattr(ObjectTracer, f"__i{name}__", _in_place(f"__i{name}__"))
     for name in ("enter", "exit"):
         setattr(ObjectTracer, f"__{name}__", _refused)

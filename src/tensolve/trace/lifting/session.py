@@ -1,5 +1,6 @@
 """The border between the user's code and the tracer's."""
 
+import math
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -148,6 +149,10 @@ class Session:
                 raise Unsupported(*_HANDLED)
             if call.args and _returns_its_argument(call, result):
                 return args[0]
+            if type(result) is float and result != result:
+                # Rules share equal results, but two NaNs differ by identity alone.
+                is_given = any(result is arg for arg in args)
+                return result if is_given else math.copysign(result, result)
             return self.wrap(result)
 
     def unwrap(self, value: Any) -> Any:
