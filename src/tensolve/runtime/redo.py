@@ -30,6 +30,7 @@ from tensolve.runtime import assemble
 from tensolve.runtime.entry import entry
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.store import MOST_PROGRAMS, Loaded, Store, all_hold
+from tensolve.signals import interruptible
 from tensolve.symbolic import ONE, Expr, Symbol
 
 _Layout = tuple[tuple[int, bool], ...]
@@ -132,6 +133,7 @@ class _Compiled:
     def __call__(self, *arguments: Any) -> Any:
         return self._entry(*arguments)
 
+    @interruptible
     def choose(
         self, programs: Sequence[Loaded], symbols: Sequence[Symbol], *sizes: int
     ) -> int | Callable[..., Any]:
