@@ -108,10 +108,10 @@ def _jit():
 class Compiled:
     """Many loops in one module. ``compiled(loop, *arrays)`` runs one."""
 
-    def __init__(self, loops, lanes=4, fma=True):
-        self.lanes = lanes
+    def __init__(self, loops, lanes=4, fma=True, target=None):
+        self.lanes, target = lanes, target or host()
         self.names = {loop: f"loop{n}" for n, loop in enumerate(loops)}
-        image = compile_object(emit(loops, lanes, fma and host().fma), host())
+        image = compile_object(emit(loops, lanes, fma and target.fma), target)
         builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
         for name in self.names.values():
             builder.export_symbol(name)
