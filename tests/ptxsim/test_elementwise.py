@@ -13,7 +13,8 @@ import pytest
 
 from tensolve.codegen import elementwise
 from tensolve.driver.toolchain import assemble, compile_ptx, find_tool
-from tests.codegen.elementwise import harness
+from tensolve.graph.nodes import unqualified
+from tests.codegen.elementwise import conditions, harness
 from tests.codegen.elementwise.harness import UFUNCS, Loop
 from tests.ptxsim.running import run
 
@@ -29,6 +30,9 @@ OWN_LOOPS = {
     "frexp_mantissa": ["e->e", "f->f", "d->d"],
     "frexp_exponent": ["e->i", "f->i", "d->i"],
     "modf_fraction": ["e->e", "f->f", "d->d"],
+    "precise exp": ["d->d"],
+    "precise log": ["d->d"],
+    "rough power": ["ff->f", "dd->d"],
 }
 OWN_ORACLES = {
     "copy": np.copy,
@@ -65,9 +69,9 @@ def loops_of(op):
 
 
 def module(loops, lanes, arch):
-    text = harness.emit(loops, lanes)
+    text = harness.emit(loops, lanes, gpu=True)
     for n, loop in enumerate(loops):
-        sizes = list(enumerate(lanes * d.itemsize for d in (loop.to, *loop.dtypes)))
+        sizes = list(enumerate(lanes * d.itemsize for d in (loop.stored, *loop.dtypes)))
         text += KERNEL.format(
             n=n,
             lanes=lanes,
@@ -108,7 +112,7 @@ def numpys(loop, inputs):
         return x.astype(loop.to), defined
     if loop.op == "power" and loop.to.kind == "i":
         return np.power(inputs[0], inputs[1].clip(0)), inputs[1] >= 0
-    oracle = OWN_ORACLES.get(loop.op) or UFUNCS[loop.op]
+    oracle = OWN_ORACLES.get(loop.op) or UFUNCS[unqualified(loop.op)]
     return oracle(*inputs), True
 
 
@@ -144,3 +148,30 @@ def test_operation(op, lanes, arch):
                 )
                 wrong &= ~close & (np.isfinite(expected) | (loop.to.kind == "f"))
         harness.assert_none(wrong & defined, actual[-256:], expected, everyday)
+
+
+@pytest.mark.parametrize(
+    ("op", "types"),
+    [
+        ("divide", "dd->d"),
+        ("divide", "FF->F"),
+        ("power", "ff->f"),
+        ("log", "e->e"),
+        ("logaddexp", "ff->f"),
+        ("floor_divide", "qq->q"),
+        ("scalar multiply", "qq->q"),
+        ("scalar subtract", "BB->B"),
+        ("cast", "d->I"),
+        ("cast", "D->F"),
+    ],
+)
+def test_errors_are_found_as_on_the_cpu(op, types):
+    loop = conditions.Watched(op, types)
+    with np.errstate(over="ignore"):
+        inputs = conditions.special_operands(loop)
+    inputs = [np.pad(x, (0, -len(x) % 32)) for x in inputs]
+    actual = np.empty(len(inputs[0]), loop.stored)
+    ptx = module([loop], 1, "sm_75")
+    run(ptx, actual, *inputs, name="kernel0", grid=len(actual) // 32)
+    expected = harness.Compiled([loop])(loop, *inputs)
+    harness.assert_none(actual != expected, actual, expected, inputs)

@@ -454,11 +454,14 @@ class Module:
     """Functions and what they refer to.
 
     ``fma``: the target fuses in hardware. ``gpu``: it converts 16-bit floats in
-    hardware too, and has no cheap stack.
+    hardware too, and has no cheap stack. ``quiet``: it can order vectors of floats
+    without raising a flag for NaN.
     """
 
-    def __init__(self, fma: bool = True, gpu: bool = False) -> None:
-        self.fma, self.gpu = fma, gpu
+    def __init__(
+        self, fma: bool = True, gpu: bool = False, quiet: bool = False
+    ) -> None:
+        self.fma, self.gpu, self.quiet = fma, gpu, quiet
         self.functions: dict[str, Function] = {}
         self._declarations: dict[str, str] = {}
 

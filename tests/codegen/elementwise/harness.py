@@ -61,8 +61,8 @@ def float_loop(op, code):
     return Loop(op, f"{code * UFUNCS[op].nin}->{code}")
 
 
-def emit(loops, lanes, fma=True):
-    module = Module(fma)
+def emit(loops, lanes, fma=True, quiet=False, gpu=False):
+    module = Module(fma, gpu, quiet)
     for number, loop in enumerate(loops):
         pointers = [PTR] * (1 + len(loop.dtypes))
         function = module.function(f"loop{number}", [I64, *pointers])
@@ -111,7 +111,8 @@ class Compiled:
     def __init__(self, loops, lanes=4, fma=True, target=None):
         self.lanes, target = lanes, target or host()
         self.names = {loop: f"loop{n}" for n, loop in enumerate(loops)}
-        image = compile_object(emit(loops, lanes, fma and target.fma), target)
+        ir = emit(loops, lanes, fma and target.fma, target.quiet_comparisons)
+        image = compile_object(ir, target)
         builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
         for name in self.names.values():
             builder.export_symbol(name)

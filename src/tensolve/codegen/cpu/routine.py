@@ -50,7 +50,7 @@ class RoutineBuilder:
         returns: Type | None = None,
     ) -> None:
         self.context, self.target = context, context.target
-        self._module = Module(self.target.fma)
+        self._module = Module(self.target.fma, quiet=self.target.quiet_comparisons)
         self.function = self._module.function(ENTRY, [PTR, *takes], returns)
         parameters, self.begin, self.end, self._scratch, *_ = self.function.arguments
         self.frame = Frame(self.function, parameters, _REACH)

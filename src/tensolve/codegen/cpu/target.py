@@ -37,6 +37,10 @@ class Target:
     def fma(self) -> bool:
         return self.has("fma") or not self.is_x86
 
+    @property
+    def quiet_comparisons(self) -> bool:
+        return self.has("avx")
+
 
 @cache
 def host() -> Target:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tensolve.codegen.elementwise import bfloat, half
+from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.elementwise.ieee import bits, fabs
 from tensolve.codegen.elementwise.representation import Number, register
 from tensolve.codegen.ir import F32, I32, I64, U32, Type, Value
@@ -76,4 +77,9 @@ def _float_to_integer(x: Value, to: Type) -> Value:
 def _truncate(x: Value, to: Type) -> Value:
     """What does not fit becomes the most negative integer, where LLVM gives poison."""
     limit = 2.0 ** (to.bits - 1)
-    return (fabs(x) < limit).select(x, -limit).convert("fptosi", to)
+    fits = fabs(x) < limit
+    result = fits.select(x, -limit).convert("fptosi", to)
+    if not x.function.module.gpu:
+        with x.function.when((~fits).any(), rare=True):
+            raise_flag_where(is_out_of_range(x, to))
+    return result

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from math import inf, nan
 
 from tensolve.codegen.elementwise.casts import truth
+from tensolve.codegen.elementwise.flags import compare_signalling, raise_flag_where
 from tensolve.codegen.elementwise.ieee import (
     copysign,
     fabs,
@@ -13,7 +14,7 @@ from tensolve.codegen.elementwise.ieee import (
 )
 from tensolve.codegen.elementwise.math import complex_plane
 from tensolve.codegen.elementwise.math.power import hypot
-from tensolve.codegen.elementwise.representation import Number, choose
+from tensolve.codegen.elementwise.representation import Number, choose, or_one
 from tensolve.codegen.ir import I32, Value, Variable
 
 # NumPy multiplies out whole exponents smaller than this.
@@ -38,13 +39,14 @@ def _multiply_keeping_infinity(z: Number, w: Number) -> Number:
 
     x, y = _multiply(z, w)
     lost = is_nan(x) & is_nan(y) & (_has_infinity(z) | _has_infinity(w))
-    restored = tuple(part * inf for part in _multiply(direction(z), direction(w)))
+    scale = lost.select(inf, x.like(1))
+    restored = tuple(part * scale for part in _multiply(direction(z), direction(w)))
     return choose(lost, restored, (x, y))
 
 
 def smith(w: Number) -> tuple[Value, Value, Value]:
     """Whether the real part is the larger, smaller / larger, and |w|^2 / larger."""
-    flat = fabs(w[0]) >= fabs(w[1])
+    flat = compare_signalling("oge", fabs(w[0]), fabs(w[1]))
     larger, smaller = choose(flat, w, w[::-1])
     ratio = smaller / larger
     return flat, ratio, larger + smaller * ratio
@@ -53,11 +55,11 @@ def smith(w: Number) -> tuple[Value, Value, Value]:
 def _divide(z: Number, w: Number) -> Number:
     a, b = z
     flat, ratio, denominator = smith(w)
-    scale = 1 / denominator
-    real, imaginary = choose(
+    scale = 1 / truth(w).select(denominator, 0)
+    turned = choose(
         flat, (a + b * ratio, b - a * ratio), (a * ratio + b, b * ratio - a)
     )
-    return choose(truth(w), (real * scale, imaginary * scale), (a / 0, b / 0))
+    return tuple(part * scale for part in choose(truth(w), turned, z))
 
 
 def _reciprocal(z: Number) -> Number:
@@ -72,7 +74,8 @@ def _sign(z: Number) -> Number:
         is_infinite(x), (copysign(1, x), x.like(0)), (x.like(0), copysign(1, y))
     )
     far = choose(is_infinite(x) & is_infinite(y), (x.like(nan),) * 2, on_axis)
-    result = choose(is_infinite(size), far, (x / size, y / size))
+    divisor = size.eq(0).select(2, size)
+    result = choose(is_infinite(size), far, (x / divisor, y / divisor))
     return choose(truth(z), result, _real(x, 0))
 
 
@@ -122,6 +125,7 @@ def _whole_power(z: Number, count: Value) -> Number:
     with count.function.loop_while(lambda: rest.get().ne(0).any()):
         so_far, factor = (tuple(v.get() for v in w) for w in (product, square))
         so_far = choose((rest.get() & 1).ne(0), _multiply(so_far, factor), so_far)
+        factor = or_one(rest.get() > 1, factor)
         updates = (*so_far, *_multiply(factor, factor))
         for variable, value in zip(product + square, updates, strict=True):
             variable.set(value)
@@ -132,11 +136,15 @@ def _whole_power(z: Number, count: Value) -> Number:
 def _power(z: Number, w: Number) -> Number:
     n = w[0]
     whole = w[1].eq(0) & n.intrinsic("trunc").eq(n) & (fabs(n) < _LONGEST_PRODUCT)
-    product = _whole_power(z, whole.select(fabs(n), 0).convert("fptosi", I32))
-    product = choose(n < 0, _divide(_real(n, 1), product), product)
+    base = or_one(truth(z), z)
+    product = _whole_power(base, whole.select(fabs(n), 0).convert("fptosi", I32))
+    product = choose(n < 0, _divide(_real(n, 1), or_one(n < 0, product)), product)
     for count in (1, 2, 3):
-        product = choose(n.eq(count), _short_power(z, count), product)
-    general = complex_plane.exp(_multiply_keeping_infinity(w, complex_plane.log(z)))
+        short = _short_power(or_one(n.eq(count), z), count)
+        product = choose(n.eq(count), short, product)
+    logarithm = complex_plane.log(or_one(~whole, base))
+    general = complex_plane.exp(_multiply_keeping_infinity(w, logarithm))
+    raise_flag_where(~truth(z) & truth(w) & (n <= 0))
     of_zero = ((n > 0).select(0, n.like(nan)),) * 2
     result = choose(truth(z), choose(whole, product, general), of_zero)
     return choose(truth(w), result, _real(n, 1))
@@ -153,8 +161,9 @@ def constant_power(z: Number, w: complex) -> Number:
 
 
 def _xlogy(z: Number, w: Number) -> Number:
-    product = _multiply_keeping_infinity(z, complex_plane.log(w))
-    return choose(truth(z) | _has_nan(w), product, _real(z[0], 0))
+    counts = truth(z) | _has_nan(w)
+    product = _multiply_keeping_infinity(z, complex_plane.log(or_one(counts, w)))
+    return choose(counts, product, _real(z[0], 0))
 
 
 COMPLEX: dict[str, Callable[..., Number]] = {

@@ -16,6 +16,7 @@ import numpy as np
 from tensolve.codegen.elementwise.casts import convert, is_out_of_range, truth
 from tensolve.codegen.elementwise.complexes import smith
 from tensolve.codegen.elementwise.ieee import fabs, is_finite, is_infinite, is_nan
+from tensolve.codegen.elementwise.integers import division_overflows
 from tensolve.codegen.elementwise.operations import apply
 from tensolve.codegen.elementwise.representation import Number
 from tensolve.codegen.ir import F64, Value
@@ -132,10 +133,6 @@ def _of_complexes(op: str, operands: Sequence[Number], result: Number) -> Errors
     return errors
 
 
-def _is_least(x: Value) -> Value:
-    return x.eq(1 << x.type.bits - 1)
-
-
 def _sum_wraps(a: Value, b: Value, total: Value) -> Value:
     return (a ^ total) & (b ^ total) < 0 if a.type.kind == "int" else total < a
 
@@ -155,8 +152,8 @@ _WRAPS: dict[str, Callable[..., Value]] = {
     "subtract": _difference_wraps,
     "multiply": _product_wraps,
     "negative": lambda x, negative: _difference_wraps(x.like(0), x, negative),
-    "absolute": lambda x, _: _is_least(x),
-    "floor_divide": lambda a, b, _: _is_least(a) & b.eq(-1),
+    "absolute": lambda _, size: size < 0,
+    "floor_divide": lambda a, b, _: division_overflows(a, b),
 }
 
 

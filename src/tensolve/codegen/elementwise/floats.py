@@ -2,11 +2,13 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from math import inf, nan
 
 import numpy as np
 
 from tensolve.codegen.elementwise import half, ieee, remainders
+from tensolve.codegen.elementwise.flags import compare_quietly, raise_flag_where
 from tensolve.codegen.elementwise.ieee import copysign, fabs, is_nan
 from tensolve.codegen.elementwise.integers import COMPARISONS
 from tensolve.codegen.elementwise.math import (
@@ -16,16 +18,32 @@ from tensolve.codegen.elementwise.math import (
     special,
     trigonometric,
 )
-from tensolve.codegen.ir import I32, Value
+from tensolve.codegen.ir import I32, Operand, Value
 
 POWERS = ("power", "float_power", "rough power")
 
 
+_ORDERS = {"less": "olt", "less_equal": "ole", "greater": "ogt", "greater_equal": "oge"}
+
+
+def _less(a: Value, b: Operand) -> Value:
+    return compare_quietly("olt", a, a.like(b))
+
+
+def _greater(a: Value, b: Operand) -> Value:
+    return compare_quietly("ogt", a, a.like(b))
+
+
 def _maximum(a: Value, b: Value) -> Value:
+    if b.is_constant and a.function.module.quiet:
+        # LLVM folds the test of a constant, which leaves two instructions here too.
+        return (compare_quietly("ugt", a, b) & ~is_nan(b)).select(a, b)
     return is_nan(a).select(a, ieee.at_least(b, a))
 
 
 def _minimum(a: Value, b: Value) -> Value:
+    if b.is_constant and a.function.module.quiet:
+        return (compare_quietly("ult", a, b) & ~is_nan(b)).select(a, b)
     return is_nan(a).select(a, ieee.at_most(b, a))
 
 
@@ -34,11 +52,11 @@ def _swapped(function: Callable[..., Value]) -> Callable[..., Value]:
 
 
 def _sign(x: Value) -> Value:
-    return (fabs(x) > 0).select(copysign(1, x), x + 0)
+    return _greater(fabs(x), 0).select(copysign(1, x), x + 0)
 
 
 def _heaviside(x: Value, at_zero: Value) -> Value:
-    return x.eq(0).select(at_zero, (x > 0).select(1, (x < 0).select(0, x)))
+    return x.eq(0).select(at_zero, _greater(x, 0).select(1, _less(x, 0).select(0, x)))
 
 
 def _modf_fraction(x: Value) -> Value:
@@ -59,9 +77,11 @@ def _nextafter(
     start = encode(x.eq(0).select(copysign(0, towards), x))
     outwards = x.eq(0) | ((x < towards) ^ (x < 0))
     moved = decode(outwards.select(start + 1, start - 1))
-    return (is_nan(x) | is_nan(towards)).select(
+    result = (is_nan(x) | is_nan(towards)).select(
         nan, x.eq(towards).select(towards, moved)
     )
+    raise_flag_where(ieee.is_infinite(result) & ieee.is_finite(x))
+    return result
 
 
 def _half_nextafter(x: Value, towards: Value) -> Value:
@@ -79,6 +99,7 @@ def _half_spacing(x: Value) -> Value:
 
 FLOAT: dict[str, Callable[..., Value]] = {
     **COMPARISONS,
+    **{name: partial(compare_quietly, order) for name, order in _ORDERS.items()},
     **dict.fromkeys(["positive", "conjugate", "real"], lambda x: x),
     **dict.fromkeys(["absolute", "fabs"], fabs),
     **dict.fromkeys(POWERS, power.power),
@@ -101,8 +122,8 @@ FLOAT: dict[str, Callable[..., Value]] = {
     "fmod": remainders.fmod,
     "maximum": _maximum,
     "minimum": _minimum,
-    "fmax": lambda a, b: is_nan(b).select(a, ieee.at_least(b, a)),
-    "fmin": lambda a, b: is_nan(b).select(a, ieee.at_most(b, a)),
+    "fmax": lambda a, b: (_greater(a, b) | is_nan(b)).select(a, b),
+    "fmin": lambda a, b: (_less(a, b) | is_nan(b)).select(a, b),
     "clip": lambda x, low, high: _minimum(high, _maximum(low, x)),
     "sign": _sign,
     "heaviside": _heaviside,

@@ -3,6 +3,7 @@
 from math import inf
 
 from tensolve.codegen.elementwise.ieee import (
+    bias,
     bits,
     bits_of,
     clamp,
@@ -10,10 +11,10 @@ from tensolve.codegen.elementwise.ieee import (
     fabs,
     fraction_bits,
     from_bits,
+    signed,
 )
 from tensolve.codegen.ir import F16, F32, U16, U32, Value
 
-LARGEST = 65504.0
 SMALLEST_NORMAL = 2.0**-14
 
 _SIGN, _INFINITY = 0x8000, 0x7C00
@@ -30,7 +31,9 @@ def rounded(x: Value) -> Value:
     # The last place of this sum is the last place of a float16.
     shifter = binade * 2.0 ** (fraction_bits(x) - 10)
     nearest = size + shifter - shifter
-    return copysign((nearest > LARGEST).select(inf, nearest), x)
+    # Scaled so, what is too large for float16 overflows here too, and raises the flag.
+    headroom = 2.0 ** (bias(x) - 15)
+    return copysign(nearest * headroom * (1 / headroom), x)
 
 
 def decode(pattern: Value) -> Value:
@@ -51,6 +54,8 @@ def encode(x: Value) -> Value:
         return bits(x.convert("fptrunc", F16))
     size = fabs(x)
     normal = bits(size) - _REBIAS
-    result = (size < inf).select(normal, normal - _REBIAS) >> _EXTRA_BITS
-    result = (size < SMALLEST_NORMAL).select(bits(size + 0.5), result)
+    # As integers, since an order of floats raises a flag for NaN.
+    finite, subnormal = (signed(size) < bits_of(y, x) for y in (inf, SMALLEST_NORMAL))
+    result = finite.select(normal, normal - _REBIAS) >> _EXTRA_BITS
+    result = subnormal.select(bits(size + 0.5), result)
     return (result | bits(x) >> 16 & _SIGN).resize(U16)

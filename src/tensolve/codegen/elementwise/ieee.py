@@ -107,7 +107,7 @@ def frexp(x: Value) -> tuple[Value, Value]:
     """A mantissa in [1/2, 1) and a signed exponent as wide as ``x``."""
     fraction = fraction_bits(x)
     subnormal = fabs(x) < smallest_normal(x)
-    normal = subnormal.select(x * 2.0**fraction, x)
+    normal = x * subnormal.select(2.0**fraction, x.like(1))
     field = signed(bits(fabs(normal)) >> fraction)
     exponent = subnormal.select(field - fraction, field) - (bias(x) - 1)
     mantissa = from_bits(bits(normal) & ~bits_of(inf, x) | bits_of(0.5, x))

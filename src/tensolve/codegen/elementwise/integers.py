@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 
 from tensolve.codegen.elementwise.casts import convert
+from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.ir import F32, F64, I32, U8, Value, Variable
 
 
@@ -52,19 +53,24 @@ def _right_shift(x: Value, count: Value) -> Value:
     return shifted if x.type.kind == "int" else (count < width).select(shifted, 0)
 
 
+def _quotient_in_floats(a: Value, b: Value) -> Value:
+    """Only floats divide in vectors. These are wide enough to be exact."""
+    wide = F64 if a.type.bits == 32 else F32
+    return (convert(a, wide) / convert(b, wide)).convert("fptosi", I32).resize(a.type)
+
+
 def _truncated_quotient(a: Value, b: Value) -> Value:
     """``a / b`` rounded towards zero, and ``a`` where ``b`` is zero."""
     signed = a.type.kind == "int"
     # The hardware traps on zero, and on the most negative number over -1.
-    divisor = (_unsigned(b + 1) < 2 if signed else b.eq(0)).select(1, b)
+    traps = _unsigned(b + 1) < 2 if signed else b.eq(0)
     if a.type.bits == 64 or b.is_constant:
-        quotient = a // divisor
+        quotient = a // traps.select(1, b)
+    elif a.type.bits == 32 and not signed:
+        # Only a quotient by 1 can be invalid as an int32.
+        quotient = (b < 2).select(a, _quotient_in_floats(a, b.intrinsic("umax", 2)))
     else:
-        # Only floats divide in vectors. These are wide enough to be exact.
-        wide, through = (F64, a.type) if a.type.bits == 32 else (F32, I32)
-        ratio = convert(a, wide) / convert(divisor, wide)
-        op = "fptosi" if through.kind == "int" else "fptoui"
-        quotient = ratio.convert(op, through).resize(a.type)
+        quotient = _quotient_in_floats(a, traps.select(1, b))
     return b.eq(-1).select(-a, quotient) if signed else quotient
 
 
@@ -85,6 +91,23 @@ def _remainder(a: Value, b: Value) -> Value:
     if a.type.kind == "uint":
         return rest
     return (rest.ne(0) & ((rest ^ b) < 0)).select(rest + b, rest)
+
+
+def division_overflows(a: Value, b: Value) -> Value:
+    return a.eq(1 << a.type.bits - 1) & b.eq(-1)
+
+
+def _flagging(divide: Callable[[Value, Value], Value]) -> Callable[..., Value]:
+    """``divide``, with a flag where NumPy reports the divisor."""
+
+    def flagged(a: Value, b: Value) -> Value:
+        result, reported = divide(a, b), b.eq(0)
+        if divide is _floor_divide and a.type.kind == "int":
+            reported |= division_overflows(a, b)
+        raise_flag_where(reported)
+        return result
+
+    return flagged
 
 
 def _power(base: Value, exponent: Value) -> Value:
@@ -120,6 +143,13 @@ COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
     "greater_equal": operator.ge,
 }
 
+DIVISIONS: dict[str, Callable[[Value, Value], Value]] = {
+    "floor_divide": _floor_divide,
+    "remainder": _remainder,
+    "fmod": _fmod,
+}
+"""They raise no flag, which is right for any divisor but 0 and -1."""
+
 INTEGER: dict[str, Callable[..., Value]] = {
     **{name: _comparison(compare) for name, compare in COMPARISONS.items()},
     **dict.fromkeys(
@@ -139,9 +169,7 @@ INTEGER: dict[str, Callable[..., Value]] = {
     "square": lambda x: x * x,
     "reciprocal": lambda x: convert(1 / convert(x, F32), x.type),
     "clip": lambda x, low, high: _minimum(_maximum(x, low), high),
-    "floor_divide": _floor_divide,
-    "remainder": _remainder,
-    "fmod": _fmod,
+    **{name: _flagging(divide) for name, divide in DIVISIONS.items()},
     "power": _power,
     "gcd": _gcd,
     "lcm": _lcm,

@@ -10,7 +10,7 @@ from tensolve.codegen.elementwise.casts import cast, truth
 from tensolve.codegen.elementwise.complexes import COMPLEX
 from tensolve.codegen.elementwise.floats import FLOAT, HALF, POWERS
 from tensolve.codegen.elementwise.ieee import bias
-from tensolve.codegen.elementwise.integers import BOOLEAN, INTEGER
+from tensolve.codegen.elementwise.integers import BOOLEAN, DIVISIONS, INTEGER
 from tensolve.codegen.elementwise.math.power import constant_power
 from tensolve.codegen.elementwise.math.short_powers import integer_power
 from tensolve.codegen.elementwise.representation import Number, choose, constant
@@ -84,4 +84,6 @@ def _with_constant(op: str, x: Value, dtype: DType, known: np.generic) -> Value:
             return x * (1 / number)
     elif op == "power" and (count := int(known.item())) > 0:
         return integer_power(x, count)
+    elif op in DIVISIONS and known.item() not in (0, -1):
+        return DIVISIONS[op](x, x.like(second))
     return _real_operations(dtype)[op](x, x.like(second))

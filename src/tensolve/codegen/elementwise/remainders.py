@@ -2,6 +2,7 @@
 
 from math import inf, nan
 
+from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.elementwise.ieee import (
     bits,
     copysign,
@@ -19,14 +20,13 @@ from tensolve.codegen.ir import F64, Value, Variable
 
 def fmod(a: Value, b: Value) -> Value:
     dividend, divisor = fabs(a), fabs(b)
-    quotient = dividend / divisor
     # The quotient must be an exact integer, and its product clear of both limits.
     edge = {32: 2.0**100, 64: 2.0**900}[a.type.bits]
     extreme = (divisor > edge) | (divisor < 1 / edge) & (divisor > 0)
-    long = (quotient >= 2.0 ** fraction_bits(a)) & (divisor > 0)
+    long = (dividend * 2.0 ** -fraction_bits(a) >= divisor) & (divisor > 0)
 
     def short_division(dividend: Value, divisor: Value) -> list[Value]:
-        rest = fused(-quotient.intrinsic("trunc"), divisor, dividend)
+        rest = fused(-(dividend / divisor).intrinsic("trunc"), divisor, dividend)
         return [(rest < 0).select(rest + divisor, rest)]
 
     (rest,) = with_rare_case(
@@ -54,6 +54,7 @@ def _long_division(a: Value, b: Value) -> Value:
     with a.function.loop(low, high, 11) as done:
         rest.set((rest.get() << (high - done).intrinsic("smin", 11)) % divisor)
     result = (a < b).select(a, ldexp(rest.get().convert("sitofp", F64), low))
+    raise_flag_where(a.eq(inf) | b.eq(0))
     return ((a < inf) & (b > 0)).select(result, nan)
 
 
@@ -64,7 +65,7 @@ def _rounds_up(rest: Value, b: Value) -> Value:
 
 def remainder(a: Value, b: Value) -> Value:
     rest = fmod(a, b)
-    return rest.eq(0).select(copysign(0, b), _rounds_up(rest, b).select(rest + b, rest))
+    return rest.eq(0).select(copysign(0, b), rest + _rounds_up(rest, b).select(b, 0))
 
 
 def floor_divide(a: Value, b: Value) -> Value:

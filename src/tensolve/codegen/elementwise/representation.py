@@ -61,3 +61,8 @@ def constant(function: Function, value: np.generic) -> Number:
 
 def choose(condition: Value, if_true: Number, if_false: Number) -> Number:
     return tuple(map(condition.select, if_true, if_false))
+
+
+def or_one(needed: Value, z: Number) -> Number:
+    """A complex number, but 1 where it is not needed and could raise a flag."""
+    return choose(needed, z, (z[0].like(1), z[0].like(0)))

@@ -23,7 +23,7 @@ from tensolve.codegen.elementwise.math.exponential import LOG_2
 from tensolve.codegen.elementwise.math.logarithm import HUGE
 from tensolve.codegen.elementwise.math.power import hypot
 from tensolve.codegen.elementwise.math.trigonometric import arctan2
-from tensolve.codegen.elementwise.representation import Number, choose
+from tensolve.codegen.elementwise.representation import Number, choose, or_one
 from tensolve.codegen.ir import Value
 
 
@@ -77,13 +77,13 @@ def cosh(z: Number) -> Number:
 def tanh(z: Number) -> Number:
     """Kahan's form, which subtracts nothing."""
     x, y = z
-    t, s = trigonometric.tan(y), exponential.sinh(x)
+    saturated = is_infinite(x) | (fabs(x) > 20) & is_finite(y)
+    t, s = trigonometric.tan(y), exponential.sinh(saturated.select(0, x))
     secant2 = t * t + 1
     denominator = secant2 * s * s + 1
     near = secant2 * ieee.sqrt(s * s + 1) * s / denominator, t / denominator
-    decay = exponential.precise_exp(fabs(x) * -2, doublings=2)
+    decay = exponential.precise_exp(at_most(fabs(x), HUGE) * -2, doublings=2)
     far = copysign(1, x), _times(t / secant2, decay)
-    saturated = is_infinite(x) | (fabs(x) > 20) & is_finite(y)
     real, imaginary = choose(saturated, far, near)
     return x.eq(0).select(x, real), y.eq(0).select(y, imaginary)
 
@@ -107,7 +107,7 @@ def _into_range(z: Number) -> tuple[Value, Value, Value]:
 def sqrt(z: Number) -> Number:
     x, y, root = _into_range(z)
     larger = ieee.sqrt((fabs(x) + hypot(x, y)) * 0.5) * root
-    smaller = larger.eq(0).select(0, fabs(z[1]) / (larger + larger))
+    smaller = fabs(z[1]) / larger.eq(0).select(2, larger + larger)
     real, imaginary = choose(x < 0, (smaller, larger), (larger, smaller))
     real, imaginary = choose(is_infinite(y), (y.like(inf),) * 2, (real, imaginary))
     return real, copysign(imaginary, y)
@@ -117,12 +117,14 @@ def _log_modulus(z: Number) -> Value:
     x, y, root = _into_range(z)
     modulus = hypot(x, y)
     # Near the unit circle x^2 + y^2 - 1 cancels, so its terms are kept exact.
-    larger, smaller = at_least(fabs(x), fabs(y)), at_most(fabs(x), fabs(y))
+    is_near = fabs(modulus - 1) < 0.5
+    x, y = or_one(is_near, (fabs(x), fabs(y)))
+    larger, smaller = at_least(x, y), at_most(x, y)
     (a, a_error), (b, b_error) = (exact_product(v, v) for v in (larger, smaller))
     total, error = exact_sum(a, b)
     near = logarithm.log1p(total - 1 + error + (a_error + b_error)) * 0.5
     far = logarithm.log(modulus) + logarithm.log(root) * 2
-    return (fabs(modulus - 1) < 0.5).select(near, far)
+    return is_near.select(near, far)
 
 
 def log(z: Number) -> Number:
@@ -139,11 +141,13 @@ def _inverse_circular(z: Number) -> tuple[Value, Value, Value]:
     These are Kahan's forms, from the square roots of 1 - z and 1 + z.
     """
     x, y = z
-    (a, b), (c, d) = sqrt((1 - x, fabs(y))), sqrt((x + 1, fabs(y)))
     huge = _is_huge(z)
+    u, v = or_one(~huge, (x, fabs(y)))
+    (a, b), (c, d) = sqrt((1 - u, v)), sqrt((u + 1, v))
     arcsin = arctan2(x, huge.select(fabs(y), a * c + b * d))
     arccos = arctan2(*choose(huge, (fabs(y), x), (a, c))) * huge.select(1, x.like(2))
-    height = huge.select(_log_modulus(z) + LOG_2, logarithm.arcsinh(a * d + b * c))
+    far = _log_modulus(or_one(huge, z)) + LOG_2
+    height = huge.select(far, logarithm.arcsinh(a * d + b * c))
     on_axis = x.eq(0)
     return on_axis.select(x, arcsin), on_axis.select(math.pi / 2, arccos), height
 
@@ -165,16 +169,20 @@ def arccosh(z: Number) -> Number:
 
 def arctanh(z: Number) -> Number:
     x, y = fabs(z[0]), z[1]
-    real = logarithm.log1p(4 * x / ((1 - x) * (1 - x) + y * y)) * 0.25
+    huge = _is_huge(z)
+    a, b = huge.select(0, x), huge.select(0, y)
     at_pole = x.eq(1) & (fabs(y) < 1 / HUGE)
-    real = at_pole.select((LOG_2 - logarithm.log(fabs(y))) * 0.5, real)
-    imaginary = arctan2(y + y, (1 - x) * (x + 1) - y * y) * 0.5
+    square = at_pole.select(2, (1 - a) * (1 - a) + b * b)
+    real = logarithm.log1p(4 * a / square) * 0.25
+    steep = (LOG_2 - logarithm.log(at_pole.select(fabs(y), 1))) * 0.5
+    real = at_pole.select(steep, real)
+    imaginary = arctan2(b + b, (1 - a) * (a + 1) - b * b) * 0.5
 
-    half = hypot(x * 0.5, y * 0.5)
+    half = huge.select(hypot(x * 0.5, y * 0.5), 2)
     # Far out, the function is 1 / z and a right angle.
     u, v = (is_infinite(half).select(0, w / half * 0.25 / half) for w in (x, y))
     angle = is_nan(y).select(y, copysign(math.pi / 2, y) - v)
-    real, imaginary = choose(_is_huge(z), (u, angle), (real, imaginary))
+    real, imaginary = choose(huge, (u, angle), (real, imaginary))
     return copysign(x.eq(0).select(0, real), z[0]), imaginary
 
 

@@ -128,8 +128,8 @@ def tanh(x: Value) -> Value:
 
     So the one division that tanh needs anyway halves the polynomial.
     """
-    size = fabs(x)
-    doubled = at_most(size + size, (fraction_bits(x) + 4) * LOG_2)
+    size = at_most(fabs(x), (fraction_bits(x) + 4) * LOG_2 / 2)
+    doubled = size + size
     n, exponent = nearest_integer(doubled, 1 / LOG_2, bias(x))
     # One part of log(2) is enough: tanh flattens faster than the error grows.
     r = mul_add(n, -LOG_2, doubled)

@@ -7,15 +7,19 @@ import math
 from collections.abc import Callable
 from math import inf, nan
 
+from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.elementwise.ieee import (
     at_least,
+    at_most,
     bias,
     bits,
     bits_of,
+    clamp,
     copysign,
     fabs,
     fraction_bits,
     from_bits,
+    is_nan,
     narrowed,
     signed,
     smallest_normal,
@@ -62,7 +66,7 @@ def split_normal(x: Value) -> tuple[Value, Value]:
 def split(x: Value) -> tuple[Value, Value]:
     """As ``split_normal``, for subnormal numbers too."""
     subnormal = x < smallest_normal(x)
-    n, f = split_normal(subnormal.select(x * 2.0 ** fraction_bits(x), x))
+    n, f = split_normal(x * subnormal.select(2.0 ** fraction_bits(x), x.like(1)))
     return subnormal.select(n - fraction_bits(x), n), f
 
 
@@ -120,12 +124,21 @@ def extended_log(n: Value, f: Value) -> tuple[Value, Value]:
     return head + head, tail + tail
 
 
-def _logarithm(name: str, x: Value, of: Callable[[Value, Value], Value]) -> Value:
+def _logarithm(
+    name: str, x: Value, of: Callable[[Value, Value], Value], flagged: bool = True
+) -> Value:
+    def general(x: Value) -> list[Value]:
+        # An order of floats raises a flag for NaN.
+        number = is_nan(x).select(1, x)
+        if flagged:
+            raise_flag_where(number <= 0)
+        return [is_nan(x).select(x, with_limits(of(*split(fabs(number))), number))]
+
     return with_rare_case(
         name,
         is_not_positive_normal(x),
         lambda x: [of(*split_normal(x))],
-        lambda x: [with_limits(of(*split(x)), x)],
+        general,
         [x],
     )[0]
 
@@ -137,6 +150,11 @@ def log(x: Value) -> Value:
 def precise_log(x: Value) -> Value:
     """In float64, correctly rounded for nearly all operands."""
     return _logarithm("precise_log", x, lambda n, f: extended_log(n, f)[0])
+
+
+def unflagged_log(x: Value) -> Value:
+    """For SciPy's functions, which report no errors."""
+    return _logarithm("unflagged_log", x, _natural, flagged=False)
 
 
 def log2(x: Value) -> Value:
@@ -154,7 +172,9 @@ def log1p(x: Value) -> Value:
     near = n.eq(0)
     lost = near.select(0, (x - (total - 1)) / total)
     result = mul_add(n, LOG_2, _log1p_reduced(near.select(x, f)) + lost)
-    return with_limits(copysign(result, x), total)
+    # NaN below -1, with its flag. At -1 itself, the slope has raised one.
+    limit = total.eq(0).select(-inf, mul_add(total, inf, inf))
+    return ((total > 0) & (total < inf)).select(copysign(result, x), limit)
 
 
 def _log1p_or_doubled(usual: Value, x: Value) -> Value:
@@ -165,27 +185,31 @@ def _log1p_or_doubled(usual: Value, x: Value) -> Value:
 
 
 def arcsinh(x: Value) -> Value:
-    size, square = fabs(x), x * x
+    size = fabs(x)
+    bounded = at_most(size, HUGE)
+    square = bounded * bounded
     return copysign(_log1p_or_doubled(size + square / (sqrt(square + 1) + 1), size), x)
 
 
 def arccosh(x: Value) -> Value:
-    over = x - 1
-    result = _log1p_or_doubled(over + sqrt(mul_add(over, over, over + over)), x)
-    return (x < 1).select(nan, result)
+    # Below 1, the root is of a negative number.
+    over = clamp(x - 1, -1, HUGE)
+    return _log1p_or_doubled(over + sqrt(mul_add(over, over, over + over)), x)
 
 
 def arctanh(x: Value) -> Value:
-    size = fabs(x)
+    # Above 1, the logarithm is of a negative number.
+    size = at_most(fabs(x), 2)
     doubled = size + size
     # This is 2 x / (1 - x), with the rounding errors in a term that is small near 0.
     result = log1p(mul_add(doubled, size / (1 - size), doubled)) * 0.5
-    return (size > 1).select(nan, copysign(result, x))
+    return copysign(result, x)
 
 
 def _distance(a: Value, b: Value) -> Value:
     """``|a - b|``, which is zero between equal infinities."""
-    return a.eq(b).select(0, fabs(a - b))
+    same = a.eq(b)
+    return fabs(same.select(0, a) - same.select(0, b))
 
 
 def logaddexp(a: Value, b: Value) -> Value:

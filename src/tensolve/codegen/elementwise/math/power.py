@@ -3,6 +3,7 @@
 from functools import reduce
 from math import inf, nan
 
+from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.elementwise.ieee import (
     at_least,
     bias,
@@ -12,6 +13,7 @@ from tensolve.codegen.elementwise.ieee import (
     has_sign,
     is_finite,
     is_infinite,
+    is_nan,
     narrowed,
     power_of_two,
     sqrt,
@@ -31,7 +33,6 @@ from tensolve.codegen.elementwise.math.logarithm import (
     log,
     split,
     split_normal,
-    with_limits,
 )
 from tensolve.codegen.elementwise.math.outline import with_rare_case
 from tensolve.codegen.elementwise.math.short_powers import (
@@ -44,6 +45,8 @@ from tensolve.codegen.ir import Value, Variable
 
 # The logarithm is exact for the exponents 0 and 1, and nearly always for these.
 _SHORTCUTS = (-1, 0.5, 2)
+# From here on only the sign of an exponent counts, and its products could overflow.
+_HUGE_EXPONENT = 2.0**64
 
 
 def power(x: Value, y: Value) -> Value:
@@ -67,7 +70,7 @@ def constant_power(x: Value, y: float, rough: bool = False) -> Value:
 def _by_logarithm(x: Value, y: Value) -> Value:
     return with_rare_case(
         "power",
-        is_not_positive_normal(x) | ~is_finite(y),
+        is_not_positive_normal(x) | ~(fabs(y) < _HUGE_EXPONENT),
         lambda x, y: [_positive_power(*split_normal(x), y)],
         lambda x, y: [_any_power(x, y)],
         [x, y],
@@ -78,10 +81,8 @@ def _positive_power(n: Value, f: Value, y: Value) -> Value:
     """``(2**n (1 + f)) ** y``. The logarithm needs more bits than the result."""
     if y.type.bits == 64:
         head, tail = extended_log(n, f)
-        # Without a fused multiply-add, splitting the largest floats would overflow.
-        bounded = y if y.function.module.fma else clamp(y, -1e300, 1e300)
-        product, error = exact_product(head, bounded)
-        return extended_exp(product, mul_add(tail, bounded, error))
+        product, error = exact_product(head, y)
+        return extended_exp(product, mul_add(tail, y, error))
     f = widened(f)
     s = f / (f + 2)
     log2 = mul_add(s, polynomial(s * s, SHORT_LOG2), widened(n))
@@ -98,23 +99,29 @@ def _is_integer(x: Value) -> Value:
 
 
 def _any_power(x: Value, y: Value) -> Value:
+    is_one = y.eq(0) | x.eq(1)
+    # An order of floats raises a flag for NaN.
+    missing = is_nan(x) | is_nan(y)
+    x, y = missing.select(1, x), missing.select(1, y)
     size = fabs(x)
-    # Where an operand is zero or not finite, only the sign of y log|x| counts.
-    direction = with_limits(size - 1, size) * y
-    limit = (direction < 0).select(0, fabs(direction))
     ordinary = (size > 0) & (size < inf) & is_finite(y)
-    result = ordinary.select(_positive_power(*split(size), y), limit)
-    result = (y.eq(0) | size.eq(1) & (is_infinite(y) | (x > 0))).select(1, result)
+    bounded = ordinary.select(clamp(y, -_HUGE_EXPONENT, _HUGE_EXPONENT), 0)
+    # Where an operand is zero or infinite, only the sign of y log|x| counts.
+    limit = size.eq(1).select(1, ((size < 1) ^ (y < 0)).select(0, x.like(inf)))
+    result = ordinary.select(_positive_power(*split(size), bounded), limit)
     whole = _is_integer(y)
     result = (has_sign(x) & whole & ~_is_integer(y * 0.5)).select(-result, result)
-    return ((x < 0) & (x > -inf) & ~whole).select(nan, result)
+    invalid = (x < 0) & (x > -inf) & ~whole
+    raise_flag_where(invalid | x.eq(0) & (y < 0) & is_finite(y))
+    return is_one.select(1, (missing | invalid).select(nan, result))
 
 
 def cbrt(x: Value) -> Value:
-    size = fabs(x)
+    ordinary = is_finite(x) & x.ne(0)
+    size = ordinary.select(fabs(x), 1)
     guess = exp(log(size) * (1 / 3))
     root = mul_add(size / (guess * guess) - guess, 1 / 3, guess)
-    return ((size > 0) & (size < inf)).select(copysign(root, x), x)
+    return ordinary.select(copysign(root, x), x)
 
 
 def hypot(x: Value, y: Value) -> Value:

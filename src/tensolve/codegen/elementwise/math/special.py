@@ -1,9 +1,10 @@
 """The common functions of ``scipy.special``."""
 
 import math
-from math import inf
+from math import inf, nan
 
 from tensolve.codegen.elementwise.ieee import (
+    at_least,
     at_most,
     copysign,
     fabs,
@@ -30,6 +31,7 @@ from tensolve.codegen.elementwise.math.logarithm import (
     log,
     log1p,
     split,
+    unflagged_log,
     with_limits,
 )
 from tensolve.codegen.elementwise.math.trigonometric import sin_reduced
@@ -38,12 +40,15 @@ from tensolve.codegen.ir import Value
 _ERFC_UNDERFLOWS = {32: 10.25, 64: 27.5}
 
 
+def _bounded_size(x: Value) -> Value:
+    return at_most(fabs(x), _ERFC_UNDERFLOWS[x.type.bits])
+
+
 def _erf_below_one(x: Value) -> Value:
     return mul_add(x, polynomial(x * x, ERF), x)
 
 
 def _erfc_above_half(x: Value) -> Value:
-    x = at_most(x, _ERFC_UNDERFLOWS[x.type.bits])
     square, error = exact_product(x, x)
     gaussian = precise_exp(-square, -error)
     # (excess + 1/2) / (x + 1/2), and what its three roundings lose.
@@ -54,14 +59,16 @@ def _erfc_above_half(x: Value) -> Value:
 
 
 def erf(x: Value) -> Value:
-    size = fabs(x)
-    return (size < 1).select(_erf_below_one(x), copysign(1 - _erfc_above_half(size), x))
+    size = _bounded_size(x)
+    return copysign(
+        (size < 1).select(_erf_below_one(size), 1 - _erfc_above_half(size)), x
+    )
 
 
 def erfc(x: Value) -> Value:
-    size = fabs(x)
-    tail = _erfc_above_half(size)
-    return (size < 0.5).select(1 - _erf_below_one(x), (x < 0).select(2 - tail, tail))
+    size = _bounded_size(x)
+    middle, tail = 1 - _erf_below_one(copysign(size, x)), _erfc_above_half(size)
+    return (size < 0.5).select(middle, (x < 0).select(2 - tail, tail))
 
 
 def expit(x: Value) -> Value:
@@ -70,15 +77,19 @@ def expit(x: Value) -> Value:
 
 
 def logit(p: Value) -> Value:
+    inside = (p > 0) & (p < 1)
+    limit = p.eq(0).select(-inf, p.eq(1).select(inf, p.like(nan)))
+    p = inside.select(p, 0.5)
     q = 1 - p
     # The odds less one are accurate around 1/2, where the logarithm has its root.
     excess = mul_add(p, 2, -1)
-    middle = copysign(log1p(fabs(excess) / at_most(p, q)), excess)
-    return (p < 0.25).select(log(p / q), middle)
+    middle = copysign(log1p(fabs(excess) / at_most(at_least(p, 0.25), q)), excess)
+    return inside.select((p < 0.25).select(log(p / q), middle), limit)
 
 
 def xlogy(x: Value, y: Value) -> Value:
-    return (x.eq(0) & ~is_nan(y)).select(0, x * log(y))
+    vanishes = x.eq(0) & ~is_nan(y)
+    return vanishes.select(0, x * unflagged_log(vanishes.select(1, y)))
 
 
 def gammaln(x: Value) -> Value:
@@ -90,18 +101,20 @@ def _log_gamma(x: Value) -> Value:
     head, tail = extended_log(*split(size))
     # Near zero, gamma(x) is gamma(1 + x) / x.
     tiny = size < 0.5
-    less_one, less_two = tiny.select(x, size - 1), tiny.select(x - 1, size - 2)
+    small, large = at_most(size, 4), at_least(size, 4)
+    less_one, less_two = tiny.select(x, small - 1), tiny.select(x - 1, small - 2)
     rootless = polynomial((less_one - 0.5) / (less_one + 2.5), LOG_GAMMA)
     moderate = less_one * less_two * rootless + 0
 
-    inverse = 1 / size
+    inverse = 1 / large
     constant = (math.log(2 * math.pi) - 1) / 2
     series = mul_add(inverse, polynomial(inverse * inverse, STIRLING), constant)
     stirling = mul_add(size - 0.5, head - 1, mul_add(size - 0.5, tail, series))
     positive = (size < 4).select(moderate, stirling)
 
     sine = sin_reduced(fabs(x - x.intrinsic("rint")) * math.pi)
-    reflected = sine.eq(0).select(inf, log(math.pi / (size * sine)) - positive)
+    divisor = (sine.eq(0) | tiny).select(2, size * sine)
+    reflected = sine.eq(0).select(inf, log(math.pi / divisor) - positive)
     near_zero = moderate - with_limits(head, size)
     result = tiny.select(near_zero, (x < 0).select(reflected, positive))
     return is_finite(x).select(result, x)

@@ -84,7 +84,6 @@ def arctan(x: Value) -> Value:
 
 
 def arctan2(y: Value, x: Value) -> Value:
-    angle = _first_quadrant(fabs(y), fabs(x))
+    angle = _first_quadrant(fabs(y), (x.eq(0) & y.eq(0)).select(1, fabs(x)))
     angle = (is_infinite(x) & is_infinite(y)).select(math.pi / 4, angle)
-    angle = (x.eq(0) & y.eq(0)).select(0, angle)
     return copysign(has_sign(x).select(math.pi - angle, angle), y)
