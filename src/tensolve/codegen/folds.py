@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tensolve.codegen.elementwise import Number, apply, constant
+from tensolve.codegen.elementwise.ieee import at_least, at_most, is_nan
 from tensolve.codegen.ir import Function, Type, Value, Variable
 from tensolve.graph.dtypes import is_half, kind_of
 from tensolve.plan.kernel import Fold
@@ -104,6 +105,30 @@ class FloatSum(Accumulator):
         return self._merge(_get(self.total), small)
 
 
+class NanSkipping(Accumulator):
+    """``fmax`` or ``fmin``: the state is the best number, and any term but NaN.
+
+    With NaN kept out of it, the best takes one quick instruction and raises no flag.
+    """
+
+    def _initial(self) -> State:
+        return self._split(*self.neutral)
+
+    def _term(self, number: Number, position: Value) -> State:
+        return self._split(*number)
+
+    def _split(self, x: Value) -> State:
+        return is_nan(x).select(-np.inf if self.op == "fmax" else np.inf, x), x
+
+    def _merge(self, left: State, right: State) -> State:
+        better = at_least if self.op == "fmax" else at_most
+        return better(right[0], left[0]), is_nan(right[1]).select(left[1], right[1])
+
+    def result(self, across_lanes: bool, partners: Sequence[Fetch] = ()) -> Number:
+        best, term = super().result(across_lanes, partners)
+        return (is_nan(term).select(term, best),)
+
+
 class Search(Accumulator):
     """``argmax`` or ``argmin``: the state is the best value and then its position."""
 
@@ -147,6 +172,8 @@ def accumulator(function: Function, fold: Fold, lanes: int, copies: int) -> Accu
         kind = Search
     elif fold.op == "add" and fold.dtype.kind in "fc":
         kind = FloatSum
+    elif fold.op in ("fmax", "fmin") and kind_of(fold.dtype) == "f":
+        kind = Accumulator if function.module.gpu else NanSkipping
     return kind(function, fold, lanes, copies)
 
 

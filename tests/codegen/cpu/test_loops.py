@@ -194,3 +194,17 @@ def test_short_rows_are_not_the_vector_loop():
 def test_loops_over_flattened_arrays(function):
     sizes = [(11, 12), (33, 65), (301, 517)]
     assert_compiles(function, lambda: [(whole(*n, dtype="f4"),) for n in sizes])
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_extremes_skip_nan_unless_there_is_nothing_else(dtype):
+    def extremes(x):
+        ufuncs = np.fmax, np.fmin
+        return [ufunc.reduce(x, axis) for ufunc in ufuncs for axis in (0, 1, None)]
+
+    x = np.random.default_rng(0).standard_normal((70, 131)).astype(dtype)
+    x[x > 1] = x[:3] = x[:, 5] = np.nan
+    x[1, 77], x[2, 130] = -np.inf, np.inf
+    actual = tensolve.jit(extremes, strict=True)(x)
+    for ours, theirs in zip(actual, extremes(x), strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
