@@ -4,7 +4,7 @@ Errors are variances in float64, in units of the dtype's ``eps`` squared. A step
 the rounding of its largest element and of its terms, and each operand's error grows by
 the norm of the other's lines along the sum. Partial products are scanned in full. To
 read the factors again would double the time of a matrix-vector product, so their norms
-come from a few lines. The estimate errs on the high side where those are not typical:
+come from two lines. The estimate errs on the high side where those are not typical:
 a failed test costs only the closer look of ``variance``.
 """
 
@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensolve.graph.nodes import Constant, Node, Size, View
+from tensolve.graph.nodes import Constant, Moves, Node, Size, View
 from tensolve.plan.reorder.variance import FLOAT64, TOLERANCE, floor, squared
 from tensolve.plan.reorder.writer import BOOL, Value, Writer
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, minimum, product
 
-_LINES = 4
+_LINES = as_expr(2)
 _LINE_START, _WORK_AN_ELEMENT = 64, 256
 """A line has this many elements, and one more for so many of the step's terms."""
 
@@ -70,16 +70,16 @@ class Estimate:
         self._demand(scale, np.inf)
         if is_gram:
             scale = self._extreme("minimum", write.diagonal(root))
-        variance = self._sum(0.0, *parts)
+        variance = self._sum(*parts or [0.0])
         self._demand(variance, self._product(TOLERANCE**2, scale))
-        for step in self._steps:
+        for step in self._steps if product(root.shape) != 1 else ():
             if step.result.node not in unread and step.result.node not in terms:
                 self._forbid_underflow(step.result.node, variance)
         passes = reduce(lambda a, b: write.map("logical_and", a, b), self._demands)
         return write.map("logical_not", passes)
 
     def _forbid_underflow(self, node: Node, final: Node) -> None:
-        """Unless later factors enlarge it little, as the ``final`` variance shows."""
+        """It spoils a root's small elements, if later factors enlarge it much."""
         write, least = self._writer, self._extreme("minimum", node)
         is_normal = write.test("greater", least, floor(node.dtype))
         bearable = self._product(TOLERANCE**2, self._variances[node])
@@ -88,24 +88,26 @@ class Estimate:
 
     def _variance(self, step: _Step, seen: Node) -> Node:
         """``seen`` is the step's result, or else the root, which is as even as that."""
-        write, (first, *_), is_own = (
-            self._writer,
-            step.operands,
-            seen is step.result.node,
-        )
+        write, first = self._writer, step.operands[0].node
         carried = [self._variances.get(x.node) for x in step.operands]
         if _is_scaling(step):
-            return self._product(carried[1] or 0.0, squared(write, first.node))
+            return self._product(carried[1] or 0.0, squared(write, first))
         peak = self._peak(seen)
         if step.is_solve:
             # An inverse would magnify its own rounding at least as much.
-            if carried[0] is None:
-                return peak
-            sides = self._sum(self._peak(first.node), floor(FLOAT64))
-            return self._product(
-                peak, self._sum(1.0, write.map("divide", carried[0], sides))
-            )
+            sides = self._sum(self._peak(first), floor(FLOAT64))
+            relative = [write.map("divide", x, sides) for x in carried if x is not None]
+            return self._product(peak, self._sum(1.0, *relative))
+        variance = self._grown(step, carried)
+        if seen.shape and None in carried:
+            variance = self._product(variance, self._unevenness(seen, peak))
+        return self._sum(variance, peak) if seen is step.result.node else variance
 
+    def _grown(self, step: _Step, carried: Sequence[Node | None]) -> Node:
+        """What the operands' variances come to in the result.
+
+        Each is at least the square of an element, so it covers the terms' rounding.
+        """
         extents = {
             label: extent
             for node, labels in step.operands
@@ -115,42 +117,45 @@ class Estimate:
         along = max(summed, key=lambda x: self._size([extents[x]]), default=None)
         work = product(extents.values()) // _WORK_AN_ELEMENT
         length = ONE if along is None else minimum(extents[along], _LINE_START + work)
-        means = [self._mean_square(x, along, length) for x in step.operands]
-        for mean in means:
-            self._demand(0.0, mean)
-        each = [self._product(*means)]
-        for at, variance in enumerate(carried):
-            if variance is not None:
-                each.append(self._product(variance, *means[:at], *means[at + 1 :]))
+
+        def gain(at: int) -> Node:
+            node = step.operands[at].node
+            if carried[at] is None:
+                node = self._lines(step.operands[at], along, length)
+            self._demand(0.0, mean := self._mean_square(node))
+            return mean
+
+        places = range(len(carried))
+        each = [
+            self._product(variance, *(gain(other) for other in places if other != at))
+            for at, variance in enumerate(carried)
+            if variance is not None
+        ] or [self._product(*map(gain, places))]
         count = self._count(product(extents[label] for label in summed))
-        variance = self._product(count, self._sum(*each))
-        if seen.shape:
-            variance = self._product(variance, self._unevenness(seen, peak))
-        return self._sum(variance, peak) if is_own else variance
+        return self._product(count, self._sum(*each))
 
     def _unevenness(self, node: Node, peak: Node) -> Node:
         """How much larger than the sampled lines the others may be, squared."""
-        whole = Value(node, tuple(range(len(node.shape))))
-        sampled = self._product(_SPREAD**2, self._mean_square(whole, None, ONE))
+        lines = self._lines(Value(node, tuple(range(len(node.shape)))), None, ONE)
+        sampled = self._product(_SPREAD**2, self._mean_square(lines))
         sampled = self._sum(sampled, self._product(_NOTHING, peak), floor(FLOAT64))
         return self._sum(1.0, self._writer.map("divide", peak, sampled))
 
-    def _mean_square(self, value: Value, along: int | None, length: Expr) -> Node:
-        """Over the start of some lines, spaced evenly along all other axes."""
-        write, (node, labels) = self._writer, value
-        starts, across = [ZERO] * len(labels), []
-        for axis, (label, extent) in enumerate(zip(labels, node.shape, strict=True)):
-            if label != along:
-                step, spare = divmod(extent - 1, _LINES - 1)
-                starts[axis] = spare // 2
-                across.append((axis, step))
-        axes = [(as_expr(_LINES), tuple(across))] if across else []
+    def _lines(self, value: Value, along: int | None, length: Expr) -> Node:
+        """The start of two lines: the first, and the middle one on every other axis."""
+        node, labels = value
+        axes: list[tuple[Expr, Moves]] = []
+        if across := [axis for axis, label in enumerate(labels) if label != along]:
+            axes.append((_LINES, tuple((x, node.shape[x] // _LINES) for x in across)))
         if along in labels:
             axes.append((length, ((labels.index(along), ONE),)))
         shape, moves = tuple(x for x, _ in axes), tuple(x for _, x in axes)
-        lines = write.make(View(shape, node.dtype, node, tuple(starts), moves))
-        total = write.reduce("add", squared(write, lines))
-        return write.map("divide", total, self._count(product(shape)))
+        starts = (ZERO,) * len(labels)
+        return self._writer.make(View(shape, node.dtype, node, starts, moves))
+
+    def _mean_square(self, node: Node) -> Node:
+        write, count = self._writer, self._count(product(node.shape))
+        return write.map("divide", write.reduce("add", squared(write, node)), count)
 
     def _peak(self, node: Node) -> Node:
         return self._extreme("maximum", node)
