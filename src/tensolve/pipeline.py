@@ -54,7 +54,7 @@ class Planner:
     def _plan(self, variant: Variant, sizes: Mapping[Symbol, int]) -> Plan:
         options, assumptions = self.options, Assumptions(sizes)
         graph = simplify(join_in_memory(self.prepare(variant.graph, assumptions)))
-        fusion = fuse(graph, options.fuse)
+        fusion = fuse(graph, assumptions, options.fuse)
         bands = tuple(self.find_bands(fusion, assumptions) if options.fuse else ())
         staged = find_staged(fusion.kernels, bands, assumptions)
         placement = place(

@@ -17,6 +17,7 @@ from tensolve.index.decisions import (
     typical,
 )
 from tensolve.index.equations import Equation, Variable
+from tensolve.index.limits import cost, peak
 from tensolve.index.network import Group, Network, Solution, Stage, Tensor
 from tensolve.index.operations import (
     Operation,
@@ -37,6 +38,7 @@ from tensolve.index.operations import (
 from tensolve.index.position import Position
 from tensolve.index.schedule import Schedule
 from tensolve.index.walk import Conflict, check, solve, try_solve
+from tensolve.symbolic import TooComplex
 
 __all__ = [
     "Access",
@@ -55,12 +57,14 @@ __all__ = [
     "Stage",
     "Stretch",
     "Tensor",
+    "TooComplex",
     "Use",
     "Variable",
     "check",
     "chunked_reduce",
     "concatenate",
     "contract",
+    "cost",
     "decide",
     "diagonal",
     "elementwise",
@@ -68,6 +72,7 @@ __all__ = [
     "iterations",
     "overwrite_hazard",
     "pad",
+    "peak",
     "reduce",
     "reshape",
     "solve",

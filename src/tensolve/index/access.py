@@ -50,7 +50,12 @@ class Access:
     @property
     def never_happens(self) -> bool:
         """Whether a guard always fails, or two exclude each other."""
-        slacks = [guard.value for guard in self.guards if guard.relation == ">="]
+        # Of guards that differ by a constant, the tightest speaks for all.
+        least: dict[Expr, int] = {}
+        for value in (guard.value for guard in self.guards if guard.relation == ">="):
+            room = value.constant_term
+            least[value - room] = min(room, least.get(value - room, room))
+        slacks = [varying + room for varying, room in least.items()]
         return any(guard.decide() is False for guard in self.guards) or any(
             is_nonnegative(-a - b - 1) for a, b in combinations(slacks, 2)
         )

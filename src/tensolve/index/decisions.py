@@ -9,7 +9,16 @@ from functools import cached_property, lru_cache
 
 from tensolve.index.access import Access
 from tensolve.records import dataclass
-from tensolve.symbolic import Atom, Comparison, Expr, Loop, Symbol, compare
+from tensolve.symbolic import (
+    Atom,
+    Comparison,
+    Expr,
+    ExprLike,
+    Loop,
+    Symbol,
+    as_expr,
+    compare,
+)
 
 RECOMPUTE_BUDGET = 6.0
 """Repeated simple operations an element that cost about as much as storing it."""
@@ -93,17 +102,17 @@ def _guesses(extent: Expr) -> dict[Atom, int]:
     }
 
 
-def decide(shape: Sequence[Expr], uses: Sequence[Use], cost: float) -> Decision:
+def decide(shape: Sequence[ExprLike], uses: Sequence[Use], cost: float) -> Decision:
     """Judge the distinct ``uses`` of a computed tensor, listed as they run.
 
     ``cost`` counts the simple operations that computing one element takes.
     """
     if not uses:
         raise ValueError("a tensor that nothing uses needs no decision")
-    first = uses[0]
+    first, extents = uses[0], tuple(map(as_expr, shape))
     if len(uses) > MOST_COPIES:
         return Decision(Action.STORE, f"is read at {len(uses)} places")
-    waste = _waste(shape, uses)
+    waste = _waste(extents, uses)
     if waste == 0 and len(uses) == 1:
         if first.scope == first.loops:
             return Decision(Action.INLINE, f"is read once, at {first.access}")
@@ -112,7 +121,7 @@ def decide(shape: Sequence[Expr], uses: Sequence[Use], cost: float) -> Decision:
     reason = _disagreement(uses)
     if waste == 0 or waste * len(uses) * cost <= RECOMPUTE_BUDGET:
         return Decision(Action.RECOMPUTE, reason)
-    return _tile(shape, uses, reason) or Decision(Action.STORE, reason)
+    return _tile(extents, uses, reason) or Decision(Action.STORE, reason)
 
 
 def _waste(shape: Sequence[Expr], uses: Sequence[Use]) -> float:

@@ -16,9 +16,12 @@ from tensolve.index.position import Position
 from tensolve.index.schedule import Schedule
 from tensolve.index.walk import check, firing_order, solve, try_solve
 from tensolve.records import dataclass
-from tensolve.symbolic import Expr, Loop
+from tensolve.symbolic import Expr, Loop, TooComplex
 
 LOOP_NAMES = (*"ijklmn", *(f"i{k}" for k in range(6, 64)))
+
+MOST_USES = 2048
+"""For one tensor, with each guard counted too. Each concatenation may double them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,8 +204,14 @@ class Network:
         in none.
         """
         found: list[Group] = []
+        equations, known = self.equations(), set[Variable]()
         for anchor in reversed(self.tensors):
-            group = self.group(anchor)
+            starts = self._starts(anchor, _iteration(anchor.port.shape)[1])
+            if known.issuperset(starts):
+                continue  # The last walk went everywhere that this one would.
+            known = {v for e in firing_order(equations, starts) for v in e.gives}
+            group = Group(anchor, self._reached(known))
+            known.update(starts)
             members = set(group.members)
             if members and not any(members <= set(old.members) for old in found):
                 found = [old for old in found if not set(old.members) <= members]
@@ -218,7 +227,7 @@ class Network:
         """Every access that making the anchor needs, back to inputs and ``stored``.
 
         This never conflicts: a tensor's uses, in the order in which they run, are
-        for ``decide`` to judge.
+        for ``decide`` to judge. Past ``MOST_USES`` it raises ``TooComplex``.
         """
         loops, access = _iteration(anchor.port.shape, schedule)
         uses: dict[Tensor, dict[Access, Use]] = defaultdict(dict)
@@ -227,7 +236,13 @@ class Network:
         for tensor in reversed(self.tensors):
             if tensor.operation is None or (tensor in stored and tensor is not anchor):
                 continue
-            for use in uses.get(tensor, {}).values():
+            own = uses.get(tensor, {})
+            if sum(1 + len(access.guards) for access in own) > MOST_USES:
+                raise TooComplex(
+                    f"{tensor} has more than {MOST_USES:,} accesses and guards: "
+                    "list it, or a tensor that reads it, in `stored`"
+                )
+            for use in own.values():
                 extents = tensor.operation.opened_extents(use.access)
                 inner = [Loop(f"r{len(opened) + k}", n) for k, n in enumerate(extents)]
                 opened += inner

@@ -7,6 +7,7 @@ and exist only where the map can be inverted.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import field
 from itertools import dropwhile
@@ -157,14 +158,17 @@ def window(
     """A strided view. Each of its axes ``moves`` some operand axes, each by a step."""
     operation = _begin("window", shape, operand)
     result, (port,) = operation.result, operation.operands
+    moved = {axis for move in moves for axis, _ in move}
+    if len(starts) != len(operand) or not moved <= set(range(len(operand))):
+        raise ValueError(f"the starts and moves do not suit the shape {port.shape}")
     inverses = []
     for axis, theirs in enumerate(port.iterators):
         start, extent = as_expr(starts[axis]), port.shape[axis]
         movers = [
             (k, as_expr(step))
             for k, move in enumerate(moves)
-            for moved, step in move
-            if moved == axis
+            for along, step in move
+            if along == axis
         ]
         terms = [(result.iterators[k], step) for k, step in movers]
         if not terms:
@@ -204,7 +208,7 @@ def strided_slice(operand: Extents, *slices: slice) -> Operation:
     whole = [slice(None)] * (len(operand) - len(slices))
     shape, starts, moves = [], [], []
     for axis, (n, part) in enumerate(zip(operand, [*slices, *whole], strict=True)):
-        step = 1 if part.step is None else part.step
+        step = 1 if part.step is None else operator.index(part.step)
         if step == 0:
             raise ValueError("slice step cannot be zero")
         start, count = _clamp(as_expr(n), part.start, part.stop, step)
@@ -234,6 +238,7 @@ def _clamp(
 def diagonal(operand: Extents, offset: int = 0) -> Operation:
     """``x[i, i + offset]`` of a matrix."""
     rows, columns = map(as_expr, operand)
+    offset = operator.index(offset)
     starts = (max(-offset, 0), max(offset, 0))
     length = maximum(minimum(rows - starts[0], columns - starts[1]), 0)
     return window(operand, [length], starts, [[(0, 1), (1, 1)]])
@@ -359,9 +364,9 @@ def concatenate(operands: Sequence[Extents], axis: int) -> Operation:
 
 def pad(operand: Extents, widths: Sequence[tuple[ExprLike, ExprLike]]) -> Operation:
     """The operand is read only under the guard that the coordinates fall in it."""
-    if any(is_nonnegative(as_expr(-1 - width)) for pair in widths for width in pair):
+    if any(is_nonnegative(-1 - as_expr(width)) for pair in widths for width in pair):
         raise ValueError(f"cannot pad by {tuple(widths)}")
-    shape = [a + n + b for n, (a, b) in zip(operand, widths, strict=True)]
+    shape = [as_expr(n) + a + b for n, (a, b) in zip(operand, widths, strict=True)]
     return _embed("pad", shape, [(operand, [before for before, _ in widths])])
 
 
@@ -377,6 +382,9 @@ def gather(
     ``repeats`` pairs a name with an axis along which that tensor does not change,
     so that a row which is looked up is still seen to be contiguous.
     """
+    axes = {source for source in coordinates if not isinstance(source, str)}
+    if not axes <= set(range(len(shape))):
+        raise ValueError(f"{tuple(coordinates)} are not axes of {tuple(shape)}")
     names = [source for source in coordinates if isinstance(source, str)]
     operation = _begin("gather", shape, operand, *[shape] * len(names))
     result, (port, *tables) = operation.result, operation.operands

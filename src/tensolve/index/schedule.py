@@ -8,7 +8,7 @@ from tensolve.index import operations
 from tensolve.index.access import Access
 from tensolve.index.operations import Extents, Operation
 from tensolve.records import dataclass
-from tensolve.symbolic import Expr, ExprLike, Loop, as_expr
+from tensolve.symbolic import ZERO, Expr, ExprLike, Loop, as_expr
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,11 @@ class Schedule:
 
     def pad(self, axis: int, extent: ExprLike) -> Schedule:
         """Run a loop up to ``extent``; the extra iterations are guarded off."""
-        extra = [extent - n if k == axis else 0 for k, n in enumerate(self.extents)]
-        return self._then(operations.pad(self.extents, [(0, n) for n in extra]))
+        if axis not in range(len(self.extents)):
+            raise ValueError(f"{axis} is not an axis of {self.extents}")
+        widths = [(ZERO, ZERO)] * len(self.extents)
+        widths[axis] = ZERO, as_expr(extent) - self.extents[axis]
+        return self._then(operations.pad(self.extents, widths))
 
     def _then(self, step: Operation) -> Schedule:
         return Schedule(step.result.shape, (*self.steps, step))

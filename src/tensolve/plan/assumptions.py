@@ -30,6 +30,10 @@ class Assumptions:
         self._made[condition if answer else ~condition] = None
         return answer
 
+    def value(self, symbol: Symbol) -> int | None:
+        """In the present call, unless the data decide it. It assumes nothing."""
+        return self._sizes.get(symbol)
+
     @property
     def conditions(self) -> tuple[Condition, ...]:
         return tuple(self._made)

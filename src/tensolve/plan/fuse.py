@@ -33,9 +33,11 @@ from tensolve.graph.traverse import operands
 from tensolve.index import Access, Action, Decision, Use, decide
 from tensolve.index.decisions import RECOMPUTE_BUDGET
 from tensolve.plan.anchor import begin_draft
+from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import is_short
 from tensolve.plan.draft import Draft, Element, Recipe, Store
 from tensolve.plan.equations import declare, reads, through_views
+from tensolve.plan.folding import Folding, write_by_table
 from tensolve.plan.inplace import Snapshot, find_hazards, take_snapshots
 from tensolve.plan.joining import Blank
 from tensolve.plan.kernel import Kernel, Tile
@@ -68,18 +70,24 @@ class Fusion:
         return [step for step in self.steps if isinstance(step, Kernel)]
 
 
-def fuse(graph: Graph, enabled: bool = True) -> Fusion:
+def fuse(graph: Graph, assumptions: Assumptions, enabled: bool = True) -> Fusion:
     while True:
-        fusion = _Fuser(graph, enabled).run()
-        if not (hazards := find_hazards(fusion.kernels)):
+        fuser = _Fuser(graph, assumptions, enabled)
+        fusion = fuser.run()
+        if fuser.unfolded:
+            graph = write_by_table(graph, fuser.unfolded)
+        elif hazards := find_hazards(fusion.kernels):
+            graph = take_snapshots(graph, hazards)
+        else:
+            fuser.folding.assume()
             return fusion
-        graph = take_snapshots(graph, hazards)
 
 
 class _Fuser:
-    def __init__(self, graph: Graph, enabled: bool) -> None:
+    def __init__(self, graph: Graph, assumptions: Assumptions, enabled: bool) -> None:
         self.graph, self.memory, self.enabled = graph, Memory.of(graph), enabled
         self.names = names(graph)
+        self.folding = Folding(assumptions, self.names)
         self.outlooks = survey(graph)
         self.outputs = {output.node for output in graph.outputs}
         self.drafts: list[Draft] = []
@@ -87,6 +95,8 @@ class _Fuser:
         self.cuts: dict[Node, str] = {}
         # The first position at which all of a node must be in memory, and why.
         self.needed: dict[Node, tuple[int, str]] = {}
+        # Updates whose target is too long a chain to fold into one index.
+        self.unfolded: set[Update] = set()
 
     def run(self) -> Fusion:
         steps: dict[int, Kernel | Library] = {}
@@ -167,6 +177,8 @@ class _Fuser:
             return "reads an array that is overwritten before its consumer runs"
         if isinstance(node, Concatenate) and len(place.guards) > _MOST_GUARDS:
             return "would put its pieces under too many guards"
+        if obstacle := self.folding.obstacle(node, place):
+            return obstacle
         if self._is_index_map(node):
             return None
         if len(draft.recipes) > _MOST_NODES:
@@ -307,6 +319,9 @@ class _Fuser:
             return
         draft = self._begin(node, node.value, position)
         for access in draft.places:
+            if not self.folding.reaches_base(node, access):
+                self.unfolded.add(node)
+                return
             place, lookups = through_views(node.target, access, self.names, node.base)
             self._demand(draft, [(node.value, access), *lookups], draft.loops)
             draft.stores.insert(0, Store(node, place, (node.value, access)))

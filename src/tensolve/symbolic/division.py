@@ -21,18 +21,7 @@ class Quotient(Atom):
         super().__init__(f"({dividend.key})//({divisor.key})", (dividend, divisor))
 
     def bounds(self) -> tuple[Expr | None, Expr | None]:
-        dividend, divisor = self.operands
-        if not is_nonnegative(dividend):
-            return None, None
-        greatest = _greatest(dividend)
-        if greatest is None:
-            return ZERO, None
-        blocks, left_over = _long_division(greatest + 1, divisor)
-        if left_over == 0:
-            return ZERO, blocks - 1
-        if greatest.constant is not None and divisor.constant is not None:
-            return ZERO, blocks
-        return ZERO, greatest
+        return (None, None) if self.is_opaque else _quotient_bounds(*self.operands)
 
     def fraction(self) -> tuple[Expr, int] | None:
         dividend, divisor = self.operands
@@ -174,6 +163,21 @@ def _bases(value: Expr) -> list[Expr]:
     uniform = (s for s in slopes if s is not None and not s.loops)
     strides = (s if _leading_term(s)[1] > 0 else -s for s in uniform)
     return [stride for stride in strides if stride != 1]
+
+
+@lru_cache(maxsize=1 << 12)
+def _quotient_bounds(dividend: Expr, divisor: Expr) -> tuple[Expr | None, Expr | None]:
+    if not is_nonnegative(dividend):
+        return None, None
+    greatest = _greatest(dividend)
+    if greatest is None:
+        return ZERO, None
+    blocks, left_over = _long_division(greatest + 1, divisor)
+    if left_over == 0:
+        return ZERO, blocks - 1
+    if greatest.constant is not None and divisor.constant is not None:
+        return ZERO, blocks
+    return ZERO, greatest
 
 
 def _greatest(value: Expr) -> Expr | None:

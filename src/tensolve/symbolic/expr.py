@@ -8,8 +8,18 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
 from numbers import Integral
 from typing import TypeAlias
+
+MOST_DEPTH = 256
+"""How deeply atoms may nest, which keeps every walk within Python's stack."""
+
+_LONGEST_KEY = 4096
+
+
+class TooComplex(ValueError):
+    """An index would pass one of the stated limits."""
 
 
 class Atom:
@@ -17,13 +27,25 @@ class Atom:
 
     ``key`` is its identity and its place in the normal form. A compound atom
     lists its ``operands`` and can ``rebuild`` itself from new ones.
+
+    Written out, nested atoms can double in length with each level. One that is too
+    long ``is_opaque``: its key is a digest, and proofs do not look inside it.
     """
 
-    __slots__ = ("key", "operands")
+    __slots__ = ("depth", "is_opaque", "key", "operands")
 
     def __init__(self, key: str, operands: tuple[Expr, ...] = ()) -> None:
+        self.operands, self.depth = operands, 0
+        self.is_opaque: bool = False
+        if operands:
+            inner = [x for each in operands for term in each.terms for x in term[0]]
+            self.depth = 1 + max([atom.depth for atom in inner], default=0)
+            self.is_opaque = len(key) > _LONGEST_KEY or any(x.is_opaque for x in inner)
+        if self.depth > MOST_DEPTH:
+            raise TooComplex(f"an index nests more than {MOST_DEPTH} levels deep")
+        if self.is_opaque:
+            key = "#" + blake2b(key.encode(), digest_size=20).hexdigest()
         self.key = key
-        self.operands = operands
 
     def bounds(self) -> tuple[Expr | None, Expr | None]:
         """The least and greatest value, where known."""
@@ -60,9 +82,9 @@ class Symbol(Atom):
     __slots__ = ("low", "name")
 
     def __init__(self, name: str, low: int | None = 0) -> None:
-        super().__init__(f"{name}>={low}")
         self.name = name
-        self.low = low
+        self.low = None if low is None else operator.index(low)
+        super().__init__(f"{name}>={self.low}")
 
     def bounds(self) -> tuple[Expr | None, Expr | None]:
         return (None if self.low is None else as_expr(self.low)), None
@@ -187,34 +209,41 @@ class Expr:
 
     def substitute(self, values: Mapping[Atom, ExprLike]) -> Expr:
         """Replace atoms, all at once and at any depth, and simplify."""
-        if self.atoms.isdisjoint(values):
+        return self._substitute(values, {})
+
+    def _substitute(
+        self, values: Mapping[Atom, ExprLike], rebuilt: dict[Atom, Expr]
+    ) -> Expr:
+        if not any(map(values.__contains__, self.atoms)):
             return self
-
-        def replace(atom: Atom) -> ExprLike:
-            if atom in values:
-                return values[atom]
-            return atom.rebuild([inner.substitute(values) for inner in atom.operands])
-
-        return total(
-            [
-                product(map(replace, monomial)) * weight
-                for monomial, weight in self.terms
-            ]
-        )
+        terms = []
+        for monomial, weight in self.terms:
+            for atom in monomial:
+                if atom not in values and atom not in rebuilt:
+                    operands = [x._substitute(values, rebuilt) for x in atom.operands]
+                    rebuilt[atom] = atom.rebuild(operands)
+            factors = [values[x] if x in values else rebuilt[x] for x in monomial]
+            terms.append(product(factors) * weight)
+        return total(terms)
 
     def evaluate(self, values: Mapping[Atom, int]) -> int:
         """The value, given one for every symbol and loop variable."""
+        return self._evaluate(values, {})
+
+    def _evaluate(self, values: Mapping[Atom, int], found: dict[Atom, int]) -> int:
         result = 0
         for monomial, term in self.terms:
             for atom in monomial:
                 if atom in values:
-                    term *= values[atom]
+                    term *= operator.index(values[atom])
                     continue
-                operands = [as_expr(inner.evaluate(values)) for inner in atom.operands]
-                value = atom.rebuild(operands).constant
-                if value is None:
-                    raise KeyError(f"{atom} has no value")
-                term *= value
+                if atom not in found:
+                    inner = [as_expr(x._evaluate(values, found)) for x in atom.operands]
+                    value = atom.rebuild(inner).constant
+                    if value is None:
+                        raise KeyError(f"{atom} has no value")
+                    found[atom] = value
+                term *= found[atom]
             result += term
         return result
 
@@ -236,7 +265,7 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: ExprLike) -> Expr:
-        return self + -other
+        return self + -as_expr(other)
 
     def __rsub__(self, other: ExprLike) -> Expr:
         return -self + other
@@ -293,7 +322,7 @@ class Expr:
         for monomial, coefficient in sorted(
             self.terms, key=lambda term: (term[1] < 0, -len(term[0]))
         ):
-            names = [repr(atom) for atom in monomial]
+            names = ["(...)" if atom.is_opaque else repr(atom) for atom in monomial]
             if abs(coefficient) != 1 or not names:
                 names.insert(0, str(abs(coefficient)))
             text += (" - " if coefficient < 0 else " + ") + "*".join(names)

@@ -26,7 +26,9 @@ def _prove(value: Expr, positive: frozenset[Expr], branches: int) -> bool:
     if not bounded:
         return _sizes_nonnegative(value, positive)
     # The longest key goes first: an atom's bounds mention only shorter ones.
-    atom = max(bounded, key=lambda atom: len(atom.key))
+    atom = max(bounded, key=lambda atom: (atom.is_opaque, len(atom.key)))
+    if atom.is_opaque:
+        branches = 0
     slope, rest = value.split(atom)
     rising = _prove(slope, positive, 0)
     if not rising and not _prove(-slope, positive, 0):
@@ -71,6 +73,8 @@ class Minimum(Atom):
         super().__init__(f"min({left.key},{right.key})", (left, right))
 
     def bounds(self) -> tuple[Expr | None, Expr | None]:
+        if self.is_opaque:
+            return None, None
         low = ZERO if all(map(is_nonnegative, self.operands)) else None
         return low, self.operands[0]
 
@@ -89,4 +93,4 @@ def minimum(left: ExprLike, right: ExprLike) -> Expr:
 
 
 def maximum(left: ExprLike, right: ExprLike) -> Expr:
-    return -minimum(-left, -right)
+    return -minimum(-as_expr(left), -as_expr(right))

@@ -12,6 +12,7 @@ from tensolve.graph.nodes import DType, Fresh, Input, Node, Order, Shape, Update
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
 from tensolve.trace.host import Call, Host
+from tensolve.trace.merging import with_reshape
 from tensolve.trace.recorder import Recorder, real_dtype
 from tensolve.trace.sizes import Counts, with_counts
 from tensolve.trace.strides import (
@@ -24,7 +25,15 @@ from tensolve.trace.strides import (
     refilled,
     with_extremes,
 )
-from tensolve.trace.windows import Part, Step, Window, broadcast, compose, rearranged
+from tensolve.trace.windows import (
+    Part,
+    Reshaped,
+    Step,
+    Window,
+    broadcast,
+    compose,
+    rearranged,
+)
 
 
 @dataclass(eq=False)
@@ -162,7 +171,11 @@ class Array:
         """A view. One of a scalar is a copy, as scalars never change."""
         if self.is_scalar:
             return Array.result(self.t, self.t.select(self.node, step))
-        *steps, last = (*self.steps, step)
+        if isinstance(step, Reshaped):
+            step = Reshaped(step.shape, strides)
+            *steps, last = with_reshape(self.t.sizes, self.steps, step)
+        else:
+            *steps, last = (*self.steps, step)
         if isinstance(last, Window) and steps and isinstance(steps[-1], Window):
             last = compose(steps[-1], last)
             steps.pop()

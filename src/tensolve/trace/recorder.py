@@ -249,13 +249,13 @@ class Recorder:
     def graph(self, outputs: Sequence[Output]) -> Graph:
         """What is live, with all that the trace has learnt about sizes."""
         graph = prune(Graph(tuple(self.nodes), tuple(outputs)))
-        if not self.sizes.substitution:
+        if not (substitution := self.sizes.substitution):
             return graph
         apart = {output.node for output in outputs}
         final: dict[Node, Node] = {}
         shared: dict[tuple[Any, ...], Node] = {}
         for node in graph.nodes:
-            new = transform(node, final, self.sizes.substitution)
+            new = transform(node, final, substitution)
             if node not in apart and not isinstance(node, Fresh | Update | Library):
                 new = shared.setdefault((type(new), *fields(new).values()), new)
             final[node] = new

@@ -36,7 +36,8 @@ class Sizes:
         self, guards: list[Guard], note_pin: Callable[[Hashable], None]
     ) -> None:
         self.values: dict[Atom, int] = {}
-        self.substitution: dict[Atom, Expr] = {}
+        self._replaced: dict[Atom, Expr] = {}
+        """A replacement may itself be out of date, until ``_latest`` is asked."""
         self.version = 0
         """It changes whenever ``resolve`` would give something new."""
         self._guards = guards
@@ -59,10 +60,31 @@ class Sizes:
     def resolve(self, value: ExprLike) -> Expr:
         if isinstance(value, int):
             return as_expr(value)
-        return value.substitute(self.substitution) if self.substitution else value
+        if not self._replaced:
+            return value
+        stale = [atom for atom in value.atoms if atom in self._replaced]
+        return value.substitute({x: self._latest(x) for x in stale}) if stale else value
+
+    @property
+    def substitution(self) -> dict[Atom, Expr]:
+        """What each symbol that has been eliminated stands for."""
+        return {symbol: self._latest(symbol) for symbol in self._replaced}
+
+    def _latest(self, symbol: Atom) -> Expr:
+        """A loop may replace each symbol by a new one, so chains are shortened here."""
+        replaced, waiting = self._replaced, [symbol]
+        while waiting:
+            value = replaced[waiting[-1]]
+            stale = {x: replaced[x] for x in value.atoms if x in replaced}
+            behind = [x for x in stale if any(y in replaced for y in stale[x].atoms)]
+            if behind:
+                waiting += behind
+            else:
+                replaced[waiting.pop()] = value.substitute(stale)
+        return replaced[symbol]
 
     def resolve_all(self, shape: Shape) -> Shape:
-        if not self.substitution:
+        if not self._replaced:
             return shape
         resolved = self._resolved.get(shape)
         if resolved is None:
@@ -128,13 +150,17 @@ class Sizes:
             return quotient
         self.require_fit(self.resolve(dividend))
         self.require_fit(self.resolve(divisor))
-        if quotient not in self._defined:
-            whole = self.value(self.resolve(dividend))
-            present = whole // self.value(self.resolve(divisor))
-            symbol = self.symbol(present, 0 if is_nonnegative(quotient) else None)
-            self._guards.append(Define(symbol, quotient))
-            self._defined[quotient] = symbol.expr
-        return self.resolve(self._defined[quotient])
+        whole = self.value(self.resolve(dividend))
+        present = whole // self.value(self.resolve(divisor))
+        return self.define(quotient, present, 0 if is_nonnegative(quotient) else None)
+
+    def define(self, value: Expr, present: int, low: int | None) -> Expr:
+        """A symbol for a value that is at least ``low``."""
+        if value not in self._defined:
+            symbol = self.symbol(present, low)
+            self._guards.append(Define(symbol, value))
+            self._defined[value] = symbol.expr
+        return self.resolve(self._defined[value])
 
     def require_fit(self, value: Expr) -> None:
         """Guard that machine integers can evaluate this, as Python's always can."""
@@ -209,10 +235,7 @@ class Sizes:
                 return
 
     def _replace(self, symbol: Atom, value: Expr) -> None:
-        change = {symbol: value}
-        for old, known in self.substitution.items():
-            self.substitution[old] = known.substitute(change)
-        self.substitution[symbol] = value
+        self._replaced[symbol] = value
         self._resolved.clear()
         self.version += 1
 

@@ -30,7 +30,10 @@ class Window:
 
 @dataclass(frozen=True)
 class Reshaped:
+    """A ``Reshape`` without its operand. As a view's step, it has ``strides``."""
+
     shape: Shape
+    strides: tuple[Expr, ...] = ()
 
 
 @dataclass(frozen=True)
