@@ -18,9 +18,9 @@ NAMES = {name: name for name in FUNCTIONS.split()} | {
 EXPONENTS = [3, 4, 7, -2, -3, 1.5, -1.5, 2.5, -0.5, 1 / 3, 2.7]
 
 
-def compiled(source, **names):
-    scope = {"np": np, "math": math, "cmath": cmath, **names}
-    return tensolve.jit(eval(source, scope), strict=True)
+def compiled(source, **options):
+    scope = {"np": np, "math": math, "cmath": cmath}
+    return tensolve.jit(eval(source, scope), strict=True, **options)
 
 
 def assert_equal_everywhere(function, values):
@@ -78,6 +78,19 @@ def test_a_power_is_the_one_that_python_folds(y):
     difference = compiled(f"lambda x, folded: 3 * x ** {y} - 3 * folded")
     folded = np.array([value**y for value in x.tolist()])
     assert np.count_nonzero(difference(x, folded)) <= 15
+
+
+@pytest.mark.parametrize("form", ["{} ** 3", "{} ** 2.7", "np.log({})", "np.sin({})"])
+def test_on_the_simulated_gpu(form):
+    forms = [form.format(x) for x in ("x", "p", "x[2]", "np.float64(p)")]
+    assert_equal_everywhere(compiled(rows(*forms), device="cuda-sim"), REALS[:6])
+
+
+def test_a_product_of_complex_constants():
+    z = (REALS[:12] + 1j * REALS[-12:]).tolist()
+    products = ", ".join(f"np.multiply({w!r}, 0.3 + 0.7j)" for w in z)
+    function = compiled(f"lambda z: np.array([{products}]) - z * (0.3 + 0.7j)")
+    assert not function(np.array(z)).any()
 
 
 def test_a_size_is_a_number_like_any_other():

@@ -1,6 +1,7 @@
 """Zeros keep their signs, and infinities and NaN fall where NumPy's do."""
 
 import operator
+import platform
 
 import numpy as np
 import pytest
@@ -81,3 +82,43 @@ def test_shortcuts_that_change_a_dtype_or_a_formula(form, dtypes):
         pytest.skip("a Python int from an array may not fit int8")
     calls = [(x, p, p[0]) for p in exponents]
     assert_agrees(f"lambda x, p, q: {form}", calls, Interpreted)
+
+
+EDGES = [0.0, -0.0, -0.3, 0.3, -1, 1, -2.5, np.inf, -np.inf, np.nan, -0.04] * 2
+ZEROS = """
+    z.sum(); z.sum(0); z.sum(()); z[0, 0].sum(); z[0, 0].mean(); z.mean(1); z.prod(())
+    z.sum(initial=-0.0); z.sum(0, initial=-0.0); z[:0].sum(0, initial=-0.0)
+    z.sum(initial=z[0, 0]); (-z).sum(initial=-0.0); z[z != 0].sum(initial=-0.0)
+    z.sum(where=x.real > 0, initial=-0.0); np.nansum(z, initial=-0.0); z.cumsum(1)
+    z @ (z.T + 1); z[:, :1] @ (z[:1] + 1); np.dot(z, 2.0); np.outer(z[0], z[0] + 1)
+    np.tensordot(z[0], z[0] + 1, 0); np.einsum("ij,ij->ij", z, z + 1)
+    x.round(1); -x; x + 0; 0 - x; x * 0; x.conj(); x.imag; np.where(x == 1, -0.0, x)
+    np.linspace(p, -1, 3); np.arange(-0.0, 3); np.arange(p, 3); np.array([0.0, -0.0])
+"""
+REAL_ZEROS = """
+    x % -1; x // 1; np.sign(x); abs(x); x.astype("e"); x.clip(0, 1); x.clip(z, 1)
+    x.clip(z - 1, z + 0); np.maximum(x, 0); np.minimum(0, x); x ** 3; x ** -1.5
+"""
+
+
+def each(forms):
+    return [
+        form.strip() for line in forms.strip().split("\n") for form in line.split(";")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("form", "dtype"),
+    [(form, dtype) for form in each(ZEROS) for dtype in "dF"]
+    + [(form, dtype) for form in each(REAL_ZEROS) for dtype in "de"],
+)
+def test_the_sign_of_a_zero(form, dtype):
+    breaks_ties = "imum" in form or "clip" in form
+    if breaks_ties and platform.machine() != "x86_64":
+        pytest.skip("NumPy's choice between equal zeros is the processor's")
+    x = np.array([EDGES, EDGES[::-1], np.roll(EDGES, 3)], dtype)
+    assert_agrees(f"lambda x, z, p: {form}", [(x, -np.zeros_like(x), -0.0)])
+
+
+def test_a_modulus_that_overflows_under_log1p():
+    assert_agrees("lambda z: np.log1p(z)", [(np.array([1.5e308 + 1.5e308j, 1e308j]),)])

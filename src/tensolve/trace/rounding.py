@@ -73,6 +73,8 @@ def may_fold(t: Recorder, scalar: Array, call: Call) -> bool:
     """Whether NumPy's value can stand for a scalar that is made from constants."""
     if _is_computed((*call.args, *call.kwargs.values())):
         return False
+    if scalar.dtype.kind == "c" and call.function in (np.multiply, np.square):
+        return False  # Unlike the operator and the graph, these may fuse.
     routines = filter(None, map(_routine_of, _steps(scalar.node)))
     return not any(_is_shared(t, routine) for routine in routines)
 

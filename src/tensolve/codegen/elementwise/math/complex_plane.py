@@ -131,6 +131,12 @@ def log(z: Number) -> Number:
     return _log_modulus(z), arctan2(z[1], z[0])
 
 
+def log1p(z: Number) -> Number:
+    real, imaginary = log((z[0] + 1, z[1]))
+    # NumPy takes the logarithm of the modulus, which may have overflowed.
+    return (real > (bias(real) + 1) * LOG_2).select(inf, real), imaginary
+
+
 def _is_huge(z: Number) -> Value:
     return (fabs(z[0]) > HUGE) | (fabs(z[1]) > HUGE)
 
@@ -199,7 +205,7 @@ FUNCTIONS: dict[str, Callable[[Number], Number]] = {
     "log": log,
     "log2": lambda z: _scaled(log(z), 1 / LOG_2),
     "log10": lambda z: _scaled(log(z), math.log10(math.e)),
-    "log1p": lambda z: log((z[0] + 1, z[1])),
+    "log1p": log1p,
     "sin": _mirrored(sinh),
     "cos": lambda z: cosh((-z[1], z[0])),
     "tan": _mirrored(tanh),
