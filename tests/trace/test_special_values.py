@@ -122,3 +122,9 @@ def test_the_sign_of_a_zero(form, dtype):
 
 def test_a_modulus_that_overflows_under_log1p():
     assert_agrees("lambda z: np.log1p(z)", [(np.array([1.5e308 + 1.5e308j, 1e308j]),)])
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_a_product_starts_from_its_initial_value(axis):
+    calls = [(np.full((2, 2), 1e160), start) for start in (1e-300, 0.0)]
+    assert_agrees(f"lambda x, p: x.prod({axis}, initial=p)", calls)

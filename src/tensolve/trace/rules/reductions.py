@@ -117,6 +117,9 @@ def _fold(
     count = product(shape[a] for a in axes)
     if count == 0 and neutral is not None:
         return t.broadcast(start or neutral, kept)
+    if ufunc is np.multiply and is_inexact and axes and start is not None:
+        # Whether a product overflows depends on the order of its factors.
+        node, axes, start = _as_sequence(t, node, axes, start), (0,), None
     if axes:
         if ufunc.identity is None:
             _require_elements(t, count, op, start is None)
@@ -141,13 +144,11 @@ def _from_negative_zero(
     """A ``Reduce`` starts from 0.0. From -0.0, it stays so if all its terms are."""
     dtype = total.dtype
     if dtype.kind == "c":
-        real = real_dtype(dtype)
-        halves = (
-            [t.map(op, real, x) for x in (total, terms)] for op in ("real", "imag")
-        )
-        return t.map(
-            "complex", dtype, *(_from_negative_zero(t, a, b, axes) for a, b in halves)
-        )
+        halves = []
+        for op in ("real", "imag"):
+            part, parts = (t.map(op, real_dtype(dtype), x) for x in (total, terms))
+            halves.append(_from_negative_zero(t, part, parts, axes))
+        return t.map("complex", dtype, *halves)
     signs = t.map("signbit", BOOL, terms)
     negative = t.add(Reduce, total.shape, BOOL, "logical_and", signs, axes)
     below = t.map("negative", dtype, t.map("absolute", dtype, total))
@@ -158,26 +159,34 @@ def _fold_in_order(
     t: Recorder, ufunc: Any, node: Node, axes: tuple[int, ...], start: Node | None
 ) -> Node:
     """The last element of a scan, for an operation that cannot be regrouped."""
-    dtype, shape = node.dtype, t.shape(node)
+    dtype = node.dtype
+    first = start or _identity(t, ufunc, dtype)
+    node = _as_sequence(t, node, axes, first)
+    count, *kept = shape = t.shape(node)
+    if first is None and not t.sizes.at_least(count, 1):
+        reject_empty(ufunc.__name__)
+    node = t.add(Scan, shape, dtype, ufunc.__name__, node, 0)
+    moves = [((axis + 1, ONE),) for axis in range(len(kept))]
+    starts = [count - 1, *[ZERO] * len(kept)]
+    return t.select(node, Window.of(shape[1:], starts, moves))
+
+
+def _as_sequence(
+    t: Recorder, node: Node, axes: tuple[int, ...], first: Node | None
+) -> Node:
+    """The elements to fold, after ``first``, along one leading axis."""
+    shape = t.shape(node)
     others = tuple(a for a in range(len(shape)) if a not in axes)
     kept, count = tuple(shape[a] for a in others), product(shape[a] for a in axes)
-    leading = rearranged(
-        len(shape), tuple(shape[a] for a in axes + others), axes + others
-    )
+    moved = axes + others
+    leading = rearranged(len(shape), tuple(shape[a] for a in moved), moved)
     node = t.select(t.select(node, leading), Reshaped((count, *kept)))
-    if first := start or _identity(t, ufunc, dtype):
-        parts = (t.broadcast(first, (ONE, *kept)), *[node] * (count != 0))
-        count += 1
-        node = (
-            t.add(Concatenate, (count, *kept), dtype, parts, 0)
-            if parts[1:]
-            else parts[0]
-        )
-    elif not t.sizes.at_least(count, 1):
-        reject_empty(ufunc.__name__)
-    node = t.add(Scan, (count, *kept), dtype, ufunc.__name__, node, 0)
-    moves = [((axis + 1, ONE),) for axis in range(len(kept))]
-    return t.select(node, Window.of(kept, [count - 1, *[ZERO] * len(kept)], moves))
+    if first is None:
+        return node
+    head = t.broadcast(first, (ONE, *kept))
+    if count == 0:
+        return head
+    return t.add(Concatenate, (count + 1, *kept), node.dtype, (head, node), 0)
 
 
 def _fold_dtype(ufunc: Any, dtype: DType, wanted: Any, out: Any) -> DType:
