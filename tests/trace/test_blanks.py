@@ -30,6 +30,28 @@ np.vecdot(x, x, axis=(0,))
 np.maximum(x, x, x)
 np.swapaxes(x, 0, 1).swapaxes(axis1=0, axis2=1)
 np.broadcast_to(x, [2, 4, 5]).copy().trace(offset=0.0)
+np.sqrt(x, out=x, order="x")
+np.asarray(x, order="")
+np.array(x, copy="always")
+x.reshape(-1, copy="never")
+x.sum(keepdims=2**70)
+x.trace(2**70)
+np.eye(2, 2**70)
+np.linspace(0, 2**70, 3)
+np.clip(x, 0, 2**70)
+np.array(x, ndmin=65)
+x[(None,) * 63].sum()
+np.dtype("a10")
+np.partition(x, [[0]])
+np.repeat(x, [[1]])
+np.cov(None, x)
+np.cov(x, bias=None)
+np.fft.fftfreq(4, False)
+x.var(ddof=np.ones(1))
+np.nanvar(x, ddof=1j)
+x.var(mean=1j)
+np.arange(0, 1, np.inf), np.arange(0, -1, np.inf), np.arange(0, -1, -np.inf)
+np.arange(2, 3, 1e300, dtype="f"), np.arange(100, 101, 100, dtype="i1")
 """
 
 
@@ -44,11 +66,24 @@ def warned_by(function, *args):
 
 @pytest.mark.parametrize("expression", ODD_CALLS.strip().split("\n"))
 def test_numpy_judges_the_arguments(expression):
-    function = eval(f"lambda x: {expression}")
+    function = eval(f"lambda x: ({expression})")
     calls = lambda: [(np.arange(20, dtype="f").reshape(4, 5),)]  # noqa: E731
     assert_same_outcomes(jitted(function, strict=False), function, calls)
     (args,) = calls()
     assert warned_by(jitted(function, False), *args) == warned_by(function, *args)
+
+
+@pytest.mark.parametrize(
+    ("function", "argument"),
+    [
+        (lambda axes: np.ones((2, 3)).transpose(axes), np.array([1, 0])),
+        (lambda mask: np.equal.at(np.arange(3), mask, [0, 2]), np.arange(3) != 1),
+        (lambda length: np.hanning(length), np.float64(4)),
+    ],
+)
+def test_a_valid_call_does_not_run_plain_in_silence(function, argument):
+    with pytest.warns(tensolve.NotCompiledWarning):
+        tensolve.jit(function)(argument)
 
 
 def test_other_threads_still_warn():

@@ -196,4 +196,6 @@ def as_integer(t: Recorder, value: Any) -> Expr:
         return t.sizes.resolve(value)
     if isinstance(value, bool) or not isinstance(value, Array | Datum):
         raise TypeError("an integer is required")
+    if isinstance(value, Array) and value.dtype.kind not in "iu":
+        raise TypeError(f"an integer is required, and not a {value.dtype}")
     return t.sizes.resolve(arithmetic(t, operator.index, value))

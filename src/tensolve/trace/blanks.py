@@ -31,7 +31,8 @@ def require_accepted(t: Recorder, call: Call) -> None:
     """End the trace if NumPy would reject or deprecate what a rule has taken.
 
     A miniature of the call costs the same at any size. Its sizes may not fit each
-    other, so only a complaint about types counts, and the real sizes confirm it.
+    other, so only an error that they cannot explain counts, and the real sizes must
+    confirm it.
     """
     if not _is_numpys(call.function):
         return
@@ -44,7 +45,7 @@ def require_accepted(t: Recorder, call: Call) -> None:
         raise Unsupported(
             f"NumPy warns about this call ({failure})", "heed the warning"
         )
-    if isinstance(failure, TypeError | AttributeError) and numpy_raises(t, call):
+    if failure and not _may_be_about_sizes(failure, call) and numpy_raises(t, call):
         raise PlainRaises
 
 
@@ -93,6 +94,19 @@ class _ThisThread:
         return threading.get_ident() == self._thread
 
 
+def _may_be_about_sizes(error: Exception, call: Call) -> bool:
+    if isinstance(error, TypeError | AttributeError | OverflowError):
+        return False
+    given = (*call.args, *call.kwargs.values())
+    words = (repr(x) for x in given if isinstance(x, str | bytes))
+    return not any(map(_is_huge, given)) and not any(x in str(error) for x in words)
+
+
+def _is_huge(value: Any) -> bool:
+    """Such a Python int is no size: NumPy takes it for an object, or refuses it."""
+    return type(value) is int and value.bit_length() > 63
+
+
 def _is_numpys(function: Any) -> bool:
     """Operators have no options, and Python's own functions are left to Python."""
     if isinstance(getattr(function, "__self__", function), Method | np.ufunc):
@@ -113,11 +127,8 @@ def _form(value: Any) -> Any:
         return type(value.value)
     if kind is Datum:
         return _form(value.kind())
-    return (
-        (kind, value)
-        if isinstance(value, str | bytes | bool | type | np.dtype)
-        else kind
-    )
+    is_word = isinstance(value, str | bytes | bool | type | np.dtype)
+    return (kind, value) if is_word or _is_huge(value) else kind
 
 
 def _miniatures(t: Recorder, call: Call) -> "_Blanks":
@@ -140,7 +151,7 @@ def _failure(call: Call, blanks: "_Blanks", *raised: type[Warning]) -> Exception
 
 
 class _Blanks:
-    """Real values in place of a call's arguments; each array is full of one number."""
+    """Real values for a call's arguments; most arrays are full of one number."""
 
     def __init__(self, t: Recorder, fill: int) -> None:
         self._t, self._fill = t, fill
@@ -158,8 +169,11 @@ class _Blanks:
         if x.is_scalar:
             return x.dtype.type(self._fill) if x.host is None else self.of(x.host)
         shape = tuple(map(self._number, x.shape))
-        array = np.zeros(shape, x.dtype)
-        if self._fill:  # Unlike zeros, real ones would take memory.
+        if not self._fill:
+            array = np.zeros(shape, x.dtype)
+        elif x.dtype.kind in "biu" and x.host is not None and not x.is_written:
+            array = np.array(x.host.value)  # No one number makes a permutation.
+        else:  # Unlike zeros, real ones would take memory.
             array = as_strided(np.ones(1, x.dtype), shape, [0] * x.ndim)
         if not x.writable:
             array.flags.writeable = False
@@ -194,7 +208,7 @@ class _Miniatures(_Blanks):
 
     def _number(self, value: Any) -> Any:
         value = super()._number(value)
-        if type(value) is int:
+        if type(value) is int and not _is_huge(value):
             return max(-self._bound, min(value, self._bound))
         if type(value) is range:
             return value[: self._bound]

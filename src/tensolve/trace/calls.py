@@ -21,6 +21,8 @@ from tensolve.trace.twins import with_scalar_types
 SUBSCRIPTED = {id(getattr(np, name)): name for name in ("mgrid", "ogrid", "r_", "c_")}
 """By id, the objects of NumPy that act as functions when they are indexed."""
 
+_MOST_AXES = 64
+
 
 def trace_call(t: Recorder, call: Call) -> Any:
     rule = find_rule(call.function)
@@ -29,6 +31,8 @@ def trace_call(t: Recorder, call: Call) -> Any:
     first_new = len(t.nodes)
     try:
         result = rule(t, *call.args, **call.kwargs)
+        if any(array.ndim > _MOST_AXES for array in arrays_in([result])):
+            raise ValueError("the result has too many axes")
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise _diagnose(t, call, rule, error) from error
     require_accepted(t, call)

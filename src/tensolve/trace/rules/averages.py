@@ -61,11 +61,13 @@ def var(
     mean: Any = None,
     correction: Any = MISSING,
 ) -> Array:
-    x, ddof = as_array(t, a), lost_freedom(ddof, correction)
+    x, ddof = as_array(t, a), lost_freedom(t, ddof, correction)
     wide = _sum_dtype(x, dtype)
     if mean is None:
         total = sum_(t, x, axis, wide, keepdims=True, where=where)
         mean = divided(t, total, _count(t, x, axis, True, where), total.dtype)
+    elif as_array(t, mean).dtype.kind == "c" != x.dtype.kind:
+        raise TypeError("real values have a complex mean")
     freedom = operate(t, operator.sub, _count(t, x, axis, keepdims, where), ddof)
     if ddof != 0:
         freedom = apply(t, np.maximum, freedom, 0)
@@ -86,10 +88,13 @@ def spread_method(t: Recorder, method: Method, *args: Any, **kwargs: Any) -> Arr
     return (var if method.name == "var" else std)(t, *args, **kwargs)
 
 
-def lost_freedom(ddof: Any, correction: Any) -> Any:
+def lost_freedom(t: Recorder, ddof: Any, correction: Any) -> Any:
     if correction is not MISSING and ddof != 0:
         raise ValueError("both `ddof` and `correction` are given")
-    return ddof if correction is MISSING else correction
+    lost = ddof if correction is MISSING else correction
+    if (given := as_array(t, lost)).ndim or given.dtype.kind == "c":
+        raise TypeError("`ddof` is not a real number")
+    return lost
 
 
 def deviation(t: Recorder, variance: Array) -> Array:

@@ -148,7 +148,9 @@ def arange(t: Recorder, *args: Any, dtype: Any = None, **named: Any) -> Array:
     node = t.cast(t.add(Iota, (length,), INT64), wide)
     # NumPy finds the step again from the first two values, once they are stored.
     origin = t.cast(node_as(t, start, dtype), wide)
-    if not (start == 0 and step == 1) or (type(start) is float and np.signbit(start)):
+    if length in (0, 1):
+        node = t.broadcast(origin, (length,))
+    elif not (start == 0 and step == 1) or (type(start) is float and np.signbit(start)):
         second = node_as(t, arithmetic(t, operator.add, start, step), dtype)
         gap = t.map("subtract", wide, t.cast(second, wide), origin)
         count_so_far = node
@@ -187,7 +189,10 @@ def as_bound(t: Recorder, number: Any) -> Any:
 
 
 def _float_count(start: float, stop: float, step: float) -> int:
-    return math.ceil((stop - start) / step)
+    steps = (stop - start) / step
+    if steps == 0 and start != stop:  # It has underflowed, and yet its sign tells.
+        return int(math.copysign(1, steps) > 0)
+    return math.ceil(steps)
 
 
 @rule(np.array)

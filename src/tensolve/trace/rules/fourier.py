@@ -102,7 +102,7 @@ def centre(t: Recorder, function: Any, x: Any, axes: Any = None) -> Array:
 @rule_for_each(fft.fftfreq, fft.rfftfreq)
 def frequencies(t: Recorder, function: Any, n: Any, d: Any = 1.0) -> Array:
     count = as_extent(t, n)
-    unit = 1.0 / (Term(t, n) * as_operand(t, d))
+    unit = 1.0 / (Term(t, n) * as_operand(t, +d if type(d) is bool else d))
     if function is fft.rfftfreq:
         cycles = arange(t, t.sizes.floor_divide(count, 2) + 1)
     else:

@@ -111,7 +111,7 @@ def nanvar(
     where: Any = True,
     correction: Any = MISSING,
 ) -> Array:
-    x, ddof = as_array(t, a), averages.lost_freedom(ddof, correction)
+    x, ddof = as_array(t, a), averages.lost_freedom(t, ddof, correction)
     if x.dtype.kind not in "fc":
         return averages.var(t, x, axis, dtype, out, ddof, keepdims, where=where)
     centre = nanmean(t, x, axis, dtype, keepdims=True, where=where)

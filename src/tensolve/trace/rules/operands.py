@@ -164,6 +164,8 @@ def as_constant(t: Recorder, value: Any) -> int:
 
 
 def as_flag(t: Recorder, value: Any) -> bool:
+    if isinstance(value, str):
+        raise TypeError("a string is not a flag")
     return bool(value if type(value) is bool else arithmetic(t, bool, value))
 
 

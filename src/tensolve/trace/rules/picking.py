@@ -141,8 +141,8 @@ def repeat(t: Recorder, a: Any, repeats: Any, axis: Any = None) -> Array:
 def _repeated(t: Recorder, x: Array, axis: int, repeats: Any) -> Node:
     """NumPy repeats the positions, or the slabs themselves if those are small."""
     counts, extent = as_array(t, repeats), x.shape[axis]
-    if counts.dtype.kind not in "biu":
-        raise TypeError("the counts are not integers")
+    if counts.dtype.kind not in "biu" or counts.ndim > 1:
+        raise TypeError("the counts are not a vector of integers")
     key = _repeated, extent, first_made(t, counts.node)
     if key not in t.memo:
         if isinstance(repeats, list | tuple) and repeats[1:] and is_host(t, repeats):

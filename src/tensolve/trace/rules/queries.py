@@ -8,6 +8,7 @@ import numpy as np
 from tensolve.graph.nodes import DType, Shape
 from tensolve.symbolic import Expr
 from tensolve.trace.arrays import Array
+from tensolve.trace.blanks import silenced
 from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Property
 from tensolve.trace.recorder import Recorder
@@ -78,7 +79,8 @@ def _specimen(value: Any) -> Any:
 def about_dtypes(t: Recorder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not all(isinstance(a, np.dtype | type | str) for a in (*args, *kwargs.values())):
         raise TypeError("it is given something other than a dtype")
-    return function(*args, **kwargs)
+    with silenced():  # A deprecated spelling runs plain, and warns there.
+        return function(*args, **kwargs)
 
 
 @rule(np.errstate)

@@ -82,6 +82,8 @@ def partition(t: Recorder, function: Any, a: Any, kth: Any, axis: Any = -1) -> A
     moves = function is np.partition
     order = x.kept_order() if moves and axis is not None else c_order(len(shape))
     returns = [Returned(shape, x.dtype if moves else INT64, order)]
+    if as_array(t, kth).ndim > 1:
+        raise ValueError("`kth` has more than one axis")
     arguments = x.node, as_array(t, kth).node, axis
     (node,) = t.library(qualified_name(function), arguments, returns, may_raise=True)
     return Array.of(t, node, order)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensolve.graph.nodes import Node
 from tensolve.symbolic import Expr, product
-from tensolve.trace.arithmetic import as_integer
+from tensolve.trace.arithmetic import as_integer, pin
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder
 from tensolve.trace.rules.averages import mean
@@ -130,7 +130,7 @@ def cov(
     *,
     dtype: Any = None,
 ) -> Array:
-    given = [as_array(t, x) for x in (m, y) if x is not None]
+    given = [as_array(t, x) for x in ((m,) if y is None else (m, y))]
     if any(x.ndim > 2 for x in given):
         raise ValueError("an array has more than two axes")
     if dtype is None:
@@ -146,7 +146,7 @@ def cov(
     if rows[0].shape[0] == 0:
         return full(t, (0, 0), 0.0).maybe_reshaped()
     x = concatenate(t, rows)
-    lost = int(not as_flag(t, bias)) if ddof is None else as_integer(t, ddof)
+    lost = int(pin(t, bias) == 0) if ddof is None else as_integer(t, ddof)
     counts = _weights(t, x, fweights, "fweights")
     trust = _weights(t, x, aweights, "aweights")
     w = trust if counts is None else counts
