@@ -13,7 +13,10 @@ from tensolve.graph.traverse import rewrite
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, find_bands
 from tensolve.plan.fuse import Fusion, fuse
+from tensolve.plan.inplace import store_first
+from tensolve.plan.interrupts import find_long_waits
 from tensolve.plan.joining import join_in_memory
+from tensolve.plan.lifetimes import find_early_stores, reuse_memory
 from tensolve.plan.masks import compress_long, write_in_place
 from tensolve.plan.place import place
 from tensolve.plan.plan import Plan
@@ -42,6 +45,7 @@ class Planner:
     """Plans one graph, once for each range of sizes that wants another plan."""
 
     widens_tiles = True
+    reuses_memory = True
 
     def __init__(self, graph: Graph, options: Options, vector_bytes: int) -> None:
         self.options, self.vector_bytes = options, vector_bytes
@@ -55,6 +59,8 @@ class Planner:
         options, assumptions = self.options, Assumptions(sizes)
         graph = simplify(join_in_memory(self.prepare(variant.graph, assumptions)))
         fusion = fuse(graph, assumptions, options.fuse)
+        if early := self.find_early_stores(fusion, assumptions):
+            fusion = fuse(store_first(fusion.graph, early), assumptions, options.fuse)
         bands = tuple(self.find_bands(fusion, assumptions) if options.fuse else ())
         staged = find_staged(fusion.kernels, bands, assumptions)
         placement = place(
@@ -66,6 +72,9 @@ class Planner:
             self.allows_order,
             self.widens_tiles,
         )
+        if self.reuses_memory:
+            memory = reuse_memory(fusion, bands, placement.memory, assumptions)
+            placement = replace(placement, memory=memory)
         conditions = (*variant.conditions, *assumptions.conditions)
         return Plan(variant.decisions, fusion, bands, staged, placement, conditions)
 
@@ -73,6 +82,12 @@ class Planner:
         graph = compress_long(graph, assumptions)
         graph = prepare(graph, tiled="f", chunks=partial(few_chunks, assumptions))
         return rewrite(graph, partial(with_narrow_places, assumptions))
+
+    def find_early_stores(
+        self, fusion: Fusion, assumptions: Assumptions
+    ) -> dict[Node, str]:
+        waits = find_long_waits(fusion, assumptions)
+        return waits | find_early_stores(fusion, assumptions)
 
     def find_bands(self, fusion: Fusion, assumptions: Assumptions) -> Iterable[Band]:
         return find_bands(fusion, assumptions)

@@ -16,10 +16,7 @@ from tensolve.codegen.program import (
     Window,
 )
 from tensolve.graph.nodes import Input, Library, Node, Result
-from tensolve.index import Access
-from tensolve.plan.equations import through_views
-from tensolve.plan.memory import Memory, under_windows
-from tensolve.symbolic import Loop
+from tensolve.plan.memory import Memory, under_windows, window_on
 
 
 class _Launch(Protocol):
@@ -81,12 +78,8 @@ class Buffers:
 
     def _window(self, node: Node) -> Window:
         stored = under_windows(node)
-        loops = [Loop(f"i{axis}", extent) for axis, extent in enumerate(node.shape)]
-        access, _ = through_views(node, Access.at(*loops), {}, stop=stored)
         buffer = self.of(stored)
-        position = access.offset(buffer.strides)
-        start = position.substitute(dict.fromkeys(loops, 0))
-        strides = tuple(position.split(loop)[0] for loop in loops)
+        start, strides = window_on(stored, buffer.strides, node)
         return Window(Pointer(buffer, start), node.shape, strides)
 
     def with_lifetimes(

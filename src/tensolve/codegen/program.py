@@ -73,6 +73,10 @@ class Release:
     buffer: Buffer
 
 
+Stops: TypeAlias = Literal["within", "before", "never"]
+"""Where a signal may end a launch: no argument must be left half written."""
+
+
 @dataclass(frozen=True)
 class Launch:
     """Call ``void run(ptr parameters, i64 begin, i64 end, ptr scratch)``.
@@ -88,6 +92,7 @@ class Launch:
     units: Expr
     work: Expr
     scratch: Expr
+    stops: Stops = "within"
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ class GpuCompiler(Planner):
     """``sizes`` also has the value of each input's ``address_symbol``."""
 
     widens_tiles = False
+    reuses_memory = False
 
     def __init__(self, graph: Graph, options: Options, target: GpuTarget) -> None:
         super().__init__(graph, options, target.vector_bytes)
@@ -39,6 +40,11 @@ class GpuCompiler(Planner):
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
         graph = rewrite(graph, partial(_long_axis_first, assumptions))
         return prepare(graph, "biuf", partial(_chunks, assumptions))
+
+    def find_early_stores(
+        self, fusion: Fusion, assumptions: Assumptions
+    ) -> dict[Node, str]:
+        return {}
 
     def find_bands(self, fusion: Fusion, assumptions: Assumptions) -> Iterable[Band]:
         return ()

@@ -20,8 +20,11 @@ def begin_draft(
     """A kernel over ``anchor``, whose loops follow the memory of ``stored``."""
     shape, order = anchor.shape, _order(stored, anchor, memory)
     scatters = isinstance(stored, Update) and _is_scatter(stored)
+    scan = anchor if isinstance(anchor, Scan) and not scatters else None
+    if scan is not None:
+        order = (*(axis for axis in order if axis != scan.axis), scan.axis)
     looped = [axis for axis in order if shape[axis] != 1]
-    if not scatters and not isinstance(stored, Scan):
+    if not scatters and scan is None:
         # Written out, the elements of a short axis share what they have in common.
         candidates = looped if outlook.crossed <= UNROLLED else looped[-1:]
         short = [axis for axis in candidates if is_short(shape[axis])]
@@ -38,7 +41,8 @@ def begin_draft(
     if scatters:
         draft.serial = frozenset(draft.loops)
         draft.pinned.update(frozenset(draft.loops[:k]) for k in range(len(looped)))
-    elif isinstance(stored, Scan) and stored.axis in loops:
+    elif scan is not None and scan.axis in loops:
+        draft.is_scan = True
         draft.serial = frozenset(draft.loops[-1:])
         draft.pinned.add(frozenset(draft.loops[:-1]))
     return draft
@@ -48,8 +52,6 @@ def _order(stored: Node, anchor: Node, memory: Memory) -> Order:
     order = tuple(range(len(anchor.shape)))
     if not isinstance(stored, Update) or stored.target is stored.base:
         order = memory.fixed_order(stored) or order
-    if isinstance(stored, Scan):
-        return (*(axis for axis in order if axis != stored.axis), stored.axis)
     return order
 
 

@@ -14,12 +14,14 @@ from tensolve.graph.nodes import Library, Node, Update
 from tensolve.graph.traverse import operands
 from tensolve.index import typical
 from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.costs import SPARE_PACKED_BYTES
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.inplace import Snapshot
+from tensolve.plan.interrupts import is_long
 from tensolve.plan.kernel import Kernel, Read, Tile, ordered, touches
 from tensolve.plan.memory import under_windows
 from tensolve.records import dataclass
-from tensolve.symbolic import Condition, Loop, product
+from tensolve.symbolic import ZERO, Condition, Expr, Loop, product, total
 
 _MOST_KERNELS = 12
 _WIDEST_HALO = 16
@@ -49,6 +51,13 @@ class Band:
         node = kernel.product
         return node is not None and self.rows[kernel] in node.columns
 
+    def packed_bytes(self, kernel: Kernel) -> Expr:
+        """What the rows of a product stream past, in one iteration of ``fixed``."""
+        if (node := kernel.product) is None:
+            return ZERO
+        side = node.rows if self.swaps(kernel) else node.columns
+        return product(x.extent for x in (*node.depth, *side)) * node.dtype.itemsize
+
     def axis(self, tile: Node, lead: Lead) -> int:
         """The axis of a tile that a shared loop runs along."""
         kernel, write = next(
@@ -68,7 +77,7 @@ def find_bands(fusion: Fusion, assumptions: Assumptions) -> list[Band]:
     bands: list[Band] = []
     taken: set[Kernel] = set()
     for band in sorted(candidates, key=_saving, reverse=True):
-        if taken.isdisjoint(band.kernels) and _has_rows_to_share(band, assumptions):
+        if taken.isdisjoint(band.kernels) and _pays(band, assumptions):
             taken.update(band.kernels)
             bands.append(band)
     return bands
@@ -85,17 +94,22 @@ def _saving(band: Band) -> int:
     return sum(typical(product(tile.shape)) for tile in band.tiles)
 
 
-def _has_rows_to_share(band: Band, assumptions: Assumptions) -> bool:
-    """A product with few rows has to be shared among threads by its columns."""
+def _pays(band: Band, assumptions: Assumptions) -> bool:
+    """Not if Ctrl-C would wait, rows are too few to share, or factors too large."""
     if band.halo is not None:
-        return True
+        return not is_long(band.kernels[0], assumptions)
     first = band.kernels[0]
     rows = band.rows[first].extent
     in_all = rows * product(lead[first].extent for lead in band.fixed)
     enough = assumptions.holds(Condition.at_least(in_all, _FEWEST_ROWS_IN_ALL))
-    return enough and (
-        not band.fixed or assumptions.holds(Condition.at_least(rows, _FEWEST_ROWS))
-    )
+    if not enough or (
+        band.fixed and not assumptions.holds(Condition.at_least(rows, _FEWEST_ROWS))
+    ):
+        return False
+    saved = total(product(x.shape) * x.dtype.itemsize for x in band.tiles)
+    packed = total(map(band.packed_bytes, band.kernels))
+    too_much = Condition.at_least(2 * packed, saved + 2 * SPARE_PACKED_BYTES)
+    return not assumptions.holds(too_much)
 
 
 def _grow(

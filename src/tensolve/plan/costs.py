@@ -12,6 +12,9 @@ from tensolve.symbolic import Expr, Loop
 UNROLLED = 4
 """A loop of this many iterations or fewer is written out."""
 
+SPARE_PACKED_BYTES = 24 << 20
+"""What packed factors may take, beyond half of the results that NumPy would hold."""
+
 _FREE = frozenset({"copy", "positive", "real", "imag", "complex"})
 _DIVISIONS = frozenset({"divide", "reciprocal", "sqrt"})
 _SIMPLE = frozenset(

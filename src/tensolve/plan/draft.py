@@ -77,6 +77,7 @@ class Draft:
     pinned: set[frozenset[Loop]] = field(default_factory=set)
     serial: frozenset[Loop] = frozenset()
     has_product: bool = False
+    is_scan: bool = False
 
     def open(
         self, within: Iterable[Loop], extents: tuple[Expr, ...], wave: int

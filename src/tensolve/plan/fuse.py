@@ -60,6 +60,7 @@ _MOST_NODES = 200
 class Fusion:
     """The steps in order, and for each temporary why it is stored."""
 
+    graph: Graph
     steps: tuple[Kernel | Library, ...]
     memory: Memory
     cuts: dict[Node, str]
@@ -112,7 +113,7 @@ class _Fuser:
         named = {name: node for node, name in self.names.items()}
         steps.update((draft.position, draft.finish(named)) for draft in self.drafts)
         ordered = tuple(steps[position] for position in sorted(steps))
-        return Fusion(ordered, self.memory, self.cuts, self.names)
+        return Fusion(self.graph, ordered, self.memory, self.cuts, self.names)
 
     def _decide(self, node: Node, position: int) -> None:
         uses = sorted(self.uses.pop(node, {}).values(), key=_running_order)
@@ -141,6 +142,8 @@ class _Fuser:
             return Decision(Action.STORE, node.reason)
         if isinstance(node, ChunkedReduce):
             return Decision(Action.STORE, "holds the parts of a sum that threads share")
+        if isinstance(node, Scan) and self._runs_in_update(node, uses):
+            return Decision(Action.INLINE, "is written as it runs")
         if is_resident(node):
             return Decision(Action.STORE, "is a scan, or is written in place")
         decision = self._weigh(node, uses)
@@ -154,6 +157,12 @@ class _Fuser:
             if obstacle := self._obstacle(node, use):
                 return Decision(Action.STORE, obstacle)
         return decision
+
+    def _runs_in_update(self, scan: Scan, uses: list[Use]) -> bool:
+        use, *others = uses
+        draft = _draft_of(use)
+        is_laid_out = draft.anchor is scan and draft.is_scan and not others
+        return is_laid_out and self.enabled and self._obstacle(scan, use) is None
 
     def _weigh(self, node: Node, uses: list[Use]) -> Decision:
         too_many = isinstance(node, Concatenate) and len(uses) > _MOST_JOINS

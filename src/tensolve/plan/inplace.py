@@ -27,7 +27,7 @@ from tensolve.symbolic import ONE, ZERO
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshot(Fresh):
-    """A value that is complete before the update that needs it begins."""
+    """A value that is complete before any kernel that needs it begins."""
 
     reason: str
 
@@ -94,6 +94,20 @@ def take_snapshots(graph: Graph, hazards: Mapping[Update, Hazard]) -> Graph:
         target = copies.of_target(node.target) if hazard.in_indices else node.target
         value = copies.of(node.value) if hazard.in_value else node.value
         yield from (*copies.made, replace(node, target=target, value=value))
+
+    return rewrite(graph, rule)
+
+
+def store_first(graph: Graph, reasons: Mapping[Node, str]) -> Graph:
+    """Give each of these values a kernel of its own, where the program computes it."""
+    pending = map(reasons.get, graph.nodes)
+
+    def rule(node: Node) -> Iterator[Node]:
+        yield node
+        if reason := next(pending):
+            copies = _Copies(reason, node.location)
+            copies.of(node)
+            yield from copies.made
 
     return rewrite(graph, rule)
 

@@ -5,13 +5,22 @@ from __future__ import annotations
 from dataclasses import field, replace
 from functools import lru_cache
 
-from tensolve.graph.nodes import Graph, Input, Node, Order, Result, View
+from tensolve.graph.nodes import (
+    Graph,
+    Input,
+    Node,
+    Order,
+    Reshape,
+    Result,
+    Update,
+    View,
+)
 from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import owners
 from tensolve.index import Access, typical
-from tensolve.plan.kernel import Tile
+from tensolve.plan.kernel import Tile, Write
 from tensolve.records import dataclass
-from tensolve.symbolic import Expr, Loop
+from tensolve.symbolic import ZERO, Expr, Loop, total
 
 Strides = tuple[Expr, ...]
 
@@ -41,6 +50,10 @@ class Memory:
 
     def owner(self, node: Node) -> Node:
         return self.owners.get(node, node)
+
+    def is_argument(self, write: Write) -> bool:
+        array = write.array
+        return not isinstance(array, Tile) and isinstance(self.owner(array), Input)
 
     def fixed_order(self, node: Node) -> Order | None:
         return self.orders.get(self.owner(node))
@@ -82,4 +95,33 @@ def under_windows(node: Node) -> Node:
     """What must be in memory for a library to be handed ``node`` without a copy."""
     while isinstance(node, View):
         node = node.operand
+    if isinstance(node, Reshape):
+        stored = under_windows(node.operand)
+        if (strides := _given_strides(stored)) is not None:
+            _, steps = window_on(stored, strides, node.operand)
+            shape = node.operand.shape
+            axes = zip(shape, steps, dense_strides(shape), strict=True)
+            if all(extent == 1 or step == dense for extent, step, dense in axes):
+                return stored
     return node
+
+
+def window_on(stored: Node, strides: Strides, node: Node) -> tuple[Expr, Strides]:
+    """The start and strides of ``node`` in what lies ``under_windows`` of it."""
+    if node is stored:
+        return ZERO, strides
+    assert isinstance(node, View | Reshape)
+    start, strides = window_on(stored, strides, node.operand)
+    if isinstance(node, Reshape):
+        return start, dense_strides(node.shape)
+    start += total(at * step for at, step in zip(node.starts, strides, strict=True))
+    return start, tuple(total(strides[a] * n for a, n in move) for move in node.moves)
+
+
+def _given_strides(node: Node) -> Strides | None:
+    """Those of an array whose memory no pass lays out."""
+    while isinstance(node, Update):
+        node = node.base
+    if isinstance(node, Result) and not node.call.amends:
+        return dense_strides(node.shape, node.call.returns[node.index].order)
+    return node.strides if isinstance(node, Input) else None

@@ -1,7 +1,7 @@
 """A program's steps as instructions."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from typing import Any, assert_never
+from typing import Any, assert_never, get_args
 
 from tensolve.codegen.program import (
     THREADS,
@@ -13,6 +13,7 @@ from tensolve.codegen.program import (
     Pointer,
     Release,
     Step,
+    Stops,
     Window,
 )
 from tensolve.graph.nodes import DType
@@ -94,7 +95,6 @@ class Steps:
 
     def _launch(self, launch: Launch) -> None:
         size = self._operands.size
-        # Ctrl-C must not leave an argument half way through one assignment.
         may_write = any(
             isinstance(parameter, Pointer)
             and parameter.buffer.role == "input"
@@ -107,7 +107,7 @@ class Steps:
             size(launch.units),
             size(launch.work, capped=True),
             size(launch.scratch),
-            self._writer.number(int(not may_write)),
+            self._writer.number(get_args(Stops).index(launch.stops)),
             *map(self._parameter, launch.parameters),
         )
         if may_write and self._exits is not self._exits_after_write:

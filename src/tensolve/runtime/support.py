@@ -1,5 +1,6 @@
 """The Python that scripts call."""
 
+import contextlib
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,7 +19,9 @@ from tensolve.runtime.tracebacks import without_our_frames
 from tensolve.signals import interruptible
 
 _OVERLAP_EFFORT = 10_000
+_SMALL_BYTES = 1 << 14
 _GUESSED_AT = ("eig", "eigvals")
+_COPY_IF_READ_ONLY = ("bincount", "convolve", "correlate", "interp", "repeat")
 
 
 def errors_pass() -> bool:
@@ -51,6 +54,8 @@ class LibraryCall:
     def _resolve(self) -> Callable[..., Any]:
         found = attrgetter(self._path)(import_module(self._module))
         function: Callable[..., Any] = np.errstate(all="ignore")(found)
+        if self._path in _COPY_IF_READ_ONLY:
+            return partial(_on_writable, function)
         if self._module == "numpy.linalg":
             function = partial(blas.call, self._path, function)
             if self._path in _GUESSED_AT:
@@ -73,6 +78,15 @@ class LibraryCall:
         results = returned if isinstance(returned, tuple) else (returned,)
         arrays = map(np.asarray, results, self._dtypes)
         return [x if x.flags.behaved else x.copy("K") for x in arrays]
+
+
+def _on_writable(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """For a function that only reads its operands, yet copies any that is read-only."""
+    for value in (*args, *kwargs.values()):
+        if type(value) is np.ndarray and value.nbytes > _SMALL_BYTES:
+            with contextlib.suppress(ValueError):
+                writable(value)
+    return function(*args, **kwargs)
 
 
 def with_strides(array: NDArray[Any], *strides: int) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """A Plan as a Program for the CPU."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 
 from tensolve.codegen.buffers import Buffers
 from tensolve.codegen.cpu.band import BandEmitter
@@ -57,4 +58,15 @@ class _Emitter:
                 made = launches(work, self.placement, self.context)
             self._made[form.key] = form, made
         original, made = self._made[form.key]
-        return form.adopt(made, original)
+        adopted = form.adopt(made, original)
+        last = work.kernels[-1] if isinstance(work, Band) else work
+        if not any(map(self.placement.memory.is_argument, last.writes)):
+            return adopted
+        # The last launch writes, and in a band with a halo so does the one before.
+        has_seams = isinstance(work, Band) and bool(work.halo)
+        first = len(adopted) - 1 - has_seams
+        return [
+            *adopted[:first],
+            replace(adopted[first], stops="before"),
+            *(replace(launch, stops="never") for launch in adopted[first + 1 :]),
+        ]

@@ -16,7 +16,7 @@ from tensolve.codegen.program import THREADS, Launch, Pointer
 from tensolve.graph.nodes import Fresh, Node
 from tensolve.graph.strides import dense_strides
 from tensolve.plan.bands import Band
-from tensolve.plan.kernel import Kernel, Tile
+from tensolve.plan.kernel import Tile
 from tensolve.plan.place import Placement
 from tensolve.records import dataclass
 from tensolve.symbolic import (
@@ -68,7 +68,7 @@ class BandEmitter:
         return self._in_place(self.band.halo)
 
     def _with_products(self) -> Iterator[Launch]:
-        packed = total(map(self._packed_bytes, self.band.kernels))
+        packed = total(map(self.band.packed_bytes, self.band.kernels))
         strips = greatest(
             quotient(self.fitting, STRIP), blocks(packed + 1, _PACKED_BYTES_A_STRIP)
         )
@@ -83,12 +83,6 @@ class BandEmitter:
         first = block.expr * height
         rows = _Rows(first, least(height, self.extent - first))
         yield self._sweep(members, block, rows, height, self._scratch(height))
-
-    def _packed_bytes(self, kernel: Kernel) -> Expr:
-        if (node := kernel.product) is None:
-            return ZERO
-        side = node.rows if self.band.swaps(kernel) else node.columns
-        return product(x.extent for x in (*node.depth, *side)) * node.dtype.itemsize
 
     def _in_place(self, halo: int) -> Iterator[Launch]:
         """Rows that two blocks read are computed first, set aside, and written last."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from tensolve.codegen.cpu.literals import arguments
 from tensolve.codegen.frame import Parameter
 from tensolve.codegen.program import Buffer, Launch, Pointer
-from tensolve.graph.nodes import Node, Update
+from tensolve.graph.nodes import Node
 from tensolve.index import Access
 from tensolve.plan.bands import Band
 from tensolve.plan.kernel import Kernel, Literal, Read, Tile, Value, Write
@@ -31,6 +31,7 @@ class Form:
         changing: Collection[Literal],
     ) -> None:
         self._buffer, self._changing = buffer, changing
+        self._owners = plan.placement.memory.owners
         self._arrays: dict[Buffer, int] = {}
         self._corners: dict[Buffer, list[int]] = {}
         self._numbers: dict[Expr, Expr] = {}
@@ -71,7 +72,7 @@ class Form:
     def _name(self, node: Node) -> Hashable:
         buffer = self._buffer(node)
         number = self._arrays.setdefault(buffer, len(self._arrays))
-        return number, isinstance(node, Update), buffer.shape, buffer.strides
+        return number, node in self._owners, buffer.shape, buffer.strides
 
     def _fields(self, value: Value) -> dict[str, object]:
         if isinstance(value, Literal) and value in self._changing:

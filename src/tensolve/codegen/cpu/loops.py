@@ -24,7 +24,7 @@ from tensolve.codegen.frame import advance
 from tensolve.codegen.geometry import blocks
 from tensolve.codegen.nest import Accumulate, Block, Indexing
 from tensolve.codegen.values import ValueEmitter, Vector
-from tensolve.graph.nodes import Input, Update
+from tensolve.graph.nodes import Input
 from tensolve.index import Lookup, typical
 from tensolve.plan.kernel import Literal, Read, Tile, Value, Write
 from tensolve.records import dataclass
@@ -323,7 +323,8 @@ class NestEmitter(ValueEmitter):
         items = (item for inner in block.same_chain() for item in inner.items)
         folds = any(isinstance(item, Accumulate) for item in items)
         written = (x.array for x in block.values() if isinstance(x, Write))
-        return not (self.padded or folds or any(isinstance(x, Update) for x in written))
+        in_place = any(x in self.indexing.memory.owners for x in written)
+        return not (self.padded or folds or in_place)
 
     def known(self, value: Value) -> np.generic | None:
         return None if value in self.routine.context.passed else super().known(value)

@@ -19,7 +19,7 @@ from tensolve.codegen.geometry import blocks, greatest, least, quotient, round_u
 from tensolve.codegen.nest import Accumulate, Block, Indexing
 from tensolve.codegen.program import THREADS
 from tensolve.codegen.values import Vector
-from tensolve.graph.nodes import Node, Update
+from tensolve.graph.nodes import Node
 from tensolve.index import Lookup, typical
 from tensolve.plan.kernel import Read, Tile, Value, Write
 from tensolve.records import dataclass
@@ -52,7 +52,7 @@ def find_columns(root: Block, indexing: Indexing) -> Columns | None:
     # Each sweep would read again what an earlier one may have overwritten.
     rereads = any(isinstance(item, Read) for item in block.items)
     written = [x.array for x in block.values() if isinstance(x, Write)]
-    if rereads and any(isinstance(x, Update) for x in written):
+    if rereads and any(x in indexing.memory.owners for x in written):
         return None
     if any(isinstance(x, Tile) for x in written):
         return None

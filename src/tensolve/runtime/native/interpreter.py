@@ -303,10 +303,10 @@ class Interpreter(Machine):
         units: Slot,
         work: Slot,
         scratch: Slot,
-        interruptible: Slot,
+        stops: Slot,
         rest: Rest,
     ) -> None:
-        sizes = units.number, work.number, scratch.number, interruptible.number.ne(0)
+        sizes = units.number, work.number, scratch.number, stops.number
         self.check(self.f.call("launch", BOOL, code.pointer, rest.values, *sizes))
 
     def _copy(self, target: Value, source: Value, words: Value) -> None:

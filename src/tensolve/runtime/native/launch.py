@@ -1,7 +1,10 @@
 """Running one routine: how many threads, in what pieces, and who holds the GIL."""
 
+from typing import get_args
+
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.ir import BOOL, I32, I64, PTR, Function, Module, Value, Variable
+from tensolve.codegen.program import Stops
 from tensolve.runtime.native import memory, pool
 from tensolve.runtime.native.idioms import (
     WORD,
@@ -22,10 +25,12 @@ _BETWEEN_SIGNAL_CHECKS = 1 << 28
 
 _PIECES_PER_SHARE = 16
 
+_STOPS_WITHIN, _STOPS_NEVER = map(get_args(Stops).index, ("within", "never"))
+
 
 def define(module: Module, target: Target) -> None:
     """``launch`` gives false when it has set an exception."""
-    parameters = (PTR, PTR, I64, I64, I64, BOOL)
+    parameters = (PTR, PTR, I64, I64, I64, I64)
     _define_long_launch(private(module, "long_launch", *parameters, returns=BOOL))
     f = private(module, "launch", *parameters, returns=BOOL)
     code, values, units, work, scratch, _ = f.arguments
@@ -54,9 +59,10 @@ def _interrupted(f: Function) -> Value:
 
 
 def _define_long_launch(f: Function) -> None:
-    code, values, units, work, scratch, interruptible = f.arguments
+    code, values, units, work, scratch, stops = f.arguments
     state = pool.pool(f)
-    return_if(_interrupted(f), f.constant(BOOL, 0))
+    with f.when(stops.ne(_STOPS_NEVER)):
+        return_if(_interrupted(f), f.constant(BOOL, 0))
 
     # Other callers already fill cores, as under a threaded scheduler.
     free = WORD.get(imported(f, "threads")) - Pool.CALLERS.observe(state)
@@ -81,7 +87,7 @@ def _define_long_launch(f: Function) -> None:
 
     Pool.CALLERS.update(state, "add", 1)
     forks, finished = Pool.FORKS.get(state), Variable(f.constant(BOOL, 1))
-    budget = interruptible.select(budget, pool.UNLIMITED)
+    budget = stops.eq(_STOPS_WITHIN).select(budget, pool.UNLIMITED)
     pool.invite(job)
     with repeat(f) as drained:
         thread = f.call("PyEval_SaveThread", PTR)

@@ -17,6 +17,7 @@ from tensolve.codegen.nest import Part
 from tensolve.codegen.program import THREADS, Code, Launch, Pointer
 from tensolve.graph.strides import dense_strides
 from tensolve.index import Access
+from tensolve.plan.costs import SPARE_PACKED_BYTES
 from tensolve.plan.kernel import Kernel
 from tensolve.plan.place import Placement
 from tensolve.plan.staging import Staging
@@ -105,6 +106,7 @@ class _Tasks:
         else:
             sharing = product(loop.extent for loop in self.pieces.sharing)
             shares = least(quotient(self.strips * sharing, _MOST_STRIPS + 1), 1)
+            shares *= self._is_packing_affordable()
             # Tasks that pack for themselves are few, and differ in their columns.
             tasks = THREADS.expr + (THREADS.expr - 1) * shares * _TASKS_A_THREAD
             by_rows = self.batch * greatest(self.strips * shares, 1)
@@ -118,6 +120,13 @@ class _Tasks:
         slots = (tall - 1) * least(self.blocks - 1, 1) + 1
         sums = slots * STRIP * pitch
         return _Cut(tall, wide, pitch, self._keeps(sides), kept, own, sums), shares
+
+    def _is_packing_affordable(self) -> Expr:
+        """1 if a packed copy of a whole factor is small beside the result, else 0."""
+        copies = product(loop.extent for loop in self.pieces.copies)
+        results = self.batch * self.rows * self.columns
+        room = quotient(results, 2) + SPARE_PACKED_BYTES // self.dtype.itemsize
+        return least(quotient(room, copies * self.terms * self.columns + 1), 1)
 
     def direct(self) -> list[Launch]:
         pieces, (cut, shares) = self.pieces, self._direct_cut()

@@ -1,0 +1,92 @@
+"""A call's peak memory is near NumPy's."""
+
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import tensolve
+from tensolve.plan import lifetimes, masks
+from tests.compiling import assert_compiles
+
+SIDE = 1024
+SLACK = 400_000
+
+PROGRAMS = """
+u[u > 0] += 1
+u[m] = v[m] // 3
+return u[m]
+return f[m]
+u[rows] = u
+u[rows[:, None], rows] += 1
+u[:] = u[0]
+return lut[u]
+return np.take(lut, u.T)
+np.add.at(lut, u, 1)
+np.put_along_axis(u, v.astype("i2"), 1, 1)
+return np.repeat(u.ravel(), rows[:1] % 3)
+return np.sort(u.ravel())
+return np.median(f[9:].reshape(-1, 1))
+return np.convolve(f.ravel(), f[0, :3])
+return np.broadcast_to(1.5, u.shape)
+return np.broadcast_to(f.max(), u.shape)
+np.cumsum(f, 1, out=f)
+np.cumsum(v, 0, "u1", u[::-1])
+return np.cumsum(f, 1) / 3
+y = np.cumsum(f, 0); y[0] = 0; return y
+y = np.sort(f); y += 1; return y
+y = np.exp(f); y /= y.sum(0); return y
+y = u.copy(); y[0] = 0; y += 1; y[1] = 2; y *= 3; return y
+return sum(np.sort(f + k) for k in range(6))
+return sum(np.cumsum(f + k, 1)[-1] for k in range(6))
+return sum((f[:, :9] + k) @ f[:9] for k in range(6))
+""".strip().splitlines()
+
+
+def function_of(body):
+    scope = {"np": np}
+    exec(f"def function(u, v, f, m, rows, lut):\n    {body}", scope)
+    return scope["function"]
+
+
+def arguments(side):
+    rng = np.random.default_rng(0)
+    u, v = rng.integers(0, min(side, 256), (2, side, side), np.uint8)
+    f, lut = (u % 4).astype(np.float32), np.arange(256, dtype=np.uint8)
+    return u, v, f, u > 9, rng.permutation(side), lut
+
+
+def peak(function):
+    given = arguments(SIDE)
+    tracemalloc.start()
+    try:
+        function(*given)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def free_spare_memory():
+    tensolve.jit(lambda x: x + 1)(np.ones(9))
+    gc.collect()
+
+
+@pytest.mark.parametrize("body", PROGRAMS)
+def test_peak(body):
+    function = function_of(body)
+    compiled = tensolve.jit(function, strict=True)
+    compiled(*arguments(SIDE))
+    free_spare_memory()
+    assert peak(compiled) <= 1.5 * peak(function) + SLACK
+
+
+@pytest.mark.parametrize("body", PROGRAMS)
+def test_values(body):
+    assert_compiles(function_of(body), lambda: [arguments(131)], slack=1)
+
+
+@pytest.fixture(autouse=True)
+def count_little_as_large(monkeypatch):
+    monkeypatch.setattr(lifetimes, "_LARGE_BYTES", 1000)
+    monkeypatch.setattr(masks, "_LONG_MASK", 1000)
