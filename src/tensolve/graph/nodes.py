@@ -164,11 +164,13 @@ class Contract(_Array):
     """An einsum of two or more operands of the result's dtype.
 
     Axes with one label have one extent, and no label repeats within an operand.
+    NumPy makes one that is ``in_loops`` itself, and leaves others to BLAS.
     """
 
     operands: tuple[Node, ...]
     labels: tuple[tuple[int, ...], ...]
     result_labels: tuple[int, ...]
+    in_loops: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)

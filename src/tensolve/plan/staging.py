@@ -10,6 +10,7 @@ from enum import Enum
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band
 from tensolve.plan.kernel import Kernel, Product
+from tensolve.plan.reorder.equal_sums import InOrder
 from tensolve.plan.spelling import spell
 from tensolve.symbolic import Condition, product
 
@@ -34,6 +35,10 @@ def find_staged(
             product(loop.extent for loop in group)
             for group in (node.rows, node.columns, node.depth)
         )
+        if any(isinstance(x, InOrder) for x in kernel.nodes) and not (
+            _is_symmetric(node) and assumptions.holds(Condition.below(depth, rows))
+        ):
+            continue  # Staging would cut so long a depth into chunks.
         if _is_symmetric(node):
             if assumptions.holds(Condition.at_least(depth, _SYMMETRIC_DEPTH)):
                 staged[kernel] = Staging.SYMMETRIC

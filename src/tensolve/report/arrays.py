@@ -8,7 +8,7 @@ from typing import Any
 from tensolve.codegen.cuda.program import Workspace
 from tensolve.graph.nodes import Fresh, Node, Result
 from tensolve.plan.kernel import Read, Tile
-from tensolve.plan.reorder.build import REDO
+from tensolve.plan.reorder.checks import REDO
 from tensolve.plan.staging import Staging
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import ArrayFacts, Home

@@ -4,6 +4,7 @@ They get the fields of an ``Enclosure``. Its graph is planned on first need, and
 cached like any other.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -25,6 +26,7 @@ from tensolve.graph.nodes import Graph, Input, Node
 from tensolve.graph.traverse import prune, rewrite
 from tensolve.plan import blocks
 from tensolve.plan.blocks import Array
+from tensolve.plan.reorder.probe import probe_of
 from tensolve.plan.reorder.variance import TOLERANCE, variance_of
 from tensolve.runtime import assemble
 from tensolve.runtime.entry import entry
@@ -36,6 +38,12 @@ from tensolve.symbolic import ONE, Expr, Symbol
 _Layout = tuple[tuple[int, bool], ...]
 """An array's axes from the fastest, and whether each goes on where the last ends."""
 
+_CHANCE = 1e5
+"""Terms that cancel to a smaller share than this may be meant to."""
+
+_ALIKE = 32.0
+"""An estimate within this factor of the written order's terms is no worse."""
+
 
 def review(
     value: Array,
@@ -46,47 +54,58 @@ def review(
     arrays: Sequence[Array],
 ) -> None:
     """Redo a root unless a closer look clears it. ``forms`` is as written, then not."""
+    known = dict(zip(symbols, sizes, strict=True))
     with np.errstate(all="ignore"):
         is_finite = np.isfinite(value).all()
-        if is_finite:
-            variances = _run(variance_of(forms), symbols, sizes, arrays)
-            if _is_accurate(value, variances, is_gram):
-                return
-        written = as_written(forms, symbols, sizes, arrays)
+        if is_finite and _is_accurate(value, is_gram, forms, arrays, known):
+            return
+    written = as_written(forms, arrays, known)
     # Where only the written order overflows, the new one has the better answer.
     if not is_finite or np.isfinite(written).all():
         value[...] = written
 
 
-def as_written(
-    forms: Graph,
+def redo(
+    value: Array,
+    written: Graph,
     symbols: Sequence[Symbol],
     sizes: Sequence[int],
     arrays: Sequence[Array],
+) -> None:
+    value[...] = as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
+
+
+def as_written(
+    forms: Graph, arrays: Sequence[Array], sizes: Mapping[Symbol, int]
 ) -> Array:
-    return _run(_first_output(forms), symbols, sizes, arrays)
+    return blocks.run(_first_output(forms), arrays, sizes, execute)
 
 
-def _is_accurate(value: Array, variances: Array, is_gram: bool) -> bool:
-    """The diagonal of a Gram matrix has sums of squares, each accurate in itself."""
-    scale = np.abs(value).max()
-    if is_gram:
-        variances, scale = (x.diagonal(0, -2, -1) for x in (variances, value.real))
-    return bool(np.all(np.sqrt(variances) / TOLERANCE <= scale))
+def _is_accurate(
+    value: Array,
+    is_gram: bool,
+    forms: Graph,
+    arrays: Sequence[Array],
+    sizes: Mapping[Symbol, int],
+) -> bool:
+    variances = blocks.run(variance_of(forms), arrays, sizes, execute)
+    if is_gram:  # Its diagonal has sums of squares, each accurate in itself.
+        own, squares = (x.diagonal(0, -2, -1) for x in (variances, value))
+        return bool(np.all(np.sqrt(own) / TOLERANCE <= squares))
+    error, scale = math.sqrt(variances.max()), float(np.abs(value).max())
+    if error <= TOLERANCE * scale:
+        return True
+    if not error <= _CHANCE * scale:
+        return False
+    probe = probe_of(_first_output(forms), sizes, host().vector_bytes)
+    return bool(
+        error <= _ALIKE * np.abs(blocks.run(probe, arrays, sizes, execute)).max()
+    )
 
 
 @lru_cache(256)
 def _first_output(graph: Graph) -> Graph:
     return prune(Graph(graph.nodes, graph.outputs[:1]))
-
-
-def _run(
-    graph: Graph,
-    symbols: Sequence[Symbol],
-    sizes: Sequence[int],
-    arrays: Sequence[Array],
-) -> Array:
-    return blocks.run(graph, arrays, dict(zip(symbols, sizes, strict=True)), execute)
 
 
 def execute(

@@ -4,43 +4,29 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from tensolve.graph.nodes import (
-    Constant,
     Contract,
     DType,
-    Fresh,
     Graph,
-    Iota,
     Library,
     Node,
     Output,
-    Reduce,
-    Reshape,
     Result,
     Returned,
-    Size,
-    Update,
-    View,
     viewed,
 )
-from tensolve.graph.traverse import operands, prune, transform
+from tensolve.graph.traverse import prune, transform
 from tensolve.order import Network, Path, Step
-from tensolve.plan.outlook import is_resident
 from tensolve.plan.reorder.candidates import Rewrite
+from tensolve.plan.reorder.checks import Checks
 from tensolve.plan.reorder.costs import Groups, left_to_right
-from tensolve.plan.reorder.enclosure import enclose
 from tensolve.plan.reorder.estimate import Estimate
-from tensolve.plan.reorder.patterns import inverted, is_gram, rounds, varying
+from tensolve.plan.reorder.patterns import inverted, rounds
 from tensolve.plan.reorder.terms import Factor, Role, Term
-from tensolve.plan.reorder.writer import BOOL, Value, Writer
+from tensolve.plan.reorder.writer import Value, Writer
 from tensolve.symbolic import Atom, Expr, product
 
 LONGEST_BLOCKED_SUM = 4096
 """Matrix products add in blocks, which past this is less accurate than ``np.sum``."""
-
-REDO = "tensolve.runtime.redo"
-
-_DEEPEST_FACTOR = 24
-"""A factor that takes more steps to compute is stored for the redo."""
 
 
 def blocked_length(term: Term, step: Step) -> Expr | None:
@@ -66,9 +52,9 @@ def build(
         elif isinstance(node, Library) and node in solved:
             builder.replaced[node] = builder.written(replace(node, may_raise=False))
         else:
-            builder.replaced[node] = builder.written(node)
-        if node not in opened and not isinstance(node, Library):
-            builder.note_factor(builder.replaced[node])
+            builder.replaced[node] = builder.written(node, node in opened)
+        if node in rewrite_of or node not in opened:
+            builder.checks.note(builder.replaced[node])
     outputs = (Output(builder.replaced[out.node], out.order) for out in graph.outputs)
     return prune(Graph(tuple(builder.nodes), tuple(outputs)))
 
@@ -78,30 +64,12 @@ class _Builder(Writer):
         super().__init__()
         self.sizes = sizes
         self.replaced: dict[Node, Node] = {}
-        self._depths: dict[Node, int] = {}
-        """How many steps each possible factor is from memory."""
-        self._consumed: set[Node] = set()
+        self.checks = Checks(self)
 
-    def note_factor(self, node: Node) -> None:
-        """A node of the written graph that no new order opens."""
-        is_index_map = isinstance(node, View | Reshape | Constant | Iota | Size)
-        depth = 1 + max((self._depths.get(x, 0) for x in operands(node)), default=0)
-        is_cheap = len(varying(node)) < 2 or depth > _DEEPEST_FACTOR
-        if not is_index_map and (
-            is_cheap or is_resident(node) or isinstance(node, Contract | Reduce)
-        ):
-            depth = 0
-        self._depths[node] = depth
-        if isinstance(node, Update):
-            self._consumed.add(node.base)
-
-    def _is_given(self, node: Node) -> bool:
-        """Whether a redo gets the node from memory. It recomputes large factors."""
-        is_stale = not self._consumed.isdisjoint(map(viewed, operands(node)))
-        return is_stale or self._depths.get(node) == 0
-
-    def written(self, node: Node) -> Node:
+    def written(self, node: Node, is_opened: bool = True) -> Node:
         node = transform(node, self.replaced)
+        if not is_opened:
+            node = self.checks.guard(node)
         if isinstance(node, Contract) and len(node.operands) > 2:
             network = Network(node.labels, node.result_labels)
             value, *middle, last = map(Value, node.operands, node.labels)
@@ -127,38 +95,12 @@ class _Builder(Writer):
                 total = self.map("negative", node) if term.negative else node
         assert total is not None
         if rounds(root.dtype) and not reading.is_plain:
-            return self._checked(root, total, terms, estimate)
+            return self.checks.root(self.written(root), total, terms, estimate)
         # A root is a value of its own: no later write or other output may share it.
         if isinstance(total, Result) or viewed(total) not in self.nodes[first:]:
             total = replace(self.map("copy", total))
             self.keep(total)
         return total
-
-    def _checked(
-        self, root: Node, total: Node, terms: list[Node], estimate: Estimate
-    ) -> Node:
-        """The total, which a call replaces by the root as written if it must."""
-        gram = is_gram(root)
-        if gram:
-            total = self._symmetric(total)
-        value = Fresh(root.shape, root.dtype, total, location=self.location)
-        self.keep(value)
-        fails = estimate.fails(value, terms, gram)
-        forms = enclose([self.written(root), total], self._is_given)
-        returned = Returned(root.shape, root.dtype, tuple(range(len(root.shape))))
-        arguments = value, gram, *forms
-        raises = any(isinstance(x, Library) for x in forms.graph.nodes)
-        call = Library(
-            (), BOOL, f"{REDO}:review", arguments, (), (returned,), raises, fails, True
-        )
-        return self.make(Result(root.shape, root.dtype, self.make(call), 0))
-
-    def _symmetric(self, node: Node) -> Node:
-        """The mean of a matrix and its transpose."""
-        *batch, row, column = labels = tuple(range(len(node.shape)))
-        mirrored = self.view(node, labels, (*batch, column, row), node.shape)
-        both = self.map("add", node, mirrored)
-        return self.map("multiply", self.constant(0.5, both), both)
 
     def _term(self, term: Term, path: Path, dtype: DType, estimate: Estimate) -> Value:
         network = term.network

@@ -1,6 +1,6 @@
 """Part of a graph as a graph of its own, which a redo runs on arrays in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensolve.graph.nodes import Graph, Input, Node, Output
@@ -18,8 +18,15 @@ class Enclosure(NamedTuple):
     arrays: tuple[Node, ...]
 
 
-def enclose(results: Sequence[Node], is_given: Callable[[Node], bool]) -> Enclosure:
-    """All that the results need, back to the nodes that are given."""
+def enclose(
+    results: Sequence[Node],
+    is_given: Callable[[Node], bool],
+    instead: Mapping[Node, Node],
+) -> Enclosure:
+    """All that the results need, back to the nodes that are given.
+
+    A node that is not given is computed by what stands ``instead``, if anything does.
+    """
     copies: dict[Node, Node] = {}
     arrays: list[Node] = []
     pending = [(node, False) for node in reversed(results)]
@@ -28,14 +35,17 @@ def enclose(results: Sequence[Node], is_given: Callable[[Node], bool]) -> Enclos
         if node in copies:
             continue
         if is_ready:
-            copies[node] = transform(node, copies)
+            copies[node] = (
+                copies[instead[node]] if node in instead else transform(node, copies)
+            )
         elif is_given(node):
             copies[node] = Input(node.shape, node.dtype, len(arrays), ())
             arrays.append(node)
         else:
-            pending += [(node, True), *((x, False) for x in reversed(operands(node)))]
+            parts = (instead[node],) if node in instead else operands(node)
+            pending += [(node, True), *((x, False) for x in reversed(parts))]
     outputs = (Output(copies[x], tuple(range(len(x.shape)))) for x in results)
-    graph = simplify(Graph(tuple(copies.values()), tuple(outputs)))
+    graph = simplify(Graph(tuple(dict.fromkeys(copies.values())), tuple(outputs)))
     values = tuple(tuple(fields(node).values()) for node in graph.nodes)
     symbols = tuple(sorted(set(_symbols_in(values))))
     return Enclosure(graph, symbols, tuple(x.expr for x in symbols), tuple(arrays))

@@ -70,7 +70,7 @@ class Estimate:
         self._demand(scale, np.inf)
         if is_gram:
             scale = self._extreme("minimum", write.diagonal(root))
-        variance = self._sum(*parts or [0.0])
+        variance = self._sum(*parts) if parts else self._number(0.0)
         self._demand(variance, self._product(TOLERANCE**2, scale))
         for step in self._steps if product(root.shape) != 1 else ():
             if step.result.node not in unread and step.result.node not in terms:

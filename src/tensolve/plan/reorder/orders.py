@@ -8,6 +8,7 @@ from tensolve.plan.assumptions import is_known
 from tensolve.plan.reorder.build import LONGEST_BLOCKED_SUM, blocked_length, build
 from tensolve.plan.reorder.candidates import Candidate, Problem
 from tensolve.plan.reorder.decisions import Alternative, Decision, Notation
+from tensolve.plan.reorder.equal_sums import align_sums
 from tensolve.plan.reorder.regions import Survey
 from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Condition, Symbol
@@ -36,7 +37,7 @@ class Orders:
     """The candidate orders of a graph."""
 
     def __init__(self, graph: Graph, enabled: bool, vector_bytes: int) -> None:
-        self._graph = graph
+        self._graph = graph = align_sums(graph)
         self._notation = Notation()
         self._graphs: dict[Hashable, Graph] = {}
         self._problems: list[Problem] = []

@@ -23,6 +23,7 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.graph.traverse import operands
+from tensolve.plan.reorder.equal_sums import InOrder
 from tensolve.plan.reorder.patterns import (
     diagonal_matrix,
     followed,
@@ -108,7 +109,7 @@ class Survey:
             self._products.add(node)
 
         # A vector is kept: everything below it is then one cheap operand above.
-        if len(varying(node)) < 2:
+        if len(varying(node)) < 2 or isinstance(node, InOrder):
             return
         if (
             isinstance(node, Contract)
@@ -147,7 +148,7 @@ class Survey:
                         addends.add(part)
 
     def _is_root(self, node: Node) -> bool:
-        if not is_contraction(node) or is_half(node.dtype):
+        if not is_contraction(node) or is_half(node.dtype) or isinstance(node, InOrder):
             return False
         if isinstance(node, Contract):
             held = Counter(

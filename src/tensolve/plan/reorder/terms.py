@@ -11,7 +11,6 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import field, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
@@ -19,10 +18,9 @@ from tensolve.graph.nodes import Constant, Contract, Map, Node, Reduce, Reshape,
 from tensolve.order import Network
 from tensolve.plan.reorder.patterns import diagonal_matrix, followed, inverted, is_sum
 from tensolve.plan.reorder.regions import Survey
+from tensolve.plan.reorder.writer import Labels
 from tensolve.records import dataclass
 from tensolve.symbolic import Expr
-
-Labels: TypeAlias = tuple[int | None, ...]
 
 
 class Role(Enum):
@@ -81,8 +79,11 @@ class Reading:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it forms just the written products, and so has their range."""
+        """Whether it forms just the sums of one written product, and needs no check."""
         term, *others = self.terms
+        sums = [x for x in self.opened if isinstance(x, Contract | Reduce)]
+        if len(sums) != 1 or not isinstance(sums[0], Contract):
+            return False
         if others or self.has_diagonal or term.scalars or len(term.arrays) != 2:
             return False
         return all(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -19,10 +19,10 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import fields
 from tensolve.plan.reorder.patterns import under_transposes
-from tensolve.plan.reorder.terms import Labels
 from tensolve.symbolic import ONE, ZERO
 
 N = TypeVar("N", bound=Node)
+Labels: TypeAlias = tuple[int | None, ...]
 BOOL = np.dtype(bool)
 
 

@@ -38,7 +38,11 @@ Factor = tuple[Array, Labels]
 
 
 def contract(
-    t: Recorder, factors: Sequence[Factor], result: Labels, dtype: DType | None = None
+    t: Recorder,
+    factors: Sequence[Factor],
+    result: Labels,
+    dtype: DType | None = None,
+    in_loops: bool = False,
 ) -> Node:
     """Sum products over the labels not in ``result``. An extent of 1 broadcasts."""
     dtype = result_type(*(x for x, _ in factors)) if dtype is None else dtype
@@ -57,7 +61,7 @@ def contract(
         labels.append(tuple(numbers[own[axis]] for axis in axes))
     kept = tuple(numbers[label] for label in result)
     if len(nodes) > 1:
-        node = t.add(Contract, shape, wide, tuple(nodes), tuple(labels), kept)
+        node = t.add(Contract, shape, wide, tuple(nodes), tuple(labels), kept, in_loops)
         return t.cast(node, dtype)
     summed = tuple(axis for axis, label in enumerate(labels[0]) if label not in kept)
     left = [label for label in labels[0] if label in kept]
@@ -248,7 +252,8 @@ def einsum(
         raise TypeError("with `optimize`, older versions of NumPy may ignore `dtype`")
     if optimize and not _is_one_product(factors, result):
         _require_any_order(arrays, dtype)
-    node = contract(t, factors if optimize else _as_sum(factors, result), result, dtype)
+    spelt = factors if optimize else _as_sum(factors, result)
+    node = contract(t, spelt, result, dtype, in_loops=not optimize)
     layout = None if order == "K" else as_order(order, len(result))
     has_order = sum(n != 1 for n in node.shape) > 1 and 0 not in node.shape
     if optimize and out is None and (not result or (has_order and layout is None)):

@@ -1,0 +1,225 @@
+"""Sums of products that must round alike.
+
+NumPy's ``sum`` and ``einsum`` add up each element in one way, whatever the shape of
+the result. So the sum over a row of ``a * a`` is, bit for bit, the one that the table
+of all pairs has for two equal rows, and distances made from both are exactly 0.
+
+Here a table is a matrix product, which adds in another order than a loop does. So the
+sums that go with one are made by the product's core too, as a batch of tiny products.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from tensolve.graph.dtypes import is_half
+from tensolve.graph.nodes import (
+    Concatenate,
+    Contract,
+    Fresh,
+    Graph,
+    Map,
+    Node,
+    Reduce,
+    Reshape,
+    View,
+    viewed,
+)
+from tensolve.graph.traverse import operands, rewrite
+from tensolve.plan.costs import is_short
+from tensolve.plan.reorder.writer import Value, Writer
+from tensolve.records import dataclass
+from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
+
+_SIDE = as_expr(8)
+"""The rows and columns of a tiny product."""
+
+_TERMWISE = ("add", "subtract", "equal", "not_equal", "negative", "cast", "copy")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InOrder(Contract):
+    """A matrix product whose sums no pass may regroup."""
+
+
+class _Sum(NamedTuple):
+    left: Value
+    right: Value
+    result: tuple[int, ...]
+    extents: dict[int, Expr]
+
+    @property
+    def summed(self) -> list[int]:
+        return [label for label in self.left.labels if label not in self.result]
+
+    @property
+    def depth(self) -> Expr:
+        return product(self.extents[label] for label in self.summed)
+
+    @property
+    def sources(self) -> set[Node]:
+        return {viewed(self.left.node), viewed(self.right.node)}
+
+    @property
+    def sides(self) -> tuple[Expr, Expr]:
+        """Its rows and its columns."""
+        left, right = set(self.left.labels), set(self.right.labels)
+        rows, columns = (
+            map(self.extents.__getitem__, x) for x in (left - right, right - left)
+        )
+        return product(rows), product(columns)
+
+
+def align_sums(graph: Graph) -> Graph:
+    sums = {node: found for node in graph.nodes if (found := _read(node))}
+    squares = {node: found for node, found in sums.items() if found.sides == (ONE, ONE)}
+    aligned: set[Node] = set()
+    for table, pairs in sums.items():
+        for node, own in squares.items() if table not in squares else ():
+            is_alike = own.depth == pairs.depth and own.sources <= pairs.sources
+            # A table of one column is much quicker as a loop.
+            if is_alike and (1 not in pairs.sides or _meet(graph, table, node)):
+                aligned |= {table, node}
+    if not aligned:
+        return graph
+    verdicts = (node in aligned for node in graph.nodes)
+
+    def rule(node: Node) -> Iterator[Node]:
+        if next(verdicts) and (found := _read(node)):
+            yield from _by_the_core(node, found)
+        else:
+            yield node
+
+    return rewrite(graph, rule)
+
+
+def _meet(graph: Graph, first: Node, second: Node) -> bool:
+    """Whether multiples of both are terms of one sum, or are compared."""
+    ours, theirs = {first}, {second}
+    for node in graph.nodes:
+        op = node.op if isinstance(node, Map) else None
+        if isinstance(node, View | Reshape) or op in (*_TERMWISE, "multiply"):
+            reached = [x for x in (ours, theirs) if not x.isdisjoint(operands(node))]
+            if len(reached) == 1:
+                reached[0].add(node)
+            elif reached and op != "multiply":
+                return True
+    return False
+
+
+def _read(node: Node) -> _Sum | None:
+    """The node as a sum of products of two factors, if NumPy makes it in a loop."""
+    if node.dtype.kind != "f" or is_half(node.dtype):
+        return None
+    match node:
+        case Contract(operands=(_, _), in_loops=True):
+            factors = list(map(Value, node.operands, node.labels))
+            result = node.result_labels
+        case Reduce(op="add", operand=Map(op="multiply" | "square") as terms):
+            axes = tuple(range(len(terms.shape)))
+            factors = [Value(terms.operands[at], axes) for at in (0, -1)]
+            result = tuple(axis for axis in axes if axis not in node.axes)
+        case _:
+            return None
+    left, right = map(_without_broadcasts, factors)
+    extents = dict(zip(result, node.shape, strict=True))
+    for value in (left, right):
+        extents.update(zip(value.labels, value.node.shape, strict=True))
+    found = _Sum(left, right, result, extents)
+    is_whole = isinstance(node, Contract) or product(node.operand.shape) == product(
+        extents.values()
+    )
+    lone = set(left.labels) ^ set(right.labels)
+    return (
+        found if is_whole and lone <= {*result} and not is_short(found.depth) else None
+    )
+
+
+def _without_broadcasts(value: Value) -> Value:
+    node, labels = value
+    if not isinstance(node, View) or all(node.moves):
+        return value
+    axes = [axis for axis, moves in enumerate(node.moves) if moves]
+    shape, moves = (
+        tuple(node.shape[x] for x in axes),
+        tuple(node.moves[x] for x in axes),
+    )
+    return Value(
+        replace(node, shape=shape, moves=moves), tuple(labels[x] for x in axes)
+    )
+
+
+def _by_the_core(node: Node, found: _Sum) -> list[Node]:
+    write = Writer()
+    write.location = node.location
+    write.nodes += (found.left.node, found.right.node)
+    batch = [x for x in found.left.labels if x in found.result]
+    long = [label for label in batch if not is_short(found.extents[label])]
+    if found.sides == (ONE, ONE) and long:
+        sums = _as_diagonals(write, node, found, long[-1])
+    else:
+        sums = _as_product(write, node, found)
+    write.view(*sums, found.result, node.shape)
+    return write.nodes
+
+
+def _as_product(write: Writer, node: Node, found: _Sum) -> Value:
+    """A side that is too short for a tile is repeated, and only one copy is read."""
+    factors, repeats = [], []
+    for label, value, side in zip((-1, -2), found[:2], found.sides, strict=True):
+        if is_short(side):
+            repeats.append(label)
+            wanted, shape = (label, *value.labels), (_SIDE, *value.node.shape)
+            value = Value(write.view(*value, wanted, shape), wanted)
+        factors.append(value)
+    held = {label for factor in factors for label in factor.labels}
+    kept = tuple(label for label in found.result if label in held)
+    sums = _contract(write, node, factors, (*kept, *repeats))
+    shape, labels = sums.shape[: len(kept)], (*kept, *[None] * len(repeats))
+    return Value(write.view(sums, labels, kept, shape), kept)
+
+
+def _as_diagonals(write: Writer, node: Node, found: _Sum, along: int) -> Value:
+    """Each product serves several evenly spaced rows. The last part is the longest."""
+    rows = found.extents[along]
+    step = rows // _SIDE
+    groups, factors = rows - step * (_SIDE - 1), []
+    for label, (factor, labels) in zip((-1, -2), found[:2], strict=True):
+        axis, axes = labels.index(along), range(len(labels))
+        shape = (_SIDE, *factor.shape[:axis], groups, *factor.shape[axis + 1 :])
+        moves = (((axis, step),), *(((x, ONE),) for x in axes))
+        view = View(shape, node.dtype, factor, (ZERO,) * len(labels), moves)
+        factors.append(Value(write.make(view), (label, *labels)))
+    others = [x for x in found.left.labels if x in found.result and x != along]
+    sums = _contract(write, node, factors, (along, *others, -1, -2))
+    labels, rest = (along, *others, -1, -1), sums.shape[1:-2]
+    parts = write.view(sums, labels, (-1, along, *others), (_SIDE, groups, *rest))
+    moves = tuple(((axis, ONE),) for axis in range(len(parts.shape)))
+    starts = (ZERO,) * len(moves)
+    head: Node = write.make(
+        View((_SIDE - 1, step, *rest), node.dtype, parts, starts, moves)
+    )
+    head = write.make(Reshape((rows - groups, *rest), node.dtype, head))
+    last = View((groups, *rest), node.dtype, parts, (_SIDE - 1, *starts[1:]), moves[1:])
+    whole = Concatenate((rows, *rest), node.dtype, (head, write.make(last)), 0)
+    return Value(
+        write.make(Fresh(whole.shape, node.dtype, write.make(whole))), (along, *others)
+    )
+
+
+def _contract(
+    write: Writer, node: Node, factors: Sequence[Value], labels: tuple[int, ...]
+) -> Node:
+    extents = {
+        x: n for f in factors for x, n in zip(f.labels, f.node.shape, strict=True)
+    }
+    number = {label: at for at, label in enumerate(extents)}.__getitem__
+    return write.make(
+        InOrder(
+            tuple(extents[label] for label in labels),
+            node.dtype,
+            tuple(factor.node for factor in factors),
+            tuple(tuple(map(number, factor.labels)) for factor in factors),
+            tuple(map(number, labels)),
+        )
+    )

@@ -1,0 +1,71 @@
+"""Sums that NumPy rounds alike cancel exactly."""
+
+import numpy as np
+import pytest
+
+import tensolve
+from tests.oracle import assert_close
+from tests.plan.reorder.harness import Reordered, normal
+
+
+def by_einsum(a, b):
+    left, right = (np.einsum("...k,...k", x, x) for x in (a, b))
+    table = np.einsum("...ik,...jk->...ij", a, b)
+    return left[..., :, None] + right[..., None, :] - 2 * table
+
+
+def by_sum(a, b):
+    return (a * a).sum(1, keepdims=True) + (b**2).sum(1) - 2 * (a[:, None] * b).sum(2)
+
+
+def to_itself(a, b):
+    return by_einsum(a, a)
+
+
+def to_one_point(a, b):
+    return ((a * a).sum(1) + (b[0] * b[0]).sum() - 2 * (a * b[0]).sum(1))[:, None]
+
+
+def assert_cancels(function, shape, rows, dtype, device="cpu"):
+    (a,) = normal(shape, dtype=dtype)
+    b = a[..., :rows, :].copy()
+    found = tensolve.jit(function, strict=True, device=device)(a, b)
+    assert_close(found, function(a, b), slack=100)
+    assert not function(a, b).diagonal(0, -2, -1).any()
+    assert not found.diagonal(0, -2, -1).any()
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "rows", "dtype"),
+    [
+        (by_einsum, (50, 40), 30, "f8"),
+        (by_einsum, (3, 13, 20), 2, "f4"),
+        (by_einsum, (7, 6000), 6, "f8"),
+        (to_itself, (30, 1500), 1, "f8"),
+        (by_sum, (43, 9), 20, "f4"),
+        (to_one_point, (300, 11), 1, "f8"),
+    ],
+)
+def test_the_distance_between_equal_rows_is_zero(function, shape, rows, dtype):
+    assert_cancels(function, shape, rows, dtype)
+
+
+def test_on_a_gpu():
+    assert_cancels(by_einsum, (19, 40), 9, "f4", "cuda-sim")
+
+
+@pytest.mark.parametrize("rows", [2, 5, 8, 9, 23, 64])
+def test_every_row_gets_its_own_sum(rows):
+    Reordered(by_sum).agrees(*normal((rows, 7), (6, 7)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: (a * a).sum(1) - a @ a.T,
+        lambda a: (a * a[0]).sum(1) / (a * a).sum(1),
+    ],
+)
+def test_other_sums_stay_loops(function):
+    compiled = Reordered(function).agrees(*normal((30, 20)))
+    assert all(type(x).__name__ != "InOrder" for x in compiled.variant.graph.nodes)
