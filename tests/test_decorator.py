@@ -156,7 +156,8 @@ def test_an_error_state_that_raises_is_honoured():
     for _ in range(2):
         with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
             f(X)
-        assert f(X)[0] == np.inf
+        with pytest.warns(RuntimeWarning, match="divide by zero"):
+            assert f(X)[0] == np.inf
     assert f.cache_info().traces == 1
 
 

@@ -1,7 +1,7 @@
 """The passes, in order: from a traced Graph to a Program."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,10 +12,12 @@ from tensolve.graph.nodes import Graph, Node, Order
 from tensolve.graph.traverse import rewrite
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, find_bands
+from tensolve.plan.coverage import cover
 from tensolve.plan.fuse import Fusion, fuse
 from tensolve.plan.inplace import store_first
 from tensolve.plan.interrupts import find_long_waits
 from tensolve.plan.joining import join_in_memory
+from tensolve.plan.kernel import Kernel
 from tensolve.plan.lifetimes import find_early_stores, reuse_memory
 from tensolve.plan.masks import compress_long, write_in_place
 from tensolve.plan.place import place
@@ -26,6 +28,7 @@ from tensolve.plan.reorder import Orders, Variant
 from tensolve.plan.routines import choose_routines
 from tensolve.plan.simplify import simplify
 from tensolve.plan.staging import find_staged
+from tensolve.plan.watching import find_watched
 from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Symbol
 
@@ -57,12 +60,14 @@ class Planner:
 
     def _plan(self, variant: Variant, sizes: Mapping[Symbol, int]) -> Plan:
         options, assumptions = self.options, Assumptions(sizes)
-        graph = simplify(join_in_memory(self.prepare(variant.graph, assumptions)))
+        graph = join_in_memory(self.prepare(variant.graph, assumptions))
+        graph = self.cover(simplify(graph), assumptions)
         fusion = fuse(graph, assumptions, options.fuse)
         if early := self.find_early_stores(fusion, assumptions):
             fusion = fuse(store_first(fusion.graph, early), assumptions, options.fuse)
         bands = tuple(self.find_bands(fusion, assumptions) if options.fuse else ())
         staged = find_staged(fusion.kernels, bands, assumptions)
+        watched = self.find_watched(fusion, bands, assumptions)
         placement = place(
             fusion,
             bands,
@@ -76,7 +81,9 @@ class Planner:
             memory = reuse_memory(fusion, bands, placement.memory, assumptions)
             placement = replace(placement, memory=memory)
         conditions = (*variant.conditions, *assumptions.conditions)
-        return Plan(variant.decisions, fusion, bands, staged, placement, conditions)
+        return Plan(
+            variant.decisions, fusion, bands, staged, watched, placement, conditions
+        )
 
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
         graph = compress_long(graph, assumptions)
@@ -91,6 +98,14 @@ class Planner:
 
     def find_bands(self, fusion: Fusion, assumptions: Assumptions) -> Iterable[Band]:
         return find_bands(fusion, assumptions)
+
+    def cover(self, graph: Graph, assumptions: Assumptions) -> Graph:
+        return cover(graph)
+
+    def find_watched(
+        self, fusion: Fusion, bands: Sequence[Band], assumptions: Assumptions
+    ) -> frozenset[Kernel]:
+        return find_watched(fusion, bands, assumptions)
 
     def allows_order(self, temporary: Node, order: Order) -> bool:
         return True

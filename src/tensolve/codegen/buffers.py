@@ -69,7 +69,7 @@ class Buffers:
         arguments, keywords = self._argument((node.arguments, node.keywords))
         if node.amends:
             arguments = (replace(arguments[0], is_writable=True), *arguments[1:])
-        return Call(node.function, arguments, keywords, tuple(returns), when)
+        return Call(node.function, arguments, keywords, tuple(returns), when, node.site)
 
     def _argument(self, value: Any) -> Any:
         if isinstance(value, tuple):
@@ -88,7 +88,7 @@ class Buffers:
         """Allocate each buffer before its first step, and release it after its last."""
         last = {x: at for at, step in enumerate(work) for x in _buffers_in(step)}
         returned = {x for step in work if isinstance(step, Call) for x in step.returns}
-        existing = {x for x in last if x.role == "input"} | returned
+        existing = {x for x in last if x.role in ("input", "errors")} | returned
         steps: list[Allocate | Release | L | Call] = []
         for at, step in enumerate(work):
             used = dict.fromkeys(_buffers_in(step))

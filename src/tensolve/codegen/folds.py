@@ -22,14 +22,18 @@ _BOOL = np.dtype(bool)
 
 State = tuple[Value, ...]
 Fetch = Callable[[State], State]
+Merge = Callable[[Sequence[State]], State]
+"""Emits the fold's ufunc."""
 
 
 class Accumulator:
     """Any associative ufunc."""
 
-    def __init__(self, function: Function, fold: Fold, lanes: int, copies: int) -> None:
+    def __init__(
+        self, function: Function, fold: Fold, lanes: int, copies: int, merge: Merge
+    ) -> None:
         self.function, self.op, self.lanes = function, fold.op, lanes
-        self.dtype = fold.operands[0].dtype
+        self.dtype, self._apply = fold.operands[0].dtype, merge
         self.neutral = constant(function, identity(self.op, self.dtype))
         self.copies = [self._variables(self._initial()) for _ in range(copies)]
         self.seldom_used: list[Variable] = []
@@ -41,7 +45,7 @@ class Accumulator:
         return [Variable(part.splat(self.lanes)) for part in state]
 
     def _merge(self, left: State, right: State) -> State:
-        return apply(self.op, [left, right], [self.dtype] * 2, self.dtype)
+        return self._apply([left, right])
 
     def _absorb(self, state: State, term: State) -> State:
         """Like ``_merge``, for a term that comes after all that is in the state."""
@@ -81,17 +85,21 @@ class FloatSum(Accumulator):
     and keeps that addition's rounding error.
     """
 
-    def __init__(self, function: Function, fold: Fold, lanes: int, copies: int) -> None:
-        super().__init__(function, fold, lanes, copies)
+    def __init__(
+        self, function: Function, fold: Fold, lanes: int, copies: int, merge: Merge
+    ) -> None:
+        super().__init__(function, fold, lanes, copies, merge)
         self.total = self._variables(self.neutral)
         self.error = self._variables(self.neutral)
         self.seldom_used = [*self.total, *self.error]
 
     def flush(self) -> None:
         run = super()._gathered()
-        for total, error, term in zip(self.total, self.error, run, strict=True):
+        sums = self._merge(_get(self.total), run)
+        for total, error, term, new in zip(
+            self.total, self.error, run, sums, strict=True
+        ):
             old = total.get()
-            new = old + term
             taken = new - old
             lost = (old - (new - taken)) + (term - taken)
             # Once the total is not finite, what was lost is NaN and means nothing.
@@ -132,9 +140,11 @@ class NanSkipping(Accumulator):
 class Search(Accumulator):
     """``argmax`` or ``argmin``: the state is the best value and then its position."""
 
-    def __init__(self, function: Function, fold: Fold, lanes: int, copies: int) -> None:
+    def __init__(
+        self, function: Function, fold: Fold, lanes: int, copies: int, merge: Merge
+    ) -> None:
         self.positions = Type.of(fold.dtype)
-        super().__init__(function, fold, lanes, copies)
+        super().__init__(function, fold, lanes, copies, merge)
 
     def _initial(self) -> State:
         return (*self.neutral, self.function.constant(self.positions, 0))
@@ -166,7 +176,9 @@ class Search(Accumulator):
         return super().result(across_lanes, partners)[-1:]
 
 
-def accumulator(function: Function, fold: Fold, lanes: int, copies: int) -> Accumulator:
+def accumulator(
+    function: Function, fold: Fold, lanes: int, copies: int, merge: Merge
+) -> Accumulator:
     kind = Accumulator
     if fold.op.startswith("arg"):
         kind = Search
@@ -174,7 +186,7 @@ def accumulator(function: Function, fold: Fold, lanes: int, copies: int) -> Accu
         kind = FloatSum
     elif fold.op in ("fmax", "fmin") and kind_of(fold.dtype) == "f":
         kind = Accumulator if function.module.gpu else NanSkipping
-    return kind(function, fold, lanes, copies)
+    return kind(function, fold, lanes, copies, merge)
 
 
 def _get(variables: Sequence[Variable]) -> State:

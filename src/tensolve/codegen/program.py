@@ -6,6 +6,8 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from tensolve.graph.nodes import DType, Node, Shape
 from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, Symbol
@@ -37,11 +39,15 @@ class Buffer:
     provides the memory of what it returns, be that an output or a temporary.
     """
 
-    role: Literal["input", "output", "temporary"]
+    role: Literal["input", "output", "temporary", "errors"]
     index: int
     dtype: DType
     shape: Shape
     strides: tuple[Expr, ...]
+
+
+ERROR_TABLE = Buffer("errors", 0, np.dtype(np.uint8), (), ())
+"""Zeros that the runtime provides: for each site, a byte for each of ``ERRORS``."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,8 @@ class Launch:
     The calls cover ``range(units)`` in pieces of any size, on any threads; there
     are none if it is empty. Each parameter fills 8 bytes. Each thread has
     ``scratch`` bytes, aligned to 64. ``work`` estimates one thread's cycles for
-    everything, and so whether more threads pay.
+    everything, and so whether more threads pay. One that ``is_watched`` records its
+    floating-point errors in the ``ERROR_TABLE``, and so do all after it.
     """
 
     code: Code
@@ -93,6 +100,7 @@ class Launch:
     work: Expr
     scratch: Expr
     stops: Stops = "within"
+    is_watched: bool = False
 
 
 @dataclass(frozen=True)
@@ -114,6 +122,7 @@ class Call:
     keywords: tuple[tuple[str, Any], ...]
     returns: tuple[Buffer, ...]
     when: Pointer | None
+    site: int | None = None
 
 
 Step: TypeAlias = Allocate | Release | Launch | Call

@@ -5,16 +5,20 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import assert_never
 
 import numpy as np
 
 from tensolve.codegen import elementwise, ir
 from tensolve.codegen.elementwise import Number
+from tensolve.codegen.elementwise.ieee import fabs, is_finite, is_nan
 from tensolve.codegen.folds import Accumulator, FloatSum, accumulator
 from tensolve.codegen.frame import Frame
 from tensolve.codegen.nest import Accumulate, Block, Indexing
+from tensolve.codegen.watch import Step, Watch
+from tensolve.graph.float_errors import possible_errors
+from tensolve.graph.nodes import DType, unqualified
 from tensolve.index import Lookup
 from tensolve.plan.kernel import (
     Apply,
@@ -27,6 +31,7 @@ from tensolve.plan.kernel import (
     Running,
     Value,
     Write,
+    ordered,
 )
 from tensolve.plan.reductions import identity
 from tensolve.records import dataclass
@@ -69,6 +74,7 @@ class ValueEmitter(ABC):
         self._terms: dict[Fold, ir.Variable] = {}
         self._around: dict[Fold, Vector | None] = {}
         self._scans: dict[Running, list[ir.Variable]] = {}
+        self.watch: Watch | None = None
 
     @abstractmethod
     def read(self, read: Read) -> Number: ...
@@ -85,7 +91,81 @@ class ValueEmitter(ABC):
 
     def compute(self, value: Value) -> None:
         """Emit a value whose operands are in ``numbers``."""
-        self.numbers[value] = self._number(value)
+        self.numbers[value] = number = self._number(value)
+        if self.watch:
+            self.watch.passes(value, number)
+
+    def apply(self, value: Apply, operands: Sequence[Number]) -> Number:
+        form = [operand.dtype for operand in value.operands], value.dtype
+        known = [self.known(operand) for operand in value.operands]
+        result = elementwise.apply(value.op, operands, *form, known)
+        if value.site is not None:
+            active = self.active_lanes(operands, value.guards) if self.watch else None
+            op = unqualified(value.op)
+            self.report(value, Step(value.site, op, *form, operands, result, active))
+        return result
+
+    def report(self, value: Value, step: Step) -> None:
+        """Called for each operation of a value that has a site."""
+        if self.watch:
+            self.watch.examine(value, step)
+
+    def active_lanes(
+        self, operands: Sequence[Number], guards: Sequence[Condition] = ()
+    ) -> ir.Value | None:
+        """Where an operation is on real elements, or None for everywhere."""
+        is_vector = self.vector is not None and operands[0][0].type.lanes > 1
+        return self.holds(
+            guards, self.vector.mask if self.vector and is_vector else None
+        )
+
+    def _step(
+        self,
+        value: Value,
+        op: str,
+        operands: Sequence[Number],
+        dtypes: Sequence[DType],
+        to: DType,
+        active: ir.Value | None,
+    ) -> Number:
+        """One of the operations of a fold, a scan or a write that combines."""
+        result = elementwise.apply(op, operands, dtypes, to)
+        if value.site is not None and possible_errors(op, dtypes, to):
+            self.report(
+                value, Step(value.site, op, dtypes, to, operands, result, active)
+            )
+        return result
+
+    def examine_product(self, product: Product, sums: Number) -> None:
+        """A sum that is not finite is an error, unless its own terms explain it."""
+        if self.watch is None or product.site is None:
+            return
+        function, watch, numbers = self.function, self.watch, dict(self.numbers)
+        (term,) = {
+            x for loop in product.depth for x in self.indexing.of(loop.expr).loops
+        }
+        (total,), dtype, bindings = sums, product.dtype, dict(self.bindings)
+        with watch.if_not_finite(sums):
+            self.watch, wrong = None, ~is_finite(total)
+            if (active := self.active_lanes([sums])) is not None:
+                wrong &= active
+            at, peak = ir.Variable(function.index(0)), ir.Variable(total.like(0))
+            length = self.evaluate(term.extent)
+            with function.loop_while(
+                lambda: (at.get() < length) & (wrong & ~is_nan(peak.get())).any()
+            ):
+                self.bindings[term] = at.get()
+                at.set(at.get() + 1)
+                for value in ordered([product.left, product.right]):
+                    self.compute(value)
+                for factor in (product.left, product.right):
+                    both = widened([(peak.get(),), (fabs(*self.numbers[factor]),)])
+                    peak.set(*elementwise.apply("maximum", both, [dtype] * 2, dtype))
+            self.bindings = bindings
+            over = wrong & is_finite(peak.get())
+            invalid = wrong & is_nan(total) & ~is_nan(peak.get())
+            watch.record(product.site, {"over": over, "invalid": invalid})
+        self.watch, self.numbers = watch, numbers
 
     def combined(self, write: Write, old: Number) -> Number:
         """What a write that combines makes of the element that it finds."""
@@ -95,9 +175,10 @@ class ValueEmitter(ABC):
         if wide != narrow:
             old = elementwise.apply("cast", [old], [narrow], wide)
         operands = [old, self.numbers[value]]
-        new = elementwise.apply(write.combine, operands, [wide] * 2, wide)
+        active = self.active_lanes(operands)
+        new = self._step(write, write.combine, operands, [wide] * 2, wide, active)
         if wide != narrow:
-            new = elementwise.apply("cast", [new], [wide], narrow)
+            new = self._step(write, "cast", [new], [wide], narrow, active)
         return new
 
     def begin_scan(self, scan: Running) -> None:
@@ -109,9 +190,16 @@ class ValueEmitter(ABC):
     def begin_folds(self, block: Block, lanes: int, copies: int) -> None:
         """Call this before the folds' outermost loop."""
         terms = ir.Variable(self.function.index(0))
+        active = self.vector.mask if self.vector else None
         for fold in block.folds:
             self._terms[fold], self._around[fold] = terms, self.vector
-            self.accumulators[fold] = accumulator(self.function, fold, lanes, copies)
+            dtype = fold.operands[0].dtype
+            merge = partial(
+                self._step, fold, fold.op, dtypes=[dtype] * 2, to=dtype, active=active
+            )
+            self.accumulators[fold] = accumulator(
+                self.function, fold, lanes, copies, merge
+            )
 
     def state(self, block: Block) -> tuple[list[ir.Variable], list[ir.Variable]]:
         """What a loop carries: that which every iteration uses, and the rest."""
@@ -153,13 +241,8 @@ class ValueEmitter(ABC):
                 self.write(value)
                 return ()
             case Apply():
-                return elementwise.apply(
-                    value.op,
-                    _widened([self.numbers[x] for x in value.operands]),
-                    [x.dtype for x in value.operands],
-                    value.dtype,
-                    [self.known(x) for x in value.operands],
-                )
+                operands = widened([self.numbers[x] for x in value.operands])
+                return self.apply(value, operands)
             case Choose():
                 return self._choose(value)
             case Running():
@@ -181,9 +264,13 @@ class ValueEmitter(ABC):
 
     def _scan(self, scan: Running) -> Number:
         before = tuple(variable.get() for variable in self._scans[scan])
-        operands = _widened([before, self.numbers[scan.operands[0]]])
-        after = elementwise.apply(scan.op, operands, [scan.dtype] * 2, scan.dtype)
-        after = tuple(map(self.bindings[scan.loop].eq(0).select, operands[1], after))
+        operands = widened([before, self.numbers[scan.operands[0]]])
+        is_later, mask = self.bindings[scan.loop].ne(0), self.active_lanes(operands)
+        active = is_later if mask is None else is_later & mask
+        after = self._step(
+            scan, scan.op, operands, [scan.dtype] * 2, scan.dtype, active
+        )
+        after = tuple(map(is_later.select, after, operands[1]))
         for variable, part in zip(self._scans[scan], after, strict=True):
             variable.set(part)
         return after
@@ -230,6 +317,6 @@ class ValueEmitter(ABC):
         return bindings
 
 
-def _widened(numbers: Sequence[Number]) -> list[Number]:
+def widened(numbers: Sequence[Number]) -> list[Number]:
     lanes = max(number[0].type.lanes for number in numbers)
     return [tuple(part.splat(lanes) for part in number) for number in numbers]

@@ -1,6 +1,6 @@
 """The CPU's passes, with a GPU's answers to the few questions that differ."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,15 +8,17 @@ from tensolve.codegen.cuda.backend import emit
 from tensolve.codegen.cuda.estimates import is_below
 from tensolve.codegen.cuda.program import GpuProgram, GpuTarget
 from tensolve.graph.dtypes import is_half
-from tensolve.graph.nodes import Graph, Node, Order, Reduce, View
-from tensolve.graph.traverse import rewrite
+from tensolve.graph.nodes import Graph, Node, Order, Reduce, Unused, View
+from tensolve.graph.traverse import prune, rewrite
 from tensolve.pipeline import Options, Planner
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band
 from tensolve.plan.fuse import Fusion
+from tensolve.plan.kernel import Kernel
 from tensolve.plan.plan import Plan
 from tensolve.plan.prepare import prepare
 from tensolve.plan.reductions import is_sequential
+from tensolve.plan.watching import is_watchful
 from tensolve.symbolic import ONE, ZERO, Expr, Symbol, minimum, product
 
 _FEWEST_CHUNKS, _MOST_CHUNKS = 8, 2048
@@ -48,6 +50,18 @@ class GpuCompiler(Planner):
 
     def find_bands(self, fusion: Fusion, assumptions: Assumptions) -> Iterable[Band]:
         return ()
+
+    def cover(self, graph: Graph, assumptions: Assumptions) -> Graph:
+        """A GPU has no flags, so nothing is computed for warnings but on request."""
+        if is_watchful(assumptions):
+            return super().cover(graph, assumptions)
+        nodes = tuple(node for node in graph.nodes if not isinstance(node, Unused))
+        return prune(replace(graph, nodes=nodes))
+
+    def find_watched(
+        self, fusion: Fusion, bands: Sequence[Band], assumptions: Assumptions
+    ) -> frozenset[Kernel]:
+        return frozenset(fusion.kernels if is_watchful(assumptions) else ())
 
     def allows_order(self, temporary: Node, order: Order) -> bool:
         """Tensor cores take either orientation, but only lines of whole vectors.

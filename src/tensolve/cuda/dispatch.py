@@ -7,10 +7,12 @@ CPU. Device arrays stay where they are, and have no plain way.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensolve.codegen.cuda.program import VECTOR_BYTES
 from tensolve.cuda import opening
@@ -19,13 +21,14 @@ from tensolve.cuda.execution import Execution, Loaded
 from tensolve.cuda.gpu import Gpu
 from tensolve.cuda.guards import Borrowed, Checklist, Match, checklist_of
 from tensolve.cuda.results import DeviceResults
-from tensolve.cuda.sizes import Sizes, with_addresses
+from tensolve.cuda.sizes import Sizes, with_addresses, with_value
 from tensolve.dlpack.arrays import DeviceArray, Numbers
 from tensolve.dlpack.libraries import ordinal_of
 from tensolve.driver import CudaError
 from tensolve.errors import Answers, NotCompiledError
 from tensolve.graph.guards import Produced, Refusal, Trace
 from tensolve.graph.nodes import DType
+from tensolve.graph.warnings import WATCHFUL
 from tensolve.pipeline import Options
 from tensolve.runtime import support
 from tensolve.runtime.branches import Branches
@@ -35,6 +38,7 @@ from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.operands import in_order
 from tensolve.runtime.store import MOST_PROGRAMS
+from tensolve.runtime.warnings import Replay, Reporter
 from tensolve.signals import interruptible
 from tensolve.trace import History, trace
 from tensolve.trace.devices import is_on_gpu, leading_to_gpu
@@ -43,6 +47,9 @@ Function = Callable[..., Any]
 
 _KEPT_BYTES = 4096
 """Literals up to this size stay on the GPU between calls."""
+
+_SILENT = Reporter(())
+"""For device arrays, whose own libraries give no floating-point warnings."""
 
 
 class MixedDevicesError(CudaError, ValueError):
@@ -93,11 +100,13 @@ class GpuDispatcher:
         if match.overlaps:
             self._refuse("it writes to an array that overlaps another", "pass a copy")
         run = self._run_in_place if borrowed.values else self._run_on_copies
-        if verdict.guesses:
-            return self.branches.attempt(
-                lambda *_, **__: run(verdict, match, gpu), *args, **kwargs
-            )
-        return run(verdict, match, gpu)
+        with suppress(Replay):
+            if verdict.guesses:
+                return self.branches.attempt(
+                    lambda *_, **__: run(verdict, match, gpu), *args, **kwargs
+                )
+            return run(verdict, match, gpu)
+        return self.function(*args, **kwargs)
 
     def _find(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], borrowed: Borrowed
@@ -190,7 +199,8 @@ class GpuDispatcher:
     def _run_in_place(self, verdict: Trace, match: Match, gpu: Gpu) -> Any:
         stream = match.borrowed.stream
         try:
-            outputs = self._run(verdict, match, gpu, _inputs(match, gpu, stream))
+            execution = _execution(match, gpu, _inputs(match, gpu, stream), _SILENT)
+            outputs = self._run(verdict, match, gpu, execution)
             results = DeviceResults(match, gpu, _copier(gpu).call)
             return results.build(verdict.result, outputs)
         finally:
@@ -200,26 +210,40 @@ class GpuDispatcher:
 
     def _run_on_copies(self, verdict: Trace, match: Match, gpu: Gpu) -> Any:
         stream = match.borrowed.stream
-        inputs = _inputs(match, gpu, stream)
+        inputs, reporter = _inputs(match, gpu, stream), Reporter(verdict.warnings)
+        execution = _execution(match, gpu, inputs, reporter)
+        arguments = [np.asarray(match.arrays[index]) for index in match.written]
+
+        def written() -> list[NDArray[Any]]:
+            return [gpu.download(inputs[index], stream) for index in match.written]
+
+        def write_back(contents: list[NDArray[Any]]) -> None:
+            for argument, values in zip(arguments, contents, strict=True):
+                argument[...] = values
+
         try:
-            outputs = self._run(verdict, match, gpu, inputs)
-        finally:
-            for index in match.written:
-                host = match.arrays[index]
-                assert isinstance(host, np.ndarray)
-                host[...] = gpu.download(inputs[index], stream)
+            outputs = self._run(verdict, match, gpu, execution)
+        except BaseException as error:
+            if not isinstance(error, Replay):
+                write_back(written())
+            raise
+        hosts = {n: gpu.download(array, stream) for n, array in outputs.items()}
+        contents = written()
+        is_finite = (np.isfinite(x).all() for x in (*hosts.values(), *contents))
+        if not execution.has_watched and reporter.is_heard() and not all(is_finite):
+            raise Replay
+        reporter.save(execution.journal, *arguments)
+        write_back(contents)
+        reporter.report(execution.journal, execution.error_table())
         for source in in_order(verdict.result, match.known):
             if isinstance(source, Produced):
-                match.known[source] = gpu.download(outputs[source.index], stream)
+                match.known[source] = hosts[source.index]
         return match.value(verdict.result)
 
     def _run(
-        self, verdict: Trace, match: Match, gpu: Gpu, inputs: dict[int, DeviceArray]
+        self, verdict: Trace, match: Match, gpu: Gpu, execution: Execution
     ) -> dict[int, DeviceArray]:
-        stream = match.borrowed.stream
-        addresses = tuple((n, x.address % VECTOR_BYTES) for n, x in inputs.items())
-        sizes = with_addresses(match.sizes, addresses)
-        execution = Execution(gpu, stream, sizes, inputs)
+        sizes = execution.sizes
         try:
             return execution.run(
                 self._program(verdict, gpu, sizes), partial(_empty, gpu, match.borrowed)
@@ -267,6 +291,15 @@ def _inputs(match: Match, gpu: Gpu, stream: int) -> dict[int, DeviceArray]:
     for index, host in constants.items():
         inputs[index] = gpu.constant(host.tobytes(), host.shape, host.dtype, stream)
     return inputs
+
+
+def _execution(
+    match: Match, gpu: Gpu, inputs: dict[int, DeviceArray], reporter: Reporter
+) -> Execution:
+    addresses = tuple((n, x.address % VECTOR_BYTES) for n, x in inputs.items())
+    sizes = with_addresses(match.sizes, addresses)
+    sizes = with_value(sizes, WATCHFUL, int(reporter.is_heard())) or sizes
+    return Execution(gpu, match.borrowed.stream, sizes, inputs, reporter)
 
 
 def _empty(

@@ -6,8 +6,17 @@ from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from tensolve.codegen.cuda.program import GpuProgram, GridLaunch
-from tensolve.codegen.program import Allocate, Call, Pointer, Release, Window
+from tensolve.codegen.program import (
+    ERROR_TABLE,
+    Allocate,
+    Call,
+    Pointer,
+    Release,
+    Window,
+)
 from tensolve.cuda.gpu import Gpu, Module
 from tensolve.cuda.sizes import Sizes, with_shape
 from tensolve.cuda.stretches import (
@@ -19,7 +28,9 @@ from tensolve.cuda.stretches import (
     offset_of,
 )
 from tensolve.dlpack.arrays import DeviceArray
+from tensolve.graph.warnings import WATCHFUL
 from tensolve.runtime.support import LibraryCall, with_strides
+from tensolve.runtime.warnings import Journal, Reporter, Table
 from tensolve.symbolic import Expr
 
 
@@ -33,6 +44,7 @@ class Loaded:
         self, program: GpuProgram, modules: Mapping[str, Module], gpu: Gpu
     ) -> None:
         self._conditions, self._modules, self._gpu = program.conditions, modules, gpu
+        self.can_watch = program.can_watch
         self.parts: list[Call | list[Allocate | Release | GridLaunch]] = []
         for step in program.steps:
             if isinstance(step, Call):
@@ -61,8 +73,16 @@ class Execution:
     """One call's work, all on one stream. Library calls add to its ``sizes``."""
 
     def __init__(
-        self, gpu: Gpu, stream: int, sizes: Sizes, inputs: Mapping[int, DeviceArray]
+        self,
+        gpu: Gpu,
+        stream: int,
+        sizes: Sizes,
+        inputs: Mapping[int, DeviceArray],
+        reporter: Reporter,
     ) -> None:
+        self._reporter = reporter
+        self.journal: Journal = []
+        self.has_watched = True
         self._gpu, self._stream, self.sizes = gpu, stream, sizes
         self._arrays: Arrays = {
             ("input", index): array for index, array in inputs.items()
@@ -70,6 +90,10 @@ class Execution:
 
     def run(self, loaded: Loaded, allocate: Allocator) -> dict[int, DeviceArray]:
         """The outputs, which the stream may still be working on."""
+        self.has_watched = loaded.can_watch
+        if self.sizes.symbols.get(WATCHFUL):
+            zeros = np.zeros(self._reporter.table_bytes, ERROR_TABLE.dtype)
+            self._arrays[key_of(ERROR_TABLE)] = self._gpu.upload(zeros, self._stream)
         for place, part in enumerate(loaded.parts):
             if isinstance(part, Call):
                 self._call(part)
@@ -81,6 +105,12 @@ class Execution:
             for (role, index), array in self._arrays.items()
             if role == "output" and isinstance(array, DeviceArray)
         }
+
+    def error_table(self) -> Table:
+        table = self._arrays.get(key_of(ERROR_TABLE))
+        if isinstance(table, DeviceArray):
+            return self._gpu.download(table, self._stream)
+        return None
 
     def _address(self, pointer: Pointer) -> int:
         start = self._arrays[key_of(pointer.buffer)].address
@@ -94,7 +124,9 @@ class Execution:
         function = LibraryCall(call.function, names, [x.dtype for x in call.returns])
         values = (*call.arguments, *(value for _, value in call.keywords))
         arguments = list(map(self._argument, values))
-        arrays = function(*arguments)
+        # The host's arrays are as they were until the call ends.
+        state = call.site, False, self.journal, None
+        arrays = self._reporter.call(function, *state, *arguments)
         for value, host in zip(values, arguments, strict=True):
             if isinstance(value, Window) and value.is_writable:
                 gpu.overwrite(self._address(value.start), host, stream)

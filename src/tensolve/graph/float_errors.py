@@ -109,6 +109,28 @@ def keeps_non_finite(
     return position < table.get(unqualified(op), 0)
 
 
+def is_safe_with(op: str, position: int, constant: np.generic) -> bool:
+    """Whether this one operand rules out every error, as the 2 does in ``x / 2``."""
+    kind = constant.dtype.kind
+    number: float = constant.item()
+    if kind in "iu":
+        divides = op in ("floor_divide", "remainder", "fmod") and position == 1
+        return divides and number not in (0, -1)
+    if kind != "f":
+        return False
+    if op in ("add", "subtract"):
+        return abs(number) < 16  # Even the largest float16 absorbs it.
+    if op == "multiply":
+        return 0 < abs(number) <= 1
+    return op == "divide" and position == 1 and 1 <= abs(number) < np.inf
+
+
+def harmless_operands(op: str) -> tuple[int, ...]:
+    """Values for the leading operands with which ``op`` has no error."""
+    # LLVM would move a choice of the divisor 1 to after the division.
+    return (0,) if op == "arctanh" else (1,) if op.endswith("power") else (1, 2)
+
+
 def _cast_errors(source: DType, to: DType) -> frozenset[str]:
     if to.kind in "iu":
         return frozenset({"invalid"} if kind_of(source) in "fc" else ())

@@ -13,6 +13,7 @@ from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
 from tensolve.graph.nodes import DType, Graph, Location, Shape
+from tensolve.graph.warnings import Operation
 from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, Symbol
 
@@ -233,6 +234,7 @@ class Trace:
     result: Source
     sizes: dict[Symbol, int]
     guesses: bool = False
+    warnings: tuple[Operation, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

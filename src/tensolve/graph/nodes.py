@@ -37,6 +37,8 @@ class _Array:
     shape: Shape
     dtype: DType
     location: Location | None = field(default=None, kw_only=True)
+    site: int | None = field(default=None, kw_only=True)
+    """Under what number its floating-point errors are reported, if they are."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -178,6 +180,11 @@ class Fresh(_Array):
     """The operand in memory of its own, which an ``Update`` may overwrite."""
 
     operand: Node
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Unused(Fresh):
+    """Computed only for the warnings that it may give, and not stored."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

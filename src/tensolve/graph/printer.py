@@ -24,6 +24,7 @@ from tensolve.graph.nodes import (
     Scan,
     Shape,
     Size,
+    Unused,
     Update,
     View,
 )
@@ -84,6 +85,8 @@ def _definition(node: Node, name: Mapping[Node, str]) -> str:
             factors = zip(node.operands, node.labels, strict=True)
             terms = _list(f"{name[x]}[{_list(labels)}]" for x, labels in factors)
             return f"contract({terms} -> [{_list(node.result_labels)}])"
+        case Unused():
+            return f"unused({name[node.operand]})"
         case Fresh():
             return f"fresh({name[node.operand]})"
         case Update():

@@ -13,6 +13,7 @@ from tensolve.graph.nodes import (
     Output,
     Result,
     Returned,
+    Unused,
     Update,
     View,
     _Array,
@@ -90,12 +91,25 @@ def owners(graph: Graph) -> dict[Node, Node]:
     return found
 
 
-def prune(graph: Graph) -> Graph:
-    """Keep what an output, a write to an input or a call that may raise needs."""
+def prune(graph: Graph, keep_warnings: bool = False) -> Graph:
+    """Keep what an output, a write to an input or a call that may raise needs.
+
+    With ``keep_warnings``, a node that may warn stays too, under an ``Unused``.
+    """
     live = {output.node for output in graph.outputs}
     live.update(n for n, owner in owners(graph).items() if isinstance(owner, Input))
+    kept: list[Node] = []
     for node in reversed(graph.nodes):
-        if node in live or (isinstance(node, Library) and node.may_raise):
-            live.add(node)
-            live.update(operands(node))
-    return Graph(tuple(node for node in graph.nodes if node in live), graph.outputs)
+        stays = node.may_raise if isinstance(node, Library) else type(node) is Unused
+        if not (stays or node in live):
+            if not keep_warnings or node.site is None:
+                continue
+            if not isinstance(node, Library):
+                kept.append(unused(node))
+        kept.append(node)
+        live.update(operands(node))
+    return Graph(tuple(reversed(kept)), graph.outputs)
+
+
+def unused(node: Node) -> Unused:
+    return Unused(node.shape, node.dtype, node, location=node.location)

@@ -122,7 +122,9 @@ class _Builder:
         loops = store.place.loops | operands[0].loops
         loops |= array.shared if isinstance(array, Tile) else self.draft.serial
         combine = array.combine if isinstance(array, Update) else None
-        return Write(array.dtype, loops, operands, array, store.place, combine)
+        site = array.site if isinstance(array, Update) else None
+        place = store.place
+        return Write(array.dtype, loops, operands, array, place, combine, site=site)
 
     def _tables(self, values: Iterable[Expr]) -> dict[Lookup, Element]:
         """The elements of index arrays that some expressions look up."""
@@ -164,7 +166,7 @@ class _Builder:
                 (value,) = access.coordinates
                 return Position(node.dtype, value.loops, lookups, value)
             case Map() if node.op != "copy":
-                return _apply(node, node.op, *operands)
+                return _apply(node, access, *operands)
             case Concatenate() if len(operands) > 1:
                 guards = tuple(
                     tuple(test for test in read.guards if test not in access.guards)
@@ -174,31 +176,40 @@ class _Builder:
             case Scan():
                 along = access.coordinates[node.axis].atom
                 if isinstance(along, Loop):
-                    return Running(node.dtype, access.loops, operands, node.op, along)
+                    return Running(
+                        node.dtype,
+                        access.loops,
+                        operands,
+                        node.op,
+                        along,
+                        site=node.site,
+                    )
             case Reduce() if recipe.chain is not None:
                 chain = recipe.chain
-                return Fold(node.dtype, chain.within, operands, node.op, chain)
+                return Fold(
+                    node.dtype, chain.within, operands, node.op, chain, site=node.site
+                )
             case Reduce():
-                return _written_out(node, operands)
+                return _written_out(node, access, operands)
             case Contract() if recipe.chain is not None:
                 left, right = (read.loops for _, read in recipe.operands)
                 rows = tuple(x for x in self.draft.loops if x not in right)
                 columns = tuple(x for x in self.draft.loops if x not in left)
                 depth = recipe.chain.loops
-                first, second = operands
+                (first, second), groups = operands, (rows, columns, depth)
                 return Product(
-                    node.dtype, access.loops, (), first, second, rows, columns, depth
+                    node.dtype, access.loops, (), first, second, *groups, site=node.site
                 )
         return operands[0]
 
 
-def _written_out(node: Reduce, terms: Sequence[Value]) -> Value:
+def _written_out(node: Reduce, access: Access, terms: Sequence[Value]) -> Value:
     """A sum starts from 0.0, which shows only if every term is -0.0."""
     if node.op == "add" and node.dtype.kind in "fc" and not any(map(_is_square, terms)):
         terms = (Literal(node.dtype, frozenset(), (), node.dtype.type(0)), *terms)
     total, *rest = terms
     for term in rest:
-        total = _apply(node, node.op, total, term)
+        total = _apply(node, access, total, term)
     return total
 
 
@@ -209,6 +220,7 @@ def _is_square(value: Value) -> bool:
     return value.op in ("square", "multiply") and len({*value.operands}) == 1
 
 
-def _apply(node: Node, op: str, *operands: Value) -> Apply:
+def _apply(node: Map | Reduce, access: Access, *operands: Value) -> Apply:
     loops = frozenset().union(*(operand.loops for operand in operands))
-    return Apply(node.dtype, loops, operands, op)
+    guards = tuple(guard for guard in access.guards if guard.value.loops <= loops)
+    return Apply(node.dtype, loops, operands, node.op, site=node.site, guards=guards)

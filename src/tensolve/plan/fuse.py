@@ -26,6 +26,7 @@ from tensolve.graph.nodes import (
     Result,
     Scan,
     Size,
+    Unused,
     Update,
 )
 from tensolve.graph.printer import names
@@ -112,7 +113,7 @@ class _Fuser:
                 self._decide(node, position)
         named = {name: node for node, name in self.names.items()}
         steps.update((draft.position, draft.finish(named)) for draft in self.drafts)
-        ordered = tuple(steps[position] for position in sorted(steps))
+        ordered = tuple(x for _, x in sorted(steps.items()) if not _is_idle(x))
         return Fusion(self.graph, ordered, self.memory, self.cuts, self.names)
 
     def _decide(self, node: Node, position: int) -> None:
@@ -121,7 +122,7 @@ class _Fuser:
         if decision is None:
             return
         if decision.action is Action.STORE:
-            if node not in self.memory.outputs:
+            if node not in self.memory.outputs and not isinstance(node, Unused):
                 self.cuts[node] = decision.reason
             self._store(node, position, uses)
         elif decision.action is Action.TILE:
@@ -136,6 +137,8 @@ class _Fuser:
             return Decision(Action.STORE, "is returned")
         if node in self.needed:
             return Decision(Action.STORE, self.needed[node][1])
+        if isinstance(node, Unused):
+            return Decision(Action.STORE, "may warn")
         if not uses:
             return None
         if isinstance(node, Snapshot):
@@ -339,6 +342,13 @@ class _Fuser:
         outlook = self.outlooks[anchor]
         self.drafts.append(begin_draft(stored, anchor, position, self.memory, outlook))
         return self.drafts[-1]
+
+
+def _is_idle(step: Kernel | Library) -> bool:
+    """Whether all that it was to compute for its warnings is stored by another."""
+    if isinstance(step, Library):
+        return False
+    return all(isinstance(x.array, Unused) for x in step.writes) and not step.sites
 
 
 def _draft_of(use: Use) -> Draft:

@@ -49,6 +49,7 @@ class _Value:
     dtype: DType
     loops: frozenset[Loop]
     operands: tuple[Value, ...]
+    site: int | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,10 @@ class Read(_Value):
 
 @dataclass(frozen=True, eq=False)
 class Apply(_Value):
+    """An elementwise operation, whose errors count only where its ``guards`` hold."""
+
     op: str
+    guards: tuple[Condition, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,6 +165,11 @@ class Kernel:
         """Every chain, each after the one around it."""
         folds = (value.chain for value in self.values if isinstance(value, Fold))
         return [self.chain, *sorted(dict.fromkeys(folds), key=lambda c: -c.wave)]
+
+    @cached_property
+    def sites(self) -> list[int]:
+        values = (*ordered(self.factors), *self.values)
+        return [value.site for value in values if value.site is not None]
 
     @cached_property
     def accesses(self) -> list[Read | Write]:

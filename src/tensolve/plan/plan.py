@@ -18,5 +18,6 @@ class Plan:
     fusion: Fusion
     bands: tuple[Band, ...]
     staged: dict[Kernel, Staging]
+    watched: frozenset[Kernel]
     placement: Placement
     conditions: tuple[Condition, ...]

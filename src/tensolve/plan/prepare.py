@@ -35,9 +35,9 @@ def prepare(graph: Graph, tiled: str, chunks: ChunkCount) -> Graph:
     return graph
 
 
-def _map(op: str, dtype: DType, *operands: Node) -> Map:
+def _map(op: str, dtype: DType, *operands: Node, site: int | None = None) -> Map:
     first = operands[0]
-    return Map(first.shape, dtype, op, operands, location=first.location)
+    return Map(first.shape, dtype, op, operands, location=first.location, site=site)
 
 
 def _widen_halves(node: Node) -> Iterator[Node]:
@@ -48,11 +48,11 @@ def _widen_halves(node: Node) -> Iterator[Node]:
     elif isinstance(node, Contract):
         operands = tuple(_map("cast", single, operand) for operand in node.operands)
         total: Node = replace(node, dtype=single, operands=operands)
-        yield from (*operands, total, _map("cast", node.dtype, total))
+        yield from (*operands, total, _map("cast", node.dtype, total, site=node.site))
     elif isinstance(node, Reduce) and node.op in ("add", "multiply"):
         operand = _map("cast", single, node.operand)
         total = replace(node, dtype=single, operand=operand)
-        yield from (operand, total, _map("cast", node.dtype, total))
+        yield from (operand, total, _map("cast", node.dtype, total, site=node.site))
     else:
         yield node
 
@@ -68,7 +68,8 @@ def _split_complex(node: Node) -> Iterator[Node]:
         replace(node, dtype=real, operands=pair)
         for pair in ((a, c), (b, d), (a, d), (b, c))
     )
-    parts = _map("subtract", real, ac, bd), _map("add", real, ad, bc)
+    combine = partial(_map, site=node.site)
+    parts = combine("subtract", real, ac, bd), combine("add", real, ad, bc)
     yield from (a, b, c, d, ac, bd, ad, bc, *parts, _map("complex", node.dtype, *parts))
 
 
@@ -106,12 +107,15 @@ def _spell_out(tiled: str, node: Node) -> Iterator[Node]:
         )
         for operand, labels in zip(node.operands, node.labels, strict=True)
     ]
-    terms = _map("multiply", node.dtype, *factors)
+    terms = _map("multiply", node.dtype, *factors, site=node.site)
     yield from factors
     yield terms
     if summed := tuple(range(rank, len(order))):
         op = "logical_or" if node.dtype.kind == "b" else "add"
-        yield Reduce(node.shape, node.dtype, op, terms, summed, location=node.location)
+        where, site = node.location, node.site
+        yield Reduce(
+            node.shape, node.dtype, op, terms, summed, location=where, site=site
+        )
 
 
 def _answer_trivial(node: Node) -> Iterator[Node]:

@@ -131,6 +131,7 @@ def in_chunks(count: ChunkCount, node: Node) -> Iterator[Node]:
         node.operand,
         node.axes,
         location=node.location,
+        site=node.site,
     )
     yield parts
     if node.op.startswith("arg"):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tensolve.codegen.cuda.program import Workspace
-from tensolve.graph.nodes import Fresh, Node, Result
+from tensolve.graph.nodes import Fresh, Node, Result, Unused
 from tensolve.plan.kernel import Read, Tile
 from tensolve.plan.reorder.checks import REDO
 from tensolve.plan.staging import Staging
@@ -42,7 +42,7 @@ def never_whole(compiled: Compiled, on_gpu: bool) -> Iterator[ArrayFacts]:
     for kernel, number in compiled.numbers.items():
         for write in kernel.writes:
             node = compiled.owner(write.array)
-            if node in seen or not compiled.is_temporary(node):
+            if node in seen or type(node) is Unused or not compiled.is_temporary(node):
                 continue
             seen.add(node)
             if isinstance(write.array, Tile):

@@ -1,16 +1,20 @@
 """Whole scripts: guards first, then one of the ways to answer a call."""
 
+import ctypes
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Protocol
 
 from tensolve.graph.guards import Guard, Integer, Trace
+from tensolve.graph.warnings import WATCHFUL
 from tensolve.runtime import abi, support
 from tensolve.runtime.bytecode import DECLINE, Cell, Op, Script, Writer
 from tensolve.runtime.checks import Checks
 from tensolve.runtime.operands import Operands, in_order
+from tensolve.runtime.reporting import Reporting
 from tensolve.runtime.steps import Exits, Steps
 from tensolve.runtime.store import Loaded
+from tensolve.runtime.warnings import Replay, Reporter
 from tensolve.symbolic import Symbol
 
 Function = Callable[..., Any]
@@ -57,8 +61,15 @@ def asking(decide: Callable[..., Function]) -> Script:
     return script.writer.finish()
 
 
-def compiled(trace: Trace, programs: Sequence[Loaded], helpline: Helpline) -> Script:
-    return _Compiled(trace, programs, helpline).writer.finish()
+def compiled(
+    trace: Trace,
+    programs: Sequence[Loaded],
+    helpline: Helpline,
+    reporter: Reporter | None = None,
+) -> Script:
+    """All scripts of one trace should share a ``reporter``."""
+    reporter = reporter or Reporter(trace.warnings)
+    return _Compiled(trace, programs, helpline, reporter).writer.finish()
 
 
 class _Script:
@@ -85,13 +96,23 @@ class _Script:
 
 class _Compiled(_Script):
     def __init__(
-        self, trace: Trace, programs: Sequence[Loaded], helpline: Helpline
+        self,
+        trace: Trace,
+        programs: Sequence[Loaded],
+        helpline: Helpline,
+        reporter: Reporter,
     ) -> None:
         super().__init__(trace.guards)
-        self._trace, self._helpline = trace, helpline
+        self._trace, self._helpline, self._reporter = trace, helpline, reporter
         writer = self.writer
         state = writer.object(abi.error_state()), writer.object(support.errors_pass)
         writer.emit(Op.ERRORS_PASS, *state)
+        self._restart, self._replay, choosing = (writer.label() for _ in range(3))
+        writer.place(choosing)
+        if trace.warnings:
+            countdown = writer.number(ctypes.addressof(reporter.countdown))
+            writer.object(reporter)
+            self.operands.bind(WATCHFUL, writer.compute(Op.COUNT_DOWN, countdown))
         self._symbols = self.operands.symbols()
         self._result_sizes = [
             part.value
@@ -105,6 +126,9 @@ class _Compiled(_Script):
         starts = [self._program(loaded) for loaded in programs]
         self._ask(programs, starts)
         self._emit_exits()
+        writer.place(self._restart)
+        writer.abandon()
+        writer.emit(Op.IF, writer.number(0), choosing)
 
     def _program(self, loaded: Loaded) -> Cell:
         """Run a program if its conditions hold; the label skips those."""
@@ -118,11 +142,18 @@ class _Compiled(_Script):
         writer.place(start)
         with writer.alternative(), operands.branch():
             writer.emit(Op.ELSE, self._exits[0].overflow)
+            writer.emit(Op.CATCH, self._replay, writer.object(Replay))
             # Now, while an overflow can still be left to Python's integers.
             for size in filter(operands.can_evaluate, self._result_sizes):
                 operands.size(size)
             inputs, written = self.checks.inputs, self.checks.written
-            steps = Steps(operands, inputs, written, loaded.addresses, self._exits)
+            can_restart = any(WATCHFUL in x.value.atoms for x in loaded.conditions)
+            reporting = Reporting(
+                writer, self._reporter, self._restart if can_restart else None
+            )
+            steps = Steps(
+                operands, inputs, written, loaded.addresses, self._exits, reporting
+            )
             steps.emit(loaded.steps)
             writer.emit(Op.RETURN, operands.source(self._trace.result))
         writer.place(following)
@@ -149,6 +180,7 @@ class _Compiled(_Script):
         writer, (untouched, written) = self.writer, self._exits
         # NumPy knows best what to say of an impossible size.
         writer.place(untouched.overflow)
+        writer.place(self._replay)
         writer.abandon()
         with writer.alternative():
             self.forward(writer.object(self._helpline.function))

@@ -26,6 +26,7 @@ class Op(IntEnum):
 
     ELSE = auto()
     CATCH = auto()
+    IF = auto()
     DECLINE = auto()
     RETURN = auto()
     RAISE = auto()
@@ -41,6 +42,7 @@ class Op(IntEnum):
     DIFFERENT = auto()
     AT_LEAST = auto()
     LOAD = auto()
+    COUNT_DOWN = auto()
     FLAG = auto()
     RECALL = auto()
     REMEMBER = auto()
@@ -60,6 +62,7 @@ class Op(IntEnum):
     HAS_TYPE = auto()
     HAS_ENTRY = auto()
     EQUALS = auto()
+    DIFFERS = auto()
     DROP = auto()
 
     ARRAY = auto()
@@ -71,6 +74,7 @@ class Op(IntEnum):
     NEW_ARRAY = auto()
     WINDOW = auto()
     TEMPORARY = auto()
+    CLEAR = auto()
     RECYCLE = auto()
     LAUNCH = auto()
 

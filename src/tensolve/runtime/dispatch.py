@@ -28,6 +28,7 @@ from tensolve.graph.guards import (
     Trace,
     Weak,
 )
+from tensolve.graph.warnings import WATCHFUL
 from tensolve.runtime import assemble, support
 from tensolve.runtime.assemble import Function
 from tensolve.runtime.branches import Branches
@@ -37,6 +38,7 @@ from tensolve.runtime.lifetimes import weakened
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.store import MOST_PROGRAMS, Loaded, Store, all_hold
+from tensolve.runtime.warnings import Reporter
 from tensolve.signals import interruptible
 from tensolve.symbolic import Expr, Symbol
 from tensolve.trace import History, trace
@@ -196,8 +198,10 @@ class _Variant:
         )
         self._programs: tuple[Loaded, ...] = ()
         self._fault: Notice | None = None
+        self._reporter = Reporter(trace.warnings)
         with suppress(Exception):  # A call that does need it meets the fault again.
-            self._programs = (self._store.load(trace.sizes),)
+            calm = {WATCHFUL: 0} if trace.warnings else {}
+            self._programs = (self._store.load(trace.sizes | calm),)
         self.script = self._assemble(self._programs)
 
     def entry(self) -> Function:
@@ -224,7 +228,7 @@ class _Variant:
         )
 
     def _assemble(self, programs: Sequence[Loaded]) -> Script:
-        script = assemble.compiled(self._trace, programs, self)
+        script = assemble.compiled(self._trace, programs, self, self._reporter)
         if not self._trace.guesses:
             return script
         run = entry(script, assemble.asking(self._unmatched))

@@ -50,7 +50,7 @@ def shortcut(call: Call) -> Callable[..., None] | None:
 
 def _filling(call: Call, ufunc: np.ufunc, signature: str) -> Callable[..., None]:
     name, state = call.function.partition(":")[2], abi.error_state()
-    with np.errstate(all="ignore", invalid="raise"):
+    with np.errstate(all="raise", under="ignore"):
         failing_loudly = state.get()
 
     def fill(*arrays: NDArray[Any]) -> None:

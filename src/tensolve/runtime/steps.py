@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, assert_never, get_args
 
 from tensolve.codegen.program import (
+    ERROR_TABLE,
     THREADS,
     Allocate,
     Buffer,
@@ -21,6 +22,7 @@ from tensolve.records import dataclass
 from tensolve.runtime import lapack, support, threads
 from tensolve.runtime.bytecode import Cell, Op
 from tensolve.runtime.operands import Memory, Operands
+from tensolve.runtime.reporting import Reporting
 from tensolve.symbolic import Expr, product
 
 
@@ -42,7 +44,9 @@ class Steps:
         written: Set[int],
         addresses: Mapping[str, int],
         exits: tuple[Exits, Exits],
+        reporting: Reporting,
     ) -> None:
+        self._reporting = reporting
         self._operands, self._writer = operands, operands.writer
         self._memory = {("input", index): found for index, found in inputs.items()}
         self._written, self._addresses = written, addresses
@@ -53,6 +57,8 @@ class Steps:
         setting = self._writer.number(threads.SETTING_ADDRESS)
         self._operands.bind(THREADS, self._writer.compute(Op.LOAD, setting))
         self._operands.remember(size for step in steps for size in _sizes(step))
+        if any(isinstance(step, Call) and step.when is None for step in steps):
+            self._reporting.journal()
         for step in steps:
             match step:
                 case Allocate(buffer):
@@ -67,6 +73,7 @@ class Steps:
                     assert_never(step)
         for block in list(self._blocks):
             self._release(block)
+        self._reporting.finish()
 
     def _keep(self, buffer: Buffer, owner: Cell, data: Cell) -> None:
         self._memory[buffer.role, buffer.index] = Memory(owner, data, buffer.dtype)
@@ -94,7 +101,11 @@ class Steps:
         self._blocks.pop(owner, None)
 
     def _launch(self, launch: Launch) -> None:
-        size = self._operands.size
+        size, reporting = self._operands.size, self._reporting
+        if launch.is_watched and reporting.table is None:
+            written = (self._memory["input", index].owner for index in self._written)
+            if table := reporting.begin_watching(list(written)):
+                self._memory[ERROR_TABLE.role, ERROR_TABLE.index] = table
         may_write = any(
             isinstance(parameter, Pointer)
             and parameter.buffer.role == "input"
@@ -103,6 +114,7 @@ class Steps:
         )
         self._writer.emit(
             Op.LAUNCH,
+            reporting.flags,
             self._parameter(launch.code),
             size(launch.units),
             size(launch.work, capped=True),
@@ -136,7 +148,7 @@ class Steps:
         )
         values = (*call.arguments, *(value for _, value in call.keywords))
         arguments = [self._argument(value, made) for value in values]
-        arrays = writer.create(Op.CALL, writer.object(function), *arguments)
+        arrays = self._reported(function, call, arguments)
         if call.returns:
             writer.emit(Op.ELSE, self._exits.wrong_shape)
             for position, buffer in enumerate(call.returns):
@@ -150,9 +162,15 @@ class Steps:
         writer, made = self._writer, list[Cell]()
         arrays = [self._argument(value, made) for value in call.arguments]
         arrays += map(self._new_array, call.returns)
-        made.append(writer.create(Op.CALL, writer.object(fill), *arrays))
+        made.append(self._reported(fill, call, arrays))
         for cell in made:
             writer.vacate(Op.DROP, cell)
+
+    def _reported(
+        self, function: Callable[..., Any], call: Call, arguments: Sequence[Cell]
+    ) -> Cell:
+        has_written = self._exits is self._exits_after_write
+        return self._reporting.call(function, call.site, has_written, arguments)
 
     def _argument(self, value: Any, made: list[Cell]) -> Cell:
         writer = self._writer

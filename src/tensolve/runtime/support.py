@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensolve.graph.nodes import DType
+from tensolve.graph.warnings import only_warns
 from tensolve.runtime import blas
 from tensolve.runtime.branches import kept_for_redo
 from tensolve.runtime.lock import COMPILING
@@ -25,8 +26,7 @@ _COPY_IF_READ_ONLY = ("bincount", "convolve", "correlate", "interp", "repeat")
 
 
 def errors_pass() -> bool:
-    """Whether ``np.errstate`` asks for no more than a warning on any float error."""
-    return all(mode in ("ignore", "warn") for mode in np.geterr().values())
+    return only_warns(np.geterr())
 
 
 def disjoint(first: NDArray[Any], second: NDArray[Any]) -> bool:
@@ -52,8 +52,8 @@ class LibraryCall:
         self._function = self._resolve() if self._module in sys.modules else None
 
     def _resolve(self) -> Callable[..., Any]:
-        found = attrgetter(self._path)(import_module(self._module))
-        function: Callable[..., Any] = np.errstate(all="ignore")(found)
+        module = import_module(self._module)
+        function: Callable[..., Any] = attrgetter(self._path)(module)
         if self._path in _COPY_IF_READ_ONLY:
             return partial(_on_writable, function)
         if self._module == "numpy.linalg":

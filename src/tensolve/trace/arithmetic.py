@@ -6,6 +6,7 @@ is left to Python itself, in the guards, so it keeps Python's results and errors
 
 import operator
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -109,8 +110,15 @@ def host_call(t: Recorder, call: Call, errors: list[str] | None = None) -> Host:
         raise PlainRaises from error
     if all(isinstance(host.source, Fixed) for host in (*args, *kwargs.values())):
         return Host(Fixed(value), value)
-    real = Call(call.function, tuple(args), kwargs)
+    # The graph's own node for the operation gives NumPy's warnings.
+    function = call.function if errors is None else partial(_silently, call.function)
+    real = Call(function, tuple(args), kwargs)
     return Host(real.source(lambda host: host.source), value)
+
+
+@np.errstate(all="ignore")
+def _silently(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
 
 
 def lift_number(t: Recorder, host: Host) -> Any:

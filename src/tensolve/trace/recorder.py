@@ -36,9 +36,13 @@ from tensolve.trace.endings import TooLong, Unsupported
 from tensolve.trace.history import History
 from tensolve.trace.host import Host
 from tensolve.trace.sizes import Sizes
+from tensolve.trace.warnings import Warnings
 from tensolve.trace.windows import Part, Picked, Step, Window, broadcast, compose, whole
 
 BOOL, INT64, FLOAT64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
+
+FLOAT32 = np.dtype(np.float32)
+_DISCARDS_IMAGINARY = "Casting complex values to real discards the imaginary part"
 
 MAX_SCALAR_OPERATIONS = 15_000
 MAX_OPERATIONS = 50_000
@@ -57,6 +61,7 @@ class Recorder:
         self.guards: list[Guard] = []
         self.sizes = Sizes(self.guards, self.note_pin)
         self.nodes: list[Node] = []
+        self.warnings = Warnings(lambda: self.location)
         self.checks = 0
         """How many of the calls so far may raise at run time."""
         self.input_numbers = count()
@@ -100,10 +105,14 @@ class Recorder:
             )
         self.pins[place] = value
 
-    def append(self, kind: Callable[..., N], *parts: Any) -> N:
+    def append(self, kind: Callable[..., N], *parts: Any, site: int | None = None) -> N:
         """A node that no other can stand for: memory, or an effect."""
-        node = kind(*parts, location=self.location)
+        # A call's site tells which warnings precede its exception.
+        site = self.warnings.new_site() if kind is Library else None
+        node = kind(*parts, location=self.location, site=site)
         self.nodes.append(node)
+        if kind is Update:
+            self._listen(node)
         if len(self.nodes) > MAX_NODES:
             raise TooLong(f"its graph has more than {MAX_NODES:,} nodes")
         return node
@@ -114,18 +123,37 @@ class Recorder:
         """A pure node. Equal ones are shared, and an empty one is a constant."""
         shape = self.sizes.resolve_all(shape)
         key = (kind, shape, dtype, *parts)
+        if kind is not Constant and 0 in shape:
+            return self.constant(0, dtype, shape)
         node: Node | None = self.memo.get(key)
         if node is None:
-            if kind is not Constant and 0 in shape:
-                return self.constant(0, dtype, shape)
             node = self.memo[key] = self.append(kind, shape, dtype, *parts)
+        self._listen(node)
         return node
+
+    def _listen(self, node: Node) -> None:
+        listener = self.warnings.listener(node)
+        if listener and not self._warns_already(node):
+            listener.sites.add(self.warnings.site_of(node))
+
+    def _warns_already(self, node: Node) -> bool:
+        """Let NumPy try an operation on constants, so that no call has to watch it."""
+        may_be_empty = any(map(self.sizes.depends_on_data, node.shape))
+        if may_be_empty or not isinstance(node, Map):
+            return False
+        values = [x.value for x in node.operands if isinstance(x, Constant)]
+        # No ufunc tells that an integer wraps, as an operator on scalars does.
+        if len(values) < len(node.operands) or node.dtype.kind in "iu":
+            return False
+        with self.warnings.folding(node.op):
+            getattr(np, node.op)(*values)
+        return True
 
     def shape(self, node: Node) -> Shape:
         return self.sizes.resolve_all(node.shape)
 
     def constant(self, value: Any, dtype: DType, shape: Shape = ()) -> Node:
-        with np.errstate(all="ignore"):
+        with self.warnings.folding("cast"):
             bits = np.array(value, dtype).tobytes()
         return self.add(Constant, shape, dtype, bits)
 
@@ -168,11 +196,23 @@ class Recorder:
         if not compiles(dtype):
             raise unsupported_dtype(dtype)
         if node.dtype.kind == "c" and dtype.kind not in "cb":
+            self.warnings.always(_DISCARDS_IMAGINARY, np.exceptions.ComplexWarning)
             return self.cast(self.map("real", real_dtype(node.dtype), node), dtype)
+        if 0 in self.shape(node):
+            return self.constant(0, dtype, node.shape)
         if isinstance(node, Constant):
-            with np.errstate(all="ignore"):
-                return self.constant(node.value.astype(dtype), dtype, node.shape)
-        return self.map("cast", dtype, node)
+            with self.warnings.folding("cast"):
+                value = node.value.astype(dtype)
+            return self.constant(value, dtype, node.shape)
+        with self.warnings.operation("cast"):
+            return self.map("cast", dtype, node)
+
+    def warn_where(self, flags: Node, text: str) -> None:
+        """Give a ``RuntimeWarning`` if any of the flags is set."""
+        # A root is invalid just where its operand is negative.
+        signs = self.map("negative", FLOAT32, self.cast(flags, FLOAT32))
+        with self.warnings.operation("", text):
+            self.map("sqrt", FLOAT32, signs)
 
     def snapshot(self, node: Node) -> Node:
         """The node's present values, whatever is written later."""
@@ -231,7 +271,9 @@ class Recorder:
         extents = (extent for returned in returns for extent in returned.shape)
         stays = may_raise or any(map(self.sizes.depends_on_data, extents))
         form = tuple(arguments), tuple(keywords.items()), tuple(returns)
-        call = self.append(Library, (), BOOL, function, *form, stays)
+        with self.warnings.operation("") as operation:  # NumPy's message has a name.
+            call = self.append(Library, (), BOOL, function, *form, stays)
+            operation.sites.add(self.warnings.site_of(call))
         return [
             self.append(Result, returned.shape, returned.dtype, call, index)
             for index, returned in enumerate(returns)
@@ -248,17 +290,21 @@ class Recorder:
 
     def graph(self, outputs: Sequence[Output]) -> Graph:
         """What is live, with all that the trace has learnt about sizes."""
-        graph = prune(Graph(tuple(self.nodes), tuple(outputs)))
+        graph = prune(Graph(tuple(self.nodes), tuple(outputs)), keep_warnings=True)
         if not (substitution := self.sizes.substitution):
             return graph
         apart = {output.node for output in outputs}
         final: dict[Node, Node] = {}
         shared: dict[tuple[Any, ...], Node] = {}
+        merged: dict[int | None, int | None] = {}
         for node in graph.nodes:
             new = transform(node, final, substitution)
             if node not in apart and not isinstance(node, Fresh | Update | Library):
-                new = shared.setdefault((type(new), *fields(new).values()), new)
+                form = fields(new) | {"site": new.site is None}
+                new = shared.setdefault((type(new), *form.values()), new)
+                merged[node.site] = new.site
             final[node] = new
+        self.warnings.merge_sites(merged)
         renamed = (Output(final[output.node], output.order) for output in outputs)
         return Graph(tuple(dict.fromkeys(final.values())), tuple(renamed))
 

@@ -89,7 +89,8 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
         raise session.ending
     sizes = {s: value for s, value in t.sizes.values.items() if isinstance(s, Symbol)}
     graph = t.graph(results.outputs)
-    return Trace(tuple(t.guards), graph, result, sizes, guesses=bool(t.answers))
+    warnings = tuple(t.warnings.operations)
+    return Trace(tuple(t.guards), graph, result, sizes, bool(t.answers), warnings)
 
 
 def _ending_for(error: Exception) -> Exception:

@@ -52,10 +52,11 @@ class _Emitter:
         form = Form(work, self.plan, self.context.buffer, self._changing)
         if form.key not in self._made:
             self.context.passed.update(form.passed)
+            context = replace(self.context, rows=form.rows)
             if isinstance(work, Band):
-                made = list(BandEmitter(work, self.placement, self.context).launches())
+                made = list(BandEmitter(work, self.placement, context).launches())
             else:
-                made = launches(work, self.placement, self.context)
+                made = launches(work, self.placement, context)
             self._made[form.key] = form, made
         original, made = self._made[form.key]
         adopted = form.adopt(made, original)

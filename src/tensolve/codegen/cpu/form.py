@@ -9,16 +9,17 @@ from tensolve.codegen.cpu.literals import arguments
 from tensolve.codegen.frame import Parameter
 from tensolve.codegen.program import Buffer, Launch, Pointer
 from tensolve.graph.nodes import Node
+from tensolve.graph.warnings import ERRORS
 from tensolve.index import Access
 from tensolve.plan.bands import Band
 from tensolve.plan.kernel import Kernel, Literal, Read, Tile, Value, Write
 from tensolve.plan.plan import Plan
 from tensolve.plan.spelling import spell
-from tensolve.symbolic import Expr
+from tensolve.symbolic import Expr, Symbol, as_expr
 
 
 class Form:
-    """Work with an equal ``key`` differs only in arrays, corners and passed literals.
+    """Work with an equal ``key`` differs only in arrays, corners, sites and literals.
 
     An array's corner is the constant part of its first access, as in ``out[t]``.
     """
@@ -36,10 +37,14 @@ class Form:
         self._corners: dict[Buffer, list[int]] = {}
         self._numbers: dict[Expr, Expr] = {}
         self.passed: dict[Literal, tuple[Expr, ...]] = {}
+        self.rows: dict[int, Expr] = {}
+        """If the work is watched, the parameter that stands for each site."""
+        kernels = work.kernels if isinstance(work, Band) else (work,)
+        self.is_watched = kernels[0] in plan.watched
         # A band finds its rows by their coordinates, so those stay as they are.
         self._slides = isinstance(work, Kernel)
-        words: list[Hashable] = []
-        for kernel in work.kernels if isinstance(work, Band) else [work]:
+        words: list[Hashable] = [self.is_watched]
+        for kernel in kernels:
             words.append(spell(kernel.writes, self._name, {}, self._fields))
             words += (kernel.chain.loops, kernel.pinned, kernel.serial)
             words.append(plan.staged.get(kernel))
@@ -63,7 +68,12 @@ class Form:
                 return self._numbers.get(parameter, parameter)
             return parameter
 
-        return [replace(x, parameters=tuple(map(ours, x.parameters))) for x in launches]
+        return [
+            replace(
+                x, parameters=tuple(map(ours, x.parameters)), is_watched=self.is_watched
+            )
+            for x in launches
+        ]
 
     def _start(self, buffer: Buffer) -> Expr:
         corner = self._corners.get(buffer, [0] * len(buffer.strides))
@@ -74,7 +84,17 @@ class Form:
         number = self._arrays.setdefault(buffer, len(self._arrays))
         return number, node in self._owners, buffer.shape, buffer.strides
 
+    def _row(self, site: int) -> Hashable:
+        if self.is_watched and site not in self.rows:
+            self.rows[site] = Symbol(f"site{len(self.rows)}").expr
+            self._numbers[self.rows[site]] = as_expr(site * len(ERRORS))
+        return self.rows.get(site, True)
+
     def _fields(self, value: Value) -> dict[str, object]:
+        site = None if value.site is None else self._row(value.site)
+        return self._fixed_fields(value) | {"site": site}
+
+    def _fixed_fields(self, value: Value) -> dict[str, object]:
         if isinstance(value, Literal) and value in self._changing:
             if value not in self.passed:
                 parts = arguments(len(self.passed), value)

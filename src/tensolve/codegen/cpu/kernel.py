@@ -25,4 +25,5 @@ def launches(
         emitter = SweepEmitter(routine, indexing, kernel.lookups, columns)
     else:
         emitter = NestEmitter(routine, indexing, kernel.lookups)
+    emitter.watch = routine.watch(kernel.values)
     return [routine.launch(emitter.shared_nest(root), cycles(root, context.target))]

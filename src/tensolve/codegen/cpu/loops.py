@@ -14,6 +14,7 @@ import numpy as np
 
 from tensolve.codegen import elementwise, ir
 from tensolve.codegen.cpu import transfer
+from tensolve.codegen.cpu.flags import FlagEmitter, keep
 from tensolve.codegen.cpu.routine import CACHE_LINE, RoutineBuilder
 from tensolve.codegen.cpu.seams import Digit, Seam, find_digits, find_seams
 from tensolve.codegen.cpu.skipping import under_mask
@@ -23,10 +24,10 @@ from tensolve.codegen.elementwise.representation import register
 from tensolve.codegen.frame import advance
 from tensolve.codegen.geometry import blocks
 from tensolve.codegen.nest import Accumulate, Block, Indexing
-from tensolve.codegen.values import ValueEmitter, Vector
-from tensolve.graph.nodes import Input
+from tensolve.codegen.values import Vector
+from tensolve.graph.nodes import Input, Unused
 from tensolve.index import Lookup, typical
-from tensolve.plan.kernel import Literal, Read, Tile, Value, Write
+from tensolve.plan.kernel import Literal, Product, Read, Tile, Value, Write
 from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Expr, Loop, as_expr, product
 
@@ -47,6 +48,13 @@ class _Share:
     end: ir.Value
 
 
+@dataclass(frozen=True, eq=False)
+class Sums(Read):
+    """A product's element, from the block in which it was summed."""
+
+    product: Product
+
+
 def shared_loops(root: Block) -> list[Block]:
     """The outer loops, whose iterations may run in any order and on any thread."""
     outer: list[Block] = []
@@ -59,6 +67,12 @@ def shared_loops(root: Block) -> list[Block]:
     return outer
 
 
+def _folds(block: Block) -> bool:
+    """Whether the loop runs along a reduced axis."""
+    items = (item for inner in block.same_chain() for item in inner.items)
+    return any(isinstance(item, Accumulate) for item in items)
+
+
 def _few_streams(block: Block, indexing: Indexing) -> list[Read]:
     """A fold's reads of arguments along its loop, if there are at most two."""
     if not any(isinstance(item, Accumulate) for item in block.items):
@@ -68,7 +82,7 @@ def _few_streams(block: Block, indexing: Indexing) -> list[Read]:
     return [x for x in along if isinstance(x.array, Input)] if len(along) <= 2 else []
 
 
-class NestEmitter(ValueEmitter):
+class NestEmitter(FlagEmitter):
     """With ``padded`` lanes, each vector is stored whole, and a tail ends in zeros."""
 
     def __init__(
@@ -110,7 +124,12 @@ class NestEmitter(ValueEmitter):
         if self.padded:
             return self.padded, 1
         if block not in self._shapes:
-            self._shapes[block] = vector_shape(block, self.indexing, self.target)
+            lanes, copies = vector_shape(block, self.indexing, self.target)
+            # Watching holds values in registers, but must not regroup a sum.
+            self._shapes[block] = (
+                lanes,
+                1 if self.watch and not _folds(block) else copies,
+            )
         return self._shapes[block]
 
     def _width(self, block: Block) -> int:
@@ -320,11 +339,9 @@ class NestEmitter(ValueEmitter):
 
     def _may_repeat(self, block: Block) -> bool:
         """Whether running an iteration twice is harmless."""
-        items = (item for inner in block.same_chain() for item in inner.items)
-        folds = any(isinstance(item, Accumulate) for item in items)
         written = (x.array for x in block.values() if isinstance(x, Write))
         in_place = any(x in self.indexing.memory.owners for x in written)
-        return not (self.padded or folds or in_place)
+        return not (self.padded or _folds(block) or in_place)
 
     def known(self, value: Value) -> np.generic | None:
         return None if value in self.routine.context.passed else super().known(value)
@@ -335,6 +352,11 @@ class NestEmitter(ValueEmitter):
         kind = register(literal.dtype)
         words = map(self.frame.parameter, self.routine.context.passed[literal])
         return tuple(x.resize(ir.Type("int", kind.bits)).bitcast(kind) for x in words)
+
+    def compute(self, value: Value) -> None:
+        super().compute(value)
+        if isinstance(value, Sums):
+            self.examine_product(value.product, self.numbers[value])
 
     def read(self, read: Read) -> Number:
         if self.never_hold(read.access.guards):
@@ -361,6 +383,8 @@ class NestEmitter(ValueEmitter):
         return as_expr(_PREFETCH_ROWS)
 
     def write(self, write: Write) -> None:
+        if isinstance(write.array, Unused):
+            return keep(self.numbers[write.operands[0]])
         elements, number = self._elements(write), self.numbers[write.operands[0]]
         if write.combine is not None:
             number = self.combined(write, transfer.load(elements, self.target))

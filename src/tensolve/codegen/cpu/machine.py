@@ -5,6 +5,7 @@ passes run before code generation: LLVM's full pipeline costs several times as
 much and gains nothing steady.
 """
 
+import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,6 +38,8 @@ class Unit:
         self._target = target
         with _machine(target) as machine:
             self._module = _cleaned(ir, machine, target)
+        # In a cycle, the collector could free the module's context before the module.
+        weakref.finalize(self, self._module.close).atexit = False
         self._buffer: _Buffer | None = None
 
     def generate(self) -> None:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
+from functools import partial
 
+from tensolve.codegen.cpu.status import raised_flags
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.frame import Bindings, Frame, advance
 from tensolve.codegen.geometry import round_up
 from tensolve.codegen.ir import I64, PTR, Module, Type, Value
 from tensolve.codegen.program import ENTRY, Buffer, Code, Launch, Routine
+from tensolve.codegen.watch import Watch
 from tensolve.graph.nodes import Node
 from tensolve.plan.kernel import Kernel, Literal, Tile
+from tensolve.plan.kernel import Value as KernelValue
 from tensolve.plan.staging import Staging
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
@@ -33,6 +37,8 @@ class Context:
     routines: dict[str, Routine] = field(default_factory=dict)
     passed: dict[Literal, tuple[Expr, ...]] = field(default_factory=dict)
     """The parameters that stand for a literal, if it is not to be compiled in."""
+    rows: Mapping[int, Expr] = field(default_factory=dict)
+    """The parameter that stands for each site, if the present kernel is watched."""
 
     def code(self, routine: Routine) -> Code:
         self.routines[routine.digest] = routine
@@ -76,6 +82,12 @@ class RoutineBuilder:
         self.house(array, 1)
         steps = self.frame.evaluate(position, bindings)
         return advance(self.tiles[array], steps, array.dtype)
+
+    def watch(self, values: Sequence[KernelValue]) -> Watch | None:
+        if not self.context.rows:
+            return None
+        flags = partial(raised_flags, self.function, self.target)
+        return Watch(self.frame, self.context.rows, values, flags)
 
     def code(self, result: Value | None = None) -> Code:
         self.function.ret(result)

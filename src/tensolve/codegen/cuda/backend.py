@@ -17,7 +17,7 @@ def emit(plan: Plan, target: GpuTarget, assumptions: Assumptions) -> GpuProgram:
     """``assumptions`` knows the call's sizes and its inputs' addresses."""
     placement = plan.placement
     buffers = Buffers(placement.memory)
-    context = Context(target, buffers.of, assumptions)
+    context = Context(target, buffers.of, assumptions, bool(plan.watched))
     work: list[GridLaunch | Call] = []
     taken: dict[Kernel, list[GridLaunch]] = {}
     starts = []
@@ -33,7 +33,8 @@ def emit(plan: Plan, target: GpuTarget, assumptions: Assumptions) -> GpuProgram:
     conditions = tuple(dict.fromkeys((*plan.conditions, *assumptions.conditions)))
     steps = buffers.with_lifetimes(work)
     routines = tuple(context.routines.values())
-    return GpuProgram(conditions, steps, routines, buffers.origins(starts))
+    can_watch = not any(kernel.sites for kernel in taken)
+    return GpuProgram(conditions, steps, routines, buffers.origins(starts), can_watch)
 
 
 def _portable(

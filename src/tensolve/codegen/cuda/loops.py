@@ -50,6 +50,7 @@ class NestEmitter(ThreadEmitter):
         root, indexing = arrange(kernel, placement.memory, vectors, None)
         super().__init__(KernelBuilder(context, THREADS), indexing, kernel.lookups)
         self.kernel, self.context = kernel, context
+        self.watch_kernel(kernel)
         self.lanes = self._lanes(root)
         self.outer = _run_from(root)
         self.inner = [_run_from(child) for child in self.outer[-1].children]

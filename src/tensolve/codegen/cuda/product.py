@@ -106,6 +106,7 @@ class ProductEmitter(ThreadEmitter):
             )
         )
         self.thread = self.builder.thread.resize(ir.I32)
+        self.watch_kernel(kernel)
         self._staged: list[int] = []
         self._tiles = [
             Loop(f"{loop.name}'", blocks(loop.extent, size))
@@ -347,6 +348,7 @@ class ProductEmitter(ThreadEmitter):
             self.numbers[self.node] = elementwise.apply(
                 "cast", [(queue[0].get(),)], [self.dtype], self.node.dtype
             )
+            self.examine_product(self.node, self.numbers[self.node])
             for value in self.kernel.values:
                 if value is not self.node:
                     self.compute(value)

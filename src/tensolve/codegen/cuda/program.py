@@ -120,3 +120,5 @@ class GpuProgram:
     steps: tuple[GpuStep, ...]
     routines: tuple[Routine, ...]
     origins: Origins
+    can_watch: bool = True
+    """False if tensor cores do some of the work, since they record no errors."""

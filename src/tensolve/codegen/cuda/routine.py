@@ -33,6 +33,7 @@ class Context:
     target: GpuTarget
     buffer: Callable[[Node], Buffer]
     assumptions: Assumptions
+    is_watched: bool = False
     routines: dict[str, Routine] = field(default_factory=dict)
 
 

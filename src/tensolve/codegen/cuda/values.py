@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tensolve.codegen import ir
 from tensolve.codegen.cuda import transfer
@@ -12,10 +12,12 @@ from tensolve.codegen.elementwise import Number
 from tensolve.codegen.frame import Bindings, advance
 from tensolve.codegen.nest import Indexing
 from tensolve.codegen.values import ValueEmitter, Vector
-from tensolve.graph.nodes import Node
+from tensolve.codegen.watch import Watch
+from tensolve.graph.nodes import Node, Unused
+from tensolve.graph.warnings import ERRORS
 from tensolve.index import Lookup
-from tensolve.plan.kernel import Read, Tile, Value, Write
-from tensolve.symbolic import ONE, Condition, Expr, Loop
+from tensolve.plan.kernel import Kernel, Read, Tile, Value, Write, ordered
+from tensolve.symbolic import ONE, Condition, Expr, Loop, as_expr
 
 Loads = dict[Read, Number]
 
@@ -42,6 +44,17 @@ class ThreadEmitter(ValueEmitter):
         self.loaded: Loads = {}
         """Reads that were started earlier, so that other work hides their wait."""
 
+    def watch_kernel(self, kernel: Kernel) -> None:
+        if self.builder.context.is_watched and kernel.sites:
+            rows = {site: as_expr(site * len(ERRORS)) for site in kernel.sites}
+            values = ordered([*kernel.factors, *kernel.writes])
+            self.watch = Watch(self.frame, rows, values)
+
+    def active_lanes(
+        self, operands: Sequence[Number], guards: Sequence[Condition] = ()
+    ) -> ir.Value | None:
+        return both(super().active_lanes(operands, guards), self.active)
+
     def divides(self, divisor: int, value: Expr) -> bool:
         """Whether the code may count on it."""
         if value % divisor == 0:
@@ -63,6 +76,8 @@ class ThreadEmitter(ValueEmitter):
         return self.loaded.get(read) or transfer.load(self._elements(read, self.active))
 
     def write(self, write: Write) -> None:
+        if isinstance(write.array, Unused):
+            return
         elements = self._elements(write, both(self.active, self.storing))
         number = self.numbers[write.operands[0]]
         if write.combine is not None:

@@ -63,6 +63,10 @@ class Interpreter(Machine):
         self.on_catch.set(label.number)
         self.caught.set(exception.pointer)
 
+    def op_if(self, condition: Slot, otherwise: Slot) -> None:
+        with self.f.when(condition.number.eq(0)):
+            self.go_to(otherwise.number)
+
     def op_decline(self) -> None:
         self.leave(self.f.constant(PTR, DECLINED))
 
@@ -121,6 +125,12 @@ class Interpreter(Machine):
 
     def op_load(self, result: Slot, address: Slot) -> None:
         result.set(address.pointer.load(I64))
+
+    def op_count_down(self, result: Slot, address: Slot) -> None:
+        """Take 1 from a word in memory unless it is 0, and give what was taken."""
+        count = address.pointer.load(I64)
+        result.set(count.intrinsic("smin", 1))
+        address.pointer.store(count - result.number)
 
     def op_flag(self, address: Slot, otherwise: Slot) -> None:
         """Jump unless a bool in memory is true."""
@@ -230,6 +240,11 @@ class Interpreter(Machine):
         self.require(TYPE.get(left.pointer).eq(TYPE.get(right.pointer)))
         self._require_equal(left.pointer, right.pointer)
 
+    def op_differs(self, result: Slot, left: Slot, right: Slot) -> None:
+        equal = self._compare(left.pointer, right.pointer)
+        self.check(equal >= 0)
+        result.set(equal.eq(0).resize(I64))
+
     def op_drop(self, owned: Slot) -> None:
         drop(owned.pointer)
         owned.set(null(self.f))
@@ -293,12 +308,16 @@ class Interpreter(Machine):
         self.own(result, memory.take(size.number))
         data.set(memory.start(result.pointer))
 
+    def op_clear(self, data: Slot, size: Slot) -> None:
+        self.f.call("memset", PTR, data.pointer, self.f.constant(I32, 0), size.number)
+
     def op_recycle(self, temporary: Slot) -> None:
         memory.recycle(temporary.pointer)
         temporary.set(null(self.f))
 
     def op_launch(
         self,
+        errors: Slot,
         code: Slot,
         units: Slot,
         work: Slot,
@@ -306,8 +325,10 @@ class Interpreter(Machine):
         stops: Slot,
         rest: Rest,
     ) -> None:
+        """``errors`` is set if the routine raises a floating-point error's flag."""
+        pointers = code.pointer, rest.values, errors.address
         sizes = units.number, work.number, scratch.number, stops.number
-        self.check(self.f.call("launch", BOOL, code.pointer, rest.values, *sizes))
+        self.check(self.f.call("launch", BOOL, *pointers, *sizes))
 
     def _copy(self, target: Value, source: Value, words: Value) -> None:
         self.f.call("memcpy", PTR, target, source, words * 8)
@@ -329,9 +350,11 @@ class Interpreter(Machine):
             self.f.call(f"{kind}_SetItem", I32, result.pointer, n, item)
 
     def _require_equal(self, left: Value, right: Value) -> None:
+        self._require_true(self._compare(left, right))
+
+    def _compare(self, left: Value, right: Value) -> Value:
         equal = self.f.constant(I32, _EQUAL)
-        compared = self.f.call("PyObject_RichCompareBool", I32, left, right, equal)
-        self._require_true(compared)
+        return self.f.call("PyObject_RichCompareBool", I32, left, right, equal)
 
     def _require_true(self, verdict: Value) -> None:
         self.check(verdict >= 0)

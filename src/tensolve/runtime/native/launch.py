@@ -30,15 +30,15 @@ _STOPS_WITHIN, _STOPS_NEVER = map(get_args(Stops).index, ("within", "never"))
 
 def define(module: Module, target: Target) -> None:
     """``launch`` gives false when it has set an exception."""
-    parameters = (PTR, PTR, I64, I64, I64, I64)
+    parameters = (PTR, PTR, PTR, I64, I64, I64, I64)
     _define_long_launch(private(module, "long_launch", *parameters, returns=BOOL))
     f = private(module, "launch", *parameters, returns=BOOL)
-    code, values, units, work, scratch, _ = f.arguments
+    code, values, errors, units, work, scratch, _ = f.arguments
     return_if(units <= 0, f.constant(BOOL, 1))
     with f.when(work >= 2 * WORK_PER_THREAD):
         f.ret(f.call("long_launch", BOOL, *f.arguments))
     block, start = _take_scratch(scratch)
-    with default_floats(f, target):
+    with default_floats(f, target, errors):
         f.call_void(code, values, f.index(0), units, start)
     memory.recycle(block)
     f.ret(f.constant(BOOL, 1))
@@ -59,7 +59,7 @@ def _interrupted(f: Function) -> Value:
 
 
 def _define_long_launch(f: Function) -> None:
-    code, values, units, work, scratch, stops = f.arguments
+    code, values, errors, units, work, scratch, stops = f.arguments
     state = pool.pool(f)
     with f.when(stops.ne(_STOPS_NEVER)):
         return_if(_interrupted(f), f.constant(BOOL, 0))
@@ -79,6 +79,7 @@ def _define_long_launch(f: Function) -> None:
         Job.THREADS.set(job, pool.hire(wanted))
     Job.CODE.set(job, code)
     Job.PARAMETERS.set(job, values)
+    Job.ERRORS.set(job, errors)
     Job.SCRATCH.set(job, start)
     Job.SCRATCH_EACH.set(job, each)
     cost = (work // units).intrinsic("smax", 1)

@@ -54,6 +54,7 @@ class Job:
     CODE, PARAMETERS, SCRATCH = Field(0, PTR), Field(8, PTR), Field(16, PTR)
     SCRATCH_EACH, THREADS = Field(24), Field(32)
     SMALLEST_PIECE, LARGEST_PIECE = Field(40), Field(48)
+    ERRORS = Field(56, PTR)
 
     @staticmethod
     def size(threads: int) -> int:
@@ -147,7 +148,7 @@ def _define_drain(module: Module, target: Target) -> None:
             begin = Seat.NEXT.update(place, "add", piece)
             jump_if(begin >= end, emptied)
             stop = (begin + piece).intrinsic("smin", end)
-            with default_floats(f, target):
+            with default_floats(f, target, Job.ERRORS.get(job)):
                 parameters = Job.PARAMETERS.get(job)
                 f.call_void(Job.CODE.get(job), parameters, begin, stop, scratch)
             left.set(left.get() - piece)

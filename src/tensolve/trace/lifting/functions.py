@@ -65,6 +65,8 @@ class FunctionTracer(Tracer):
         if findings.compares_identity:
             session.require_identity()
         session.compares_truth |= findings.compares_truth
+        module = str(real.__globals__.get("__name__", "<string>"))
+        session.t.warnings.modules[real.__code__.co_filename] = module
         if findings.has_handler:
             session.watch.start()
         cells = tuple(map(self._lift_cell_, range(len(real.__closure__ or ()))))

@@ -37,6 +37,7 @@ from tensolve.graph.guards import (
     is_mutable_class,
 )
 from tensolve.graph.nodes import DType
+from tensolve.graph.warnings import only_warns
 from tensolve.trace import devices
 from tensolve.trace.arithmetic import lift_number
 from tensolve.trace.arrays import Array, Storage
@@ -181,7 +182,8 @@ class Lifter:
             if isinstance(value, type) and is_mutable_class(value):
                 session.classes.guard_bases(value)
             return value
-        is_wrapper = isinstance(value, Jitted) or _only_quietens(value)
+        modes = _errstate_around(value)
+        is_wrapper = isinstance(value, Jitted) or modes is not None
         if value is dataclasses.replace:
             return ReplaceTracer(session, value)
         if _is_library(value) and not is_wrapper:
@@ -189,7 +191,7 @@ class Lifter:
         if is_wrapper:
             # The copy keeps this stand-in apart from that of the bare function.
             (inner,) = self._attributes(value, source, "__wrapped__")
-            return functools.partial(inner)
+            return functools.partial(session.t.warnings.call_under, modes or {}, inner)
         if kind is FunctionType:
             return self._lift_function(value, source)
         if kind is ModuleType:
@@ -355,17 +357,16 @@ def _is_library(value: Any) -> bool:
     return package in ("numpy", "ml_dtypes") or package in sys.stdlib_module_names
 
 
-def _only_quietens(value: Any) -> bool:
-    """Whether this is a function under ``@np.errstate`` that never raises."""
+def _errstate_around(value: Any) -> dict[str, Any] | None:
+    """The settings, if this is a function under ``@np.errstate`` that compiles."""
     if type(value) is not FunctionType or value.__code__ is not _UNDER_ERRSTATE:
-        return False
+        return None
     cells = dict(zip(value.__code__.co_freevars, value.__closure__ or (), strict=True))
     state, wrapped = cells["self"].cell_contents, cells["func"].cell_contents
     kinds = "all", "divide", "over", "under", "invalid"
-    actions = {getattr(state, f"_{kind}", "raise") for kind in kinds}
-    return (
-        actions <= {None, "ignore", "warn"} and wrapped is value.__dict__["__wrapped__"]
-    )
+    modes = {kind: getattr(state, f"_{kind}", "raise") for kind in kinds}
+    is_intact = wrapped is value.__dict__["__wrapped__"]
+    return modes if is_intact and only_warns(modes) else None
 
 
 def _has_fixed_identity(value: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.dtypes import is_bfloat16
+from tensolve.graph.float_errors import SCALAR
 from tensolve.trace.arithmetic import is_host
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import FLOAT64, Recorder
@@ -68,9 +69,11 @@ def operate(t: Recorder, op: Any, *operands: Any, out: Array | None = None) -> A
             return operate(t, op, operands[0], to_python(t, float, arrays[0]))
         if any(isinstance(x, list | tuple | range) for x in operands):
             raise TypeError("a scalar meets a sequence")
-        if op is operator.pow:
-            return _scalar_power(t, *operands)
-    elif op is operator.pow:
+        with t.warnings.operation(SCALAR + _UFUNCS[op].__name__):
+            if op is operator.pow:
+                return _scalar_power(t, *operands)
+            return apply(t, _UFUNCS[op], *operands)
+    if op is operator.pow:
         return _array_power(t, operands[0], operands[1], out)
     return apply(t, _UFUNCS[op], *operands, out=out)
 

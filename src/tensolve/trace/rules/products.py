@@ -129,7 +129,8 @@ def matmul(
         (b, (*batch, inner, column)[-b.ndim :] if b.ndim > 1 else (inner,)),
     ]
     result = (*batch, *[row] * (a.ndim > 1), *[column] * (b.ndim > 1))
-    node = contract(t, factors, result, loop_dtype(a, b))
+    with t.warnings.operation("matmul"):
+        node = contract(t, factors, result, loop_dtype(a, b))
     order = walk_order(t, factors, batch, result)
     return deliver(t, Array.result(t, node, order), out, "same_kind")
 

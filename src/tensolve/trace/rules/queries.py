@@ -1,11 +1,11 @@
 """Questions about an array's shape and dtype, and NumPy's settings."""
 
-import contextlib
 from typing import Any
 
 import numpy as np
 
 from tensolve.graph.nodes import DType, Shape
+from tensolve.graph.warnings import only_warns
 from tensolve.symbolic import Expr
 from tensolve.trace.arrays import Array
 from tensolve.trace.blanks import silenced
@@ -87,9 +87,9 @@ def about_dtypes(t: Recorder, function: Any, /, *args: Any, **kwargs: Any) -> An
 def errstate(t: Recorder, **settings: Any) -> Any:
     if not settings.keys() <= {"all", "divide", "over", "under", "invalid"}:
         raise Unsupported("`np.errstate` is given a handler", 'use "ignore"')
-    if not all(setting in (None, "ignore", "warn") for setting in settings.values()):
+    if not only_warns(settings):
         raise Unsupported(
-            "`np.errstate` asks to act on floating-point errors",
+            "`np.errstate` asks to act on floating-point errors, or for underflow",
             'use "ignore", and test the result with np.isfinite',
         )
-    return contextlib.nullcontext()
+    return t.warnings.errstate(**settings)

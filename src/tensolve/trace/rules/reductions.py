@@ -58,18 +58,20 @@ def reduce(
         axis = None
     axes = tuple(sorted(as_axes(t, axis, x.ndim)))
     dtype = _fold_dtype(ufunc, x.dtype, dtype, out)
-    node = t.cast(x.node, dtype)
     start = (
         None if initial is MISSING or initial is None else _initial(t, initial, dtype)
     )
     if initial is None and ufunc.identity is not None:
         raise ValueError("initial=None sets the identity aside")
-    if ufunc in _ASSOCIATIVE:
-        node = _fold(t, ufunc, node, axes, start, where)
-    elif where is True and (len(axes) == 1 or (axes and ufunc.identity is not None)):
-        node = _fold_in_order(t, ufunc, node, axes, start)
-    else:
-        raise ValueError("a fold in order is along one whole axis")
+    is_whole = len(axes) == 1 or (axes and ufunc.identity is not None)
+    with t.warnings.operation("reduce"):
+        node = t.cast(x.node, dtype)
+        if ufunc in _ASSOCIATIVE:
+            node = _fold(t, ufunc, node, axes, start, where)
+        elif where is True and is_whole:
+            node = _fold_in_order(t, ufunc, node, axes, start)
+        else:
+            raise ValueError("a fold in order is along one whole axis")
 
     keeps = as_flag(t, keepdims)
     node = _keep_axes(t, node, x.ndim, axes) if keeps else node
@@ -320,7 +322,9 @@ def accumulate(
     x = as_array(t, array)
     dtype = _fold_dtype(ufunc, x.dtype, dtype, out)
     along = 0 if axis is None and x.ndim == 1 else as_axis(t, axis, x.ndim)
-    node = t.add(Scan, x.shape, dtype, ufunc.__name__, t.cast(x.node, dtype), along)
+    terms = t.cast(x.node, dtype)
+    with t.warnings.operation("accumulate"):
+        node = t.add(Scan, x.shape, dtype, ufunc.__name__, terms, along)
     return deliver(
         t, Array.of(t, node, elementwise_order(t, x.shape, [x])), out, "unsafe"
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.dtypes import compiles, is_bfloat16
+from tensolve.graph.float_errors import harmless_operands, possible_errors
 from tensolve.graph.nodes import DType, Node, Reduce
 from tensolve.symbolic import Expr
 from tensolve.trace.arrays import Array
@@ -76,10 +77,14 @@ def apply(
     else:
         pairs = zip(operands, loop, strict=True)
         nodes = [t.broadcast(node_as(t, x, kind), shape) for x, kind in pairs]
-        if ufunc is np.power:
-            node = _power(t, nodes, operands, mask)
-        else:
-            node = t.map(op, result, *nodes)
+        if mask is not None and possible_errors(op, loop, result):
+            nodes = _harmless_outside(t, t.broadcast(mask.node, shape), op, nodes)
+        with t.warnings.operation(op):
+            if ufunc is np.power:
+                node = _power(t, nodes, operands, mask)
+            else:
+                node = t.map(op, result, *nodes)
+            node = node if out is None else t.cast(node, out.dtype)
 
     if out is None:
         kept = order == "K"
@@ -93,6 +98,17 @@ def apply(
         node = t.map("where", out.dtype, t.broadcast(mask.node, shape), node, out.node)
     target.write(node)
     return target
+
+
+def _harmless_outside(
+    t: Recorder, mask: Node, op: str, operands: list[Node]
+) -> list[Node]:
+    """NumPy skips what ``where=`` leaves out, so that must not warn."""
+    harmless = zip(operands, harmless_operands(op), strict=False)
+    chosen = [
+        t.map("where", x.dtype, mask, x, t.constant(n, x.dtype)) for x, n in harmless
+    ]
+    return chosen + operands[len(chosen) :]
 
 
 @lru_cache(maxsize=256)

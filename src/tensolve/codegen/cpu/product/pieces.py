@@ -14,7 +14,7 @@ from dataclasses import replace
 from math import gcd
 
 from tensolve.codegen import ir
-from tensolve.codegen.cpu.loops import NestEmitter
+from tensolve.codegen.cpu.loops import NestEmitter, Sums
 from tensolve.codegen.cpu.product.microkernel import STRIP
 from tensolve.codegen.cpu.routine import Context, RoutineBuilder
 from tensolve.codegen.cpu.unrolling import cycles
@@ -152,7 +152,9 @@ class Pieces:
         row, column = piece.loops
         place = Access.at(row.expr * _PITCH.expr + column.expr)
         known: dict[Value, Value] = {
-            self.node: Read(self.node.dtype, place.loops, (), piece.block, place)
+            self.node: Sums(
+                self.node.dtype, place.loops, (), piece.block, place, self.node
+            )
         }
         for value in self.kernel.values:
             if any(operand in known for operand in value.operands):
@@ -201,9 +203,13 @@ class _Builder:
 
     def emit(self, loops: list[Loop], vector: Loop, padded: int = 0) -> Block:
         chains = {Chain(tuple(loops)): loops}
-        root = build(ordered(self.writes), chains, self.indexing, [vector])
-        routine, lookups = self.routine, self.lookups
-        NestEmitter(routine, self.indexing, lookups, self.bindings, padded).body(root)
+        values, routine = ordered(self.writes), self.routine
+        root = build(values, chains, self.indexing, [vector])
+        emitter = NestEmitter(
+            routine, self.indexing, self.lookups, self.bindings, padded
+        )
+        emitter.watch = routine.watch(values)
+        emitter.body(root)
         return root
 
     def finish(self, result: ir.Value | None = None) -> Piece:

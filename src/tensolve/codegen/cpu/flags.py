@@ -1,0 +1,89 @@
+"""Making the processor's sticky flags say whether NumPy would have warned.
+
+Each operation's code raises a flag on an error. What is left is to keep LLVM from
+skipping that code, and idle lanes from raising flags of their own.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensolve.codegen import elementwise
+from tensolve.codegen.cpu.target import Target
+from tensolve.codegen.elementwise import Number
+from tensolve.codegen.elementwise.flags import raise_flag_where
+from tensolve.codegen.values import ValueEmitter, widened
+from tensolve.codegen.watch import Step
+from tensolve.graph.float_errors import harmless_operands, possible_errors
+from tensolve.graph.nodes import unqualified
+from tensolve.plan.costs import operation_cost
+from tensolve.plan.kernel import Apply, Value
+
+
+class FlagEmitter(ValueEmitter):
+    target: Target
+
+    def apply(self, value: Apply, operands: Sequence[Number]) -> Number:
+        dtypes = [operand.dtype for operand in value.operands]
+        op = unqualified(value.op)
+        if (
+            possible_errors(op, dtypes, value.dtype)
+            and operation_cost(op, dtypes[0]) > 1
+        ):
+            operands = self._harmless_when_idle(value, operands)
+        if self._may_skip_operands(value):
+            for operand in value.operands:
+                if isinstance(operand, Apply):
+                    keep(self.numbers[operand])
+        return super().apply(value, operands)
+
+    def report(self, value: Value, step: Step) -> None:
+        is_native = possible_errors(step.op, step.dtypes, step.dtype)
+        if not is_native or self._is_foldable(value):
+            for lanes in step.errors().values():
+                raise_flag_where(lanes)
+        super().report(value, step)
+
+    def _harmless_when_idle(
+        self, value: Apply, operands: Sequence[Number]
+    ) -> list[Number]:
+        """Idle lanes hold zeros, of which a logarithm or a quotient is an error."""
+        safe = list(operands)
+        if (active := self.active_lanes(operands, value.guards)) is not None:
+            for at, number in enumerate(harmless_operands(value.op)[: len(safe)]):
+                operand = value.operands[at]
+                if self.known(operand) is None:
+                    parts = elementwise.constant(
+                        self.function, operand.dtype.type(number)
+                    )
+                    safe[at] = tuple(map(active.select, safe[at], parts))
+        return widened(safe)
+
+    def _may_skip_operands(self, value: Apply) -> bool:
+        """NumPy computes both arms of a ``where``, and ``x`` in ``x ** 0``."""
+        if value.op == "where":
+            # LLVM makes a branch of it, or an instruction under a mask.
+            return self.vector is None or self.target.has("avx512f")
+        numbers = [x for x in map(self.known, value.operands) if x is not None]
+        return any(
+            not np.isfinite(x) or (x == 0 and "power" in value.op) for x in numbers
+        )
+
+    def _is_foldable(self, value: Value) -> bool:
+        """Whether LLVM may work the value out for itself, and so raise nothing."""
+        pending, seen = list(value.operands), set[Value]()
+        while pending:
+            if isinstance(operand := pending.pop(), Apply):
+                pending += () if operand in seen else operand.operands
+                seen.add(operand)
+            elif not all(part.is_constant for part in self.numbers[operand]):
+                return False
+        return isinstance(value, Apply)
+
+
+def keep(number: Number) -> None:
+    """Have the number computed, though nothing may use it."""
+    for part in number:
+        function = part.function
+        slot = function.stack(part.type)
+        function.statement(f"store volatile {part}, {slot}")

@@ -1,0 +1,185 @@
+"""Code that records where a kernel's floating-point errors happen.
+
+Telling an error exactly takes several times the work of an addition. But nearly every
+error leaves infinity or NaN, and most operations pass those on. So one test, a *gate*,
+stands for a chain of operations, and they are examined only when it fails.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import reduce
+from operator import and_, or_
+from typing import NamedTuple
+
+from tensolve.codegen import ir
+from tensolve.codegen.elementwise import Number
+from tensolve.codegen.elementwise.errors import float_errors
+from tensolve.codegen.elementwise.flags import raise_flag_where
+from tensolve.codegen.elementwise.ieee import is_finite
+from tensolve.codegen.frame import Frame
+from tensolve.codegen.program import ERROR_TABLE, Pointer
+from tensolve.graph.float_errors import (
+    SCALAR,
+    keeps_non_finite,
+    possible_errors,
+    shows_in_result,
+)
+from tensolve.graph.nodes import DType, unqualified
+from tensolve.graph.warnings import ERRORS
+from tensolve.plan.kernel import Apply, Value
+from tensolve.symbolic import ZERO, Expr
+
+_LONGEST_CHAIN = 8
+"""Its operands wait in registers until the gate."""
+
+
+class Step(NamedTuple):
+    """An operation as it was emitted. Only the ``active`` lanes count."""
+
+    site: int
+    op: str
+    dtypes: Sequence[DType]
+    dtype: DType
+    operands: Sequence[Number]
+    result: Number
+    active: ir.Value | None
+
+    def errors(self) -> dict[str, ir.Value]:
+        # Integers that wrap have a site only if they are scalars.
+        form = self.dtypes, self.dtype
+        op = self.op if possible_errors(self.op, *form) else SCALAR + self.op
+        errors = float_errors(op, *form, self.operands, self.result)
+        if self.active is None:
+            return errors
+        return {name: lanes & self.active for name, lanes in errors.items()}
+
+
+def find_gates(values: Sequence[Value]) -> dict[Value, list[Apply]]:
+    """The values to test, each with the operations that it stands for."""
+    carriers: dict[Value, Apply] = {}
+    for value in reversed(values):
+        if isinstance(value, Apply):
+            carriers.update(dict.fromkeys(_passed_on(value), value))
+    chains: dict[Value, list[Apply]] = {}
+    for value in values:
+        if isinstance(value, Apply) and value.site is not None and _shows(value):
+            chains.setdefault(value, []).append(value)
+        if value in chains and (carrier := carriers.get(value)):
+            longer = chains.get(carrier, []) + chains[value]
+            if len(longer) < _LONGEST_CHAIN:
+                chains[carrier] = longer
+                del chains[value]
+    return chains
+
+
+def _shows(value: Apply) -> bool:
+    dtypes = [operand.dtype for operand in value.operands]
+    return shows_in_result(unqualified(value.op), dtypes, value.dtype)
+
+
+def _passed_on(value: Apply) -> Iterator[Value]:
+    """The operands whose every infinity or NaN shows in the value's own iteration."""
+    dtypes = [operand.dtype for operand in value.operands]
+    for position, operand in enumerate(value.operands):
+        if (
+            isinstance(operand, Apply)
+            and (operand.loops, operand.guards) == (value.loops, value.guards)
+            and keeps_non_finite(unqualified(value.op), dtypes, value.dtype, position)
+        ):
+            yield operand
+
+
+class Watch:
+    """For one nest's ``values``. ``rows`` says where each site is in the table.
+
+    ``flags`` emits a reading of the processor's, if it has any.
+    """
+
+    def __init__(
+        self,
+        frame: Frame,
+        rows: Mapping[int, Expr],
+        values: Sequence[Value],
+        flags: Callable[[], ir.Value] | None = None,
+    ) -> None:
+        self._frame, self._function, self._rows = frame, frame.function, rows
+        self._gates, self._flags = find_gates(values), flags
+        self._steps: dict[Value, Step] = {}
+
+    def examine(self, value: Value, step: Step) -> None:
+        """Record the step's errors, now or at the gate that stands for the value."""
+        if not shows_in_result(step.op, step.dtypes, step.dtype):
+            errors = step.errors()
+            with self._function.when(reduce(or_, errors.values()).any(), rare=True):
+                self.record(step.site, errors)
+        elif isinstance(value, Apply):
+            self._steps[value] = step
+        else:
+            self._gate(step.result, [step])
+
+    def passes(self, value: Value, number: Number) -> None:
+        """Call this with each value that is computed."""
+        if value in self._gates:
+            self._gate(number, [self._steps[x] for x in self._gates[value]])
+
+    def _gate(self, number: Number, steps: Sequence[Step]) -> None:
+        function, flags = self._function, self._flags
+        # NaN that stands for missing data passes by without raising a flag.
+        with (
+            self.if_not_finite(number),
+            function.when(flags().ne(0)) if flags else nullcontext(),
+        ):
+            for step in steps:
+                if function.module.gpu:  # It has no cheap calls.
+                    self.record(step.site, step.errors())
+                else:
+                    arguments = self._row(step.site), *_parts(step)
+                    function.call_void(self._examiner(step), *arguments)
+
+    def if_not_finite(self, number: Number) -> AbstractContextManager[None]:
+        finite = reduce(and_, map(is_finite, number))
+        return self._function.when((~finite).any(), rare=True)
+
+    def record(self, site: int, errors: Mapping[str, ir.Value]) -> None:
+        _record(self._row(site), errors)
+
+    def _row(self, site: int) -> ir.Value:
+        table = self._frame.parameter(Pointer(ERROR_TABLE, ZERO))
+        return table.at(self._frame.parameter(self._rows[site]))
+
+    def _examiner(self, step: Step) -> str:
+        """A function for all such steps of the module, which keeps the loops short."""
+        types = [part.type for part in _parts(step)]
+        words = step.op, *step.dtypes, step.dtype, *(x.suffix for x in types)
+        name, module = "_".join(map(str, ("examine", *words))), self._function.module
+        if name not in module.functions:
+            function = module.function(
+                name, [ir.PTR, *types], None, "internal", "noinline nounwind"
+            )
+            row, *given = function.arguments
+            *operands, result = (
+                tuple(given.pop(0) for _ in number)
+                for number in (*step.operands, step.result)
+            )
+            active = given.pop().ne(0) if given else None
+            inside = step._replace(operands=operands, result=result, active=active)
+            _record(row, inside.errors())
+            function.ret()
+        return name
+
+
+def _parts(step: Step) -> list[ir.Value]:
+    parts = [part for number in (*step.operands, step.result) for part in number]
+    return parts if step.active is None else [*parts, step.active.resize(ir.U8)]
+
+
+def _record(row: ir.Value, errors: Mapping[str, ir.Value]) -> None:
+    """Threads only ever store ones. The flag tells the caller to read the table."""
+    function = row.function
+    for column, name in enumerate(ERRORS):
+        if name in errors:
+            with function.when(errors[name].any()):
+                row.at(column).store(function.constant(ir.U8, 1))
+    raise_flag_where(reduce(or_, errors.values()))

@@ -1,0 +1,126 @@
+"""The instructions by which a script notices floating-point errors, and warns."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from tensolve.codegen.program import ERROR_TABLE
+from tensolve.runtime.bytecode import Cell, Op, Writer
+from tensolve.runtime.operands import Memory
+from tensolve.runtime.warnings import HARMLESS_FILTERS, Reporter
+
+
+class Reporting:
+    """For one program. Each launch adds the processor's flags to ``flags``.
+
+    If a flag is up before any watched launch, the script goes to ``restart``. That
+    is None if the program has no more watchful variant.
+    """
+
+    def __init__(
+        self, writer: Writer, reporter: Reporter, restart: Cell | None
+    ) -> None:
+        self._writer, self._reporter = writer, reporter
+        self._restart = restart
+        self.flags = writer.compute(Op.ADD_CAPPED, *[writer.number(0)] * 2)
+        self.table: Memory | None = None
+        self._journal: Cell | None = None
+
+    def begin_watching(self, written: Sequence[Cell]) -> Memory | None:
+        """Call this before the first watched launch, with the arguments to write."""
+        writer, reporter = self._writer, self._reporter
+        if not reporter.operations:
+            return None
+        self._restart_if_flagged()
+        self._restart = None
+        data, size = writer.register(), writer.number(reporter.table_bytes)
+        self.table = Memory(
+            writer.create(Op.TEMPORARY, data, size), data, ERROR_TABLE.dtype
+        )
+        writer.emit(Op.CLEAR, data, size)
+        if written:
+            journal = self.journal()
+            names = writer.object(warnings), writer.object("filters")
+            filters = writer.create(Op.ATTRIBUTE, *names)
+            with self._if(self._differs(filters, HARMLESS_FILTERS)):
+                self._call(reporter.save, journal, *written)
+        return self.table
+
+    def journal(self) -> Cell:
+        """Call this first where the script is sure to pass."""
+        if self._journal is None:
+            self._journal = self._writer.create(Op.LIST)
+        return self._journal
+
+    def call(
+        self,
+        function: Callable[..., Any],
+        site: int | None,
+        has_written: bool,
+        arguments: Sequence[Cell],
+    ) -> Cell:
+        """A library call, whose result is an owned cell."""
+        reported = partial(self._reporter.call, function, site, has_written)
+        with self._records() as records:
+            callee = self._writer.object(reported)
+            return self._writer.create(Op.CALL, callee, *records, *arguments)
+
+    def finish(self) -> None:
+        writer, reporter = self._writer, self._reporter
+        if not reporter.operations:
+            return
+        reasons = [writer.number(1)] if reporter.certain else []
+        self._restart_if_flagged()
+        if self.table is not None:
+            reasons.append(self.flags)
+        if self._journal is not None:
+            reasons.append(self._differs(self._journal, []))
+        if reasons:
+            with self._if(*reasons), self._records() as records:
+                self._call(reporter.report, *records)
+        if self.table is not None:
+            writer.vacate(Op.RECYCLE, self.table.owner)
+
+    def _restart_if_flagged(self) -> None:
+        writer = self._writer
+        if self._restart is None:
+            return
+        with self._if(self.flags):
+            answer = writer.create(Op.CALL, writer.object(self._reporter.suspect))
+            is_calm = self._differs(answer, True)
+            writer.vacate(Op.DROP, answer)
+            writer.emit(Op.IF, is_calm, self._restart)
+
+    def _differs(self, thing: Cell, other: object) -> Cell:
+        return self._writer.compute(Op.DIFFERS, thing, self._writer.object(other))
+
+    @contextmanager
+    def _if(self, *reasons: Cell) -> Iterator[None]:
+        writer, after = self._writer, self._writer.label()
+        first, *others = reasons
+        for other in others:
+            first = writer.compute(Op.MAXIMUM, first, other)
+        writer.emit(Op.IF, first, after)
+        yield
+        writer.place(after)
+
+    @contextmanager
+    def _records(self) -> Iterator[tuple[Cell, Cell]]:
+        """The journal and the table as Python sees them."""
+        writer, table = self._writer, self.table
+        journal = writer.object(()) if self._journal is None else self._journal
+        if table is None:
+            yield journal, writer.object(None)
+            return
+        layout = writer.number(self._reporter.table_bytes), writer.number(1)
+        place = table.owner, table.data, writer.object(table.dtype)
+        window = writer.create(Op.WINDOW, *place, *layout)
+        yield journal, window
+        writer.vacate(Op.DROP, window)
+
+    def _call(self, function: Callable[..., None], *arguments: Cell) -> None:
+        writer = self._writer
+        answer = writer.create(Op.CALL, writer.object(function), *arguments)
+        writer.vacate(Op.DROP, answer)

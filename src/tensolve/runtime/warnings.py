@@ -1,0 +1,214 @@
+"""Giving NumPy's warnings, from the user's lines, as a call ends.
+
+A call gathers what happened in two places. Watched kernels mark a *table*, and all
+else goes in a *journal*.
+"""
+
+import ctypes
+import math
+import sys
+import threading
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensolve.graph.warnings import ERRORS, Operation
+from tensolve.runtime import abi
+from tensolve.runtime.tracebacks import without_our_frames
+from tensolve.signals import is_from_handler
+
+Table = NDArray[np.uint8] | None
+Journal = list[Any]
+
+_WATCHFUL_CALLS = 64
+"""After an error, so many calls expect another before one takes its chance again."""
+
+HARMLESS_FILTERS: list[Any] = [None]
+"""The last ``warnings.filters`` that were found to make no exception of a warning."""
+
+
+class Replay(Exception):
+    """The arguments are as the call found them, and the plain function must run."""
+
+
+class _Logged(NamedTuple):
+    """What NumPy said during a library call."""
+
+    site: int | None
+    text: str
+
+
+class _Saved(NamedTuple):
+    argument: NDArray[Any]
+    contents: NDArray[Any]
+
+
+class _Log(threading.local):
+    """Where NumPy writes its floating-point errors during a library call."""
+
+    lines: tuple[str, ...] = ()
+
+    def write(self, line: str) -> None:
+        self.lines += (line.removeprefix("Warning: ").strip(),)
+
+
+_log, _ERROR_STATE = _Log(), abi.error_state()
+with np.errstate(all="log", under="ignore", call=_log):
+    _LOGGING = _ERROR_STATE.get()
+with np.errstate(all="ignore"):
+    _IGNORING = _ERROR_STATE.get()
+
+
+class Reporter:
+    """For one trace. While ``countdown`` is positive, calls take a watchful program."""
+
+    def __init__(self, operations: Sequence[Operation]) -> None:
+        self.operations = operations
+        self.certain = [operation for operation in operations if operation.certain]
+        sites = (site for operation in operations for site in operation.sites)
+        self.table_bytes = (max(sites, default=0) + 1) * len(ERRORS)
+        self.countdown = ctypes.c_int64()
+        self._scope: dict[str, Any] = {}
+        """Stands in for the globals of code that belongs to no module."""
+
+    def is_heard(self) -> bool:
+        """Whether anybody would notice if one of the operations warned now."""
+        if not self.operations or _filter_actions() == {"ignore"}:
+            return False
+        return "warn" in np.geterr().values() or self._insists
+
+    def suspect(self) -> bool:
+        """A flag is up. True if the call should start again, to find out why."""
+        if heard := self.is_heard():
+            self.countdown.value = _WATCHFUL_CALLS
+        return heard
+
+    def save(self, journal: Journal, *arguments: NDArray[Any]) -> None:
+        """A warning that raises must leave later writes undone, so keep a way back."""
+        if "error" not in _filter_actions():
+            HARMLESS_FILTERS[:] = warnings.filters
+        elif self.is_heard():
+            journal += (_Saved(array, array.copy("K")) for array in arguments)
+
+    def call(
+        self,
+        function: Callable[..., Any],
+        site: int | None,
+        has_written: bool,
+        journal: Journal,
+        table: Table,
+        *arguments: Any,
+    ) -> Any:
+        """Make a library call. If it raises, the warnings before it come first."""
+        outside = _ERROR_STATE.set(_LOGGING if site in self._at else _IGNORING)
+        try:
+            try:
+                return function(*arguments)
+            finally:
+                _ERROR_STATE.reset(outside)
+                if _log.lines:
+                    journal += (_Logged(site, line) for line in _log.lines)
+                    _log.lines = ()
+        except BaseException as error:
+            error.__traceback__ = without_our_frames(error.__traceback__)
+            if _is_numpys(error) and self._may_warn_before(site):
+                # Fusion may have put off some of what precedes the exception.
+                if (not has_written or _restore(journal)) and self.is_heard():
+                    raise Replay from None
+                self.report(journal, table, math.inf if site is None else site)
+            raise
+
+    def report(self, journal: Journal, table: Table, end: float = math.inf) -> None:
+        """Warn of what happened before the site ``end``."""
+        due = [x for x in self._due(journal, table) if x[0].position < end]
+        if due and _restore(journal):
+            raise Replay
+        try:
+            for operation, text in due:
+                self._warn(operation, text)
+        except BaseException as error:
+            error.__traceback__ = without_our_frames(error.__traceback__)
+            raise
+
+    def _warn(self, operation: Operation, text: str) -> None:
+        name, where, category = operation.module, operation.location, operation.category
+        if name is None:
+            warnings.warn(text, category, stacklevel=3)
+            return
+        # There Python notes what it has shown, to show it only once.
+        scope = getattr(sys.modules.get(name), "__dict__", self._scope)
+        shown = scope.setdefault("__warningregistry__", {})
+        warnings.warn_explicit(text, category, where.file, where.line, name, shown)
+
+    def _due(self, journal: Journal, table: Table) -> Iterator[tuple[Operation, str]]:
+        """In program order."""
+        happened: dict[Operation, list[tuple[str, str]]] = defaultdict(list)
+        marks = [] if table is None else table.nonzero()[0].tolist()
+        errors = defaultdict(set, {x: set(x.certain) for x in self.certain})
+        for site, column in (divmod(mark, len(ERRORS)) for mark in marks):
+            for operation in self._at.get(site, ()):
+                errors[operation].add(list(ERRORS)[column])
+        for operation, met in errors.items():
+            happened[operation] += (
+                (error, f"{wording} encountered in {operation.name}")
+                for error, wording in ERRORS.items()
+                if error in met
+            )
+        for at, text in (x for x in journal if isinstance(x, _Logged)):
+            error = next(x for x, wording in ERRORS.items() if text.startswith(wording))
+            for operation in self._at.get(at, ()):
+                happened[operation].append((error, text))
+        outside: Mapping[str, object] = np.geterr()
+        for operation in sorted(happened, key=lambda x: x.position):
+            if operation.text is not None:
+                yield operation, operation.text
+                continue
+            for error, text in happened[operation]:
+                if operation.modes.get(error, outside[error]) == "warn":
+                    yield operation, text
+
+    def _may_warn_before(self, site: int | None) -> bool:
+        others = (x for x in self.operations if site not in x.sites)
+        return any(site is None or operation.position < site for operation in others)
+
+    @cached_property
+    def _at(self) -> dict[int | None, list[Operation]]:
+        found: dict[int | None, list[Operation]] = defaultdict(list)
+        for operation in self.operations:
+            for site in operation.sites:
+                found[site].append(operation)
+        return dict(found)
+
+    @cached_property
+    def _insists(self) -> bool:
+        """Whether some operation warns whatever the caller's ``np.errstate`` says."""
+        return any(x.text or "warn" in x.modes.values() for x in self.operations)
+
+
+def _filter_actions() -> set[str]:
+    """What the filters may do with one of our warnings."""
+    actions = set()
+    for action, text, category, module, line in warnings.filters:
+        if issubclass(np.exceptions.ComplexWarning, category):
+            actions.add(action)
+            if issubclass(RuntimeWarning, category) and not (text or module or line):
+                return actions
+    return actions | {vars(warnings)["defaultaction"]}
+
+
+def _is_numpys(error: BaseException) -> bool:
+    is_usual = isinstance(error, ArithmeticError | LookupError | ValueError)
+    return is_usual and not is_from_handler(error.__traceback__)
+
+
+def _restore(journal: Journal) -> bool:
+    """Undo the call's writes, if they were saved."""
+    saved = [entry for entry in journal if isinstance(entry, _Saved)]
+    for argument, contents in saved:
+        argument[...] = contents
+    return bool(saved)

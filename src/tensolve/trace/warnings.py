@@ -1,0 +1,131 @@
+"""Which of NumPy's operations each node belongs to, as far as warnings go.
+
+A node warns only if it is made inside an ``operation``, so the steps of a rule's own
+formula are silent. The outermost operation gives the name.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tensolve.graph.float_errors import SCALAR, is_safe_with, possible_errors
+from tensolve.graph.nodes import (
+    Constant,
+    Contract,
+    Location,
+    Map,
+    Node,
+    Reduce,
+    Scan,
+    Update,
+)
+from tensolve.graph.warnings import ERRORS, Operation
+
+_BY_WORDING = {wording: error for error, wording in ERRORS.items()}
+
+
+class Warnings:
+    def __init__(self, location: Callable[[], Location]) -> None:
+        self.operations: list[Operation] = []
+        self.modules: dict[str, str] = {}
+        """The module of each file whose functions the trace has entered."""
+        self._location, self._numbers = location, itertools.count()
+        self._modes: Mapping[str, str] = {}
+        self._current: Operation | None = None
+
+    def new_site(self) -> int:
+        return next(self._numbers)
+
+    def site_of(self, node: Node) -> int:
+        """A node gets its site when first heard, which may be after it is made."""
+        site = self.new_site() if node.site is None else node.site
+        object.__setattr__(node, "site", site)
+        return site
+
+    def merge_sites(self, merged: Mapping[int | None, int | None]) -> None:
+        """Nodes have turned out equal, and each of these sites stands for another."""
+        for sites in (operation.sites for operation in self.operations):
+            sites |= {new for old in sites if (new := merged.get(old)) is not None}
+
+    @contextmanager
+    def errstate(self, all: str | None = None, **modes: str | None) -> Iterator[None]:
+        outside = self._modes
+        given = {error: mode for error in ERRORS if (mode := modes.get(error) or all)}
+        self._modes = {**outside, **given}
+        try:
+            yield
+        finally:
+            self._modes = outside
+
+    def call_under(
+        self, modes: Mapping[str, Any], function: Any, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        with self.errstate(**modes):
+            return function(*args, **kwargs)
+
+    @contextmanager
+    def operation(
+        self,
+        name: str,
+        text: str | None = None,
+        category: type[Warning] = RuntimeWarning,
+    ) -> Iterator[Operation]:
+        """``name`` ends NumPy's message, as in "overflow encountered in reduce"."""
+        outer = self._current
+        if outer is not None and text is None:
+            yield outer
+            return
+        where = self._location()
+        place = self.new_site(), where, self.modules.get(where.file)
+        self._current = made = Operation(name, *place, self._modes, text, category)
+        try:
+            yield made
+        finally:
+            self._current = outer
+            if made.sites or made.certain:
+                self.operations.append(made)
+
+    def always(self, text: str, category: type[Warning] = RuntimeWarning) -> None:
+        """A warning that every call gives."""
+        with self.operation("", text, category) as operation:
+            operation.certain.add("invalid")
+
+    @contextmanager
+    def folding(self, name: str) -> Iterator[None]:
+        """NumPy works on constants inside this, and every call repeats its warnings."""
+        met: list[str] = []
+        note = lambda wording, _: met.append(_BY_WORDING[wording])  # noqa: E731
+        with np.errstate(all="call", under="ignore", call=note):
+            yield
+        if met:
+            with self.operation(name) as operation:
+                operation.certain.update(met)
+
+    def listener(self, node: Node) -> Operation | None:
+        """The operation that would report the node's errors, if it can have any."""
+        operation = self._current
+        if operation is None:
+            return None
+        modes = {} if operation.text else self._modes
+        errors = _possible_errors(node, operation.name)
+        return operation if any(modes.get(x) != "ignore" for x in errors) else None
+
+
+def _possible_errors(node: Node, name: str) -> Set[str]:
+    match node:
+        case Map(op=op, operands=operands):
+            for position, x in enumerate(operands):
+                if isinstance(x, Constant) and is_safe_with(op, position, x.value):
+                    return set()
+            form = [x.dtype for x in operands], node.dtype
+            return possible_errors(name if name == SCALAR + op else op, *form)
+        case Reduce() | Scan():
+            return possible_errors(node.op, [node.operand.dtype] * 2, node.dtype)
+        case Contract():
+            return possible_errors("multiply", [node.dtype] * 2, node.dtype)
+        case Update(combine=str(op)):
+            return possible_errors(op, [node.value.dtype] * 2, node.value.dtype)
+    return set()
