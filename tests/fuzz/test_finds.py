@@ -86,6 +86,11 @@ FINDS = {
     "tiles_of_nothing_are_a_view": Case(
         "a", "return np.tile(a, (3, 1))", [[Array("f4", (0, 2), steps=(0, 0))]]
     ),
+    "a_checked_product_stored_inside_the_sum_of_its_check": Case(
+        "a, b, c",
+        "return (a @ c) @ (b @ c)",
+        [[Array("f4", (1, 1)), Array("f4", (217, 1)), Array("f4", (1, 217))]],
+    ),
     "constant_indices": Case(
         "a",
         "return (a * 2)[np.zeros(len(a), int)]",

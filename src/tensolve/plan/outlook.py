@@ -82,7 +82,7 @@ def survey(graph: Graph) -> dict[Node, Outlook]:
     outlooks: dict[Node, Outlook] = {}
     for position, node in enumerate(graph.nodes):
         behind = [
-            Outlook(1, 0, overwritten.get(x, math.inf), frozenset([x]))
+            _as_loaded(x, outlooks[x], overwritten.get(x, math.inf))
             if is_resident(x)
             else _as_operand(x, outlooks[x], consumers[x])
             for x in operands(node)
@@ -99,6 +99,12 @@ def survey(graph: Graph) -> dict[Node, Outlook]:
             _crossed(node, min((x.crossed for x in behind), default=math.inf)),
         )
     return outlooks
+
+
+def _as_loaded(node: Node, outlook: Outlook, deadline: float) -> Outlook:
+    """A reader may store a ``Fresh`` in passing, and so has to wait for its sums."""
+    wave = outlook.wave if type(node) is Fresh else 0
+    return Outlook(1, wave, deadline, frozenset([node]))
 
 
 def _as_operand(node: Node, outlook: Outlook, consumers: int) -> Outlook:
