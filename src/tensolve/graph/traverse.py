@@ -23,7 +23,9 @@ from tensolve.symbolic import Atom, Expr
 
 def fields(node: Node) -> dict[str, Any]:
     """Everything that defines the node's value."""
-    return {name: value for name, value in vars(node).items() if name != "location"}
+    found = dict(vars(node))
+    del found["location"], found["site"]
+    return found
 
 
 def operands(node: Node) -> tuple[Node, ...]:

@@ -28,7 +28,7 @@ def simplify(graph: Graph) -> Graph:
         if isinstance(node, Fresh | Update | Library | Result):
             yield node  # These stand for memory or effects, not just for values.
         else:
-            yield seen.setdefault((type(node), *fields(node).values()), node)
+            yield seen.setdefault((type(node), node.site, *fields(node).values()), node)
 
     return _separate_outputs(rewrite(graph, rule))
 

@@ -75,7 +75,7 @@ def describe(graph: Graph) -> str:
     """Text that two graphs share only if they compute alike, wherever written."""
     table = _Table()
     for position, node in enumerate(graph.nodes):
-        parts = map(table.refer, fields(node).values())
+        parts = map(table.refer, (node.site, *fields(node).values()))
         table.remember(node, table.add((type(node).__name__, position, *parts)))
     table.add(("outputs", table.refer(graph.outputs)))
     return table.text()

@@ -300,8 +300,8 @@ class Recorder:
         for node in graph.nodes:
             new = transform(node, final, substitution)
             if node not in apart and not isinstance(node, Fresh | Update | Library):
-                form = fields(new) | {"site": new.site is None}
-                new = shared.setdefault((type(new), *form.values()), new)
+                form = type(new), new.site is None, *fields(new).values()
+                new = shared.setdefault(form, new)
                 merged[node.site] = new.site
             final[node] = new
         self.warnings.merge_sites(merged)
