@@ -106,7 +106,7 @@ def host_call(t: Recorder, call: Call, errors: list[str] | None = None) -> Host:
         with np.errstate(all="call", under="ignore", call=lambda e, _: met.append(e)):
             named = {name: host.value for name, host in kwargs.items()}
             value = call.function(*(host.value for host in args), **named)
-    except (ArithmeticError, TypeError, ValueError) as error:
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise PlainRaises from error
     if all(isinstance(host.source, Fixed) for host in (*args, *kwargs.values())):
         return Host(Fixed(value), value)

@@ -11,6 +11,7 @@ from tensolve.graph.nodes import DType, Iota, Node, Order, Shape
 from tensolve.symbolic import ZERO, Expr
 from tensolve.trace.arithmetic import arithmetic, as_integer
 from tensolve.trace.arrays import Array
+from tensolve.trace.blanks import silenced
 from tensolve.trace.endings import PlainRaises
 from tensolve.trace.host import Method
 from tensolve.trace.measures import data_integer, measure, new_extent
@@ -289,6 +290,10 @@ def astype_function(t: Recorder, x: Any, dtype: Any, /, *, copy: Any = True) -> 
 def construct(t: Recorder, kind: Any, value: Any = 0, /) -> Array:
     """``np.float32(x)`` and the like."""
     converted = asarray(t, value, kind)
+    if converted.ndim and converted.size == 1:
+        with silenced():
+            if not kind(np.ones(1)).ndim:
+                raise TypeError("older versions of NumPy make one element a scalar")
     return converted if converted.ndim else Array.result(t, converted.node)
 
 

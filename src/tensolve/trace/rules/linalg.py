@@ -101,7 +101,10 @@ def inv(t: Recorder, a: Any) -> Array:
 def pinv(t: Recorder, a: Any, rcond: Any = None, hermitian: Any = False) -> Array:
     x = square(t, a) if as_flag(t, hermitian) else as_array(t, a)
     *batch, rows, columns = x.shape
-    result = (*batch, columns, rows), x.dtype if 0 in x.shape[-2:] else _lapack_dtype(x)
+    # Versions of NumPy differ on the dtype for an empty matrix.
+    empty = np.empty((0, 0), x.dtype)
+    dtype = np.linalg.pinv(empty).dtype if 0 in (rows, columns) else _lapack_dtype(x)
+    result = (*batch, columns, rows), dtype
     options = {"rcond": pin(t, rcond), "hermitian": as_flag(t, hermitian)}
     return _call(t, "pinv", [x], [result], **options)[0]
 

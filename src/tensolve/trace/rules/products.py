@@ -242,6 +242,9 @@ def einsum(
     factors = [_diagonal(t, x, term) for x, term in zip(arrays, terms, strict=True)]
     (first, labels), *others = factors
     if not others and out is None and len(labels) == len(result):
+        is_cast = dtype is not None and as_dtype(dtype) != first.dtype
+        if is_cast or (optimize and not result):
+            raise TypeError("versions of NumPy differ on whether this is a view")
         view = first.rearrange(*map(labels.index, result))
         return view if result else Array.result(t, view.node)
     dtype = result_type(*arrays) if dtype is None else as_dtype(dtype)

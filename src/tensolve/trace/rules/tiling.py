@@ -46,6 +46,8 @@ def roll(t: Recorder, a: Any, shift: Any, axis: Any = None) -> Array:
         return (
             reshape(t, roll(t, ravel(t, x), shift, 0), x.shape).copy().maybe_reshaped()
         )
+    if not x.ndim:
+        raise ValueError("the array has no axes")
     shifts, axes = as_tuple(shift), as_tuple(axis)
     count = max(len(shifts), len(axes))
     shifts, axes = (v * count if len(v) == 1 else v for v in (shifts, axes))
