@@ -19,14 +19,14 @@ from tools.replay.recording import numpy_test_modules, record, recorded_calls
 from tools.replay.workers import verdicts
 
 _LONGEST_LINE = 1000
-_PRELUDE = "import operator, numpy as np; from math import inf, nan"
+_PRELUDE = "from tools.replay.calls import NAMES; globals().update(NAMES)"
 
 
 def parse(arguments):
     parser = Parser(prog="python -m tools.replay", description=__doc__)
     add = parser.add_argument
     add("folder", type=Path, help="of the recording, outside the repository")
-    add("--calls", type=positive, default=14_000, help="the most to replay")
+    add("--calls", type=positive, help="only so many, shared fairly among functions")
     add("--function", nargs="+", default=["*"], help="such as np.add '.sum' 'np.fft.*'")
     add("--kind", nargs="+", type=one_of(KINDS), default=KINDS, help=" ".join(KINDS))
     add("--except-kind", nargs="+", type=one_of(KINDS), default=[], metavar="KIND")

@@ -8,7 +8,16 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 FILENAME = "<replay>"
+
+
+def with_copies(result):
+    """NumPy itself makes a returned view again, so only a copy shows what we read."""
+    views = result if isinstance(result, tuple | list) else [result]
+    return result, [np.array(view) for view in views]
+
+
 NAMES = {"np": np, "operator": operator, "nan": math.nan, "inf": math.inf}
+NAMES["with_copies"] = with_copies
 """All that the source of a call may use."""
 
 

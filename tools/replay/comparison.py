@@ -166,8 +166,8 @@ def _wrong_elements(ours, theirs, scale):
     rtol = TOLERANCES[theirs.real.itemsize]
     least = 4 * float(np.finfo(theirs.dtype).smallest_subnormal)
     largest = 0.0 if scale is None else max(scale, _largest(theirs))
-    ours, theirs = ours.astype(complex), theirs.astype(complex)
     with np.errstate(all="ignore"):
+        ours, theirs = ours.astype(complex), theirs.astype(complex)
         bound = least + rtol * np.fmax(np.nan_to_num(abs(theirs), posinf=0), largest)
         for x, y in ((ours.real, theirs.real), (ours.imag, theirs.imag)):
             is_close = (x == y) | (abs(x - y) <= bound) | (np.isnan(x) & np.isnan(y))

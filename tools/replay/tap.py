@@ -8,7 +8,9 @@ import time
 import zlib
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +23,8 @@ from tools.replay.calls import Call
 from tools.replay.rewriting import TappingFinder
 from tools.replay.spelling import MOST_ELEMENTS, Speller, Unspellable, form_of
 
-_CALLS_OF_A_SITE = 12
-"""After this many of one function, a line's new calls are kept ever more seldom."""
+_CALLS_OF_A_SITE = 24
+"""After this many of one function, a line's calls are looked at ever more seldom."""
 _CASES_OF_A_TEST = 40
 _TEST_SECONDS = 1.0
 _CALL_SECONDS = 0.05
@@ -48,13 +50,12 @@ class Tap:
     def __init__(self, file):
         self._file = file
         self._forms, self._counts = set(), Counter()
+        self._random = random.Random(0)
 
     def __call__(self, function, site):
         """The function, made to record its calls if it has a rule."""
-        owner, name = (
-            getattr(function, "__self__", None),
-            _public_names().get(id(function)),
-        )
+        owner = getattr(function, "__self__", None)
+        name = _public_names().get(id(function))
         if name and callable(function):
             return partial(self._call, function, name, site, ())
         if type(function) is not type(len):
@@ -92,6 +93,8 @@ class Tap:
             result = function(*args, **kwargs)
         finally:
             is_small = all(x.size <= 25 * MOST_ELEMENTS for x in arrays_in(result))
+            if _has_views(result, (*owner, *args)):
+                call = replace(call, template=f"with_copies({call.template})")
             if is_small and time.process_time() - start < _CALL_SECONDS:
                 print(call.to_json(), file=self._file, flush=True)
         return result
@@ -100,7 +103,7 @@ class Tap:
         """The call, as it is before it writes anything, unless it adds too little."""
         self._counts[name, site] += 1
         count = self._counts[name, site]
-        if count > _CALLS_OF_A_SITE * 4 and random.Random(count).random() * count > 24:
+        if self._random.random() * count > _CALLS_OF_A_SITE:
             return None
         values = (*args, *kwargs.values())
         with np.errstate(all="ignore"):
@@ -122,6 +125,11 @@ class Tap:
             template = f"{name.rpartition('.')[0]}[{{}}]"
         names = [given for given, _ in speller.named.values()]
         return Call(name, site, form, setup, names, template, arguments)
+
+
+def _has_views(result, args):
+    pairs = product(arrays_in(result), arrays_in(args))
+    return any(x is not y and np.may_share_memory(x, y) for x, y in pairs)
 
 
 class Hurry:
