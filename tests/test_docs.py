@@ -1,3 +1,4 @@
+import doctest
 import re
 from pathlib import Path
 
@@ -13,6 +14,12 @@ def test_the_code_runs(page):
     blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     assert blocks
     exec(compile("\n".join(blocks), page, "exec"), {"__name__": "manual"})
+
+
+def test_the_page_on_warnings_is_true():
+    page = ROOT / "docs/warnings.md"
+    failed, tried = doctest.testfile(str(page), module_relative=False)
+    assert tried and not failed
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
