@@ -10,6 +10,7 @@ from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.program import Program, Routine
 from tensolve.graph.nodes import Graph, Node, Order
 from tensolve.graph.traverse import rewrite
+from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, find_bands
 from tensolve.plan.coverage import cover
@@ -17,7 +18,6 @@ from tensolve.plan.fuse import Fusion, fuse
 from tensolve.plan.inplace import store_first
 from tensolve.plan.interrupts import find_long_waits
 from tensolve.plan.joining import join_in_memory
-from tensolve.plan.kernel import Kernel
 from tensolve.plan.lifetimes import find_early_stores, reuse_memory
 from tensolve.plan.masks import compress_long, write_in_place
 from tensolve.plan.place import place

@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import tensolve
 from tensolve import index
-from tensolve.plan.kernel import guards_of
+from tensolve.kernel.nodes import guards_of
 from tensolve.symbolic import Symbol
 from tensolve.trace import History, trace
 from tests.compiling import assert_compiles, plan_of

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tensolve.plan.kernel import Read, Tile
+from tensolve.kernel.nodes import Read, Tile
 from tests.compiling import assert_compiles, plan_of, whole
 
 

@@ -6,8 +6,8 @@ import pytest
 from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.target import host
 from tensolve.codegen.program import Launch
+from tensolve.kernel.nodes import Apply, Running
 from tensolve.plan import interrupts
-from tensolve.plan.kernel import Apply, Running
 from tests.compiling import assert_compiles, plan_of, whole
 
 

@@ -8,8 +8,7 @@ from dataclasses import field
 
 from tensolve.codegen.geometry import blocks, given, least
 from tensolve.index import Schedule, iterations, typical
-from tensolve.plan.costs import is_short
-from tensolve.plan.kernel import (
+from tensolve.kernel.nodes import (
     Chain,
     Fold,
     Kernel,
@@ -21,6 +20,7 @@ from tensolve.plan.kernel import (
     guards_of,
     touches,
 )
+from tensolve.plan.costs import is_short
 from tensolve.plan.memory import Memory, continues, offset
 from tensolve.records import dataclass
 from tensolve.symbolic import (

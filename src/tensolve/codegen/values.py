@@ -20,7 +20,7 @@ from tensolve.codegen.watch import Step, Watch
 from tensolve.graph.float_errors import possible_errors
 from tensolve.graph.nodes import DType, unqualified
 from tensolve.index import Lookup
-from tensolve.plan.kernel import (
+from tensolve.kernel.nodes import (
     Apply,
     Choose,
     Fold,

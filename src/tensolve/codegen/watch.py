@@ -28,7 +28,7 @@ from tensolve.graph.float_errors import (
 )
 from tensolve.graph.nodes import DType, unqualified
 from tensolve.graph.warnings import ERRORS
-from tensolve.plan.kernel import Apply, Value
+from tensolve.kernel.nodes import Apply, Value
 from tensolve.symbolic import ZERO, Expr
 
 _LONGEST_CHAIN = 8

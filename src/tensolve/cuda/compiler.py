@@ -10,11 +10,11 @@ from tensolve.codegen.cuda.program import GpuProgram, GpuTarget
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import Graph, Node, Order, Reduce, Unused, View
 from tensolve.graph.traverse import prune, rewrite
+from tensolve.kernel.nodes import Kernel
 from tensolve.pipeline import Options, Planner
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band
 from tensolve.plan.fuse import Fusion
-from tensolve.plan.kernel import Kernel
 from tensolve.plan.plan import Plan
 from tensolve.plan.prepare import prepare
 from tensolve.plan.reductions import is_sequential

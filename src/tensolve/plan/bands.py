@@ -13,12 +13,12 @@ from collections.abc import Iterator, Sequence
 from tensolve.graph.nodes import Library, Node, Update
 from tensolve.graph.traverse import operands
 from tensolve.index import typical
+from tensolve.kernel.nodes import Kernel, Read, Tile, ordered, touches
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import SPARE_PACKED_BYTES
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.inplace import Snapshot
 from tensolve.plan.interrupts import is_long
-from tensolve.plan.kernel import Kernel, Read, Tile, ordered, touches
 from tensolve.plan.memory import under_windows
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Condition, Expr, Loop, product, total

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from tensolve.graph.dtypes import kind_of
 from tensolve.graph.nodes import DType
-from tensolve.plan.kernel import Read, Value, Write
+from tensolve.kernel.nodes import Read, Value, Write
 from tensolve.plan.memory import Strides, continues, offset
 from tensolve.symbolic import Expr, Loop
 

@@ -19,7 +19,7 @@ from tensolve.graph.nodes import (
     Update,
 )
 from tensolve.index import Access, Lookup
-from tensolve.plan.kernel import (
+from tensolve.kernel.nodes import (
     Apply,
     Chain,
     Choose,

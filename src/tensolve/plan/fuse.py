@@ -33,6 +33,7 @@ from tensolve.graph.printer import names
 from tensolve.graph.traverse import operands
 from tensolve.index import Access, Action, Decision, Use, decide
 from tensolve.index.decisions import RECOMPUTE_BUDGET
+from tensolve.kernel.nodes import Kernel, Tile
 from tensolve.plan.anchor import begin_draft
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import is_short
@@ -41,7 +42,6 @@ from tensolve.plan.equations import declare, reads, through_views
 from tensolve.plan.folding import Folding, write_by_table
 from tensolve.plan.inplace import Snapshot, find_hazards, take_snapshots
 from tensolve.plan.joining import Blank
-from tensolve.plan.kernel import Kernel, Tile
 from tensolve.plan.memory import Memory, under_windows
 from tensolve.plan.outlook import is_index_map, is_resident, survey
 from tensolve.plan.reductions import ChunkedReduce

@@ -9,10 +9,10 @@ from collections import Counter
 
 from tensolve.graph.nodes import Input, Node, Reduce, Scan, Update
 from tensolve.index import iterations
+from tensolve.kernel.nodes import Apply, Fold, Kernel, Product, Read
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import operation_cost
 from tensolve.plan.fuse import Fusion
-from tensolve.plan.kernel import Apply, Fold, Kernel, Product, Read
 from tensolve.plan.reductions import ChunkedReduce
 from tensolve.symbolic import ZERO, Condition, Expr, Loop, product, total
 

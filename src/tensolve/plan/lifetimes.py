@@ -11,10 +11,10 @@ from dataclasses import replace
 from tensolve.graph.nodes import Input, Library, Node, Result
 from tensolve.graph.traverse import operands
 from tensolve.index import typical
+from tensolve.kernel.nodes import Kernel, Read, Tile, Write
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, arrays_read
 from tensolve.plan.fuse import Fusion
-from tensolve.plan.kernel import Kernel, Read, Tile, Write
 from tensolve.plan.memory import Memory
 from tensolve.plan.outlook import is_index_map
 from tensolve.symbolic import Condition, Expr, product, total

@@ -18,7 +18,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import owners
 from tensolve.index import Access, typical
-from tensolve.plan.kernel import Tile, Write
+from tensolve.kernel.nodes import Tile, Write
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, Loop, total
 

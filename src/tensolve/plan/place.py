@@ -17,18 +17,7 @@ from typing import Any
 from tensolve.graph.nodes import Node, Order
 from tensolve.graph.strides import dense_strides
 from tensolve.index import iterations, typical
-from tensolve.layout.engine import Problem, Variable
-from tensolve.plan.assumptions import Assumptions
-from tensolve.plan.bands import Band
-from tensolve.plan.costs import (
-    breaks,
-    element_cycles,
-    lane_count,
-    operation_cost,
-    vector_cycles,
-)
-from tensolve.plan.fuse import Fusion
-from tensolve.plan.kernel import (
+from tensolve.kernel.nodes import (
     Apply,
     Chain,
     Fold,
@@ -41,6 +30,17 @@ from tensolve.plan.kernel import (
     ordered,
     touches,
 )
+from tensolve.layout.engine import Problem, Variable
+from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.bands import Band
+from tensolve.plan.costs import (
+    breaks,
+    element_cycles,
+    lane_count,
+    operation_cost,
+    vector_cycles,
+)
+from tensolve.plan.fuse import Fusion
 from tensolve.plan.memory import Memory, Strides, continues, offset
 from tensolve.plan.reductions import is_sequential
 from tensolve.records import dataclass

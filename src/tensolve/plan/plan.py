@@ -1,8 +1,8 @@
 """What the planning passes decided, for a back end to carry out."""
 
+from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
 from tensolve.plan.fuse import Fusion
-from tensolve.plan.kernel import Kernel
 from tensolve.plan.place import Placement
 from tensolve.plan.reorder import Decision
 from tensolve.plan.staging import Staging

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensolve.graph.nodes import Node
 from tensolve.index import Access
-from tensolve.plan.kernel import Chain, Fold, Tile, Value, ordered
+from tensolve.kernel.nodes import Chain, Fold, Tile, Value, ordered
 from tensolve.symbolic import Atom, Condition, Expr
 
 

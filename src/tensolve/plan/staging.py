@@ -7,9 +7,9 @@ symmetric product compute only one triangle.
 from collections.abc import Sequence
 from enum import Enum
 
+from tensolve.kernel.nodes import Kernel, Product
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band
-from tensolve.plan.kernel import Kernel, Product
 from tensolve.plan.reorder.equal_sums import InOrder
 from tensolve.plan.spelling import spell
 from tensolve.symbolic import Condition, product

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from tensolve.graph.nodes import Input
 from tensolve.graph.warnings import WATCHFUL
+from tensolve.kernel.nodes import Kernel, Tile
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band
 from tensolve.plan.fuse import Fusion
-from tensolve.plan.kernel import Kernel, Tile
 from tensolve.symbolic import Condition
 
 

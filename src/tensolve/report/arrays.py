@@ -7,7 +7,7 @@ from typing import Any
 
 from tensolve.codegen.cuda.program import Workspace
 from tensolve.graph.nodes import Fresh, Node, Result, Unused
-from tensolve.plan.kernel import Read, Tile
+from tensolve.kernel.nodes import Read, Tile
 from tensolve.plan.reorder.checks import REDO
 from tensolve.plan.staging import Staging
 from tensolve.report.compiled import Compiled

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from tensolve.codegen.program import Allocate, Buffer, Call, Program, Release
 from tensolve.graph.nodes import Input, Library, Node
 from tensolve.graph.traverse import operands
-from tensolve.plan.kernel import Kernel, Product, Read, Tile, Value, Write, ordered
+from tensolve.kernel.nodes import Kernel, Product, Read, Tile, Value, Write, ordered
 from tensolve.plan.memory import under_windows
 from tensolve.plan.plan import Plan
 from tensolve.report.names import Names

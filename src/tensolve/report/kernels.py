@@ -8,8 +8,7 @@ from typing import Any
 
 from tensolve.codegen.cuda.program import GridLaunch
 from tensolve.graph.nodes import Library
-from tensolve.plan.costs import lane_count
-from tensolve.plan.kernel import (
+from tensolve.kernel.nodes import (
     Apply,
     Fold,
     Kernel,
@@ -21,6 +20,7 @@ from tensolve.plan.kernel import (
     Write,
     ordered,
 )
+from tensolve.plan.costs import lane_count
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import (
     CheckFacts,

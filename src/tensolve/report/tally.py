@@ -31,7 +31,7 @@ from tensolve.graph.nodes import (
     viewed,
 )
 from tensolve.graph.traverse import operands, owners
-from tensolve.plan.kernel import Apply, Fold, Kernel, Product, Read, Running, Value
+from tensolve.kernel.nodes import Apply, Fold, Kernel, Product, Read, Running, Value
 from tensolve.report.compiled import Compiled, with_factors
 from tensolve.report.facts import ArrayFacts, Tally
 from tensolve.symbolic import ZERO, Expr, product

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensolve
-from tensolve.plan.kernel import Tile
+from tensolve.kernel.nodes import Tile
 from tests.compiling import assert_compiles, plan_of, whole
 
 

@@ -12,8 +12,8 @@ from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.program import Call, Launch, Program, Routine
 from tensolve.graph.nodes import Library
+from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
-from tensolve.plan.kernel import Kernel
 from tensolve.plan.plan import Plan
 
 

@@ -15,8 +15,8 @@ from tensolve.codegen.nest import Part, flatten
 from tensolve.codegen.program import THREADS, Launch, Pointer
 from tensolve.graph.nodes import Fresh, Node
 from tensolve.graph.strides import dense_strides
+from tensolve.kernel.nodes import Tile
 from tensolve.plan.bands import Band
-from tensolve.plan.kernel import Tile
 from tensolve.plan.place import Placement
 from tensolve.records import dataclass
 from tensolve.symbolic import (

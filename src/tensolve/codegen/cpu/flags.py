@@ -16,8 +16,8 @@ from tensolve.codegen.values import ValueEmitter, widened
 from tensolve.codegen.watch import Step
 from tensolve.graph.float_errors import harmless_operands, possible_errors
 from tensolve.graph.nodes import unqualified
+from tensolve.kernel.nodes import Apply, Value
 from tensolve.plan.costs import operation_cost
-from tensolve.plan.kernel import Apply, Value
 
 
 class FlagEmitter(ValueEmitter):

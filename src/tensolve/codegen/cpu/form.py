@@ -11,8 +11,8 @@ from tensolve.codegen.program import Buffer, Launch, Pointer
 from tensolve.graph.nodes import Node
 from tensolve.graph.warnings import ERRORS
 from tensolve.index import Access
+from tensolve.kernel.nodes import Kernel, Literal, Read, Tile, Value, Write
 from tensolve.plan.bands import Band
-from tensolve.plan.kernel import Kernel, Literal, Read, Tile, Value, Write
 from tensolve.plan.plan import Plan
 from tensolve.plan.spelling import spell
 from tensolve.symbolic import Expr, Symbol, as_expr

@@ -7,7 +7,7 @@ from tensolve.codegen.cpu.sweeps import SweepEmitter, find_columns
 from tensolve.codegen.cpu.unrolling import cycles
 from tensolve.codegen.nest import Part, arrange
 from tensolve.codegen.program import Launch
-from tensolve.plan.kernel import Kernel
+from tensolve.kernel.nodes import Kernel
 from tensolve.plan.place import Placement
 
 

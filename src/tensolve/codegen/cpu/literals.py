@@ -11,7 +11,7 @@ import numpy as np
 from tensolve.codegen.elementwise.floats import POWERS
 from tensolve.codegen.elementwise.math.short_powers import is_short
 from tensolve.codegen.elementwise.representation import register
-from tensolve.plan.kernel import Apply, Kernel, Literal, Value, ordered
+from tensolve.kernel.nodes import Apply, Kernel, Literal, Value, ordered
 from tensolve.symbolic import Expr, Symbol, as_expr
 
 _FEW_VARIANTS = 3

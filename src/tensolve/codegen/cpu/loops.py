@@ -27,7 +27,7 @@ from tensolve.codegen.nest import Accumulate, Block, Indexing
 from tensolve.codegen.values import Vector
 from tensolve.graph.nodes import Input, Unused
 from tensolve.index import Lookup, typical
-from tensolve.plan.kernel import Literal, Product, Read, Tile, Value, Write
+from tensolve.kernel.nodes import Literal, Product, Read, Tile, Value, Write
 from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Expr, Loop, as_expr, product
 

@@ -14,8 +14,8 @@ from tensolve.codegen.ir import I64, PTR, Module, Type, Value
 from tensolve.codegen.program import ENTRY, Buffer, Code, Launch, Routine
 from tensolve.codegen.watch import Watch
 from tensolve.graph.nodes import Node
-from tensolve.plan.kernel import Kernel, Literal, Tile
-from tensolve.plan.kernel import Value as KernelValue
+from tensolve.kernel.nodes import Kernel, Literal, Tile
+from tensolve.kernel.nodes import Value as KernelValue
 from tensolve.plan.staging import Staging
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product

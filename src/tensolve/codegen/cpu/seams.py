@@ -6,7 +6,7 @@ from dataclasses import replace
 from tensolve.codegen import ir
 from tensolve.codegen.nest import Block, Indexing
 from tensolve.index import Lookup, typical
-from tensolve.plan.kernel import guards_of
+from tensolve.kernel.nodes import guards_of
 from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Condition, Expr, Loop, Quotient, Remainder, Symbol
 

@@ -4,7 +4,7 @@ A sparse mask then costs little more than reading its flags, as it does in NumPy
 """
 
 from tensolve.codegen.nest import Block
-from tensolve.plan.kernel import Apply, Value, Write, ordered
+from tensolve.kernel.nodes import Apply, Value, Write, ordered
 from tensolve.plan.masks import MaskedUpdate
 from tensolve.records import dataclass
 

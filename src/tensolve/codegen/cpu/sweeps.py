@@ -21,7 +21,7 @@ from tensolve.codegen.program import THREADS
 from tensolve.codegen.values import Vector
 from tensolve.graph.nodes import Node
 from tensolve.index import Lookup, typical
-from tensolve.plan.kernel import Read, Tile, Value, Write
+from tensolve.kernel.nodes import Read, Tile, Value, Write
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
 

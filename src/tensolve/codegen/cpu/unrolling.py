@@ -4,8 +4,8 @@ from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.geometry import quotient
 from tensolve.codegen.nest import Accumulate, Block, Indexing
 from tensolve.index import typical
+from tensolve.kernel.nodes import Apply, Read, Value, Write
 from tensolve.plan.costs import lane_count, operation_cost
-from tensolve.plan.kernel import Apply, Read, Value, Write
 from tensolve.symbolic import Expr, total
 
 _SPACED_ACCESS = 40

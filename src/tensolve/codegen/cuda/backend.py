@@ -7,8 +7,8 @@ from tensolve.codegen.cuda.program import GpuProgram, GpuTarget, GridLaunch
 from tensolve.codegen.cuda.routine import Context
 from tensolve.codegen.program import Call
 from tensolve.graph.nodes import Library
+from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
-from tensolve.plan.kernel import Kernel
 from tensolve.plan.place import Placement
 from tensolve.plan.plan import Plan
 

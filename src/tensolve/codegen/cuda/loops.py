@@ -26,9 +26,9 @@ from tensolve.codegen.geometry import blocks, least, round_up
 from tensolve.codegen.nest import Accumulate, Block, arrange
 from tensolve.codegen.program import Pointer
 from tensolve.graph.nodes import Node, Update
+from tensolve.kernel.nodes import Kernel, Read, Tile, Write, touches
 from tensolve.layout.base import THREADS
 from tensolve.plan.costs import lane_count
-from tensolve.plan.kernel import Kernel, Read, Tile, Write, touches
 from tensolve.plan.place import Placement
 from tensolve.plan.reductions import is_sequential
 from tensolve.symbolic import ZERO, Expr, product, total

@@ -39,9 +39,9 @@ from tensolve.codegen.geometry import blocks, least, round_up
 from tensolve.codegen.nest import Indexing, by_stride, flatten, tiled_run
 from tensolve.codegen.program import Pointer
 from tensolve.graph.nodes import DType, Node
+from tensolve.kernel.nodes import Kernel, Read, Value, ordered, touches
 from tensolve.layout import Tiled
 from tensolve.layout.base import THREADS
-from tensolve.plan.kernel import Kernel, Read, Value, ordered, touches
 from tensolve.plan.memory import Memory
 from tensolve.symbolic import ZERO, Expr, Loop, as_expr, product
 

@@ -16,7 +16,7 @@ from tensolve.codegen.watch import Watch
 from tensolve.graph.nodes import Node, Unused
 from tensolve.graph.warnings import ERRORS
 from tensolve.index import Lookup
-from tensolve.plan.kernel import Kernel, Read, Tile, Value, Write, ordered
+from tensolve.kernel.nodes import Kernel, Read, Tile, Value, Write, ordered
 from tensolve.symbolic import ONE, Condition, Expr, Loop, as_expr
 
 Loads = dict[Read, Number]

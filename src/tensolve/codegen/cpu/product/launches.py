@@ -17,8 +17,8 @@ from tensolve.codegen.nest import Part
 from tensolve.codegen.program import THREADS, Code, Launch, Pointer
 from tensolve.graph.strides import dense_strides
 from tensolve.index import Access
+from tensolve.kernel.nodes import Kernel
 from tensolve.plan.costs import SPARE_PACKED_BYTES
-from tensolve.plan.kernel import Kernel
 from tensolve.plan.place import Placement
 from tensolve.plan.staging import Staging
 from tensolve.records import dataclass

@@ -32,7 +32,7 @@ from tensolve.codegen.nest import (
 from tensolve.codegen.program import Code
 from tensolve.graph.nodes import Fresh, Node
 from tensolve.index import Access
-from tensolve.plan.kernel import Chain, Kernel, Read, Tile, Value, Write, ordered
+from tensolve.kernel.nodes import Chain, Kernel, Read, Tile, Value, Write, ordered
 from tensolve.plan.memory import Memory
 from tensolve.plan.place import Orientation
 from tensolve.records import dataclass

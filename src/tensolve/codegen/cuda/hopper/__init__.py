@@ -16,7 +16,7 @@ from tensolve.codegen.cuda.hopper.stitch import Step, Stitched, stitch
 from tensolve.codegen.cuda.program import GridLaunch
 from tensolve.codegen.cuda.routine import Context
 from tensolve.codegen.nest import Indexing
-from tensolve.plan.kernel import Kernel
+from tensolve.kernel.nodes import Kernel
 from tensolve.plan.memory import Memory
 
 __all__ = ["take"]

@@ -12,8 +12,8 @@ from tensolve.codegen.cuda.hopper.matrices import Matrices, Matrix
 from tensolve.codegen.cuda.hopper.rings import TILE_ALIGNMENT, Operand, Ring
 from tensolve.codegen.cuda.routine import Context, KernelBuilder
 from tensolve.codegen.ir import U32, Value, Variable
+from tensolve.kernel.nodes import Write
 from tensolve.layout.base import THREADS
-from tensolve.plan.kernel import Write
 from tensolve.symbolic import Expr, Loop
 
 Corner = dict[Loop, Value]

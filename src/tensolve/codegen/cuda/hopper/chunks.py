@@ -11,8 +11,8 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from tensolve.kernel.nodes import Apply, Fold, Value, Write, ordered, touches
 from tensolve.plan.costs import operation_cost
-from tensolve.plan.kernel import Apply, Fold, Value, Write, ordered, touches
 from tensolve.symbolic import Loop
 
 STAGING_ROW_BYTES = 128

@@ -13,7 +13,7 @@ from tensolve.codegen.cuda.hopper.online import Weight
 from tensolve.codegen.cuda.hopper.stitch import Stitched
 from tensolve.codegen.geometry import blocks
 from tensolve.codegen.nest import Indexing
-from tensolve.plan.kernel import Product, Value
+from tensolve.kernel.nodes import Product, Value
 from tensolve.symbolic import ONE, Expr, Loop, product
 
 CONSUMERS = 2

@@ -17,7 +17,7 @@ from tensolve.codegen.elementwise.representation import register
 from tensolve.codegen.geometry import blocks
 from tensolve.codegen.ir import Module
 from tensolve.codegen.nest import Indexing
-from tensolve.plan.kernel import Apply, Literal, Value, Write, ordered
+from tensolve.kernel.nodes import Apply, Literal, Value, Write, ordered
 from tensolve.plan.memory import Memory
 from tensolve.symbolic import Condition, Expr, Loop
 

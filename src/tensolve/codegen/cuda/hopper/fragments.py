@@ -18,8 +18,8 @@ from tensolve.codegen.cuda.hopper.layouts import Index, RegisterTile, by_thread
 from tensolve.codegen.cuda.hopper.online import Weight
 from tensolve.codegen.cuda.values import ThreadEmitter, both
 from tensolve.graph.dtypes import is_half
+from tensolve.kernel.nodes import Apply, Read, Value, Write
 from tensolve.layout import Holder
-from tensolve.plan.kernel import Apply, Read, Value, Write
 from tensolve.symbolic import Loop
 
 _TINY = 2.0**-64

@@ -22,7 +22,7 @@ from tensolve.codegen.nest import by_stride
 from tensolve.codegen.program import Pointer
 from tensolve.graph.strides import dense_strides
 from tensolve.index import Access
-from tensolve.plan.kernel import (
+from tensolve.kernel.nodes import (
     Chain,
     Kernel,
     Read,

@@ -19,7 +19,7 @@ from tensolve.codegen.cuda.hopper.stitch import Stitched
 from tensolve.codegen.cuda.hopper.terms import SINGLE
 from tensolve.codegen.cuda.hopper.unfit import Unfit
 from tensolve.graph.dtypes import is_half
-from tensolve.plan.kernel import Apply, Fold, Product, Value, Write, ordered
+from tensolve.kernel.nodes import Apply, Fold, Product, Value, Write, ordered
 from tensolve.records import dataclass
 from tensolve.symbolic import Loop
 

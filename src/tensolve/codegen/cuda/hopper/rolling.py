@@ -9,7 +9,7 @@ from dataclasses import replace
 from tensolve.codegen.cuda.hopper.unfit import Unfit
 from tensolve.graph.nodes import Node
 from tensolve.index import Access
-from tensolve.plan.kernel import (
+from tensolve.kernel.nodes import (
     Apply,
     Chain,
     Fold,

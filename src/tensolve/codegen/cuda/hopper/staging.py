@@ -14,9 +14,9 @@ from tensolve.codegen.cuda.hopper.layouts import RegisterTile, SharedTile, by_th
 from tensolve.codegen.cuda.hopper.rings import TILE_ALIGNMENT
 from tensolve.codegen.ir import U32, Value, Variable
 from tensolve.graph.dtypes import is_half
+from tensolve.kernel.nodes import Write
 from tensolve.layout import Holder
 from tensolve.layout.base import LANES, THREADS
-from tensolve.plan.kernel import Write
 
 _MATRIX_ROWS = 8
 _MATRICES = 4

@@ -18,8 +18,7 @@ from tensolve.codegen.cuda.hopper.unfit import Unfit
 from tensolve.codegen.nest import Indexing, by_stride, contiguous_runs, flatten
 from tensolve.graph.nodes import Library, Node, Update
 from tensolve.index import Lookup, iterations
-from tensolve.plan.bands import arrays_read
-from tensolve.plan.kernel import (
+from tensolve.kernel.nodes import (
     Apply,
     Choose,
     Fold,
@@ -34,6 +33,7 @@ from tensolve.plan.kernel import (
     ordered,
     touches,
 )
+from tensolve.plan.bands import arrays_read
 from tensolve.plan.memory import Memory
 from tensolve.plan.reductions import is_sequential
 from tensolve.symbolic import Atom, Expr, Loop, product

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import DType, Map
-from tensolve.plan.kernel import Apply, Chain, Fold, Literal, Read, Value
+from tensolve.kernel.nodes import Apply, Chain, Fold, Literal, Read, Value
 from tensolve.symbolic import Loop
 
 SINGLE = np.dtype(np.float32)
