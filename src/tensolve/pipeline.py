@@ -7,7 +7,6 @@ from functools import partial
 
 from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.target import Target
-from tensolve.codegen.program import Program, Routine
 from tensolve.graph.nodes import Graph, Node, Order
 from tensolve.graph.traverse import rewrite
 from tensolve.kernel.nodes import Kernel
@@ -29,6 +28,7 @@ from tensolve.plan.routines import choose_routines
 from tensolve.plan.simplify import simplify
 from tensolve.plan.staging import find_staged
 from tensolve.plan.watching import find_watched
+from tensolve.program.steps import Program, Routine
 from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Symbol
 

@@ -5,9 +5,9 @@ import pytest
 
 from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.target import host
-from tensolve.codegen.program import Launch
 from tensolve.kernel.nodes import Apply, Running
 from tensolve.plan import interrupts
+from tensolve.program.steps import Launch
 from tests.compiling import assert_compiles, plan_of, whole
 
 

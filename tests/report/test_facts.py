@@ -9,7 +9,7 @@ import pytest
 
 import tensolve
 from benchmarks.workloads import WORKLOADS
-from tensolve.codegen.program import THREADS, Allocate
+from tensolve.program.steps import THREADS, Allocate
 from tensolve.runtime.store import Store
 
 

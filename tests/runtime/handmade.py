@@ -4,9 +4,9 @@ import numpy as np
 
 from tensolve.codegen.cpu.target import host
 from tensolve.codegen.ir import F64, I64, PTR, Module
-from tensolve.codegen.program import ENTRY, Buffer, Code, Launch, Pointer, Routine
 from tensolve.graph.guards import Argument, BindArray, CallForm, Fixed, Trace
 from tensolve.graph.nodes import Graph
+from tensolve.program.steps import ENTRY, Buffer, Code, Launch, Pointer, Routine
 from tensolve.runtime import assemble, loader, threads
 from tensolve.runtime.entry import entry
 from tensolve.runtime.store import Loaded, all_hold

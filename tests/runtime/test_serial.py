@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from tensolve.codegen.program import THREADS, Allocate, Call, Code, Release, Window
 from tensolve.graph.nodes import Constant, Fresh, Graph, Input, Location, Map, Output
-from tensolve.runtime import serial
+from tensolve.program import serial
+from tensolve.program.steps import THREADS, Allocate, Call, Code, Release, Window
 from tensolve.symbolic import ONE, Condition, minimum, symbol
 from tests.runtime.handmade import DOUBLE, F8, N, launch, start, vector
 

@@ -10,15 +10,6 @@ import tensolve
 from tensolve.codegen.cpu.machine import compile_assembly
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.ir import F64, I64, U8
-from tensolve.codegen.program import (
-    THREADS,
-    Allocate,
-    Buffer,
-    Call,
-    Pointer,
-    Release,
-    Window,
-)
 from tensolve.graph.guards import (
     Argument,
     BindInteger,
@@ -28,6 +19,15 @@ from tensolve.graph.guards import (
     Packed,
     Produced,
     Writable,
+)
+from tensolve.program.steps import (
+    THREADS,
+    Allocate,
+    Buffer,
+    Call,
+    Pointer,
+    Release,
+    Window,
 )
 from tensolve.runtime.entry import runtime
 from tensolve.runtime.native.interpreter import runtime_ir

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Protocol, TypeVar
 
-from tensolve.codegen.program import (
+from tensolve.graph.nodes import Input, Library, Node, Result
+from tensolve.plan.memory import Memory, under_windows, window_on
+from tensolve.program.steps import (
     Allocate,
     Buffer,
     Call,
@@ -15,8 +17,6 @@ from tensolve.codegen.program import (
     Release,
     Window,
 )
-from tensolve.graph.nodes import Input, Library, Node, Result
-from tensolve.plan.memory import Memory, under_windows, window_on
 
 
 class _Launch(Protocol):

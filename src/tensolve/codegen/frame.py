@@ -13,8 +13,8 @@ from operator import add, mul
 
 from tensolve.codegen.elementwise import part_count, storage
 from tensolve.codegen.ir import I64, PTR, Function, Type, Value
-from tensolve.codegen.program import Buffer, Code, Pointer
 from tensolve.graph.nodes import DType
+from tensolve.program.steps import Buffer, Code, Pointer
 from tensolve.symbolic import (
     ZERO,
     Atom,

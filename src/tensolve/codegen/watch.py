@@ -19,7 +19,6 @@ from tensolve.codegen.elementwise.errors import float_errors
 from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.elementwise.ieee import is_finite
 from tensolve.codegen.frame import Frame
-from tensolve.codegen.program import ERROR_TABLE, Pointer
 from tensolve.graph.float_errors import (
     SCALAR,
     keeps_non_finite,
@@ -29,6 +28,7 @@ from tensolve.graph.float_errors import (
 from tensolve.graph.nodes import DType, unqualified
 from tensolve.graph.warnings import ERRORS
 from tensolve.kernel.nodes import Apply, Value
+from tensolve.program.steps import ERROR_TABLE, Pointer
 from tensolve.symbolic import ZERO, Expr
 
 _LONGEST_CHAIN = 8

@@ -9,14 +9,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tensolve.codegen.cuda.program import GpuProgram, GridLaunch
-from tensolve.codegen.program import (
-    ERROR_TABLE,
-    Allocate,
-    Call,
-    Pointer,
-    Release,
-    Window,
-)
 from tensolve.cuda.gpu import Gpu, Module
 from tensolve.cuda.sizes import Sizes, with_shape
 from tensolve.cuda.stretches import (
@@ -29,6 +21,14 @@ from tensolve.cuda.stretches import (
 )
 from tensolve.dlpack.arrays import DeviceArray
 from tensolve.graph.warnings import WATCHFUL
+from tensolve.program.steps import (
+    ERROR_TABLE,
+    Allocate,
+    Call,
+    Pointer,
+    Release,
+    Window,
+)
 from tensolve.runtime.support import LibraryCall, with_strides
 from tensolve.runtime.warnings import Journal, Reporter, Table
 from tensolve.symbolic import Expr

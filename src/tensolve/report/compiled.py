@@ -7,18 +7,18 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from tensolve.codegen.program import Allocate, Buffer, Call, Program, Release
 from tensolve.graph.nodes import Input, Library, Node
 from tensolve.graph.traverse import operands
 from tensolve.kernel.nodes import Kernel, Product, Read, Tile, Value, Write, ordered
 from tensolve.plan.memory import under_windows
 from tensolve.plan.plan import Plan
+from tensolve.program.steps import Allocate, Buffer, Call, Program, Release
 from tensolve.report.names import Names
 from tensolve.symbolic import Atom, Expr, Loop, Symbol, product
 
 if TYPE_CHECKING:
     from tensolve.codegen.cuda.program import GpuProgram, GpuStep
-    from tensolve.codegen.program import Step as CpuStep
+    from tensolve.program.steps import Step as CpuStep
 
 Step: TypeAlias = Kernel | Library
 

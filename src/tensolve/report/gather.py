@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.machine import compile_assembly
 from tensolve.codegen.cpu.target import host
-from tensolve.codegen.program import THREADS
 from tensolve.cuda.guards import Borrowed, Match
 from tensolve.graph.guards import Guard, Refusal, Trace
 from tensolve.graph.nodes import Library, Location
 from tensolve.pipeline import Compiler, Options
+from tensolve.program.steps import THREADS
 from tensolve.report import arrays, kernels, tally
 from tensolve.report.answers import corrected_answers
 from tensolve.report.compiled import Compiled

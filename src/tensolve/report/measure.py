@@ -21,10 +21,10 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from tensolve.codegen.cpu.target import host
-from tensolve.codegen.program import Allocate, Call, Program, Release, Step
 from tensolve.cuda.guards import Borrowed, Match
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Library, Location
+from tensolve.program.steps import Allocate, Call, Program, Release, Step
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import StepTime, Timings
 from tensolve.report.names import function_name

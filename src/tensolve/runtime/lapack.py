@@ -12,7 +12,7 @@ import numpy as np
 from numpy.linalg import _umath_linalg
 from numpy.typing import NDArray
 
-from tensolve.codegen.program import Call
+from tensolve.program.steps import Call
 from tensolve.runtime import abi, blas
 from tensolve.runtime.support import LibraryCall
 from tensolve.runtime.tracebacks import without_our_frames

@@ -14,7 +14,7 @@ import llvmlite.binding as llvm
 
 from tensolve.codegen.cpu.machine import compile_object
 from tensolve.codegen.cpu.target import Target
-from tensolve.codegen.program import ENTRY, Routine
+from tensolve.program.steps import ENTRY, Routine
 from tensolve.runtime import abi, backlog, fingerprint
 from tensolve.runtime.disk import DiskCache, default_folder
 

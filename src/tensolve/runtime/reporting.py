@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from tensolve.codegen.program import ERROR_TABLE
+from tensolve.program.steps import ERROR_TABLE
 from tensolve.runtime.bytecode import Cell, Op, Writer
 from tensolve.runtime.operands import Memory
 from tensolve.runtime.warnings import HARMLESS_FILTERS, Reporter

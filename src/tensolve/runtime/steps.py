@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, assert_never, get_args
 
-from tensolve.codegen.program import (
+from tensolve.graph.nodes import DType
+from tensolve.program.steps import (
     ERROR_TABLE,
     THREADS,
     Allocate,
@@ -17,7 +18,6 @@ from tensolve.codegen.program import (
     Stops,
     Window,
 )
-from tensolve.graph.nodes import DType
 from tensolve.records import dataclass
 from tensolve.runtime import lapack, support, threads
 from tensolve.runtime.bytecode import Cell, Op

@@ -10,10 +10,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tensolve.codegen.cpu.target import Target
-from tensolve.codegen.program import ENTRY, Step
 from tensolve.graph.nodes import Graph
+from tensolve.program import serial
+from tensolve.program.steps import ENTRY, Step
 from tensolve.records import dataclass
-from tensolve.runtime import backlog, loader, serial
+from tensolve.runtime import backlog, loader
 from tensolve.symbolic import Atom, Condition, Symbol
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from tensolve.codegen.cpu.kernel import launches
 from tensolve.codegen.cpu.literals import changing
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.cpu.target import Target
-from tensolve.codegen.program import Call, Launch, Program, Routine
 from tensolve.graph.nodes import Library
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
 from tensolve.plan.plan import Plan
+from tensolve.program.steps import Call, Launch, Program, Routine
 
 
 def emit(

@@ -12,12 +12,12 @@ from tensolve.codegen.cpu.routine import Context, RoutineBuilder
 from tensolve.codegen.frame import Parameter
 from tensolve.codegen.geometry import blocks, given, greatest, least, quotient
 from tensolve.codegen.nest import Part, flatten
-from tensolve.codegen.program import THREADS, Launch, Pointer
 from tensolve.graph.nodes import Fresh, Node
 from tensolve.graph.strides import dense_strides
 from tensolve.kernel.nodes import Tile
 from tensolve.plan.bands import Band
 from tensolve.plan.place import Placement
+from tensolve.program.steps import THREADS, Launch, Pointer
 from tensolve.records import dataclass
 from tensolve.symbolic import (
     ONE,

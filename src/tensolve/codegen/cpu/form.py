@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from tensolve.codegen.cpu.literals import arguments
 from tensolve.codegen.frame import Parameter
-from tensolve.codegen.program import Buffer, Launch, Pointer
 from tensolve.graph.nodes import Node
 from tensolve.graph.warnings import ERRORS
 from tensolve.index import Access
@@ -15,6 +14,7 @@ from tensolve.kernel.nodes import Kernel, Literal, Read, Tile, Value, Write
 from tensolve.plan.bands import Band
 from tensolve.plan.plan import Plan
 from tensolve.plan.spelling import spell
+from tensolve.program.steps import Buffer, Launch, Pointer
 from tensolve.symbolic import Expr, Symbol, as_expr
 
 

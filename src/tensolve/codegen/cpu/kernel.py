@@ -6,9 +6,9 @@ from tensolve.codegen.cpu.routine import CACHE_LINE, Context, RoutineBuilder
 from tensolve.codegen.cpu.sweeps import SweepEmitter, find_columns
 from tensolve.codegen.cpu.unrolling import cycles
 from tensolve.codegen.nest import Part, arrange
-from tensolve.codegen.program import Launch
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.place import Placement
+from tensolve.program.steps import Launch
 
 
 def launches(

@@ -11,12 +11,12 @@ from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.frame import Bindings, Frame, advance
 from tensolve.codegen.geometry import round_up
 from tensolve.codegen.ir import I64, PTR, Module, Type, Value
-from tensolve.codegen.program import ENTRY, Buffer, Code, Launch, Routine
 from tensolve.codegen.watch import Watch
 from tensolve.graph.nodes import Node
 from tensolve.kernel.nodes import Kernel, Literal, Tile
 from tensolve.kernel.nodes import Value as KernelValue
 from tensolve.plan.staging import Staging
+from tensolve.program.steps import ENTRY, Buffer, Code, Launch, Routine
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
 

@@ -17,11 +17,11 @@ from tensolve.codegen.cpu.routine import RoutineBuilder
 from tensolve.codegen.cpu.seams import find_digits, find_seams
 from tensolve.codegen.geometry import blocks, greatest, least, quotient, round_up
 from tensolve.codegen.nest import Accumulate, Block, Indexing
-from tensolve.codegen.program import THREADS
 from tensolve.codegen.values import Vector
 from tensolve.graph.nodes import Node
 from tensolve.index import Lookup, typical
 from tensolve.kernel.nodes import Read, Tile, Value, Write
+from tensolve.program.steps import THREADS
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
 

@@ -5,12 +5,12 @@ from tensolve.codegen.cuda import hopper, product
 from tensolve.codegen.cuda.loops import NestEmitter
 from tensolve.codegen.cuda.program import GpuProgram, GpuTarget, GridLaunch
 from tensolve.codegen.cuda.routine import Context
-from tensolve.codegen.program import Call
 from tensolve.graph.nodes import Library
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.place import Placement
 from tensolve.plan.plan import Plan
+from tensolve.program.steps import Call
 
 
 def emit(plan: Plan, target: GpuTarget, assumptions: Assumptions) -> GpuProgram:

@@ -24,13 +24,13 @@ from tensolve.codegen.cuda.teams import MEMBERS, TASKS, Demands, form_teams
 from tensolve.codegen.cuda.values import ThreadEmitter, both
 from tensolve.codegen.geometry import blocks, least, round_up
 from tensolve.codegen.nest import Accumulate, Block, arrange
-from tensolve.codegen.program import Pointer
 from tensolve.graph.nodes import Node, Update
 from tensolve.kernel.nodes import Kernel, Read, Tile, Write, touches
 from tensolve.layout.base import THREADS
 from tensolve.plan.costs import lane_count
 from tensolve.plan.place import Placement
 from tensolve.plan.reductions import is_sequential
+from tensolve.program.steps import Pointer
 from tensolve.symbolic import ZERO, Expr, product, total
 
 _SHARED_KIB = (4, 8, 16, 32, 48)

@@ -37,12 +37,12 @@ from tensolve.codegen.cuda.transfer import load_aligned, store_aligned
 from tensolve.codegen.cuda.values import Loads, ThreadEmitter, both
 from tensolve.codegen.geometry import blocks, least, round_up
 from tensolve.codegen.nest import Indexing, by_stride, flatten, tiled_run
-from tensolve.codegen.program import Pointer
 from tensolve.graph.nodes import DType, Node
 from tensolve.kernel.nodes import Kernel, Read, Value, ordered, touches
 from tensolve.layout import Tiled
 from tensolve.layout.base import THREADS
 from tensolve.plan.memory import Memory
+from tensolve.program.steps import Pointer
 from tensolve.symbolic import ZERO, Expr, Loop, as_expr, product
 
 _TERMS_IN_A_RUN = 256

@@ -7,7 +7,10 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
-from tensolve.codegen.program import (
+from tensolve.driver import Card
+from tensolve.graph.nodes import Fresh
+from tensolve.layout import Layout
+from tensolve.program.steps import (
     Allocate,
     Buffer,
     Call,
@@ -17,9 +20,6 @@ from tensolve.codegen.program import (
     Release,
     Routine,
 )
-from tensolve.driver import Card
-from tensolve.graph.nodes import Fresh
-from tensolve.layout import Layout
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Condition, Expr, Symbol
 

@@ -17,9 +17,9 @@ from tensolve.codegen.cuda.program import (
 )
 from tensolve.codegen.frame import Frame
 from tensolve.codegen.ir import I32, I64, PTR, U32, Function, Module, Value
-from tensolve.codegen.program import ENTRY, Buffer, Code, Routine
 from tensolve.graph.nodes import Node
 from tensolve.plan.assumptions import Assumptions
+from tensolve.program.steps import ENTRY, Buffer, Code, Routine
 from tensolve.symbolic import Expr
 
 _SHARED = "@shared = external addrspace(3) global [0 x i8], align 1024"

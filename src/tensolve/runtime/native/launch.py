@@ -4,7 +4,7 @@ from typing import get_args
 
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.ir import BOOL, I32, I64, PTR, Function, Module, Value, Variable
-from tensolve.codegen.program import Stops
+from tensolve.program.steps import Stops
 from tensolve.runtime.native import memory, pool
 from tensolve.runtime.native.idioms import (
     WORD,

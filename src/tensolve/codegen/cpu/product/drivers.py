@@ -18,7 +18,7 @@ from typing import Generic, NamedTuple, TypeVar
 from tensolve.codegen.cpu.product.microkernel import STRIP
 from tensolve.codegen.cpu.product.pieces import COPY_PITCH
 from tensolve.codegen.ir import I64, PTR, UNOPTIMISED, Module, Type, Value, Variable
-from tensolve.codegen.program import ENTRY, Routine
+from tensolve.program.steps import ENTRY, Routine
 
 T = TypeVar("T")
 

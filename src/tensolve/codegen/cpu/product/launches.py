@@ -14,13 +14,13 @@ from tensolve.codegen.frame import Parameter
 from tensolve.codegen.geometry import blocks, greatest, least, quotient, round_up
 from tensolve.codegen.ir import Type
 from tensolve.codegen.nest import Part
-from tensolve.codegen.program import THREADS, Code, Launch, Pointer
 from tensolve.graph.strides import dense_strides
 from tensolve.index import Access
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.costs import SPARE_PACKED_BYTES
 from tensolve.plan.place import Placement
 from tensolve.plan.staging import Staging
+from tensolve.program.steps import THREADS, Code, Launch, Pointer
 from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 

@@ -15,7 +15,7 @@ from itertools import accumulate
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.cpu.transfer import prefetch
 from tensolve.codegen.ir import I64, PTR, Function, Module, Type, Value, Variable
-from tensolve.codegen.program import ENTRY, Routine
+from tensolve.program.steps import ENTRY, Routine
 
 STRIP = 24
 """Rows to a strip: a multiple of every tile's height."""

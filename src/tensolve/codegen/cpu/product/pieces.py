@@ -29,12 +29,12 @@ from tensolve.codegen.nest import (
     flatten,
     tiled_run,
 )
-from tensolve.codegen.program import Code
 from tensolve.graph.nodes import Fresh, Node
 from tensolve.index import Access
 from tensolve.kernel.nodes import Chain, Kernel, Read, Tile, Value, Write, ordered
 from tensolve.plan.memory import Memory
 from tensolve.plan.place import Orientation
+from tensolve.program.steps import Code
 from tensolve.records import dataclass
 from tensolve.symbolic import ONE, Atom, Expr, Loop, Symbol, as_expr, minimum
 

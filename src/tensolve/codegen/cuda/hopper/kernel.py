@@ -9,8 +9,8 @@ from tensolve.codegen.cuda.hopper.design import Design
 from tensolve.codegen.cuda.program import GridLaunch
 from tensolve.codegen.cuda.routine import Context
 from tensolve.codegen.ir import U32, Value
-from tensolve.codegen.program import ENTRY
 from tensolve.layout.base import LANES, THREADS, WARPS
+from tensolve.program.steps import ENTRY
 from tensolve.symbolic import minimum
 
 # Together, the 168 that each of the three warpgroups starts with.

@@ -19,7 +19,6 @@ from tensolve.codegen.cuda.routine import Context
 from tensolve.codegen.geometry import round_up
 from tensolve.codegen.ir import Value as Number
 from tensolve.codegen.nest import by_stride
-from tensolve.codegen.program import Pointer
 from tensolve.graph.strides import dense_strides
 from tensolve.index import Access
 from tensolve.kernel.nodes import (
@@ -33,6 +32,7 @@ from tensolve.kernel.nodes import (
     touches,
 )
 from tensolve.plan.place import Placement
+from tensolve.program.steps import Pointer
 from tensolve.symbolic import ONE, ZERO, Condition, Expr, Loop
 
 _LINE_BYTES = 128

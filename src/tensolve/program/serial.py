@@ -11,10 +11,10 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tensolve.codegen import program
 from tensolve.graph import nodes
 from tensolve.graph.nodes import Graph, Node, Output, Returned
 from tensolve.graph.traverse import fields
+from tensolve.program import steps
 from tensolve.symbolic import Condition, Expr, Minimum, Quotient, Remainder, Symbol
 
 _RECORDS = (
@@ -24,14 +24,14 @@ _RECORDS = (
     Graph,
     Output,
     Returned,
-    program.Allocate,
-    program.Buffer,
-    program.Call,
-    program.Code,
-    program.Launch,
-    program.Pointer,
-    program.Release,
-    program.Window,
+    steps.Allocate,
+    steps.Buffer,
+    steps.Call,
+    steps.Code,
+    steps.Launch,
+    steps.Pointer,
+    steps.Release,
+    steps.Window,
 )
 _LEAVES: dict[str, Callable[[Any], Any]] = {
     "literal": lambda value: value,

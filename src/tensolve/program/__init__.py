@@ -1,0 +1,1 @@
+"""What a back end hands to the runtime, for every device, and its serial form."""
