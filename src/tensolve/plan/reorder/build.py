@@ -19,7 +19,7 @@ from tensolve.order import Network, Path, Step
 from tensolve.plan.reorder.candidates import Rewrite
 from tensolve.plan.reorder.checks import Checks
 from tensolve.plan.reorder.costs import Groups, left_to_right
-from tensolve.plan.reorder.estimate import Estimate
+from tensolve.plan.reorder.estimate import Estimate, Kind
 from tensolve.plan.reorder.patterns import inverted, rounds
 from tensolve.plan.reorder.terms import Factor, Role, Term
 from tensolve.plan.reorder.writer import Value, Writer
@@ -116,7 +116,7 @@ class _Builder(Writer):
         def scale(value: Value) -> Value:
             for scalar in scalars:
                 scaled = self.multiply(scalar, value, value.labels)
-                value = estimate.note(scaled, scalar, value)
+                value = estimate.note(scaled, scalar, value, kind=Kind.SCALING)
             return value
 
         def elements(group: int) -> int:
@@ -134,7 +134,7 @@ class _Builder(Writer):
                 matrix, sides = (
                     (left, right) if step.left in inverses else (right, left)
                 )
-                value = estimate.note(self._solve(matrix, sides), sides, is_solve=True)
+                value = estimate.note(self._solve(matrix, sides), sides, kind=Kind.SOLVE)
             else:
                 value = estimate.note(self._step(term, step, left, right), left, right)
             made[step.group] = scale(value) if step.group == scaled else value

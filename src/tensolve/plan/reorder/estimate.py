@@ -9,6 +9,7 @@ a failed test costs only the closer look of ``variance``.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, auto
 from functools import reduce
 from typing import NamedTuple
 
@@ -30,10 +31,19 @@ _NOTHING = 1e-30
 """Beside 1, as a variance."""
 
 
+class Kind(Enum):
+    PRODUCT = auto()
+    """Of two operands, or the sum of one."""
+    SCALING = auto()
+    """The first operand is an exact number."""
+    SOLVE = auto()
+    """The operand is the right-hand side."""
+
+
 class _Step(NamedTuple):
     operands: tuple[Value, ...]
     result: Value
-    is_solve: bool
+    kind: Kind
 
 
 class Estimate:
@@ -45,10 +55,9 @@ class Estimate:
         self._variances: dict[Node, Node] = {}
         self._demands: list[Node] = []
 
-    def note(self, result: Value, *operands: Value, is_solve: bool = False) -> Value:
-        """A product or a sum. The operand of a solve is its right-hand side."""
+    def note(self, result: Value, *operands: Value, kind: Kind = Kind.PRODUCT) -> Value:
         if result.node is not operands[0].node:
-            self._steps.append(_Step(operands, result, is_solve))
+            self._steps.append(_Step(operands, result, kind))
         return result
 
     def fails(self, root: Node, terms: Sequence[Node], is_gram: bool) -> Node:
@@ -58,7 +67,7 @@ class Estimate:
         last = next((x for x in reversed(terms) if x in results), terms[-1])
         unread = {last}
         for step in reversed(self._steps):
-            if step.result.node in unread and _is_scaling(step):
+            if step.result.node in unread and step.kind is Kind.SCALING:
                 unread.add(step.operands[1].node)
         for step in self._steps:
             node = step.result.node
@@ -90,10 +99,10 @@ class Estimate:
         """``seen`` is the step's result, or else the root, which is as even as that."""
         write, first = self._writer, step.operands[0].node
         carried = [self._variances.get(x.node) for x in step.operands]
-        if _is_scaling(step):
+        if step.kind is Kind.SCALING:
             return self._product(carried[1] or 0.0, squared(write, first))
         peak = self._peak(seen)
-        if step.is_solve:
+        if step.kind is Kind.SOLVE:
             # An inverse would magnify its own rounding at least as much.
             sides = self._sum(self._peak(first), floor(FLOAT64))
             relative = [write.map("divide", x, sides) for x in carried if x is not None]
@@ -195,7 +204,3 @@ class Estimate:
         if isinstance(value, Node):
             return value
         return self._writer.make(Constant((), FLOAT64, np.float64(value).tobytes()))
-
-
-def _is_scaling(step: _Step) -> bool:
-    return len(step.operands) == 2 and not step.operands[0].labels
