@@ -7,6 +7,7 @@ they share, and reading builds only the kinds that are listed here.
 
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -17,9 +18,8 @@ from tensolve.graph.traverse import fields
 from tensolve.program import steps
 from tensolve.symbolic import Condition, Expr, Minimum, Quotient, Remainder, Symbol
 
+_NODES = (*get_args(Node), nodes.Addressing)
 _RECORDS = (
-    *get_args(Node),
-    nodes.Addressing,
     Condition,
     Graph,
     Output,
@@ -47,6 +47,10 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     **{
         kind.__name__: kind
         for kind in (*_RECORDS, Expr, Symbol, Minimum, Quotient, Remainder)
+    },
+    **{
+        kind.__name__: partial(lambda kind, site, *x: kind(*x, site=site), kind)
+        for kind in _NODES
     },
 }
 
@@ -113,6 +117,8 @@ class _Table:
             return "literal", kind.__name__, value
         elif kind in _RECORDS:
             parts = tuple(getattr(value, name) for name in kind.__match_args__)
+        elif kind in _NODES:
+            parts = value.site, *(getattr(value, name) for name in kind.__match_args__)
         elif kind is Symbol:
             parts = value.name, value.low
         elif kind in (Minimum, Quotient, Remainder):

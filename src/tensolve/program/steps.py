@@ -124,6 +124,11 @@ class Call:
     when: Pointer | None
     site: int | None = None
 
+    @property
+    def only_checks(self) -> bool:
+        windows = (x for x in self.arguments if isinstance(x, Window))
+        return self.when is not None and not any(x.is_writable for x in windows)
+
 
 Step: TypeAlias = Allocate | Release | Launch | Call
 

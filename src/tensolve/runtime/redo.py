@@ -1,42 +1,24 @@
 """What a program calls when it doubts a reordered value, which these may overwrite.
 
-They get the fields of an ``Enclosure``. Its graph is planned on first need, and then
-cached like any other.
+They get the fields of an ``Enclosure``, and pass on the written order's warnings.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from tensolve.codegen.cpu.target import host
-from tensolve.graph.guards import (
-    Argument,
-    BindArray,
-    BindInteger,
-    CallForm,
-    Guard,
-    Produced,
-    Trace,
-)
-from tensolve.graph.nodes import Graph, Input, Node
-from tensolve.graph.traverse import prune, rewrite
+from tensolve.graph.nodes import Graph
+from tensolve.graph.traverse import prune
 from tensolve.plan import blocks
 from tensolve.plan.blocks import Array
 from tensolve.plan.reorder.probe import probe_of
 from tensolve.plan.reorder.variance import TOLERANCE, variance_of
-from tensolve.runtime import assemble
-from tensolve.runtime.entry import entry
-from tensolve.runtime.lock import COMPILING
-from tensolve.runtime.store import MOST_PROGRAMS, Loaded, Store, all_hold
-from tensolve.signals import interruptible
-from tensolve.symbolic import ONE, Expr, Symbol
-
-_Layout = tuple[tuple[int, bool], ...]
-"""An array's axes from the fastest, and whether each goes on where the last ends."""
+from tensolve.runtime.enclosed import execute
+from tensolve.runtime.warnings import gathering, pass_on
+from tensolve.symbolic import Symbol
 
 _CHANCE = 1e5
 """Terms that cancel to a smaller share than this may be meant to."""
@@ -59,10 +41,12 @@ def review(
         is_finite = np.isfinite(value).all()
         if is_finite and _is_accurate(value, is_gram, forms, arrays, known):
             return
-    written = as_written(forms, arrays, known)
+    with gathering() as errors:
+        written = as_written(forms, arrays, known)
     # Where only the written order overflows, the new one has the better answer.
     if not is_finite or np.isfinite(written).all():
         value[...] = written
+        pass_on(errors)
 
 
 def redo(
@@ -72,7 +56,9 @@ def redo(
     sizes: Sequence[int],
     arrays: Sequence[Array],
 ) -> None:
-    value[...] = as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
+    with gathering() as errors:
+        value[...] = as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
+    pass_on(errors)
 
 
 def as_written(
@@ -106,85 +92,3 @@ def _is_accurate(
 @lru_cache(256)
 def _first_output(graph: Graph) -> Graph:
     return prune(Graph(graph.nodes, graph.outputs[:1]))
-
-
-def execute(
-    graph: Graph, arrays: Sequence[Array], sizes: Mapping[Symbol, int]
-) -> Array:
-    """The graph's one output, by compiled code that keeps its order."""
-    routine = _compiled(graph, tuple(sizes), tuple(map(_layout, arrays)))
-    result: Array = routine(*sizes.values(), *arrays)
-    return result
-
-
-def _layout(array: Array) -> _Layout:
-    layout, end = [], array.itemsize
-    for axis in sorted(range(array.ndim), key=lambda axis: abs(array.strides[axis])):
-        is_dense = array.shape[axis] == 1 or array.strides[axis] == end
-        layout.append((axis, is_dense))
-        end = array.shape[axis] * (end if is_dense else array.strides[axis])
-    return tuple(layout)
-
-
-class _Compiled:
-    """A graph for arrays of some layouts. It takes the sizes, and then the arrays."""
-
-    def __init__(
-        self, graph: Graph, symbols: Sequence[Symbol], layouts: Sequence[_Layout]
-    ) -> None:
-        def with_strides(node: Node) -> list[Node]:
-            if isinstance(node, Input):
-                node = replace(node, strides=_strides(node, layouts[node.index]))
-            return [node]
-
-        graph = rewrite(graph, with_strides)
-        guards: list[Guard] = [CallForm(len(symbols) + len(layouts), ())]
-        guards += (BindInteger(Argument(at), x) for at, x in enumerate(symbols))
-        for x in graph.nodes:
-            if isinstance(x, Input):
-                source = Argument(len(symbols) + x.index)
-                guards.append(BindArray(source, x.index, x.dtype, x.shape, x.strides))
-        self._trace = Trace(tuple(guards), graph, Produced(0), {})
-        self._store = Store(graph, {"reorder": False}, host(), lambda: None)
-        self.function: Callable[..., Any] = _too_large
-        self._assemble(())
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self._entry(*arguments)
-
-    @interruptible
-    def choose(
-        self, programs: Sequence[Loaded], symbols: Sequence[Symbol], *sizes: int
-    ) -> int | Callable[..., Any]:
-        values = dict(zip(symbols, sizes, strict=True))
-        for place, program in enumerate(programs):
-            if all_hold(program.conditions, values):
-                return place
-        with COMPILING:
-            self._assemble((*programs, self._store.load(values))[-MOST_PROGRAMS:])
-            return self._entry
-
-    def fault(self, description: str) -> Callable[..., Any]:
-        raise AssertionError(description)
-
-    def _assemble(self, programs: Sequence[Loaded]) -> None:
-        with COMPILING:
-            script = assemble.compiled(self._trace, programs, self)
-            unsuited = assemble.raising(AssertionError, "an array has another layout")
-            self._entry = entry(script, unsuited)
-
-
-_compiled = lru_cache(256)(_Compiled)
-
-
-def _too_large(*_: Any) -> Any:
-    raise MemoryError("a size does not fit in 64 bits")
-
-
-def _strides(array: Input, layout: _Layout) -> tuple[Expr, ...]:
-    strides, end = [ONE] * len(layout), ONE
-    for axis, is_dense in layout:
-        free = Symbol(f"stride{array.index}_{axis}", low=None)
-        strides[axis] = end if is_dense else free.expr
-        end = strides[axis] * array.shape[axis]
-    return tuple(strides)

@@ -57,7 +57,7 @@ class Steps:
         setting = self._writer.number(threads.SETTING_ADDRESS)
         self._operands.bind(THREADS, self._writer.compute(Op.LOAD, setting))
         self._operands.remember(size for step in steps for size in _sizes(step))
-        if any(isinstance(step, Call) and step.when is None for step in steps):
+        if any(isinstance(step, Call) and not step.only_checks for step in steps):
             self._reporting.journal()
         for step in steps:
             match step:

@@ -10,7 +10,8 @@ import sys
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -43,6 +44,12 @@ class _Logged(NamedTuple):
     text: str
 
 
+class _Marked(NamedTuple):
+    """A mark in the table of a program that a library call ran."""
+
+    place: int
+
+
 class _Saved(NamedTuple):
     argument: NDArray[Any]
     contents: NDArray[Any]
@@ -51,7 +58,8 @@ class _Saved(NamedTuple):
 class _Log(threading.local):
     """Where NumPy writes its floating-point errors during a library call."""
 
-    lines: tuple[str, ...] = ()
+    lines: tuple[str | _Marked, ...] = ()
+    gathered: set[_Marked] | None = None
 
     def write(self, line: str) -> None:
         self.lines += (line.removeprefix("Warning: ").strip(),)
@@ -112,7 +120,10 @@ class Reporter:
             finally:
                 _ERROR_STATE.reset(outside)
                 if _log.lines:
-                    journal += (_Logged(site, line) for line in _log.lines)
+                    journal += (
+                        _Logged(site, x) if isinstance(x, str) else x
+                        for x in _log.lines
+                    )
                     _log.lines = ()
         except BaseException as error:
             error.__traceback__ = without_our_frames(error.__traceback__)
@@ -149,6 +160,7 @@ class Reporter:
         """In program order."""
         happened: dict[Operation, list[tuple[str, str]]] = defaultdict(list)
         marks = [] if table is None else table.nonzero()[0].tolist()
+        marks += (entry.place for entry in journal if isinstance(entry, _Marked))
         errors = defaultdict(set, {x: set(x.certain) for x in self.certain})
         for site, column in (divmod(mark, len(ERRORS)) for mark in marks):
             for operation in self._at.get(site, ()):
@@ -188,6 +200,36 @@ class Reporter:
     def _insists(self) -> bool:
         """Whether some operation warns whatever the caller's ``np.errstate`` says."""
         return any(x.text or "warn" in x.modes.values() for x in self.operations)
+
+
+class Relay(Reporter):
+    """For a program inside a library call. It has the sites of the program outside."""
+
+    def is_heard(self) -> bool:
+        return bool(self.operations) and _log.gathered is not None
+
+    def report(self, journal: Journal, table: Table, end: float = math.inf) -> None:
+        if table is not None and _log.gathered is not None:
+            _log.gathered.update(map(_Marked, table.nonzero()[0].tolist()))
+
+    def _may_warn_before(self, site: int | None) -> bool:
+        return False
+
+
+@contextmanager
+def gathering() -> Iterator[set[_Marked]]:
+    """The errors that any ``Relay`` meets meanwhile."""
+    outside, _log.gathered = _log.gathered, (errors := set[_Marked]())
+    try:
+        yield errors
+    finally:
+        _log.gathered = outside
+
+
+def pass_on(errors: Iterable[_Marked]) -> None:
+    """To the program that is making a library call, if one is."""
+    if any(_ERROR_STATE.get(None) is state for state in (_LOGGING, _IGNORING)):
+        _log.lines += tuple(errors)
 
 
 def _filter_actions() -> set[str]:

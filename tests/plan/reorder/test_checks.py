@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -253,3 +254,21 @@ def test_an_operand_that_cannot_change_sign_needs_no_check(then):
     compiled = Reordered(lambda a, b, v: then(a @ b @ v))
     compiled.agrees(*normal((N, N), (N, N), (N,)))
     assert sum(getattr(x, "amends", 0) for x in compiled.variant.graph.nodes) == 1
+
+
+def in_two_lines(a, b, v):
+    square = a @ b
+    v[:] = square @ v
+
+
+@pytest.mark.parametrize(
+    "scales", [(1e200, 1e200, 1), (1, 1e200, 1e200), (1e-200, 1e200, 1e200)]
+)
+def test_the_warnings_are_those_of_the_written_order(scales):
+    seen = []
+    for function in (in_two_lines, tensolve.jit(in_two_lines, strict=True)):
+        arrays = map(np.multiply, map(abs, normal((N, N), (N, N), (N,))), scales)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            function(*arrays)
+        seen.append([(str(x.message), x.lineno) for x in caught])
+    assert seen[0] == seen[1]

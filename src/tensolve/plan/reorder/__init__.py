@@ -2,8 +2,8 @@
 
 ``regions`` finds the parts of a graph that are linear algebra, and ``terms`` reads
 each as networks of factors. ``candidates`` prices their orders through
-``tensolve.order``. ``build`` writes the winner's nodes, with the ``estimate`` of its
-error by which a call decides whether to redo it as written.
+``tensolve.order``. ``build`` writes the winner's nodes, and ``checks`` the calls that
+redo it as written if its ``estimate``, ``variance`` and ``probe`` do not clear it.
 """
 
 from tensolve.plan.reorder.decisions import Alternative, Decision

@@ -85,6 +85,8 @@ class _Builder(Writer):
         reading, root, first = rewrite.reading, rewrite.reading.root, len(self.nodes)
         estimate, terms = Estimate(self, self._size), []
         total: Node | None = None
+        if reading.is_plain:  # Any other order leaves its warnings to the redo.
+            self.site = next(x.site for x in reading.opened if isinstance(x, Contract))
         for term, path in zip(reading.terms, rewrite.paths, strict=True):
             value = self._term(term, path, root.dtype, estimate)
             terms.append(value.node)
@@ -94,6 +96,7 @@ class _Builder(Writer):
             else:
                 total = self.map("negative", node) if term.negative else node
         assert total is not None
+        self.site = None
         if rounds(root.dtype) and not reading.is_plain:
             return self.checks.root(self.written(root), total, terms, estimate)
         # A root is a value of its own: no later write or other output may share it.
@@ -134,7 +137,9 @@ class _Builder(Writer):
                 matrix, sides = (
                     (left, right) if step.left in inverses else (right, left)
                 )
-                value = estimate.note(self._solve(matrix, sides), sides, kind=Kind.SOLVE)
+                value = estimate.note(
+                    self._solve(matrix, sides), sides, kind=Kind.SOLVE
+                )
             else:
                 value = estimate.note(self._step(term, step, left, right), left, right)
             made[step.group] = scale(value) if step.group == scaled else value

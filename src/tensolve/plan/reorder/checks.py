@@ -68,7 +68,7 @@ class Checks:
             total = self._symmetric(total)
         value = self._fresh(total)
         fails = estimate.fails(value, terms, gram)
-        forms = enclose([written, total], self._is_given, {})
+        forms = enclose([written, total], self._is_given, self._depths, {})
         raises = any(isinstance(x, Library) for x in forms.graph.nodes)
         checked = self._amended("review", (value, gram, *forms), fails, raises)
         self._written[checked] = written
@@ -90,7 +90,10 @@ class Checks:
         if key not in self._guarded or self._guarded[key] in self._consumed:
             path = self._influence.paths_to(source)
             forms = enclose(
-                [source], lambda x: self._is_given(x, x in path), self._written
+                [source],
+                lambda x: self._is_given(x, x in path),
+                self._depths,
+                self._written,
             )
             # After a write to one of its factors, a root cannot be redone.
             if not all(x in self._depths for x in forms.arrays):

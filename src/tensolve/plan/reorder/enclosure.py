@@ -1,6 +1,7 @@
 """Part of a graph as a graph of its own, which a redo runs on arrays in memory."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tensolve.graph.nodes import Graph, Input, Node, Output
@@ -21,11 +22,13 @@ class Enclosure(NamedTuple):
 def enclose(
     results: Sequence[Node],
     is_given: Callable[[Node], bool],
+    computed: Container[Node],
     instead: Mapping[Node, Node],
 ) -> Enclosure:
     """All that the results need, back to the nodes that are given.
 
-    A node that is not given is computed by what stands ``instead``, if anything does.
+    Those that the call has ``computed`` have given their warnings already. A node
+    may be replaced by what stands ``instead`` of it.
     """
     copies: dict[Node, Node] = {}
     arrays: list[Node] = []
@@ -34,10 +37,11 @@ def enclose(
         node, is_ready = pending.pop()
         if node in copies:
             continue
-        if is_ready:
-            copies[node] = (
-                copies[instead[node]] if node in instead else transform(node, copies)
-            )
+        if is_ready and node in instead:
+            copies[node] = copies[instead[node]]
+        elif is_ready:
+            site = None if node in computed else node.site
+            copies[node] = replace(transform(node, copies), site=site)
         elif is_given(node):
             copies[node] = Input(node.shape, node.dtype, len(arrays), ())
             arrays.append(node)

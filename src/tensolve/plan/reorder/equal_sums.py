@@ -152,6 +152,7 @@ def _without_broadcasts(value: Value) -> Value:
 def _by_the_core(node: Node, found: _Sum) -> list[Node]:
     write = Writer()
     write.location = node.location
+    write.site = (node.operand if isinstance(node, Reduce) else node).site
     write.nodes += (found.left.node, found.right.node)
     batch = [x for x in found.left.labels if x in found.result]
     long = [label for label in batch if not is_short(found.extents[label])]

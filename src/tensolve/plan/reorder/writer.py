@@ -39,6 +39,8 @@ class Writer:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.location: Location | None = None
+        self.site: int | None = None
+        """Under which the arithmetic that it makes warns."""
         self._made: dict[object, Node] = {}
         self._products: dict[object, tuple[Node, tuple[int, ...]]] = {}
 
@@ -51,9 +53,10 @@ class Writer:
             self._products.setdefault(key, (node, result))
 
     def make(self, node: N) -> N:
-        key = (type(node), *fields(node).values())
+        key = (type(node), self.site, *fields(node).values())
         if key not in self._made:
-            self._made[key] = replace(node, location=self.location)
+            site = self.site if isinstance(node, Map | Reduce | Contract) else None
+            self._made[key] = replace(node, location=self.location, site=site)
             self.keep(self._made[key])
         return cast(N, self._made[key])
 
