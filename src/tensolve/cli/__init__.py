@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 from typing import NoReturn
 
 COMMANDS = ("demo", "order", "layout", "cache")
@@ -29,6 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Only the chosen command is imported, so the solvers start without LLVM.
     for name in [name for name in COMMANDS if name in argv[:1]] or COMMANDS:
         import_module(f"{__name__}.{name}").register(commands)
+    if isinstance(sys.stdout, TextIOWrapper):  # names may be in any alphabet
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = parser.parse_args(argv)
         status = int(arguments.run(arguments))

@@ -25,7 +25,7 @@ def register(commands: Any) -> None:
         "extents", nargs="+", type=_extent, metavar="EXTENT", help="a number or a name"
     )
     parser.add_argument(
-        "--lanes", type=int, default=8, help="elements in a vector (default: 8)"
+        "--lanes", type=_lanes, default=8, help="elements in a vector (default: 8)"
     )
     parser.add_argument(
         "--transposed",
@@ -86,7 +86,13 @@ def _extent(text: str) -> int | str:
     raise argparse.ArgumentTypeError(f"{text!r} is neither a size nor a name")
 
 
+def _lanes(text: str) -> int:
+    if not re.fullmatch("-?[0-9]{1,100}", text):
+        raise argparse.ArgumentTypeError(f"{text!r:.80} is not a number of lanes")
+    return int(text)
+
+
 def _positions(text: str) -> list[int]:
-    if not re.fullmatch("([0-9]+(,[0-9]+)*)?", text):
+    if not re.fullmatch("([0-9]{1,18}(,[0-9]{1,18})*)?", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list such as 0,2")
     return [int(position) for position in text.split(",") if position]

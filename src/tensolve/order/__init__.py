@@ -16,6 +16,7 @@ from tensolve.order.dispatch import Dispatcher, action, pick
 from tensolve.order.dominance import coefficients, dominates, undominated
 from tensolve.order.flatten import Matrix, Product, Semiring, Transpose, flatten
 from tensolve.order.network import Network, Path, Step, StepCost
+from tensolve.symbolic import TooComplex
 
 __all__ = [
     "Bracket",
@@ -30,6 +31,7 @@ __all__ = [
     "Step",
     "StepCost",
     "Survivor",
+    "TooComplex",
     "Transpose",
     "action",
     "bracketings",

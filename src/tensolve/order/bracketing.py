@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 import re
-from functools import reduce
+from functools import cached_property, reduce
 from typing import TypeAlias
 
 from tensolve.records import dataclass
+from tensolve.symbolic import TooComplex
+
+MOST_LISTED = 12
+"""The matrices of a chain whose orders are listed: 58,786, and four times more each."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bracket:
     """The product of two neighbouring runs of matrices.
 
@@ -21,7 +26,26 @@ class Bracket:
     flipped: bool = False
 
     def __repr__(self) -> str:
-        return ("[{} {}]" if self.flipped else "({} {})").format(self.left, self.right)
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
+        # An order nests as deeply as its chain is long, so nothing here recurses.
+        words: list[str] = []
+        pending: list[Bracketing | str] = [self]
+        while pending:
+            if isinstance(part := pending.pop(), Bracket):
+                opening, closing = "[]" if part.flipped else "()"
+                pending += [closing, part.right, " ", part.left, opening]
+            else:
+                words.append(str(part))
+        return "".join(words)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Bracket) and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
 
 
 Bracketing: TypeAlias = Bracket | int
@@ -36,6 +60,11 @@ def left_to_right(count: int) -> Bracketing:
 
 def bracketings(count: int) -> list[Bracketing]:
     """Every order without flips: Catalan(count - 1) of them."""
+    count = operator.index(count)
+    if count < 1:
+        raise ValueError("a chain needs at least one matrix")
+    if count > MOST_LISTED:
+        raise TooComplex(f"orders are listed for {MOST_LISTED} matrices, not {count}")
     runs: dict[tuple[int, int], list[Bracketing]] = {
         (start, start + 1): [start] for start in range(count)
     }
@@ -69,7 +98,8 @@ def parse(text: str) -> Bracketing:
             ):
                 stack[-3:] = [Bracket(a, b, flipped=token == "]")]
             case _:
-                stack.append(int(token) if token.isdecimal() else token)
+                is_position = re.fullmatch("[0-9]{1,18}", token)
+                stack.append(int(token) if is_position else token)
     if len(stack) != 1 or isinstance(stack[0], str):
-        raise ValueError(f"{text!r} is not an order such as '((0 1) 2)'")
+        raise ValueError(f"{text!r:.80} is not an order such as '((0 1) 2)'")
     return stack[0]

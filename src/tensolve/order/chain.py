@@ -7,13 +7,17 @@ transposed.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from tensolve.order.bracketing import Bracket, Bracketing, bracketings, intervals
-from tensolve.order.dominance import undominated
+from tensolve.order.dominance import exact, undominated
 from tensolve.records import dataclass
-from tensolve.symbolic import Expr, ExprLike, Symbol, as_expr, symbol, total
+from tensolve.symbolic import Expr, ExprLike, Symbol, TooComplex, as_expr, symbol, total
+
+MOST_PLANNED = 256
+"""The matrices that the dynamic program takes: under 3 million splits."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,11 @@ class Chain:
         return Chain(values, frozenset(transposed), lanes)
 
     def __post_init__(self) -> None:
+        vars(self).update(
+            extents=tuple(map(exact, self.extents)),
+            transposed=frozenset(map(operator.index, self.transposed)),
+            lanes=operator.index(self.lanes),
+        )
         if len(self.extents) < 2:
             raise ValueError("a chain needs at least two extents")
         for extent in self.extents:
@@ -79,10 +88,10 @@ class Chain:
         seen = 0
         while pending:
             part, opened = pending.pop()
-            if isinstance(part, int):
-                if part != seen or part >= len(self):
+            if not isinstance(part, Bracket):
+                if part != seen or seen == len(self):
                     break
-                runs.append((part, part + 1))
+                runs.append((seen, seen + 1))
                 seen += 1
             elif opened:
                 (split, stop), (start, _) = runs.pop(), runs.pop()
@@ -109,6 +118,10 @@ class Chain:
         None if some run of matrices has no split that dominates its others, which
         cannot happen with literal extents.
         """
+        if len(self) > MOST_PLANNED:
+            raise TooComplex(
+                f"{len(self)} matrices are past the limit of {MOST_PLANNED}"
+            )
         table: dict[tuple[int, int], tuple[ExprLike, Bracketing]] = {
             (start, start + 1): (0, start) for start in range(len(self))
         }
@@ -134,9 +147,9 @@ class Chain:
         return x * self._padded(y) * z if across else x * y * self._padded(z)
 
     def _is_transposed(self, operand: Bracketing) -> bool:
-        if isinstance(operand, int):
-            return operand in self.transposed
-        return operand.flipped
+        if isinstance(operand, Bracket):
+            return operand.flipped
+        return operand in self.transposed
 
     def _padded(self, extent: ExprLike) -> ExprLike:
         if isinstance(extent, int) or self.pad_symbols or extent.constant is not None:

@@ -5,14 +5,23 @@ negative, so that proves it is never dearer; the converse fails. Where extents a
 known to be ``nonempty``, writing ``s + 1`` for each symbol ``s`` proves more.
 """
 
+import operator
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import TypeVar
 
-from tensolve.symbolic import Atom, ExprLike, Symbol, as_expr
+from tensolve.symbolic import Atom, Expr, ExprLike, Symbol, TooComplex, as_expr
+
+MOST_COMPARISONS = 16_000_000
+"""For one Pareto set. Nine matrices with ten different names take a million."""
 
 T = TypeVar("T")
 _Terms = dict[tuple[str, ...], int]
+
+
+def exact(value: ExprLike) -> ExprLike:
+    """With Python's int for one of NumPy's, which would wrap."""
+    return value if isinstance(value, Expr) else operator.index(value)
 
 
 def dominates(cost: ExprLike, other: ExprLike, *, nonempty: bool = False) -> bool:
@@ -27,16 +36,26 @@ def undominated(
     items = list(items)
     if len(items) < 2:
         return items
-    costs = [cost(item) for item in items]
+    costs = [exact(cost(item)) for item in items]
     numbers = [value for value in costs if isinstance(value, int)]
     if len(numbers) == len(costs):
         return [items[numbers.index(min(numbers))]]
     terms = [_terms(value, nonempty) for value in costs]
     kept: list[int] = []
+    comparisons = 0
     # Whatever dominates an item has the smaller sum, and so comes before it.
     for index in sorted(range(len(items)), key=lambda at: sum(terms[at].values())):
-        if not any(_at_most(terms[rival], terms[index]) for rival in kept):
+        for rival in kept:
+            comparisons += 1
+            if _at_most(terms[rival], terms[index]):
+                break
+        else:
             kept.append(index)
+        if comparisons > MOST_COMPARISONS:
+            raise TooComplex(
+                f"{len(items):,} costs take over {MOST_COMPARISONS:,} comparisons: "
+                "give numbers for some of the names"
+            )
     return [items[index] for index in sorted(kept)]
 
 

@@ -8,15 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from operator import itemgetter
+from operator import index, itemgetter
 from typing import NamedTuple, TypeAlias
 
 from tensolve.order.bracketing import intervals
-from tensolve.order.dominance import undominated
-from tensolve.symbolic import ExprLike
+from tensolve.order.dominance import exact, undominated
+from tensolve.symbolic import ExprLike, TooComplex
 
 EXACT_LIMIT = 6
 """``cheapest`` tries every path of a network with up to this many operands."""
+
+MOST_OPERANDS = 12
+"""For ``survivors``, whose steps triple with each."""
 
 _INTERVAL_LIMIT = 24
 
@@ -69,6 +72,7 @@ class Network:
 
     def labels(self, group: int) -> Labels:
         """The labels of a group's product: those that anything else still needs."""
+        group = index(group)
         if group not in self._labels:
             self._labels[group] = frozenset(
                 label
@@ -84,7 +88,7 @@ class Network:
             labels = self.labels(step.left) | self.labels(step.right)
             count: ExprLike = 1
             for label in labels:
-                count *= extents[label]
+                count *= exact(extents[label])
             return count
 
         return cost
@@ -96,6 +100,11 @@ class Network:
 
         Those seldom win, but dominance can seldom prove it.
         """
+        if (count := len(self.operands)) > MOST_OPERANDS:
+            raise TooComplex(
+                f"paths are listed for {MOST_OPERANDS} operands, not {count}: "
+                "give sizes to `cheapest`"
+            )
         return self._search(filter(self._is_joined, self._all_steps()), cost, nonempty)
 
     def cheapest(
@@ -134,7 +143,7 @@ class Network:
         }
         for group, splits in ways.items():
             paths: list[tuple[ExprLike, Path]] = [
-                (before + after + own, (*first, *second, step))
+                (before + after + exact(own), (*first, *second, step))
                 for step in splits
                 if step.left in table and step.right in table
                 if (own := cost(step)) is not None
@@ -177,7 +186,8 @@ class Network:
 
         groups = [1 << position for position in range(len(self.operands))]
         inputs = [self.labels(group) for group in groups]
-        for positions in greedy(inputs, self.result, dict(extents), cost_fn=rule):
+        sizes = {label: index(extent) for label, extent in extents.items()}
+        for positions in greedy(inputs, self.result, sizes, cost_fn=rule):
             if len(positions) == 2:
                 pair = [groups.pop(at) for at in sorted(positions, reverse=True)]
                 yield _step(*pair)
