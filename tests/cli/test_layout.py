@@ -117,6 +117,10 @@ def changed(path, value):
     return system
 
 
+def bushy(depth):
+    return {"op": "least_replicated", "of": [bushy(depth - 1)] * 2} if depth else 1
+
+
 def nested(depth):
     expression = 0
     for _ in range(depth):
@@ -164,6 +168,12 @@ def nested(depth):
         ("constraints.1.strict", 1, "constraints[1].strict: expected true or false"),
         ("constraints.1.source", 0, "constraints[1]: Relayout applies to registers"),
         ("constraints.1.source", {"const": 2}, "constraints[1].source.const: expected"),
+        (
+            "constraints.1",
+            {"type": "one_of", "expr": 1, "allowed": [0] * 1025},
+            "constraints[1].allowed: more than 1024 entries",
+        ),
+        ("constraints.1.source", bushy(9), "more than 256 operations"),
         ("constraints.0.source", nested(17), "expressions nest more than 16 deep"),
         (
             "constraints.1.source",
@@ -189,13 +199,28 @@ def test_a_malformed_system_names_the_place(run, path, value, message):
         (b"[" * 100_000, "nested too deeply"),
         (gzip.compress(b"{}")[:-4], "broken gzip"),
         (gzip.compress(b" " * (1 << 20)) * 2000, "more than 64 MiB"),
+        (gzip.compress(b"[]," * 2_100_000), "more than 4,000,000 values"),
+        (gzip.compress(b"{}") + bytes(5 << 20), "more than 4 MiB of gzip"),
+        (b"```json", "at '```json'"),
+        (b"", "where the text ends"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_malformed_file_is_refused(run, content, message):
     status, _, error = run(content)
     assert status == 2
     assert message in error
+
+
+def test_a_search_past_its_limit_is_refused(run):
+    pairs = ((i, j) for i in range(16) for j in range(i))
+    puzzle = SYSTEM | {
+        "variables": [{"name": "x", "space": "reg", **ARRAY, "shape": [64, 64]}] * 16,
+        "constraints": [{"type": "distinct", "lhs": i, "rhs": j} for i, j in pairs],
+    }
+    status, _, error = run([puzzle])
+    assert status == 2
+    assert "load: the search passed its limit of 1,047,200 steps" in error
 
 
 def test_show(capsys, tmp_path):

@@ -2,9 +2,7 @@
 
 import json
 import re
-import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, _SubParsersAction
-from io import TextIOWrapper
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -55,7 +53,7 @@ def _shape(text: str) -> tuple[int, ...]:
 
 
 def _solve(arguments: Namespace) -> int:
-    from tensolve.layout import Conflict, files, solve
+    from tensolve.layout import Conflict, Effort, SearchLimitError, files, solve
 
     try:
         records = files.read(arguments.file)
@@ -63,17 +61,19 @@ def _solve(arguments: Namespace) -> int:
         raise CommandError(f"{arguments.file}: {error.strerror}") from None
     except files.FormatError as error:
         raise CommandError(f"{arguments.file}: {error}") from None
-    if isinstance(sys.stdout, TextIOWrapper):  # names may be in any alphabet
-        sys.stdout.reconfigure(errors="backslashreplace")
-    answers = []
+    # The systems share one limit, or many of them could each take all of it.
+    answers, effort = [], Effort()
     for record in records:
         start = perf_counter()
         try:
             answer: Solution | Conflict = solve(
-                record.system, record.variables, record.target
+                record.system, record.variables, record.target, effort
             )
         except Conflict as conflict:
             answer = conflict
+        except SearchLimitError as error:
+            name = files.printable(record.name)
+            raise CommandError(f"{arguments.file}: {name}: {error}") from None
         seconds = perf_counter() - start
         if arguments.json:
             answers.append(_as_json(record, answer) | {"seconds": round(seconds, 6)})

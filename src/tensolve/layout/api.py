@@ -20,6 +20,7 @@ from tensolve.layout.constraints import (
     Relayout,
 )
 from tensolve.layout.drawing import draw
+from tensolve.layout.engine import Effort, SearchLimitError
 from tensolve.layout.expressions import (
     BroadcastInDim,
     CollapseShape,
@@ -101,6 +102,7 @@ __all__ = [
     "Conversion",
     "Distinct",
     "Divides",
+    "Effort",
     "Equals",
     "Holder",
     "IsSupportedBroadcast",
@@ -122,6 +124,7 @@ __all__ = [
     "Reshape",
     "RuleError",
     "SMEMTransforms",
+    "SearchLimitError",
     "Solution",
     "Splat",
     "Strided",

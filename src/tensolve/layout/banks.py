@@ -213,8 +213,11 @@ class _Banks:
         """The offsets of the registers, as far as the banks can tell them apart."""
         bases = {0}
         for extent, stride in registers:
-            steps = range(min(extent, self._cycle(stride)))
-            bases = {(b + i * stride) % self.period for b in bases for i in steps}
+            covered, count = 1, min(extent, self._cycle(stride))
+            while covered < count:  # by doubling, since both may be in the hundreds
+                steps = min(covered, count - covered)
+                bases |= {(base + steps * stride) % self.period for base in bases}
+                covered += steps
         return bases
 
     def _are_free(self, bases: Iterable[int], lane_bit: int, shift: int) -> bool:
@@ -241,9 +244,10 @@ class _Banks:
             if stride % self.bank_row == 0:
                 continue  # as in JAX, although a swizzle might tell these apart
             others = [*registers[:index], *registers[index + 1 :]]
+            firsts = self._bases(others)
             amounts = range(1, min(extent, self._cycle(stride) + 1))
             for amount, lane_bit in product(amounts, (1, 2, 4, 8, 16)):
-                if not self._are_free([0], lane_bit, amount * stride):
+                if not self._are_free(firsts, lane_bit, amount * stride):
                     continue
                 # The last registers of the position wrap around to its first ones.
                 wrap = (extent - amount) * stride

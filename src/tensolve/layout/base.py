@@ -1,8 +1,9 @@
 """What every layout shares, and the arithmetic of shapes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import gcd
-from operator import mod
+from operator import index, mod
+from typing import SupportsIndex
 
 Shape = tuple[int, ...]
 
@@ -38,6 +39,21 @@ class Layout:
             return None
 
 
+def as_shape(numbers: Iterable[SupportsIndex]) -> Shape:
+    """A tuple of Python's ints, which unlike NumPy's never wrap."""
+    return tuple(map(index, numbers))
+
+
+def normalize(record: object, shapes: str = "", ints: str = "") -> None:
+    """Give the named fields of a frozen record plain values. An int may be None."""
+    fields = vars(record)
+    for name in shapes.split():
+        fields[name] = as_shape(fields[name])
+    for name in ints.split():
+        if fields[name] is not None:
+            fields[name] = index(fields[name])
+
+
 def divides(tile: Shape, shape: Shape) -> bool:
     """Whether ``tile`` has no more dimensions than ``shape`` and divides its last."""
     skipped = len(shape) - len(tile)
@@ -71,16 +87,17 @@ def unravel(number: int, radices: Sequence[int]) -> Shape:
 
 def ravel(digits: Sequence[int], radices: Sequence[int]) -> int:
     number = 0
-    for digit, radix in zip(digits, radices, strict=True):
+    for digit, radix in zip(as_shape(digits), radices, strict=True):
         if not 0 <= digit < radix:
             raise IndexError(f"{tuple(digits)} is out of range for {tuple(radices)}")
         number = number * radix + digit
     return number
 
 
-def check_index(index: Shape, shape: Shape) -> None:
-    """Raise ``IndexError`` unless ``shape`` has an element at ``index``."""
-    ravel(index, shape)
+def checked_index(place: Shape, shape: Shape) -> Shape:
+    """Raise ``IndexError`` unless ``shape`` has an element at ``place``."""
+    ravel(place, shape)
+    return as_shape(place)
 
 
 def dimensions(shape: Shape) -> str:

@@ -13,6 +13,7 @@ from math import prod
 from tensolve.layout import named
 from tensolve.layout.base import THREADS, Layout, Shape, shape_gcd
 from tensolve.layout.constraints import Divides, OneOf
+from tensolve.layout.engine.effort import EVALUATION, Effort
 from tensolve.layout.expressions import leaves
 from tensolve.layout.memory import CHUNK_BYTES, SWIZZLES, SMEMTransforms
 from tensolve.layout.patterns import Edge, Pattern
@@ -39,9 +40,13 @@ class Candidates:
     """
 
     def __init__(
-        self, given: Iterable[Layout], patterns: Iterable[Pattern], target: Target
+        self,
+        given: Iterable[Layout],
+        patterns: Iterable[Pattern],
+        target: Target,
+        effort: Effort,
     ) -> None:
-        self._given = given
+        self._given, self.spend = given, effort.spend
         self._patterns = patterns
         self.target = target
         self._domains: dict[tuple[ArrayType, bool], Domain] = {}
@@ -68,7 +73,9 @@ class Candidates:
     def _wishes(self, layout: Layout) -> Iterator[tuple[Variable, Variable, Layout]]:
         """What a variable with this layout would wish for another."""
         for given, edge, wanted in self._edges:
+            self.spend(1)
             if self.domain(given).is_valid(layout):
+                self.spend(EVALUATION)
                 is_valid = self.domain(wanted).is_valid
                 yield from ((given, wanted, x) for _, x in edge(layout) if is_valid(x))
 
@@ -92,6 +99,7 @@ class Candidates:
             pending += [wish for _, _, wish in self._wishes(layout)]
             if isinstance(layout, SMEMTransforms):
                 for array, multiple in multiples:
+                    self.spend(EVALUATION // 2)
                     pending += _cut_down(layout, array, multiple)
         return sorted(found, key=lambda x: (isinstance(x, Splat), _copies(x)))
 
@@ -135,6 +143,7 @@ class Domain:
 
     def is_valid(self, layout: Layout) -> bool:
         if (valid := self._valid.get(layout)) is None:
+            self._candidates.spend(4)
             valid = self._valid[layout] = (
                 space_of(layout) == self._variable.type.space
                 and (self._splat or not isinstance(layout, Splat))

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 
 from tensolve.layout import named
 from tensolve.layout.banks import can_transfer
-from tensolve.layout.base import Layout, RuleError, Shape, divides
+from tensolve.layout.base import Layout, RuleError, Shape, divides, normalize
 from tensolve.layout.expressions import (
     Assignments,
     Expression,
@@ -201,6 +201,9 @@ class Relayout(Constraint):
     OPERANDS = ("source", "target")
     SPACES = ("reg", "reg")
 
+    def __post_init__(self) -> None:
+        normalize(self, ints="bitwidth")
+
     def holds(self) -> bool | None:
         verdict = super().holds()
         return True if self.source == self.target else verdict
@@ -260,6 +263,9 @@ class Divides(Constraint):
     expr: Expression
     multiple: Shape
 
+    def __post_init__(self) -> None:
+        normalize(self, "multiple")
+
     def test(self, *layouts: Layout) -> bool:
         match layouts[0]:
             case SMEMTransforms(tiling=tile) | TiledBase(base_tile=tile):
@@ -276,6 +282,9 @@ class MinorDimDivisibleBy(Constraint):
     divisor: int
 
     SPACES = ("smem",)
+
+    def __post_init__(self) -> None:
+        normalize(self, ints="divisor")
 
     def test(self, *layouts: SMEMTransforms) -> bool:
         tile = layouts[0].tiling
@@ -294,6 +303,9 @@ class IsValidMmaTiling(Constraint):
     allow_unswizzled: bool = False
 
     SPACES = ("smem",)
+
+    def __post_init__(self) -> None:
+        normalize(self, ints="bitwidth")
 
     @property
     def preferred(self) -> list[SMEMTransforms]:
@@ -321,6 +333,11 @@ class IsSupportedBroadcast(Constraint):
 
     OPERANDS = ("source", "target")
     SPACES = ("reg", "reg")
+
+    def __post_init__(self) -> None:
+        normalize(self, "dims")
+        if min(self.dims, default=0) < 0:
+            raise ValueError(f"dimensions {self.dims} must count from 0")
 
     def test(self, *layouts: RegisterLayout) -> bool:
         source, target = layouts
@@ -371,6 +388,7 @@ class IsTransferableTmemRegisters(IsTransferable):
     SPACES = ("reg", "tmem")
 
     def __post_init__(self) -> None:
+        normalize(self, "shape", "bitwidth")
         if len(self.shape) != 2 or not 0 < self.bitwidth <= 32:
             raise ValueError("tensor memory holds matrices of at most 32-bit elements")
 
@@ -406,6 +424,7 @@ class IsTransferableSmemRegisters(IsTransferable):
     SPACES = ("reg", "smem")
 
     def __post_init__(self) -> None:
+        normalize(self, "shape strides", "bitwidth")
         if len(self.shape) != len(self.strides):
             raise ValueError(f"the strides {self.strides} do not match {self.shape}")
 
@@ -433,6 +452,9 @@ class IsTransferableByTiling(IsTransferable):
     strides: Shape
 
     SPACES = ("reg", "smem")
+
+    def __post_init__(self) -> None:
+        normalize(self, "shape strides")
 
     def can_move(self, registers: RegisterLayout, memory: SMEMTransforms) -> bool:
         transposed = registers in (named.WGMMA_TRANSPOSED, named.TCGEN05_TRANSPOSED)

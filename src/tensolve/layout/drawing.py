@@ -9,6 +9,7 @@ from colorsys import hls_to_rgb
 from dataclasses import dataclass
 from html import escape
 from math import gcd, prod
+from operator import index as as_int
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensolve.layout.base import (
@@ -16,6 +17,7 @@ from tensolve.layout.base import (
     WARPS,
     Layout,
     Shape,
+    as_shape,
     dimensions,
     row_major,
     unravel,
@@ -128,8 +130,10 @@ def draw(
     ``bitwidth`` matters to shared memory alone. By default a tile's row is one
     swizzle wide, or else elements have 16 bits.
     """
+    shape = None if shape is None else as_shape(shape)
     if isinstance(layout, SMEMTransforms):
-        return _draw_banks(layout, shape, bitwidth)
+        bits = None if bitwidth is None else as_int(bitwidth)
+        return _draw_banks(layout, shape, bits)
     assert isinstance(layout, Splat | Strided | TiledBase)
     whole = shape or (
         layout.base_tile if isinstance(layout, TiledBase) else layout.shape

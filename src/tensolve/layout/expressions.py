@@ -13,7 +13,15 @@ from functools import reduce
 from math import prod
 from typing import ClassVar
 
-from tensolve.layout.base import THREADS, Layout, RuleError, Shape, dimensions, divides
+from tensolve.layout.base import (
+    THREADS,
+    Layout,
+    RuleError,
+    Shape,
+    dimensions,
+    divides,
+    normalize,
+)
 from tensolve.layout.memory import SMEMTransforms
 from tensolve.layout.registers import RegisterLayout, Splat, Strided, Tiled
 from tensolve.layout.variables import Space, Variable, space_of
@@ -55,12 +63,18 @@ class Reduce(Operation):
     KEEPING = " keeping dims (which no tiled layout can)"
 
     def __post_init__(self) -> None:
+        normalize(self, "axes", "rank")
         inside = sorted({axis for axis in self.axes if 0 <= axis < self.rank})
         if not self.axes or list(self.axes) != inside:
-            raise ValueError(f"axes {self.axes} must increase, below rank {self.rank}")
+            raise ValueError(
+                f"axes {self.axes} must increase, below rank {self.rank}, "
+                "and count from 0"
+            )
 
     def apply(self, layout: Layout) -> Layout | None:
         match layout:
+            case Splat(shape) | Strided(shape) if self.axes[-1] >= len(shape):
+                raise RuleError(f"{layout} has no axis {self.axes[-1]}")
             case Splat(shape):
                 return Splat(self._reduced(shape))
             case Strided(shape, vec_size):
@@ -101,6 +115,7 @@ class Reshape(Operation):
     target_shape: Shape
 
     def __post_init__(self) -> None:
+        normalize(self, "source_shape target_shape")
         if prod(self.source_shape) != prod(self.target_shape):
             raise ValueError(
                 f"cannot reshape {self.source_shape} to {self.target_shape}"
@@ -132,6 +147,7 @@ class Transpose(Operation):
     SPACE = "smem"
 
     def __post_init__(self) -> None:
+        normalize(self, "permutation")
         if sorted(self.permutation) != list(range(len(self.permutation))):
             raise ValueError(f"{self.permutation} is no permutation")
 
@@ -158,6 +174,7 @@ class CollapseShape(Operation):
     SPACE = "smem"
 
     def __post_init__(self) -> None:
+        normalize(self, "source_shape reassociation")
         groups, rank = self.reassociation, len(self.source_shape)
         if min(groups, default=1) < 1 or sum(groups) != rank:
             raise ValueError(f"the groups {groups} must be positive and sum to {rank}")
@@ -199,6 +216,7 @@ class BroadcastInDim(Operation):
     shape: Shape
 
     def __post_init__(self) -> None:
+        normalize(self, "axes shape")
         if not all(0 <= axis < len(self.shape) for axis in self.axes):
             raise ValueError(f"the shape {self.shape} has no axes {self.axes}")
 

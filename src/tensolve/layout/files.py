@@ -1,11 +1,13 @@
 """The JSON format of systems and layouts. Every error names its place in the file."""
 
 import gzip
+import io
 import json
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from inspect import signature
+from itertools import count
 from math import prod
 from os import PathLike
 from typing import Any, NamedTuple, TypeVar
@@ -30,6 +32,10 @@ from tensolve.layout.variables import (
 
 FORMAT = "layout-systems/1"
 MAX_BYTES = 64 << 20  # after decompression
+MAX_GZIP_BYTES = 4 << 20
+MAX_VALUES = 4_000_000
+MAX_OPTIONS = 1024  # in one ``one_of``
+MAX_OPERATIONS = 256  # in one constraint
 MAX_RANK = 16
 MAX_NESTING = 16
 MAX_ELEMENTS = 1 << 40
@@ -110,22 +116,36 @@ class Record:
 def read(path: str | PathLike[str]) -> list[Record]:
     """The systems of a JSON file, which may be gzipped."""
     with open(path, "rb") as file:
-        try:
-            is_gzip = file.peek(2).startswith(b"\x1f\x8b")
-            stream = gzip.GzipFile(fileobj=file) if is_gzip else file
-            data = stream.read(MAX_BYTES + 1)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise FormatError(f"broken gzip data: {error}") from None
+        data = file.read(MAX_BYTES + 1)
+    if data.startswith(b"\x1f\x8b"):
+        data = _unpacked(data)
     if len(data) > MAX_BYTES:
         raise FormatError(f"the file holds more than {MAX_BYTES >> 20} MiB")
     return parse(load_json(data))
 
 
+def _unpacked(data: bytes) -> bytes:
+    if len(data) > MAX_GZIP_BYTES:
+        raise FormatError(f"more than {MAX_GZIP_BYTES >> 20} MiB of gzip data")
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise FormatError(f"broken gzip data: {error}") from None
+
+
 def load_json(text: str | bytes) -> object:
+    # Decoded, a value takes many times its text. Each follows one of these marks.
+    raw = text.encode(errors="replace") if isinstance(text, str) else text
+    if sum(map(raw.count, b",[{")) > MAX_VALUES:
+        raise FormatError(f"the JSON has more than {MAX_VALUES:,} values")
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except RecursionError:
         raise FormatError("the JSON is nested too deeply") from None
+    except json.JSONDecodeError as error:
+        rest = error.doc[error.pos : error.pos + 20]
+        where = f"at {rest!a}" if rest else "where the text ends"
+        raise FormatError(f"not valid JSON: {error}, {where}") from None
     except ValueError as error:
         raise FormatError(f"not valid JSON: {error}") from None
 
@@ -215,9 +235,11 @@ class _Node:
         items = self.of_type(list, "a list")
         return (_Node(item, self, index) for index, item in enumerate(items))
 
-    def several(self, read: Callable[["_Node"], T]) -> tuple[T, ...]:
-        if len(self.of_type(list, "a list")) > MAX_RANK:
-            raise self.error(f"more than {MAX_RANK} entries")
+    def several(
+        self, read: Callable[["_Node"], T], most: int = MAX_RANK
+    ) -> tuple[T, ...]:
+        if len(self.of_type(list, "a list")) > most:
+            raise self.error(f"more than {most} entries")
         return tuple(map(read, self))
 
     def integer(self, low: int = 0, high: int = 2**63 - 1) -> int:
@@ -340,9 +362,9 @@ def _variable(node: _Node) -> Variable:
 
 
 def _pair(node: _Node, wanted: str) -> list[_Node]:
-    if len(items := list(node)) != 2:
+    if len(node.of_type(list, "a list")) != 2:
         raise node.error(f"expected {wanted}")
-    return items
+    return list(node)
 
 
 def _record(node: _Node) -> Record:
@@ -357,6 +379,8 @@ def _record(node: _Node) -> Record:
             return node["const"].entry(layouts, "layouts")
         if depth == MAX_NESTING:
             raise node.error(f"expressions nest more than {MAX_NESTING} deep")
+        if next(operations) == MAX_OPERATIONS:
+            raise node.error(f"a constraint has more than {MAX_OPERATIONS} operations")
 
         def operand(of: _Node) -> object:
             if node.value["op"] in ("least_replicated", "most_replicated"):
@@ -367,11 +391,13 @@ def _record(node: _Node) -> Record:
 
     readers: Readers = {
         **dict.fromkeys(["lhs", "rhs", "source", "target", "expr"], expression),
-        "allowed": lambda node: tuple(x.entry(layouts, "layouts") for x in node),
+        "allowed": lambda node: node.several(
+            lambda x: x.entry(layouts, "layouts"), MAX_OPTIONS
+        ),
     }
     stated = []
     for index, entry in enumerate(node["constraints"]):
-        origin = Place("constraints", index)
+        origin, operations = Place("constraints", index), count()
         constraint = _build(
             entry, "type", CONSTRAINTS, readers, origin=origin, blackwell=major >= 10
         )

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from math import prod
+from operator import index as as_int
 from typing import NamedTuple
 
 from tensolve.layout.base import (
     Layout,
     RuleError,
     Shape,
-    check_index,
+    as_shape,
+    checked_index,
     divides,
+    normalize,
     row_major,
 )
 from tensolve.layout.registers import Tiled
@@ -49,12 +52,14 @@ class SMEMTransforms(Layout):
     swizzle: int | None = None
 
     def __post_init__(self) -> None:
+        normalize(self, "tiling", "swizzle")
         if self.swizzle not in (*SWIZZLES, None):
             raise ValueError(f"a swizzle is 32, 64 or 128 bytes, not {self.swizzle}")
         if min(self.tiling, default=1) < 1:
             raise ValueError(f"the tile {self.tiling} needs positive extents")
 
     def fits(self, shape: Shape, strides: Shape, bitwidth: int) -> bool:
+        shape, strides, bitwidth = as_shape(shape), as_shape(strides), as_int(bitwidth)
         if not shape:
             return self == SMEMTransforms()
         if min(strides) != 1:
@@ -73,6 +78,7 @@ class SMEMTransforms(Layout):
 
         Tiles are contiguous and keep the array's order of dimensions.
         """
+        shape, strides = as_shape(shape), as_shape(strides)
         pieces = [[Piece(*pair)] for pair in zip(shape, strides, strict=True)]
         tile = self.tiling
         if not divides(tile, shape) or not _covers_smallest(strides, len(tile)):
@@ -91,14 +97,14 @@ class SMEMTransforms(Layout):
         self, index: Shape, shape: Shape, bitwidth: int, strides: Shape | None = None
     ) -> int:
         """The byte that holds (the start of) the element at ``index``."""
-        check_index(index, shape)
-        offset = 0
-        pieces = self.pieces(shape, strides or row_major(shape))
+        shape, offset = as_shape(shape), 0
+        index = checked_index(index, shape)
+        pieces = self.pieces(shape, row_major(shape) if strides is None else strides)
         for rest, digits in zip(index, pieces, strict=True):
             for extent, stride in reversed(digits):
                 rest, digit = divmod(rest, extent)
                 offset += digit * stride
-        return swizzled(offset * bitwidth // 8, self.swizzle)
+        return swizzled(offset * as_int(bitwidth) // 8, self.swizzle)
 
     def bank(
         self, index: Shape, shape: Shape, bitwidth: int, strides: Shape | None = None

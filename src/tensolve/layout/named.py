@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from inspect import signature
 from math import gcd
+from operator import index
 
 from tensolve.layout.base import WARPS, Layout, RuleError, dimensions
 from tensolve.layout.memory import CHUNK_BYTES, SWIZZLES, SMEMTransforms, TMEMLayout
@@ -57,6 +58,7 @@ def smem_gmem_copy(
     row_tiles: int = 4, col_tiles: int = 1, swizzle: int = 128, bitwidth: int = 16
 ) -> Tiled:
     """Copies tiles of 8 swizzled rows with the widest vectors that keep lanes busy."""
+    row_tiles, col_tiles, swizzle = map(index, (row_tiles, col_tiles, swizzle))
     warp_rows = gcd(row_tiles, WARPS)
     warp_columns = WARPS // warp_rows
     if col_tiles % warp_columns or swizzle not in SWIZZLES:
@@ -101,7 +103,7 @@ def tmem_m64_collective(columns: int = 16, packing: int = 1) -> TMEMLayout:
 
 
 def _half(columns: int, packing: int = 1) -> int:
-    half = columns // 2
+    half, packing = index(columns) // 2, index(packing)
     if columns % 16 or not 0 < packing < half or half % packing:
         raise RuleError(
             f"{columns} columns must be a multiple of 16, "
@@ -113,13 +115,13 @@ def _half(columns: int, packing: int = 1) -> int:
 def _per_word(bitwidth: int) -> int:
     if bitwidth < 1 or 32 % bitwidth:
         raise ValueError(f"elements of {bitwidth} bits do not fill a 32-bit register")
-    return 32 // bitwidth
+    return 32 // index(bitwidth)
 
 
 def _n_warps(m_warps: int) -> int:
     if m_warps not in (1, 2, 4):
         raise ValueError(f"m_warps is 1, 2 or 4, not {m_warps}")
-    return WARPS // m_warps
+    return WARPS // index(m_warps)
 
 
 WGMMA = _accumulator(64)

@@ -9,7 +9,14 @@ from contextlib import suppress
 
 from tensolve.layout.base import Layout, RuleError, Shape
 from tensolve.layout.constraints import Constraint, PricedRelayout
-from tensolve.layout.expressions import Extremum, Operation, evaluate, leaves
+from tensolve.layout.engine.effort import EVALUATION, Effort
+from tensolve.layout.expressions import (
+    Expression,
+    Extremum,
+    Operation,
+    evaluate,
+    leaves,
+)
 from tensolve.layout.memory import SMEMTransforms
 from tensolve.layout.preferences import WISHFUL, wishes
 from tensolve.layout.registers import RegisterLayout
@@ -35,6 +42,12 @@ def form(node: Constraint | Operation | Extremum, scope: list[Variable]) -> Hash
     return type(node), *fields
 
 
+def _operations(expression: Expression) -> int:
+    if isinstance(expression, Extremum):
+        return len(expression.of) + sum(map(_operations, expression.of))
+    return 1 + _operations(expression.of) if isinstance(expression, Operation) else 0
+
+
 class Pattern:
     """One constraint, standing for all of its form."""
 
@@ -44,14 +57,18 @@ class Pattern:
         scope: list[Variable],
         multiples: dict[Variable, Shape],
         target: Target,
+        effort: Effort,
     ) -> None:
         constraint.check_spaces()
         self.constraint = constraint
         self.scope = scope
         self.target = target
+        self._effort = effort
+        self._steps = EVALUATION // 2 * sum(map(_operations, constraint.operands))
         self.edges = list(self._edges(multiples))
 
     def __call__(self, *layouts: Layout) -> bool:
+        self._effort.spend(self._steps)
         known = dict(zip(self.scope, layouts, strict=True))
         return self.target.meets(self.constraint, known)
 

@@ -197,7 +197,7 @@ def _preimages(operand: Expression, value: Layout) -> Iterator[Layout]:
     if isinstance(operand, Variable):
         yield value
     elif isinstance(operand, Operation):
-        for layout in _undo(operand, value):
+        for layout in dict.fromkeys(_undo(operand, value)):
             with suppress(RuleError):
                 if operand.apply(layout) == value:
                     yield from _preimages(operand.of, layout)

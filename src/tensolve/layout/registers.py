@@ -5,8 +5,18 @@ Each maps both ways between an element's index and the ``Holder``s that keep it.
 
 from dataclasses import dataclass
 from math import prod
+from operator import index as as_int
 
-from tensolve.layout.base import THREADS, Layout, Shape, check_index, ravel, unravel
+from tensolve.layout.base import (
+    THREADS,
+    Layout,
+    Shape,
+    as_shape,
+    checked_index,
+    normalize,
+    ravel,
+    unravel,
+)
 from tensolve.layout.tiling import Holder, TiledBase
 
 
@@ -16,11 +26,14 @@ class Splat(Layout):
 
     shape: Shape
 
+    def __post_init__(self) -> None:
+        normalize(self, "shape")
+
     def fits(self, shape: Shape) -> bool:
-        return shape == self.shape
+        return tuple(shape) == self.shape
 
     def holders(self, index: Shape) -> list[Holder]:
-        check_index(index, self.shape)
+        checked_index(index, self.shape)
         return [Holder(thread, 0) for thread in range(THREADS)]
 
 
@@ -32,6 +45,7 @@ class Strided(Layout):
     vec_size: int
 
     def __post_init__(self) -> None:
+        normalize(self, "shape", "vec_size")
         if self.vec_size < 1 or prod(self.shape) % (THREADS * self.vec_size):
             raise ValueError(
                 f"the shape {self.shape} does not deal out to {THREADS} threads "
@@ -39,7 +53,7 @@ class Strided(Layout):
             )
 
     def fits(self, shape: Shape) -> bool:
-        return shape == self.shape
+        return tuple(shape) == self.shape
 
     def registers(self) -> int:
         return prod(self.shape) // (THREADS * self.vec_size)
@@ -63,6 +77,7 @@ RegisterLayout = Splat | Strided | Tiled
 
 def strided_layouts(shape: Shape, bitwidth: int) -> list[Strided]:
     """The layouts whose runs fill whole bytes, from 64 bits down by halving."""
+    shape, bitwidth = as_shape(shape), as_int(bitwidth)
     per_thread, rest = divmod(prod(shape), THREADS)
     run = 0 if rest else min(max(64 // bitwidth, 1), per_thread)
     runs = [run >> halvings for halvings in range(run.bit_length())]

@@ -60,13 +60,17 @@ class Solution:
 
 
 def solve(
-    system: System, variables: Iterable[Variable] = (), target: Target = HOPPER
+    system: System,
+    variables: Iterable[Variable] = (),
+    target: Target = HOPPER,
+    effort: engine.Effort | None = None,
 ) -> Solution:
     """The preferred solution among the cheapest; raises ``Conflict`` if there is none.
 
     ``variables`` adds those that no constraint mentions, and orders the defaults.
+    ``effort`` grows with the system's size. Past it, this raises ``SearchLimitError``.
     """
-    statement = _Statement(system, variables, target)
+    statement = _Statement(system, variables, target, effort or engine.Effort())
     solution = statement.solve(no_splat=())
     # A splat that no neighbour hands down stays only where nothing else will do.
     no_splat: set[Variable] = set()
@@ -95,9 +99,13 @@ class _Statement:
     """A system with its variables numbered and its constraints sorted into patterns."""
 
     def __init__(
-        self, system: System, variables: Iterable[Variable], target: Target
+        self,
+        system: System,
+        variables: Iterable[Variable],
+        target: Target,
+        effort: engine.Effort,
     ) -> None:
-        self.system = system
+        self.system, self.effort = system, effort
         numbers: dict[Variable, int] = defaultdict(lambda: len(numbers))
         for variable in variables:
             numbers[variable]  # looking one up numbers it
@@ -116,16 +124,19 @@ class _Statement:
             if isinstance(constraint, IsTransferable):
                 key = key, *map(multiples.get, scope)
             if (pattern := patterns.get(key)) is None:
-                pattern = patterns[key] = Pattern(constraint, scope, multiples, target)
+                pattern = patterns[key] = Pattern(
+                    constraint, scope, multiples, target, effort
+                )
             self.uses.append(_Use([numbers[v] for v in scope], pattern))
         self.variables = list(numbers)
+        effort.allow(len(self.variables) + len(self.uses))
         self.priced = {
             index: pattern
             for index, (_, pattern) in enumerate(self.uses)
             if pattern and isinstance(pattern.constraint, PricedRelayout)
         }
         stated = system.assignments.values()
-        self.candidates = Candidates(stated, patterns.values(), target)
+        self.candidates = Candidates(stated, patterns.values(), target, effort)
 
     def solve(self, no_splat: Collection[Variable]) -> Solution:
         problem, slots = self._problem(no_splat)
@@ -134,7 +145,7 @@ class _Statement:
             if scope := [slots[i] for i in self.uses[index].scope]:
                 problem.cost(scope, prices[pattern])
         try:
-            cheapest = found = problem.solve()
+            cheapest = found = problem.solve(effort=self.effort)
         except engine.Unsatisfiable as failure:
             raise self._conflict(failure) from None
         if cheapest.cost:
@@ -148,7 +159,7 @@ class _Statement:
                     problem.require(
                         [slots[i] for i in numbers], within(pattern, limit), index
                     )
-            found = problem.solve()
+            found = problem.solve(effort=self.effort)
         values = [found[slot] for slot in slots]
         layouts = dict(zip(self.variables, values, strict=True))
         return Solution(layouts, tuple(self._conversions(values)), cheapest.optimal)
@@ -156,6 +167,7 @@ class _Statement:
     def _problem(
         self, no_splat: Collection[Variable]
     ) -> tuple[engine.Problem, list[engine.Variable[Layout]]]:
+        self.effort.spend(4 * (len(self.variables) + len(self.uses)))
         problem = engine.Problem()
         slots = [
             problem.variable(

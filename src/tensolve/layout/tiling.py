@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import pairwise, product, starmap
 from math import prod
+from operator import index as as_int
 from typing import NamedTuple, Self, cast
 
 from tensolve.layout.base import (
@@ -19,8 +20,10 @@ from tensolve.layout.base import (
     Layout,
     RuleError,
     Shape,
-    check_index,
+    as_shape,
+    checked_index,
     divides,
+    normalize,
 )
 
 
@@ -30,12 +33,18 @@ class Replicated:
 
     times: int
 
+    def __post_init__(self) -> None:
+        normalize(self, ints="times")
+
 
 @dataclass(frozen=True)
 class Unreduced:
     """A digit whose threads hold partial results of a pending reduction."""
 
     times: int
+
+    def __post_init__(self) -> None:
+        normalize(self, ints="times")
 
 
 Dim = int | Replicated | Unreduced
@@ -96,8 +105,9 @@ class TiledBase(Layout):
         lane_dims: Iterable[Dim],
         vector_dim: int,
     ) -> None:
-        given = [tuple(tile) for tile in tiles]
-        warp_dims, lane_dims = tuple(warp_dims), tuple(lane_dims)
+        given = [as_shape(tile) for tile in tiles]
+        warp_dims, lane_dims = _as_dims(warp_dims), _as_dims(lane_dims)
+        vector_dim = as_int(vector_dim)
         old = _checked_positions(given, warp_dims, lane_dims, vector_dim)
         kept = _canonical_tiles(given)
         new = old if kept == given else split(kept[0], kept[1:])
@@ -138,16 +148,19 @@ class TiledBase(Layout):
         return prod(dim.times for dim in dims if isinstance(dim, Replicated))
 
     def fits(self, shape: Shape) -> bool:
-        return divides(self.base_tile, shape)
+        return divides(self.base_tile, as_shape(shape))
 
     def registers(self, shape: Shape | None = None) -> int:
         """Registers per thread, for an array of ``shape`` or else one base tile."""
-        return prod(digit.extent for digit in _digits(self, shape).register)
+        return prod(
+            digit.extent for digit in _digits(self, self._whole(shape)).register
+        )
 
     def element(self, holder: Holder, shape: Shape | None = None) -> Shape:
         """The index of the element that a holder keeps."""
-        index = [0] * len(shape or self.base_tile)
-        for number, digits in zip(holder, _digits(self, shape), strict=True):
+        shape = self._whole(shape)
+        index = [0] * len(shape)
+        for number, digits in zip(as_shape(holder), _digits(self, shape), strict=True):
             for extent, axis, step in reversed(digits):
                 index[axis] += number % extent * step
                 number //= extent
@@ -157,7 +170,8 @@ class TiledBase(Layout):
 
     def holders(self, index: Shape, shape: Shape | None = None) -> list[Holder]:
         """Every holder of the element at ``index``, by thread."""
-        check_index(index, shape or self.base_tile)
+        shape = self._whole(shape)
+        index = checked_index(index, shape)
 
         def numbers(digits: list[Position]) -> list[int]:
             found = [0]
@@ -168,13 +182,32 @@ class TiledBase(Layout):
 
         return list(starmap(Holder, product(*map(numbers, _digits(self, shape)))))
 
-    def reduce(self, axes: Iterable[int], *, keep_dims: bool = False) -> Self:
-        """The layout after a reduction over some negative ``axes``.
+    def _whole(self, shape: Shape | None) -> Shape:
+        return self.base_tile if shape is None else as_shape(shape)
+
+    def reduce(
+        self, axes: Iterable[int], *, rank: int | None = None, keep_dims: bool = False
+    ) -> Self:
+        """The layout after a reduction over ``axes`` of an array of ``rank``.
+
+        Axes count as in NumPy, and by default the array has the base tile's rank.
+        Those ahead of the base tile change nothing.
 
         The threads that shared the reduced elements all hold the result, and so do
         those of a pending reduction.
         """
-        gone = frozenset(axis for axis in axes if axis >= -len(self.base_tile))
+        axes, tiled = as_shape(axes), len(self.base_tile)
+        count = tiled if rank is None else as_int(rank)
+        if count < tiled:
+            raise RuleError(f"{self} does not fit an array of rank {count}")
+        for axis in axes:
+            if axis >= count or (rank is not None and axis < -count):
+                raise ValueError(
+                    f"an array of rank {count} has no axis {axis}; "
+                    "give the array's rank as `rank`"
+                )
+        from_end = (axis - count if axis >= 0 else axis for axis in axes)
+        gone = frozenset(axis for axis in from_end if axis >= -tiled)
         return cast(Self, _reduced(self, gone, keep_dims)) if gone else self
 
 
@@ -220,8 +253,7 @@ class _Digits(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _digits(layout: TiledBase, shape: Shape | None) -> _Digits:
-    shape = layout.base_tile if shape is None else shape
+def _digits(layout: TiledBase, shape: Shape) -> _Digits:
     if not layout.fits(shape):
         raise RuleError(f"{layout} does not fit the shape {shape}")
     positions = split(shape, layout.tiles)
@@ -234,6 +266,12 @@ def _digits(layout: TiledBase, shape: Shape | None) -> _Digits:
         ],
         [positions[d] for d in range(-len(positions), 0) if d not in taken],
         [positions[layout.vector_dim]],
+    )
+
+
+def _as_dims(dims: Iterable[Dim]) -> tuple[Dim, ...]:
+    return tuple(
+        d if isinstance(d, Replicated | Unreduced) else as_int(d) for d in dims
     )
 
 

@@ -2,9 +2,17 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from operator import index
 from typing import Literal, NamedTuple
 
-from tensolve.layout.base import Layout, RuleError, Shape, dimensions, row_major
+from tensolve.layout.base import (
+    Layout,
+    RuleError,
+    Shape,
+    as_shape,
+    dimensions,
+    row_major,
+)
 from tensolve.layout.memory import SMEMTransforms, TMEMLayout
 from tensolve.layout.registers import RegisterLayout
 
@@ -65,21 +73,29 @@ class Variable:
 
 def in_registers(key: Hashable, shape: Shape, bitwidth: int) -> Variable:
     """A variable for an array in registers."""
-    return Variable(key, ArrayType("reg", tuple(shape), bitwidth))
+    return Variable(key, ArrayType("reg", as_shape(shape), _width(bitwidth)))
 
 
 def in_smem(
     key: Hashable, shape: Shape, bitwidth: int, strides: Shape | None = None
 ) -> Variable:
     """A variable for an array in shared memory, by default packed and row-major."""
-    strides = row_major(shape) if strides is None else tuple(strides)
+    shape = as_shape(shape)
+    strides = row_major(shape) if strides is None else as_shape(strides)
     if len(strides) != len(shape):
         raise ValueError(f"the strides {strides} do not match the shape {shape}")
-    return Variable(key, ArrayType("smem", tuple(shape), bitwidth, strides))
+    return Variable(key, ArrayType("smem", shape, _width(bitwidth), strides))
 
 
 def in_tmem(
     key: Hashable, shape: Shape, bitwidth: int, collective: bool | None = None
 ) -> Variable:
     """A variable for an array in tensor memory; an allocation states ``collective``."""
-    return Variable(key, ArrayType("tmem", tuple(shape), bitwidth, (), collective))
+    array = ArrayType("tmem", as_shape(shape), _width(bitwidth), (), collective)
+    return Variable(key, array)
+
+
+def _width(bitwidth: int) -> int:
+    if index(bitwidth) < 1:
+        raise ValueError(f"an element cannot have {bitwidth} bits")
+    return index(bitwidth)

@@ -30,7 +30,7 @@ from tensolve.kernel.nodes import (
     ordered,
     touches,
 )
-from tensolve.layout.engine import Problem, Variable
+from tensolve.layout.engine import Effort, Problem, Variable
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band
 from tensolve.plan.costs import (
@@ -96,7 +96,7 @@ def place(
     )
     chains = {k: placer.state_loops(k) for k in kernels if k.product is None}
     products = {k: placer.state_product(k, k.product) for k in kernels if k.product}
-    solution = placer.problem.solve()
+    solution = placer.problem.solve(effort=Effort.unlimited())
     return Placement(
         memory.placed({x: solution[order] for x, order in placer.orders.items()}),
         {

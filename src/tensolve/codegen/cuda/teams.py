@@ -15,7 +15,7 @@ from tensolve.codegen.cuda.dealing import Pair, in_lines, powers_below, thread_s
 from tensolve.codegen.cuda.estimates import SECTOR_BYTES, sectors
 from tensolve.layout import Tiled
 from tensolve.layout.base import LANES, THREADS
-from tensolve.layout.engine import Problem
+from tensolve.layout.engine import Effort, Problem
 from tensolve.layout.memory import LINE_BYTES
 
 TASKS, MEMBERS = 0, 1
@@ -90,7 +90,7 @@ def form_teams(demands: Demands) -> Teams:
         reason = "a loop that runs in order stays on one thread"
         problem.require([teams], lambda x: x.count(MEMBERS) == 1, reason)
     problem.cost([teams], lambda x: _cycles(x, demands))
-    return problem.solve()[teams]
+    return problem.solve(effort=Effort.unlimited())[teams]
 
 
 def _cycles(teams: Teams, demands: Demands) -> float:

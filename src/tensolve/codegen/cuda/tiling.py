@@ -16,7 +16,7 @@ from tensolve.codegen.cuda.estimates import sectors, wavefronts
 from tensolve.codegen.cuda.program import VECTOR_BYTES
 from tensolve.layout import Holder, SMEMTransforms, Tiled
 from tensolve.layout.base import LANES, THREADS
-from tensolve.layout.engine import Problem
+from tensolve.layout.engine import Effort, Problem
 from tensolve.layout.memory import SWIZZLES
 
 DEPTH = 16
@@ -89,7 +89,7 @@ def tile_product(demands: Demands) -> Tiling:
         problem.cost([copy, memory], partial(_storing, shape, size))
         problem.cost([sums, memory], partial(_loading, demands.shape, axis, size))
         stagings.append((shape, copy, memory))
-    answer = problem.solve()
+    answer = problem.solve(effort=Effort.unlimited())
     left, right = (Staging(x, size, answer[a], answer[b]) for x, a, b in stagings)
     return Tiling(answer[sums], (left, right))
 

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from tensolve.layout.engine.consistency import Memo
+from tensolve.layout.engine.effort import EVALUATION
 from tensolve.layout.engine.model import Preference, Requirement, Variable
 from tensolve.layout.engine.network import Network, UnionFind, is_equation
 from tensolve.layout.engine.search import satisfy
@@ -23,6 +24,7 @@ def minimal_conflict(
     """An unsatisfiable subset, in order, that is satisfiable without any one member."""
 
     def solve(subset: list[Requirement], everything: list[Requirement]) -> Model | None:
+        memo.spend(4 * len(everything) + len(preferences) // 4)
         variables = dict.fromkeys(v for r in everything for v in r.scope)
         hints = [
             p
@@ -56,7 +58,7 @@ def minimal_conflict(
             else:
                 satisfiable, model = middle, found
         suspects = suspects[:unsatisfiable]
-        shown = _rotate(suspects[-1], model, needed + suspects)
+        shown = _rotate(suspects[-1], model, needed + suspects, memo)
         needed += [r for r in suspects if r in shown]
         suspects = [r for r in suspects if r not in shown]
     kept = set(needed)
@@ -92,13 +94,14 @@ def _without_dangling(
 
 
 def _rotate(
-    broken: Requirement, model: Model, requirements: list[Requirement]
+    broken: Requirement, model: Model, requirements: list[Requirement], memo: Memo
 ) -> set[Requirement]:
     """Requirements that some model breaks alone, starting from one that does."""
     uses = _uses(requirements)
     shown = {broken}
 
     def holds(requirement: Requirement) -> object:
+        memo.spend(1 if is_equation(requirement) else EVALUATION)
         return requirement.predicate(*[model[v] for v in requirement.scope])
 
     def next_broken(mended: Requirement) -> tuple[Requirement, Model] | None:

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable
 from itertools import product
 from math import prod
 
+from tensolve.layout.engine.effort import EVALUATION, Effort
 from tensolve.layout.engine.network import Component, Factor, Group
 
 Values = frozenset[Hashable]
@@ -20,14 +21,17 @@ MAX_COMBINATIONS = 1 << 14
 class Memo:
     """Answers of predicates and results of revisions, shared by a whole solve."""
 
-    def __init__(self) -> None:
+    def __init__(self, effort: Effort) -> None:
+        self.spend = effort.spend
         self._answers: dict[tuple[int, tuple[Hashable, ...]], bool] = {}
         self._listed: dict[tuple[int, ...], tuple[tuple[Hashable, ...], Values]] = {}
         self._revisions: dict[Hashable, tuple[Values, ...]] = {}
 
     def holds(self, check: Factor, values: tuple[Hashable, ...]) -> bool:
         key = id(check.function), values
-        if (answer := self._answers.get(key)) is None:
+        answer = self._answers.get(key)
+        self.spend(EVALUATION if answer is None else 1)
+        if answer is None:
             answer = self._answers[key] = bool(check.function(*values))
         return answer
 
@@ -35,8 +39,11 @@ class Memo:
         """A group's whole domain, in order and as a set."""
         key = tuple(group.domains)
         if key not in self._listed:
-            ordered = tuple(dict.fromkeys(group))
-            self._listed[key] = ordered, frozenset(ordered)
+            ordered: dict[Hashable, None] = {}
+            for value in group:
+                self.spend(len(key))
+                ordered[value] = None
+            self._listed[key] = tuple(ordered), frozenset(ordered)
         return self._listed[key]
 
     def supported(
@@ -71,8 +78,9 @@ class Domains:
         self.trail: list[tuple[Group, Values]] = []
 
     def ordered(self, group: Group) -> list[Hashable]:
-        live = self.live[group]
-        return [value for value in self._memo.listed(group)[0] if value in live]
+        live, listed = self.live[group], self._memo.listed(group)[0]
+        self._memo.spend(1 + len(listed) // 4)
+        return [value for value in listed if value in live]
 
     def start(self) -> bool:
         """Make every check consistent; false if a group is left with no value."""
@@ -98,6 +106,7 @@ class Domains:
         queued = set(queue)
         while queue:
             check = queue.popleft()
+            self._memo.spend(2 * len(check.scope))
             groups = list(dict.fromkeys(check.scope))
             live = tuple([self.live[group] for group in groups])
             if len(groups) <= 2 or _is_narrow(live):
@@ -108,6 +117,7 @@ class Domains:
                         return False
                     if len(after) < len(before):
                         self._set(group, after)
+                        self._memo.spend(len(group.checks) // 8)
                         woken = [c for c in group.checks if c not in queued]
                         queued.update(woken)
                         queue.extend(woken)

@@ -104,6 +104,7 @@ class _Landscape:
     def _price(self, term: Term, values: tuple[Hashable, ...]) -> float:
         if term.is_check:
             return 0.0 if self._memo.holds(term.factor, values) else inf
+        self._memo.spend(1)
         return float(term.factor.function(*values))
 
     def row(self, terms: Sequence[Term], axis: int, at: Sequence[int]) -> Array:

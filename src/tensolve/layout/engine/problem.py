@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from tensolve.layout.engine.conflict import minimal_conflict
 from tensolve.layout.engine.consistency import Memo
+from tensolve.layout.engine.effort import Effort
 from tensolve.layout.engine.model import (
     Cost,
     Domain,
@@ -119,16 +120,22 @@ class Problem:
         """
         self._preferences.append(Preference(target, propose, given))
 
-    def solve(self, budget: int = DEFAULT_BUDGET) -> Solution:
+    def solve(
+        self, budget: int = DEFAULT_BUDGET, effort: Effort | None = None
+    ) -> Solution:
         """The cheapest solution; raises ``Unsatisfiable`` if there is none.
 
         Chains, trees and other narrow problems are minimised exactly, in linear time.
         Wide ones get ``budget`` steps of branch and bound, and may end not ``optimal``.
+        Past its ``effort``, it raises ``SearchLimitError``.
         """
+        if effort is None:
+            effort = Effort()
+            effort.allow(len([*self._variables, *self._requirements, *self._costs]))
         network = Network(
             self._variables, self._requirements, self._costs, self._preferences
         )
-        memo = Memo()
+        memo = Memo(effort)
         chosen: Assignment = {}
         for component in network.components:
             if (assignment := satisfy(component, memo)) is None:

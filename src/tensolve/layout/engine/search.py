@@ -21,7 +21,8 @@ Proposal = tuple[Rank, int, int, Offer, Hashable, Hashable]
 class Agenda:
     """A heap of the values on offer, given what has been decided."""
 
-    def __init__(self, groups: Iterable[Group]) -> None:
+    def __init__(self, groups: Iterable[Group], memo: Memo) -> None:
+        self._spend = memo.spend
         self.heap: list[Proposal] = []
         self._serial = count()
         for group in groups:
@@ -32,6 +33,7 @@ class Agenda:
     def add(self, offer: Offer, premise: Hashable) -> None:
         ranked = offer.propose() if offer.given is None else offer.propose(premise)
         for rank, value in ranked:
+            self._spend(2)
             serial = next(self._serial)
             heappush(self.heap, (rank, offer.order, serial, offer, value, premise))
 
@@ -43,11 +45,12 @@ def satisfy(component: Component, memo: Memo) -> Assignment | None:
 
 def _dive(component: Component, memo: Memo) -> Assignment | None:
     chosen: Assignment = {}
-    agenda = Agenda(component.groups)
+    agenda = Agenda(component.groups, memo)
 
     def take(group: Group, value: Hashable) -> bool:
         chosen[group] = value
         for check in group.checks:
+            memo.spend(1)
             values = tuple([chosen[g] for g in check.scope if g in chosen])
             if len(values) == len(check.scope) and not memo.holds(check, values):
                 del chosen[group]
@@ -85,9 +88,9 @@ class _Search:
     """
 
     def __init__(self, component: Component, memo: Memo) -> None:
-        self.groups = component.groups
+        self.groups, self.memo = component.groups, memo
         self.domains = Domains(component, memo)
-        self.agenda = Agenda(self.groups)
+        self.agenda = Agenda(self.groups, memo)
         self.spent: list[Proposal] = []
         self.troubled: dict[Group, None] = {}
         self.cursor = 0  # every group before this one is decided
@@ -100,6 +103,7 @@ class _Search:
         decisions: list[_Decision] = []
         while guess := self._next_guess():
             group, value = guess
+            self.memo.spend(4 + len(self.troubled) // 4)
             mark = len(domains.trail)
             decisions.append(
                 _Decision(group, value, mark, len(self.spent), self.cursor)
@@ -137,6 +141,7 @@ class _Search:
                 return group, self._best_value(group)
         live = self.domains.live
         while self.agenda.heap:
+            self.memo.spend(2)
             proposal = heappop(self.agenda.heap)
             *_, offer, value, premise = proposal
             if offer.given is not None and live[offer.given] != {premise}:
@@ -152,7 +157,7 @@ class _Search:
 
     def _best_value(self, group: Group) -> Hashable:
         live = self.domains.live
-        agenda = Agenda([group])
+        agenda = Agenda([group], self.memo)
         for offer in group.incoming:
             if offer.given is not None and not self._is_open(offer.given):
                 agenda.add(offer, *live[offer.given])

@@ -60,7 +60,8 @@ class Demands:
         )
 
     def solve(self) -> Answer:
-        solution = tl.solve(tl.System(self._constraints), self._variables.values())
+        system, variables = tl.System(self._constraints), self._variables.values()
+        solution = tl.solve(system, variables, effort=tl.Effort.unlimited())
         return Answer(self._variables, solution)
 
     def _add(self, variable: tl.Variable) -> tl.Variable:
