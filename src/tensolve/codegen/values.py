@@ -13,7 +13,7 @@ import numpy as np
 from tensolve.codegen import elementwise, ir
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.ieee import fabs, is_finite, is_nan
-from tensolve.codegen.folds import Accumulator, FloatSum, accumulator
+from tensolve.codegen.folds import Accumulator, Fetch, FloatSum, accumulator
 from tensolve.codegen.frame import Frame
 from tensolve.codegen.nest import Accumulate, Block, Indexing
 from tensolve.codegen.watch import Step, Watch
@@ -215,6 +215,17 @@ class ValueEmitter(ABC):
         if self.vector is not None and self._around[fold] is None:
             position, mask = self.spread()[self.vector.loop], self.vector.mask
         self.accumulators[fold].add(self.numbers[fold.operands[0]], position, mask)
+        self._settle()
+
+    def finish_fold(
+        self, fold: Fold, across_lanes: bool, partners: Sequence[Fetch] = ()
+    ) -> None:
+        self.numbers[fold] = self.accumulators[fold].result(across_lanes, partners)
+        self._settle()
+
+    def _settle(self) -> None:
+        if self.watch:
+            self.watch.settle()
 
     def flush(self, block: Block) -> None:
         """Call this at the end of a loop's body."""
@@ -227,6 +238,7 @@ class ValueEmitter(ABC):
                 terms.set(0)
                 for state in sums:
                     state.flush()
+                self._settle()
 
     def _number(self, value: Value) -> Number:
         match value:

@@ -7,9 +7,10 @@ stands for a chain of operations, and they are examined only when it fails.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import reduce
+from itertools import groupby
 from operator import and_, or_
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from tensolve.codegen.elementwise.errors import float_errors
 from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.elementwise.ieee import is_finite
 from tensolve.codegen.frame import Frame
+from tensolve.graph.dtypes import kind_of
 from tensolve.graph.float_errors import (
     SCALAR,
     keeps_non_finite,
@@ -92,21 +94,15 @@ def _passed_on(value: Apply) -> Iterator[Value]:
 
 
 class Watch:
-    """For one nest's ``values``. ``rows`` says where each site is in the table.
-
-    ``flags`` emits a reading of the processor's, if it has any.
-    """
+    """For one nest's ``values``. ``rows`` says where each site is in the table."""
 
     def __init__(
-        self,
-        frame: Frame,
-        rows: Mapping[int, Expr],
-        values: Sequence[Value],
-        flags: Callable[[], ir.Value] | None = None,
+        self, frame: Frame, rows: Mapping[int, Expr], values: Sequence[Value]
     ) -> None:
         self._frame, self._function, self._rows = frame, frame.function, rows
-        self._gates, self._flags = find_gates(values), flags
+        self._gates = find_gates(values)
         self._steps: dict[Value, Step] = {}
+        self._pending: list[Step] = []
 
     def examine(self, value: Value, step: Step) -> None:
         """Record the step's errors, now or at the gate that stands for the value."""
@@ -117,19 +113,28 @@ class Watch:
         elif isinstance(value, Apply):
             self._steps[value] = step
         else:
-            self._gate(step.result, [step])
+            self._pending.append(step)
+
+    def settle(self) -> None:
+        """One gate for the steps of folds, scans and writes since the last call."""
+        if steps := self._pending:
+            self._gate([step.result for step in steps], steps)
+            self._pending = []
 
     def passes(self, value: Value, number: Number) -> None:
         """Call this with each value that is computed."""
+        self.settle()
         if value in self._gates:
-            self._gate(number, [self._steps[x] for x in self._gates[value]])
+            self._gate([number], [self._steps[x] for x in self._gates[value]])
 
-    def _gate(self, number: Number, steps: Sequence[Step]) -> None:
-        function, flags = self._function, self._flags
-        # NaN that stands for missing data passes by without raising a flag.
+    def if_not_finite(self, *numbers: Number) -> AbstractContextManager[None]:
+        return self._function.when(_anywhere(map(_is_not_finite, numbers)), rare=True)
+
+    def _gate(self, numbers: Sequence[Number], steps: Sequence[Step]) -> None:
+        function = self._function
         with (
-            self.if_not_finite(number),
-            function.when(flags().ne(0)) if flags else nullcontext(),
+            self.if_not_finite(*numbers),
+            function.when(_anywhere(map(_is_suspect, steps)), rare=True),
         ):
             for step in steps:
                 if function.module.gpu:  # It has no cheap calls.
@@ -137,10 +142,6 @@ class Watch:
                 else:
                     arguments = self._row(step.site), *_parts(step)
                     function.call_void(self._examiner(step), *arguments)
-
-    def if_not_finite(self, number: Number) -> AbstractContextManager[None]:
-        finite = reduce(and_, map(is_finite, number))
-        return self._function.when((~finite).any(), rare=True)
 
     def record(self, site: int, errors: Mapping[str, ir.Value]) -> None:
         _record(self._row(site), errors)
@@ -175,11 +176,33 @@ def _parts(step: Step) -> list[ir.Value]:
     return parts if step.active is None else [*parts, step.active.resize(ir.U8)]
 
 
+def _anywhere(conditions: Iterable[ir.Value]) -> ir.Value:
+    alike = groupby(conditions, key=lambda lanes: lanes.type)
+    return reduce(or_, (reduce(or_, group).any() for _, group in alike))
+
+
+def _is_not_finite(number: Number) -> ir.Value:
+    return ~reduce(and_, map(is_finite, number))
+
+
+def _is_suspect(step: Step) -> ir.Value:
+    """NaN often stands for missing data, and passing it on is no error."""
+    suspect = _is_not_finite(step.result)
+    if any(kind_of(dtype) != "f" for dtype in step.dtypes):
+        return suspect
+    (first,), (last,) = step.operands[0], step.operands[-1]
+    return suspect & first.eq(first) & last.eq(last)
+
+
 def _record(row: ir.Value, errors: Mapping[str, ir.Value]) -> None:
-    """Threads only ever store ones. The flag tells the caller to read the table."""
+    """A CPU stores only a first error, so that cores do not contend for the table."""
     function = row.function
     for column, name in enumerate(ERRORS):
         if name in errors:
-            with function.when(errors[name].any()):
-                row.at(column).store(function.constant(ir.U8, 1))
-    raise_flag_where(reduce(or_, errors.values()))
+            mark = row.at(column)
+            is_first = errors[name].any()
+            if not function.module.gpu:
+                is_first &= mark.load(ir.U8).eq(0)
+            with function.when(is_first):
+                mark.store(function.constant(ir.U8, 1))
+                raise_flag_where(is_first)  # It tells the caller to read the table.

@@ -174,7 +174,14 @@ class _Fuser:
         if not self.enabled:
             return Decision(Action.STORE, "is not fused, as asked")
         loops = isinstance(node, Reduce) and not _is_unrolled(node)
-        return decide(node.shape, uses, math.inf if loops else self.outlooks[node].cost)
+        cost = math.inf if loops else self.outlooks[node].cost
+        # What is computed again only for its warnings is no reason to store it.
+        needed = [x for x in uses if not isinstance(_draft_of(x).anchor, Unused)]
+        if 0 < len(needed) < len(uses):
+            decision = decide(node.shape, needed, cost)
+            if decision.action is not Action.TILE:
+                return decision
+        return decide(node.shape, uses, cost)
 
     def _is_index_map(self, node: Node) -> bool:
         """Whether the node costs no more than a load would."""

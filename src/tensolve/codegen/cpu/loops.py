@@ -125,11 +125,11 @@ class NestEmitter(FlagEmitter):
             return self.padded, 1
         if block not in self._shapes:
             lanes, copies = vector_shape(block, self.indexing, self.target)
-            # Watching holds values in registers, but must not regroup a sum.
-            self._shapes[block] = (
-                lanes,
-                1 if self.watch and not _folds(block) else copies,
-            )
+            if self.watch and not _folds(block):  # It must not regroup a sum.
+                # Each step's operands wait in registers until they are known sound.
+                steps = sum(value.site is not None for value in block.values())
+                copies = min(copies, 2 if steps <= 2 else 1)
+            self._shapes[block] = lanes, copies
         return self._shapes[block]
 
     def _width(self, block: Block) -> int:
@@ -180,7 +180,7 @@ class NestEmitter(FlagEmitter):
     def _finish_loop(self, block: Block) -> None:
         across_lanes = any(inner.is_vector for inner in block.same_chain())
         for fold in block.folds:
-            self.numbers[fold] = self.accumulators[fold].result(across_lanes)
+            self.finish_fold(fold, across_lanes)
 
     def _fix_origins(self, block: Block) -> None:
         """Work out before a loop where each of its accesses begins.

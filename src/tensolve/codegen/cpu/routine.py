@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
-from functools import partial
 
-from tensolve.codegen.cpu.status import raised_flags
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.frame import Bindings, Frame, advance
 from tensolve.codegen.geometry import round_up
@@ -84,10 +82,8 @@ class RoutineBuilder:
         return advance(self.tiles[array], steps, array.dtype)
 
     def watch(self, values: Sequence[KernelValue]) -> Watch | None:
-        if not self.context.rows:
-            return None
-        flags = partial(raised_flags, self.function, self.target)
-        return Watch(self.frame, self.context.rows, values, flags)
+        rows = self.context.rows
+        return Watch(self.frame, rows, values) if rows else None
 
     def code(self, result: Value | None = None) -> Code:
         self.function.ret(result)

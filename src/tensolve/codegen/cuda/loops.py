@@ -284,8 +284,7 @@ class NestEmitter(ThreadEmitter):
     def _finish(self, block: Block, partners: Sequence[int]) -> None:
         exchanges = [partial(from_partner, self.builder, bit) for bit in partners]
         for fold in block.folds:
-            state = self.accumulators[fold]
-            self.numbers[fold] = state.result(self.vector is None, exchanges)
+            self.finish_fold(fold, self.vector is None, exchanges)
 
 
 def _run_from(block: Block) -> list[Block]:
