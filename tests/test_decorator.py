@@ -16,7 +16,7 @@ import tensolve
 from tensolve import CompilerFaultWarning, NotCompiledError, NotCompiledWarning, jit
 from tensolve.codegen.cpu.machine import Unit
 from tensolve.pipeline import Compiler
-from tensolve.runtime import abi, dispatch, store
+from tensolve.runtime import abi, cache, dispatch
 from tensolve.symbolic import Condition
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -188,7 +188,7 @@ def test_programs_are_bounded_and_need_no_new_trace(monkeypatch):
         return replace(original(compiler, sizes, *rest), conditions=exact)
 
     monkeypatch.setattr(Compiler, "program_for", for_these_sizes_only)
-    f, sizes = jit(np.negative, strict=True), range(10, 11 + store.MOST_PROGRAMS)
+    f, sizes = jit(np.negative, strict=True), range(10, 11 + cache.MOST_PROGRAMS)
     for n in [*sizes, *sizes[1:]]:
         assert f(np.ones(n)).tolist() == [-1] * n
     assert len(asked) == len(sizes)

@@ -11,8 +11,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from tensolve.cuda.opening import real_gpu
 from tensolve.driver import CudaError
+from tensolve.runtime.cuda.devices import real_gpu
 
 ROOT = Path(__file__).resolve().parents[1]
 STAGES = ("tests", "sanitizer", "benchmark")

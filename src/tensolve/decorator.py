@@ -38,8 +38,8 @@ from tensolve.signals import interruptible
 from tensolve.trace import History, Jitted
 
 if TYPE_CHECKING:
-    from tensolve.cuda.dispatch import GpuDispatcher
     from tensolve.report import Report
+    from tensolve.runtime.cuda.dispatch import GpuDispatcher
     from tensolve.runtime.dispatch import Dispatcher
 
 
@@ -118,7 +118,7 @@ class JitFunction(Jitted, Generic[P, R]):
         return explain(subject, args, kwargs)
 
     def cache_info(self) -> CacheInfo:
-        used = [x for root in self._dispatchers() for x in (root, *root.branches)]
+        used = [x for root in self._dispatchers() for x in (root, *root.retries)]
         return CacheInfo(sum(x.traces for x in used), sum(x.compiles for x in used))
 
     @overload
@@ -177,7 +177,7 @@ class JitFunction(Jitted, Generic[P, R]):
         strict, reorder, device = self._settings
         with COMPILING:
             if self._gpu is None:
-                from tensolve.cuda.dispatch import GpuDispatcher
+                from tensolve.runtime.cuda.dispatch import GpuDispatcher
 
                 settings = strict, {"reorder": reorder}, self._history, device
                 self._gpu = GpuDispatcher(self.__wrapped__, *settings)

@@ -112,7 +112,7 @@ class Planner:
 
 
 class Compiler(Planner):
-    """For the CPU. The GPU's is in ``tensolve.cuda.compiler``."""
+    """For the CPU. The GPU's is in ``tensolve.runtime.cuda.compiler``."""
 
     def __init__(self, graph: Graph, options: Options, target: Target) -> None:
         super().__init__(graph, options, target.vector_bytes)

@@ -3,13 +3,13 @@
 import pytest
 
 from tensolve.codegen.cuda.program import GpuTarget
-from tensolve.cuda import opening
-from tensolve.cuda.gpu import Gpu
+from tensolve.runtime.cuda import devices
+from tensolve.runtime.cuda.gpu import Gpu
 
 
 def in_place_of(simulator):
     """The real card, running the code that is written for a simulated one."""
-    driver, target = opening.real_gpu(0).driver, GpuTarget(simulator.card)
+    driver, target = devices.real_gpu(0).driver, GpuTarget(simulator.card)
     ours, theirs = driver.card.capability, simulator.card.capability
     if ours < theirs or (target.is_hopper and ours != theirs):
         pytest.skip(f"{driver.card.name} does not run code for {target.arch}")
@@ -20,6 +20,6 @@ def in_place_of(simulator):
 
 @pytest.fixture(autouse=True)
 def real_card(monkeypatch):
-    monkeypatch.setattr(opening, "simulated_gpu", lambda: opening.real_gpu(0))
+    monkeypatch.setattr(devices, "simulated_gpu", lambda: devices.real_gpu(0))
     for helpers in ("tests.cuda.running", "tests.codegen.cuda.hopper.harness"):
         monkeypatch.setattr(f"{helpers}.Gpu", in_place_of)

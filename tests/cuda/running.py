@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tensolve.cuda import gpu
-from tensolve.cuda.dispatch import GpuDispatcher
-from tensolve.cuda.gpu import Gpu
+from tensolve.codegen.cuda.toolchain import assemble, compile_ptx, find_tool
 from tensolve.driver import Card
-from tensolve.driver.toolchain import assemble, compile_ptx, find_tool
 from tensolve.ptxsim import Simulator
+from tensolve.runtime.cuda import gpu
+from tensolve.runtime.cuda.dispatch import GpuDispatcher
+from tensolve.runtime.cuda.gpu import Gpu
 from tensolve.trace import History
 
 TURING = Card("a small Turing card", (7, 5), multiprocessors=1, shared_bytes=64 * 1024)

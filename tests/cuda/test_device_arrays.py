@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import tensolve
-from tensolve.cuda import opening
-from tensolve.cuda.dispatch import MixedDevicesError
-from tensolve.cuda.gpu import Gpu
 from tensolve.dlpack.arrays import DeviceArray, address_of
 from tensolve.dlpack.capsules import borrow
 from tensolve.ptxsim import Simulator
+from tensolve.runtime.cuda import devices
+from tensolve.runtime.cuda.dispatch import MixedDevicesError
+from tensolve.runtime.cuda.gpu import Gpu
 from tests.cuda.running import TURING, whole
 
 STREAM = 77
@@ -167,7 +167,7 @@ def events(monkeypatch):
     jax = SimpleNamespace(from_dlpack=Jax)
     for name, module in {"torch": torch, "cupy": cupy, "jax.numpy": jax}.items():
         monkeypatch.setitem(sys.modules, name, module)
-    monkeypatch.setattr(opening, "_opened", GPUS)
+    monkeypatch.setattr(devices, "_opened", GPUS)
     return GPUS[0].driver.events
 
 

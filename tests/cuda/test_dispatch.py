@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import tensolve
-from tensolve.cuda import gpu, opening, selftest
-from tensolve.cuda.gpu import Gpu
+from tensolve.codegen.cuda.toolchain import compile_ptx, find_tool
 from tensolve.driver import H100, DeviceMemoryError, NoDriverError
-from tensolve.driver.toolchain import compile_ptx, find_tool
 from tensolve.ptxsim import Simulator
+from tensolve.runtime.cuda import devices, gpu, selftest
+from tensolve.runtime.cuda.gpu import Gpu
 from tests.cuda.running import TURING, on_gpu, whole
 from tests.oracle import assert_same_outcomes
 
@@ -108,7 +108,7 @@ def test_an_unknown_device_is_refused():
 
 def test_no_driver_is_an_error_but_explain_needs_none(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
-    monkeypatch.setattr(opening, "_opened", {})
+    monkeypatch.setattr(devices, "_opened", {})
     function = tensolve.jit(lambda x: x + 1, device="cuda")
     with pytest.raises(NoDriverError):
         function(whole(9))
@@ -181,10 +181,10 @@ def test_a_card_that_fails_the_self_test_is_refused(monkeypatch):
         def load(self, ptx):
             return super().load(ptx.replace("shfl.sync.bfly", "shfl.sync.idx"))
 
-    monkeypatch.setattr(opening, "Device", Faulty)
-    monkeypatch.setattr(opening, "_opened", {})
+    monkeypatch.setattr(devices, "Device", Faulty)
+    monkeypatch.setattr(devices, "_opened", {})
     for _ in range(2):
-        with pytest.raises(opening.SelfTestError, match="row reduction"):
+        with pytest.raises(devices.SelfTestError, match="row reduction"):
             tensolve.jit(lambda x: x + 1, device="cuda")(whole(9))
     assert Faulty.opened == 1
 

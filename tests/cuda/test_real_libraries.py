@@ -7,7 +7,7 @@ import pytest
 
 import tensolve
 from tensolve.driver import CudaError, DeviceMemoryError
-from tensolve.driver.device import Device
+from tensolve.runtime.cuda.driver import Device
 from tests.cuda.running import whole
 
 

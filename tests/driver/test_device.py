@@ -20,9 +20,9 @@ from tensolve.driver import (
     NoDriverError,
     OldCardError,
     TensorMap,
-    device,
 )
-from tensolve.driver.device import Device
+from tensolve.runtime.cuda import driver as device
+from tensolve.runtime.cuda.driver import Device
 
 
 def bindings_without_a_driver():

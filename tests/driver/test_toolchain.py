@@ -1,7 +1,13 @@
 import pytest
 
-from tensolve.driver import CudaError, toolchain
-from tensolve.driver.toolchain import assemble, compile_ptx, disassemble, find_tool
+from tensolve.codegen.cuda import toolchain
+from tensolve.codegen.cuda.toolchain import (
+    assemble,
+    compile_ptx,
+    disassemble,
+    find_tool,
+)
+from tensolve.driver import CudaError
 
 needs_tools = pytest.mark.skipif(
     not (find_tool("ptxas") and find_tool("nvdisasm")), reason="needs the cuda extra"

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tensolve.codegen.cuda.toolchain import assemble, find_tool
 from tensolve.driver import TensorMap
-from tensolve.driver.toolchain import assemble, find_tool
 from tensolve.ptxsim import Simulator
 
 

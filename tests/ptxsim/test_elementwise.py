@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tensolve.codegen import elementwise
-from tensolve.driver.toolchain import assemble, compile_ptx, find_tool
+from tensolve.codegen.cuda.toolchain import assemble, compile_ptx, find_tool
 from tensolve.graph.nodes import unqualified
 from tests.codegen.elementwise import conditions, harness
 from tests.codegen.elementwise.harness import UFUNCS, Loop

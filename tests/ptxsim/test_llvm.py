@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tensolve.driver.toolchain import compile_ptx
+from tensolve.codegen.cuda.toolchain import compile_ptx
 from tests.codegen.elementwise.harness import combinations, differs, edges, random_bits
 from tests.ptxsim.running import run
 

@@ -10,7 +10,7 @@ import pytest
 import tensolve
 from benchmarks.workloads import WORKLOADS
 from tensolve.program.steps import THREADS, Allocate
-from tensolve.runtime.store import Store
+from tensolve.runtime.cache import ProgramCache
 
 
 def facts(function, *args, **kwargs):
@@ -37,7 +37,7 @@ def test_one_kernel_and_no_temporary(name):
 
 @pytest.mark.parametrize("name", ["gemm", "kalman_update", "diffusion_2d"])
 def test_temporaries_are_what_a_call_allocates(name, monkeypatch):
-    allocated, load = [], Store.load
+    allocated, load = [], ProgramCache.load
 
     def spy(store, sizes):
         program = load(store, sizes)
@@ -49,7 +49,7 @@ def test_temporaries_are_what_a_call_allocates(name, monkeypatch):
         )
         return program
 
-    monkeypatch.setattr(Store, "load", spy)
+    monkeypatch.setattr(ProgramCache, "load", spy)
     tensolve.jit(WORKLOADS[name].function)(*WORKLOADS[name].make_inputs("medium"))
     found = json.loads(json.dumps(workload(name)))
     ours = [x["bytes"] for x in found["temporaries"] if x["kind"] != "library"]

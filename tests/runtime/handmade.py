@@ -8,8 +8,8 @@ from tensolve.graph.guards import Argument, BindArray, CallForm, Fixed, Trace
 from tensolve.graph.nodes import Graph
 from tensolve.program.steps import ENTRY, Buffer, Code, Launch, Pointer, Routine
 from tensolve.runtime import assemble, loader, threads
+from tensolve.runtime.cache import Executable, all_hold
 from tensolve.runtime.entry import entry
-from tensolve.runtime.store import Loaded, all_hold
 from tensolve.symbolic import ONE, ZERO, as_expr, symbol
 
 F8, I8 = np.dtype("f8"), np.dtype("i8")
@@ -52,7 +52,7 @@ def program(*steps, routines=(DOUBLE,), conditions=()):
         r.digest: loader.find(r.digest, host()) or loader.build(r, host())
         for r in routines
     }
-    return Loaded(tuple(conditions), steps, libraries)
+    return Executable(tuple(conditions), steps, libraries)
 
 
 def takes_vector():
@@ -63,7 +63,7 @@ def saying(word):
     return lambda *args, **kwargs: word
 
 
-class Helpline:
+class SlowPath:
     function = staticmethod(saying(PLAIN))
 
     def choose(self, programs, symbols, *sizes):
@@ -80,5 +80,5 @@ def function(guards, result=None, programs=None, graph=None):
     threads.get_num_threads()
     trace = Trace(tuple(guards), graph or Graph((), ()), result or Fixed(True), {})
     programs = [program(routines=())] if programs is None else programs
-    script = assemble.compiled(trace, programs, Helpline())
+    script = assemble.compiled(trace, programs, SlowPath())
     return entry(script, assemble.forwarding(saying(DECLINED)))

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import tensolve
-from tensolve.cuda import guards as gpu_guards
 from tensolve.graph.guards import CallForm, Computed, Is
+from tensolve.runtime.cuda import guards as gpu_guards
 from tensolve.trace.lifting.tracer import StandIn
 from tests.runtime.handmade import DECLINED, function
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 import numpy as np
 
 from tensolve.codegen.cpu.target import host
-from tensolve.cuda.guards import Match
 from tensolve.errors import Answers, WrongGuess
 from tensolve.graph.evaluator import evaluate
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Graph, Library
 from tensolve.graph.traverse import prune
 from tensolve.plan.reorder import Orders
+from tensolve.runtime.cuda.guards import Match
 from tensolve.trace.guesses import CONFIRM
 
 

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.machine import compile_assembly
 from tensolve.codegen.cpu.target import host
-from tensolve.cuda.guards import Borrowed, Match
 from tensolve.graph.guards import Guard, Refusal, Trace
 from tensolve.graph.nodes import Library, Location
 from tensolve.pipeline import Compiler, Options
@@ -29,17 +28,18 @@ from tensolve.report.names import Names, function_name
 from tensolve.report.orders import orders
 from tensolve.report.report import Report
 from tensolve.report.source import Lines, listings
-from tensolve.runtime.lifetimes import restored
+from tensolve.runtime.cuda.guards import Borrowed, Match
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.support import errors_pass
 from tensolve.runtime.threads import get_num_threads
+from tensolve.runtime.weak import restored
 from tensolve.signals import interruptible
 from tensolve.trace import History, trace
 from tensolve.trace.devices import leading_to_gpu
 
 if TYPE_CHECKING:
-    from tensolve.cuda.preview import Preview
+    from tensolve.report.preview import Preview
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def _compiled(
 
     @cache
     def preview() -> Preview:
-        from tensolve.cuda.preview import Preview
+        from tensolve.report.preview import Preview
 
         return Preview(verdict, args, kwargs, options, device)
 

@@ -21,7 +21,6 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from tensolve.codegen.cpu.target import host
-from tensolve.cuda.guards import Borrowed, Match
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Library, Location
 from tensolve.program.steps import Allocate, Call, Program, Release, Step
@@ -30,9 +29,10 @@ from tensolve.report.facts import StepTime, Timings
 from tensolve.report.names import function_name
 from tensolve.report.source import Lines
 from tensolve.runtime import assemble, loader
+from tensolve.runtime.cache import Executable
+from tensolve.runtime.cuda.guards import Borrowed, Match
 from tensolve.runtime.entry import entry
 from tensolve.runtime.lock import COMPILING
-from tensolve.runtime.store import Loaded
 from tensolve.signals import is_from_handler
 
 T = TypeVar("T")
@@ -223,7 +223,7 @@ def _load(verdict: Trace, program: Program, steps: tuple[Step, ...]) -> Function
             x.digest: loader.find(x.digest, host()) or loader.build(x, host())
             for x in program.routines
         }
-        alone, loaded = _Alone(), Loaded(program.conditions, steps, libraries)
+        alone, loaded = _Alone(), Executable(program.conditions, steps, libraries)
         script = assemble.compiled(verdict, [loaded], alone)
         return entry(script, assemble.forwarding(alone.function))
 

@@ -9,11 +9,11 @@ from tensolve.graph.guards import Guard, Integer, Trace
 from tensolve.graph.warnings import WATCHFUL
 from tensolve.runtime import abi, support
 from tensolve.runtime.bytecode import DECLINE, Cell, Op, Script, Writer
-from tensolve.runtime.checks import Checks
+from tensolve.runtime.cache import Executable
+from tensolve.runtime.cpu.reporting import Reporting
+from tensolve.runtime.guards import Guards
 from tensolve.runtime.operands import Operands, in_order
-from tensolve.runtime.reporting import Reporting
 from tensolve.runtime.steps import Exits, Steps
-from tensolve.runtime.store import Loaded
 from tensolve.runtime.warnings import Replay, Reporter
 from tensolve.symbolic import Symbol
 
@@ -22,13 +22,13 @@ Function = Callable[..., Any]
 _WRONG_SHAPE = "a library call returned a shape that tensolve did not expect"
 
 
-class Helpline(Protocol):
+class SlowPath(Protocol):
     """What a compiled script asks when it cannot go on by itself."""
 
     function: Function
 
     def choose(
-        self, programs: Sequence[Loaded], symbols: Sequence[Symbol], *sizes: int
+        self, programs: Sequence[Executable], symbols: Sequence[Symbol], *sizes: int
     ) -> int | Function:
         """The place of a program that suits, or else something to take the call."""
 
@@ -63,13 +63,13 @@ def asking(decide: Callable[..., Function]) -> Script:
 
 def compiled(
     trace: Trace,
-    programs: Sequence[Loaded],
-    helpline: Helpline,
+    programs: Sequence[Executable],
+    slow_path: SlowPath,
     reporter: Reporter | None = None,
 ) -> Script:
     """All scripts of one trace should share a ``reporter``."""
     reporter = reporter or Reporter(trace.warnings)
-    return _Compiled(trace, programs, helpline, reporter).writer.finish()
+    return _Compiled(trace, programs, slow_path, reporter).writer.finish()
 
 
 class _Script:
@@ -78,10 +78,10 @@ class _Script:
     def __init__(self, guards: Iterable[Guard]) -> None:
         writer = self.writer = Writer()
         self.operands = Operands(writer)
-        self.checks = Checks(self.operands)
+        self.guards = Guards(self.operands)
         writer.emit(Op.CATCH, writer.number(DECLINE), writer.object(Exception))
         for guard in guards:
-            self.checks.emit(guard)
+            self.guards.emit(guard)
         self.catch_nothing()
 
     def catch_nothing(self) -> None:
@@ -98,12 +98,12 @@ class _Compiled(_Script):
     def __init__(
         self,
         trace: Trace,
-        programs: Sequence[Loaded],
-        helpline: Helpline,
+        programs: Sequence[Executable],
+        slow_path: SlowPath,
         reporter: Reporter,
     ) -> None:
         super().__init__(trace.guards)
-        self._trace, self._helpline, self._reporter = trace, helpline, reporter
+        self._trace, self._slow_path, self._reporter = trace, slow_path, reporter
         writer = self.writer
         state = writer.object(abi.error_state()), writer.object(support.errors_pass)
         writer.emit(Op.ERRORS_PASS, *state)
@@ -130,7 +130,7 @@ class _Compiled(_Script):
         writer.abandon()
         writer.emit(Op.IF, writer.number(0), choosing)
 
-    def _program(self, loaded: Loaded) -> Cell:
+    def _program(self, loaded: Executable) -> Cell:
         """Run a program if its conditions hold; the label skips those."""
         writer, operands = self.writer, self.operands
         start, following = writer.label(), writer.label()
@@ -146,7 +146,7 @@ class _Compiled(_Script):
             # Now, while an overflow can still be left to Python's integers.
             for size in filter(operands.can_evaluate, self._result_sizes):
                 operands.size(size)
-            inputs, written = self.checks.inputs, self.checks.written
+            inputs, written = self.guards.inputs, self.guards.written
             can_restart = any(WATCHFUL in x.value.atoms for x in loaded.conditions)
             reporting = Reporting(
                 writer, self._reporter, self._restart if can_restart else None
@@ -159,11 +159,11 @@ class _Compiled(_Script):
         writer.place(following)
         return start
 
-    def _ask(self, programs: Sequence[Loaded], starts: Sequence[Cell]) -> None:
+    def _ask(self, programs: Sequence[Executable], starts: Sequence[Cell]) -> None:
         """No conditions hold, unless they only overflowed; Python can tell."""
         writer, otherwise = self.writer, self.writer.label()
         with writer.alternative(), self.operands.branch():
-            choose = partial(self._helpline.choose, programs, self._symbols)
+            choose = partial(self._slow_path.choose, programs, self._symbols)
             sizes = self._boxed_sizes()
             answer = writer.create(Op.CALL, writer.object(choose), *sizes)
             writer.emit(Op.ELSE, otherwise)
@@ -183,11 +183,11 @@ class _Compiled(_Script):
         writer.place(self._replay)
         writer.abandon()
         with writer.alternative():
-            self.forward(writer.object(self._helpline.function))
+            self.forward(writer.object(self._slow_path.function))
 
         writer.place(untouched.wrong_shape)
         writer.abandon()
-        report = writer.object(self._helpline.fault), writer.object(_WRONG_SHAPE)
+        report = writer.object(self._slow_path.fault), writer.object(_WRONG_SHAPE)
         self.forward(writer.create(Op.CALL, *report))
 
         writer.place(written.overflow)

@@ -31,14 +31,14 @@ from tensolve.graph.guards import (
 from tensolve.graph.warnings import WATCHFUL
 from tensolve.runtime import assemble, support
 from tensolve.runtime.assemble import Function
-from tensolve.runtime.branches import Branches
 from tensolve.runtime.bytecode import Script
+from tensolve.runtime.cache import MOST_PROGRAMS, Executable, ProgramCache, all_hold
 from tensolve.runtime.entry import entry, preparing_runtime, runtime
-from tensolve.runtime.lifetimes import weakened
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
-from tensolve.runtime.store import MOST_PROGRAMS, Loaded, Store, all_hold
+from tensolve.runtime.retries import Retries
 from tensolve.runtime.warnings import Reporter
+from tensolve.runtime.weak import weakened
 from tensolve.signals import interruptible
 from tensolve.symbolic import Expr, Symbol
 from tensolve.trace import History, trace
@@ -69,7 +69,7 @@ class Dispatcher:
         self._strict, self._history, self._on_gpu = strict, history, on_gpu
         self._known = known
         knowing = partial(Dispatcher, function, strict, options, history, on_gpu)
-        self.branches = Branches(knowing, self.notices)
+        self.retries = Retries(knowing, self.notices)
         self.verdicts: tuple[Trace | Refusal, ...] = ()
         self._outlines: Counter[Hashable] = Counter()
         # The only record of the scripts, so that Ctrl-C cannot leave two at odds.
@@ -193,10 +193,10 @@ class _Variant:
     def __init__(self, dispatcher: Dispatcher, place: int, trace: Trace) -> None:
         self.function, self._notices = dispatcher.function, dispatcher.notices
         self._dispatcher, self._place, self._trace = dispatcher, place, trace
-        self._store = Store(
+        self._store = ProgramCache(
             trace.graph, dispatcher.options, host(), dispatcher.count_compile
         )
-        self._programs: tuple[Loaded, ...] = ()
+        self._programs: tuple[Executable, ...] = ()
         self._fault: Notice | None = None
         self._reporter = Reporter(trace.warnings)
         with suppress(Exception):  # A call that does need it meets the fault again.
@@ -209,7 +209,7 @@ class _Variant:
         return entry(self.script, assemble.asking(self._unmatched))
 
     def choose(
-        self, programs: Sequence[Loaded], symbols: Sequence[Symbol], *sizes: int
+        self, programs: Sequence[Executable], symbols: Sequence[Symbol], *sizes: int
     ) -> int | Function:
         values = dict(zip(symbols, sizes, strict=True))
         for place, program in enumerate(programs):
@@ -227,12 +227,12 @@ class _Variant:
             self._notices.fault(AssertionError(description))
         )
 
-    def _assemble(self, programs: Sequence[Loaded]) -> Script:
+    def _assemble(self, programs: Sequence[Executable]) -> Script:
         script = assemble.compiled(self._trace, programs, self, self._reporter)
         if not self._trace.guesses:
             return script
         run = entry(script, assemble.asking(self._unmatched))
-        attempt = partial(self._dispatcher.branches.attempt, run)
+        attempt = partial(self._dispatcher.retries.attempt, run)
         return assemble.forwarding(attempt, self._trace.guards)
 
     @interruptible

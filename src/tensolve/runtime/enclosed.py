@@ -23,9 +23,9 @@ from tensolve.graph.traverse import rewrite
 from tensolve.graph.warnings import Operation
 from tensolve.plan.blocks import Array
 from tensolve.runtime import assemble
+from tensolve.runtime.cache import MOST_PROGRAMS, Executable, ProgramCache, all_hold
 from tensolve.runtime.entry import entry
 from tensolve.runtime.lock import COMPILING
-from tensolve.runtime.store import MOST_PROGRAMS, Loaded, Store, all_hold
 from tensolve.runtime.warnings import Relay
 from tensolve.signals import interruptible
 from tensolve.symbolic import ONE, Expr, Symbol
@@ -75,7 +75,7 @@ class _Compiled:
         operations = (whole,) if sites else ()
         self._trace = Trace(tuple(guards), graph, Produced(0), {}, warnings=operations)
         self._relay = Relay(operations)
-        self._store = Store(graph, {"reorder": False}, host(), lambda: None)
+        self._store = ProgramCache(graph, {"reorder": False}, host(), lambda: None)
         self.function: Callable[..., Any] = _too_large
         self._assemble(())
 
@@ -84,7 +84,7 @@ class _Compiled:
 
     @interruptible
     def choose(
-        self, programs: Sequence[Loaded], symbols: Sequence[Symbol], *sizes: int
+        self, programs: Sequence[Executable], symbols: Sequence[Symbol], *sizes: int
     ) -> int | Callable[..., Any]:
         values = dict(zip(symbols, sizes, strict=True))
         for place, program in enumerate(programs):
@@ -97,7 +97,7 @@ class _Compiled:
     def fault(self, description: str) -> Callable[..., Any]:
         raise AssertionError(description)
 
-    def _assemble(self, programs: Sequence[Loaded]) -> None:
+    def _assemble(self, programs: Sequence[Executable]) -> None:
         with COMPILING:
             script = assemble.compiled(self._trace, programs, self, self._relay)
             unsuited = assemble.raising(AssertionError, "an array has another layout")

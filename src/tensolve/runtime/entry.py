@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.codegen.cpu.target import host
-from tensolve.runtime import abi, backlog, loader, lock, threads
+from tensolve.runtime import abi, compile_queue, loader, lock, threads
 from tensolve.runtime.bytecode import Script
 from tensolve.signals import is_from_handler
 
@@ -77,7 +77,7 @@ def runtime() -> Runtime:
     try:
         return Runtime(_begin()())
     finally:
-        backlog.close()
+        compile_queue.close()
 
 
 @contextmanager
@@ -104,7 +104,7 @@ def _begin() -> Callable[[], bytes]:
         return lambda: stored
     from tensolve.runtime.native.interpreter import runtime_ir
 
-    job = backlog.Job(runtime_ir(host()), host(), soon=False)
+    job = compile_queue.Job(runtime_ir(host()), host(), soon=False)
 
     def finish() -> bytes:
         image = job.image()

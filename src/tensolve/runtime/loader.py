@@ -15,7 +15,7 @@ import llvmlite.binding as llvm
 from tensolve.codegen.cpu.machine import compile_object
 from tensolve.codegen.cpu.target import Target
 from tensolve.program.steps import ENTRY, Routine
-from tensolve.runtime import abi, backlog, fingerprint
+from tensolve.runtime import abi, compile_queue, fingerprint
 from tensolve.runtime.disk import DiskCache, default_folder
 
 _log = logging.getLogger("tensolve")
@@ -67,7 +67,7 @@ class Batch:
 
     def __init__(self, target: Target, on_compile: Callable[[], None]) -> None:
         self._target, self._on_compile = target, on_compile
-        self._added: dict[str, Library | backlog.Job] = {}
+        self._added: dict[str, Library | compile_queue.Job] = {}
 
     def add(self, routine: Routine) -> None:
         if routine.digest in self._added:
@@ -77,7 +77,7 @@ class Batch:
         else:
             _log.debug("compiling routine %s", routine.digest)
             self._on_compile()
-            self._added[routine.digest] = backlog.Job(routine.ir, self._target)
+            self._added[routine.digest] = compile_queue.Job(routine.ir, self._target)
 
     def libraries(self) -> dict[str, Library]:
         return {

@@ -19,10 +19,11 @@ from tensolve.program.steps import (
     Window,
 )
 from tensolve.records import dataclass
-from tensolve.runtime import lapack, support, threads
+from tensolve.runtime import support, threads
 from tensolve.runtime.bytecode import Cell, Op
+from tensolve.runtime.cpu import lapack
+from tensolve.runtime.cpu.reporting import Reporting
 from tensolve.runtime.operands import Memory, Operands
-from tensolve.runtime.reporting import Reporting
 from tensolve.symbolic import Expr, product
 
 

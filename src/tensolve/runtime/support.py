@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from tensolve.graph.nodes import DType
 from tensolve.graph.warnings import only_warns
 from tensolve.runtime import blas
-from tensolve.runtime.branches import kept_for_redo
 from tensolve.runtime.lock import COMPILING
+from tensolve.runtime.retries import kept_for_redo
 from tensolve.runtime.tracebacks import without_our_frames
 from tensolve.signals import interruptible
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tensolve
-from tensolve.driver.toolchain import assemble, find_tool
+from tensolve.codegen.cuda.toolchain import assemble, find_tool
 from tests.cuda.running import assembled, on_turing, whole  # noqa: F401
 from tests.oracle import assert_same_outcomes
 

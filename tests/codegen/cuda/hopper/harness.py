@@ -7,10 +7,10 @@ import numpy as np
 
 from tensolve.codegen.cuda.backend import emit
 from tensolve.codegen.cuda.program import GridLaunch
-from tensolve.cuda.dispatch import GpuDispatcher
-from tensolve.cuda.gpu import Gpu
 from tensolve.driver import H100
 from tensolve.ptxsim import Simulator
+from tensolve.runtime.cuda.dispatch import GpuDispatcher
+from tensolve.runtime.cuda.gpu import Gpu
 from tensolve.trace import History
 
 SMALL_CARD = replace(H100, multiprocessors=2)
@@ -52,7 +52,7 @@ def check(function, *args, swizzle=128, card=SMALL_CARD, reorder=False):
     with np.errstate(all="ignore"):
         expected = function(*copies)
     dispatcher = GpuDispatcher(function, True, {"reorder": reorder}, History(), gpu)
-    with mock.patch("tensolve.cuda.compiler.emit", recording):
+    with mock.patch("tensolve.runtime.cuda.compiler.emit", recording):
         actual = dispatcher.call(*args)
     rounding = max(2**-7 if x.dtype.name == "bfloat16" else 2**-10 for x in args[:2])
     assert_close((actual, *args), (expected, *copies), 4 * rounding)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tensolve
-from tensolve.driver.toolchain import assemble, disassemble, find_tool
+from tensolve.codegen.cuda.toolchain import assemble, disassemble, find_tool
 from tests.codegen.cuda.hopper.harness import softmax
 
 pytestmark = pytest.mark.skipif(

@@ -7,15 +7,15 @@ from contextlib import suppress
 from typing import Any
 
 from tensolve.codegen.cuda.program import GpuTarget, GridLaunch, address_symbol
-from tensolve.cuda.compiler import GpuCompiler
-from tensolve.cuda.guards import Borrowed, Match
+from tensolve.codegen.cuda.toolchain import assemble, compile_ptx, disassemble
 from tensolve.dlpack.arrays import DeviceArray
 from tensolve.dlpack.libraries import ordinal_of
 from tensolve.driver import H100, NoDriverError
-from tensolve.driver.device import Device
-from tensolve.driver.toolchain import assemble, compile_ptx, disassemble
 from tensolve.graph.guards import Trace
 from tensolve.pipeline import Options
+from tensolve.runtime.cuda.compiler import GpuCompiler
+from tensolve.runtime.cuda.driver import Device
+from tensolve.runtime.cuda.guards import Borrowed, Match
 
 
 class Preview:

@@ -15,13 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensolve.codegen.cuda.program import VECTOR_BYTES
-from tensolve.cuda import opening
-from tensolve.cuda.compiler import GpuCompiler
-from tensolve.cuda.execution import Execution, Loaded
-from tensolve.cuda.gpu import Gpu
-from tensolve.cuda.guards import Borrowed, Checklist, Match, checklist_of
-from tensolve.cuda.results import DeviceResults
-from tensolve.cuda.sizes import Sizes, with_addresses, with_value
 from tensolve.dlpack.arrays import DeviceArray, Numbers
 from tensolve.dlpack.libraries import ordinal_of
 from tensolve.driver import CudaError
@@ -31,14 +24,21 @@ from tensolve.graph.nodes import DType
 from tensolve.graph.warnings import WATCHFUL
 from tensolve.pipeline import Options
 from tensolve.runtime import support
-from tensolve.runtime.branches import Branches
+from tensolve.runtime.cache import MOST_PROGRAMS
+from tensolve.runtime.cuda import devices
+from tensolve.runtime.cuda.compiler import GpuCompiler
+from tensolve.runtime.cuda.execution import Executable, Execution
+from tensolve.runtime.cuda.gpu import Gpu
+from tensolve.runtime.cuda.guards import Borrowed, Checklist, Match, checklist_of
+from tensolve.runtime.cuda.results import DeviceResults
+from tensolve.runtime.cuda.sizes import Sizes, with_addresses, with_value
 from tensolve.runtime.dispatch import MOST_TRACES
-from tensolve.runtime.lifetimes import weakened
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.operands import in_order
-from tensolve.runtime.store import MOST_PROGRAMS
+from tensolve.runtime.retries import Retries
 from tensolve.runtime.warnings import Replay, Reporter
+from tensolve.runtime.weak import weakened
 from tensolve.signals import interruptible
 from tensolve.trace import History, trace
 from tensolve.trace.devices import is_on_gpu, leading_to_gpu
@@ -74,10 +74,10 @@ class GpuDispatcher:
         self._options = Options(**options)
         self._known = known
         knowing = partial(GpuDispatcher, function, strict, options, history, device)
-        self.branches = Branches(knowing, self.notices)
+        self.retries = Retries(knowing, self.notices)
         self._checklists: tuple[tuple[Trace | Refusal, Checklist], ...] = ()
         self._compilers: dict[tuple[Trace, Gpu], GpuCompiler] = {}
-        self._programs: dict[tuple[Trace, Gpu], tuple[Loaded, ...]] = {}
+        self._programs: dict[tuple[Trace, Gpu], tuple[Executable, ...]] = {}
 
     @property
     def verdicts(self) -> tuple[Trace | Refusal, ...]:
@@ -102,7 +102,7 @@ class GpuDispatcher:
         run = self._run_in_place if borrowed.values else self._run_on_copies
         with suppress(Replay):
             if verdict.guesses:
-                return self.branches.attempt(
+                return self.retries.attempt(
                     lambda *_, **__: run(verdict, match, gpu), *args, **kwargs
                 )
             return run(verdict, match, gpu)
@@ -175,8 +175,8 @@ class GpuDispatcher:
         if isinstance(self._device, Gpu):
             return self._device
         if self._device == "cuda-sim":
-            return opening.simulated_gpu()
-        return opening.real_gpu(ordinal)
+            return devices.simulated_gpu()
+        return devices.real_gpu(ordinal)
 
     def _gpu_for(self, match: Match) -> Gpu:
         ordinals = sorted({ordinal for _, ordinal in match.borrowed.places})
@@ -251,14 +251,14 @@ class GpuDispatcher:
         finally:
             match.sizes = execution.sizes
 
-    def _program(self, verdict: Trace, gpu: Gpu, sizes: Sizes) -> Loaded:
+    def _program(self, verdict: Trace, gpu: Gpu, sizes: Sizes) -> Executable:
         for loaded in self._programs.get((verdict, gpu), ()):
             if loaded.serves(sizes):
                 return loaded
         return self._compile(verdict, gpu, sizes)
 
     @interruptible
-    def _compile(self, verdict: Trace, gpu: Gpu, sizes: Sizes) -> Loaded:
+    def _compile(self, verdict: Trace, gpu: Gpu, sizes: Sizes) -> Executable:
         key = verdict, gpu
         with COMPILING:
             if key not in self._compilers:
@@ -270,7 +270,7 @@ class GpuDispatcher:
             except Exception as error:
                 raise NotCompiledError(self.notices.fault(error).text) from error
             modules = {x.digest: gpu.load(x, self._count) for x in program.routines}
-            loaded = Loaded(program, modules, gpu)
+            loaded = Executable(program, modules, gpu)
             programs = (*self._programs.get(key, ()), loaded)
             self._programs[key] = programs[-MOST_PROGRAMS:]
         return loaded

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from tensolve.cuda.dispatch import GpuDispatcher
-from tensolve.cuda.gpu import Gpu
+from tensolve.runtime.cuda.dispatch import GpuDispatcher
+from tensolve.runtime.cuda.gpu import Gpu
 from tensolve.trace import History
 
 

@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from tensolve.cuda.gpu import Gpu
 from tensolve.driver import CudaError
-from tensolve.driver.device import Device
+from tensolve.runtime.cuda.driver import Device
+from tensolve.runtime.cuda.gpu import Gpu
 from tensolve.runtime.lock import COMPILING
 from tensolve.signals import interruptible
 
@@ -30,7 +30,7 @@ def real_gpu(ordinal: int) -> Gpu:
 @interruptible
 def _open(ordinal: int) -> None:
     # The self-test is made of calls, and calls open GPUs.
-    from tensolve.cuda.selftest import first_failure
+    from tensolve.runtime.cuda.selftest import first_failure
 
     with COMPILING:
         if ordinal not in _opened:

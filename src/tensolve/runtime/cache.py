@@ -14,7 +14,7 @@ from tensolve.graph.nodes import Graph
 from tensolve.program import serial
 from tensolve.program.steps import ENTRY, Step
 from tensolve.records import dataclass
-from tensolve.runtime import backlog, loader
+from tensolve.runtime import compile_queue, loader
 from tensolve.symbolic import Atom, Condition, Symbol
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _log = logging.getLogger("tensolve")
 
 
 @dataclass(frozen=True, eq=False)
-class Loaded:
+class Executable:
     """A program whose routines, by digest, are in this process."""
 
     conditions: tuple[Condition, ...]
@@ -44,7 +44,7 @@ def all_hold(conditions: Iterable[Condition], sizes: Mapping[Symbol, int]) -> bo
     return all(condition.holds(values) for condition in conditions)
 
 
-class Store:
+class ProgramCache:
     """Calls ``on_compile`` for each run of LLVM.
 
     ``options`` are keywords for ``pipeline.Options``, which a warm start never
@@ -61,7 +61,7 @@ class Store:
         self._graph, self._options, self._target = graph, options, target
         self._on_compile = on_compile
 
-    def load(self, sizes: Mapping[Symbol, int]) -> Loaded:
+    def load(self, sizes: Mapping[Symbol, int]) -> Executable:
         """A program whose conditions hold for these sizes."""
         entries = self._read()
         for conditions, steps, digests in entries:
@@ -70,14 +70,14 @@ class Store:
             found = {d: x for d in digests if (x := loader.find(d, self._target))}
             if len(found) == len(digests):
                 _log.debug("found a program in the disk cache")
-                return Loaded(conditions, steps, found)
+                return Executable(conditions, steps, found)
         loaded = self._compile(sizes)
         others = [entry for entry in self._read() if entry[0] != loaded.conditions]
         newest = loaded.conditions, loaded.steps, tuple(loaded.libraries)
         self._write((*others, newest)[-MOST_PROGRAMS:])
         return loaded
 
-    def _compile(self, sizes: Mapping[Symbol, int]) -> Loaded:
+    def _compile(self, sizes: Mapping[Symbol, int]) -> Executable:
         batch = loader.Batch(self._target, self._on_compile)
         try:
             program = self._compiler.program_for(sizes, batch.add)
@@ -85,9 +85,9 @@ class Store:
                 raise AssertionError("a program does not suit the sizes it is for")
             for routine in program.routines:  # A remembered program announces none.
                 batch.add(routine)
-            return Loaded(program.conditions, program.steps, batch.libraries())
+            return Executable(program.conditions, program.steps, batch.libraries())
         finally:
-            backlog.close()
+            compile_queue.close()
 
     def _read(self) -> tuple[Any, ...]:
         text = self._key and loader.disk().read(self._key)

@@ -3,7 +3,7 @@ import pytest
 
 import tensolve
 from tensolve.pipeline import Compiler
-from tensolve.runtime import fingerprint, loader, store
+from tensolve.runtime import cache, fingerprint, loader
 
 
 @pytest.fixture
@@ -41,6 +41,6 @@ def test_the_key_is_what_is_computed(plans, monkeypatch):
 def test_a_program_whose_code_was_evicted_is_made_again(plans, monkeypatch):
     assert plans(np.negative, np.ones(20))
     with monkeypatch.context() as evicted:
-        evicted.setattr(store.loader, "find", lambda digest, target: None)
+        evicted.setattr(cache.loader, "find", lambda digest, target: None)
         assert plans(np.negative, np.ones(20))
     assert not plans(np.negative, np.ones(20))

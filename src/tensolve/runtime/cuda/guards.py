@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tensolve.cuda.sizes import NO_SIZES, Sizes, with_array, with_value
 from tensolve.dlpack.arrays import DeviceArray, Numbers, blanks_together
 from tensolve.dlpack.libraries import ArrayLibrary, library_of, ordinal_of
 from tensolve.driver import DEFAULT_STREAM
 from tensolve.graph import guards as g
 from tensolve.graph.dtypes import is_same_dtype
 from tensolve.graph.nodes import DType
+from tensolve.runtime.cuda.sizes import NO_SIZES, Sizes, with_array, with_value
 from tensolve.runtime.operands import in_order
 from tensolve.runtime.support import disjoint
 from tensolve.signals import is_from_handler

@@ -7,6 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from tensolve.codegen.cuda.toolchain import assemble
 from tensolve.driver import (
     DEFAULT_STREAM,
     TENSOR_MAP_BYTES,
@@ -17,9 +18,8 @@ from tensolve.driver import (
     NoDriverError,
     TensorMap,
 )
-from tensolve.driver.context import Context, call
-from tensolve.driver.launches import Launches
-from tensolve.driver.toolchain import assemble
+from tensolve.runtime.cuda.context import Context, call
+from tensolve.runtime.cuda.graphs import Launches
 
 _OLDEST_DRIVER = 13000
 """As the driver counts: it must load what the CUDA 13 assembler writes."""

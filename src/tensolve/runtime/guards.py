@@ -35,7 +35,7 @@ _SECOND_TYPE: dict[str, type] = {
 }
 
 
-class Checks:
+class Guards:
     """Emits guards, and remembers the inputs that they bind."""
 
     def __init__(self, operands: Operands) -> None:

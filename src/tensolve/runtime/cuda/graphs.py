@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensolve.driver import DEFAULT_STREAM, CudaError, Launch
-from tensolve.driver.context import Context, call
+from tensolve.runtime.cuda.context import Context, call
 
 _RUNS_BEFORE_A_GRAPH = 2
 """Making a graph is costly, and many batches never return."""

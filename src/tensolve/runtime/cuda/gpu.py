@@ -16,13 +16,13 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from tensolve.codegen.cuda.program import GpuTarget
-from tensolve.cuda.pool import Block, Pool
+from tensolve.codegen.cuda.toolchain import compile_ptx
 from tensolve.dlpack.arrays import DeviceArray
 from tensolve.dlpack.capsules import Exported
 from tensolve.driver import PER_THREAD_STREAM, Batch, Driver, Launch, TensorMap
-from tensolve.driver.toolchain import compile_ptx
 from tensolve.graph.nodes import DType
 from tensolve.program.steps import Routine
+from tensolve.runtime.cuda.pool import Block, Pool
 
 _MOST_CONSTANTS = _MOST_TENSOR_MAPS = 256
 

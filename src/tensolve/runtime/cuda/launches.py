@@ -13,12 +13,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tensolve.codegen.cuda.program import Boxes, GridLaunch, Parameter
-from tensolve.cuda.gpu import Gpu, Module
-from tensolve.cuda.sizes import Sizes
 from tensolve.dlpack.arrays import DeviceArray, Numbers
 from tensolve.driver import Batch, Launch
 from tensolve.graph.nodes import DType
 from tensolve.program.steps import ENTRY, Allocate, Buffer, Pointer, Release, Window
+from tensolve.runtime.cuda.gpu import Gpu, Module
+from tensolve.runtime.cuda.sizes import Sizes
 
 Key: TypeAlias = tuple[str, int]
 Layout: TypeAlias = tuple[Numbers, Numbers, DType]

@@ -28,13 +28,13 @@ class Branch(Protocol):
     traces: int
     compiles: int
     notices: Notices
-    branches: "Branches"
+    retries: "Retries"
 
     @property
     def call(self) -> Function: ...
 
 
-class Branches:
+class Retries:
     """The dispatchers that take over from one, each made when first needed."""
 
     def __init__(self, make: Callable[[Answers], Branch], notices: Notices) -> None:
@@ -44,7 +44,7 @@ class Branches:
     def __iter__(self) -> Iterator[Branch]:
         for branch, _ in list(self._made.values()):
             yield branch
-            yield from branch.branches
+            yield from branch.retries
 
     def attempt(self, run: Function, /, *args: Any, **kwargs: Any) -> Any:
         """Make a call by ``run``, or else by a trace that knows better."""

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.cuda.gpu import Gpu
-from tensolve.cuda.guards import Match
-from tensolve.cuda.pool import Block
 from tensolve.dlpack.arrays import DeviceArray, behind
 from tensolve.dlpack.capsules import Exported
 from tensolve.dlpack.libraries import library_of
 from tensolve.graph.guards import Computed, Item, Produced, Source
+from tensolve.runtime.cuda.gpu import Gpu
+from tensolve.runtime.cuda.guards import Match
+from tensolve.runtime.cuda.pool import Block
 from tensolve.runtime.operands import in_order
 from tensolve.trace.devices import is_on_gpu
 

@@ -9,16 +9,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tensolve.codegen.cuda.program import GpuProgram, GridLaunch
-from tensolve.cuda.gpu import Gpu, Module
-from tensolve.cuda.sizes import Sizes, with_shape
-from tensolve.cuda.stretches import (
-    Allocator,
-    Arrays,
-    Stretch,
-    key_of,
-    layout_of,
-    offset_of,
-)
 from tensolve.dlpack.arrays import DeviceArray
 from tensolve.graph.warnings import WATCHFUL
 from tensolve.program.steps import (
@@ -29,12 +19,22 @@ from tensolve.program.steps import (
     Release,
     Window,
 )
+from tensolve.runtime.cuda.gpu import Gpu, Module
+from tensolve.runtime.cuda.launches import (
+    Allocator,
+    Arrays,
+    Stretch,
+    key_of,
+    layout_of,
+    offset_of,
+)
+from tensolve.runtime.cuda.sizes import Sizes, with_shape
 from tensolve.runtime.support import LibraryCall, with_strides
 from tensolve.runtime.warnings import Journal, Reporter, Table
 from tensolve.symbolic import Expr
 
 
-class Loaded:
+class Executable:
     """A program whose routines, by digest, are on a GPU.
 
     Its ``parts`` are library calls, and the work between them.
@@ -88,7 +88,7 @@ class Execution:
             ("input", index): array for index, array in inputs.items()
         }
 
-    def run(self, loaded: Loaded, allocate: Allocator) -> dict[int, DeviceArray]:
+    def run(self, loaded: Executable, allocate: Allocator) -> dict[int, DeviceArray]:
         """The outputs, which the stream may still be working on."""
         self.has_watched = loaded.can_watch
         if self.sizes.symbols.get(WATCHFUL):

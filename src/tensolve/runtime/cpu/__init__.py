@@ -1,0 +1,1 @@
+"""The executor for the CPU: launches on a pool of threads."""
