@@ -15,7 +15,8 @@ def count(flags: NDArray[np.bool]) -> NDArray[np.bool]:
 
 def compress(array: NDArray[Any], flags: NDArray[np.bool], size: int) -> NDArray[Any]:
     """``array[flags]``, which is slow if the flags keep changing, by short lists."""
-    if not (array.flags.c_contiguous and flags.flags.c_contiguous):
+    has_long_runs = 16 * (flags.size - size) < flags.size
+    if has_long_runs or not (array.flags.c_contiguous and flags.flags.c_contiguous):
         return array[flags]
     selected, done = np.empty(size, array.dtype), 0
     array, flags = array.ravel(), flags.ravel()

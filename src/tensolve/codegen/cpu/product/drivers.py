@@ -19,8 +19,13 @@ from tensolve.codegen.cpu.product.microkernel import STRIP
 from tensolve.codegen.cpu.product.pieces import COPY_PITCH
 from tensolve.codegen.ir import I64, PTR, UNOPTIMISED, Module, Type, Value, Variable
 from tensolve.program.steps import ENTRY, Routine
+from tensolve.symbolic import Expr
 
 T = TypeVar("T")
+N = TypeVar("N", Value, Expr)
+
+_TIER = 2 * STRIP
+"""Rows that begin at one column, which is a whole number of any vectors."""
 
 
 class Header(NamedTuple, Generic[T]):
@@ -84,6 +89,8 @@ class _Driver:
         # A product over no terms still has one block, which gives its zeros.
         self.blocks = _blocks(self.of.terms, self.of.depth).intrinsic("smax", 1)
         self.sides = _blocks(self.panels, self.of.wide)
+        form = self.of.pitch, self.of.is_symmetric
+        self.chunk_elements = staged_before(self.strips * STRIP, *form)
 
     @contextmanager
     def tasks(self, *extents: Value) -> Iterator[list[Value]]:
@@ -142,10 +149,13 @@ class _Driver:
         where: tuple[Value, Value, Value],
         kept: Value,
         panels: tuple[Value, Value],
-        sums: Value,
+        sums: tuple[Value, Value],
         adds: Value,
     ) -> None:
-        """At a ``(batch, strip, block)``, multiply by ``(address, count)`` panels."""
+        """At a ``(batch, strip, block)``, multiply by ``(address, count)`` panels.
+
+        ``sums`` has an address and a pitch.
+        """
         of, (batch, strip, block) = self.of, where
         terms, left = self.terms(block), Variable(self.slot(kept))
         with self.function.when(of.keeps.eq(0)):
@@ -155,7 +165,7 @@ class _Driver:
             *(self.rows(strip)[1], panels[1], terms[1]),
             *(left.get(), of.group_step, of.group_bits),
             *(panels[0], of.depth * self.lanes),
-            *(sums, of.pitch, adds),
+            *(*sums, adds),
         )
 
     def finish(
@@ -171,10 +181,21 @@ class _Driver:
         return self.of.array.at(panel * self.of.depth * self.lanes, self.vector)
 
     def staged(self, batch: Value, chunk: Value, row: Value) -> Value:
-        """A row of one chunk's sums."""
+        """Where column 0 of a row of one chunk's sums would be."""
         matrix = batch * _blocks(self.blocks, self.of.tall) + chunk
-        offset = (matrix * self.strips * STRIP + row) * self.of.pitch
-        return self.of.array.at(offset, self.vector)
+        form = self.of.pitch, self.of.is_symmetric
+        start = matrix * self.chunk_elements + staged_before(row, *form)
+        return self.of.array.at(start - self.indent(row), self.vector)
+
+    def indent(self, row: Value) -> Value:
+        return row // _TIER * _TIER * self.of.is_symmetric
+
+
+def staged_before(row: N, pitch: N, is_symmetric: N) -> N:
+    """The sums above a row. If symmetric, rows leave out the tiers to their left."""
+    tier, within = row // _TIER, row % _TIER
+    left_out = tier * ((tier - 1) * (_TIER // 2) + within) * _TIER
+    return row * pitch - left_out * is_symmetric
 
 
 def pack_all(driver: _Driver) -> None:
@@ -203,7 +224,8 @@ def multiply(driver: _Driver) -> None:
             with function.loop(0, count) as done:
                 strip, sums = first + done, driver.sums.at(done * slot, driver.vector)
                 where = batch, strip, block
-                driver.accumulate(where, kept + done, (packed, panels), sums, block)
+                into = sums, of.pitch
+                driver.accumulate(where, kept + done, (packed, panels), into, block)
                 with function.when(block.eq(driver.blocks - 1)):
                     driver.finish(batch, strip, driver.columns(side), sums)
 
@@ -236,7 +258,8 @@ def sum_chunks(driver: _Driver) -> None:
                     row = driver.staged(batch, chunk, strip * STRIP)
                     sums = row.at((left + skipped) * lanes, driver.vector)
                     where = batch, strip, block
-                    driver.accumulate(where, strip, (at, panels - skipped), sums, done)
+                    into = sums, of.pitch - driver.indent(strip * STRIP)
+                    driver.accumulate(where, strip, (at, panels - skipped), into, done)
 
 
 def finish_chunks(driver: _Driver) -> None:
@@ -247,28 +270,26 @@ def finish_chunks(driver: _Driver) -> None:
         def total(row: Value, column: Value, kind: Type) -> Value:
             running = Variable(function.constant(kind, 0))
             with function.loop(0, chunks) as chunk:
-                term = driver.staged(batch, chunk, row).at(column, kind).load(kind)
+                term = row.at(chunk * driver.chunk_elements + column, kind).load(kind)
                 running.set(running.get() + term)
             return running.get()
 
-        top, rows = driver.rows(strip)
-        mirrored = top * of.is_symmetric
-        with (
-            function.loop(0, rows) as row,
-            function.loop(mirrored & -driver.lanes, of.columns, driver.lanes) as column,
-        ):
-            place = driver.sums.at(row * of.pitch + column, vector)
-            place.store(total(top + row, column, vector))
-        few = vector.times(min(driver.lanes, 8))
-        with (
-            function.loop(0, mirrored) as column,
-            function.loop(0, rows, few.lanes) as row,
-        ):
-            sums = total(column, top + row, few)
-            for lane in range(few.lanes):
-                place = driver.sums.at((row + lane) * of.pitch + column, vector)
-                place.store(sums.extract(lane))
-        driver.finish(batch, strip, (function.index(0), of.columns), driver.sums)
+        (top, rows), zero = driver.rows(strip), function.index(0)
+        mirrored, lanes = top * of.is_symmetric, driver.lanes
+        with function.loop(0, rows) as row:
+            staged = driver.staged(batch, zero, top + row)
+            with function.loop(mirrored & -lanes, of.columns, lanes) as column:
+                place = driver.sums.at(row * of.pitch + column, vector)
+                place.store(total(staged, column, vector))
+        few = vector.times(min(lanes, 8))
+        with function.loop(0, mirrored) as column:
+            staged = driver.staged(batch, zero, column)
+            with function.loop(0, rows, few.lanes) as row:
+                sums = total(staged, top + row, few)
+                for lane in range(few.lanes):
+                    place = driver.sums.at((row + lane) * of.pitch + column, vector)
+                    place.store(sums.extract(lane))
+        driver.finish(batch, strip, (zero, of.columns), driver.sums)
 
 
 Body = Callable[[_Driver], None]

@@ -171,7 +171,8 @@ class _Tasks:
         cut = _Cut(
             tall, wide, pitch, keeps, self.strips, own, sums, teams, is_symmetric
         )
-        shape = (chunks * self.strips * STRIP * pitch,)
+        form = pitch, as_expr(int(is_symmetric))
+        shape = (chunks * drivers.staged_before(self.strips * STRIP, *form),)
         staged = self.context.buffer(self.pieces.array(*shape))
         parameters = self._parameters(Pointer(staged, ZERO), cut)
         return [
