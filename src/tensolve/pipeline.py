@@ -13,12 +13,14 @@ from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, find_bands
 from tensolve.plan.coverage import cover
+from tensolve.plan.delegation import delegate
 from tensolve.plan.fuse import Fusion, fuse
 from tensolve.plan.inplace import store_first
 from tensolve.plan.interrupts import find_long_waits
 from tensolve.plan.joining import join_in_memory
 from tensolve.plan.lifetimes import find_early_stores, reuse_memory
 from tensolve.plan.masks import compress_long, write_in_place
+from tensolve.plan.memory import is_large
 from tensolve.plan.place import place
 from tensolve.plan.plan import Plan
 from tensolve.plan.prepare import prepare
@@ -86,8 +88,10 @@ class Planner:
         )
 
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
-        graph = compress_long(graph, assumptions)
-        graph = prepare(graph, tiled="f", chunks=partial(few_chunks, assumptions))
+        graph = compress_long(delegate(graph, assumptions), assumptions)
+        chunks = partial(few_chunks, assumptions)
+        large = partial(is_large, assumptions=assumptions)
+        graph = prepare(graph, "f", chunks, large)
         return rewrite(graph, partial(with_narrow_places, assumptions))
 
     def find_early_stores(

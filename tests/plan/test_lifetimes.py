@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import tensolve
-from tensolve.plan import lifetimes, masks
+from tensolve.graph import movers
+from tensolve.plan import delegation, masks, memory
 from tests.compiling import assert_compiles
 
 SIDE = 1024
@@ -26,6 +27,15 @@ return np.take(lut, u.T)
 np.add.at(lut, u, 1)
 np.put_along_axis(u, v.astype("i2"), 1, 1)
 return np.repeat(u.ravel(), rows[:1] % 3)
+u.sort()
+before = f.max(0) + f[0]; f[3:].sort(0); return before, f[-1] * 2
+y = f * 2; y.sort(); return y
+y = f + 1; y[0] = 0; y[1:].sort(); return y
+w = f.ravel(); w[99:] = w[:-99]
+w = f.ravel(); first = w[0] + 1; w[: -len(u)] = w[len(u) :]; return first, w[0]
+u[m] = u[m][::-1]
+u.T[m] = np.cumsum(v[m], dtype="u1"); return u.max()
+z = f[:, :9] + 1j; return z @ z[::-1].T
 return np.sort(u.ravel())
 return np.median(f[9:].reshape(-1, 1))
 return np.convolve(f.ravel(), f[0, :3])
@@ -88,5 +98,7 @@ def test_values(body):
 
 @pytest.fixture(autouse=True)
 def count_little_as_large(monkeypatch):
-    monkeypatch.setattr(lifetimes, "_LARGE_BYTES", 1000)
-    monkeypatch.setattr(masks, "_LONG_MASK", 1000)
+    monkeypatch.setattr(movers, "_BLOCK", 1000)
+    monkeypatch.setattr(memory, "_LARGE_BYTES", 1000)
+    for module in (masks, delegation):
+        monkeypatch.setattr(module, "LONG_MASK", 1000)

@@ -5,11 +5,10 @@ import warnings
 import numpy as np
 import pytest
 
-from tensolve.graph.evaluator import evaluate
-from tensolve.graph.nodes import LIST_POSITIONS, Library, Map
-from tensolve.graph.verifier import verify
-from tensolve.plan import masks
-from tensolve.trace import History, trace
+import tensolve
+from tensolve.graph import movers
+from tensolve.graph.nodes import LIST_POSITIONS, Library
+from tensolve.plan import delegation, masks
 from tests.compiling import assert_compiles, plan_of, whole
 
 WITHOUT_A_LIST = [
@@ -36,6 +35,8 @@ WITH_A_LIST = [
     "w = x[m]; x += 1; x[m] = w",
     "n = m.copy(); w = x[n]; m[:] = False; x[n] = w + 1",
     "w = y[:1, 0]; v = x[m] + w; w += 1; x[m] = v",
+    "k[m] = k[m][::-1]",
+    "n = m.copy(); w = k[n]; m[n] = False; k[n] = np.sort(w)",
     "x[m[:, 0]] += 1",
     "np.add.at(x, m, x[m])",
 ]
@@ -76,18 +77,21 @@ def test_writes(body):
     assert body in WITH_A_LIST or not has_list(function)
 
 
-@pytest.mark.parametrize("body", WITHOUT_A_LIST)
-def test_no_operation_errs_on_what_is_not_selected(body, monkeypatch):
-    inputs = arguments()
-    traced = trace(function_of(body), inputs, {}, History())
-    verify(graph := masks.write_in_place(traced.graph))
-    assert any(isinstance(node, Map) and node.op == "where" for node in graph.nodes)
-    monkeypatch.setattr(np, "errstate", lambda **_: warnings.catch_warnings())
-    with warnings.catch_warnings(action="error"):
-        evaluate(graph, inputs, traced.sizes)
+@pytest.mark.parametrize(
+    "body", [*WITHOUT_A_LIST, "x[m & False] = -np.log(y)[m & False]", "x[m] /= y[m]"]
+)
+def test_warns_as_numpy_does(body):
+    function, messages = function_of(body), []
+    for call in (function, tensolve.jit(function, strict=True)):
+        with warnings.catch_warnings(record=True, action="always") as seen:
+            call(*arguments(70))
+        messages.append([str(warning.message) for warning in seen])
+    assert messages[1] == messages[0]
 
 
-@pytest.mark.parametrize("body", READS + WITH_A_LIST[:6])
+@pytest.mark.parametrize("body", READS + WITH_A_LIST)
 def test_selections_by_long_masks(body, monkeypatch):
-    monkeypatch.setattr(masks, "_LONG_MASK", 1000)
+    for module in (masks, delegation):
+        monkeypatch.setattr(module, "LONG_MASK", 1000)
+    monkeypatch.setattr(movers, "_BLOCK", 500)
     assert_compiles(function_of(body), lambda: [arguments(200), arguments()])

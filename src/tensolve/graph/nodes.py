@@ -94,7 +94,7 @@ def unqualified(op: str) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Addressing(Map):
-    """A step from an index to a coordinate. Like a view, it is never stored."""
+    """A step from an index to a coordinate. It is stored only if read many times."""
 
 
 Moves: TypeAlias = tuple[tuple[int, Expr], ...]
@@ -229,13 +229,14 @@ class Library(_Array):
     """A Python call between kernels; ``Result`` nodes pick what it returns.
 
     ``function`` is a name such as ``"numpy.linalg:solve"``. It gets nodes as
-    arrays, which it neither keeps nor writes, and sizes as ints; other arguments
+    arrays, which it does not keep, and sizes as ints; other arguments
     are literals, and tuples may nest. It returns one array or a tuple of them.
 
     A call that ``may_raise`` is made even if nothing uses it. A check on data is a
     call that returns nothing and is made only ``when`` a bool scalar is true.
     If it ``amends``, it may overwrite its first argument, a ``Fresh``, which it
     consumes: its ``Result`` is that memory, whether or not the call is made.
+    No other call writes, except to the ``Update`` that stands just before it.
     The node's own shape is ``()`` and its dtype means nothing.
     """
 

@@ -34,6 +34,9 @@ class Assumptions:
         """In the present call, unless the data decide it. It assumes nothing."""
         return self._sizes.get(symbol)
 
+    def knows(self, value: Expr) -> bool:
+        return is_known(value, self._sizes)
+
     @property
     def conditions(self) -> tuple[Condition, ...]:
         return tuple(self._made)

@@ -24,7 +24,7 @@ from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Condition, Expr, Loop, product, total
 
 _MOST_KERNELS = 12
-_WIDEST_HALO = 16
+WIDEST_HALO = 16
 _FEWEST_ROWS = 24
 _FEWEST_ROWS_IN_ALL = 192
 
@@ -234,6 +234,6 @@ def _in_place(first: Kernel, second: Kernel, fusion: Fusion) -> Band | None:
             if read.array is base
         ]
         known = [abs(gap) for gap in gaps if gap is not None]
-        if len(known) == len(gaps) > 0 and max(known) <= _WIDEST_HALO:
+        if len(known) == len(gaps) > 0 and max(known) <= WIDEST_HALO:
             return Band((first, second), (), lead, (snapshot,), max(known))
     return None

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from tensolve.graph.nodes import (
+    Addressing,
     Concatenate,
     Constant,
     Contract,
@@ -31,7 +32,7 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.printer import names
 from tensolve.graph.traverse import operands
-from tensolve.index import Access, Action, Decision, Use, decide
+from tensolve.index import Access, Action, Decision, Use, decide, iterations
 from tensolve.index.decisions import RECOMPUTE_BUDGET
 from tensolve.kernel.nodes import Kernel, Tile
 from tensolve.plan.anchor import begin_draft
@@ -169,6 +170,8 @@ class _Fuser:
 
     def _weigh(self, node: Node, uses: list[Use]) -> Decision:
         too_many = isinstance(node, Concatenate) and len(uses) > _MOST_JOINS
+        if isinstance(node, Addressing) and any(map(_repeats_often, uses)):
+            return Decision(Action.STORE, "holds positions that are read many times")
         if self._is_index_map(node) and not too_many:
             return Decision(Action.INLINE, "is only an index map")
         if not self.enabled:
@@ -361,6 +364,11 @@ def _is_idle(step: Kernel | Library) -> bool:
 def _draft_of(use: Use) -> Draft:
     assert isinstance(use.kernel, Draft)
     return use.kernel
+
+
+def _repeats_often(use: Use) -> bool:
+    """Whether a stored int64 would take less than a byte for each time it is read."""
+    return iterations(x for x in use.scope if x not in use.access.loops) > 8
 
 
 def _running_order(use: Use) -> tuple[int, list[tuple[float, str]]]:

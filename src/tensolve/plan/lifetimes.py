@@ -15,11 +15,10 @@ from tensolve.kernel.nodes import Kernel, Read, Tile, Write
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, arrays_read
 from tensolve.plan.fuse import Fusion
-from tensolve.plan.memory import Memory
+from tensolve.plan.memory import Memory, bytes_of, is_large
 from tensolve.plan.outlook import is_index_map
-from tensolve.symbolic import Condition, Expr, product, total
+from tensolve.symbolic import Condition, Expr, total
 
-_LARGE_BYTES = 8 << 20
 _KEPT_RESULTS = ("numpy.linalg:eig", "numpy.linalg:eigvals")
 """A call that starts again after a wrong guess uses these once more."""
 
@@ -32,9 +31,9 @@ def find_early_stores(fusion: Fusion, assumptions: Assumptions) -> dict[Node, st
         if len(ending) < 3:
             continue
         cuts = dict(_cuts(kernel, ending, fusion.memory, positions))
-        if cuts and _is_large(total(map(_bytes, ending)) // 2, assumptions):
+        if cuts and is_large(total(map(bytes_of, ending)) // 2, assumptions):
             for node, freed in cuts.items():
-                if not assumptions.holds(Condition.below(freed, 2 * _bytes(node))):
+                if not assumptions.holds(Condition.below(freed, 2 * bytes_of(node))):
                     found[node] = "is made early, which frees the arrays that it reads"
     return found
 
@@ -49,7 +48,7 @@ def _cuts(
         used = last_use.get(node, 0) if is_index_map(node) else positions[node]
         for array in map(memory.owner, operands(node)):
             last_use[array] = max(last_use.get(array, 0), used)
-    sizes = {array: typical(_bytes(array)) for array in ending}
+    sizes = {array: typical(bytes_of(array)) for array in ending}
     largest = max(sizes.values())
     # After the last large one is made, freeing the others lowers no peak.
     last_made = max(positions[x] for x, size in sizes.items() if size >= largest // 4)
@@ -59,8 +58,8 @@ def _cuts(
         held[node], now = set[Node]().union(*behind), positions[node]
         if is_index_map(node) or not held[node]:
             continue
-        freed = total(_bytes(x) for x in held[node] if last_use[x] <= now)
-        enough = max(2 * typical(_bytes(node)), largest // 4)
+        freed = total(bytes_of(x) for x in held[node] if last_use[x] <= now)
+        enough = max(2 * typical(bytes_of(node)), largest // 4)
         if now < last_made and typical(freed) >= enough:
             held[node] = {node}
             yield node, freed
@@ -82,7 +81,7 @@ def reuse_memory(
                 ending.remove(donor)
                 donors[array] = donor
     # One question serves for all, since each one is a condition that calls must meet.
-    if not _is_large(total({*map(_bytes, donors)}), assumptions):
+    if not is_large(total({*map(bytes_of, donors)}), assumptions):
         return memory
     roots: dict[Node, Node] = {}
     for array, donor in donors.items():
@@ -125,11 +124,3 @@ def _ending(fusion: Fusion) -> dict[Kernel, list[Node]]:
         if node in last and not isinstance(node, Input) and node not in memory.outputs:
             ending[last[node]].append(node)
     return {kernel: ending[kernel] for kernel in fusion.kernels if kernel in ending}
-
-
-def _bytes(node: Node) -> Expr:
-    return product(node.shape) * node.dtype.itemsize
-
-
-def _is_large(size: Expr, assumptions: Assumptions) -> bool:
-    return not assumptions.holds(Condition.below(size, _LARGE_BYTES))

@@ -11,8 +11,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from tensolve.graph.dtypes import kind_of
-from tensolve.graph.float_errors import possible_errors
+from tensolve.graph.float_errors import harmless_operands, possible_errors
 from tensolve.graph.nodes import (
     LIST_POSITIONS,
     Constant,
@@ -27,6 +26,7 @@ from tensolve.graph.nodes import (
     Shape,
     Update,
     View,
+    unqualified,
     viewed,
 )
 from tensolve.graph.traverse import fields, operands, prune, rewrite
@@ -34,11 +34,11 @@ from tensolve.plan.assumptions import Assumptions
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Atom, Condition, Expr, is_nonnegative, product
 
-_LONG_MASK = 1 << 20
-_POSITION_BYTES = 8
+LONG_MASK = 1 << 20
+POSITION_BYTES = 8
 
-_COUNT = "tensolve.graph.selections:count"
-_COMPRESS = "tensolve.graph.selections:compress"
+_COUNT = "tensolve.graph.movers:count"
+_COMPRESS = "tensolve.graph.movers:compress"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +54,7 @@ def write_in_place(graph: Graph) -> Graph:
 
     def rule(node: Node) -> Iterator[Node]:
         if isinstance(node, Update):
-            if node.combine is None and (listed := _list_in(node.target)):
+            if node.combine is None and (listed := list_in(node.target)):
                 yield from _Expansion(listed, consumed).of_update(node)
             else:
                 yield node
@@ -73,7 +73,7 @@ def _is_list(node: Node) -> TypeGuard[Result]:
     return isinstance(node, Result) and _makes_list(node.call)
 
 
-def _list_in(node: Node) -> Result | None:
+def list_in(node: Node) -> Result | None:
     """The list, if the node is what a mask selects from an array of its own size."""
     match node:
         case Gather(coordinates=(Result() as listed,)) if _is_list(listed):
@@ -82,7 +82,7 @@ def _list_in(node: Node) -> Result | None:
     return None
 
 
-def _shaped(node: Node, shape: Shape) -> Node:
+def shaped(node: Node, shape: Shape) -> Node:
     under = node.operand if isinstance(node, Reshape) else node
     if under.shape == shape:
         return under
@@ -118,7 +118,7 @@ class _Expansion:
 
     def _elements_in(self, node: Node) -> tuple[Node, ...]:
         """The operands that have one element for each of the node's."""
-        if isinstance(node, Gather) and _list_in(node) is not self.listed:
+        if isinstance(node, Gather) and list_in(node) is not self.listed:
             return operands(node)[1:]
         return node.operands if isinstance(node, Map) else ()
 
@@ -132,8 +132,8 @@ class _Expansion:
                 return replace(node, shape=shape, moves=((),) * len(shape))
             case Map():
                 return replace(node, shape=shape, operands=self._harmless(node, given))
-            case Gather() if _list_in(node) is self.listed:
-                return _shaped(node.operand, shape)
+            case Gather() if list_in(node) is self.listed:
+                return shaped(node.operand, shape)
             case Gather() if len(given) == len(node.coordinates) and all(
                 is_nonnegative(extent - 1) for extent in node.operand.shape
             ):
@@ -143,23 +143,16 @@ class _Expansion:
 
     def _harmless(self, node: Map, given: list[Node]) -> tuple[Node, ...]:
         """Operands that give no floating-point error where nothing is selected."""
-        first, *others = given
-        if not possible_errors(node.op, [x.dtype for x in given], node.dtype):
+        op, dtypes = unqualified(node.op), [x.dtype for x in given]
+        if not possible_errors(op, dtypes, node.dtype):
             return tuple(given)
-        if node.op == "cast":
-            return (self._filled(first, 0),)
-        if kind_of(first.dtype) == "f":
-            return self._filled(first, np.nan), *others
-        if first.dtype.kind == "c":
-            if node.op == "power" and isinstance(others[0], Constant):
-                return self._filled(first, 1), *others
-            return tuple(self._filled(x, 0.5) for x in given)
-        *dividend, divisor = given
-        if isinstance(divisor, Constant) and divisor.value.item() not in (0, -1):
-            return tuple(given)
-        return *dividend, self._filled(divisor, 1)
+        numbers = harmless_operands(op)
+        match given:
+            case [_, Constant(value=divisor)] if node.dtype.kind in "iu" and divisor:
+                numbers = numbers[:1]  # Dividing by a known number is much quicker.
+        return *map(self._filled, given, numbers), *given[len(numbers) :]
 
-    def _filled(self, node: Node, number: float) -> Node:
+    def _filled(self, node: Node, number: int) -> Node:
         bits = np.array(number, node.dtype).tobytes()
         rest = Constant(node.shape, node.dtype, bits, location=node.location)
         return self._where(node, self._add(rest))
@@ -179,7 +172,7 @@ def compress_long(graph: Graph, assumptions: Assumptions) -> Graph:
     for node in graph.nodes:
         for operand in filter(_is_list, operands(node)):
             readers[operand].append(node)
-    if not readers:
+    if not any(map(_makes_list, graph.nodes)):
         return graph
     updates = (node for node in graph.nodes if isinstance(node, Update))
     written = {update.target for update in updates}
@@ -191,12 +184,12 @@ def compress_long(graph: Graph, assumptions: Assumptions) -> Graph:
         assert count.atom is not None
         size = most[count.atom] = product(flags.shape).substitute(most)
         users = readers[listed]
-        only_reads = all(_list_in(x) and x not in written for x in users)
+        only_reads = all(list_in(x) and x not in written for x in users)
         # NumPy holds each selection, and we hold at least what is returned.
         is_returned = any(count in node.shape for node in returned)
-        is_heavy = sum(x.dtype.itemsize for x in users) < _POSITION_BYTES << is_returned
+        is_heavy = sum(x.dtype.itemsize for x in users) < POSITION_BYTES << is_returned
         may_go = only_reads and is_heavy and listed not in returned
-        if may_go and not assumptions.holds(Condition.below(size, _LONG_MASK)):
+        if may_go and not assumptions.holds(Condition.below(size, LONG_MASK)):
             counts.add(count)
     consumed: set[Node] = set()
     selections: set[Node] = set()
@@ -204,10 +197,10 @@ def compress_long(graph: Graph, assumptions: Assumptions) -> Graph:
     def rule(node: Node) -> Iterator[Node]:
         if isinstance(node, Update):
             consumed.add(node.base)
-        elif isinstance(node, Gather) and (listed := _list_in(node)):
+        elif isinstance(node, Gather) and (listed := list_in(node)):
             flags = listed.call.arguments[0]
             if listed.shape[0] in counts and viewed(flags) not in consumed:
-                yield (array := _shaped(node.operand, flags.shape))
+                yield (array := shaped(node.operand, flags.shape))
                 call = replace(
                     listed.call,
                     function=_COMPRESS,
@@ -223,7 +216,7 @@ def compress_long(graph: Graph, assumptions: Assumptions) -> Graph:
             node = node.operands[0] if node.operands[0] in selections else node
         yield node
 
-    return _without_unused_lists(rewrite(graph, rule)) if counts else graph
+    return _without_unused_lists(rewrite(graph, rule) if counts else graph)
 
 
 def _without_unused_lists(graph: Graph) -> Graph:

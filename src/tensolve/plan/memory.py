@@ -19,10 +19,13 @@ from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import owners
 from tensolve.index import Access, typical
 from tensolve.kernel.nodes import Tile, Write
+from tensolve.plan.assumptions import Assumptions
 from tensolve.records import dataclass
-from tensolve.symbolic import ZERO, Expr, Loop, total
+from tensolve.symbolic import ZERO, Condition, Expr, Loop, product, total
 
 Strides = tuple[Expr, ...]
+
+_LARGE_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,15 @@ class Memory:
         if owner in self.blocks:
             return self.blocks[owner]
         return dense_strides(owner.shape, self.orders.get(owner))
+
+
+def bytes_of(node: Node) -> Expr:
+    return product(node.shape) * node.dtype.itemsize
+
+
+def is_large(size: Expr, assumptions: Assumptions) -> bool:
+    """Whether so many bytes are worth saving. If only the data tell, they are."""
+    return not assumptions.holds(Condition.below(size, _LARGE_BYTES))
 
 
 def input_order(node: Input) -> Order:

@@ -4,7 +4,7 @@ Afterwards a ``Contract`` is a real matrix product, worth packing and tiling; an
 other has become a sum of products, which fuses like other loops.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -23,14 +23,22 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import rewrite
 from tensolve.plan.costs import is_short
+from tensolve.plan.inplace import Snapshot
+from tensolve.plan.memory import bytes_of
 from tensolve.plan.reductions import ChunkCount, identity, in_chunks
 from tensolve.symbolic import ONE, ZERO, Expr, product
 
 
-def prepare(graph: Graph, tiled: str, chunks: ChunkCount) -> Graph:
+def prepare(
+    graph: Graph,
+    tiled: str,
+    chunks: ChunkCount,
+    is_large: Callable[[Expr], bool] = lambda size: False,
+) -> Graph:
     """``tiled`` has the kinds of dtype for which the back end has a matrix product."""
     spell_out, chunk = partial(_spell_out, tiled), partial(in_chunks, chunks)
-    for rule in (_widen_halves, _split_complex, spell_out, _answer_trivial, chunk):
+    split = partial(_split_complex, is_large)
+    for rule in (_widen_halves, split, spell_out, _answer_trivial, chunk):
         graph = rewrite(graph, rule)
     return graph
 
@@ -57,7 +65,7 @@ def _widen_halves(node: Node) -> Iterator[Node]:
         yield node
 
 
-def _split_complex(node: Node) -> Iterator[Node]:
+def _split_complex(is_large: Callable[[Expr], bool], node: Node) -> Iterator[Node]:
     """A complex matrix product is four real ones."""
     if not (isinstance(node, Contract) and node.dtype.kind == "c" and _is_wide(node)):
         yield node
@@ -69,8 +77,21 @@ def _split_complex(node: Node) -> Iterator[Node]:
         for pair in ((a, c), (b, d), (a, d), (b, c))
     )
     combine = partial(_map, site=node.site)
-    parts = combine("subtract", real, ac, bd), combine("add", real, ad, bc)
-    yield from (a, b, c, d, ac, bd, ad, bc, *parts, _map("complex", node.dtype, *parts))
+    yield from (a, b, c, d)
+    if not is_large(bytes_of(node) // 4):
+        parts = combine("subtract", real, ac, bd), combine("add", real, ad, bc)
+        yield from (ac, bd, ad, bc, *parts, _map("complex", node.dtype, *parts))
+        return
+    # One product after another goes into memory that the result can take over.
+    total = _map("complex", node.dtype, ac, ac)
+    yield from (ac, total)
+    for half, op, term in ((0, "subtract", bd), (1, None, ad), (1, "add", bc)):
+        reason = "gathers the four products of a complex one"
+        stored = Snapshot(node.shape, node.dtype, total, reason, location=node.location)
+        halves: list[Node] = [_map(x, real, stored) for x in ("real", "imag")]
+        yield from (stored, term, *halves)
+        halves[half] = term if op is None else combine(op, real, halves[half], term)
+        yield from (halves[half], total := _map("complex", node.dtype, *halves))
 
 
 def _extents(node: Contract) -> dict[int, Expr]:

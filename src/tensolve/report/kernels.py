@@ -83,7 +83,7 @@ def library_calls(compiled: Compiled) -> Iterator[LibraryFacts]:
 
 def checks(compiled: Compiled) -> Iterator[CheckFacts]:
     for step in compiled.steps:
-        if isinstance(step, Library) and step.amends:
+        if isinstance(step, Library) and step.amends and step.when is not None:
             yield CheckFacts("accuracy", "the reordered product", line_of(step))
         elif isinstance(step, Library) and step.function == CONFIRM:
             yield CheckFacts("guess", step.arguments[0], line_of(step))
