@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from tensolve.graph.nodes import Gather, Node, Order, Reshape, Scan, Update, View
 from tensolve.index import Schedule
 from tensolve.index.network import LOOP_NAMES
+from tensolve.plan.cones import Cone
 from tensolve.plan.costs import UNROLLED, is_short
 from tensolve.plan.draft import Draft
 from tensolve.plan.memory import Memory
-from tensolve.plan.outlook import Outlook
 from tensolve.symbolic import Loop
 
 
 def begin_draft(
-    stored: Node, anchor: Node, position: int, memory: Memory, outlook: Outlook
+    stored: Node, anchor: Node, position: int, memory: Memory, cone: Cone
 ) -> Draft:
     """A kernel over ``anchor``, whose loops follow the memory of ``stored``."""
     shape, order = anchor.shape, _order(stored, anchor, memory)
@@ -26,9 +26,9 @@ def begin_draft(
     looped = [axis for axis in order if shape[axis] != 1]
     if not scatters and scan is None:
         # Written out, the elements of a short axis share what they have in common.
-        candidates = looped if outlook.crossed <= UNROLLED else looped[-1:]
+        candidates = looped if cone.crossed <= UNROLLED else looped[-1:]
         short = [axis for axis in candidates if is_short(shape[axis])]
-        if short and outlook.crossed < math.inf:
+        if short and cone.crossed < math.inf:
             looped.remove(short[-1])
     loops = {k: Loop(LOOP_NAMES[sorted(looped).index(k)], shape[k]) for k in looped}
     schedule = Schedule.over(shape).transpose(*order)

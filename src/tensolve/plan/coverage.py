@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tensolve.graph.nodes import Contract, Gather, Graph, Node, Reshape, View
 from tensolve.graph.traverse import operands, unused
-from tensolve.plan.outlook import is_resident
+from tensolve.plan.cones import is_resident
 from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative
 
 _MOST_BOXES = 8

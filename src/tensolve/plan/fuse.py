@@ -37,6 +37,7 @@ from tensolve.index.decisions import RECOMPUTE_BUDGET
 from tensolve.kernel.nodes import Kernel, Tile
 from tensolve.plan.anchor import begin_draft
 from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.cones import is_index_map, is_resident, summarize_cones
 from tensolve.plan.costs import is_short
 from tensolve.plan.draft import Draft, Element, Recipe, Store
 from tensolve.plan.equations import declare, reads, through_views
@@ -44,7 +45,6 @@ from tensolve.plan.folding import Folding, write_by_table
 from tensolve.plan.inplace import Snapshot, find_hazards, take_snapshots
 from tensolve.plan.joining import Blank
 from tensolve.plan.memory import Memory, under_windows
-from tensolve.plan.outlook import is_index_map, is_resident, survey
 from tensolve.plan.reductions import ChunkedReduce
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Loop, as_expr, is_nonnegative, product
@@ -91,7 +91,7 @@ class _Fuser:
         self.graph, self.memory, self.enabled = graph, Memory.of(graph), enabled
         self.names = names(graph)
         self.folding = Folding(assumptions, self.names)
-        self.outlooks = survey(graph)
+        self.cones = summarize_cones(graph)
         self.outputs = {output.node for output in graph.outputs}
         self.drafts: list[Draft] = []
         self.uses: dict[Node, dict[tuple[Draft, Access], Use]] = defaultdict(dict)
@@ -177,7 +177,7 @@ class _Fuser:
         if not self.enabled:
             return Decision(Action.STORE, "is not fused, as asked")
         loops = isinstance(node, Reduce) and not _is_unrolled(node)
-        cost = math.inf if loops else self.outlooks[node].cost
+        cost = math.inf if loops else self.cones[node].cost
         # What is computed again only for its warnings is no reason to store it.
         needed = [x for x in uses if not isinstance(_draft_of(x).anchor, Unused)]
         if 0 < len(needed) < len(uses):
@@ -189,13 +189,13 @@ class _Fuser:
     def _is_index_map(self, node: Node) -> bool:
         """Whether the node costs no more than a load would."""
         if isinstance(node, Concatenate):
-            return self.outlooks[node].cost <= 1
+            return self.cones[node].cost <= 1
         return is_index_map(node)
 
     def _obstacle(self, node: Node, use: Use) -> str | None:
         """Why the use's kernel cannot compute the node, if it cannot."""
-        draft, outlook, place = _draft_of(use), self.outlooks[node], use.access
-        if draft.position > outlook.deadline:
+        draft, cone, place = _draft_of(use), self.cones[node], use.access
+        if draft.position > cone.deadline:
             return "reads an array that is overwritten before its consumer runs"
         if isinstance(node, Concatenate) and len(place.guards) > _MOST_GUARDS:
             return "would put its pieces under too many guards"
@@ -205,7 +205,7 @@ class _Fuser:
             return None
         if len(draft.recipes) > _MOST_NODES:
             return "would make its consumer's kernel too long"
-        if draft.has_product and outlook.reduces and not place.loops <= {*draft.loops}:
+        if draft.has_product and cone.reduces and not place.loops <= {*draft.loops}:
             return f"holds sums that must be complete before a product reads {place}"
         if isinstance(node, Contract):
             if draft.has_product or draft.chains or draft.serial:
@@ -238,14 +238,14 @@ class _Fuser:
             rounds = [tuple(map(as_expr, x)) for x in itertools.product(*ranges)]
         elif extents:
             long = tuple(extent for extent in extents if extent != 1)
-            chain = draft.open(use.scope, long, self.outlooks[node].wave)
+            chain = draft.open(use.scope, long, self.cones[node].wave)
             opened = iter(chain.loops)
             rounds = [tuple(ZERO if n == 1 else next(opened).expr for n in extents)]
             loops += chain.loops
             draft.has_product |= isinstance(node, Contract)
         else:
             rounds = [()]
-        if chain or self.outlooks[node].cost > RECOMPUTE_BUDGET:
+        if chain or self.cones[node].cost > RECOMPUTE_BUDGET:
             draft.pinned.add(frozenset(use.scope))
         elements = [
             element
@@ -321,13 +321,13 @@ class _Fuser:
 
     def _sibling(self, node: Node, uses: list[Use]) -> list[Use] | None:
         """Join a kernel that runs soon, has this shape and reads the same arrays."""
-        sources = self.outlooks[node].sources
+        sources = self.cones[node].sources
         for draft in reversed(self.drafts[-_NEARBY_KERNELS:]):
             if uses and _draft_of(uses[0]).position <= draft.position:
                 break
             if (
                 draft.anchor.shape == node.shape
-                and sources & self.outlooks[draft.anchor].sources
+                and sources & self.cones[draft.anchor].sources
                 and not isinstance(self.graph.nodes[draft.position], Update)
             ):
                 found = [Use(place, draft.loops, draft) for place in draft.places]
@@ -349,8 +349,8 @@ class _Fuser:
             draft.stores.insert(0, Store(node, place, (node.value, access)))
 
     def _begin(self, stored: Node, anchor: Node, position: int) -> Draft:
-        outlook = self.outlooks[anchor]
-        self.drafts.append(begin_draft(stored, anchor, position, self.memory, outlook))
+        cone = self.cones[anchor]
+        self.drafts.append(begin_draft(stored, anchor, position, self.memory, cone))
         return self.drafts[-1]
 
 

@@ -19,8 +19,8 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import operands, rewrite, transform
 from tensolve.index import overwrite_hazard
 from tensolve.kernel.nodes import Kernel, Read, Value, Write, ordered
+from tensolve.plan.cones import broadcasts, is_index_map
 from tensolve.plan.memory import under_windows
-from tensolve.plan.outlook import broadcasts, is_index_map
 from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO
 

@@ -18,8 +18,8 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import rewrite
 from tensolve.index.decisions import RECOMPUTE_BUDGET
+from tensolve.plan.cones import Cone, summarize_cones
 from tensolve.plan.costs import UNROLLED, is_short
-from tensolve.plan.outlook import Outlook, survey
 from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO
 
@@ -33,8 +33,8 @@ def join_in_memory(graph: Graph) -> Graph:
     joins = [node for node in graph.nodes if isinstance(node, Concatenate)]
     if not joins:
         return graph
-    outlooks = survey(graph)
-    verdicts = (_is_heavy(node, outlooks) for node in joins)
+    cones = summarize_cones(graph)
+    verdicts = (_is_heavy(node, cones) for node in joins)
 
     def rule(node: Node) -> Iterator[Node]:
         if isinstance(node, Concatenate) and next(verdicts):
@@ -45,10 +45,10 @@ def join_in_memory(graph: Graph) -> Graph:
     return rewrite(graph, rule)
 
 
-def _is_heavy(node: Concatenate, outlooks: dict[Node, Outlook]) -> bool:
+def _is_heavy(node: Concatenate, cones: dict[Node, Cone]) -> bool:
     if is_short(node.shape[node.axis]):
         return False
-    costly = {viewed(x) for x in node.operands if outlooks[x].cost > RECOMPUTE_BUDGET}
+    costly = {viewed(x) for x in node.operands if cones[x].cost > RECOMPUTE_BUDGET}
     return len(node.operands) > UNROLLED or len(costly) > 1
 
 

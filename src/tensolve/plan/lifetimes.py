@@ -14,6 +14,7 @@ from tensolve.index import typical
 from tensolve.kernel.nodes import Kernel, Read, Tile, Write
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, arrays_read
+from tensolve.plan.cones import is_index_map
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.memory import Memory, bytes_of, is_large
 from tensolve.plan.outlook import is_index_map

@@ -20,8 +20,8 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.cones import broadcasts
 from tensolve.plan.memory import input_order
-from tensolve.plan.outlook import broadcasts
 from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, as_expr, minimum, product
 

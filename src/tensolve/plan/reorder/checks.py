@@ -22,7 +22,7 @@ from tensolve.graph.nodes import (
     viewed,
 )
 from tensolve.graph.traverse import operands
-from tensolve.plan.outlook import broadcasts, is_resident
+from tensolve.plan.cones import broadcasts, is_resident
 from tensolve.plan.reorder.domains import Influence, restriction_of
 from tensolve.plan.reorder.enclosure import enclose
 from tensolve.plan.reorder.estimate import Estimate

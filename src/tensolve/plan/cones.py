@@ -39,7 +39,7 @@ _MOST_SOURCES = 16
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Cone:
     """A summary of a node's cone: what would be computed if it were inlined.
 
     ``cost`` counts operations an element and ``wave`` nested reductions. After the
@@ -72,25 +72,25 @@ def is_index_map(node: Node) -> bool:
     return isinstance(node, kinds)
 
 
-def survey(graph: Graph) -> dict[Node, Outlook]:
+def summarize_cones(graph: Graph) -> dict[Node, Cone]:
     overwritten = {
         node.base: position
         for position, node in enumerate(graph.nodes)
         if isinstance(node, Update)
     }
     consumers = Counter(x for node in graph.nodes for x in set(operands(node)))
-    outlooks: dict[Node, Outlook] = {}
+    cones: dict[Node, Cone] = {}
     for position, node in enumerate(graph.nodes):
         behind = [
-            _as_loaded(x, outlooks[x], overwritten.get(x, math.inf))
+            _as_loaded(x, cones[x], overwritten.get(x, math.inf))
             if is_resident(x)
-            else _as_operand(x, outlooks[x], consumers[x])
+            else _as_operand(x, cones[x], consumers[x])
             for x in operands(node)
         ]
         # An operand whose own deadline has passed is stored by now.
         deadlines = (x.deadline for x in behind if x.deadline > position)
         sources = frozenset().union(*(x.sources for x in behind))
-        outlooks[node] = Outlook(
+        cones[node] = Cone(
             _cost(node, [x.cost for x in behind]),
             max((x.wave for x in behind), default=0) + isinstance(node, Reduce),
             min(deadlines, default=math.inf),
@@ -98,20 +98,20 @@ def survey(graph: Graph) -> dict[Node, Outlook]:
             isinstance(node, Reduce | Contract) or any(x.reduces for x in behind),
             _crossed(node, min((x.crossed for x in behind), default=math.inf)),
         )
-    return outlooks
+    return cones
 
 
-def _as_loaded(node: Node, outlook: Outlook, deadline: float) -> Outlook:
+def _as_loaded(node: Node, cone: Cone, deadline: float) -> Cone:
     """A reader may store a ``Fresh`` in passing, and so has to wait for its sums."""
-    wave = outlook.wave if type(node) is Fresh else 0
-    return Outlook(1, wave, deadline, frozenset([node]))
+    wave = cone.wave if type(node) is Fresh else 0
+    return Cone(1, wave, deadline, frozenset([node]))
 
 
-def _as_operand(node: Node, outlook: Outlook, consumers: int) -> Outlook:
+def _as_operand(node: Node, cone: Cone, consumers: int) -> Cone:
     """A product with several consumers will likely be stored, and cost them a load."""
     if isinstance(node, Contract) and consumers > 1:
-        return replace(outlook, cost=1, sources=frozenset([node]))
-    return outlook
+        return replace(cone, cost=1, sources=frozenset([node]))
+    return cone
 
 
 def _crossed(node: Node, earlier: float) -> float:
