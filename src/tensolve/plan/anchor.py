@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 from tensolve.graph.nodes import Gather, Node, Order, Reshape, Scan, Update, View
 from tensolve.index import Schedule
 from tensolve.index.network import LOOP_NAMES
+from tensolve.plan.builder import KernelBuilder
 from tensolve.plan.cones import Cone
 from tensolve.plan.costs import UNROLLED, is_short
-from tensolve.plan.draft import Draft
 from tensolve.plan.memory import Memory
 from tensolve.symbolic import Loop
 
 
-def begin_draft(
+def begin_kernel(
     stored: Node, anchor: Node, position: int, memory: Memory, cone: Cone
-) -> Draft:
+) -> KernelBuilder:
     """A kernel over ``anchor``, whose loops follow the memory of ``stored``."""
     shape, order = anchor.shape, _order(stored, anchor, memory)
     scatters = isinstance(stored, Update) and _is_scatter(stored)
@@ -37,15 +37,15 @@ def begin_draft(
         for axis in order
     )
     places = tuple(schedule.access(*each) for each in itertools.product(*choices))
-    draft = Draft(position, anchor, tuple(loops.values()), places)
+    builder = KernelBuilder(position, anchor, tuple(loops.values()), places)
     if scatters:
-        draft.serial = frozenset(draft.loops)
-        draft.pinned.update(frozenset(draft.loops[:k]) for k in range(len(looped)))
+        builder.serial = frozenset(builder.loops)
+        builder.pinned.update(frozenset(builder.loops[:k]) for k in range(len(looped)))
     elif scan is not None and scan.axis in loops:
-        draft.is_scan = True
-        draft.serial = frozenset(draft.loops[-1:])
-        draft.pinned.add(frozenset(draft.loops[:-1]))
-    return draft
+        builder.is_scan = True
+        builder.serial = frozenset(builder.loops[-1:])
+        builder.pinned.add(frozenset(builder.loops[:-1]))
+    return builder
 
 
 def _order(stored: Node, anchor: Node, memory: Memory) -> Order:

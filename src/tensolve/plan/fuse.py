@@ -35,11 +35,11 @@ from tensolve.graph.traverse import operands
 from tensolve.index import Access, Action, Decision, Use, decide, iterations
 from tensolve.index.decisions import RECOMPUTE_BUDGET
 from tensolve.kernel.nodes import Kernel, Tile
-from tensolve.plan.anchor import begin_draft
+from tensolve.plan.anchor import begin_kernel
 from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.builder import Definition, Element, KernelBuilder, Store
 from tensolve.plan.cones import is_index_map, is_resident, summarize_cones
 from tensolve.plan.costs import is_short
-from tensolve.plan.draft import Draft, Element, Recipe, Store
 from tensolve.plan.equations import declare, reads, through_views
 from tensolve.plan.folding import Folding, write_by_table
 from tensolve.plan.inplace import Snapshot, find_hazards, take_snapshots
@@ -93,8 +93,10 @@ class _Fuser:
         self.folding = Folding(assumptions, self.names)
         self.cones = summarize_cones(graph)
         self.outputs = {output.node for output in graph.outputs}
-        self.drafts: list[Draft] = []
-        self.uses: dict[Node, dict[tuple[Draft, Access], Use]] = defaultdict(dict)
+        self.builders: list[KernelBuilder] = []
+        self.uses: dict[Node, dict[tuple[KernelBuilder, Access], Use]] = defaultdict(
+            dict
+        )
         self.cuts: dict[Node, str] = {}
         # The first position at which all of a node must be in memory, and why.
         self.needed: dict[Node, tuple[int, str]] = {}
@@ -113,7 +115,9 @@ class _Fuser:
             elif not isinstance(node, Input | Result):
                 self._decide(node, position)
         named = {name: node for node, name in self.names.items()}
-        steps.update((draft.position, draft.finish(named)) for draft in self.drafts)
+        steps.update(
+            (builder.position, builder.finish(named)) for builder in self.builders
+        )
         ordered = tuple(x for _, x in sorted(steps.items()) if not _is_idle(x))
         return Fusion(self.graph, ordered, self.memory, self.cuts, self.names)
 
@@ -154,7 +158,7 @@ class _Fuser:
         if decision.action is Action.STORE:
             return decision
         if decision.action is Action.TILE:
-            if _draft_of(uses[0]).has_product:
+            if _builder_of(uses[0]).has_product:
                 return Decision(Action.STORE, decision.reason)
             uses = uses[:1]  # The others only read the tile.
         for use in uses:
@@ -164,8 +168,8 @@ class _Fuser:
 
     def _runs_in_update(self, scan: Scan, uses: list[Use]) -> bool:
         use, *others = uses
-        draft = _draft_of(use)
-        is_laid_out = draft.anchor is scan and draft.is_scan and not others
+        builder = _builder_of(use)
+        is_laid_out = builder.anchor is scan and builder.is_scan and not others
         return is_laid_out and self.enabled and self._obstacle(scan, use) is None
 
     def _weigh(self, node: Node, uses: list[Use]) -> Decision:
@@ -179,7 +183,7 @@ class _Fuser:
         loops = isinstance(node, Reduce) and not _is_unrolled(node)
         cost = math.inf if loops else self.cones[node].cost
         # What is computed again only for its warnings is no reason to store it.
-        needed = [x for x in uses if not isinstance(_draft_of(x).anchor, Unused)]
+        needed = [x for x in uses if not isinstance(_builder_of(x).anchor, Unused)]
         if 0 < len(needed) < len(uses):
             decision = decide(node.shape, needed, cost)
             if decision.action is not Action.TILE:
@@ -194,8 +198,8 @@ class _Fuser:
 
     def _obstacle(self, node: Node, use: Use) -> str | None:
         """Why the use's kernel cannot compute the node, if it cannot."""
-        draft, cone, place = _draft_of(use), self.cones[node], use.access
-        if draft.position > cone.deadline:
+        builder, cone, place = _builder_of(use), self.cones[node], use.access
+        if builder.position > cone.deadline:
             return "reads an array that is overwritten before its consumer runs"
         if isinstance(node, Concatenate) and len(place.guards) > _MOST_GUARDS:
             return "would put its pieces under too many guards"
@@ -203,33 +207,33 @@ class _Fuser:
             return obstacle
         if self._is_index_map(node):
             return None
-        if len(draft.recipes) > _MOST_NODES:
+        if len(builder.definitions) > _MOST_NODES:
             return "would make its consumer's kernel too long"
-        if draft.has_product and cone.reduces and not place.loops <= {*draft.loops}:
+        if builder.has_product and cone.reduces and not place.loops <= {*builder.loops}:
             return f"holds sums that must be complete before a product reads {place}"
         if isinstance(node, Contract):
-            if draft.has_product or draft.chains or draft.serial:
+            if builder.has_product or builder.chains or builder.serial:
                 return f"is a product, read at {place} by a kernel with other sums"
-            of_other_rank = (x.place.loops != {*draft.loops} for x in draft.stores)
-            if len(draft.stores) > 1 and any(of_other_rank):
+            of_other_rank = (x.place.loops != {*builder.loops} for x in builder.stores)
+            if len(builder.stores) > 1 and any(of_other_rank):
                 return f"is a product, read at {place} by a kernel of several ranks"
-            if not place.is_one_to_one(draft.loops, node.shape):
+            if not place.is_one_to_one(builder.loops, node.shape):
                 return f"is a product, read at {place} and so not tile by tile"
         if isinstance(node, Reduce) and not _is_unrolled(node):
-            if draft.has_product:
+            if builder.has_product:
                 return f"is a reduction, read at {place} in a product's kernel"
-            if draft.loops and not use.scope:
+            if builder.loops and not use.scope:
                 return f"is read at {place} by every iteration"
-            is_coarse = not draft.loops or isinstance(draft.anchor, ChunkedReduce)
+            is_coarse = not builder.loops or isinstance(builder.anchor, ChunkedReduce)
             if use.scope and is_coarse:
                 return f"is read at {place} in a sum that threads share too coarsely"
         return None
 
     def _compute(self, node: Node, use: Use) -> None:
-        """Give an element its recipe, and ask for what that reads."""
-        draft, access, loops = _draft_of(use), use.access, use.scope
+        """Give an element its definition, and ask for what that reads."""
+        builder, access, loops = _builder_of(use), use.access, use.scope
         if isinstance(node, Constant | Size | Iota):
-            draft.recipes[node, access] = Recipe(())
+            builder.definitions[node, access] = Definition(())
             return
         operation, chain = declare(node, self.names), None
         extents = operation.opened_extents(access)
@@ -238,15 +242,15 @@ class _Fuser:
             rounds = [tuple(map(as_expr, x)) for x in itertools.product(*ranges)]
         elif extents:
             long = tuple(extent for extent in extents if extent != 1)
-            chain = draft.open(use.scope, long, self.cones[node].wave)
+            chain = builder.open(use.scope, long, self.cones[node].wave)
             opened = iter(chain.loops)
             rounds = [tuple(ZERO if n == 1 else next(opened).expr for n in extents)]
             loops += chain.loops
-            draft.has_product |= isinstance(node, Contract)
+            builder.has_product |= isinstance(node, Contract)
         else:
             rounds = [()]
         if chain or self.cones[node].cost > RECOMPUTE_BUDGET:
-            draft.pinned.add(frozenset(use.scope))
+            builder.pinned.add(frozenset(use.scope))
         elements = [
             element
             for each in rounds
@@ -257,51 +261,57 @@ class _Fuser:
         if isinstance(node, Concatenate):
             possible = [each for each in elements if not each[1].never_happens]
             elements = possible or elements[:1]
-        draft.recipes[node, access] = Recipe(tuple(elements), chain)
+        builder.definitions[node, access] = Definition(tuple(elements), chain)
         for operand, read in elements:
             # A factor's nest lacks the loops that only the other factor follows.
             is_factor = isinstance(node, Contract)
             nest = tuple(x for x in loops if x in read.loops) if is_factor else loops
-            self._demand(draft, [(operand, read)], nest)
+            self._demand(builder, [(operand, read)], nest)
 
     def _demand(
-        self, draft: Draft, elements: Iterable[Element], loops: tuple[Loop, ...]
+        self,
+        builder: KernelBuilder,
+        elements: Iterable[Element],
+        loops: tuple[Loop, ...],
     ) -> None:
         for node, access in elements:
-            self.uses[node].setdefault((draft, access), Use(access, loops, draft))
+            self.uses[node].setdefault((builder, access), Use(access, loops, builder))
 
     def _tile(self, node: Node, uses: list[Use], decision: Decision) -> None:
         axes, (first, *later) = decision.tile_axes, uses
         shape = tuple(node.shape[axis] for axis in axes)
-        draft, tile = _draft_of(first), Tile(node, shape, frozenset(decision.shared))
+        builder, tile = (
+            _builder_of(first),
+            Tile(node, shape, frozenset(decision.shared)),
+        )
 
         def inside(access: Access) -> Access:
             coordinates = tuple(access.coordinates[axis] for axis in axes)
             return replace(access, coordinates=coordinates)
 
         self._compute(node, first)
-        draft.stores.append(Store(tile, inside(first.access), (node, first.access)))
-        draft.pinned |= {tile.shared, frozenset(first.scope)}
+        builder.stores.append(Store(tile, inside(first.access), (node, first.access)))
+        builder.pinned |= {tile.shared, frozenset(first.scope)}
         for use in later:
-            draft.recalled[node, use.access] = tile, inside(use.access)
+            builder.tiled[node, use.access] = tile, inside(use.access)
 
     def _store(self, node: Node, position: int, uses: list[Use]) -> None:
         if product(node.shape) == 0 or isinstance(node, Blank):
             return
         found = self._passing(node, uses) or self._sibling(node, uses)
         if found is None:
-            draft = self._begin(node, node, position)
-            found = [Use(place, draft.loops, draft) for place in draft.places]
+            builder = self._begin(node, node, position)
+            found = [Use(place, builder.loops, builder) for place in builder.places]
         for use in found:
             self._compute(node, use)
-            _draft_of(use).stores.append(Store(node, use.access, (node, use.access)))
-            _draft_of(use).pinned.add(frozenset(use.scope))
+            _builder_of(use).stores.append(Store(node, use.access, (node, use.access)))
+            _builder_of(use).pinned.add(frozenset(use.scope))
 
     def _may_write(self, node: Node, use: Use) -> bool:
         """Whether a kernel that runs later than the node's own place may store it."""
-        draft = _draft_of(use)
-        early = node not in self.needed or draft.position < self.needed[node][0]
-        alone = isinstance(node, Scan | Snapshot) or draft.serial or not self.enabled
+        builder = _builder_of(use)
+        early = node not in self.needed or builder.position < self.needed[node][0]
+        alone = isinstance(node, Scan | Snapshot) or builder.serial or not self.enabled
         return early and not alone and self._obstacle(node, use) is None
 
     def _passing(self, node: Node, uses: list[Use]) -> list[Use] | None:
@@ -310,9 +320,9 @@ class _Fuser:
             return None
         if isinstance(node, ChunkedReduce):
             return None
-        use, draft = uses[0], _draft_of(uses[0])
-        skipped = [loop for loop in draft.loops if loop not in use.scope]
-        if draft.has_product and (skipped or len(use.scope) > len(draft.loops)):
+        use, builder = uses[0], _builder_of(uses[0])
+        skipped = [loop for loop in builder.loops if loop not in use.scope]
+        if builder.has_product and (skipped or len(use.scope) > len(builder.loops)):
             return None
         if not all(is_nonnegative(loop.extent - 1) for loop in skipped):
             return None
@@ -322,15 +332,15 @@ class _Fuser:
     def _sibling(self, node: Node, uses: list[Use]) -> list[Use] | None:
         """Join a kernel that runs soon, has this shape and reads the same arrays."""
         sources = self.cones[node].sources
-        for draft in reversed(self.drafts[-_NEARBY_KERNELS:]):
-            if uses and _draft_of(uses[0]).position <= draft.position:
+        for builder in reversed(self.builders[-_NEARBY_KERNELS:]):
+            if uses and _builder_of(uses[0]).position <= builder.position:
                 break
             if (
-                draft.anchor.shape == node.shape
-                and sources & self.cones[draft.anchor].sources
-                and not isinstance(self.graph.nodes[draft.position], Update)
+                builder.anchor.shape == node.shape
+                and sources & self.cones[builder.anchor].sources
+                and not isinstance(self.graph.nodes[builder.position], Update)
             ):
-                found = [Use(place, draft.loops, draft) for place in draft.places]
+                found = [Use(place, builder.loops, builder) for place in builder.places]
                 if all(self._may_write(node, use) for use in found):
                     return found
         return None
@@ -339,19 +349,19 @@ class _Fuser:
         self.needed[node.base] = position, "is written in place"
         if product(node.value.shape) == 0:
             return
-        draft = self._begin(node, node.value, position)
-        for access in draft.places:
+        builder = self._begin(node, node.value, position)
+        for access in builder.places:
             if not self.folding.reaches_base(node, access):
                 self.unfolded.add(node)
                 return
             place, lookups = through_views(node.target, access, self.names, node.base)
-            self._demand(draft, [(node.value, access), *lookups], draft.loops)
-            draft.stores.insert(0, Store(node, place, (node.value, access)))
+            self._demand(builder, [(node.value, access), *lookups], builder.loops)
+            builder.stores.insert(0, Store(node, place, (node.value, access)))
 
-    def _begin(self, stored: Node, anchor: Node, position: int) -> Draft:
+    def _begin(self, stored: Node, anchor: Node, position: int) -> KernelBuilder:
         cone = self.cones[anchor]
-        self.drafts.append(begin_draft(stored, anchor, position, self.memory, cone))
-        return self.drafts[-1]
+        self.builders.append(begin_kernel(stored, anchor, position, self.memory, cone))
+        return self.builders[-1]
 
 
 def _is_idle(step: Kernel | Library) -> bool:
@@ -361,8 +371,8 @@ def _is_idle(step: Kernel | Library) -> bool:
     return all(isinstance(x.array, Unused) for x in step.writes) and not step.sites
 
 
-def _draft_of(use: Use) -> Draft:
-    assert isinstance(use.kernel, Draft)
+def _builder_of(use: Use) -> KernelBuilder:
+    assert isinstance(use.kernel, KernelBuilder)
     return use.kernel
 
 
@@ -373,9 +383,9 @@ def _repeats_often(use: Use) -> bool:
 
 def _running_order(use: Use) -> tuple[int, list[tuple[float, str]]]:
     """Sorts uses as they run: by kernel, and then by the waves of their loops."""
-    draft = _draft_of(use)
-    waves = {x: chain.wave for chain in draft.chains.values() for x in chain.loops}
-    return draft.position, [(waves.get(x, math.inf), x.name) for x in use.scope]
+    builder = _builder_of(use)
+    waves = {x: chain.wave for chain in builder.chains.values() for x in chain.loops}
+    return builder.position, [(waves.get(x, math.inf), x.name) for x in use.scope]
 
 
 def _is_unrolled(node: Reduce) -> bool:

@@ -41,7 +41,7 @@ Element: TypeAlias = tuple[Node, Access]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Definition:
     """The elements that one element is made of, and the loops opened to do so."""
 
     operands: tuple[Element, ...]
@@ -58,12 +58,12 @@ class Store:
 
 
 @dataclass(eq=False)
-class Draft:
+class KernelBuilder:
     """A kernel that runs at ``position`` in the graph, over ``anchor``'s shape.
 
     One iteration of ``loops`` makes the elements ``places``: several, if a short
-    axis is unrolled. An element with no recipe is loaded, from a tile if it is
-    ``recalled``.
+    axis is unrolled. An element with no definition is loaded, from a tile if it is
+    ``tiled``.
     """
 
     position: int
@@ -71,8 +71,8 @@ class Draft:
     loops: tuple[Loop, ...]
     places: tuple[Access, ...]
     stores: list[Store] = field(default_factory=list)
-    recipes: dict[Element, Recipe] = field(default_factory=dict)
-    recalled: dict[Element, tuple[Tile, Access]] = field(default_factory=dict)
+    definitions: dict[Element, Definition] = field(default_factory=dict)
+    tiled: dict[Element, tuple[Tile, Access]] = field(default_factory=dict)
     chains: dict[object, Chain] = field(default_factory=dict)
     pinned: set[frozenset[Loop]] = field(default_factory=set)
     serial: frozenset[Loop] = frozenset()
@@ -95,9 +95,9 @@ class Draft:
         return self.chains[key]
 
     def finish(self, named: Mapping[str, Node]) -> Kernel:
-        builder = _Builder(self, named)
-        writes = tuple(map(builder.write, reversed(self.stores)))
-        nodes = dict.fromkeys(node for node, _ in reversed(self.recipes))
+        lowering = _Lowering(self, named)
+        writes = tuple(map(lowering.write, reversed(self.stores)))
+        nodes = dict.fromkeys(node for node, _ in reversed(self.definitions))
         stored = (s.array for s in self.stores if isinstance(s.array, Update))
         return Kernel(
             Chain(self.loops),
@@ -105,13 +105,13 @@ class Draft:
             (*nodes, *dict.fromkeys(stored)),
             frozenset(self.pinned),
             self.serial,
-            builder.lookups,
+            lowering.lookups,
         )
 
 
-class _Builder:
-    def __init__(self, draft: Draft, named: Mapping[str, Node]) -> None:
-        self.draft, self.named = draft, named
+class _Lowering:
+    def __init__(self, builder: KernelBuilder, named: Mapping[str, Node]) -> None:
+        self.builder, self.named = builder, named
         self.values: dict[Element, Value] = {}
         self.lookups: dict[Lookup, Value] = {}
 
@@ -120,7 +120,7 @@ class _Builder:
         operands = tuple(map(self._value, (store.value, *tables.values())))
         self.lookups.update(zip(tables, operands[1:], strict=True))
         loops = store.place.loops | operands[0].loops
-        loops |= array.shared if isinstance(array, Tile) else self.draft.serial
+        loops |= array.shared if isinstance(array, Tile) else self.builder.serial
         combine = array.combine if isinstance(array, Update) else None
         site = array.site if isinstance(array, Update) else None
         place = store.place
@@ -138,25 +138,28 @@ class _Builder:
             if element in self.values:
                 stack.pop()
                 continue
-            recipe = self.draft.recipes.get(element)
+            definition = self.builder.definitions.get(element)
             tables = self._tables(element[1].expressions)
-            needed = (*(recipe.operands if recipe else ()), *tables.values())
+            needed = (*(definition.operands if definition else ()), *tables.values())
             if waiting := [each for each in needed if each not in self.values]:
                 stack += waiting
                 continue
             looked_up = tuple(self.values[table] for table in tables.values())
             self.lookups.update(zip(tables, looked_up, strict=True))
-            self.values[element] = self._make(element, recipe, looked_up)
+            self.values[element] = self._make(element, definition, looked_up)
         return self.values[root]
 
     def _make(
-        self, element: Element, recipe: Recipe | None, lookups: tuple[Value, ...]
+        self,
+        element: Element,
+        definition: Definition | None,
+        lookups: tuple[Value, ...],
     ) -> Value:
         node, access = element
-        if recipe is None:
-            array, place = self.draft.recalled.get(element, element)
+        if definition is None:
+            array, place = self.builder.tiled.get(element, element)
             return Read(node.dtype, access.loops, lookups, array, place)
-        operands = tuple(self.values[operand] for operand in recipe.operands)
+        operands = tuple(self.values[operand] for operand in definition.operands)
         match node:
             case Constant():
                 return Literal(node.dtype, frozenset(), (), node.value)
@@ -170,7 +173,7 @@ class _Builder:
             case Concatenate() if len(operands) > 1:
                 guards = tuple(
                     tuple(test for test in read.guards if test not in access.guards)
-                    for _, read in recipe.operands
+                    for _, read in definition.operands
                 )
                 return Choose(node.dtype, access.loops, operands + lookups, guards)
             case Scan():
@@ -184,18 +187,18 @@ class _Builder:
                         along,
                         site=node.site,
                     )
-            case Reduce() if recipe.chain is not None:
-                chain = recipe.chain
+            case Reduce() if definition.chain is not None:
+                chain = definition.chain
                 return Fold(
                     node.dtype, chain.within, operands, node.op, chain, site=node.site
                 )
             case Reduce():
                 return _written_out(node, access, operands)
-            case Contract() if recipe.chain is not None:
-                left, right = (read.loops for _, read in recipe.operands)
-                rows = tuple(x for x in self.draft.loops if x not in right)
-                columns = tuple(x for x in self.draft.loops if x not in left)
-                depth = recipe.chain.loops
+            case Contract() if definition.chain is not None:
+                left, right = (read.loops for _, read in definition.operands)
+                rows = tuple(x for x in self.builder.loops if x not in right)
+                columns = tuple(x for x in self.builder.loops if x not in left)
+                depth = definition.chain.loops
                 (first, second), groups = operands, (rows, columns, depth)
                 return Product(
                     node.dtype, access.loops, (), first, second, *groups, site=node.site
