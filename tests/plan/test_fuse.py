@@ -116,7 +116,7 @@ def test_sums_over_a_short_axis_share_one_loop():
         return (np.exp(-(gap**2).sum(axis=2))[..., None] * gap).sum(axis=1)
 
     (kernel,) = plan_of(forces, whole(30, 3)).fusion.kernels
-    assert len(kernel.chains) == 2
+    assert len(kernel.nests) == 2
     assert [getattr(value, "op", None) for value in kernel.values].count("exp") == 1
     assert_compiles(forces, lambda: [(whole(30, 3),)], slack=1)
 

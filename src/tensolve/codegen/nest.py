@@ -9,9 +9,9 @@ from dataclasses import field
 from tensolve.codegen.geometry import blocks, given, least
 from tensolve.index import Schedule, iterations, typical
 from tensolve.kernel.nodes import (
-    Chain,
     Fold,
     Kernel,
+    Nest,
     Position,
     Read,
     Running,
@@ -65,12 +65,12 @@ class Block:
         for child in self.children:
             yield from (child, *child.descendants())
 
-    def same_chain(self) -> Iterator[Block]:
+    def same_nest(self) -> Iterator[Block]:
         """The loop, and those inside it that belong to the same reduction."""
         yield self
         for child in self.children:
             if not child.folds:
-                yield from child.same_chain()
+                yield from child.same_nest()
 
     def values(self) -> Iterator[Value]:
         """What the loop and those inside it compute, or fold."""
@@ -197,7 +197,7 @@ def arrange(
     part: Part | None,
     line: int = 0,
 ) -> tuple[Block, Indexing]:
-    """Order each chain by stride, vector loop last, and merge what is contiguous.
+    """Order each nest by stride, vector loop last, and merge what is contiguous.
 
     Given a cache's ``line``, the nest is for a CPU: a kernel that transposes goes
     through it in blocks, and one that interleaves has an inner loop to do so.
@@ -207,44 +207,44 @@ def arrange(
     addresses = [indexing.address(touch) for touch in touches(kernel.values)]
     positions = indexing.positions(kernel.values)
     # A loop that bounds another, or that a fold must see one by one, stays apart.
-    extents = (loop.extent for chain in kernel.chains for loop in chain.loops)
+    extents = (loop.extent for nest in kernel.nests for loop in nest.loops)
     positions += [loop.expr for extent in extents for loop in extent.loops]
-    chains: dict[Chain, list[Loop]] = {}
+    nests: dict[Nest, list[Loop]] = {}
     vectors = set()
-    for chain in kernel.chains:
-        chains[chain] = []
+    for nest in kernel.nests:
+        nests[nest] = []
         for _, free in itertools.groupby(
-            chain.loops, key=lambda loop: [loop in pin for pin in kernel.pinned]
+            nest.loops, key=lambda loop: [loop in pin for pin in kernel.pinned]
         ):
             left = (x for loop in free for x in start.of(loop.expr).loops)
             loops = sorted(by_stride(left, addresses), key=vector_loops.__contains__)
             for run in contiguous_runs(loops, positions):
                 indexing, merged = indexing.merge(run)
-                chains[chain].append(merged)
+                nests[nest].append(merged)
                 if run[-1] in vector_loops:
                     vectors.add(merged)
     if line:
-        indexing = _split_interleaved(kernel, chains, vectors, indexing)
-    if line and not kernel.chains[1:] and not kernel.serial:
-        chains[kernel.chain], indexing = _in_blocks(
-            kernel, chains[kernel.chain], vectors, indexing, line
+        indexing = _split_interleaved(kernel, nests, vectors, indexing)
+    if line and not kernel.nests[1:] and not kernel.serial:
+        nests[kernel.nest], indexing = _in_blocks(
+            kernel, nests[kernel.nest], vectors, indexing, line
         )
-    return build(kernel.values, chains, indexing, vectors, kernel.serial), indexing
+    return build(kernel.values, nests, indexing, vectors, kernel.serial), indexing
 
 
 def _split_interleaved(
     kernel: Kernel,
-    chains: dict[Chain, list[Loop]],
+    nests: dict[Nest, list[Loop]],
     vectors: set[Loop],
     indexing: Indexing,
 ) -> Indexing:
     """A vector loop over a flattened short axis leaves that axis to an inner loop."""
     searches = (x for x in kernel.values if isinstance(x, Fold) and "arg" in x.op)
-    counted = {search.chain for search in searches}
+    counted = {search.nest for search in searches}
     atoms = [a for x in indexing.positions(kernel.values) for a in x.atoms]
     divisions = sorted(x for x in atoms if isinstance(x, Quotient | Remainder))
-    for chain, loops in chains.items():
-        if chain in counted or not loops or (loop := loops[-1]) not in vectors:
+    for nest, loops in nests.items():
+        if nest in counted or not loops or (loop := loops[-1]) not in vectors:
             continue
         for dividend, base in (division.operands for division in divisions):
             if dividend == loop.expr and is_short(base) and loop.extent % base == 0:
@@ -279,12 +279,12 @@ def _in_blocks(
 
 def build(
     values: Sequence[Value],
-    chains: Mapping[Chain, Sequence[Loop]],
+    nests: Mapping[Nest, Sequence[Loop]],
     indexing: Indexing,
     vectors: Iterable[Loop],
     serial: Iterable[Loop] = (),
 ) -> Block:
-    """Nest each chain's loops, outer chains first, and put every value in its place."""
+    """Nest each nest's loops, outer nests first, and put every value in its place."""
     root, vectors, serial = Block(Loop("once", 1)), set(vectors), set(serial)
     nested: dict[Loop, tuple[int, Block]] = {}
 
@@ -293,28 +293,28 @@ def build(
         found = (nested[loop] for loop in running if loop in nested)
         return max(found, key=lambda place: place[0], default=(0, root))
 
-    # Within a block: a wave's loops, then the values that use it, and stores last.
+    # Within a block: a phase's loops, then the values that use it, and stores last.
     times: dict[Value | Accumulate | Block, tuple[float, int, str]] = {}
-    for chain, loops in chains.items():
-        depth, parent = innermost(chain.within)
+    for nest, loops in nests.items():
+        depth, parent = innermost(nest.within)
         for loop in loops:
             block = Block(loop, is_vector=loop in vectors, is_serial=loop in serial)
             parent.items.append(block)
-            first = chain.loops[0].name if loop is loops[0] else ""
-            times[block] = (chain.wave if first else float("inf"), 0, first)
+            first = nest.loops[0].name if loop is loops[0] else ""
+            times[block] = (nest.phase if first else float("inf"), 0, first)
             depth, parent = nested[loop] = depth + 1, block
     for value in values:
-        wave = max((times[operand][0] for operand in value.operands), default=0)
+        phase = max((times[operand][0] for operand in value.operands), default=0)
         if isinstance(value, Fold):
-            outer, *_ = loops = chains[value.chain]
+            outer, *_ = loops = nests[value.nest]
             nested[outer][1].folds.append(value)
             nested[loops[-1]][1].items.append(Accumulate(value))
-            times[value], times[Accumulate(value)] = (value.chain.wave, 1, ""), _LAST
+            times[value], times[Accumulate(value)] = (value.nest.phase, 1, ""), _LAST
             continue
         if isinstance(value, Running):
             nested[value.loop][1].scans.append(value)
         innermost(value.loops)[1].items.append(value)
-        times[value] = _LAST if isinstance(value, Write) else (wave, 1, "")
+        times[value] = _LAST if isinstance(value, Write) else (phase, 1, "")
     for block in (root, *(block for _, block in nested.values())):
         block.items.sort(key=times.__getitem__)
     return root

@@ -33,15 +33,15 @@ class Tile:
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
+class Nest:
     """Loops nested directly in one another, inside the loops ``within``.
 
-    Of the chains at one place, those of a lower ``wave`` run first.
+    Of the nests at one place, those of a lower ``phase`` run first.
     """
 
     loops: tuple[Loop, ...]
     within: frozenset[Loop] = frozenset()
-    wave: float = float("inf")
+    phase: float = float("inf")
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,10 +89,10 @@ class Choose(_Value):
 
 @dataclass(frozen=True, eq=False)
 class Fold(_Value):
-    """The operand reduced over a chain, which sibling folds may share."""
+    """The operand reduced over a nest, which sibling folds may share."""
 
     op: str
-    chain: Chain
+    nest: Nest
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,13 +134,13 @@ Value: TypeAlias = (
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """One pass over ``chain``, which makes ``writes`` and computes ``nodes``.
+    """One pass over ``nest``, which makes ``writes`` and computes ``nodes``.
 
     Loops may be reordered, so long as each ``pinned`` set stays outside the other
-    loops of its chains. A ``serial`` loop runs in order, one element at a time.
+    loops of its nests. A ``serial`` loop runs in order, one element at a time.
     """
 
-    chain: Chain
+    nest: Nest
     writes: tuple[Write, ...]
     nodes: tuple[Node, ...] = ()
     pinned: frozenset[frozenset[Loop]] = frozenset()
@@ -161,10 +161,10 @@ class Kernel:
         return [self.product.left, self.product.right] if self.product else []
 
     @cached_property
-    def chains(self) -> list[Chain]:
-        """Every chain, each after the one around it."""
-        folds = (value.chain for value in self.values if isinstance(value, Fold))
-        return [self.chain, *sorted(dict.fromkeys(folds), key=lambda c: -c.wave)]
+    def nests(self) -> list[Nest]:
+        """Every nest, each after the one around it."""
+        folds = (value.nest for value in self.values if isinstance(value, Fold))
+        return [self.nest, *sorted(dict.fromkeys(folds), key=lambda c: -c.phase)]
 
     @cached_property
     def sites(self) -> list[int]:

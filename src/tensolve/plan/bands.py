@@ -155,9 +155,9 @@ def _independent(kernel: Kernel) -> list[Loop]:
         return []
     return [
         loop
-        for loop in kernel.chain.loops
+        for loop in kernel.nest.loops
         if loop not in kernel.serial
-        and all(loop in chain.within for chain in kernel.chains[1:])
+        and all(loop in nest.within for nest in kernel.nests[1:])
         and all(
             isinstance(write.array, Tile) or loop.expr in write.access.coordinates
             for write in kernel.writes
@@ -223,7 +223,7 @@ def _in_place(first: Kernel, second: Kernel, fusion: Fusion) -> Band | None:
     if slowest is None:
         return None
     leads = [{first: loop} for loop in _independent(first)]
-    for lead in _extend([first], leads, second, second.chain.loops):
+    for lead in _extend([first], leads, second, second.nest.loops):
         ours, theirs = lead.values()
         written = update.access.coordinates[slowest] - theirs.expr
         if written.loops or second.writes[1:]:

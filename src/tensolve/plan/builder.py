@@ -21,11 +21,11 @@ from tensolve.graph.nodes import (
 from tensolve.index import Access, Lookup
 from tensolve.kernel.nodes import (
     Apply,
-    Chain,
     Choose,
     Fold,
     Kernel,
     Literal,
+    Nest,
     Position,
     Product,
     Read,
@@ -45,7 +45,7 @@ class Definition:
     """The elements that one element is made of, and the loops opened to do so."""
 
     operands: tuple[Element, ...]
-    chain: Chain | None = None
+    nest: Nest | None = None
 
 
 @dataclass(frozen=True)
@@ -73,26 +73,26 @@ class KernelBuilder:
     stores: list[Store] = field(default_factory=list)
     definitions: dict[Element, Definition] = field(default_factory=dict)
     tiled: dict[Element, tuple[Tile, Access]] = field(default_factory=dict)
-    chains: dict[object, Chain] = field(default_factory=dict)
+    nests: dict[object, Nest] = field(default_factory=dict)
     pinned: set[frozenset[Loop]] = field(default_factory=set)
     serial: frozenset[Loop] = frozenset()
     has_product: bool = False
     is_scan: bool = False
 
     def open(
-        self, within: Iterable[Loop], extents: tuple[Expr, ...], wave: int
-    ) -> Chain:
+        self, within: Iterable[Loop], extents: tuple[Expr, ...], phase: int
+    ) -> Nest:
         """Loops for a reduction.
 
-        Reductions of one wave cannot depend on each other, so they share loops,
+        Reductions of one phase cannot depend on each other, so they share loops,
         and with them whatever they both read.
         """
-        key = (frozenset(within), extents, wave)
-        if key not in self.chains:
-            count = sum(len(chain.loops) for chain in self.chains.values())
+        key = (frozenset(within), extents, phase)
+        if key not in self.nests:
+            count = sum(len(nest.loops) for nest in self.nests.values())
             loops = (Loop(f"r{count + k}", n) for k, n in enumerate(extents))
-            self.chains[key] = Chain(tuple(loops), key[0], wave)
-        return self.chains[key]
+            self.nests[key] = Nest(tuple(loops), key[0], phase)
+        return self.nests[key]
 
     def finish(self, named: Mapping[str, Node]) -> Kernel:
         lowering = _Lowering(self, named)
@@ -100,7 +100,7 @@ class KernelBuilder:
         nodes = dict.fromkeys(node for node, _ in reversed(self.definitions))
         stored = (s.array for s in self.stores if isinstance(s.array, Update))
         return Kernel(
-            Chain(self.loops),
+            Nest(self.loops),
             writes,
             (*nodes, *dict.fromkeys(stored)),
             frozenset(self.pinned),
@@ -187,18 +187,18 @@ class _Lowering:
                         along,
                         site=node.site,
                     )
-            case Reduce() if definition.chain is not None:
-                chain = definition.chain
+            case Reduce() if definition.nest is not None:
+                nest = definition.nest
                 return Fold(
-                    node.dtype, chain.within, operands, node.op, chain, site=node.site
+                    node.dtype, nest.within, operands, node.op, nest, site=node.site
                 )
             case Reduce():
                 return _written_out(node, access, operands)
-            case Contract() if definition.chain is not None:
+            case Contract() if definition.nest is not None:
                 left, right = (read.loops for _, read in definition.operands)
                 rows = tuple(x for x in self.builder.loops if x not in right)
                 columns = tuple(x for x in self.builder.loops if x not in left)
-                depth = definition.chain.loops
+                depth = definition.nest.loops
                 (first, second), groups = operands, (rows, columns, depth)
                 return Product(
                     node.dtype, access.loops, (), first, second, *groups, site=node.site

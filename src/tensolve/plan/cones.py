@@ -42,14 +42,14 @@ _MOST_SOURCES = 16
 class Cone:
     """A summary of a node's cone: what would be computed if it were inlined.
 
-    ``cost`` counts operations an element and ``wave`` nested reductions. After the
+    ``cost`` counts operations an element and ``phase`` nested reductions. After the
     position ``deadline``, an array that the cone reads has been overwritten.
     ``sources`` samples the cone's leaves. ``crossed`` is the shortest axis that it
     reduces or concatenates along, since its last matrix product.
     """
 
     cost: float
-    wave: int
+    phase: int
     deadline: float
     sources: frozenset[Node]
     reduces: bool = False
@@ -92,7 +92,7 @@ def summarize_cones(graph: Graph) -> dict[Node, Cone]:
         sources = frozenset().union(*(x.sources for x in behind))
         cones[node] = Cone(
             _cost(node, [x.cost for x in behind]),
-            max((x.wave for x in behind), default=0) + isinstance(node, Reduce),
+            max((x.phase for x in behind), default=0) + isinstance(node, Reduce),
             min(deadlines, default=math.inf),
             sources if len(sources) <= _MOST_SOURCES else frozenset([node]),
             isinstance(node, Reduce | Contract) or any(x.reduces for x in behind),
@@ -103,8 +103,8 @@ def summarize_cones(graph: Graph) -> dict[Node, Cone]:
 
 def _as_loaded(node: Node, cone: Cone, deadline: float) -> Cone:
     """A reader may store a ``Fresh`` in passing, and so has to wait for its sums."""
-    wave = cone.wave if type(node) is Fresh else 0
-    return Cone(1, wave, deadline, frozenset([node]))
+    phase = cone.phase if type(node) is Fresh else 0
+    return Cone(1, phase, deadline, frozenset([node]))
 
 
 def _as_operand(node: Node, cone: Cone, consumers: int) -> Cone:

@@ -212,7 +212,7 @@ class _Fuser:
         if builder.has_product and cone.reduces and not place.loops <= {*builder.loops}:
             return f"holds sums that must be complete before a product reads {place}"
         if isinstance(node, Contract):
-            if builder.has_product or builder.chains or builder.serial:
+            if builder.has_product or builder.nests or builder.serial:
                 return f"is a product, read at {place} by a kernel with other sums"
             of_other_rank = (x.place.loops != {*builder.loops} for x in builder.stores)
             if len(builder.stores) > 1 and any(of_other_rank):
@@ -235,21 +235,21 @@ class _Fuser:
         if isinstance(node, Constant | Size | Iota):
             builder.definitions[node, access] = Definition(())
             return
-        operation, chain = declare(node, self.names), None
+        operation, nest = declare(node, self.names), None
         extents = operation.opened_extents(access)
         if isinstance(node, Reduce) and _is_unrolled(node):
             ranges = (range(extent.constant or 0) for extent in extents)
             rounds = [tuple(map(as_expr, x)) for x in itertools.product(*ranges)]
         elif extents:
             long = tuple(extent for extent in extents if extent != 1)
-            chain = builder.open(use.scope, long, self.cones[node].wave)
-            opened = iter(chain.loops)
+            nest = builder.open(use.scope, long, self.cones[node].phase)
+            opened = iter(nest.loops)
             rounds = [tuple(ZERO if n == 1 else next(opened).expr for n in extents)]
-            loops += chain.loops
+            loops += nest.loops
             builder.has_product |= isinstance(node, Contract)
         else:
             rounds = [()]
-        if chain or self.cones[node].cost > RECOMPUTE_BUDGET:
+        if nest or self.cones[node].cost > RECOMPUTE_BUDGET:
             builder.pinned.add(frozenset(use.scope))
         elements = [
             element
@@ -261,12 +261,12 @@ class _Fuser:
         if isinstance(node, Concatenate):
             possible = [each for each in elements if not each[1].never_happens]
             elements = possible or elements[:1]
-        builder.definitions[node, access] = Definition(tuple(elements), chain)
+        builder.definitions[node, access] = Definition(tuple(elements), nest)
         for operand, read in elements:
             # A factor's nest lacks the loops that only the other factor follows.
             is_factor = isinstance(node, Contract)
-            nest = tuple(x for x in loops if x in read.loops) if is_factor else loops
-            self._demand(builder, [(operand, read)], nest)
+            around = tuple(x for x in loops if x in read.loops) if is_factor else loops
+            self._demand(builder, [(operand, read)], around)
 
     def _demand(
         self,
@@ -382,10 +382,10 @@ def _repeats_often(use: Use) -> bool:
 
 
 def _running_order(use: Use) -> tuple[int, list[tuple[float, str]]]:
-    """Sorts uses as they run: by kernel, and then by the waves of their loops."""
+    """Sorts uses as they run: by kernel, and then by the phases of their loops."""
     builder = _builder_of(use)
-    waves = {x: chain.wave for chain in builder.chains.values() for x in chain.loops}
-    return builder.position, [(waves.get(x, math.inf), x.name) for x in use.scope]
+    phases = {x: nest.phase for nest in builder.nests.values() for x in nest.loops}
+    return builder.position, [(phases.get(x, math.inf), x.name) for x in use.scope]
 
 
 def _is_unrolled(node: Reduce) -> bool:

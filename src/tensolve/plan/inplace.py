@@ -70,14 +70,14 @@ def _conflicts(kernel: Kernel, write: Write, base: Node) -> Iterator[tuple[Value
 
 def _is_own_row(kernel: Kernel, write: Write, read: Read) -> bool:
     """Whether a reduction reads a row that only its own iteration then writes."""
-    outer = {*kernel.chain.loops}
-    chains = (chain for chain in kernel.chains[1:] if chain.within <= outer)
-    chain = next((chain for chain in chains if read.loops & {*chain.loops}), None)
+    outer = {*kernel.nest.loops}
+    nests = (nest for nest in kernel.nests[1:] if nest.within <= outer)
+    nest = next((nest for nest in nests if read.loops & {*nest.loops}), None)
     pairs = zip(write.access.coordinates, read.access.coordinates, strict=True)
     agreed = [written for written, seen in pairs if written == seen]
-    return chain is not None and all(
+    return nest is not None and all(
         any(x.loops == {loop} and x.slope(loop) is not None for x in agreed)
-        for loop in chain.within
+        for loop in nest.within
     )
 
 

@@ -44,7 +44,7 @@ def is_long(kernel: Kernel, assumptions: Assumptions) -> bool:
     """Whether it takes a good part of a second, and far longer than its writes."""
     costs = _costs(kernel).items()
     typical_work = sum(iterations(loops) * cost for loops, cost in costs)
-    if typical_work < _COSTLY * iterations(kernel.chain.loops):
+    if typical_work < _COSTLY * iterations(kernel.nest.loops):
         return False
     work = total(product(x.extent for x in loops) * cost for loops, cost in costs)
     work = work.substitute(dict.fromkeys(work.loops, 0))
@@ -75,7 +75,7 @@ def _costs(kernel: Kernel) -> Counter[frozenset[Loop]]:
             case Apply():
                 costs[value.loops] += operation_cost(value.op, value.operands[0].dtype)
             case Fold():
-                costs[value.loops.union(value.chain.loops)] += 1
+                costs[value.loops.union(value.nest.loops)] += 1
             case Product():
                 costs[value.loops.union(value.depth)] += 1
     return costs

@@ -97,7 +97,7 @@ def _fits(kernel: Kernel, write: Write, donor: Node, memory: Memory) -> bool:
     if (donor.shape, donor.dtype) != (array.shape, array.dtype):
         return False
     # A write outside some loop is repeated by each thread that shares the loop.
-    if not write.access.loops.issuperset(kernel.chain.loops):
+    if not write.access.loops.issuperset(kernel.nest.loops):
         return False
     if isinstance(donor, Result) and donor.call.function in _KEPT_RESULTS:
         return False

@@ -19,9 +19,9 @@ from tensolve.graph.strides import dense_strides
 from tensolve.index import iterations, typical
 from tensolve.kernel.nodes import (
     Apply,
-    Chain,
     Fold,
     Kernel,
+    Nest,
     Product,
     Read,
     Tile,
@@ -94,14 +94,14 @@ def place(
     placer = _Placer(
         memory, bands, vector_bytes, assumptions, enabled, allows, widens_tiles
     )
-    chains = {k: placer.state_loops(k) for k in kernels if k.product is None}
+    nests = {k: placer.state_loops(k) for k in kernels if k.product is None}
     products = {k: placer.state_product(k, k.product) for k in kernels if k.product}
     solution = placer.problem.solve(effort=Effort.unlimited())
     return Placement(
         memory.placed({x: solution[order] for x, order in placer.orders.items()}),
         {
             kernel: frozenset(filter(None, (solution[each] for each in variables)))
-            for kernel, variables in chains.items()
+            for kernel, variables in nests.items()
         },
         {kernel: solution[variable] for kernel, variable in products.items()},
     )
@@ -152,10 +152,10 @@ class _Placer:
             )
 
     def state_loops(self, kernel: Kernel) -> list[Variable[Loop | None]]:
-        """For each chain, the loop in it or around it that runs in vectors."""
+        """For each nest, the loop in it or around it that runs in vectors."""
         barred = set(kernel.serial)
         # Lanes share their inner loops, so they cannot differ in how long those run.
-        extents = (loop.extent for chain in kernel.chains for loop in chain.loops)
+        extents = (loop.extent for nest in kernel.nests for loop in nest.loops)
         barred.update(loop for extent in extents for loop in extent.loops)
         if kernel in self.bands:
             barred.update(lead[kernel] for lead in self.bands[kernel].fixed)
@@ -164,45 +164,45 @@ class _Placer:
                 if not (self.widens_tiles and self._is_small(value.array)):
                     barred |= value.array.shared
             elif isinstance(value, Fold) and is_sequential(value.op, value.dtype):
-                barred.update(value.chain.loops)
+                barred.update(value.nest.loops)
         lanes = lane_count(kernel.values, self.vector_bytes)
         members = _members(kernel)
-        variables: dict[Chain, Variable[Loop | None]] = {}
-        for chain in kernel.chains:
-            loops = [*reversed(chain.loops), *sorted(chain.within)]
+        variables: dict[Nest, Variable[Loop | None]] = {}
+        for nest in kernel.nests:
+            loops = [*reversed(nest.loops), *sorted(nest.within)]
             options: list[Loop | None] = [x for x in loops if x not in barred]
-            is_innermost = not any(c.within & {*chain.loops} for c in kernel.chains)
+            is_innermost = not any(c.within & {*nest.loops} for c in kernel.nests)
             options.insert(len(options) if is_innermost or self.priced else 0, None)
             variable = self.problem.variable("vector loop", options)
-            around = [c for c in variables if chain.within & {*c.loops}]
+            around = [c for c in variables if nest.within & {*c.loops}]
             if around:
                 self.problem.require(
                     [variables[around[-1]], variable],
-                    partial(_agree, chain.within),
+                    partial(_agree, nest.within),
                     "one loop of a nest runs in vectors",
                 )
-            variables[chain] = variable
-            self._price_chain(kernel, chain, members[chain], variable, lanes)
+            variables[nest] = variable
+            self._price_nest(kernel, nest, members[nest], variable, lanes)
         return list(variables.values())
 
-    def _price_chain(
+    def _price_nest(
         self,
         kernel: Kernel,
-        chain: Chain,
+        nest: Nest,
         members: list[Value],
         choice: Variable[Loop | None],
         lanes: int,
     ) -> None:
-        runs = {loop: self._run_length(kernel, chain, loop) for loop in chain.loops}
+        runs = {loop: self._run_length(kernel, nest, loop) for loop in nest.loops}
 
         across = float(_ACROSS_LANES)
-        is_alone = chain.within and len(chain.loops) == 1
-        if is_alone and self._is_brief(chain.loops[0].extent):
+        is_alone = nest.within and len(nest.loops) == 1
+        if is_alone and self._is_brief(nest.loops[0].extent):
             # Beside so little work, finishing each fold counts for much more.
-            across *= 2 * iterations(chain.loops) / (_BRIEF / 2)
+            across *= 2 * iterations(nest.loops) / (_BRIEF / 2)
 
         def executions(loops: frozenset[Loop], vector: Loop | None) -> float:
-            loops |= chain.within
+            loops |= nest.within
             if vector is None or vector not in loops:
                 return iterations(loops)
             length = runs.get(vector) or typical(vector.extent)
@@ -211,18 +211,18 @@ class _Placer:
             return iterations(loops) * steps / max(length, 1)
 
         def arithmetic(vector: Loop | None) -> float:
-            cycles = executions(frozenset(chain.loops), vector)
+            cycles = executions(frozenset(nest.loops), vector)
             for value in members:
                 if isinstance(value, Apply):
                     cost = operation_cost(value.op, value.operands[0].dtype) / 2
                     cycles += executions(value.loops, vector) * cost
-            if chain is not kernel.chain and vector in chain.loops:
-                cycles += iterations(chain.within) * across
+            if nest is not kernel.nest and vector in nest.loops:
+                cycles += iterations(nest.within) * across
             return cycles
 
         def moving(touch: Read | Write, vector: Loop | None, strides: Strides) -> float:
             if vector is None:
-                return iterations(touch.loops | chain.within) * 0.6
+                return iterations(touch.loops | nest.within) * 0.6
             per_vector = vector_cycles(touch, strides, vector, lanes)
             return executions(touch.loops, vector) * per_vector
 
@@ -241,14 +241,14 @@ class _Placer:
             self.brief.add(extent)
         return extent in self.brief
 
-    def _run_length(self, kernel: Kernel, chain: Chain, loop: Loop) -> int:
+    def _run_length(self, kernel: Kernel, nest: Nest, loop: Loop) -> int:
         """A short loop is as long as what it merges with, if all is contiguous."""
         length = typical(loop.extent)
         if loop.extent in self.brief:
             return _BRIEF // 2 - 1
         if loop.extent.constant is None:
             return length - length % 64 or length
-        for outer in chain.loops:
+        for outer in nest.loops:
             if any((outer in pin) != (loop in pin) for pin in kernel.pinned):
                 continue
             offsets = (
@@ -270,7 +270,7 @@ class _Placer:
             self.problem.require([choice], lambda how: how.swapped == swapped, reason)
         else:
             rows, columns = self._proportions(node)
-        batch = iterations({*kernel.chain.loops} - {*node.rows, *node.columns})
+        batch = iterations({*kernel.nest.loops} - {*node.rows, *node.columns})
         depth = iterations(node.depth)
 
         def multiplying(how: Orientation) -> float:
@@ -329,12 +329,12 @@ def _orders(array: Node) -> list[Order]:
     return [*lasts, axes[::-1]]
 
 
-def _members(kernel: Kernel) -> dict[Chain, list[Value]]:
-    """The values that each chain evaluates."""
-    members: dict[Chain, list[Value]] = defaultdict(list)
+def _members(kernel: Kernel) -> dict[Nest, list[Value]]:
+    """The values that each nest evaluates."""
+    members: dict[Nest, list[Value]] = defaultdict(list)
     for value in kernel.values:
-        inside = (c for c in reversed(kernel.chains) if value.loops & {*c.loops})
-        members[next(inside, kernel.chain)].append(value)
+        inside = (c for c in reversed(kernel.nests) if value.loops & {*c.loops})
+        members[next(inside, kernel.nest)].append(value)
     return members
 
 

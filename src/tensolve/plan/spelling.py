@@ -6,7 +6,7 @@ import numpy as np
 
 from tensolve.graph.nodes import Node
 from tensolve.index import Access
-from tensolve.kernel.nodes import Chain, Fold, Tile, Value, ordered
+from tensolve.kernel.nodes import Fold, Nest, Tile, Value, ordered
 from tensolve.symbolic import Atom, Condition, Expr
 
 
@@ -23,8 +23,8 @@ def spell(
     values = ordered(roots)
     numbers = {value: number for number, value in enumerate(values)}
     tiles: dict[Tile, int] = {}
-    # Waves count up through a time loop, and only their order matters.
-    waves = sorted({x.chain.wave for x in values if isinstance(x, Fold)})
+    # Phases count up through a time loop, and only their order matters.
+    phases = sorted({x.nest.phase for x in values if isinstance(x, Fold)})
 
     def word(field: object) -> Hashable:
         match field:
@@ -34,8 +34,8 @@ def spell(
                 return frozenset(renamed.get(loop, loop.expr) for loop in field)
             case Access() | Expr() | Condition():
                 return field.substitute(renamed)
-            case Chain():
-                return field.loops, field.within, waves.index(field.wave)
+            case Nest():
+                return field.loops, field.within, phases.index(field.phase)
             case Tile():
                 return tiles.setdefault(field, len(tiles)), field.shape, field.shared
             case np.generic():

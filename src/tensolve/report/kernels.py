@@ -44,7 +44,7 @@ def kernels(
         vectors = _vector_loops(kernel, compiled) if vector_bytes else {}
         staging = compiled.plan.staged.get(kernel) if vector_bytes else None
         folds = [x for x in values if isinstance(x, Fold)]
-        loops = [*kernel.chain.loops, *(x for fold in folds for x in fold.chain.loops)]
+        loops = [*kernel.nest.loops, *(x for fold in folds for x in fold.nest.loops)]
         loops += kernel.product.depth if kernel.product else ()
         widest = [kernel.product] if kernel.product else [x for x in values if x.loops]
         along = sorted({x for x in vectors.values() if x in loops})
@@ -144,8 +144,8 @@ def _vector_loops(kernel: Kernel, compiled: Compiled) -> dict[Value, Loop]:
         chosen = placement.vector_loops[kernel]
         return {
             value: loop
-            for chain in kernel.chains
-            for loop in chosen.intersection(chain.loops)
+            for nest in kernel.nests
+            for loop in chosen.intersection(nest.loops)
             for value in _inside(kernel, loop)
         }
     how = placement.orientations[kernel]

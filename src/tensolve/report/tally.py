@@ -134,7 +134,7 @@ def _work(compiled: Compiled, value: Value) -> Count:
         case Apply() | Running() if value.op not in _FREE:
             return compiled.iterations(value.loops)
         case Fold():
-            return compiled.iterations([*value.loops, *value.chain.loops])
+            return compiled.iterations([*value.loops, *value.nest.loops])
         case Product():
             return _sum([compiled.iterations([*value.loops, *value.depth])] * 2)
     return 0

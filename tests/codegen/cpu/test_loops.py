@@ -174,7 +174,7 @@ def test_short_rows_are_not_the_vector_loop():
     plan = plan_of(lambda x: np.subtract(*_weights(x)), whole(100, 10, dtype="f4"))
     (kernel,) = plan.fusion.kernels
     assert any(isinstance(write.array, Tile) for write in kernel.writes)
-    assert plan.placement.vector_loops[kernel] == {kernel.chain.loops[0]}
+    assert plan.placement.vector_loops[kernel] == {kernel.nest.loops[0]}
 
 
 @pytest.mark.parametrize(

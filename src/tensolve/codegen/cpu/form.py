@@ -46,7 +46,7 @@ class Form:
         words: list[Hashable] = [self.is_watched]
         for kernel in kernels:
             words.append(spell(kernel.writes, self._name, {}, self._fields))
-            words += (kernel.chain.loops, kernel.pinned, kernel.serial)
+            words += (kernel.nest.loops, kernel.pinned, kernel.serial)
             words.append(plan.staged.get(kernel))
             words.append(plan.placement.vector_loops.get(kernel))
             words.append(plan.placement.orientations.get(kernel))

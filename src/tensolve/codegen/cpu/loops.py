@@ -69,7 +69,7 @@ def shared_loops(root: Block) -> list[Block]:
 
 def _folds(block: Block) -> bool:
     """Whether the loop runs along a reduced axis."""
-    items = (item for inner in block.same_chain() for item in inner.items)
+    items = (item for inner in block.same_nest() for item in inner.items)
     return any(isinstance(item, Accumulate) for item in items)
 
 
@@ -170,7 +170,7 @@ class NestEmitter(FlagEmitter):
 
     def _begin_loop(self, block: Block) -> None:
         if block.folds:
-            along = next((x for x in block.same_chain() if x.is_vector), None)
+            along = next((x for x in block.same_nest() if x.is_vector), None)
             width = self.vector.width if self.vector else 1
             lanes, copies = self._shape(along) if along else (width, 1)
             self.begin_folds(block, lanes, copies)
@@ -178,7 +178,7 @@ class NestEmitter(FlagEmitter):
             self.begin_scan(scan)
 
     def _finish_loop(self, block: Block) -> None:
-        across_lanes = any(inner.is_vector for inner in block.same_chain())
+        across_lanes = any(inner.is_vector for inner in block.same_nest())
         for fold in block.folds:
             self.finish_fold(fold, across_lanes)
 

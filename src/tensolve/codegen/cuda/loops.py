@@ -79,7 +79,7 @@ class NestEmitter(ThreadEmitter):
             if self.teams.partners:
                 self.storing = self.member.eq(0)
             self._iteration(self.outer, task)
-        kind = "reduction" if self.kernel.chains[1:] else "map"
+        kind = "reduction" if self.kernel.nests[1:] else "map"
         return self.builder.finish(kind, grid, (("threads", self.teams.layout),))
 
     def _lanes(self, root: Block) -> int:
@@ -233,7 +233,7 @@ class NestEmitter(ThreadEmitter):
     def _loop(self, run: Sequence[Block], start: ir.Value, step: int) -> None:
         block, active, storing = run[0], self.active, self.storing
         width = self.vector.width if self.vector else 1
-        lanes = max(width, *map(self._width, block.same_chain()))
+        lanes = max(width, *map(self._width, block.same_nest()))
         self.begin_folds(block, lanes, 1)
         for scan in block.scans:
             self.begin_scan(scan)

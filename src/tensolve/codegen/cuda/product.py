@@ -80,7 +80,7 @@ class ProductEmitter(ThreadEmitter):
         left, right, results = map(indexing.positions, (*self.factors, kernel.values))
         rows = tiled_run(node.rows, left + results)
         columns = tiled_run(node.columns, right + results)
-        self.batch = [x for x in kernel.chain.loops if x not in (*rows, *columns)]
+        self.batch = [x for x in kernel.nest.loops if x not in (*rows, *columns)]
         indexing, row = indexing.merge(rows)
         indexing, column = indexing.merge(columns)
         indexing, self.term = indexing.merge(by_stride(node.depth, left))
@@ -172,7 +172,7 @@ class ProductEmitter(ThreadEmitter):
     def _tile_shape(self) -> Pair:
         """Large, unless the result is narrow or would leave multiprocessors idle."""
         assumptions, card = self.context.assumptions, self.context.target.card
-        elements = product(loop.extent for loop in self.kernel.chain.loops)
+        elements = product(loop.extent for loop in self.kernel.nest.loops)
         is_small = is_below(elements, 64 * 64 * card.multiprocessors, assumptions)
 
         def side(loop: Loop) -> int:

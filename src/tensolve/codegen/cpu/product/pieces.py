@@ -31,7 +31,7 @@ from tensolve.codegen.nest import (
 )
 from tensolve.graph.nodes import Fresh, Node
 from tensolve.index import Access
-from tensolve.kernel.nodes import Chain, Kernel, Read, Tile, Value, Write, ordered
+from tensolve.kernel.nodes import Kernel, Nest, Read, Tile, Value, Write, ordered
 from tensolve.plan.memory import Memory
 from tensolve.plan.place import Orientation
 from tensolve.program.steps import Code
@@ -102,7 +102,7 @@ class Pieces:
         self.indexing, self.term = indexing.merge(by_stride(node.depth, streamed))
 
         fixed = part.fixed if part else {}
-        outer = [x for x in kernel.chain.loops if x not in (*rows, *columns)]
+        outer = [x for x in kernel.nest.loops if x not in (*rows, *columns)]
         outer.sort(key=lambda loop: loop not in fixed)
         self.copies = [x for x in outer if x in self.packed.loops]
         self.sharing = [x for x in outer if x not in (*self.copies, *fixed)]
@@ -202,9 +202,9 @@ class _Builder:
         self.writes.append(Write(value.dtype, place.loops, (value,), self.block, place))
 
     def emit(self, loops: list[Loop], vector: Loop, padded: int = 0) -> Block:
-        chains = {Chain(tuple(loops)): loops}
+        nests = {Nest(tuple(loops)): loops}
         values, routine = ordered(self.writes), self.routine
-        root = build(values, chains, self.indexing, [vector])
+        root = build(values, nests, self.indexing, [vector])
         emitter = NestEmitter(
             routine, self.indexing, self.lookups, self.bindings, padded
         )

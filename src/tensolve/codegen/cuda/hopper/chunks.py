@@ -48,20 +48,20 @@ def chunks_for(
         next(fitting, _FEWEST_COLUMNS),
         *(STAGING_ROW_BYTES // write.dtype.itemsize for write in staged),
     )
-    is_one_pass = not any(wave(root, axis) for root in roots)
+    is_one_pass = not any(phase(root, axis) for root in roots)
     is_long = cost > _MOST_COST_IN_LINE and columns < width
     return Chunks(columns, is_one_pass and is_long)
 
 
-def wave(root: Value, axis: Loop) -> int:
+def phase(root: Value, axis: Loop) -> int:
     """How many passes over a tile must come before a value can be made."""
-    waves: dict[Value, int] = {}
+    phases: dict[Value, int] = {}
     for value in ordered([root]):
-        waves[value] = max(
-            (waves[x] + folds_over(x, axis) for x in value.operands), default=0
+        phases[value] = max(
+            (phases[x] + folds_over(x, axis) for x in value.operands), default=0
         )
-    return waves[root]
+    return phases[root]
 
 
 def folds_over(value: Value, axis: Loop) -> bool:
-    return isinstance(value, Fold) and value.chain.loops == (axis,)
+    return isinstance(value, Fold) and value.nest.loops == (axis,)

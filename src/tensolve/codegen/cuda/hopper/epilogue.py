@@ -10,7 +10,7 @@ from tensolve.codegen import elementwise, ir
 from tensolve.codegen.cuda.exchange import from_partner
 from tensolve.codegen.cuda.hopper import ptx
 from tensolve.codegen.cuda.hopper.block import Block, Corner
-from tensolve.codegen.cuda.hopper.chunks import wave
+from tensolve.codegen.cuda.hopper.chunks import phase
 from tensolve.codegen.cuda.hopper.design import CONSUMER_ROWS
 from tensolve.codegen.cuda.hopper.fragments import Fragments, decay
 from tensolve.codegen.cuda.hopper.layouts import Index
@@ -83,10 +83,10 @@ class Epilogue:
                 self.end_folds(number)
             return words
         stage, words = self.design.stages[number], []
-        waves = partial(wave, axis=stage.axis)
+        phases = partial(phase, axis=stage.axis)
         self._begin_columns(number, corner, tile)
         for _, due in itertools.groupby(
-            sorted(self.design.roots(number), key=waves), waves
+            sorted(self.design.roots(number), key=phases), phases
         ):
             roots = list(due)
             shifts = {

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from tensolve.codegen.cuda.hopper.chunks import chunks_for, folds_over, wave
+from tensolve.codegen.cuda.hopper.chunks import chunks_for, folds_over, phase
 from tensolve.codegen.cuda.hopper.design import Design, Stage, stage_roots
 from tensolve.codegen.cuda.hopper.online import Weight, in_one_pass
 from tensolve.codegen.cuda.hopper.stitch import Stitched, longest_run
@@ -98,7 +98,7 @@ class _Fitter:
     def _resident_width(self, group: Stitched, number: int) -> int:
         """Between passes, a tile may be alive in two forms."""
         axis = group.axes[number]
-        passes = any(wave(root, axis) for root in stage_roots(group, number))
+        passes = any(phase(root, axis) for root in stage_roots(group, number))
         width = self._width_for(axis, _WIDTHS[-2 if passes else -1])
         if width is None:
             raise Unfit

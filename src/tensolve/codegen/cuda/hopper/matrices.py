@@ -22,8 +22,8 @@ from tensolve.codegen.nest import by_stride
 from tensolve.graph.strides import dense_strides
 from tensolve.index import Access
 from tensolve.kernel.nodes import (
-    Chain,
     Kernel,
+    Nest,
     Read,
     Tile,
     Value,
@@ -144,7 +144,7 @@ class Matrices:
         write = Write(value.dtype, frozenset(loops), (value,), array, access)
         used = set(ordered([value]))
         lookups = {key: x for key, x in design.group.lookups.items() if x in used}
-        kernel = Kernel(Chain(loops), (write,), lookups=lookups)
+        kernel = Kernel(Nest(loops), (write,), lookups=lookups)
         placement = Placement(
             design.indexing.memory, {kernel: frozenset(loops[-1:])}, {}
         )

@@ -108,7 +108,7 @@ class _Rewriter:
     def _rewrite(self, value: Value) -> Value:
         if isinstance(value, Write) and self.axis in value.loops and self._waits(value):
             raise Unfit
-        if not isinstance(value, Fold) or value.chain.loops != (self.axis,):
+        if not isinstance(value, Fold) or value.nest.loops != (self.axis,):
             return value
         if not self._waits(value.operands[0]):
             return value
@@ -124,7 +124,7 @@ class _Rewriter:
     def _waits(self, value: Value) -> bool:
         """Whether it is known only once the axis has ended."""
         return any(
-            isinstance(x, Fold) and x.chain.loops[0] in self.later
+            isinstance(x, Fold) and x.nest.loops[0] in self.later
             for x in ordered([value])
         )
 

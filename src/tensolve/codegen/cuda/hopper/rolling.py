@@ -11,9 +11,9 @@ from tensolve.graph.nodes import Node
 from tensolve.index import Access
 from tensolve.kernel.nodes import (
     Apply,
-    Chain,
     Fold,
     Kernel,
+    Nest,
     Position,
     Read,
     Tile,
@@ -39,7 +39,7 @@ def rolled(kernel: Kernel) -> Kernel:
     writes = [roller.merge(tuple(each)) for each in copies.values()]
     return replace(
         kernel,
-        chain=Chain((roller.loop, *kernel.chain.loops)),
+        nest=Nest((roller.loop, *kernel.nest.loops)),
         writes=tuple(write for write in writes if isinstance(write, Write)),
     )
 
@@ -89,7 +89,7 @@ def _form(value: Value) -> tuple[object, ...]:
         case Apply():
             return *form, value.op
         case Fold():
-            return *form, value.op, value.chain
+            return *form, value.op, value.nest
         case Read(array=Tile(node=node)) | Write(array=Tile(node=node)):
             return *form, node, value.access
         case Read() | Write():

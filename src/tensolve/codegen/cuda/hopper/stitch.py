@@ -111,7 +111,7 @@ class _Group:
     ) -> None:
         side, right = (node.rows, node.left) if swapped else (node.columns, node.right)
         columns = longest_run(side, [*ordered([right]), *kernel.writes], memory)
-        own = [loop for loop in kernel.chain.loops if loop not in columns]
+        own = [loop for loop in kernel.nest.loops if loop not in columns]
         if node.dtype != SINGLE or kernel.serial or {*node.rows} & {*node.columns}:
             raise Unfit
         self.outer = tuple(Loop(f"outer{k}", x.extent) for k, x in enumerate(own))
@@ -139,13 +139,13 @@ class _Group:
             if any(loop in names for loop in columns):
                 raise Unfit
             axis = _merge(columns, f"axis{len(self.products)}", names)
-        for chain in kernel.chains:
-            if any(loop not in names for loop in chain.loops):
+        for nest in kernel.nests:
+            if any(loop not in names for loop in nest.loops):
                 raise Unfit
         for value in kernel.values:
             if isinstance(value, Fold):
-                self._check_loops({*value.operands[0].loops, *value.chain.loops}, names)
-        self._check_loops(set(kernel.chain.loops), names)
+                self._check_loops({*value.operands[0].loops, *value.nest.loops}, names)
+        self._check_loops(set(kernel.nest.loops), names)
         self._translate(kernel, names, swapped, depth, axis)
         self.kernels.append(original)
 
@@ -256,7 +256,7 @@ class _Group:
                 )
                 return terms.unique(Choose(value.dtype, loops, inner, guards))
             case Fold(op=op) if "arg" not in op and not is_sequential(op, value.dtype):
-                match [names[loop].atom for loop in value.chain.loops]:
+                match [names[loop].atom for loop in value.nest.loops]:
                     case [Loop() as axis] if axis not in self.outer:
                         return terms.fold(op, value.dtype, inner[0], axis)
             case Read():

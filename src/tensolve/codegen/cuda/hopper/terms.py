@@ -9,7 +9,7 @@ import numpy as np
 
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import DType, Map
-from tensolve.kernel.nodes import Apply, Chain, Fold, Literal, Read, Value
+from tensolve.kernel.nodes import Apply, Fold, Literal, Nest, Read, Value
 from tensolve.symbolic import Loop
 
 SINGLE = np.dtype(np.float32)
@@ -23,7 +23,7 @@ class Terms:
     def __init__(self, outer: tuple[Loop, ...]) -> None:
         self.outer = frozenset(outer)
         self._known: dict[object, Value] = {}
-        self._chains: dict[Loop, Chain] = {}
+        self._nests: dict[Loop, Nest] = {}
 
     def unique(self, value: V) -> V:
         parts = (getattr(value, field.name) for field in fields(value))
@@ -49,8 +49,8 @@ class Terms:
         return self.unique(Literal(SINGLE, frozenset(), (), np.float32(number)))
 
     def fold(self, op: str, dtype: DType, term: Value, axis: Loop) -> Fold:
-        chain = self._chains.setdefault(axis, Chain((axis,), self.outer))
-        return self.unique(Fold(dtype, self.outer, (term,), op, chain))
+        nest = self._nests.setdefault(axis, Nest((axis,), self.outer))
+        return self.unique(Fold(dtype, self.outer, (term,), op, nest))
 
     def narrowed(self, factor: Value) -> Value | None:
         """The 16-bit value that a float32 factor holds, if it is known to hold one."""
