@@ -1,4 +1,4 @@
-"""Respell contractions and reductions in the forms that kernels are made of.
+"""Rewrite contractions and reductions in the forms that kernels are made of.
 
 Afterwards a ``Contract`` is a real matrix product, worth packing and tiling; any
 other has become a sum of products, which fuses like other loops.
@@ -111,7 +111,7 @@ def _is_wide(node: Contract) -> bool:
     return (left ^ right) <= kept and not any(map(is_short, sizes))
 
 
-def _spell_out(tiled: str, node: Node) -> Iterator[Node]:
+def _expand(tiled: str, node: Node) -> Iterator[Node]:
     if not isinstance(node, Contract) or (node.dtype.kind in tiled and _is_wide(node)):
         yield node
         return

@@ -7,11 +7,11 @@ symmetric product compute only one triangle.
 from collections.abc import Sequence
 from enum import Enum
 
+from tensolve.kernel.keys import structural_key
 from tensolve.kernel.nodes import Kernel, Product
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band
 from tensolve.plan.reorder.equal_sums import InOrder
-from tensolve.plan.spelling import spell
 from tensolve.symbolic import Condition, product
 
 _SYMMETRIC_DEPTH = 128
@@ -52,5 +52,5 @@ def _is_symmetric(node: Product) -> bool:
     (row, *more), (column, *others) = node.rows, node.columns
     if more or others or row.extent != column.extent:
         return False
-    left = spell([node.left], id, {row: column.expr})
-    return left == spell([node.right], id, {})
+    left = structural_key([node.left], id, {row: column.expr})
+    return left == structural_key([node.right], id, {})

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from tensolve.codegen.buffers import Buffers
 from tensolve.codegen.cpu.band import BandEmitter
-from tensolve.codegen.cpu.form import Form
 from tensolve.codegen.cpu.kernel import launches
 from tensolve.codegen.cpu.literals import changing
 from tensolve.codegen.cpu.routine import Context
+from tensolve.codegen.cpu.signature import Signature
 from tensolve.codegen.cpu.target import Target
 from tensolve.graph.nodes import Library
 from tensolve.kernel.nodes import Kernel
@@ -45,21 +45,21 @@ class _Emitter:
 
     def __init__(self, plan: Plan, context: Context) -> None:
         self.plan, self.placement, self.context = plan, plan.placement, context
-        self._made: dict[Hashable, tuple[Form, list[Launch]]] = {}
+        self._made: dict[Hashable, tuple[Signature, list[Launch]]] = {}
         self._changing = changing(plan.fusion.kernels)
 
     def launches(self, work: Kernel | Band) -> list[Launch]:
-        form = Form(work, self.plan, self.context.buffer, self._changing)
-        if form.key not in self._made:
-            self.context.passed.update(form.passed)
-            context = replace(self.context, rows=form.rows)
+        signature = Signature(work, self.plan, self.context.buffer, self._changing)
+        if signature.key not in self._made:
+            self.context.passed.update(signature.passed)
+            context = replace(self.context, rows=signature.rows)
             if isinstance(work, Band):
                 made = list(BandEmitter(work, self.placement, context).launches())
             else:
                 made = launches(work, self.placement, context)
-            self._made[form.key] = form, made
-        original, made = self._made[form.key]
-        adopted = form.adopt(made, original)
+            self._made[signature.key] = signature, made
+        original, made = self._made[signature.key]
+        adopted = signature.adopt(made, original)
         last = work.kernels[-1] if isinstance(work, Band) else work
         if not any(map(self.placement.memory.is_argument, last.writes)):
             return adopted

@@ -24,12 +24,12 @@ def changing(kernels: Iterable[Kernel]) -> set[Literal]:
     for kernel in kernels:
         values = ordered([*kernel.factors, *kernel.writes])
         fixed = _deciding_exponents(values)
-        form = tuple(
+        signature = tuple(
             (type(x).__name__, x.dtype, x.op if isinstance(x, Apply) else x in fixed)
             for x in values
         )
         free = [x for x in values if isinstance(x, Literal) and x not in fixed]
-        groups[form].append(free)
+        groups[signature].append(free)
     return {
         literal
         for rows in groups.values()

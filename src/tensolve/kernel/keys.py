@@ -1,4 +1,4 @@
-"""Values written out as plain data, so that equal computations compare equal."""
+"""Structural keys: values as plain data, so that equal computations compare equal."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
@@ -10,7 +10,7 @@ from tensolve.kernel.nodes import Fold, Nest, Tile, Value, ordered
 from tensolve.symbolic import Atom, Condition, Expr
 
 
-def spell(
+def structural_key(
     roots: Iterable[Value],
     name: Callable[[Node], Hashable],
     renamed: Mapping[Atom, Expr],
@@ -26,10 +26,10 @@ def spell(
     # Phases count up through a time loop, and only their order matters.
     phases = sorted({x.nest.phase for x in values if isinstance(x, Fold)})
 
-    def word(field: object) -> Hashable:
+    def part(field: object) -> Hashable:
         match field:
             case tuple():
-                return tuple(map(word, field))
+                return tuple(map(part, field))
             case frozenset():
                 return frozenset(renamed.get(loop, loop.expr) for loop in field)
             case Access() | Expr() | Condition():
@@ -43,7 +43,7 @@ def spell(
         if isinstance(field, Value):
             if field in numbers:
                 return numbers[field]
-            return spell([field], name, renamed, fields)
+            return structural_key([field], name, renamed, fields)
         return name(field) if isinstance(field, Node) else field
 
-    return tuple((type(x).__name__, *map(word, fields(x).values())) for x in values)
+    return tuple((type(x).__name__, *map(part, fields(x).values())) for x in values)

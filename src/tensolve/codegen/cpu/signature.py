@@ -10,15 +10,15 @@ from tensolve.codegen.frame import Parameter
 from tensolve.graph.nodes import Node
 from tensolve.graph.warnings import ERRORS
 from tensolve.index import Access
+from tensolve.kernel.keys import structural_key
 from tensolve.kernel.nodes import Kernel, Literal, Read, Tile, Value, Write
 from tensolve.plan.bands import Band
 from tensolve.plan.plan import Plan
-from tensolve.plan.spelling import spell
 from tensolve.program.steps import Buffer, Launch, Pointer
 from tensolve.symbolic import Expr, Symbol, as_expr
 
 
-class Form:
+class Signature:
     """Work with an equal ``key`` differs only in arrays, corners, sites and literals.
 
     An array's corner is the constant part of its first access, as in ``out[t]``.
@@ -43,20 +43,20 @@ class Form:
         self.is_watched = kernels[0] in plan.watched
         # A band finds its rows by their coordinates, so those stay as they are.
         self._slides = isinstance(work, Kernel)
-        words: list[Hashable] = [self.is_watched]
+        key: list[Hashable] = [self.is_watched]
         for kernel in kernels:
-            words.append(spell(kernel.writes, self._name, {}, self._fields))
-            words += (kernel.nest.loops, kernel.pinned, kernel.serial)
-            words.append(plan.staged.get(kernel))
-            words.append(plan.placement.vector_loops.get(kernel))
-            words.append(plan.placement.orientations.get(kernel))
+            key.append(structural_key(kernel.writes, self._name, {}, self._fields))
+            key += (kernel.nest.loops, kernel.pinned, kernel.serial)
+            key.append(plan.staged.get(kernel))
+            key.append(plan.placement.vector_loops.get(kernel))
+            key.append(plan.placement.orientations.get(kernel))
         if isinstance(work, Band):
-            words += (tuple(lead.values()) for lead in (*work.fixed, work.rows))
-            words += (*map(self._name, work.tiles), work.halo)
-        self.key: Hashable = tuple(words)
+            key += (tuple(lead.values()) for lead in (*work.fixed, work.rows))
+            key += (*map(self._name, work.tiles), work.halo)
+        self.key: Hashable = tuple(key)
 
-    def adopt(self, launches: Iterable[Launch], original: Form) -> list[Launch]:
-        """The launches that were made for an equal form, on our arrays and numbers."""
+    def adopt(self, launches: Iterable[Launch], original: Signature) -> list[Launch]:
+        """The launches that were made for an equal signature, on our arrays and numbers."""
         moved = dict(zip(original._arrays, self._arrays, strict=True))
 
         def ours(parameter: Parameter) -> Parameter:
