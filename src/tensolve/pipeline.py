@@ -28,7 +28,7 @@ from tensolve.plan.reductions import few_chunks, with_narrow_places
 from tensolve.plan.reorder import Orders, Variant
 from tensolve.plan.routines import choose_routines
 from tensolve.plan.simplify import simplify
-from tensolve.plan.staging import find_staged
+from tensolve.plan.split_k import find_split_k
 from tensolve.plan.watching import find_watched
 from tensolve.program.steps import Program, Routine
 from tensolve.records import dataclass
@@ -68,7 +68,7 @@ class Planner:
         if early := self.find_early_stores(fusion, assumptions):
             fusion = fuse(store_first(fusion.graph, early), assumptions, options.fuse)
         bands = tuple(self.find_bands(fusion, assumptions) if options.fuse else ())
-        staged = find_staged(fusion.kernels, bands, assumptions)
+        split_k = find_split_k(fusion.kernels, bands, assumptions)
         watched = self.find_watched(fusion, bands, assumptions)
         placement = place(
             fusion,
@@ -84,7 +84,7 @@ class Planner:
             placement = replace(placement, memory=memory)
         conditions = (*variant.conditions, *assumptions.conditions)
         return Plan(
-            variant.decisions, fusion, bands, staged, watched, placement, conditions
+            variant.decisions, fusion, bands, split_k, watched, placement, conditions
         )
 
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:

@@ -5,7 +5,7 @@ from tensolve.plan.bands import Band
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.place import Placement
 from tensolve.plan.reorder import Decision
-from tensolve.plan.staging import Staging
+from tensolve.plan.split_k import SplitK
 from tensolve.records import dataclass
 from tensolve.symbolic import Condition
 
@@ -17,7 +17,7 @@ class Plan:
     orders: tuple[Decision, ...]
     fusion: Fusion
     bands: tuple[Band, ...]
-    staged: dict[Kernel, Staging]
+    split_k: dict[Kernel, SplitK]
     watched: frozenset[Kernel]
     placement: Placement
     conditions: tuple[Condition, ...]

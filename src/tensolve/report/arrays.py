@@ -9,15 +9,15 @@ from tensolve.codegen.cuda.program import Workspace
 from tensolve.graph.nodes import Fresh, Node, Result, Unused
 from tensolve.kernel.nodes import Read, Tile
 from tensolve.plan.reorder.checks import REDO
-from tensolve.plan.staging import Staging
+from tensolve.plan.split_k import SplitK
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import ArrayFacts, Home
 from tensolve.report.names import function_name
 from tensolve.report.source import line_of
 
-_STAGED = {
-    Staging.DEEP: "holds the partial sums of kernel {}, whose depth threads share",
-    Staging.SYMMETRIC: "holds the sums of kernel {}, which computes one triangle",
+_SPLIT_K = {
+    SplitK.DEEP: "holds the partial sums of kernel {}, whose depth threads share",
+    SplitK.SYMMETRIC: "holds the sums of kernel {}, which computes one triangle",
     None: "is one factor of kernel {}, packed into vector panels",
 }
 
@@ -81,7 +81,7 @@ def _workspace(compiled: Compiled, memory: Fresh) -> str:
         if band.halo is not None and served in band.tiles:
             return f"sets aside the rows of {compiled.name(served)} between two blocks"
     return next(
-        _STAGED[compiled.plan.staged.get(kernel)].format(number)
+        _SPLIT_K[compiled.plan.split_k.get(kernel)].format(number)
         for kernel, number in compiled.numbers.items()
         if kernel.product and served in kernel.nodes
     )

@@ -94,7 +94,7 @@ class KernelFacts:
     writes: list[Touch]
     lines: list[str]
     runs_with: list[int]
-    staging: str | None
+    split_k: str | None
 
 
 @dataclass(frozen=True)

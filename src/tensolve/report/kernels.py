@@ -42,7 +42,7 @@ def kernels(
     for kernel, number in compiled.numbers.items():
         values = compiled.useful_values(kernel)
         vectors = _vector_loops(kernel, compiled) if vector_bytes else {}
-        staging = compiled.plan.staged.get(kernel) if vector_bytes else None
+        split_k = compiled.plan.split_k.get(kernel) if vector_bytes else None
         folds = [x for x in values if isinstance(x, Fold)]
         loops = [*kernel.nest.loops, *(x for fold in folds for x in fold.nest.loops)]
         loops += kernel.product.depth if kernel.product else ()
@@ -62,7 +62,7 @@ def kernels(
             ),
             list(map(str, lines.of[kernel])),
             [compiled.numbers[k] for k in compiled.groups[kernel] if k is not kernel],
-            staging.value if staging else None,
+            split_k.value if split_k else None,
         )
 
 

@@ -248,8 +248,8 @@ def _kernel(kernel: KernelFacts, on_gpu: bool) -> Iterator[tuple[str, str]]:
         yield "vectors", "none"
     yield "reads", _touches(kernel.reads) or "nothing"
     yield "writes", _touches(kernel.writes)
-    if kernel.staging:
-        yield "product", kernel.staging
+    if kernel.split_k:
+        yield "product", kernel.split_k
     if kernel.runs_with:
         others = say.numbered("kernel", kernel.runs_with)
         yield "runs", f"in one pass with {others}, a block at a time"

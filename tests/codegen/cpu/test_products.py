@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tensolve.plan.staging import Staging
+from tensolve.plan.split_k import SplitK
 from tests.compiling import assert_compiles, plan_of, whole
 
 # Either side of a tile, a strip, a vector, a block of depth and a block of columns.
@@ -74,17 +74,17 @@ def test_groups_of_axes(subscripts, shapes):
 
 
 @pytest.mark.parametrize(
-    ("function", "staging"),
+    ("function", "split_k"),
     [
-        (lambda x: x.T @ x, Staging.SYMMETRIC),
-        (lambda x: (x - 1).T @ (x - 1) + x[0], Staging.SYMMETRIC),
-        (lambda x: x.T @ (x + 1), Staging.DEEP),
-        (lambda x: x.T[::-1] @ x, Staging.DEEP),
+        (lambda x: x.T @ x, SplitK.SYMMETRIC),
+        (lambda x: (x - 1).T @ (x - 1) + x[0], SplitK.SYMMETRIC),
+        (lambda x: x.T @ (x + 1), SplitK.DEEP),
+        (lambda x: x.T[::-1] @ x, SplitK.DEEP),
     ],
 )
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_staged_products(function, staging, dtype):
+def test_split_k_products(function, split_k, dtype):
     plan = plan_of(function, whole(9000, 25, dtype=dtype))
-    assert list(plan.staged.values()) == [staging]
+    assert list(plan.split_k.values()) == [split_k]
     sizes = [(9000, 25), (12_001, 121), (128, 9), (300, 217), (530, 601)]
     assert_compiles(function, lambda: [(whole(*size, dtype=dtype),) for size in sizes])

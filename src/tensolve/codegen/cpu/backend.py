@@ -22,7 +22,7 @@ def emit(
 ) -> Program:
     """``on_routine`` can start to compile a routine while the next is written."""
     buffers = Buffers(plan.placement.memory)
-    context = Context(target, buffers.of, plan.staged, on_routine)
+    context = Context(target, buffers.of, plan.split_k, on_routine)
     emitter = _Emitter(plan, context)
     bands = {kernel: band for band in plan.bands for kernel in band.kernels}
     work: list[Launch | Call] = []

@@ -13,7 +13,7 @@ from tensolve.codegen.watch import Watch
 from tensolve.graph.nodes import Node
 from tensolve.kernel.nodes import Kernel, Literal, Tile
 from tensolve.kernel.nodes import Value as KernelValue
-from tensolve.plan.staging import Staging
+from tensolve.plan.split_k import SplitK
 from tensolve.program.steps import ENTRY, Buffer, Code, Launch, Routine
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
@@ -30,7 +30,7 @@ class Context:
 
     target: Target
     buffer: Callable[[Node], Buffer]
-    staged: Mapping[Kernel, Staging]
+    split_k: Mapping[Kernel, SplitK]
     on_routine: Callable[[Routine], None]
     routines: dict[str, Routine] = field(default_factory=dict)
     passed: dict[Literal, tuple[Expr, ...]] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 Each task of ``multiply`` makes and finishes some strips of the result. If many tasks
 need the same panels, ``pack_all`` has packed them; otherwise a task packs its own. A
-staged product instead has each task of ``sum_chunks`` sum one chunk of the depth,
+split-K product instead has each task of ``sum_chunks`` sum one chunk of the depth,
 after which ``finish_chunks`` adds the chunks up.
 
 A thread's scratch memory holds copied strips, then its own panels, then sums.
@@ -35,7 +35,7 @@ class Header(NamedTuple, Generic[T]):
     pack: T
     stream: T
     finish: T
-    # The packed factor, or the sums of a staged product.
+    # The packed factor, or the sums of a split-K product.
     array: T
     # Where the parameters of the second and third piece begin.
     stream_at: T
@@ -51,7 +51,7 @@ class Header(NamedTuple, Generic[T]):
     group_bits: T
     # How many batch elements in a row have one packed factor.
     sharing: T
-    # A task's strips, or its blocks of depth if staged, and its panels.
+    # A task's strips, or its blocks of depth if split-K, and its panels.
     tall: T
     wide: T
     pitch: T
@@ -60,7 +60,7 @@ class Header(NamedTuple, Generic[T]):
     # Where the second and third part of scratch memory begin. The second may be empty.
     panels_at: T
     sums_at: T
-    # If staged: how many tasks share a chunk's columns.
+    # If split-K: how many tasks share a chunk's columns.
     teams: T
     is_symmetric: T
 
@@ -255,7 +255,7 @@ def sum_chunks(driver: _Driver) -> None:
                     diagonal = strip * STRIP * of.is_symmetric // lanes
                     skipped = (diagonal - left).intrinsic("smax", 0)
                     at = driver.own_panels.at(skipped * of.depth * lanes, driver.vector)
-                    row = driver.staged(batch, chunk, strip * STRIP)
+                    row = driver.partial_sums(batch, chunk, strip * STRIP)
                     sums = row.at((left + skipped) * lanes, driver.vector)
                     where = batch, strip, block
                     into = sums, of.pitch - driver.indent(strip * STRIP)

@@ -19,7 +19,7 @@ from tensolve.index import Access
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.costs import SPARE_PACKED_BYTES
 from tensolve.plan.place import Placement
-from tensolve.plan.staging import Staging
+from tensolve.plan.split_k import SplitK
 from tensolve.program.steps import THREADS, Code, Launch, Pointer
 from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
@@ -39,8 +39,8 @@ def product_launches(
 ) -> list[Launch]:
     how = placement.orientations[kernel]
     tasks = _Tasks(Pieces(kernel, how, placement.memory, context, part))
-    staging = context.staged.get(kernel)
-    return tasks.direct() if staging is None else tasks.staged(staging)
+    split = context.split_k.get(kernel)
+    return tasks.direct() if split is None else tasks.split_k(split)
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ class _Tasks:
             ),
         ]
 
-    def staged(self, staging: Staging) -> list[Launch]:
+    def split_k(self, split: SplitK) -> list[Launch]:
         # A chunk's sums should be few beside what it reads.
         most = quotient(self.terms, (self.rows + self.columns) * 4 * self.batch)
         tall = blocks(self.blocks, least(greatest(round_up(most, 4), 1), _MOST_CHUNKS))
@@ -166,7 +166,7 @@ class _Tasks:
         sides = blocks(self.panels, wide)
         teams = least(greatest(wanted, 1), sides)
         keeps, own = self._keeps(blocks(sides, teams)), wide * self.depth * self.lanes
-        is_symmetric = staging is Staging.SYMMETRIC
+        is_symmetric = split is SplitK.SYMMETRIC
         sums = STRIP * pitch
         cut = _Cut(
             tall, wide, pitch, keeps, self.strips, own, sums, teams, is_symmetric

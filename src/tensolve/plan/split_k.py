@@ -1,4 +1,4 @@
-"""Products whose sums are all made before any of them is finished.
+"""Split-K: products that store partial sums, and run their epilogue afterwards.
 
 That lets threads share a long depth when the result is small, and lets a
 symmetric product compute only one triangle.
@@ -18,16 +18,16 @@ _SYMMETRIC_DEPTH = 128
 """A shallower product is quicker to compute twice than to mirror."""
 
 
-class Staging(Enum):
+class SplitK(Enum):
     DEEP = "split over its depth"
     SYMMETRIC = "symmetric"
 
 
-def find_staged(
+def find_split_k(
     kernels: Sequence[Kernel], bands: Sequence[Band], assumptions: Assumptions
-) -> dict[Kernel, Staging]:
+) -> dict[Kernel, SplitK]:
     banded = {kernel for band in bands for kernel in band.kernels}
-    staged = {}
+    split_k = {}
     for kernel in kernels:
         if (node := kernel.product) is None or kernel in banded:
             continue
@@ -38,13 +38,13 @@ def find_staged(
         if any(isinstance(x, InOrder) for x in kernel.nodes) and not (
             _is_symmetric(node) and assumptions.holds(Condition.below(depth, rows))
         ):
-            continue  # Staging would cut so long a depth into chunks.
+            continue  # Split-K would cut so long a depth into chunks.
         if _is_symmetric(node):
             if assumptions.holds(Condition.at_least(depth, _SYMMETRIC_DEPTH)):
-                staged[kernel] = Staging.SYMMETRIC
+                split_k[kernel] = SplitK.SYMMETRIC
         elif assumptions.holds(Condition.at_least(depth, 16 * (rows + columns) + 4096)):
-            staged[kernel] = Staging.DEEP
-    return staged
+            split_k[kernel] = SplitK.DEEP
+    return split_k
 
 
 def _is_symmetric(node: Product) -> bool:
