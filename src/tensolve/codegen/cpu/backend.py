@@ -64,8 +64,8 @@ class _Emitter:
         if not any(map(self.placement.memory.is_argument, last.writes)):
             return adopted
         # The last launch writes, and in a band with a halo so does the one before.
-        has_seams = isinstance(work, Band) and bool(work.halo)
-        first = len(adopted) - 1 - has_seams
+        has_halo = isinstance(work, Band) and bool(work.halo)
+        first = len(adopted) - 1 - has_halo
         return [
             *adopted[:first],
             replace(adopted[first], stops="before"),

@@ -82,28 +82,32 @@ class BandEmitter:
         block = Loop("block", blocks(self.extent, height))
         first = block.expr * height
         rows = _Rows(first, least(height, self.extent - first))
-        yield self._sweep(members, block, rows, height, self._scratch(height))
+        yield self._launch_over(members, block, rows, height, self._scratch(height))
 
     def _in_place(self, halo: int) -> Iterator[Launch]:
         """Rows that two blocks read are computed first, set aside, and written last."""
         height = least(greatest(self.fitting, 32 * halo + 1), self.extent + 2 * halo)
         ([compute], [write]), (tile,) = self._members(height), self.band.tiles
         block = Loop("block", blocks(self.extent, height))
-        seam = Loop("seam", greatest(block.extent - 1, 0))
+        boundary = Loop("boundary", greatest(block.extent - 1, 0))
         each = self.row_elements[tile] * 2 * halo
-        seams = Fresh((seam.extent * each,), tile.dtype, tile)
-        aside = {tile: (seams, seam.expr * each)}
-        top = (seam.expr + 1) * height - halo
+        boundaries = Fresh((boundary.extent * each,), tile.dtype, tile)
+        aside = {tile: (boundaries, boundary.expr * each)}
+        top = (boundary.expr + 1) * height - halo
         shared = _Rows(top, least(2 * halo, self.extent - top))
         first = block.expr * height + least(block.expr, 1) * halo
         is_followed = least(block.extent - 1 - block.expr, 1)
         last = least((block.expr + 1) * height - is_followed * halo, self.extent)
         own = _Rows(first, last - first)
         if halo:
-            yield self._sweep([compute], seam, shared, as_expr(2 * halo), aside)
-        yield self._sweep([compute, write], block, own, height, self._scratch(height))
+            yield self._launch_over(
+                [compute], boundary, shared, as_expr(2 * halo), aside
+            )
+        yield self._launch_over(
+            [compute, write], block, own, height, self._scratch(height)
+        )
         if halo:
-            yield self._sweep([write], seam, shared, as_expr(2 * halo), aside)
+            yield self._launch_over([write], boundary, shared, as_expr(2 * halo), aside)
 
     def _block(self, tile: Node, height: Expr) -> tuple[Expr, ...]:
         extents = {self.band.axis(tile, lead): ONE for lead in self.band.fixed}
@@ -124,7 +128,7 @@ class BandEmitter:
             rows = self.band.axis(tile, self.band.rows)
             order = memory.fixed_order(tile) or tuple(range(len(shape)))
             if self.band.halo is not None:
-                # Seams are lower than blocks, and must have the same strides.
+                # Boundaries are lower than blocks, and must have the same strides.
                 order = (rows, *(axis for axis in order if axis != rows))
             dense = zip(shape, dense_strides(shape, order), strict=True)
             strides[tile] = tuple(ZERO if n == 1 else step for n, step in dense)
@@ -138,7 +142,7 @@ class BandEmitter:
             members.append(launches(kernel, placement, self.context, part))
         return members
 
-    def _sweep(
+    def _launch_over(
         self,
         members: Sequence[Launch],
         block: Loop,

@@ -1,9 +1,9 @@
 """One kernel as launches."""
 
 from tensolve.codegen.cpu.loops import NestEmitter
+from tensolve.codegen.cpu.panels import PanelEmitter, find_columns
 from tensolve.codegen.cpu.product import product_launches
 from tensolve.codegen.cpu.routine import CACHE_LINE, Context, RoutineBuilder
-from tensolve.codegen.cpu.sweeps import SweepEmitter, find_columns
 from tensolve.codegen.cpu.unrolling import cycles
 from tensolve.codegen.nest import Part, arrange
 from tensolve.kernel.nodes import Kernel
@@ -22,7 +22,7 @@ def launches(
     routine = RoutineBuilder(context)
     emitter: NestEmitter
     if columns := find_columns(root, indexing):
-        emitter = SweepEmitter(routine, indexing, kernel.lookups, columns)
+        emitter = PanelEmitter(routine, indexing, kernel.lookups, columns)
     else:
         emitter = NestEmitter(routine, indexing, kernel.lookups)
     emitter.watch = routine.watch(kernel.values)

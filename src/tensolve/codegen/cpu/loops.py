@@ -16,8 +16,13 @@ from tensolve.codegen import elementwise, ir
 from tensolve.codegen.cpu import transfer
 from tensolve.codegen.cpu.flags import FlagEmitter, keep
 from tensolve.codegen.cpu.routine import CACHE_LINE, RoutineBuilder
-from tensolve.codegen.cpu.seams import Digit, Seam, find_digits, find_seams
 from tensolve.codegen.cpu.skipping import under_mask
+from tensolve.codegen.cpu.splitting import (
+    Digit,
+    SplitPoint,
+    find_digits,
+    find_split_points,
+)
 from tensolve.codegen.cpu.unrolling import MOST_LANES, vector_shape
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.representation import register
@@ -35,7 +40,7 @@ _STREAM_AHEAD_BYTES = 2048
 """Hardware alone keeps too few lines of one or two streams on their way."""
 
 _PREFETCH_ROWS = 16
-FORESEEN_BYTES = 256
+PREFETCHED_BYTES = 256
 """Hardware prefetches a walk with steps up to this long, but not down a strip."""
 
 
@@ -216,7 +221,7 @@ class NestEmitter(FlagEmitter):
             with self._running(block.loop, start, stop):
                 self.body(block)
         elif self.padded:
-            # A seam would put a packed panel's vectors out of step.
+            # A split would put a packed panel's vectors out of step.
             self._fix_origins(block)
             self._vectors(block, start, stop, block.loop.extent.constant)
         else:
@@ -225,15 +230,15 @@ class NestEmitter(FlagEmitter):
             with self._between_digits(block, digits, start, stop) as span:
                 self._fix_origins(block)
                 self._streams.update(_few_streams(block, self.indexing))
-                if seams := list(find_seams(block, self.indexing)):
-                    self._between_seams(block, seams, *span)
+                if points := list(find_split_points(block, self.indexing)):
+                    self._split(block, points, *span)
                 else:
                     extent = None if digits else block.loop.extent.constant
                     self._vectors(block, *span, extent)
             self.indexing = whole
 
     @contextmanager
-    def _stretches(
+    def _segments(
         self,
         loop: Loop,
         start: ir.Value,
@@ -268,28 +273,30 @@ class NestEmitter(FlagEmitter):
             yield start, stop
             return
         self.frame.variables.update(digit.name for digit in digits)
-        with self._stretches(block.loop, start, stop, steady) as span:
+        with self._segments(block.loop, start, stop, steady) as span:
             yield span
         for digit in digits:
             del self.bindings[digit.name]
 
-    def _between_seams(
-        self, block: Block, seams: list[Seam], start: ir.Value, stop: ir.Value
+    def _split(
+        self, block: Block, points: list[SplitPoint], start: ir.Value, stop: ir.Value
     ) -> None:
-        """Run stretch by stretch. The usual stretch gets code with no tests at all."""
+        """Run segment by segment. The usual segment gets code with no tests at all."""
         function, is_usual = self.function, self.function.constant(ir.BOOL, True)
-        usual = {seam.guard: seam.usual for seam in seams if seam.usual is not None}
+        usual = {
+            point.guard: point.usual for point in points if point.usual is not None
+        }
 
         def steady(length: ir.Value) -> ir.Value:
             nonlocal is_usual
-            for seam in seams:
-                margin = self.evaluate(seam.guard.value)
-                self.settled[seam.guard] = holds = margin >= 0
-                length = seam.steps_to_change(margin, length)
-                is_usual &= holds.eq(usual.get(seam.guard, holds))
+            for point in points:
+                margin = self.evaluate(point.guard.value)
+                self.settled[point.guard] = holds = margin >= 0
+                length = point.steps_to_change(margin, length)
+                is_usual &= holds.eq(usual.get(point.guard, holds))
             return length
 
-        with self._stretches(block.loop, start, stop, steady) as (first, last):
+        with self._segments(block.loop, start, stop, steady) as (first, last):
             if usual:
                 with function.when(~is_usual):
                     self._tail(block, first, first, last)
@@ -369,7 +376,7 @@ class NestEmitter(FlagEmitter):
     def _prefetch(self, read: Read, elements: transfer.Elements) -> None:
         innermost, size = next(reversed(self.bindings)), read.dtype.itemsize
         slope = self.indexing.address(read).slope(innermost)
-        if slope is not None and abs(typical(slope)) * size > FORESEEN_BYTES:
+        if slope is not None and abs(typical(slope)) * size > PREFETCHED_BYTES:
             steps = self.evaluate(slope * self._rows_ahead())
             ahead = advance(elements.start, steps, read.dtype)
         elif read in self._streams and elements.mask is None:
@@ -400,7 +407,7 @@ class NestEmitter(FlagEmitter):
             return self._elements_at(touch, position)
         # Each lane has a tile of its own, and the tiles are interleaved.
         assert isinstance(touch.array, Tile)
-        self.routine.house(touch.array, MOST_LANES)
+        self.routine.allocate_tile(touch.array, MOST_LANES)
         if vector.loop not in position.loops:
             self.vector = replace(vector, mask=None)
         found = self._elements_at(touch, position * vector.width + vector.loop.expr)

@@ -68,7 +68,7 @@ class RoutineBuilder:
         with self.function.prologue():
             return self._scratch.at(start)
 
-    def house(self, tile: Tile, copies: int) -> None:
+    def allocate_tile(self, tile: Tile, copies: int) -> None:
         """Make room for a tile, unless it has some."""
         if tile not in self.tiles:
             size = product(tile.shape) * tile.dtype.itemsize
@@ -77,7 +77,7 @@ class RoutineBuilder:
     def element(self, array: Node | Tile, position: Expr, bindings: Bindings) -> Value:
         if not isinstance(array, Tile):
             return self.frame.element(self.context.buffer(array), position, bindings)
-        self.house(array, 1)
+        self.allocate_tile(array, 1)
         steps = self.frame.evaluate(position, bindings)
         return advance(self.tiles[array], steps, array.dtype)
 

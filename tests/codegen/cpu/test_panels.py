@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tensolve
-from tensolve.codegen.cpu import sweeps
+from tensolve.codegen.cpu import panels
 from tests.compiling import assert_compiles, whole
 
 SHAPES = [(1031, 1101), (9, 140_001), (8200, 131), (40_003, 9), (33, 65)]
@@ -35,7 +35,7 @@ def test_columns_of_large_matrices(function):
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "f2", "f8", "c16"])
-def test_every_kind_of_state_waits_between_sweeps(dtype):
+def test_every_kind_of_state_waits_between_passes(dtype):
     def function(x):
         return x.max(axis=0), x.argmin(axis=0), (x * x).sum(axis=0)
 
@@ -45,6 +45,6 @@ def test_every_kind_of_state_waits_between_sweeps(dtype):
 def test_a_swept_sum_has_the_bits_of_one_that_is_not():
     x = np.random.default_rng(0).standard_normal((1500, 1000), "f4")
     narrow = x[:, :100].copy()
-    assert narrow.nbytes < sweeps.LARGE_BYTES < x.nbytes
+    assert narrow.nbytes < panels.LARGE_BYTES < x.nbytes
     total = tensolve.jit(lambda x: x.sum(axis=0), strict=True)
     np.testing.assert_array_equal(total(x)[:100], total(narrow))

@@ -1,4 +1,4 @@
-"""Where a vector loop's guards and quotients change, so that no lane computes one."""
+"""Index-set splitting: a loop is cut where guards or quotients change, not masked."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,11 +10,11 @@ from tensolve.kernel.nodes import guards_of
 from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Condition, Expr, Loop, Quotient, Remainder, Symbol
 
-_SHORTEST_STRETCH = 8
+_SHORTEST_SEGMENT = 8
 
 
 @dataclass(frozen=True)
-class Seam:
+class SplitPoint:
     """A guard that changes at most once along a loop, where its margin crosses zero.
 
     One near the end of its loops, as a pad's is, has a ``usual`` answer.
@@ -34,7 +34,7 @@ class Seam:
         return changes.select(steps.intrinsic("smin", at_most), at_most)
 
 
-def find_seams(block: Block, indexing: Indexing) -> Iterator[Seam]:
+def find_split_points(block: Block, indexing: Indexing) -> Iterator[SplitPoint]:
     inner = {child.loop for child in block.descendants()}
     guards = (guard for value in block.values() for guard in guards_of(value))
     for guard in dict.fromkeys(replace(x, value=indexing.of(x.value)) for x in guards):
@@ -43,12 +43,12 @@ def find_seams(block: Block, indexing: Indexing) -> Iterator[Seam]:
             continue
         if guard.relation == ">=" and slope is not None and slope.constant is not None:
             early, late = (_holds_at(guard, quarters) for quarters in (1, 3))
-            yield Seam(guard, slope.constant, early if early == late else None)
+            yield SplitPoint(guard, slope.constant, early if early == late else None)
 
 
 @dataclass(frozen=True)
 class Digit:
-    """A quotient that keeps its value, ``name``, for a stretch of a loop."""
+    """A quotient that keeps its value, ``name``, for a segment of a loop."""
 
     name: Symbol
     quotient: Quotient
@@ -71,7 +71,7 @@ def find_digits(block: Block, indexing: Indexing) -> tuple[list[Digit], Indexing
             for dividend, base in (x.operands for x in sorted(divisions))
             if dividend.slope(block.loop) == 1
             and not (dividend.loops & inner or base.loops)
-            and typical(base) >= _SHORTEST_STRETCH
+            and typical(base) >= _SHORTEST_SEGMENT
         ]
         if not steady or any(isinstance(atom, Lookup) for atom in atoms):
             return digits, indexing

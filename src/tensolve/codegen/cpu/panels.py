@@ -1,8 +1,8 @@
-"""Loops down the columns of a large matrix, cut so that memory is read along rows.
+"""Strip-mining of loops down a large matrix, so that memory is read along rows.
 
 A vector loop around a loop over rows walks down one narrow strip after another,
-which main memory serves at half its speed. So a thread takes a wide panel, and sweeps
-across it a few rows at a time. Between sweeps, each strip's folds and scans wait in
+which main memory serves at half its speed. So a thread takes a wide panel, and passes
+across it a few rows at a time. Between passes, each strip's folds and scans wait in
 scratch memory. Every element sees the same operations in the same order either way.
 """
 
@@ -12,9 +12,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
 from tensolve.codegen import ir
-from tensolve.codegen.cpu.loops import FORESEEN_BYTES, NestEmitter, shared_loops
+from tensolve.codegen.cpu.loops import PREFETCHED_BYTES, NestEmitter, shared_loops
 from tensolve.codegen.cpu.routine import RoutineBuilder
-from tensolve.codegen.cpu.seams import find_digits, find_seams
+from tensolve.codegen.cpu.splitting import find_digits, find_split_points
 from tensolve.codegen.geometry import blocks, greatest, least, quotient, round_up
 from tensolve.codegen.nest import Accumulate, Block, Indexing
 from tensolve.codegen.values import Vector
@@ -26,11 +26,11 @@ from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
 
 _ROWS = 8
-"""To a sweep: as many as hardware prefetches well, and as a cache set has lines."""
+"""To a pass: as many as hardware prefetches well, and as a cache set has lines."""
 
 LARGE_BYTES = 4 << 20
 _PANEL_BYTES = 16384
-_FORESEEN_RUN_BYTES = 4096
+_PREFETCHED_RUN_BYTES = 4096
 _ALL = 1 << 60
 
 
@@ -49,7 +49,7 @@ def find_columns(root: Block, indexing: Indexing) -> Columns | None:
     *around, block = shared_loops(root) or [root]
     if not block.is_vector or any(child.children for child in block.children):
         return None
-    # Each sweep would read again what an earlier one may have overwritten.
+    # Each pass would read again what an earlier one may have overwritten.
     rereads = any(isinstance(item, Read) for item in block.items)
     written = [x.array for x in block.values() if isinstance(x, Write)]
     if rereads and any(x in indexing.memory.owners for x in written):
@@ -59,11 +59,11 @@ def find_columns(root: Block, indexing: Indexing) -> Columns | None:
     matrix = _walked_down(block, indexing)
     if matrix is None:
         return None
-    if any(find_seams(block, indexing)) or find_digits(block, indexing)[0]:
+    if any(find_split_points(block, indexing)) or find_digits(block, indexing)[0]:
         return None
     size = matrix.dtype.itemsize
     whole = quotient(product(matrix.shape) * size, LARGE_BYTES)
-    across = quotient(block.loop.extent * size, 2 * FORESEEN_BYTES)
+    across = quotient(block.loop.extent * size, 2 * PREFETCHED_BYTES)
     return Columns(block, around, size, least(least(whole, across), 1))
 
 
@@ -75,16 +75,16 @@ def _walked_down(block: Block, indexing: Indexing) -> Node | None:
             if isinstance(array, Tile) or array in indexing.memory.blocks:
                 continue
             slope, size = address.slope(child.loop) or ZERO, array.dtype.itemsize
-            is_far = abs(typical(slope)) * size > FORESEEN_BYTES
+            is_far = abs(typical(slope)) * size > PREFETCHED_BYTES
             if is_far and address.slope(block.loop) == 1:
                 return array
     return None
 
 
-class SweepEmitter(NestEmitter):
-    """A matrix that is not large gets one panel and one sweep, of all its rows.
+class PanelEmitter(NestEmitter):
+    """A matrix that is not large gets one panel and one pass, of all its rows.
 
-    The loops inside the vector loop are swept one after another, so a sweep's ``top``
+    The loops inside the vector loop run one after another, so a pass's ``top``
     counts the rows of all of them.
     """
 
@@ -133,7 +133,7 @@ class SweepEmitter(NestEmitter):
         with ExitStack() as later:
             for item in block.items:
                 if isinstance(item, Block):
-                    self._sweep(item, passed, vector)
+                    self._run_pass(item, passed, vector)
                     passed += self._span(item)
                     later.enter_context(self.function.when(self._bottom >= passed))
                     self._finish_loop(item)
@@ -142,8 +142,8 @@ class SweepEmitter(NestEmitter):
                     self.compute(item)
         self.vector = None
 
-    def _sweep(self, child: Block, passed: ir.Value, vector: Vector) -> None:
-        """Run the rows of an inner loop that are in this sweep, if any are."""
+    def _run_pass(self, child: Block, passed: ir.Value, vector: Vector) -> None:
+        """Run the rows of an inner loop that are in this pass, if any are."""
         self._begin_loop(child)
         # Rounding up gives a last strip that stepped back a place of its own.
         column = self.bindings[vector.loop] - self._left
@@ -170,8 +170,8 @@ class SweepEmitter(NestEmitter):
         return self.routine.reserve(room).at(strip * (kind.lanes * size))
 
     def _rows_ahead(self) -> Expr:
-        """Hardware foresees a sweep across a wide panel."""
-        run = quotient(self._panel * self.columns.itemsize, _FORESEEN_RUN_BYTES)
+        """Hardware prefetches a pass across a wide panel."""
+        run = quotient(self._panel * self.columns.itemsize, _PREFETCHED_RUN_BYTES)
         return super()._rows_ahead() * (1 - least(run, self.columns.is_large))
 
 
