@@ -284,7 +284,7 @@ def build(
     vectors: Iterable[Loop],
     serial: Iterable[Loop] = (),
 ) -> Block:
-    """Nest each nest's loops, outer nests first, and put every value in its place."""
+    """Open each nest's loops, outer nests first, and put every value in its place."""
     root, vectors, serial = Block(Loop("once", 1)), set(vectors), set(serial)
     nested: dict[Loop, tuple[int, Block]] = {}
 

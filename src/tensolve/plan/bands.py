@@ -2,6 +2,7 @@
 
 What passes between them then shrinks to a block, which each thread keeps in its
 cache: attention never holds its scores, nor a stencil a copy of its array.
+As in a polyhedral schedule tree, a band is those outer loops with what they enclose.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ WIDEST_HALO = 16
 _FEWEST_ROWS = 24
 _FEWEST_ROWS_IN_ALL = 192
 
-Lead = dict[Kernel, Loop]
+SharedLoop = dict[Kernel, Loop]
 """One shared loop, as each kernel calls it."""
 
 
@@ -41,8 +42,8 @@ class Band:
     """
 
     kernels: tuple[Kernel, ...]
-    fixed: tuple[Lead, ...]
-    rows: Lead
+    fixed: tuple[SharedLoop, ...]
+    rows: SharedLoop
     tiles: tuple[Node, ...]
     halo: int | None = None
 
@@ -58,12 +59,12 @@ class Band:
         side = node.rows if self.swaps(kernel) else node.columns
         return product(x.extent for x in (*node.depth, *side)) * node.dtype.itemsize
 
-    def axis(self, tile: Node, lead: Lead) -> int:
+    def axis(self, tile: Node, shared: SharedLoop) -> int:
         """The axis of a tile that a shared loop runs along."""
         kernel, write = next(
             (k, w) for k in self.kernels for w in k.writes if w.array is tile
         )
-        return write.access.coordinates.index(lead[kernel].expr)
+        return write.access.coordinates.index(shared[kernel].expr)
 
 
 def find_bands(fusion: Fusion, assumptions: Assumptions) -> list[Band]:
@@ -100,7 +101,7 @@ def _pays(band: Band, assumptions: Assumptions) -> bool:
         return not is_long(band.kernels[0], assumptions)
     first = band.kernels[0]
     rows = band.rows[first].extent
-    in_all = rows * product(lead[first].extent for lead in band.fixed)
+    in_all = rows * product(shared[first].extent for shared in band.fixed)
     enough = assumptions.holds(Condition.at_least(in_all, _FEWEST_ROWS_IN_ALL))
     if not enough or (
         band.fixed and not assumptions.holds(Condition.at_least(rows, _FEWEST_ROWS))
@@ -118,21 +119,21 @@ def _grow(
     """The longest band that keeps the loops on which its first two kernels agree."""
     first = steps[0]
     assert isinstance(first, Kernel)
-    kernels, leads = [first], [{first: loop} for loop in _independent(first)]
+    kernels, shared_loops = [first], [{first: loop} for loop in _independent(first)]
     for step in steps[1:]:
         if not isinstance(step, Kernel):
             break
-        extended = list(_extend(kernels, leads, step, _independent(step)))
+        extended = list(_extend(kernels, shared_loops, step, _independent(step)))
         if len(kernels) == 1:
             extended = _one_side([first, step], extended)
-        if len(_one_side([step], extended)) < (len(leads) if kernels[1:] else 1):
+        if len(_one_side([step], extended)) < (len(shared_loops) if kernels[1:] else 1):
             break
-        kernels, leads = [*kernels, step], extended
+        kernels, shared_loops = [*kernels, step], extended
     products = [(k, k.product) for k in kernels if k.product is not None]
     rows = [
-        lead
-        for lead in leads
-        if all(lead[k] in (*node.rows, *node.columns) for k, node in products)
+        shared
+        for shared in shared_loops
+        if all(shared[k] in (*node.rows, *node.columns) for k, node in products)
     ]
     inside = Counter(node for kernel in kernels for node in arrays_read(kernel))
     tiles = tuple(
@@ -144,7 +145,7 @@ def _grow(
     )
     if not (products and rows and tiles):
         return None
-    fixed = tuple(lead for lead in leads if lead is not rows[-1])
+    fixed = tuple(shared for shared in shared_loops if shared is not rows[-1])
     band = Band(tuple(kernels), fixed, rows[-1], tiles)
     return band if _packs_beforehand(band) else None
 
@@ -166,8 +167,11 @@ def _independent(kernel: Kernel) -> list[Loop]:
 
 
 def _extend(
-    kernels: list[Kernel], leads: list[Lead], step: Kernel, loops: Sequence[Loop]
-) -> Iterator[Lead]:
+    kernels: list[Kernel],
+    shared_loops: list[SharedLoop],
+    step: Kernel,
+    loops: Sequence[Loop],
+) -> Iterator[SharedLoop]:
     """The shared loops along which ``step`` reads only what the band just wrote."""
     passed = [
         (kernel, write, read)
@@ -177,25 +181,29 @@ def _extend(
         if isinstance(read, Read) and read.array is write.array
     ]
     free = list(loops)
-    for lead in leads:
+    for shared in shared_loops:
         seen = {
-            read.access.coordinates[write.access.coordinates.index(lead[kernel].expr)]
+            read.access.coordinates[write.access.coordinates.index(shared[kernel].expr)]
             for kernel, write, read in passed
         }
         loop = seen.pop().atom if len(seen) == 1 else None
-        extent = lead[kernels[0]].extent
+        extent = shared[kernels[0]].extent
         if isinstance(loop, Loop) and loop in free and loop.extent == extent:
             free.remove(loop)
-            yield {**lead, step: loop}
+            yield {**shared, step: loop}
 
 
-def _one_side(kernels: Sequence[Kernel], leads: list[Lead]) -> list[Lead]:
+def _one_side(
+    kernels: Sequence[Kernel], shared_loops: list[SharedLoop]
+) -> list[SharedLoop]:
     """A product is cut by its rows or by its columns, and rows come first."""
     for kernel in kernels:
         node = kernel.product
-        if node and any(lead[kernel] in node.rows for lead in leads):
-            leads = [lead for lead in leads if lead[kernel] not in node.columns]
-    return leads
+        if node and any(shared[kernel] in node.rows for shared in shared_loops):
+            shared_loops = [
+                shared for shared in shared_loops if shared[kernel] not in node.columns
+            ]
+    return shared_loops
 
 
 def _packs_beforehand(band: Band) -> bool:
@@ -222,9 +230,9 @@ def _in_place(first: Kernel, second: Kernel, fusion: Fusion) -> Band | None:
     slowest = next((axis for axis in order if base.shape[axis] != 1), None)
     if slowest is None:
         return None
-    leads = [{first: loop} for loop in _independent(first)]
-    for lead in _extend([first], leads, second, second.nest.loops):
-        ours, theirs = lead.values()
+    shared_loops = [{first: loop} for loop in _independent(first)]
+    for shared in _extend([first], shared_loops, second, second.nest.loops):
+        ours, theirs = shared.values()
         written = update.access.coordinates[slowest] - theirs.expr
         if written.loops or second.writes[1:]:
             continue

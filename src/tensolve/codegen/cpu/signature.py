@@ -51,12 +51,12 @@ class Signature:
             key.append(plan.placement.vector_loops.get(kernel))
             key.append(plan.placement.orientations.get(kernel))
         if isinstance(work, Band):
-            key += (tuple(lead.values()) for lead in (*work.fixed, work.rows))
+            key += (tuple(shared.values()) for shared in (*work.fixed, work.rows))
             key += (*map(self._name, work.tiles), work.halo)
         self.key: Hashable = tuple(key)
 
     def adopt(self, launches: Iterable[Launch], original: Signature) -> list[Launch]:
-        """The launches that were made for an equal signature, on our arrays and numbers."""
+        """The launches made for an equal signature, on our arrays and numbers."""
         moved = dict(zip(original._arrays, self._arrays, strict=True))
 
         def ours(parameter: Parameter) -> Parameter:
