@@ -243,5 +243,5 @@ def _in_place(first: Kernel, second: Kernel, fusion: Fusion) -> Band | None:
         ]
         known = [abs(gap) for gap in gaps if gap is not None]
         if len(known) == len(gaps) > 0 and max(known) <= WIDEST_HALO:
-            return Band((first, second), (), lead, (snapshot,), max(known))
+            return Band((first, second), (), shared, (snapshot,), max(known))
     return None

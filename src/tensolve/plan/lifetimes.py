@@ -17,7 +17,6 @@ from tensolve.plan.bands import Band, arrays_read
 from tensolve.plan.cones import is_index_map
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.memory import Memory, bytes_of, is_large
-from tensolve.plan.outlook import is_index_map
 from tensolve.symbolic import Condition, Expr, total
 
 _KEPT_RESULTS = ("numpy.linalg:eig", "numpy.linalg:eigvals")

@@ -158,7 +158,7 @@ class _Placer:
         extents = (loop.extent for nest in kernel.nests for loop in nest.loops)
         barred.update(loop for extent in extents for loop in extent.loops)
         if kernel in self.bands:
-            barred.update(lead[kernel] for lead in self.bands[kernel].fixed)
+            barred.update(shared[kernel] for shared in self.bands[kernel].fixed)
         for value in kernel.values:
             if isinstance(value, Write) and isinstance(value.array, Tile):
                 if not (self.widens_tiles and self._is_small(value.array)):

@@ -36,9 +36,9 @@ def prepare(
     is_large: Callable[[Expr], bool] = lambda size: False,
 ) -> Graph:
     """``tiled`` has the kinds of dtype for which the back end has a matrix product."""
-    spell_out, chunk = partial(_spell_out, tiled), partial(in_chunks, chunks)
+    expand, chunk = partial(_expand, tiled), partial(in_chunks, chunks)
     split = partial(_split_complex, is_large)
-    for rule in (_widen_halves, split, spell_out, _answer_trivial, chunk):
+    for rule in (_widen_halves, split, expand, _answer_trivial, chunk):
         graph = rewrite(graph, rule)
     return graph
 

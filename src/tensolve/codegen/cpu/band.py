@@ -55,7 +55,7 @@ class BandEmitter:
         self.band, self.placement, self.context = band, placement, context
         first = band.kernels[0]
         self.extent = band.rows[first].extent
-        self.loops = [lead[first] for lead in band.fixed]
+        self.loops = [shared[first] for shared in band.fixed]
         self.symbols = [Symbol(f"lead {k}") for k in range(len(self.loops))]
         self.row_elements = {x: product(self._block(x, ONE)) for x in band.tiles}
         row_bytes = total(n * x.dtype.itemsize for x, n in self.row_elements.items())
@@ -110,7 +110,7 @@ class BandEmitter:
             yield self._launch_over([write], boundary, shared, as_expr(2 * halo), aside)
 
     def _block(self, tile: Node, height: Expr) -> tuple[Expr, ...]:
-        extents = {self.band.axis(tile, lead): ONE for lead in self.band.fixed}
+        extents = {self.band.axis(tile, shared): ONE for shared in self.band.fixed}
         extents[self.band.axis(tile, self.band.rows)] = height
         return tuple(extents.get(axis, n) for axis, n in enumerate(tile.shape))
 
@@ -137,7 +137,7 @@ class BandEmitter:
         members = []
         for kernel in self.band.kernels:
             pairs = zip(self.band.fixed, self.symbols, strict=True)
-            fixed: dict[Atom, Expr] = {lead[kernel]: x.expr for lead, x in pairs}
+            fixed: dict[Atom, Expr] = {shared[kernel]: x.expr for shared, x in pairs}
             part = Part(fixed, self.band.rows[kernel], _FIRST.expr, _COUNT.expr)
             members.append(launches(kernel, placement, self.context, part))
         return members

@@ -90,7 +90,7 @@ class _Driver:
         self.blocks = _blocks(self.of.terms, self.of.depth).intrinsic("smax", 1)
         self.sides = _blocks(self.panels, self.of.wide)
         form = self.of.pitch, self.of.is_symmetric
-        self.chunk_elements = staged_before(self.strips * STRIP, *form)
+        self.chunk_elements = sums_before(self.strips * STRIP, *form)
 
     @contextmanager
     def tasks(self, *extents: Value) -> Iterator[list[Value]]:
@@ -180,18 +180,18 @@ class _Driver:
         panel = (copy * self.blocks + block) * self.panels + side * self.of.wide
         return self.of.array.at(panel * self.of.depth * self.lanes, self.vector)
 
-    def staged(self, batch: Value, chunk: Value, row: Value) -> Value:
+    def partial_sums(self, batch: Value, chunk: Value, row: Value) -> Value:
         """Where column 0 of a row of one chunk's sums would be."""
         matrix = batch * _blocks(self.blocks, self.of.tall) + chunk
         form = self.of.pitch, self.of.is_symmetric
-        start = matrix * self.chunk_elements + staged_before(row, *form)
+        start = matrix * self.chunk_elements + sums_before(row, *form)
         return self.of.array.at(start - self.indent(row), self.vector)
 
     def indent(self, row: Value) -> Value:
         return row // _TIER * _TIER * self.of.is_symmetric
 
 
-def staged_before(row: N, pitch: N, is_symmetric: N) -> N:
+def sums_before(row: N, pitch: N, is_symmetric: N) -> N:
     """The sums above a row. If symmetric, rows leave out the tiers to their left."""
     tier, within = row // _TIER, row % _TIER
     left_out = tier * ((tier - 1) * (_TIER // 2) + within) * _TIER
@@ -277,15 +277,15 @@ def finish_chunks(driver: _Driver) -> None:
         (top, rows), zero = driver.rows(strip), function.index(0)
         mirrored, lanes = top * of.is_symmetric, driver.lanes
         with function.loop(0, rows) as row:
-            staged = driver.staged(batch, zero, top + row)
+            parts = driver.partial_sums(batch, zero, top + row)
             with function.loop(mirrored & -lanes, of.columns, lanes) as column:
                 place = driver.sums.at(row * of.pitch + column, vector)
-                place.store(total(staged, column, vector))
+                place.store(total(parts, column, vector))
         few = vector.times(min(lanes, 8))
         with function.loop(0, mirrored) as column:
-            staged = driver.staged(batch, zero, column)
+            parts = driver.partial_sums(batch, zero, column)
             with function.loop(0, rows, few.lanes) as row:
-                sums = total(staged, top + row, few)
+                sums = total(parts, top + row, few)
                 for lane in range(few.lanes):
                     place = driver.sums.at((row + lane) * of.pitch + column, vector)
                     place.store(sums.extract(lane))

@@ -172,9 +172,9 @@ class _Tasks:
             tall, wide, pitch, keeps, self.strips, own, sums, teams, is_symmetric
         )
         form = pitch, as_expr(int(is_symmetric))
-        shape = (chunks * drivers.staged_before(self.strips * STRIP, *form),)
-        staged = self.context.buffer(self.pieces.array(*shape))
-        parameters = self._parameters(Pointer(staged, ZERO), cut)
+        shape = (chunks * drivers.sums_before(self.strips * STRIP, *form),)
+        partial_sums = self.context.buffer(self.pieces.array(*shape))
+        parameters = self._parameters(Pointer(partial_sums, ZERO), cut)
         return [
             Launch(
                 self._driver(drivers.sum_chunks),
