@@ -146,6 +146,8 @@ ROWS = [
 CORNERS = (
     """
 np.take(x[k > 5], [0]); np.take(x, 1.5); np.take(x[:, :0], [99], 0); np.take(x, k > 0)
+np.linspace(np.inf, np.inf, 3, retstep=True); np.linspace(z[:, 1], z[:, 1], 4); np.array(k, "q", copy=np.False_)
+np.gradient(np.arange(4.0), 2**60 + np.array([0, 1, 3, 6])); np.gradient(np.arange(3.0), np.array([2**63 + 9, 2**63, 5], "u8"))
 np.pad(x, np.uint8(1)); np.pad(x, -1); np.pad(x, 1, constant_values=300); np.pad(x.sum(), 1)
 np.roll(x, 1.5); np.roll(x.sum(), 1); np.repeat(x, -1); np.repeat(x[:2], [1, -1], 0); np.tile(x.sum(), ())
 np.split(x, [5, 2]); np.split(x, 0); np.array_split(x + 1, 20); np.diag([]); np.tril(2); np.diff(x, 0, 5)

@@ -51,6 +51,7 @@ np.float64(x[:1, :1])
 np.linalg.pinv(np.zeros((0, 2), int))
 np.einsum("ij->ji", x, dtype=complex) + 1
 np.einsum("", x[0, 0], optimize=True)
+np.repeat(x[0, :3], 2**62 - 1)
 np.cov(None, x)
 np.cov(x, bias=None)
 np.fft.fftfreq(4, False)
@@ -85,6 +86,7 @@ def test_numpy_judges_the_arguments(expression):
     [
         (lambda axes: np.ones((2, 3)).transpose(axes), np.array([1, 0])),
         (lambda mask: np.equal.at(np.arange(3), mask, [0, 2]), np.arange(3) != 1),
+        (lambda a: np.linalg.tensorsolve(a, a[0], axes=[1]), np.eye(2)),
         (lambda length: np.hanning(length), np.float64(4)),
     ],
 )

@@ -40,12 +40,16 @@ def require_accepted(t: Recorder, call: Call) -> None:
     if key in t.memo:
         return
     t.memo[key] = None
-    failure = _failure(call, _miniatures(t, call), *_ABOUT_USAGE)
+    miniatures = _miniatures(t, call)
+    failure = _failure(call, miniatures, *_ABOUT_USAGE)
+    if failure is None:
+        return
     if isinstance(failure, _ABOUT_USAGE):
         raise Unsupported(
             f"NumPy warns about this call ({failure})", "heed the warning"
         )
-    if failure and not _may_be_about_sizes(failure, call) and numpy_raises(t, call):
+    given = miniatures.of((*call.args, *call.kwargs.values()))
+    if not _may_be_about_sizes(failure, given) and numpy_raises(t, call):
         raise PlainRaises
 
 
@@ -94,17 +98,16 @@ class _ThisThread:
         return threading.get_ident() == self._thread
 
 
-def _may_be_about_sizes(error: Exception, call: Call) -> bool:
+def _may_be_about_sizes(error: Exception, given: tuple[Any, ...]) -> bool:
     if isinstance(error, TypeError | AttributeError | OverflowError):
         return False
-    given = (*call.args, *call.kwargs.values())
     words = (repr(x) for x in given if isinstance(x, str | bytes))
     return not any(map(_is_huge, given)) and not any(x in str(error) for x in words)
 
 
 def _is_huge(value: Any) -> bool:
-    """Such a Python int is no size: NumPy takes it for an object, or refuses it."""
-    return type(value) is int and value.bit_length() > 63
+    """Such a Python int is no size, and NumPy may take it for an object."""
+    return type(value) is int and value.bit_length() > 60
 
 
 def _is_numpys(function: Any) -> bool:
@@ -171,8 +174,9 @@ class _Blanks:
         shape = tuple(map(self._number, x.shape))
         if not self._fill:
             array = np.zeros(shape, x.dtype)
-        elif x.dtype.kind in "biu" and x.host is not None and not x.is_written:
-            array = np.array(x.host.value)  # No one number makes a permutation.
+        elif x.host is not None and not x.is_written:
+            # No one number makes a permutation, or a matrix with an inverse.
+            array = np.array(x.host.value)
         else:  # Unlike zeros, real ones would take memory.
             array = as_strided(np.ones(1, x.dtype), shape, [0] * x.ndim)
         if not x.writable:
@@ -203,7 +207,7 @@ class _Miniatures(_Blanks):
 
     def _array(self, x: Array) -> Any:
         if x.is_scalar:
-            return x.dtype.type(1)
+            return super()._array(x) if x.dtype == bool else x.dtype.type(1)
         return np.ones(tuple(map(self._number, x.shape)), x.dtype)
 
     def _number(self, value: Any) -> Any:

@@ -85,7 +85,7 @@ def _slope(t: Recorder, x: Array, axis: int, step: Any, order: int) -> Array:
         parts = _even_slopes(t, x, axis, Term(t, step), order)
     else:
         same_shape(t, step.shape, (x.shape[axis],))
-        gaps = along(diff(t, _inexact(t, step)), axis, x.ndim)
+        gaps = along(_gaps(t, step), axis, x.ndim)
         first = sliced(t, gaps, axis, 0, 1)
         # NumPy's formula for even gaps leaves out the middle value, be it NaN.
         is_even = all_(t, apply(t, np.equal, gaps, first))
@@ -94,6 +94,21 @@ def _slope(t: Recorder, x: Array, axis: int, step: Any, order: int) -> Array:
         parts = [Term(t, choose(t, is_even, a.value, b.value)) for a, b in pairs]
     cast = [array(t, part.value, x.dtype, copy=None) for part in parts]
     return concatenate(t, cast, axis).copy(x.kept_order())
+
+
+def _gaps(t: Recorder, points: Array) -> Array:
+    """Newer versions of NumPy subtract integers exactly, and round afterwards."""
+    is_long = points.dtype.kind in "iu" and points.dtype.itemsize == 8
+    with np.errstate(all="ignore"):
+        is_exact = is_long and np.gradient([0, 1], [2**60, 2**60 + 1])[0] == 1
+    if not is_exact:
+        return diff(t, _inexact(t, points))
+    ends = sliced(t, points, 0, None, -1), sliced(t, points, 0, 1, None)
+    high, low = (
+        array(t, apply(t, f, *ends), np.uint64) for f in (np.maximum, np.minimum)
+    )
+    size = array(t, apply(t, np.subtract, high, low), FLOAT64)
+    return choose(t, apply(t, np.greater, *ends), apply(t, np.negative, size), size)
 
 
 def _at(t: Recorder, x: Array, axis: int, *places: int) -> list[Term]:

@@ -47,7 +47,7 @@ def linspace(
     ends = [as_operand(t, end) for end in (start, stop)]
     wide = result_type(*ends, 1.0)
     first, last = (array(t, end, wide, copy=None) for end in ends)
-    span, gaps = apply(t, np.subtract, last, first), count - int(closed)
+    span, gaps = _span(t, first, last), count - int(closed)
     if not span.is_dense(c_order(span.ndim)):
         raise ValueError("versions of NumPy lay such points out differently")
     counter = along(Array.of(t, t.add(Iota, (count,), INT64)), 0, span.ndim + 1)
@@ -70,6 +70,16 @@ def linspace(
         points = apply(t, np.floor, points)
     points = array(t, moveaxis(t, points, 0, axis), wanted)
     return (points, step) if as_flag(t, retstep) else points
+
+
+def _span(t: Recorder, first: Array, last: Array) -> Array:
+    """Newer versions of NumPy find no distance between equal infinities."""
+    with np.errstate(invalid="ignore"):
+        spares_infinities = np.isinf(np.linspace(np.inf, np.inf, 1)[0])
+    if spares_infinities:
+        equal = apply(t, np.equal, first, last)
+        first, last = (choose(t, equal, 0, end) for end in (first, last))
+    return apply(t, np.subtract, last, first)
 
 
 @rule(np.logspace)
