@@ -1,10 +1,11 @@
-"""What fuses, what is stored, and the reason given. Each program is also run."""
+"""What fuses, what is stored, and the reason given. Each plan is also run."""
 
 import numpy as np
 import pytest
 
 from tensolve.kernel.nodes import Read, Tile
-from tests.compiling import assert_compiles, plan_of, whole
+from tests.compiling import assert_compiles, whole
+from tests.passes import assert_stages_agree
 
 
 def square():
@@ -76,7 +77,7 @@ def read_then_overwrite(x):
     ],
 )
 def test_one_kernel(function):
-    fusion = plan_of(function, *square()).fusion
+    fusion = assert_stages_agree(function, *square()).fusion
     assert (len(fusion.kernels), fusion.cuts) == (1, {})
     assert_compiles(function, lambda: [square()], slack=1)
 
@@ -94,13 +95,13 @@ def test_one_kernel(function):
     ],
 )
 def test_a_cut_has_its_reason(function, reason):
-    (given,) = plan_of(function, *square()).fusion.cuts.values()
+    (given,) = assert_stages_agree(function, *square()).fusion.cuts.values()
     assert reason in given
     assert_compiles(function, lambda: [square()], slack=1)
 
 
 def test_softmax_computes_exp_once_and_keeps_a_row():
-    (kernel,) = plan_of(softmax, *square()).fusion.kernels
+    (kernel,) = assert_stages_agree(softmax, *square()).fusion.kernels
     assert [getattr(value, "op", None) for value in kernel.values].count("exp") == 1
     (tile,) = (
         x.array
@@ -115,7 +116,7 @@ def test_sums_over_a_short_axis_share_one_loop():
         gap = p[None] - p[:, None]
         return (np.exp(-(gap**2).sum(axis=2))[..., None] * gap).sum(axis=1)
 
-    (kernel,) = plan_of(forces, whole(30, 3)).fusion.kernels
+    (kernel,) = assert_stages_agree(forces, whole(30, 3)).fusion.kernels
     assert len(kernel.nests) == 2
     assert [getattr(value, "op", None) for value in kernel.values].count("exp") == 1
     assert_compiles(forces, lambda: [(whole(30, 3),)], slack=1)
@@ -127,13 +128,13 @@ def test_a_long_chain_is_cut_into_kernels_of_bounded_length():
             x = x + step
         return x
 
-    kernels = plan_of(chain, whole(20)).fusion.kernels
+    kernels = assert_stages_agree(chain, whole(20)).fusion.kernels
     assert 1 < len(kernels) < 10
     assert_compiles(chain, lambda: [(whole(20),)])
 
 
 def test_fusion_can_be_turned_off():
-    assert len(plan_of(softmax, *square(), fuse=False).fusion.kernels) == 5
+    assert len(assert_stages_agree(softmax, *square(), fuse=False).fusion.kernels) == 5
 
 
 @pytest.mark.parametrize("mode", ["constant", "edge", "wrap", "reflect"])
@@ -142,7 +143,7 @@ def test_a_pad_is_never_stored(mode):
         padded, (n, m) = np.pad(x, 1, mode), x.shape
         return sum(padded[i : i + n, j : j + m] for i in range(3) for j in range(3))
 
-    assert not plan_of(box, *square()).fusion.cuts
+    assert not assert_stages_agree(box, *square()).fusion.cuts
     assert_compiles(box, lambda: [(whole(n, m),) for n, m in [(9, 70), (40, 9)]])
 
 
@@ -155,7 +156,7 @@ def test_a_pad_is_never_stored(mode):
     ],
 )
 def test_many_or_costly_pieces_are_written_straight_into_place(function, kernels):
-    fusion = plan_of(function, *square()).fusion
+    fusion = assert_stages_agree(function, *square()).fusion
     assert (len(fusion.kernels), fusion.cuts) == (kernels, {})
     assert_compiles(function, lambda: [square()])
 
@@ -167,6 +168,6 @@ def test_growing_an_array_step_by_step_takes_kernels_in_proportion():
             x = np.concatenate([x, row])
         return x
 
-    kernels = plan_of(grow, *square()).fusion.kernels
+    kernels = assert_stages_agree(grow, *square()).fusion.kernels
     assert max(len(kernel.values) for kernel in kernels) < 30
     assert_compiles(grow, lambda: [square()])

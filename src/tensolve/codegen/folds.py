@@ -15,8 +15,7 @@ from tensolve.codegen.elementwise import Number, apply, constant
 from tensolve.codegen.elementwise.ieee import at_least, at_most, is_nan
 from tensolve.codegen.ir import Function, Type, Value, Variable
 from tensolve.graph.dtypes import is_half, kind_of
-from tensolve.kernel.nodes import Fold
-from tensolve.plan.reductions import identity
+from tensolve.kernel.nodes import Fold, identity
 
 _BOOL = np.dtype(bool)
 

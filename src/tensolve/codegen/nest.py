@@ -1,20 +1,20 @@
-"""A kernel's loops in their final order, with each value as far out as it can be."""
+"""A kernel's loops in their final order: interchanged, merged and tiled."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 
 from tensolve.codegen.geometry import blocks, given, least
 from tensolve.index import Schedule, iterations, typical
+from tensolve.kernel.blocks import Block, build
 from tensolve.kernel.nodes import (
     Fold,
     Kernel,
     Nest,
     Position,
     Read,
-    Running,
     Value,
     Write,
     guards_of,
@@ -33,53 +33,6 @@ from tensolve.symbolic import (
     product,
     rejoin,
 )
-
-_LAST = (float("inf"), 2, "")
-"""Sorts after everything else in a block."""
-
-
-@dataclass(frozen=True)
-class Accumulate:
-    fold: Fold
-
-
-@dataclass(eq=False)
-class Block:
-    """A loop's body. A kernel's own is that of a loop which runs once.
-
-    ``folds`` and ``scans`` begin before the loop; the folds are complete after it.
-    """
-
-    loop: Loop
-    items: list[Value | Accumulate | Block] = field(default_factory=list)
-    is_vector: bool = False
-    is_serial: bool = False
-    folds: list[Fold] = field(default_factory=list)
-    scans: list[Running] = field(default_factory=list)
-
-    @property
-    def children(self) -> list[Block]:
-        return [item for item in self.items if isinstance(item, Block)]
-
-    def descendants(self) -> Iterator[Block]:
-        for child in self.children:
-            yield from (child, *child.descendants())
-
-    def same_nest(self) -> Iterator[Block]:
-        """The loop, and those inside it that belong to the same reduction."""
-        yield self
-        for child in self.children:
-            if not child.folds:
-                yield from child.same_nest()
-
-    def values(self) -> Iterator[Value]:
-        """What the loop and those inside it compute, or fold."""
-        for block in (self, *self.descendants()):
-            for item in block.items:
-                if isinstance(item, Accumulate):
-                    yield from (item.fold, item.fold.operands[0])
-                elif not isinstance(item, Block):
-                    yield item
 
 
 @dataclass(frozen=True)
@@ -102,6 +55,9 @@ class Indexing:
                 found = given(found, old, new)
             self._known[value] = found
         return self._known[value]
+
+    def running(self, loop: Loop) -> frozenset[Loop]:
+        return self.of(loop.expr).loops
 
     def address(self, touch: Read | Write) -> Expr:
         return self.of(offset(touch.access, self.memory.strides(touch.array)))
@@ -229,7 +185,8 @@ def arrange(
         nests[kernel.nest], indexing = _in_blocks(
             kernel, nests[kernel.nest], vectors, indexing, line
         )
-    return build(kernel.values, nests, indexing, vectors, kernel.serial), indexing
+    root = build(kernel.values, nests, indexing.running, vectors, kernel.serial)
+    return root, indexing
 
 
 def _split_interleaved(
@@ -275,46 +232,3 @@ def _in_blocks(
                 outer = [block if x == loop else x for x in loops]
                 return [*outer, row], indexing.then({loop: first + row.expr})
     return loops, indexing
-
-
-def build(
-    values: Sequence[Value],
-    nests: Mapping[Nest, Sequence[Loop]],
-    indexing: Indexing,
-    vectors: Iterable[Loop],
-    serial: Iterable[Loop] = (),
-) -> Block:
-    """Open each nest's loops, outer nests first, and put every value in its place."""
-    root, vectors, serial = Block(Loop("once", 1)), set(vectors), set(serial)
-    nested: dict[Loop, tuple[int, Block]] = {}
-
-    def innermost(loops: Iterable[Loop]) -> tuple[int, Block]:
-        running = (x for loop in loops for x in indexing.of(loop.expr).loops)
-        found = (nested[loop] for loop in running if loop in nested)
-        return max(found, key=lambda place: place[0], default=(0, root))
-
-    # Within a block: a phase's loops, then the values that use it, and stores last.
-    times: dict[Value | Accumulate | Block, tuple[float, int, str]] = {}
-    for nest, loops in nests.items():
-        depth, parent = innermost(nest.within)
-        for loop in loops:
-            block = Block(loop, is_vector=loop in vectors, is_serial=loop in serial)
-            parent.items.append(block)
-            first = nest.loops[0].name if loop is loops[0] else ""
-            times[block] = (nest.phase if first else float("inf"), 0, first)
-            depth, parent = nested[loop] = depth + 1, block
-    for value in values:
-        phase = max((times[operand][0] for operand in value.operands), default=0)
-        if isinstance(value, Fold):
-            outer, *_ = loops = nests[value.nest]
-            nested[outer][1].folds.append(value)
-            nested[loops[-1]][1].items.append(Accumulate(value))
-            times[value], times[Accumulate(value)] = (value.nest.phase, 1, ""), _LAST
-            continue
-        if isinstance(value, Running):
-            nested[value.loop][1].scans.append(value)
-        innermost(value.loops)[1].items.append(value)
-        times[value] = _LAST if isinstance(value, Write) else (phase, 1, "")
-    for block in (root, *(block for _, block in nested.values())):
-        block.items.sort(key=times.__getitem__)
-    return root

@@ -15,11 +15,12 @@ from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.ieee import fabs, is_finite, is_nan
 from tensolve.codegen.folds import Accumulator, Fetch, FloatSum, accumulator
 from tensolve.codegen.frame import Frame
-from tensolve.codegen.nest import Accumulate, Block, Indexing
+from tensolve.codegen.nest import Indexing
 from tensolve.codegen.watch import Step, Watch
 from tensolve.graph.float_errors import possible_errors
 from tensolve.graph.nodes import DType, unqualified
 from tensolve.index import Lookup
+from tensolve.kernel.blocks import Accumulate, Block
 from tensolve.kernel.nodes import (
     Apply,
     Choose,
@@ -31,9 +32,9 @@ from tensolve.kernel.nodes import (
     Running,
     Value,
     Write,
+    identity,
     ordered,
 )
-from tensolve.plan.reductions import identity
 from tensolve.records import dataclass
 from tensolve.symbolic import ONE, Atom, Condition, Expr, Loop
 

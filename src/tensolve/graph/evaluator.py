@@ -12,6 +12,7 @@ from tensolve.graph.nodes import (
     Concatenate,
     Constant,
     Contract,
+    DType,
     Fresh,
     Gather,
     Graph,
@@ -41,14 +42,14 @@ def evaluate(
     sizes: Mapping[Symbol, int],
 ) -> list[Array]:
     """The graph's outputs. Updates of ``inputs`` happen in place."""
-    evaluation = _Evaluation(inputs, sizes)
+    evaluation = Evaluation(inputs, sizes)
     with np.errstate(all="ignore"):
         for node in graph.nodes:
             evaluation.run(node)
     return [_dense(evaluation.values[out.node], out.order) for out in graph.outputs]
 
 
-class _Evaluation:
+class Evaluation:
     def __init__(
         self, inputs: Sequence[Any] | Mapping[int, Any], sizes: Mapping[Symbol, int]
     ) -> None:
@@ -81,13 +82,14 @@ class _Evaluation:
             case Iota():
                 return np.arange(shape[0], dtype=np.int64)
             case Map():
-                return _map(node, [values[operand] for operand in node.operands])
+                return apply(node.op, [values[x] for x in node.operands], node.dtype)
             case View() | Reshape() | Gather():
                 return self._select(node, values[node.operand])
             case Concatenate():
                 return np.concatenate([values[x] for x in node.operands], node.axis)
             case Reduce(op="argmax" | "argmin"):
-                return getattr(np, node.op)(values[node.operand], *node.axes)
+                places = getattr(np, node.op)(values[node.operand], *node.axes)
+                return places.astype(node.dtype)
             case Reduce():
                 fold = getattr(np, node.op).reduce
                 return fold(values[node.operand], node.axes, node.dtype)
@@ -179,19 +181,20 @@ class _Evaluation:
         return arrays
 
 
-def _map(node: Map, operands: list[Array]) -> Any:
-    op = unqualified(node.op)
+def apply(op: str, operands: Sequence[Array], dtype: DType) -> Any:
+    """What the ``op`` of a ``Map`` gives."""
+    op = unqualified(op)
     match op:
         case "cast" | "copy":
-            return operands[0].astype(node.dtype)
+            return operands[0].astype(dtype)
         case "power":
             # NumPy takes shortcuts for an exponent that is one number repeated.
             pairs = (np.stack([operand] * 2, axis=-1) for operand in operands)
             return np.power(*pairs)[..., 0]
         case "real" | "imag":
-            return getattr(operands[0], node.op).copy()
+            return getattr(operands[0], op).copy()
         case "complex":
-            joined = operands[0].astype(node.dtype)
+            joined = operands[0].astype(dtype)
             joined.imag = operands[1]
             return joined
     module = np if hasattr(np, op) else pkgutil.resolve_name("scipy.special")

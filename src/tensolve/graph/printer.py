@@ -118,11 +118,14 @@ def _library_call(call: Library, name: Mapping[Node, str]) -> str:
     return text + " in place" * call.amends + " may raise" * call.may_raise
 
 
-def _type(dtype: DType, shape: Shape) -> str:
+def format_dtype(dtype: DType) -> str:
     if is_bfloat16(dtype):
-        return f"bf16[{_list(shape)}]"
-    element = "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
-    return f"{element}[{_list(shape)}]"
+        return "bf16"
+    return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+def _type(dtype: DType, shape: Shape) -> str:
+    return f"{format_dtype(dtype)}[{_list(shape)}]"
 
 
 def _order(order: Order) -> str:

@@ -6,6 +6,7 @@ evaluated follows from that, once a back end has put the loops in order.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import field
 from functools import cached_property
@@ -13,6 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tensolve.graph.dtypes import kind_of
 from tensolve.graph.nodes import DType, Node, Shape
 from tensolve.index import Access, Lookup
 from tensolve.records import dataclass
@@ -194,7 +196,34 @@ def ordered(roots: Iterable[Value]) -> list[Value]:
     return list(done)
 
 
+def expressions(value: Value) -> tuple[Expr, ...]:
+    """The indices and guards that a value evaluates."""
+    if isinstance(value, Read | Write):
+        return value.access.expressions
+    if isinstance(value, Position):
+        return (value.value,)
+    return tuple(guard.value for guard in guards_of(value))
+
+
 def guards_of(value: Value) -> tuple[Condition, ...]:
     if isinstance(value, Choose):
         return tuple(guard for guards in value.guards for guard in guards)
     return value.access.guards if isinstance(value, Read | Write) else ()
+
+
+def identity(op: str, dtype: DType) -> np.generic:
+    """The value that a fold starts from, and that lanes past the end hold."""
+    value: complex
+    if op in ("fmax", "fmin") and kind_of(dtype) in "fc":
+        value = math.nan
+    elif "max" in op or "min" in op:
+        if dtype.kind in "iu":
+            ends: tuple[complex, complex] = np.iinfo(dtype).min, np.iinfo(dtype).max
+        else:
+            top = complex(math.inf, math.inf) if dtype.kind == "c" else math.inf
+            ends = (0, 1) if dtype.kind == "b" else (-top, top)
+        value = ends["min" in op]
+    else:
+        value = getattr(np, op).identity
+    scalar: np.generic = np.array([value]).astype(dtype)[0]
+    return scalar

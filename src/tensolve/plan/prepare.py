@@ -22,10 +22,11 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.graph.traverse import rewrite
+from tensolve.kernel.nodes import identity
 from tensolve.plan.costs import is_short
 from tensolve.plan.inplace import Snapshot
 from tensolve.plan.memory import bytes_of
-from tensolve.plan.reductions import ChunkCount, identity, in_chunks
+from tensolve.plan.reductions import ChunkCount, in_chunks
 from tensolve.symbolic import ONE, ZERO, Expr, product
 
 

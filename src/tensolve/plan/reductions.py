@@ -1,6 +1,5 @@
 """How a reduction runs: from what value, in what order, and in how many chunks."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
@@ -48,24 +47,6 @@ class ChunkedReduce(Reduce):
 def is_sequential(op: str, dtype: DType) -> bool:
     """A product of floats overflows, or meets a zero, by the order of its factors."""
     return op == "multiply" and kind_of(dtype) in "fc"
-
-
-def identity(op: str, dtype: DType) -> np.generic:
-    """The value that a fold starts from, and that lanes past the end hold."""
-    value: complex
-    if op in ("fmax", "fmin") and kind_of(dtype) in "fc":
-        value = math.nan
-    elif "max" in op or "min" in op:
-        if dtype.kind in "iu":
-            ends: tuple[complex, complex] = np.iinfo(dtype).min, np.iinfo(dtype).max
-        else:
-            top = complex(math.inf, math.inf) if dtype.kind == "c" else math.inf
-            ends = (0, 1) if dtype.kind == "b" else (-top, top)
-        value = ends["min" in op]
-    else:
-        value = getattr(np, op).identity
-    scalar: np.generic = np.array([value]).astype(dtype)[0]
-    return scalar
 
 
 def few_chunks(assumptions: Assumptions, node: Reduce) -> Expr | None:

@@ -9,7 +9,6 @@ from typing import Any
 from tensolve.codegen.cuda.program import GridLaunch
 from tensolve.graph.nodes import Library
 from tensolve.kernel.nodes import (
-    Apply,
     Fold,
     Kernel,
     Product,
@@ -20,6 +19,7 @@ from tensolve.kernel.nodes import (
     Write,
     ordered,
 )
+from tensolve.kernel.printer import format_loop, operation
 from tensolve.plan.costs import lane_count
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import (
@@ -52,10 +52,10 @@ def kernels(
             number,
             _kind(values),
             compiled.only_checks(kernel),
-            distinct(map(compiled.names.say, map(_bound, loops))),
+            distinct(map(compiled.names.say, map(format_loop, loops))),
             list(map(str, along)),
             lane_count(widest, vector_bytes) if vector_bytes and along else None,
-            distinct(filter(None, map(_operation, values))),
+            distinct(filter(None, map(operation, values))),
             _touches(compiled, kernel, vectors, (x for x in values if type(x) is Read)),
             _touches(
                 compiled, kernel, vectors, (x for x in values if type(x) is Write)
@@ -110,31 +110,10 @@ def distinct(texts: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(texts))
 
 
-def _bound(loop: Loop) -> str:
-    if chunks := sorted(loop.extent.loops):
-        return f"{loop} within chunk {chunks[0]}"
-    return f"{loop} < {loop.extent}"
-
-
 def _kind(values: list[Value]) -> Any:
     kinds = {Product: "product", Running: "scan", Fold: "reduction"}
     present = set(map(type, values))
     return next((word for kind, word in kinds.items() if kind in present), "map")
-
-
-def _operation(value: Value) -> str | None:
-    match value:
-        case Apply(op=op):
-            return op
-        case Fold(op="argmax" | "argmin"):
-            return value.op
-        case Fold(op=op):
-            return "sum" if op == "add" else f"{op}.reduce"
-        case Running(op=op):
-            return f"{op}.accumulate"
-        case Product():
-            return "matmul"
-    return None
 
 
 def _vector_loops(kernel: Kernel, compiled: Compiled) -> dict[Value, Loop]:

@@ -28,10 +28,11 @@ from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.representation import register
 from tensolve.codegen.frame import advance
 from tensolve.codegen.geometry import blocks
-from tensolve.codegen.nest import Accumulate, Block, Indexing
+from tensolve.codegen.nest import Indexing
 from tensolve.codegen.values import Vector
 from tensolve.graph.nodes import Input, Unused
 from tensolve.index import Lookup, typical
+from tensolve.kernel.blocks import Accumulate, Block
 from tensolve.kernel.nodes import Literal, Product, Read, Tile, Value, Write
 from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Expr, Loop, as_expr, product

@@ -16,10 +16,11 @@ from tensolve.codegen.cpu.loops import PREFETCHED_BYTES, NestEmitter, shared_loo
 from tensolve.codegen.cpu.routine import RoutineBuilder
 from tensolve.codegen.cpu.splitting import find_digits, find_split_points
 from tensolve.codegen.geometry import blocks, greatest, least, quotient, round_up
-from tensolve.codegen.nest import Accumulate, Block, Indexing
+from tensolve.codegen.nest import Indexing
 from tensolve.codegen.values import Vector
 from tensolve.graph.nodes import Node
 from tensolve.index import Lookup, typical
+from tensolve.kernel.blocks import Accumulate, Block
 from tensolve.kernel.nodes import Read, Tile, Value, Write
 from tensolve.program.steps import THREADS
 from tensolve.records import dataclass

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tensolve.codegen import ir
-from tensolve.codegen.nest import Block, Indexing
+from tensolve.codegen.nest import Indexing
 from tensolve.index import Lookup, typical
+from tensolve.kernel.blocks import Block
 from tensolve.kernel.nodes import guards_of
 from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Condition, Expr, Loop, Quotient, Remainder, Symbol

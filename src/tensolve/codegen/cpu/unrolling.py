@@ -2,8 +2,9 @@
 
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.geometry import quotient
-from tensolve.codegen.nest import Accumulate, Block, Indexing
+from tensolve.codegen.nest import Indexing
 from tensolve.index import typical
+from tensolve.kernel.blocks import Accumulate, Block
 from tensolve.kernel.nodes import Apply, Read, Value, Write
 from tensolve.plan.costs import lane_count, operation_cost
 from tensolve.symbolic import Expr, total

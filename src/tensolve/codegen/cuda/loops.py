@@ -23,8 +23,9 @@ from tensolve.codegen.cuda.routine import Context, KernelBuilder
 from tensolve.codegen.cuda.teams import MEMBERS, TASKS, Demands, form_teams
 from tensolve.codegen.cuda.values import ThreadEmitter, both
 from tensolve.codegen.geometry import blocks, least, round_up
-from tensolve.codegen.nest import Accumulate, Block, arrange
+from tensolve.codegen.nest import arrange
 from tensolve.graph.nodes import Node, Update
+from tensolve.kernel.blocks import Accumulate, Block
 from tensolve.kernel.nodes import Kernel, Read, Tile, Write, touches
 from tensolve.layout.base import THREADS
 from tensolve.plan.costs import lane_count

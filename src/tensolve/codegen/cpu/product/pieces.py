@@ -20,17 +20,10 @@ from tensolve.codegen.cpu.routine import Context, RoutineBuilder
 from tensolve.codegen.cpu.unrolling import cycles
 from tensolve.codegen.frame import Parameter
 from tensolve.codegen.ir import I64, PTR
-from tensolve.codegen.nest import (
-    Block,
-    Indexing,
-    Part,
-    build,
-    by_stride,
-    flatten,
-    tiled_run,
-)
+from tensolve.codegen.nest import Indexing, Part, by_stride, flatten, tiled_run
 from tensolve.graph.nodes import Fresh, Node
 from tensolve.index import Access
+from tensolve.kernel.blocks import Block, build
 from tensolve.kernel.nodes import Kernel, Nest, Read, Tile, Value, Write, ordered
 from tensolve.plan.memory import Memory
 from tensolve.plan.place import Orientation
@@ -204,7 +197,7 @@ class _Builder:
     def emit(self, loops: list[Loop], vector: Loop, padded: int = 0) -> Block:
         nests = {Nest(tuple(loops)): loops}
         values, routine = ordered(self.writes), self.routine
-        root = build(values, nests, self.indexing, [vector])
+        root = build(values, nests, self.indexing.running, [vector])
         emitter = NestEmitter(
             routine, self.indexing, self.lookups, self.bindings, padded
         )

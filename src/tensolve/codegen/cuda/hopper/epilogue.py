@@ -17,8 +17,7 @@ from tensolve.codegen.cuda.hopper.layouts import Index
 from tensolve.codegen.cuda.hopper.online import Weight, is_weight, weight_in
 from tensolve.codegen.cuda.hopper.staging import Staging
 from tensolve.graph.dtypes import kind_of
-from tensolve.kernel.nodes import Fold, Value, Write, ordered
-from tensolve.plan.reductions import identity
+from tensolve.kernel.nodes import Fold, Value, Write, identity, ordered
 
 
 class Registers:
