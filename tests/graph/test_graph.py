@@ -3,12 +3,12 @@ import pytest
 
 from tensolve.graph.evaluator import evaluate
 from tensolve.graph.nodes import (
+    Call,
     Constant,
     Contract,
     Fresh,
     Graph,
     Input,
-    Library,
     Map,
     Output,
     Reduce,
@@ -74,7 +74,7 @@ def test_outputs_are_dense_in_their_order():
 
 def test_a_library_call_binds_a_new_size():
     returned = Returned((symbol("count"),), I64, (0,))
-    call = Library((), F64, "numpy:nonzero", (x,), (), (returned,), False)
+    call = Call((), F64, "numpy:nonzero", (x,), (), (returned,), False)
     found = Result(returned.shape, I64, call, 0)
     nonzero = graph(x, call, found, outputs=[found])
     verify(nonzero)

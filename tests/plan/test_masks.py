@@ -7,7 +7,7 @@ import pytest
 
 import tensolve
 from tensolve.graph import movers
-from tensolve.graph.nodes import LIST_POSITIONS, Library
+from tensolve.graph.nodes import LIST_POSITIONS, Call
 from tensolve.plan import delegation, masks
 from tests.compiling import assert_compiles, plan_of, whole
 
@@ -67,7 +67,7 @@ def calls():
 
 def has_list(function):
     steps = plan_of(function, *arguments()).fusion.steps
-    return any(isinstance(x, Library) and x.function == LIST_POSITIONS for x in steps)
+    return any(isinstance(x, Call) and x.function == LIST_POSITIONS for x in steps)
 
 
 @pytest.mark.parametrize("body", WITHOUT_A_LIST + WITH_A_LIST)

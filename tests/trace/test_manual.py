@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tensolve.graph.nodes import Library
+from tensolve.graph.nodes import Call
 from tensolve.trace import History, history, recorder, trace
 from tensolve.trace.host import Method, Property
 from tensolve.trace.lifting import lifter, numeric
@@ -59,7 +59,7 @@ def library_calls(expression):
         function_of([expression]), arguments("f8", *FORMS[2]), {}, History()
     )
     nodes = verdict.graph.nodes if verdict else ()
-    return [x.function for x in nodes if isinstance(x, Library) and x.when is None]
+    return [x.function for x in nodes if isinstance(x, Call)]
 
 
 @pytest.mark.parametrize("row", ROWS)

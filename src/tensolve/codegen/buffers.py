@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Protocol, TypeVar
 
-from tensolve.graph.nodes import Input, Library, Node, Result
+from tensolve.graph import nodes
+from tensolve.graph.nodes import Input, Node, Result
 from tensolve.plan.memory import Memory, under_windows, window_on
 from tensolve.program.steps import (
     Allocate,
@@ -58,18 +59,22 @@ class Buffers:
     def origins(self, starts: Sequence[int]) -> Origins:
         return Origins({x: node for node, x in self._buffers.items()}, tuple(starts))
 
-    def call(self, node: Library) -> Call:
+    def step(self, node: nodes.HostOp) -> Call:
+        assert not isinstance(node, nodes.BindSize)
+        arguments = self._argument(node.arguments)
+        if node.amends:
+            arguments = (replace(arguments[0], is_writable=True), *arguments[1:])
+        if isinstance(node, nodes.Check):
+            when = self._window(node.when).start
+            return Call(node.function, arguments, (), (), when, node.site)
         returns = []
         for index, returned in enumerate(() if node.amends else node.returns):
             unused = Result(returned.shape, returned.dtype, node, index)
             if (node, index) not in self._results:
                 self.memory.orders[unused] = returned.order
             returns.append(self.of(self._results.get((node, index), unused)))
-        when = None if node.when is None else self._window(node.when).start
-        arguments, keywords = self._argument((node.arguments, node.keywords))
-        if node.amends:
-            arguments = (replace(arguments[0], is_writable=True), *arguments[1:])
-        return Call(node.function, arguments, keywords, tuple(returns), when, node.site)
+        keywords = self._argument(node.keywords)
+        return Call(node.function, arguments, keywords, tuple(returns), None, node.site)
 
     def _argument(self, value: Any) -> Any:
         if isinstance(value, tuple):

@@ -8,7 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from tensolve.graph.effects import writes
 from tensolve.graph.nodes import (
+    BindSize,
+    Call,
+    Check,
     Concatenate,
     Constant,
     Contract,
@@ -16,9 +20,9 @@ from tensolve.graph.nodes import (
     Fresh,
     Gather,
     Graph,
+    HostOp,
     Input,
     Iota,
-    Library,
     Map,
     Node,
     Order,
@@ -59,7 +63,7 @@ class Evaluation:
 
     def run(self, node: Node) -> None:
         value = self._compute(node)
-        if not isinstance(node, Library):
+        if not isinstance(node, HostOp):
             value = np.asarray(value)
             declared = self._ints(node.shape), node.dtype
             if (value.shape, value.dtype) != declared:
@@ -102,8 +106,11 @@ class Evaluation:
                 return values[node.operand].copy()
             case Update():
                 return self._update(node)
-            case Library():
+            case Call() | Check():
                 return self._call(node)
+            case BindSize(symbol=symbol):
+                size, low = int(self._argument(node.value)), symbol.low
+                self.sizes[symbol] = size if low is None else max(size, low)
             case Result():
                 return values[node.call][node.index]
             case _:
@@ -155,20 +162,21 @@ class Evaluation:
         base[...] = flat.reshape(base.shape)
         return base
 
-    def _call(self, call: Library) -> list[Array]:
-        def argument(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return tuple(map(argument, value))
-            if isinstance(value, Expr):
-                return value.evaluate(self.sizes)
-            return self.values[value] if isinstance(value, Node) else value
+    def _argument(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self._argument, value))
+        if isinstance(value, Expr):
+            return value.evaluate(self.sizes)
+        return self.values[value] if isinstance(value, Node) else value
 
-        amended = [self.values[call.arguments[0]]] if call.amends else []
-        if call.when is not None and not self.values[call.when]:
+    def _call(self, call: Call | Check) -> list[Array]:
+        amended = [self.values[array] for array in writes(call)]
+        if isinstance(call, Check):
+            if self.values[call.when]:
+                pkgutil.resolve_name(call.function)(*self._argument(call.arguments))
             return amended
-        keywords = {key: argument(value) for key, value in call.keywords}
-        function = pkgutil.resolve_name(call.function)
-        returned = function(*argument(call.arguments), **keywords)
+        arguments, keywords = self._argument((call.arguments, call.keywords))
+        returned = pkgutil.resolve_name(call.function)(*arguments, **dict(keywords))
         if amended:
             return amended
         parts = returned if isinstance(returned, tuple) else (returned,)

@@ -1,8 +1,8 @@
 """The array IR.
 
 Nodes are values, compared by identity. Casts and broadcasts are explicit, so no
-later pass knows NumPy's rules. The only side effects are those of ``Update`` and
-``Library``, and they happen in the order of ``Graph.nodes``.
+later pass knows NumPy's rules. Side effects happen in the order of ``Graph.nodes``,
+and ``effects`` says which each node has.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensolve.records import dataclass
-from tensolve.symbolic import Expr
+from tensolve.symbolic import Expr, Symbol
 
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[Expr, ...]
@@ -215,8 +215,7 @@ class Update(_Array):
 class Returned:
     """One array that a library function returns.
 
-    It is brought to this dtype and order if it differs. A symbol in ``shape``
-    that nothing has bound yet takes its value from the array.
+    It is brought to this dtype and order if it differs.
     """
 
     shape: Shape
@@ -225,19 +224,16 @@ class Returned:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Library(_Array):
-    """A Python call between kernels; ``Result`` nodes pick what it returns.
+class Call(_Array):
+    """Python between kernels; ``Result`` nodes pick what it returns.
 
     ``function`` is a name such as ``"numpy.linalg:solve"``. It gets nodes as
     arrays, which it does not keep, and sizes as ints; other arguments
-    are literals, and tuples may nest. It returns one array or a tuple of them.
+    are literals, and tuples may nest. It returns one array or a tuple of them,
+    whose shapes give their values to the symbols that it ``binds``.
 
-    A call that ``may_raise`` is made even if nothing uses it. A check on data is a
-    call that returns nothing and is made only ``when`` a bool scalar is true.
-    If it ``amends``, it may overwrite its first argument, a ``Fresh``, which it
-    consumes: its ``Result`` is that memory, whether or not the call is made.
-    No other call writes, except to the ``Update`` that stands just before it.
-    The node's own shape is ``()`` and its dtype means nothing.
+    If it ``amends``, it overwrites its first argument, a ``Fresh``, and its ``Result``
+    is that memory. No other call writes, except to the ``Update`` just before it.
     """
 
     function: str
@@ -245,9 +241,38 @@ class Library(_Array):
     keywords: tuple[tuple[str, Any], ...]
     returns: tuple[Returned, ...]
     may_raise: bool
-    when: Node | None = None
+    amends: bool = False
+    binds: tuple[Symbol, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check(_Array):
+    """Python that runs only ``when`` a bool scalar is true, and returns nothing.
+
+    It raises, or it ``amends`` a value as a ``Call`` does: its ``Result`` is that
+    memory, whether or not it runs.
+    """
+
+    function: str
+    arguments: tuple[Any, ...]
+    when: Node
+    may_raise: bool = True
     amends: bool = False
 
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BindSize(_Array):
+    """Gives a symbol the value of an int64 scalar or a size, with no Python.
+
+    A value below the symbol's lower bound is raised to that.
+    """
+
+    symbol: Symbol
+    value: Node | Expr
+
+
+HostOp: TypeAlias = Call | Check | BindSize
+"""It runs between kernels, and is no array: its shape and dtype mean nothing."""
 
 LIST_POSITIONS = "numpy:flatnonzero"
 """The library function that lists what a mask selects. Passes may do without it."""
@@ -255,8 +280,15 @@ LIST_POSITIONS = "numpy:flatnonzero"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(_Array):
-    call: Library
+    call: Call | Check
     index: int
+
+    @property
+    def order(self) -> Order | None:
+        """That of the new array, or None for one that is amended."""
+        if isinstance(self.call, Check) or self.call.amends:
+            return None
+        return self.call.returns[self.index].order
 
 
 Node: TypeAlias = (
@@ -274,7 +306,7 @@ Node: TypeAlias = (
     | Contract
     | Fresh
     | Update
-    | Library
+    | HostOp
     | Result
 )
 

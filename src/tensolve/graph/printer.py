@@ -5,6 +5,9 @@ from typing import Any, assert_never
 
 from tensolve.graph.dtypes import is_bfloat16
 from tensolve.graph.nodes import (
+    BindSize,
+    Call,
+    Check,
     Concatenate,
     Constant,
     Contract,
@@ -12,9 +15,9 @@ from tensolve.graph.nodes import (
     Fresh,
     Gather,
     Graph,
+    HostOp,
     Input,
     Iota,
-    Library,
     Map,
     Node,
     Order,
@@ -43,7 +46,7 @@ def format_graph(graph: Graph) -> str:
 
 
 def format_node(node: Node, name: Mapping[Node, str]) -> str:
-    if isinstance(node, Library):
+    if isinstance(node, HostOp):
         return f"{name[node]} = {_definition(node, name)}"
     return f"{name[node]}: {_type(node.dtype, node.shape)} = {_definition(node, name)}"
 
@@ -92,15 +95,18 @@ def _definition(node: Node, name: Mapping[Node, str]) -> str:
         case Update():
             how = f"{node.combine}=" if node.combine else "="
             return f"update({name[node.target]} {how} {name[node.value]})"
-        case Library():
-            return _library_call(node, name)
+        case Call() | Check():
+            return _call(node, name)
+        case BindSize():
+            value = name[node.value] if isinstance(node.value, Node) else node.value
+            return f"bind({node.symbol.expr} = {value})"
         case Result():
             return f"{name[node.call]}.{node.index}"
         case _:
             assert_never(node)
 
 
-def _library_call(call: Library, name: Mapping[Node, str]) -> str:
+def _call(call: Call | Check, name: Mapping[Node, str]) -> str:
     def show(value: Any) -> str:
         if isinstance(value, tuple):
             return f"({_list(map(show, value))})"
@@ -108,13 +114,13 @@ def _library_call(call: Library, name: Mapping[Node, str]) -> str:
             return f"<{len(value.nodes)} nodes>"
         return name[value] if isinstance(value, Node) else repr(value)
 
-    keywords = (f"{key}={show(value)}" for key, value in call.keywords)
-    text = f"{call.function}({_list([*map(show, call.arguments), *keywords])})"
-    if call.returns:
-        types = (_type(r.dtype, r.shape) + _order(r.order) for r in call.returns)
-        text += f" -> {_list(types)}"
-    if call.when is not None:
-        text += f" when {name[call.when]}"
+    given = list(map(show, call.arguments))
+    if isinstance(call, Check):
+        text = f"{call.function}({_list(given)}) when {name[call.when]}"
+    else:
+        given += (f"{key}={show(value)}" for key, value in call.keywords)
+        types = _list(_type(r.dtype, r.shape) + _order(r.order) for r in call.returns)
+        text = f"{call.function}({_list(given)})" + f" -> {types}" * bool(types)
     return text + " in place" * call.amends + " may raise" * call.may_raise
 
 

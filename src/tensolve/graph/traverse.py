@@ -4,21 +4,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from tensolve.graph.effects import must_run, owners
 from tensolve.graph.nodes import (
     Graph,
+    HostOp,
     Input,
-    Library,
     Map,
     Node,
     Output,
-    Result,
     Returned,
     Unused,
-    Update,
     View,
     _Array,
 )
-from tensolve.symbolic import Atom, Expr
+from tensolve.symbolic import Atom, Expr, Symbol
 
 
 def fields(node: Node) -> dict[str, Any]:
@@ -43,6 +42,19 @@ def _nodes_in(values: Iterable[Any]) -> Iterator[Any]:
             yield value
         elif isinstance(value, tuple):
             yield from _nodes_in(value)
+
+
+def symbols(node: Node) -> set[Symbol]:
+    """The sizes that the node mentions."""
+    return set(_symbols_in(vars(node).values()))
+
+
+def _symbols_in(values: Iterable[Any]) -> Iterator[Symbol]:
+    for value in values:
+        if isinstance(value, Expr):
+            yield from (atom for atom in value.atoms if isinstance(atom, Symbol))
+        elif isinstance(value, tuple | Returned):
+            yield from _symbols_in(value if isinstance(value, tuple) else value.shape)
 
 
 def transform(
@@ -82,19 +94,8 @@ def rewrite(graph: Graph, rule: Callable[[Node], Iterable[Node]]) -> Graph:
     return prune(Graph(tuple(nodes), outputs))
 
 
-def owners(graph: Graph) -> dict[Node, Node]:
-    """For each ``Update`` or amended array, the ``Input`` or ``Fresh`` it lives in."""
-    found: dict[Node, Node] = {}
-    for node in graph.nodes:
-        if isinstance(node, Update):
-            found[node] = found.get(node.base, node.base)
-        elif isinstance(node, Result) and node.call.amends:
-            found[node] = node.call.arguments[0]
-    return found
-
-
 def prune(graph: Graph, keep_warnings: bool = False) -> Graph:
-    """Keep what an output, a write to an input or a call that may raise needs.
+    """Keep what an output, a write to an input or a node that must run needs.
 
     With ``keep_warnings``, a node that may warn stays too, under an ``Unused``.
     """
@@ -102,11 +103,10 @@ def prune(graph: Graph, keep_warnings: bool = False) -> Graph:
     live.update(n for n, owner in owners(graph).items() if isinstance(owner, Input))
     kept: list[Node] = []
     for node in reversed(graph.nodes):
-        stays = node.may_raise if isinstance(node, Library) else type(node) is Unused
-        if not (stays or node in live):
+        if not (node in live or must_run(node)):
             if not keep_warnings or node.site is None:
                 continue
-            if not isinstance(node, Library):
+            if not isinstance(node, HostOp):
                 kept.append(unused(node))
         kept.append(node)
         live.update(operands(node))

@@ -5,7 +5,11 @@ from typing import assert_never
 
 import numpy as np
 
+from tensolve.graph.effects import binds, is_mutable, is_stale, owners, reads, writes
 from tensolve.graph.nodes import (
+    BindSize,
+    Call,
+    Check,
     Concatenate,
     Constant,
     Contract,
@@ -14,7 +18,6 @@ from tensolve.graph.nodes import (
     Graph,
     Input,
     Iota,
-    Library,
     Map,
     Node,
     Reduce,
@@ -24,10 +27,9 @@ from tensolve.graph.nodes import (
     Size,
     Update,
     View,
-    viewed,
 )
 from tensolve.graph.printer import format_node, names
-from tensolve.graph.traverse import operands, owners
+from tensolve.graph.traverse import operands, symbols
 from tensolve.symbolic import Comparison, Expr, compare, product, total
 
 Claims = Iterator[tuple[bool, str]]
@@ -42,33 +44,24 @@ def verify(graph: Graph) -> None:
     name = names(graph)
     defined: set[Node] = set()
     consumed: set[Node] = set()
+    unbound = {symbol for node in graph.nodes for symbol in binds(node)}
     for node in graph.nodes:
         if node in defined or not defined.issuperset(operands(node)):
             raise InvalidGraph(f"{name[node]}: a node stands once, after its operands")
         for obeyed, rule in _claims(node):
             if not obeyed:
                 raise InvalidGraph(f"{rule}:\n  {format_node(node, name)}")
-        for operand in operands(node):
-            for stale in consumed.intersection(_read_through(operand)):
-                line = format_node(node, name)
-                raise InvalidGraph(f"{name[stale]} is read after its update:\n  {line}")
+        for stale in consumed & reads(operands(node)):
+            line = format_node(node, name)
+            raise InvalidGraph(f"{name[stale]} is read after its update:\n  {line}")
+        unbound.difference_update(binds(node))
+        if unbound and not unbound.isdisjoint(symbols(node)):
+            raise InvalidGraph(f"{name[node]}: a size is bound before it is used")
         defined.add(node)
-        if isinstance(node, Update):
-            consumed.add(node.base)
-        elif isinstance(node, Library) and node.amends:
-            consumed.add(node.arguments[0])
+        consumed.update(writes(node))
     for obeyed, rule in _output_claims(graph, consumed):
         if not obeyed:
             raise InvalidGraph(rule)
-
-
-def _read_through(node: Node) -> Iterator[Node]:
-    """The nodes whose memory a reader of ``node`` may touch."""
-    while isinstance(node, View | Reshape | Gather):
-        if isinstance(node, Gather):
-            yield from (viewed(c) for c in node.coordinates if not isinstance(c, int))
-        node = node.operand
-    yield node
 
 
 def _output_claims(graph: Graph, consumed: set[Node]) -> Claims:
@@ -78,10 +71,10 @@ def _output_claims(graph: Graph, consumed: set[Node]) -> Claims:
     for output in graph.outputs:
         node, order = output.node, output.order
         yield sorted(order) == list(range(len(node.shape))), "an order has each axis"
-        yield consumed.isdisjoint(_read_through(node)), "no output is overwritten"
+        yield not is_stale([node], consumed), "no output is overwritten"
         yield not isinstance(owner.get(node, node), Input), "no output is an input"
         if isinstance(node, Result) and node not in owner:
-            yield order == node.call.returns[node.index].order, "a result keeps order"
+            yield order == node.order, "a result keeps order"
 
 
 def _claims(node: Node) -> Claims:
@@ -137,24 +130,29 @@ def _claims(node: Node) -> Claims:
             yield from _contract_claims(node)
         case Update():
             base, target, value = node.base, node.target, node.value
-            yield isinstance(base, Input | Fresh | Update), "the base owns memory"
+            yield is_mutable(base), "the base owns memory"
             yield node.shape == base.shape, "an update has its base's shape"
             yield value.shape == target.shape, "the value has the target's shape"
             given = node.dtype if node.combine else value.dtype
             yield node.dtype == base.dtype == given, "an update keeps the dtype"
-        case Library():
-            if node.when is not None:
-                flag = node.when.shape == () and node.when.dtype == np.bool_
-                no_more = len(node.returns) == node.amends
-                yield flag and no_more, "a check has a flag and no result"
-            if node.amends:
-                yield isinstance(node.arguments[0], Fresh), "what is amended is fresh"
+        case Call() | Check():
+            is_fresh = all(isinstance(x, Fresh) for x in writes(node))
+            yield is_fresh, "what is amended is fresh"
+            has_flag = isinstance(node, Call) or _is_scalar(node.when, np.bool_)
+            yield has_flag, "a check has a flag"
+        case BindSize():
+            is_size = isinstance(node.value, Expr) or _is_scalar(node.value, np.int64)
+            yield is_size, "a size is an int64 scalar"
         case Result():
-            declared = node.call.returns[node.index]
-            same = (declared.shape, declared.dtype) == (node.shape, node.dtype)
-            yield same, "a result is what its call declares"
+            declared = writes(node.call) or getattr(node.call, "returns", ())
+            forms = [(x.shape, x.dtype) for x in declared][node.index :][:1]
+            yield forms == [(node.shape, node.dtype)], "a result is as declared"
         case _:
             assert_never(node)
+
+
+def _is_scalar(node: Node, dtype: type) -> bool:
+    return node.shape == () and node.dtype == dtype
 
 
 def _is_loop(node: Map) -> bool:

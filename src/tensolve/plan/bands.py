@@ -11,8 +11,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tensolve.graph.nodes import Library, Node, Update
-from tensolve.graph.traverse import operands
+from tensolve.graph.nodes import HostOp, Node, Update
 from tensolve.index import typical
 from tensolve.kernel.nodes import Kernel, Read, Tile, ordered, touches
 from tensolve.plan.assumptions import Assumptions
@@ -20,7 +19,7 @@ from tensolve.plan.costs import SPARE_PACKED_BYTES
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.inplace import Snapshot
 from tensolve.plan.interrupts import is_long
-from tensolve.plan.memory import under_windows
+from tensolve.plan.memory import arrays_given
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Condition, Expr, Loop, product, total
 
@@ -84,9 +83,9 @@ def find_bands(fusion: Fusion, assumptions: Assumptions) -> list[Band]:
     return bands
 
 
-def arrays_read(step: Kernel | Library) -> set[Node | Tile]:
-    if isinstance(step, Library):
-        return set(map(under_windows, operands(step)))
+def arrays_read(step: Kernel | HostOp) -> set[Node | Tile]:
+    if isinstance(step, HostOp):
+        return set(arrays_given(step))
     updated = (w.array.base for w in step.writes if isinstance(w.array, Update))
     return {*updated, *(x.array for x in step.accesses if isinstance(x, Read))}
 
@@ -114,7 +113,7 @@ def _pays(band: Band, assumptions: Assumptions) -> bool:
 
 
 def _grow(
-    steps: Sequence[Kernel | Library], fusion: Fusion, readers: Counter[Node | Tile]
+    steps: Sequence[Kernel | HostOp], fusion: Fusion, readers: Counter[Node | Tile]
 ) -> Band | None:
     """The longest band that keeps the loops on which its first two kernels agree."""
     first = steps[0]

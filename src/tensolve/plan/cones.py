@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 from tensolve.graph.dtypes import is_half
+from tensolve.graph.effects import is_pure, overwritten
 from tensolve.graph.nodes import (
     Addressing,
     Concatenate,
@@ -17,15 +18,12 @@ from tensolve.graph.nodes import (
     Graph,
     Input,
     Iota,
-    Library,
     Map,
     Node,
     Reduce,
     Reshape,
-    Result,
     Scan,
     Size,
-    Update,
     View,
 )
 from tensolve.graph.traverse import operands
@@ -58,7 +56,7 @@ class Cone:
 
 def is_resident(node: Node) -> bool:
     """Whether the node is in memory whatever fusion decides."""
-    return isinstance(node, Input | Fresh | Update | Scan | Result | Library)
+    return isinstance(node, Input | Scan) or not is_pure(node)
 
 
 def is_index_map(node: Node) -> bool:
@@ -73,16 +71,12 @@ def is_index_map(node: Node) -> bool:
 
 
 def summarize_cones(graph: Graph) -> dict[Node, Cone]:
-    overwritten = {
-        node.base: position
-        for position, node in enumerate(graph.nodes)
-        if isinstance(node, Update)
-    }
+    ends = overwritten(graph)
     consumers = Counter(x for node in graph.nodes for x in set(operands(node)))
     cones: dict[Node, Cone] = {}
     for position, node in enumerate(graph.nodes):
         behind = [
-            _as_loaded(x, cones[x], overwritten.get(x, math.inf))
+            _as_loaded(x, cones[x], ends.get(x, math.inf))
             if is_resident(x)
             else _as_operand(x, cones[x], consumers[x])
             for x in operands(node)

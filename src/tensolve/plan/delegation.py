@@ -6,16 +6,17 @@ They are a sort, a vector shifted onto itself, and narrow values put under a mas
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
+from tensolve.graph.effects import is_stale, writes
 from tensolve.graph.nodes import (
+    Call,
     Fresh,
     Gather,
     Graph,
     Input,
-    Library,
     Node,
     Result,
     Update,
@@ -50,16 +51,16 @@ def delegate(graph: Graph, assumptions: Assumptions) -> Graph:
                     or _shift(node, assumptions)
                     or _put_under_mask(node, consumed, assumptions)
                 )
-            consumed.add(node.base)
-        elif isinstance(node, Library) and _is_sort(node):
+            consumed.update(writes(node))
+        elif _is_sort(node):
             made = _sort_computed(node, assumptions)
         yield from made or [node]
 
     return rewrite(graph, rule)
 
 
-def _is_sort(node: Node) -> bool:
-    if not isinstance(node, Library) or node.function != _SORTED:
+def _is_sort(node: Node) -> TypeGuard[Call]:
+    if not isinstance(node, Call) or node.function != _SORTED:
         return False
     return dict(node.keywords)["axis"] is not None
 
@@ -72,7 +73,7 @@ def _sort(update: Update, assumptions: Assumptions) -> list[Node] | None:
     return None
 
 
-def _sort_computed(call: Library, assumptions: Assumptions) -> list[Node] | None:
+def _sort_computed(call: Call, assumptions: Assumptions) -> list[Node] | None:
     """An operand that has to be stored for the call is sorted where it is stored."""
     (array,), (returned,) = call.arguments, call.returns
     is_given = isinstance(under_windows(array), Input | Fresh | Update | Result)
@@ -108,7 +109,7 @@ def _put_under_mask(
     if not isinstance(target, Gather) or (listed := list_in(target)) is None:
         return None
     (flags,) = listed.call.arguments
-    if update.dtype.itemsize >= POSITION_BYTES or viewed(flags) in consumed:
+    if update.dtype.itemsize >= POSITION_BYTES or is_stale([flags], consumed):
         return None
     if update.base in (viewed(flags), viewed(update.value)):
         return None
@@ -152,4 +153,4 @@ def _by_library(
     arguments = tuple(map(afterwards, (target, *others)))
     form = function, arguments, keywords, (), True
     # The last node stands for the update, though it is already in the graph.
-    return [*made, Library((), np.dtype(bool), *form, location=where), announced]
+    return [*made, Call((), np.dtype(bool), *form, location=where), announced]

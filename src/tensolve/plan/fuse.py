@@ -15,13 +15,14 @@ from dataclasses import replace
 
 from tensolve.graph.nodes import (
     Addressing,
+    BindSize,
     Concatenate,
     Constant,
     Contract,
     Graph,
+    HostOp,
     Input,
     Iota,
-    Library,
     Node,
     Reduce,
     Result,
@@ -44,7 +45,7 @@ from tensolve.plan.equations import declare, reads, through_views
 from tensolve.plan.folding import Folding, write_by_table
 from tensolve.plan.inplace import Snapshot, find_hazards, take_snapshots
 from tensolve.plan.joining import Blank
-from tensolve.plan.memory import Memory, under_windows
+from tensolve.plan.memory import Memory, arrays_given
 from tensolve.plan.reductions import ChunkedReduce
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Loop, as_expr, is_nonnegative, product
@@ -63,7 +64,7 @@ class Fusion:
     """The steps in order, and for each temporary why it is stored."""
 
     graph: Graph
-    steps: tuple[Kernel | Library, ...]
+    steps: tuple[Kernel | HostOp, ...]
     memory: Memory
     cuts: dict[Node, str]
     names: Mapping[Node, str]
@@ -104,12 +105,12 @@ class _Fuser:
         self.unfolded: set[Update] = set()
 
     def run(self) -> Fusion:
-        steps: dict[int, Kernel | Library] = {}
+        steps: dict[int, Kernel | HostOp] = {}
         for position, node in reversed(list(enumerate(self.graph.nodes))):
-            if isinstance(node, Library):
+            if isinstance(node, HostOp):
                 steps[position] = node
-                for operand in map(under_windows, operands(node)):
-                    self.needed[operand] = position, f"goes to {node.function}"
+                why = _why_needed(node)
+                self.needed |= dict.fromkeys(arrays_given(node), (position, why))
             elif isinstance(node, Update):
                 self._update(node, position)
             elif not isinstance(node, Input | Result):
@@ -364,9 +365,13 @@ class _Fuser:
         return self.builders[-1]
 
 
-def _is_idle(step: Kernel | Library) -> bool:
+def _why_needed(step: HostOp) -> str:
+    return "gives a size" if isinstance(step, BindSize) else f"goes to {step.function}"
+
+
+def _is_idle(step: Kernel | HostOp) -> bool:
     """Whether all that it was to compute for its warnings is stored by another."""
-    if isinstance(step, Library):
+    if isinstance(step, HostOp):
         return False
     return all(isinstance(x.array, Unused) for x in step.writes) and not step.sites
 

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tensolve.graph.nodes import Input, Library, Node, Result
+from tensolve.graph.effects import is_retained
+from tensolve.graph.nodes import HostOp, Input, Node
 from tensolve.graph.traverse import operands
 from tensolve.index import typical
 from tensolve.kernel.nodes import Kernel, Read, Tile, Write
@@ -18,9 +19,6 @@ from tensolve.plan.cones import is_index_map
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.memory import Memory, bytes_of, is_large
 from tensolve.symbolic import Condition, Expr, total
-
-_KEPT_RESULTS = ("numpy.linalg:eig", "numpy.linalg:eigvals")
-"""A call that starts again after a wrong guess uses these once more."""
 
 
 def find_early_stores(fusion: Fusion, assumptions: Assumptions) -> dict[Node, str]:
@@ -98,7 +96,7 @@ def _fits(kernel: Kernel, write: Write, donor: Node, memory: Memory) -> bool:
     # A write outside some loop is repeated by each thread that shares the loop.
     if not write.access.loops.issuperset(kernel.nest.loops):
         return False
-    if isinstance(donor, Result) and donor.call.function in _KEPT_RESULTS:
+    if is_retained(donor):
         return False
     others = (
         touch
@@ -119,7 +117,7 @@ def _ending(fusion: Fusion) -> dict[Kernel, list[Node]]:
         for array in arrays_read(step):
             if not isinstance(array, Tile):
                 last[memory.owner(array)] = step
-    ending: dict[Kernel | Library, list[Node]] = defaultdict(list)
+    ending: dict[Kernel | HostOp, list[Node]] = defaultdict(list)
     for node in fusion.graph.nodes:
         if node in last and not isinstance(node, Input) and node not in memory.outputs:
             ending[last[node]].append(node)

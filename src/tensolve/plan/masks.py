@@ -7,17 +7,18 @@ with no list at all.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 
+from tensolve.graph.effects import is_stale, writes
 from tensolve.graph.float_errors import harmless_operands, possible_errors
 from tensolve.graph.nodes import (
     LIST_POSITIONS,
+    Call,
     Constant,
     Gather,
     Graph,
-    Library,
     Map,
     Node,
     Reshape,
@@ -27,12 +28,19 @@ from tensolve.graph.nodes import (
     Update,
     View,
     unqualified,
-    viewed,
 )
-from tensolve.graph.traverse import fields, operands, prune, rewrite
+from tensolve.graph.traverse import operands, prune, rewrite, symbols
 from tensolve.plan.assumptions import Assumptions
 from tensolve.records import dataclass
-from tensolve.symbolic import ZERO, Atom, Condition, Expr, is_nonnegative, product
+from tensolve.symbolic import (
+    ZERO,
+    Atom,
+    Condition,
+    Expr,
+    Symbol,
+    is_nonnegative,
+    product,
+)
 
 LONG_MASK = 1 << 20
 POSITION_BYTES = 8
@@ -52,21 +60,18 @@ def write_in_place(graph: Graph) -> Graph:
         return graph
     consumed: set[Node] = set()
 
-    def rule(node: Node) -> Iterator[Node]:
-        if isinstance(node, Update):
-            if node.combine is None and (listed := list_in(node.target)):
-                yield from _Expansion(listed, consumed).of_update(node)
-            else:
-                yield node
-            consumed.add(node.base)
-        else:
-            yield node
+    def rule(node: Node) -> list[Node]:
+        made = [node]
+        if isinstance(node, Update) and (listed := list_in(node.target)):
+            made = _Expansion(listed, consumed).of_update(node)
+        consumed.update(writes(node))
+        return made
 
     return _without_unused_lists(rewrite(graph, rule))
 
 
-def _makes_list(node: Node) -> TypeGuard[Library]:
-    return isinstance(node, Library) and node.function == LIST_POSITIONS
+def _makes_list(node: Node) -> TypeGuard[Call]:
+    return isinstance(node, Call) and node.function == LIST_POSITIONS
 
 
 def _is_list(node: Node) -> TypeGuard[Result]:
@@ -99,6 +104,8 @@ class _Expansion:
 
     def of_update(self, update: Update) -> list[Node]:
         """The nodes that stand for it, or itself if its value needs the list."""
+        if update.combine:
+            return [update]
         whole: dict[Node, Node] = {}
         stack = [update.value, update.target]
         while stack:
@@ -109,7 +116,7 @@ class _Expansion:
                 if (expanded := self._expanded(node, whole)) is None:
                     return [update]
                 whole[node] = self._add(expanded)
-        if any(viewed(x) in self.consumed for x in (self.flags, *whole.values())):
+        if is_stale((self.flags, *whole.values()), self.consumed):
             return [update]
         old = whole[update.target]
         value = self._where(whole[update.value], old)
@@ -195,20 +202,15 @@ def compress_long(graph: Graph, assumptions: Assumptions) -> Graph:
     selections: set[Node] = set()
 
     def rule(node: Node) -> Iterator[Node]:
-        if isinstance(node, Update):
-            consumed.add(node.base)
-        elif isinstance(node, Gather) and (listed := list_in(node)):
+        consumed.update(writes(node))
+        if isinstance(node, Gather) and (listed := list_in(node)):
             flags = listed.call.arguments[0]
-            if listed.shape[0] in counts and viewed(flags) not in consumed:
+            if listed.shape[0] in counts and not is_stale([flags], consumed):
                 yield (array := shaped(node.operand, flags.shape))
-                call = replace(
-                    listed.call,
-                    function=_COMPRESS,
-                    arguments=(array, flags, *node.shape),
-                    returns=(Returned(node.shape, node.dtype, (0,)),),
-                    may_raise=False,
-                    location=node.location,
-                )
+                returns = (Returned(node.shape, node.dtype, (0,)),)
+                form = _COMPRESS, (array, flags, *node.shape), (), returns, False
+                site = listed.call.site
+                call = Call((), flags.dtype, *form, location=node.location, site=site)
                 yield call
                 node = Result(node.shape, node.dtype, call, 0, location=node.location)
                 selections.add(node)
@@ -222,7 +224,7 @@ def compress_long(graph: Graph, assumptions: Assumptions) -> Graph:
 def _without_unused_lists(graph: Graph) -> Graph:
     """Only count what a mask selects if no node reads the list, or not even that."""
     live = {output.node for output in graph.outputs}
-    sizes: set[Atom] = set()
+    sizes: set[Symbol] = set()
     nodes = []
     for node in reversed(graph.nodes):
         if _makes_list(node) and node not in live:
@@ -232,16 +234,6 @@ def _without_unused_lists(graph: Graph) -> Graph:
             returned = Returned((count, ZERO), np.dtype(bool), (0, 1))
             node = replace(node, function=_COUNT, returns=(returned,))
         live.update(operands(node))
-        sizes.update(_atoms_in(tuple(fields(node).values())))
+        sizes |= symbols(node)
         nodes.append(node)
     return prune(replace(graph, nodes=tuple(reversed(nodes))))
-
-
-def _atoms_in(value: Any) -> Iterator[Atom]:
-    if isinstance(value, Expr):
-        yield from value.atoms
-    elif isinstance(value, Returned):
-        yield from _atoms_in(value.shape)
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from _atoms_in(item)

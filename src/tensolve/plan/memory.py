@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import field, replace
 from functools import lru_cache
 
+from tensolve.graph.effects import owners
 from tensolve.graph.nodes import (
     Graph,
+    HostOp,
     Input,
     Node,
     Order,
@@ -16,7 +18,7 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.graph.strides import dense_strides
-from tensolve.graph.traverse import owners
+from tensolve.graph.traverse import operands
 from tensolve.index import Access, typical
 from tensolve.kernel.nodes import Tile, Write
 from tensolve.plan.assumptions import Assumptions
@@ -42,8 +44,8 @@ class Memory:
     def of(graph: Graph) -> Memory:
         memory = Memory(owners(graph), {})
         for node in graph.nodes:
-            if isinstance(node, Result) and node not in memory.owners:
-                memory.orders[node] = node.call.returns[node.index].order
+            if isinstance(node, Result) and node.order is not None:
+                memory.orders[node] = node.order
             elif isinstance(node, Input):
                 memory.orders[node] = input_order(node)
         for number, output in enumerate(graph.outputs):
@@ -103,6 +105,10 @@ def continues(position: Expr, outer: Loop, inner: Loop) -> bool:
     return long is not None and short is not None and long == short * inner.extent
 
 
+def arrays_given(step: HostOp) -> list[Node]:
+    return [under_windows(operand) for operand in operands(step)]
+
+
 def under_windows(node: Node) -> Node:
     """What must be in memory for a library to be handed ``node`` without a copy."""
     while isinstance(node, View):
@@ -134,6 +140,6 @@ def _given_strides(node: Node) -> Strides | None:
     """Those of an array whose memory no pass lays out."""
     while isinstance(node, Update):
         node = node.base
-    if isinstance(node, Result) and not node.call.amends:
-        return dense_strides(node.shape, node.call.returns[node.index].order)
+    if isinstance(node, Result) and node.order is not None:
+        return dense_strides(node.shape, node.order)
     return node.strides if isinstance(node, Input) else None

@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tensolve.graph.effects import is_pure
 from tensolve.graph.nodes import (
     Constant,
     Fresh,
     Graph,
-    Library,
     Node,
     Output,
     Reshape,
-    Result,
-    Update,
     View,
 )
 from tensolve.graph.traverse import fields, operands, rewrite
@@ -25,10 +23,10 @@ def simplify(graph: Graph) -> Graph:
         if isinstance(node, View | Reshape) and isinstance(node.operand, Constant):
             bits = node.operand.bits
             node = Constant(node.shape, node.dtype, bits, location=node.location)
-        if isinstance(node, Fresh | Update | Library | Result):
-            yield node  # These stand for memory or effects, not just for values.
-        else:
-            yield seen.setdefault((type(node), node.site, *fields(node).values()), node)
+        if is_pure(node):
+            form = type(node), node.site, *fields(node).values()
+            node = seen.setdefault(form, node)
+        yield node
 
     return _separate_outputs(rewrite(graph, rule))
 

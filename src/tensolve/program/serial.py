@@ -48,8 +48,9 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
         kind.__name__: kind
         for kind in (*_RECORDS, Expr, Symbol, Minimum, Quotient, Remainder)
     },
+    # Nodes are marked, since some share their names with steps.
     **{
-        kind.__name__: partial(lambda kind, site, *x: kind(*x, site=site), kind)
+        f"%{kind.__name__}": partial(lambda kind, site, *x: kind(*x, site=site), kind)
         for kind in _NODES
     },
 }
@@ -119,6 +120,7 @@ class _Table:
             parts = tuple(getattr(value, name) for name in kind.__match_args__)
         elif kind in _NODES:
             parts = value.site, *(getattr(value, name) for name in kind.__match_args__)
+            return f"%{kind.__name__}", *map(self.refer, parts)
         elif kind is Symbol:
             parts = value.name, value.low
         elif kind in (Minimum, Quotient, Remainder):

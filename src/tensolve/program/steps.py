@@ -115,7 +115,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Call:
-    """A ``Library`` node, with a ``Window`` in place of each array."""
+    """A ``Call`` or ``Check`` node, with a ``Window`` in place of each array."""
 
     function: str
     arguments: tuple[Any, ...]

@@ -8,7 +8,7 @@ from tensolve.codegen.cpu.target import host
 from tensolve.errors import Answers, WrongGuess
 from tensolve.graph.evaluator import evaluate
 from tensolve.graph.guards import Trace
-from tensolve.graph.nodes import Graph, Library
+from tensolve.graph.nodes import Check, Graph
 from tensolve.graph.traverse import prune
 from tensolve.plan.reorder import Orders
 from tensolve.runtime.cuda.guards import Match
@@ -24,7 +24,7 @@ def corrected_answers(verdict: Trace, match: Match) -> Answers | None:
     ends = [
         place + 1
         for place, node in enumerate(nodes)
-        if isinstance(node, Library) and node.function == CONFIRM
+        if isinstance(node, Check) and node.function == CONFIRM
     ]
     if not ends or not match.passes(verdict.guards) or match.borrowed.values:
         return None

@@ -7,10 +7,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from tensolve.graph.nodes import Input, Library, Node
-from tensolve.graph.traverse import operands
+from tensolve.graph.nodes import Check, HostOp, Input, Node
 from tensolve.kernel.nodes import Kernel, Product, Read, Tile, Value, Write, ordered
-from tensolve.plan.memory import under_windows
+from tensolve.plan.memory import arrays_given
 from tensolve.plan.plan import Plan
 from tensolve.program.steps import Allocate, Buffer, Call, Program, Release
 from tensolve.report.names import Names
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from tensolve.codegen.cuda.program import GpuProgram, GpuStep
     from tensolve.program.steps import Step as CpuStep
 
-Step: TypeAlias = Kernel | Library
+Step: TypeAlias = Kernel | HostOp
 
 
 class Compiled:
@@ -82,8 +81,8 @@ class Compiled:
         return not isinstance(node, Input) and node not in self.memory.outputs
 
     def reads(self, step: Step) -> list[Node]:
-        if isinstance(step, Library):
-            return [self.owner(under_windows(x)) for x in operands(step)]
+        if not isinstance(step, Kernel):
+            return list(map(self.owner, arrays_given(step)))
         return [self.owner(x.array) for x in step.accesses if isinstance(x, Read)]
 
     def writes(self, step: Step) -> list[Node]:
@@ -93,8 +92,8 @@ class Compiled:
         return [self.program.origins.nodes[x] for call in calls for x in call.returns]
 
     def only_checks(self, step: Step) -> bool:
-        if isinstance(step, Library):
-            return step.when is not None
+        if not isinstance(step, Kernel):
+            return isinstance(step, Check)
         return self.useful.isdisjoint(self.writes(step))
 
     def useful_values(self, kernel: Kernel) -> list[Value]:
@@ -114,8 +113,8 @@ class Compiled:
         written = (node for step in self.steps for node in self.writes(step))
         useful = {node for node in written if not self.is_temporary(node)}
         for step in reversed(self.steps):
-            if isinstance(step, Library):
-                if step.when is None:
+            if not isinstance(step, Kernel):
+                if not isinstance(step, Check):
                     useful.update(self.reads(step), self.writes(step))
                 continue
             known = None

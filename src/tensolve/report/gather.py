@@ -15,7 +15,8 @@ from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.machine import compile_assembly
 from tensolve.codegen.cpu.target import host
 from tensolve.graph.guards import Guard, Refusal, Trace
-from tensolve.graph.nodes import Library, Location
+from tensolve.graph.nodes import Call, Location
+from tensolve.kernel.nodes import Kernel
 from tensolve.pipeline import Compiler, Options
 from tensolve.program.steps import THREADS
 from tensolve.report import arrays, kernels, tally
@@ -204,8 +205,8 @@ def _source(
     calls: dict[Location, list[str]] = defaultdict(list)
     for step, places in lines.of.items():
         for place in () if compiled.only_checks(step) else places:
-            if isinstance(step, Library):
+            if isinstance(step, Call):
                 calls[place].append(function_name(step.function))
-            else:
+            elif isinstance(step, Kernel):
                 numbers[place].append(compiled.numbers[step])
     return list(listings(function, verdict.guards, lines.traced, numbers, calls))

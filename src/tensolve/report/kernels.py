@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tensolve.codegen.cuda.program import GridLaunch
-from tensolve.graph.nodes import Library
+from tensolve.graph.nodes import Call, Check
 from tensolve.kernel.nodes import (
     Fold,
     Kernel,
@@ -71,7 +71,7 @@ def library_calls(compiled: Compiled) -> Iterator[LibraryFacts]:
     for step in compiled.steps:
         if isinstance(step, Kernel):
             after += 1
-        elif step.when is None:
+        elif isinstance(step, Call):
             reads, writes = (
                 distinct(map(compiled.name, arrays))
                 for arrays in (compiled.reads(step), compiled.writes(step))
@@ -83,11 +83,13 @@ def library_calls(compiled: Compiled) -> Iterator[LibraryFacts]:
 
 def checks(compiled: Compiled) -> Iterator[CheckFacts]:
     for step in compiled.steps:
-        if isinstance(step, Library) and step.amends and step.when is not None:
+        if not isinstance(step, Check):
+            continue
+        if step.amends:
             yield CheckFacts("accuracy", "the reordered product", line_of(step))
-        elif isinstance(step, Library) and step.function == CONFIRM:
+        elif step.function == CONFIRM:
             yield CheckFacts("guess", step.arguments[0], line_of(step))
-        elif isinstance(step, Library) and step.when is not None:
+        else:
             subject = step.function.rpartition(":")[2].replace("_", " ").strip()
             yield CheckFacts("error", subject, line_of(step))
 

@@ -21,8 +21,10 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from tensolve.codegen.cpu.target import host
+from tensolve.graph import nodes
 from tensolve.graph.guards import Trace
-from tensolve.graph.nodes import Library, Location
+from tensolve.graph.nodes import Location
+from tensolve.kernel.nodes import Kernel
 from tensolve.program.steps import Allocate, Call, Program, Release, Step
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import StepTime, Timings
@@ -119,9 +121,9 @@ def measure(
             by_line = _line_times(function, arguments, lines)
 
     timed = {
-        step: ([step] if isinstance(step, Library) else compiled.groups[step], spent)
+        step: (compiled.groups[step] if isinstance(step, Kernel) else [step], spent)
         for step, spent in zip(steps, times, strict=True)
-        if not (isinstance(step, Library) and step.when)
+        if isinstance(step, Kernel | nodes.Call)
     }
     places = {
         step: {at for x in group if not compiled.only_checks(x) for at in lines.of[x]}
@@ -130,8 +132,8 @@ def measure(
     users = Counter(at for each in places.values() for at in each)
     found = [
         StepTime(
-            [compiled.numbers[x] for x in group if not isinstance(x, Library)],
-            function_name(step.function) if isinstance(step, Library) else None,
+            [compiled.numbers[x] for x in group if isinstance(x, Kernel)],
+            function_name(step.function) if isinstance(step, nodes.Call) else None,
             spent,
             sum(by_line[at] for at in places[step]) if whole and places[step] else None,
             any(users[at] > 1 for at in places[step]),

@@ -15,7 +15,6 @@ from tensolve.graph.nodes import (
     Constant,
     Graph,
     Input,
-    Library,
     Location,
     Node,
     Reshape,
@@ -23,6 +22,7 @@ from tensolve.graph.nodes import (
     View,
     viewed,
 )
+from tensolve.kernel.nodes import Kernel
 from tensolve.report.compiled import Compiled, Step
 from tensolve.report.facts import Listing, SourceLine
 
@@ -42,7 +42,7 @@ class Lines:
         self.traced = set(_places(graph.nodes))
         self.of: dict[Step, list[Location]] = {}
         for step in compiled.steps:
-            nodes = [step] if isinstance(step, Library) else step.nodes
+            nodes = step.nodes if isinstance(step, Kernel) else [step]
             places = set(_places(x for x in nodes if not _is_view(x)))
             places = places | set(_places(nodes)) - computing
             self.of[step] = sorted(places, key=lambda at: (at.file, at.line))

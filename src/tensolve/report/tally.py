@@ -11,7 +11,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import opt_einsum
 
+from tensolve.graph.effects import owners
 from tensolve.graph.nodes import (
+    BindSize,
+    Call,
     Concatenate,
     Contract,
     Fresh,
@@ -19,7 +22,6 @@ from tensolve.graph.nodes import (
     Graph,
     Input,
     Iota,
-    Library,
     Map,
     Node,
     Reduce,
@@ -30,7 +32,7 @@ from tensolve.graph.nodes import (
     View,
     viewed,
 )
-from tensolve.graph.traverse import operands, owners
+from tensolve.graph.traverse import operands
 from tensolve.kernel.nodes import Apply, Fold, Kernel, Product, Read, Running, Value
 from tensolve.report.compiled import Compiled, with_factors
 from tensolve.report.facts import ArrayFacts, Tally
@@ -50,7 +52,7 @@ def our_tally(compiled: Compiled, temporaries: Sequence[ArrayFacts]) -> Tally:
         if isinstance(step, Kernel):
             traffic += _traffic(compiled, step)
             operations += (_work(compiled, x) for x in with_factors(step.writes))
-        elif step.when is None:
+        elif isinstance(step, Call):
             traffic += map(compiled.bytes, compiled.reads(step) + compiled.writes(step))
     return _tally([array.bytes for array in temporaries], traffic, operations)
 
@@ -67,7 +69,7 @@ def numpy_tally(graph: Graph, compiled: Compiled) -> Tally:
         is_implied = isinstance(node, Map) and (node.op == "cast" or _is_taken(node))
         if isinstance(node, Update):
             traffic += [] if node.value in in_place else [2 * _bytes(node.value)]
-        elif isinstance(node, Library):
+        elif isinstance(node, Call):
             traffic += map(_bytes, operands(node))
         elif (isinstance(node, _COMPUTED) or is_copy) and not is_implied:
             taken = () if isinstance(node, Result) else operands(node)
@@ -83,9 +85,7 @@ def _asked_for(graph: Graph) -> Iterator[Node]:
     """Not the checks, nor the wrapping of negative indices: NumPy needs no arrays."""
     needed = {output.node for output in graph.outputs}
     for node in reversed(graph.nodes):
-        is_effect = isinstance(node, Update | Library)
-        is_check = isinstance(node, Library) and node.when is not None
-        if is_check or not (is_effect or node in needed):
+        if not (isinstance(node, Update | Call | BindSize) or node in needed):
             continue
         yield node
         if isinstance(node, Update):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tensolve.graph.effects import RETAINING
 from tensolve.graph.nodes import DType
 from tensolve.graph.warnings import only_warns
 from tensolve.runtime import blas
@@ -21,7 +22,6 @@ from tensolve.signals import interruptible
 
 _OVERLAP_EFFORT = 10_000
 _SMALL_BYTES = 1 << 14
-_GUESSED_AT = ("eig", "eigvals")
 _COPY_IF_READ_ONLY = ("bincount", "convolve", "correlate", "interp", "repeat")
 
 
@@ -58,7 +58,7 @@ class LibraryCall:
             return partial(_on_writable, function)
         if self._module == "numpy.linalg":
             function = partial(blas.call, self._path, function)
-            if self._path in _GUESSED_AT:
+            if f"{self._module}:{self._path}" in RETAINING:
                 return partial(kept_for_redo, self._path, function)
         return function
 

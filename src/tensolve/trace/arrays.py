@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from tensolve.graph.nodes import DType, Fresh, Input, Node, Order, Shape, Update
+from tensolve.graph.effects import is_mutable
+from tensolve.graph.nodes import DType, Fresh, Node, Order, Shape, Update
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
 from tensolve.trace.host import Call, Host
@@ -224,7 +225,7 @@ class Array:
             storage.node = t.snapshot(value)
             return
         base = storage.node
-        if not isinstance(base, Input | Fresh | Update):
+        if not is_mutable(base):
             storage.node = t.append(Fresh, base.shape, base.dtype, base)
         target = self.node
         if target is not value or combine is not None:

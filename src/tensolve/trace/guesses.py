@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from tensolve.errors import Answers, WrongGuess
-from tensolve.graph.nodes import Input, Library, Update
+from tensolve.graph.nodes import Check
 from tensolve.trace.endings import Unsupported
 from tensolve.trace.recorder import BOOL, Recorder, qualified_name
 
@@ -43,7 +43,7 @@ def guess(
     if not is_known or answer == likeliest:
         asking = subject, earlier, answer, qualified_name(question), *arguments
         always = t.constant(True, BOOL)
-        t.append(Library, (), BOOL, CONFIRM, asking, (), (), True, always)
+        t.append(Check, (), BOOL, CONFIRM, asking, always)
     t.checks += 1
     t.answers += (answer,)
     return answer
@@ -68,7 +68,7 @@ def _require_fresh_start(t: Recorder, subject: str) -> None:
             f"{MOST_GUESSES} such results",
             "stack the operands and make one call, or jit the loop's body instead",
         )
-    if any(isinstance(x, Update) and isinstance(x.base, Input) for x in t.nodes):
+    if t.has_written_input:
         raise Unsupported(
             f"the data decide {subject}, and an outside array is written before it",
             "write to that array afterwards, or to a copy",

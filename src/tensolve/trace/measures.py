@@ -4,13 +4,13 @@ A library call binds each one, by returning an empty array of that extent. Such 
 may be 0 or 1, so nothing can be broadcast against it until a check has passed.
 """
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tensolve.graph.nodes import Fresh, Input, Node, Result, Returned, Shape, Update
+from tensolve.graph.effects import is_pure
+from tensolve.graph.nodes import Node, Returned, Shape
 from tensolve.graph.traverse import fields, operands, transform
 from tensolve.symbolic import ZERO, Expr, is_nonnegative, product
 from tensolve.trace.arrays import Array, Datum
@@ -28,19 +28,18 @@ def first_made(t: Recorder, node: Node) -> Node:
 
     ``x > 0`` is two nodes if the trace learnt about its shape in between.
     """
-    recent: deque[Node] = t.memo.setdefault(first_made, deque(maxlen=_RECENT))
+    recent: tuple[Node, ...] = t.memo.get(first_made, ())
     for other in recent:
         if _is_same(t, node, other, _DEPTH):
             return other
-    recent.append(node)
+    t.memo[first_made] = (*recent, node)[-_RECENT:]
     return node
 
 
 def _is_same(t: Recorder, left: Node, right: Node, depth: int) -> bool:
     if left is right:
         return True
-    is_memory = isinstance(left, Input | Fresh | Update | Result)
-    if is_memory or type(left) is not type(right) or not depth:
+    if not is_pure(left) or type(left) is not type(right) or not depth:
         return False
     pairs = dict(zip(operands(left), operands(right), strict=False))
     if not all(_is_same(t, a, b, depth - 1) for a, b in pairs.items()):

@@ -3,21 +3,23 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from tensolve.errors import Answers
+from tensolve.graph.builder import Builder
 from tensolve.graph.dtypes import compiles
+from tensolve.graph.effects import is_mutable, is_pure, writes_input
 from tensolve.graph.guards import BindInteger, BindScalar, Computed, Guard, Source
 from tensolve.graph.nodes import (
+    Call,
+    Check,
     Constant,
     DType,
-    Fresh,
     Gather,
     Graph,
     Input,
-    Library,
     Location,
     Map,
     Node,
@@ -48,25 +50,24 @@ MAX_SCALAR_OPERATIONS = 15_000
 MAX_OPERATIONS = 50_000
 MAX_NODES = 75_000
 
-N = TypeVar("N", bound=Node)
-
 Routine = tuple[str, DType, float | None]
 """An operation, its operands' dtype and, for a power, any constant exponent."""
 
 
-class Recorder:
+class Recorder(Builder):
+    location: Location
+
     def __init__(self, history: History, location: Location) -> None:
+        super().__init__()
         self.history = history
         self.location = location
         self.guards: list[Guard] = []
         self.sizes = Sizes(self.guards, self.note_pin)
-        self.nodes: list[Node] = []
         self.warnings = Warnings(lambda: self.location)
         self.checks = 0
         """How many of the calls so far may raise at run time."""
         self.input_numbers = count()
-        self.memo: dict[Hashable, Any] = {}
-        """Work that need not be done twice in a trace, keyed by what it was."""
+        self.has_written_input = False
         self.copies: dict[tuple[Expr, ...], Location] = {}
         """Assignments between vectors in one memory, for ``overwrites`` to judge."""
         self.routines: set[Routine] = set()
@@ -105,29 +106,26 @@ class Recorder:
             )
         self.pins[place] = value
 
-    def append(self, kind: Callable[..., N], *parts: Any, site: int | None = None) -> N:
-        """A node that no other can stand for: memory, or an effect."""
-        # A call's site tells which warnings precede its exception.
-        site = self.warnings.new_site() if kind is Library else None
-        node = kind(*parts, location=self.location, site=site)
-        self.nodes.append(node)
-        if kind is Update:
+    def site_for(self, kind: Callable[..., Node]) -> int | None:
+        """A call's site tells which warnings precede its exception."""
+        return self.warnings.new_site() if kind is Call or kind is Check else None
+
+    def keep(self, node: Node) -> None:
+        super().keep(node)
+        if isinstance(node, Update):
             self._listen(node)
+            self.has_written_input |= writes_input(node)
         if len(self.nodes) > MAX_NODES:
             raise TooLong(f"its graph has more than {MAX_NODES:,} nodes")
-        return node
 
     def add(
         self, kind: Callable[..., Node], shape: Shape, dtype: DType, *parts: Any
     ) -> Node:
         """A pure node. Equal ones are shared, and an empty one is a constant."""
         shape = self.sizes.resolve_all(shape)
-        key = (kind, shape, dtype, *parts)
         if kind is not Constant and 0 in shape:
             return self.constant(0, dtype, shape)
-        node: Node | None = self.memo.get(key)
-        if node is None:
-            node = self.memo[key] = self.append(kind, shape, dtype, *parts)
+        node = self.shared((kind, shape, dtype, *parts), kind, shape, dtype, *parts)
         self._listen(node)
         return node
 
@@ -219,7 +217,7 @@ class Recorder:
         under = node
         while isinstance(under, View | Reshape):
             under = under.operand
-        if isinstance(under, Input | Fresh | Update | Gather):
+        if is_mutable(under) or isinstance(under, Gather):
             return self.add(Map, node.shape, node.dtype, "copy", (node,))
         return node
 
@@ -267,12 +265,11 @@ class Recorder:
             if not compiles(returned.dtype):
                 raise unsupported_dtype(returned.dtype)
         self.checks += may_raise
-        # A call that binds a size stays, though only the size may be used.
         extents = (extent for returned in returns for extent in returned.shape)
-        stays = may_raise or any(map(self.sizes.depends_on_data, extents))
-        form = tuple(arguments), tuple(keywords.items()), tuple(returns)
+        binds = self.sizes.newly_bound(extents)
+        form = tuple(arguments), tuple(keywords.items()), tuple(returns), may_raise
         with self.warnings.operation("") as operation:  # NumPy's message has a name.
-            call = self.append(Library, (), BOOL, function, *form, stays)
+            call = self.append(Call, (), BOOL, function, *form, False, binds)
             operation.sites.add(self.warnings.site_of(call))
         return [
             self.append(Result, returned.shape, returned.dtype, call, index)
@@ -284,9 +281,7 @@ class Recorder:
         if isinstance(when, Constant) and not when.value:
             return
         self.checks += 1
-        if (when, function) not in self.memo:
-            form = qualified_name(function), arguments, (), (), True, when
-            self.memo[when, function] = self.append(Library, (), BOOL, *form)
+        self.raise_if(when, qualified_name(function), *arguments)
 
     def graph(self, outputs: Sequence[Output]) -> Graph:
         """What is live, with all that the trace has learnt about sizes."""
@@ -299,7 +294,7 @@ class Recorder:
         merged: dict[int | None, int | None] = {}
         for node in graph.nodes:
             new = transform(node, final, substitution)
-            if node not in apart and not isinstance(node, Fresh | Update | Library):
+            if node not in apart and is_pure(node):
                 form = type(new), new.site is None, *fields(new).values()
                 new = shared.setdefault(form, new)
                 merged[node.site] = new.site

@@ -6,7 +6,7 @@ were written with; ``resolve`` brings any other expression up to date.
 """
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TypeAlias
 
 from tensolve.graph.guards import Define, Guard, Holds
@@ -48,6 +48,7 @@ class Sizes:
         self._least: dict[Expr, tuple[int, int]] = {}
         self._defined: dict[Expr, Expr] = {}
         self._pins: list[int] = []
+        self._bound: set[Symbol] = set()
 
     def symbol(self, value: int | None, low: int | None) -> Symbol:
         """A new symbol for the caller to bind; one with no value depends on data."""
@@ -93,6 +94,13 @@ class Sizes:
 
     def depends_on_data(self, value: Expr) -> bool:
         return any(atom not in self.values for atom in value.atoms)
+
+    def newly_bound(self, extents: Iterable[Expr]) -> tuple[Symbol, ...]:
+        """The symbols among these extents that nothing has bound until now."""
+        atoms = (x.atom for x in extents if self.depends_on_data(x))
+        new = [x for x in atoms if isinstance(x, Symbol) and x not in self._bound]
+        self._bound.update(new)
+        return tuple(new)
 
     def value(self, value: Expr) -> int:
         """The value in the present call. It guards nothing."""

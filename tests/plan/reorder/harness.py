@@ -13,7 +13,7 @@ import numpy as np
 from tensolve.errors import NotCompiledError
 from tensolve.graph.evaluator import evaluate
 from tensolve.graph.guards import Refusal
-from tensolve.graph.nodes import Contract, Library
+from tensolve.graph.nodes import Call, Contract
 from tensolve.graph.verifier import verify
 from tensolve.plan.reorder import Orders, estimate
 from tensolve.plan.simplify import simplify
@@ -93,7 +93,7 @@ class Reordered(Interpreted):
 
     @property
     def library(self):
-        calls = [call for call in self.nodes(Library) if call.when is None]
+        calls = self.nodes(Call)
         return [call.function.partition(":")[2] for call in calls]
 
 

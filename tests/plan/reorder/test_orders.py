@@ -9,7 +9,7 @@ import pytest
 from numpy.linalg import inv, multi_dot
 
 from benchmarks.workloads import WORKLOADS
-from tensolve.graph.nodes import Contract, Iota, Library
+from tensolve.graph.nodes import Check, Contract, HostOp, Iota
 from tests.plan.reorder.harness import Reordered, lettered, normal
 
 N, R = 300, 10
@@ -96,7 +96,7 @@ def test_kept(name):
     function, *shapes = KEPT[name]
     compiled = Reordered(function).agrees(*normal(*shapes))
     assert not compiled.changed
-    assert all(call.when is None for call in compiled.nodes(Library))
+    assert not compiled.nodes(Check)
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_integers_reorder_exactly_and_with_no_check(dtype):
     arrays = [(40 * x).astype("i8").astype(dtype) for x in normal(TALL, WIDE, VECTOR)]
     compiled = Reordered(lambda a, b, c: a @ b @ c).agrees(*arrays)
     assert compiled.changed
-    assert not compiled.nodes(Library)
+    assert not compiled.nodes(HostOp)
 
 
 def test_narrow_integers_wrap_where_they_do_as_written():

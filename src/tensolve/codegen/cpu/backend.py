@@ -10,7 +10,6 @@ from tensolve.codegen.cpu.literals import changing
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.cpu.signature import Signature
 from tensolve.codegen.cpu.target import Target
-from tensolve.graph.nodes import Library
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
 from tensolve.plan.plan import Plan
@@ -29,8 +28,8 @@ def emit(
     starts = []
     for step in plan.fusion.steps:
         starts.append(len(work))
-        if isinstance(step, Library):
-            work.append(buffers.call(step))
+        if not isinstance(step, Kernel):
+            work.append(buffers.step(step))
         elif step not in bands:
             work += emitter.launches(step)
         elif step is bands[step].kernels[0]:

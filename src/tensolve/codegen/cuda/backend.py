@@ -5,7 +5,6 @@ from tensolve.codegen.cuda import hopper, product
 from tensolve.codegen.cuda.loops import NestEmitter
 from tensolve.codegen.cuda.program import GpuProgram, GpuTarget, GridLaunch
 from tensolve.codegen.cuda.routine import Context
-from tensolve.graph.nodes import Library
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.place import Placement
@@ -23,8 +22,8 @@ def emit(plan: Plan, target: GpuTarget, assumptions: Assumptions) -> GpuProgram:
     starts = []
     for at, step in enumerate(plan.fusion.steps):
         starts.append(len(work))
-        if isinstance(step, Library):
-            work.append(buffers.call(step))
+        if not isinstance(step, Kernel):
+            work.append(buffers.step(step))
             continue
         if step not in taken:
             ahead = plan.fusion.steps[at:]

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from tensolve.graph.nodes import (
+    Call,
     Contract,
     DType,
     Graph,
-    Library,
     Node,
     Output,
     Result,
@@ -49,7 +49,7 @@ def build(
         builder.location = node.location
         if node in rewrite_of:
             builder.replaced[node] = builder.rewrite(rewrite_of[node])
-        elif isinstance(node, Library) and node in solved:
+        elif isinstance(node, Call) and node in solved:
             builder.replaced[node] = builder.written(replace(node, may_raise=False))
         else:
             builder.replaced[node] = builder.written(node, node in opened)
@@ -181,7 +181,7 @@ class _Builder(Writer):
         shape = tuple(other.node.shape[other.labels.index(label)] for label in labels)
         sides = self.view(*other, labels, shape)
         returned = Returned(sides.shape, sides.dtype, tuple(range(len(sides.shape))))
-        call = Library(
+        call = Call(
             (), sides.dtype, function, (matrix.node, sides), (), (returned,), True
         )
         result = self.make(Result(sides.shape, sides.dtype, self.make(call), 0))

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from tensolve.graph.builder import BOOL
+from tensolve.graph.effects import is_stale, writes
 from tensolve.graph.nodes import (
+    Check,
     Constant,
     Contract,
     Fresh,
+    HostOp,
     Iota,
-    Library,
     Map,
     Node,
     Reduce,
     Reshape,
     Result,
-    Returned,
     Size,
-    Update,
     View,
-    viewed,
 )
 from tensolve.graph.traverse import operands
 from tensolve.plan.cones import broadcasts, is_resident
@@ -27,7 +27,7 @@ from tensolve.plan.reorder.domains import Influence, restriction_of
 from tensolve.plan.reorder.enclosure import enclose
 from tensolve.plan.reorder.estimate import Estimate
 from tensolve.plan.reorder.patterns import is_gram, varying
-from tensolve.plan.reorder.writer import BOOL, Writer
+from tensolve.plan.reorder.writer import Writer
 
 REDO = "tensolve.runtime.redo"
 
@@ -49,7 +49,7 @@ class Checks:
 
     def note(self, node: Node) -> None:
         """A redo computes a large factor again, since a call may never store it."""
-        if isinstance(node, Library):
+        if isinstance(node, HostOp):
             return
         depth = 1 + max((self._depths.get(x, 0) for x in operands(node)), default=0)
         is_free = isinstance(node, View | Reshape | Constant | Iota | Size)
@@ -57,8 +57,7 @@ class Checks:
         is_kept = is_stored or len(varying(node)) < 2 or depth > _DEEPEST_FACTOR
         self._depths[node] = 0 if is_kept and not is_free else depth
         self._influence.follow(node)
-        if isinstance(node, Update):
-            self._consumed.add(node.base)
+        self._consumed.update(writes(node))
 
     def root(
         self, written: Node, total: Node, terms: Sequence[Node], estimate: Estimate
@@ -69,7 +68,7 @@ class Checks:
         value = self._fresh(total)
         fails = estimate.fails(value, terms, gram)
         forms = enclose([written, total], self._is_given, self._depths, {})
-        raises = any(isinstance(x, Library) for x in forms.graph.nodes)
+        raises = any(isinstance(x, HostOp) for x in forms.graph.nodes)
         checked = self._amended("review", (value, gram, *forms), fails, raises)
         self._written[checked] = written
         self._influence.begin(checked)
@@ -109,10 +108,10 @@ class Checks:
         return replace(node, operands=tuple(parts))
 
     def _is_given(self, node: Node, is_wanted: bool = False) -> bool:
-        is_stale = not self._consumed.isdisjoint(map(viewed, operands(node)))
         if is_wanted and node in self._written:
             return False
-        return is_stale or (self._depths.get(node) == 0 and not is_wanted)
+        is_stored = self._depths.get(node) == 0 and not is_wanted
+        return is_stored or is_stale(operands(node), self._consumed)
 
     def _symmetric(self, node: Node) -> Node:
         """The mean of a matrix and its transpose."""
@@ -131,9 +130,5 @@ class Checks:
         self, name: str, arguments: tuple[Any, ...], when: Node, may_raise: bool
     ) -> Node:
         shape, dtype = arguments[0].shape, arguments[0].dtype
-        returns = (Returned(shape, dtype, tuple(range(len(shape)))),)
-        function = f"{REDO}:{name}"
-        call = Library(
-            (), BOOL, function, arguments, (), returns, may_raise, when, True
-        )
+        call = Check((), BOOL, f"{REDO}:{name}", arguments, when, may_raise, True)
         return self._writer.make(Result(shape, dtype, self._writer.make(call), 0))

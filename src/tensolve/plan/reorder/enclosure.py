@@ -1,11 +1,11 @@
 """Part of a graph as a graph of its own, which a redo runs on arrays in memory."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tensolve.graph.nodes import Graph, Input, Node, Output
-from tensolve.graph.traverse import fields, operands, transform
+from tensolve.graph.traverse import operands, symbols, transform
 from tensolve.plan.simplify import simplify
 from tensolve.symbolic import Expr, Symbol
 
@@ -50,14 +50,5 @@ def enclose(
             pending += [(node, True), *((x, False) for x in reversed(parts))]
     outputs = (Output(copies[x], tuple(range(len(x.shape)))) for x in results)
     graph = simplify(Graph(tuple(dict.fromkeys(copies.values())), tuple(outputs)))
-    values = tuple(tuple(fields(node).values()) for node in graph.nodes)
-    symbols = tuple(sorted(set(_symbols_in(values))))
-    return Enclosure(graph, symbols, tuple(x.expr for x in symbols), tuple(arrays))
-
-
-def _symbols_in(value: Any) -> Iterator[Symbol]:
-    if isinstance(value, Expr):
-        yield from (atom for atom in value.atoms if isinstance(atom, Symbol))
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from _symbols_in(item)
+    used = tuple(sorted({x for node in graph.nodes for x in symbols(node)}))
+    return Enclosure(graph, used, tuple(x.expr for x in used), tuple(arrays))

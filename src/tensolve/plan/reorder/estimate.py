@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensolve.graph.builder import BOOL
 from tensolve.graph.nodes import Constant, Moves, Node, Size, View
 from tensolve.plan.reorder.variance import FLOAT64, TOLERANCE, floor, squared
-from tensolve.plan.reorder.writer import BOOL, Value, Writer
+from tensolve.plan.reorder.writer import Value, Writer
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, minimum, product
 
 _LINES = as_expr(2)

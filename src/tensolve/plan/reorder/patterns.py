@@ -4,11 +4,11 @@ from typing import TypeGuard
 
 from tensolve.graph.dtypes import kind_of
 from tensolve.graph.nodes import (
+    Call,
     Constant,
     Contract,
     DType,
     Iota,
-    Library,
     Map,
     Node,
     Reduce,
@@ -135,7 +135,7 @@ def under_transposes(
 
 
 def is_inversion(node: Node) -> bool:
-    return isinstance(node, Library) and node.function == "numpy.linalg:inv"
+    return isinstance(node, Call) and node.function == "numpy.linalg:inv"
 
 
 def inverted(node: Node) -> Node | None:

@@ -10,11 +10,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from tensolve.graph.effects import writes
 from tensolve.graph.nodes import (
+    Check,
     Contract,
     Graph,
     Iota,
-    Library,
     Node,
     Output,
     Reduce,
@@ -64,10 +65,10 @@ def _signed(write: Writer, node: Node, axes: list[int]) -> Node:
 @lru_cache(256)
 def _unchecked(graph: Graph) -> Graph:
     def rule(node: Node) -> Iterator[Node]:
-        if isinstance(node, Library) and node.amends:
+        if isinstance(node, Check) and node.amends:
             node = replace(node, may_raise=False)
         elif isinstance(node, Result) and node.call.amends:
-            node = node.call.arguments[0]
+            (node,) = writes(node.call)
         yield node
 
     return rewrite(graph, rule)

@@ -12,15 +12,11 @@ from collections import Counter
 from dataclasses import field
 
 from tensolve.graph.dtypes import is_half
+from tensolve.graph.effects import deadline, may_raise, overwritten
 from tensolve.graph.nodes import (
     Contract,
-    Gather,
     Graph,
-    Library,
     Node,
-    Reshape,
-    Update,
-    View,
 )
 from tensolve.graph.traverse import operands
 from tensolve.plan.reorder.equal_sums import InOrder
@@ -51,24 +47,12 @@ class Region:
     optional: list[Node] = field(default_factory=list)
 
 
-def deadlines(graph: Graph) -> dict[Node, int]:
-    """For each node, the position of the first write that takes one of its operands."""
-    never = len(graph.nodes)
-    ends = {x.base: at for at, x in enumerate(graph.nodes) if isinstance(x, Update)}
-    found = {}
-    for node in graph.nodes:
-        found[node] = min((ends.get(x, never) for x in operands(node)), default=never)
-        if isinstance(node, View | Reshape | Gather):
-            ends[node] = found[node]
-    return found
-
-
 class Survey:
     """The ``regions`` of a graph, and the facts needed to read them."""
 
     def __init__(self, graph: Graph) -> None:
         self.position = {node: at for at, node in enumerate(graph.nodes)}
-        self._deadlines = deadlines(graph)
+        self._ends = overwritten(graph)
         self.region_of: dict[Node, Region] = {}
         """The region of each root."""
         self.shared: set[Node] = set()
@@ -86,15 +70,15 @@ class Survey:
 
     def can_wait(self, node: Node, root: Node) -> bool:
         """Whether the node's operands are still intact at the root."""
-        return self.position[root] < self._deadlines[node]
+        return self.position[root] < deadline(operands(node), self._ends)
 
     def _count_effects(self, graph: Graph) -> None:
         checks = 0
         for node in graph.nodes:
             self._uses.update(operands(node))
             self._checks[node] = checks
-            if isinstance(node, Library) and node.may_raise:
-                checks += not is_inversion(node)  # Inversions all raise alike.
+            # Inversions all raise alike.
+            checks += may_raise(node) and not is_inversion(node)
 
     def _classify(self, node: Node) -> None:
         parts = linear_operands(node)

@@ -1,29 +1,26 @@
-"""Making nodes. Asked twice for the same thing, a writer gives the same node."""
+"""A graph builder for arrays with labelled axes, which shares equal products."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias, TypeVar, cast
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from tensolve.graph.builder import BOOL, Builder
 from tensolve.graph.nodes import (
     Constant,
     Contract,
     DType,
-    Location,
     Map,
     Node,
     Reduce,
     Shape,
     View,
 )
-from tensolve.graph.traverse import fields
 from tensolve.plan.reorder.patterns import under_transposes
 from tensolve.symbolic import ONE, ZERO
 
-N = TypeVar("N", bound=Node)
 Labels: TypeAlias = tuple[int | None, ...]
-BOOL = np.dtype(bool)
 
 
 class Value(NamedTuple):
@@ -33,32 +30,21 @@ class Value(NamedTuple):
     labels: tuple[int, ...]
 
 
-class Writer:
-    """Appends to ``nodes``; what it makes carries the present ``location``."""
-
+class Writer(Builder):
     def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        self.location: Location | None = None
+        super().__init__()
         self.site: int | None = None
         """Under which the arithmetic that it makes warns."""
-        self._made: dict[object, Node] = {}
-        self._products: dict[object, tuple[Node, tuple[int, ...]]] = {}
+
+    def site_for(self, kind: Callable[..., Node]) -> int | None:
+        return self.site if kind in (Map, Reduce, Contract) else None
 
     def keep(self, node: Node) -> None:
-        """Append a node of the written graph."""
-        self.nodes.append(node)
+        super().keep(node)
         if isinstance(node, Contract):
             key, numbers = _product_key(node)
             result = tuple(numbers[label] for label in node.result_labels)
-            self._products.setdefault(key, (node, result))
-
-    def make(self, node: N) -> N:
-        key = (type(node), self.site, *fields(node).values())
-        if key not in self._made:
-            site = self.site if isinstance(node, Map | Reduce | Contract) else None
-            self._made[key] = replace(node, location=self.location, site=site)
-            self.keep(self._made[key])
-        return cast(N, self._made[key])
+            self.memo.setdefault(key, (node, result))
 
     def constant(self, value: float, like: Node) -> Node:
         bits = np.array(value, like.dtype).tobytes()
@@ -124,8 +110,8 @@ class Writer:
         )
         swapped = replace(node, operands=node.operands[::-1], labels=node.labels[::-1])
         for key, numbers in map(_product_key, (node, swapped)):
-            if key in self._products:
-                known, result = self._products[key]
+            if key in self.memo:
+                known, result = self.memo[key]
                 own = {numbers[number(label)]: label for label in labels}
                 return Value(known, tuple(own[at] for at in result))
         return Value(self.make(node), labels)
@@ -138,10 +124,10 @@ def _shape(left: Value, right: Value, labels: Sequence[int]) -> Shape:
     return tuple(map(dict(pairs).__getitem__, labels))
 
 
-def _product_key(node: Contract) -> tuple[object, Mapping[int, int]]:
+def _product_key(node: Contract) -> tuple[Hashable, Mapping[int, int]]:
     """What equal products share through any transposes, and how it numbers labels."""
     numbers: dict[int, int] = {}
-    factors = []
+    factors: list[Hashable] = []
     for operand, labels in map(under_transposes, node.operands, node.labels):
         factors.append(
             (operand, tuple(numbers.setdefault(x, len(numbers)) for x in labels))

@@ -125,9 +125,7 @@ class Results:
         return produced if array.writable else Computed(_read_only, (produced,))
 
     def _produce(self, node: Node, order: Order) -> Source:
-        reordered = (
-            isinstance(node, Result) and node.call.returns[node.index].order != order
-        )
+        reordered = isinstance(node, Result) and node.order != order
         if reordered or node in self._produced:
             node = self._t.append(Fresh, node.shape, node.dtype, node)
         self._produced.add(node)

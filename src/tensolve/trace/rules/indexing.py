@@ -221,13 +221,13 @@ def _parse(t: Recorder, x: Array, key: Any) -> _Key:
     items = [_item(t, item) for item in (key if isinstance(key, tuple) else (key,))]
     if any(isinstance(item, Array) for item in items):
         return _lay_out(t, x, items)
-    known = t.memo.setdefault(_parse, {})
-    by_shape = known.setdefault(tuple(items), {})
+    known = t.memo.setdefault(_parse, set())
+    known.add(place := tuple(items))
     if len(known) > MAX_KEYS:
         raise TooLong(f"it indexes arrays at more than {MAX_KEYS:,} different places")
-    parsed: _Key | None = by_shape.get(x.shape)
+    parsed: _Key | None = t.memo.get((_parse, place, x.shape))
     if parsed is None:
-        parsed = by_shape[x.shape] = _lay_out(t, x, items)
+        parsed = t.memo[_parse, place, x.shape] = _lay_out(t, x, items)
     return parsed
 
 

@@ -16,7 +16,7 @@ from tensolve.codegen.cuda.hopper.rolling import rolled
 from tensolve.codegen.cuda.hopper.terms import SINGLE, Terms
 from tensolve.codegen.cuda.hopper.unfit import Unfit
 from tensolve.codegen.nest import Indexing, by_stride, contiguous_runs, flatten
-from tensolve.graph.nodes import Library, Node, Update
+from tensolve.graph.nodes import HostOp, Node, Update
 from tensolve.index import Lookup, iterations
 from tensolve.kernel.nodes import (
     Apply,
@@ -40,7 +40,7 @@ from tensolve.symbolic import Atom, Expr, Loop, product
 
 _LOOKAHEAD = 16
 
-Step = Kernel | Library
+Step = Kernel | HostOp
 Renaming = dict[Atom, Expr]
 
 
