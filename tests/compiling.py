@@ -4,6 +4,7 @@ import numpy as np
 
 import tensolve
 from tensolve.codegen.cpu.target import host
+from tensolve.kernel.verifier import verify
 from tensolve.pipeline import Compiler, Options
 from tensolve.trace import History, trace
 from tests.oracle import assert_same_outcomes
@@ -16,7 +17,10 @@ def whole(*shape, dtype="f8"):
 
 def plan_of(function, *args, **options):
     traced = trace(function, args, {}, History())
-    return Compiler(traced.graph, Options(**options), host()).plan_for(traced.sizes)
+    plan = Compiler(traced.graph, Options(**options), host()).plan_for(traced.sizes)
+    for kernel in plan.fusion.kernels:
+        verify(kernel, plan.fusion.names)
+    return plan
 
 
 def assert_compiles(function, calls, **options):

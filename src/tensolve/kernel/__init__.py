@@ -1,5 +1,4 @@
-"""The kernel IR: loop nests over scalar values, with a printer, a verifier and an
-interpreter.
+"""The kernel IR: loop nests over scalar values.
 
 A kernel is a DAG of immutable values, compared by identity, whose roots are its
 writes. ``interpreter`` says what each value means, and ``verifier`` checks these
