@@ -16,6 +16,8 @@ from tensolve.errors import WrongGuess
 from tensolve.graph import guards as g
 from tensolve.graph.evaluator import evaluate
 from tensolve.graph.verifier import verify
+from tensolve.graph.warnings import ERRORS
+from tensolve.runtime.warnings import Reporter
 from tensolve.symbolic import Symbol
 from tensolve.trace import History, Jitted, trace
 
@@ -185,15 +187,35 @@ class Interpreted(Jitted):
 
     def _run(self, verdict, call):
         if isinstance(verdict, g.Trace):
+            witness = Witness(verdict.warnings)
             try:
-                call.outputs = evaluate(verdict.graph, call.inputs, call.sizes)
+                call.outputs = evaluate(verdict.graph, call.inputs, call.sizes, witness)
             except WrongGuess as wrong:
                 wiser = Interpreted(self.__wrapped__, self.strict, wrong.answers)
                 return wiser(*call.args, **call.kwargs)
+            witness.report()
             return call.get(verdict.result)
         if self.strict:
             raise NotCompiledError(f"{verdict.location}: {verdict.cause}")
         return self.__wrapped__(*call.args, **call.kwargs)
+
+
+class Witness:
+    """Marks a table and keeps a journal, as a watchful program does."""
+
+    def __init__(self, operations):
+        self.reporter, self.journal = Reporter(operations), []
+        self.table = np.zeros(self.reporter.table_bytes, np.uint8)
+
+    def note(self, site, errors):
+        self.table.reshape(-1, len(ERRORS))[site] |= [x in errors for x in ERRORS]
+
+    def call(self, site, function):
+        # Nodes run in program order here, so a replay would tell nothing more.
+        return self.reporter.call(function, site, True, self.journal, self.table)
+
+    def report(self):
+        self.reporter.report(self.journal, self.table)
 
 
 class GuardedCall:

@@ -1,14 +1,17 @@
 """What a graph means, in slow and simple NumPy."""
 
+import operator
 import pkgutil
-from collections.abc import Mapping, Sequence
-from typing import Any, assert_never
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any, Protocol, assert_never
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from tensolve.graph.effects import writes
+from tensolve.graph.float_errors import possible_errors
 from tensolve.graph.nodes import (
     BindSize,
     Call,
@@ -35,35 +38,60 @@ from tensolve.graph.nodes import (
     View,
     unqualified,
 )
+from tensolve.graph.warnings import noting_errors
 from tensolve.symbolic import Atom, Expr, Symbol
 
 Array = NDArray[Any]
+
+
+_ON_SCALARS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "absolute": operator.abs,
+}
+
+
+class Witness(Protocol):
+    """Gathers what a call has to warn of."""
+
+    def note(self, site: int, errors: set[str]) -> None: ...
+
+    def call(self, site: int | None, function: Callable[[], Any]) -> Any:
+        """Make a library call."""
 
 
 def evaluate(
     graph: Graph,
     inputs: Sequence[Any] | Mapping[int, Any],
     sizes: Mapping[Symbol, int],
+    witness: Witness | None = None,
 ) -> list[Array]:
     """The graph's outputs. Updates of ``inputs`` happen in place."""
-    evaluation = Evaluation(inputs, sizes)
-    with np.errstate(all="ignore"):
-        for node in graph.nodes:
-            evaluation.run(node)
+    evaluation = Evaluation(inputs, sizes, witness)
+    for node in graph.nodes:
+        evaluation.run(node)
     return [_dense(evaluation.values[out.node], out.order) for out in graph.outputs]
 
 
 class Evaluation:
     def __init__(
-        self, inputs: Sequence[Any] | Mapping[int, Any], sizes: Mapping[Symbol, int]
+        self,
+        inputs: Sequence[Any] | Mapping[int, Any],
+        sizes: Mapping[Symbol, int],
+        witness: Witness | None = None,
     ) -> None:
-        self.inputs = inputs
+        self.inputs, self.witness = inputs, witness
         self.sizes: dict[Atom, int] = dict(sizes.items())
         self.values: dict[Node, Any] = {}
 
     def run(self, node: Node) -> None:
-        value = self._compute(node)
+        with noting_errors() as errors:
+            value = self._compute(node)
         if not isinstance(node, HostOp):
+            if self.witness and node.site is not None:
+                self.witness.note(node.site, errors)
             value = np.asarray(value)
             declared = self._ints(node.shape), node.dtype
             if (value.shape, value.dtype) != declared:
@@ -86,7 +114,7 @@ class Evaluation:
             case Iota():
                 return np.arange(shape[0], dtype=np.int64)
             case Map():
-                return apply(node.op, [values[x] for x in node.operands], node.dtype)
+                return _map(node, [values[operand] for operand in node.operands])
             case View() | Reshape() | Gather():
                 return self._select(node, values[node.operand])
             case Concatenate():
@@ -176,7 +204,9 @@ class Evaluation:
                 pkgutil.resolve_name(call.function)(*self._argument(call.arguments))
             return amended
         arguments, keywords = self._argument((call.arguments, call.keywords))
-        returned = pkgutil.resolve_name(call.function)(*arguments, **dict(keywords))
+        function = pkgutil.resolve_name(call.function)
+        bound = partial(function, *arguments, **dict(keywords))
+        returned = self.witness.call(call.site, bound) if self.witness else bound()
         if amended:
             return amended
         parts = returned if isinstance(returned, tuple) else (returned,)
@@ -187,6 +217,14 @@ class Evaluation:
                 if extent.atom is not None:
                     self.sizes.setdefault(extent.atom, found)
         return arrays
+
+
+def _map(node: Map, operands: list[Array]) -> Any:
+    op, dtypes = unqualified(node.op), [x.dtype for x in operands]
+    may_wrap = op in _ON_SCALARS and not possible_errors(op, dtypes, node.dtype)
+    if may_wrap and node.site is not None:  # Only scalars tell of that.
+        return _ON_SCALARS[op](*(x[()] for x in operands))
+    return apply(op, operands, node.dtype)
 
 
 def apply(op: str, operands: Sequence[Array], dtype: DType) -> Any:
@@ -214,7 +252,25 @@ def _contract(node: Contract, operands: list[Array]) -> Any:
     for operand, labels in zip(operands, node.labels, strict=True):
         terms += [operand, list(labels)]
     optimize = node.dtype.kind in "fc" and all(operand.size for operand in operands)
-    return np.einsum(*terms, list(node.result_labels), optimize=optimize)
+    with np.errstate(all="ignore"):
+        result = np.einsum(*terms, list(node.result_labels), optimize=optimize)
+    if node.site is not None and not np.isfinite(result).all():
+        _multiply_and_add(node, operands)
+    return result
+
+
+def _multiply_and_add(node: Contract, operands: list[Array]) -> None:
+    """For the errors, of which ``einsum`` tells nothing, and BLAS what it likes."""
+    every = sorted(set().union(*node.labels))
+    factors = (
+        np.expand_dims(
+            np.einsum(x, list(labels), sorted(labels)),
+            [axis for axis, label in enumerate(every) if label not in labels],
+        )
+        for x, labels in zip(operands, node.labels, strict=True)
+    )
+    summed = (a for a, label in enumerate(every) if label not in node.result_labels)
+    reduce(np.multiply, factors).sum(tuple(summed))
 
 
 def _dense(array: Array, order: Order) -> Array:

@@ -4,9 +4,14 @@ A node that can cause one has a ``site``. Sites count up in program order, and a
 finds out which of the ``ERRORS`` happened at each.
 """
 
-from collections.abc import Mapping
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import field
 from typing import Any
+
+import numpy as np
 
 from tensolve.graph.nodes import Location
 from tensolve.records import dataclass
@@ -14,6 +19,10 @@ from tensolve.symbolic import Symbol
 
 ERRORS = {"divide": "divide by zero", "over": "overflow", "invalid": "invalid value"}
 """By the keywords of ``np.errstate``, in the order that NumPy reports them."""
+
+DISCARDS_IMAGINARY = "Casting complex values to real discards the imaginary part"
+
+ABOUT_USAGE = DeprecationWarning, PendingDeprecationWarning, FutureWarning, UserWarning
 
 WATCHFUL = Symbol("watchful", low=0)
 """Among a call's sizes: 1 if it wants a program that tells every error's site."""
@@ -28,6 +37,61 @@ def only_warns(modes: Mapping[str, Any]) -> bool:
     return under != "warn" and all(
         x in (None, "ignore", "warn") for x in modes.values()
     )
+
+
+@contextmanager
+def noting_errors() -> Iterator[set[str]]:
+    """The ``ERRORS`` that NumPy meets inside this, where it says nothing of them."""
+    met: set[str] = set()
+
+    def note(wording: str, _: int) -> None:
+        met.update(error for error in ERRORS if ERRORS[error] == wording)
+
+    with np.errstate(all="call", under="ignore", call=note):
+        yield met
+
+
+def category_of(text: str) -> type[Warning]:
+    """For a warning of NumPy's that is about values, and not about usage."""
+    return (
+        np.exceptions.ComplexWarning if text == DISCARDS_IMAGINARY else RuntimeWarning
+    )
+
+
+def ignore(text: str) -> None:
+    pass
+
+
+@contextmanager
+def overhearing(
+    hear: Callable[[str], object], *raised: type[Warning]
+) -> Iterator[None]:
+    """No warning leaves this thread: these kinds are raised, and the rest heard.
+
+    ``catch_warnings`` would act on all threads, and repeat warnings already shown.
+    """
+    ours = [("error", _InThisThread(ignore), kind, None, 0) for kind in raised]
+    ours.append(("ignore", _InThisThread(hear), Warning, None, 0))
+    filters: Any = warnings.filters
+    filters[:0] = ours
+    try:
+        yield
+    finally:
+        for entry in ours:
+            with suppress(ValueError):  # Another thread has reset the filters.
+                filters.remove(entry)
+
+
+class _InThisThread:
+    """In a warning filter, it stands where the pattern of messages would."""
+
+    def __init__(self, hear: Callable[[str], object]) -> None:
+        self._thread, self._hear = threading.get_ident(), hear
+
+    def match(self, message: str) -> bool:
+        if is_here := threading.get_ident() == self._thread:
+            self._hear(message)
+        return is_here
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +110,7 @@ class Operation:
     """None if the jitted function is itself NumPy's."""
     modes: Mapping[str, str]
     text: str | None = None
-    category: type[Warning] = RuntimeWarning
+    relays: bool = False
+    """Whether its library call may use ``warnings.warn``."""
     sites: set[int] = field(default_factory=set)
     certain: set[str] = field(default_factory=set)

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensolve.graph.warnings import ERRORS, Operation
+from tensolve.graph.warnings import ERRORS, Operation, category_of, overhearing
 from tensolve.runtime import abi
 from tensolve.runtime.tracebacks import without_our_frames
 from tensolve.signals import is_from_handler
@@ -79,6 +79,7 @@ class Reporter:
         self.operations = operations
         self.certain = [operation for operation in operations if operation.certain]
         sites = (site for operation in operations for site in operation.sites)
+        self._relaying = {site for x in operations if x.relays for site in x.sites}
         self.table_bytes = (max(sites, default=0) + 1) * len(ERRORS)
         self.countdown = ctypes.c_int64()
         self._scope: dict[str, Any] = {}
@@ -116,7 +117,10 @@ class Reporter:
         outside = _ERROR_STATE.set(_LOGGING if site in self._at else _IGNORING)
         try:
             try:
-                return function(*arguments)
+                if site not in self._relaying:
+                    return function(*arguments)
+                with overhearing(_log.write):
+                    return function(*arguments)
             finally:
                 _ERROR_STATE.reset(outside)
                 if _log.lines:
@@ -147,7 +151,7 @@ class Reporter:
             raise
 
     def _warn(self, operation: Operation, text: str) -> None:
-        name, where, category = operation.module, operation.location, operation.category
+        name, where, category = operation.module, operation.location, category_of(text)
         if name is None:
             warnings.warn(text, category, stacklevel=3)
             return
@@ -158,7 +162,7 @@ class Reporter:
 
     def _due(self, journal: Journal, table: Table) -> Iterator[tuple[Operation, str]]:
         """In program order."""
-        happened: dict[Operation, list[tuple[str, str]]] = defaultdict(list)
+        happened: dict[Operation, list[tuple[str | None, str]]] = defaultdict(list)
         marks = [] if table is None else table.nonzero()[0].tolist()
         marks += (entry.place for entry in journal if isinstance(entry, _Marked))
         errors = defaultdict(set, {x: set(x.certain) for x in self.certain})
@@ -172,7 +176,8 @@ class Reporter:
                 if error in met
             )
         for at, text in (x for x in journal if isinstance(x, _Logged)):
-            error = next(x for x, wording in ERRORS.items() if text.startswith(wording))
+            named = (x for x, wording in ERRORS.items() if text.startswith(wording))
+            error = next(named, None)
             for operation in self._at.get(at, ()):
                 happened[operation].append((error, text))
         outside: Mapping[str, object] = np.geterr()
@@ -181,7 +186,7 @@ class Reporter:
                 yield operation, operation.text
                 continue
             for error, text in happened[operation]:
-                if operation.modes.get(error, outside[error]) == "warn":
+                if not error or operation.modes.get(error, outside[error]) == "warn":
                     yield operation, text
 
     def _may_warn_before(self, site: int | None) -> bool:
@@ -199,7 +204,9 @@ class Reporter:
     @cached_property
     def _insists(self) -> bool:
         """Whether some operation warns whatever the caller's ``np.errstate`` says."""
-        return any(x.text or "warn" in x.modes.values() for x in self.operations)
+        return any(
+            x.text or x.relays or "warn" in x.modes.values() for x in self.operations
+        )
 
 
 class Relay(Reporter):

@@ -22,9 +22,15 @@ from tensolve.graph.guards import (
     Packed,
     Source,
 )
+from tensolve.graph.warnings import ABOUT_USAGE, ignore, noting_errors, overhearing
 from tensolve.symbolic import Expr
 from tensolve.trace.arrays import Array, Datum
-from tensolve.trace.endings import AVOID_BRANCHING, PlainRaises, Unsupported
+from tensolve.trace.endings import (
+    AVOID_BRANCHING,
+    PlainRaises,
+    Unsupported,
+    warned_about,
+)
 from tensolve.trace.host import Call, Host
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.sizes import MAX_INTEGER, Sizes
@@ -98,20 +104,28 @@ def compute(t: Recorder, call: Call) -> Any:
 
 
 def host_call(t: Recorder, call: Call, errors: list[str] | None = None) -> Host:
-    """``errors`` receives the floating-point errors that NumPy meets."""
-    met = [] if errors is None else errors
+    """With ``errors``, the graph gives the warnings, and these only receive them."""
     args = [to_host(t, arg) for arg in call.args]
     kwargs = {name: to_host(t, value) for name, value in call.kwargs.items()}
+    heard: list[str] = []
     try:
-        with np.errstate(all="call", under="ignore", call=lambda e, _: met.append(e)):
+        with noting_errors() as met, overhearing(heard.append, *ABOUT_USAGE):
             named = {name: host.value for name, host in kwargs.items()}
             value = call.function(*(host.value for host in args), **named)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise PlainRaises from error
+    except ABOUT_USAGE as warning:
+        raise warned_about(warning) from None
+    if errors is None:
+        for text in heard:
+            t.warnings.always(text)
+    else:
+        errors += (*met, *heard)
     if all(isinstance(host.source, Fixed) for host in (*args, *kwargs.values())):
         return Host(Fixed(value), value)
-    # The graph's own node for the operation gives NumPy's warnings.
-    function = call.function if errors is None else partial(_silently, call.function)
+    function = call.function
+    if heard or errors is not None:
+        function = partial(_unheard if heard else _silently, function)
     real = Call(function, tuple(args), kwargs)
     return Host(real.source(lambda host: host.source), value)
 
@@ -119,6 +133,11 @@ def host_call(t: Recorder, call: Call, errors: list[str] | None = None) -> Host:
 @np.errstate(all="ignore")
 def _silently(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
+
+
+def _unheard(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with overhearing(ignore):
+        return _silently(function, *args, **kwargs)
 
 
 def lift_number(t: Recorder, host: Host) -> Any:

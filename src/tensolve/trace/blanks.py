@@ -1,7 +1,5 @@
 """NumPy's own judgement of a traced call, which it makes again on blank arrays."""
 
-import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from tensolve.graph.warnings import ABOUT_USAGE, ignore, overhearing
 from tensolve.symbolic import Expr
 from tensolve.trace.arrays import Array, Datum
-from tensolve.trace.endings import PlainRaises, Unsupported
+from tensolve.trace.endings import PlainRaises, warned_about
 from tensolve.trace.host import Call, Host, Method
 from tensolve.trace.recorder import Recorder
 
 _SMALL = 3
 """The least extent that all of NumPy takes: ``cross`` needs three elements."""
 _MOST_SMALL_AXES = 8
-_ABOUT_USAGE = DeprecationWarning, PendingDeprecationWarning, FutureWarning, UserWarning
 
 
 def numpy_raises(t: Recorder, call: Call) -> bool:
@@ -41,13 +39,11 @@ def require_accepted(t: Recorder, call: Call) -> None:
         return
     t.memo[key] = None
     miniatures = _miniatures(t, call)
-    failure = _failure(call, miniatures, *_ABOUT_USAGE)
+    failure = _failure(call, miniatures, *ABOUT_USAGE)
     if failure is None:
         return
-    if isinstance(failure, _ABOUT_USAGE):
-        raise Unsupported(
-            f"NumPy warns about this call ({failure})", "heed the warning"
-        )
+    if isinstance(failure, ABOUT_USAGE):
+        raise warned_about(failure)
     given = miniatures.of((*call.args, *call.kwargs.values()))
     if not _may_be_about_sizes(failure, given) and numpy_raises(t, call):
         raise PlainRaises
@@ -70,32 +66,9 @@ def arrays_in(values: Any) -> Iterator[Array]:
 
 @contextmanager
 def silenced(*raised: type[Warning]) -> Iterator[None]:
-    """No warning leaves this thread: these kinds are raised, and the rest ignored.
-
-    ``catch_warnings`` would act on all threads, and repeat warnings already shown.
-    """
-    here = _ThisThread()
-    ours = [("error", here, kind, None, 0) for kind in raised]
-    ours.append(("ignore", here, Warning, None, 0))
-    filters: Any = warnings.filters
-    filters[:0] = ours
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        for entry in ours:
-            with suppress(ValueError):  # Another thread has reset the filters.
-                filters.remove(entry)
-
-
-class _ThisThread:
-    """In a warning filter, it stands where the pattern of messages would."""
-
-    def __init__(self) -> None:
-        self._thread = threading.get_ident()
-
-    def match(self, message: str) -> bool:
-        return threading.get_ident() == self._thread
+    """These kinds of warning are raised, and the rest ignored."""
+    with overhearing(ignore, *raised), np.errstate(all="ignore"):
+        yield
 
 
 def _may_be_about_sizes(error: Exception, given: tuple[Any, ...]) -> bool:

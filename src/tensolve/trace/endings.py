@@ -44,3 +44,7 @@ class Retrace(Exception):
 
 class Ended(BaseException):
     """Unwinds the user's frames. The session, not this exception, knows why."""
+
+
+def warned_about(warning: Warning) -> Unsupported:
+    return Unsupported(f"NumPy warns about this call ({warning})", "heed the warning")

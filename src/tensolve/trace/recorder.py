@@ -33,6 +33,7 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.graph.traverse import fields, prune, transform
+from tensolve.graph.warnings import DISCARDS_IMAGINARY
 from tensolve.symbolic import Expr
 from tensolve.trace.endings import TooLong, Unsupported
 from tensolve.trace.history import History
@@ -44,7 +45,6 @@ from tensolve.trace.windows import Part, Picked, Step, Window, broadcast, compos
 BOOL, INT64, FLOAT64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 
 FLOAT32 = np.dtype(np.float32)
-_DISCARDS_IMAGINARY = "Casting complex values to real discards the imaginary part"
 
 MAX_SCALAR_OPERATIONS = 15_000
 MAX_OPERATIONS = 50_000
@@ -194,7 +194,7 @@ class Recorder(Builder):
         if not compiles(dtype):
             raise unsupported_dtype(dtype)
         if node.dtype.kind == "c" and dtype.kind not in "cb":
-            self.warnings.always(_DISCARDS_IMAGINARY, np.exceptions.ComplexWarning)
+            self.warnings.always(DISCARDS_IMAGINARY)
             return self.cast(self.map("real", real_dtype(node.dtype), node), dtype)
         if 0 in self.shape(node):
             return self.constant(0, dtype, node.shape)
@@ -205,12 +205,16 @@ class Recorder(Builder):
         with self.warnings.operation("cast"):
             return self.map("cast", dtype, node)
 
-    def warn_where(self, flags: Node, text: str) -> None:
-        """Give a ``RuntimeWarning`` if any of the flags is set."""
+    def warn_where(self, flags: Node, text: str) -> Node:
+        """Give a ``RuntimeWarning`` if any of the flags is set.
+
+        A result that is made from the flags returned needs no extra kernel for this.
+        """
         # A root is invalid just where its operand is negative.
         signs = self.map("negative", FLOAT32, self.cast(flags, FLOAT32))
         with self.warnings.operation("", text):
-            self.map("sqrt", FLOAT32, signs)
+            roots = self.map("sqrt", FLOAT32, signs)
+        return self.map("isnan", BOOL, roots)
 
     def snapshot(self, node: Node) -> Node:
         """The node's present values, whatever is written later."""

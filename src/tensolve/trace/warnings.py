@@ -1,15 +1,13 @@
 """Which of NumPy's operations each node belongs to, as far as warnings go.
 
-A node warns only if it is made inside an ``operation``, so the steps of a rule's own
-formula are silent. The outermost operation gives the name.
+A node warns only if it is made inside an ``operation``, as those of a ufunc or a cast
+are. The outermost operation gives the name.
 """
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Set
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
-
-import numpy as np
 
 from tensolve.graph.float_errors import SCALAR, is_safe_with, possible_errors
 from tensolve.graph.nodes import (
@@ -22,9 +20,7 @@ from tensolve.graph.nodes import (
     Scan,
     Update,
 )
-from tensolve.graph.warnings import ERRORS, Operation
-
-_BY_WORDING = {wording: error for error, wording in ERRORS.items()}
+from tensolve.graph.warnings import ERRORS, Operation, noting_errors
 
 
 class Warnings:
@@ -60,6 +56,10 @@ class Warnings:
         finally:
             self._modes = outside
 
+    def silence(self) -> AbstractContextManager[None]:
+        """For steps that NumPy does not take, or that cannot fail."""
+        return self.errstate(all="ignore")
+
     def call_under(
         self, modes: Mapping[str, Any], function: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
@@ -71,16 +71,23 @@ class Warnings:
         self,
         name: str,
         text: str | None = None,
-        category: type[Warning] = RuntimeWarning,
+        *,
+        relays: bool = False,
+        is_first: bool = False,
     ) -> Iterator[Operation]:
-        """``name`` ends NumPy's message, as in "overflow encountered in reduce"."""
+        """``name`` ends NumPy's message, as in "overflow encountered in reduce".
+
+        One with a ``text``, or that ``is_first``, is no part of the operation around
+        it: NumPy is done with it before it starts on that.
+        """
         outer = self._current
-        if outer is not None and text is None:
+        if outer is not None and text is None and not is_first:
             yield outer
             return
         where = self._location()
-        place = self.new_site(), where, self.modules.get(where.file)
-        self._current = made = Operation(name, *place, self._modes, text, category)
+        position = self.new_site() if outer is None else outer.position
+        place = position, where, self.modules.get(where.file)
+        self._current = made = Operation(name, *place, self._modes, text, relays)
         try:
             yield made
         finally:
@@ -88,19 +95,17 @@ class Warnings:
             if made.sites or made.certain:
                 self.operations.append(made)
 
-    def always(self, text: str, category: type[Warning] = RuntimeWarning) -> None:
+    def always(self, text: str) -> None:
         """A warning that every call gives."""
-        with self.operation("", text, category) as operation:
+        with self.operation("", text) as operation:
             operation.certain.add("invalid")
 
     @contextmanager
     def folding(self, name: str) -> Iterator[None]:
         """NumPy works on constants inside this, and every call repeats its warnings."""
-        met: list[str] = []
-        note = lambda wording, _: met.append(_BY_WORDING[wording])  # noqa: E731
-        with np.errstate(all="call", under="ignore", call=note):
+        with noting_errors() as met:
             yield
-        if met:
+        if met := {error for error in met if self._modes.get(error) != "ignore"}:
             with self.operation(name) as operation:
                 operation.certain.update(met)
 

@@ -1,21 +1,25 @@
 """Means and variances."""
 
 import operator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from tensolve.graph.dtypes import is_half, kind_of
 from tensolve.graph.nodes import DType
-from tensolve.symbolic import product
+from tensolve.symbolic import Expr, product
+from tensolve.trace.arithmetic import arithmetic, is_host
 from tensolve.trace.arrays import Array
 from tensolve.trace.host import Method
 from tensolve.trace.recorder import FLOAT64, INT64, Recorder, real_dtype
+from tensolve.trace.rules.elementwise import choose
 from tensolve.trace.rules.operands import (
     MISSING,
     as_array,
     as_axes,
     as_dtype,
+    constant_scalar,
     deliver,
     elementwise_order,
     node_as,
@@ -25,6 +29,12 @@ from tensolve.trace.rules.reductions import sum_
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import broadcast_to
 from tensolve.trace.rules.ufuncs import apply
+from tensolve.trace.rules.wordings import (
+    NO_FREEDOM,
+    first_warning,
+    operation_like,
+    operator_name,
+)
 
 
 @rule(np.mean, Method("mean"))
@@ -42,6 +52,7 @@ def mean(
     wide = _sum_dtype(x, dtype)
     is_narrow = dtype is None and is_half(x.dtype)
     count = _count(t, x, axis, keepdims, where)
+    count = positive(t, count, first_warning(_empty_mean))
     total = sum_(t, x, axis, "f" if is_narrow else wide, out, keepdims, where=where)
     result = x.dtype if is_narrow and out is None else total.dtype
     return deliver(t, divided(t, total, count, result), out)
@@ -63,15 +74,17 @@ def var(
 ) -> Array:
     x, ddof = as_array(t, a), lost_freedom(t, ddof, correction)
     wide = _sum_dtype(x, dtype)
+    with t.warnings.silence():
+        freedom = operate(t, operator.sub, _count(t, x, axis, keepdims, where), ddof)
+    freedom = positive(t, freedom, NO_FREEDOM)
     if mean is None:
         total = sum_(t, x, axis, wide, keepdims=True, where=where)
         mean = divided(t, total, _count(t, x, axis, True, where), total.dtype)
     elif as_array(t, mean).dtype.kind == "c" != x.dtype.kind:
         raise TypeError("real values have a complex mean")
-    freedom = operate(t, operator.sub, _count(t, x, axis, keepdims, where), ddof)
-    if ddof != 0:
-        freedom = apply(t, np.maximum, freedom, 0)
-    squares = squared_magnitude(t, apply(t, np.subtract, x, mean))
+    gaps = apply(t, np.subtract, x, mean)
+    with operation_like(t, _variance):
+        squares = squared_magnitude(t, gaps)
     total = sum_(t, squares, axis, wide, out, keepdims, where=where)
     return deliver(t, divided(t, total, freedom, total.dtype), out)
 
@@ -100,7 +113,29 @@ def lost_freedom(t: Recorder, ddof: Any, correction: Any) -> Any:
 def deviation(t: Recorder, variance: Array) -> Array:
     if kind_of(variance.dtype) not in "fc":
         raise TypeError("the dtype is not a float")
-    return apply(t, np.sqrt, variance, out=None if variance.is_scalar else variance)
+    with t.warnings.silence():
+        return apply(t, np.sqrt, variance, out=None if variance.is_scalar else variance)
+
+
+def positive(t: Recorder, count: Any, text: str | None, otherwise: float = 0) -> Any:
+    """The count; but where it is not above 0, another number and a warning."""
+    assert text is not None
+    if not is_host(t, count):
+        flags = t.warn_where(apply(t, np.less_equal, count, 0).node, text)
+        chosen = choose(t, Array.of(t, flags), otherwise, count)
+        return Array.result(t, chosen.node, chosen.storage.order)
+    if arithmetic(t, operator.le, count, 0):
+        t.warnings.always(text)
+        return otherwise
+    return count
+
+
+def _empty_mean(x: Any) -> Any:
+    return x[:0].mean()
+
+
+def _variance(x: Any) -> Any:
+    return x.var()
 
 
 def squared_magnitude(t: Recorder, x: Array) -> Array:
@@ -108,7 +143,8 @@ def squared_magnitude(t: Recorder, x: Array) -> Array:
         return apply(t, np.multiply, x, x)
     dtype = real_dtype(x.dtype)
     halves = (t.map(op, dtype, x.node) for op in ("real", "imag"))
-    node = t.map("add", dtype, *(t.map("square", dtype, half) for half in halves))
+    with t.warnings.operation("multiply"):
+        node = t.map("add", dtype, *(t.map("square", dtype, half) for half in halves))
     return Array.result(t, node, elementwise_order(t, x.shape, [x]))
 
 
@@ -127,5 +163,12 @@ def _count(t: Recorder, x: Array, axis: Any, keepdims: Any, where: Any) -> Any:
 def divided(t: Recorder, total: Array, count: Any, dtype: DType) -> Array:
     """float16 and the integers cannot hold a count, so they divide in float64."""
     wide = total.dtype if total.dtype.char in "fdFD" else FLOAT64
-    node = t.map("divide", wide, t.cast(total.node, wide), node_as(t, count, wide))
-    return Array.result(t, t.cast(node, dtype), total.kept_order())
+    common = np.promote_types(total.dtype, INT64)
+    name = operator_name("divide", common, total, constant_scalar(t, np.int64(1)))
+    is_safe = isinstance(count, Expr) and is_host(t, count) and count != 0
+    with t.warnings.silence() if is_safe and wide.kind != "c" else nullcontext():
+        with t.warnings.operation(name):
+            operands = t.cast(total.node, wide), node_as(t, count, wide)
+            node = t.map("divide", wide, *operands)
+            node = node if total.is_scalar else t.cast(node, dtype)
+        return Array.result(t, t.cast(node, dtype), total.kept_order())

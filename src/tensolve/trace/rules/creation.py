@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.dtypes import TYPE_CODES
+from tensolve.graph.float_errors import possible_errors
 from tensolve.graph.nodes import DType, Iota, Node, Order, Shape
 from tensolve.symbolic import ZERO, Expr
 from tensolve.trace.arithmetic import arithmetic, as_integer
@@ -159,7 +160,8 @@ def arange(t: Recorder, *args: Any, dtype: Any = None, **named: Any) -> Array:
         if weak_kind(start) is not int and not (type(start) is float and start):
             # The start is stored as it is, and may be -0.0.
             node = t.map("where", wide, t.cast(count_so_far, BOOL), node, origin)
-    return Array.of(t, t.cast(node, dtype))
+    with t.warnings.silence():
+        return Array.of(t, t.cast(node, dtype))
 
 
 def _range(start: Any = 0, stop: Any = None, step: Any = None) -> tuple[Any, ...]:
@@ -315,15 +317,20 @@ def copyto(
     given = result_type(dst, value) if weak_kind(value) else value.dtype
     if not np.can_cast(given, dst.dtype, casting):
         raise TypeError("the cast is not allowed")
-    node = assigned(t, t.cast(node_as(t, value, given), dst.dtype), dst.shape)
-    if where is not True:
+    node = node_as(t, value, given)
+    if where is True:
+        node = assigned(t, t.cast(node, dst.dtype), dst.shape)
+    else:
         mask = as_array(t, where, BOOL)
         if mask.dtype != BOOL:
             raise TypeError("`where` is not boolean")
         require_mask_apart(t, dst, mask)
-        node = t.map(
-            "where", dst.dtype, stretch(t, mask.node, dst.shape), node, dst.node
-        )
+        flags, node = stretch(t, mask.node, dst.shape), assigned(t, node, dst.shape)
+        if possible_errors(
+            "cast", [given], dst.dtype
+        ):  # NumPy casts only what it copies.
+            node = t.map("where", given, flags, node, t.constant(0, given))
+        node = t.map("where", dst.dtype, flags, t.cast(node, dst.dtype), dst.node)
     if isinstance(value, Array):
         note_copy(t, dst, value)
     dst.write(node)

@@ -1,5 +1,6 @@
 """Finite differences, and their inverse."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from tensolve.trace.recorder import BOOL, FLOAT64, Recorder
 from tensolve.trace.rules.creation import array
 from tensolve.trace.rules.elementwise import choose
 from tensolve.trace.rules.formulas import Term
-from tensolve.trace.rules.indexing import sliced
+from tensolve.trace.rules.indexing import getitem, sliced
 from tensolve.trace.rules.joining import concatenate
 from tensolve.trace.rules.operands import (
     MISSING,
@@ -24,7 +25,7 @@ from tensolve.trace.rules.operands import (
 )
 from tensolve.trace.rules.reductions import all_, sum_
 from tensolve.trace.rules.registry import rule
-from tensolve.trace.rules.shapes import along, broadcast_to, with_extent
+from tensolve.trace.rules.shapes import along, broadcast_to, expand_dims, with_extent
 from tensolve.trace.rules.ufuncs import apply
 
 
@@ -85,15 +86,19 @@ def _slope(t: Recorder, x: Array, axis: int, step: Any, order: int) -> Array:
         parts = _even_slopes(t, x, axis, Term(t, step), order)
     else:
         same_shape(t, step.shape, (x.shape[axis],))
-        gaps = along(_gaps(t, step), axis, x.ndim)
-        first = sliced(t, gaps, axis, 0, 1)
+        gaps = _gaps(t, step)
+        first = getitem(t, gaps, 0)
         # NumPy's formula for even gaps leaves out the middle value, be it NaN.
         is_even = all_(t, apply(t, np.equal, gaps, first))
-        even = _even_slopes(t, x, axis, Term(t, first), order)
-        pairs = zip(even, _uneven_slopes(t, x, axis, gaps, order), strict=True)
-        parts = [Term(t, choose(t, is_even, a.value, b.value)) for a, b in pairs]
-    cast = [array(t, part.value, x.dtype, copy=None) for part in parts]
-    return concatenate(t, cast, axis).copy(x.kept_order())
+        # The formula that is not chosen works on values that cannot warn.
+        gap = Term(t, Array.result(t, choose(t, is_even, first, 1).node))
+        even = _even_slopes(t, choose(t, is_even, x, 0), axis, gap, order)
+        values, gaps = choose(t, is_even, 0, x), choose(t, is_even, 1, gaps)
+        pairs = zip(even, _uneven_slopes(t, values, axis, gaps, order), strict=True)
+        parts = (Term(t, choose(t, is_even, a.value, b.value)) for a, b in pairs)
+    inside, *ends = (array(t, part.value, x.dtype, copy=None) for part in parts)
+    start, end = (expand_dims(t, part, axis) for part in ends)
+    return concatenate(t, [start, inside, end], axis).copy(x.kept_order())
 
 
 def _gaps(t: Recorder, points: Array) -> Array:
@@ -112,43 +117,51 @@ def _gaps(t: Recorder, points: Array) -> Array:
 
 
 def _at(t: Recorder, x: Array, axis: int, *places: int) -> list[Term]:
-    return [Term(t, sliced(t, x, axis, i, i + 1 or None)) for i in places]
+    return [Term(t, getitem(t, x, (*[slice(None)] * axis, i))) for i in places]
 
 
-def _even_slopes(t: Recorder, x: Array, axis: int, h: Term, order: int) -> list[Term]:
-    """At the first point, inside, and at the last."""
+def _weighted(weights: Sequence[Term], values: Sequence[Term]) -> Term:
+    (a, b, c), (x, y, z) = weights, values
+    return a * x + b * y + c * z
+
+
+def _even_slopes(
+    t: Recorder, x: Array, axis: int, h: Term, order: int
+) -> Iterator[Term]:
+    """Inside, at the first point, and at the last."""
     behind, ahead = sliced(t, x, axis, None, -2), sliced(t, x, axis, 2, None)
-    inside = (Term(t, ahead) - behind) / (2.0 * h)
-    a, b, y, z = _at(t, x, axis, 0, 1, -2, -1)
+    yield (Term(t, ahead) - behind) / (2.0 * h)
     if order == 1:
-        return [(b - a) / h, inside, (z - y) / h]
-    c, w = _at(t, x, axis, 2, -3)
-    first = -1.5 / h * a + 2.0 / h * b - 0.5 / h * c
-    return [first, inside, 0.5 / h * w - 2.0 / h * y + 1.5 / h * z]
+        yield from _end_slopes(t, x, axis, h, h)
+    else:
+        yield _weighted((-1.5 / h, 2.0 / h, -0.5 / h), _at(t, x, axis, 0, 1, 2))
+        yield _weighted((0.5 / h, -2.0 / h, 1.5 / h), _at(t, x, axis, -3, -2, -1))
+
+
+def _end_slopes(t: Recorder, x: Array, axis: int, p: Term, q: Term) -> Iterator[Term]:
+    a, b, y, z = _at(t, x, axis, 0, 1, -2, -1)
+    yield (b - a) / p
+    yield (z - y) / q
 
 
 def _uneven_slopes(
     t: Recorder, x: Array, axis: int, gaps: Array, order: int
-) -> list[Term]:
+) -> Iterator[Term]:
     """The slopes of parabolas through three points that are p and q apart."""
-    p, q = (Term(t, sliced(t, gaps, axis, *span)) for span in ((0, -1), (1, None)))
+    spread = along(gaps, axis, x.ndim)
+    p, q = (Term(t, sliced(t, spread, axis, *span)) for span in ((0, -1), (1, None)))
     spans = (None, -2), (1, -1), (2, None)
-    a, b, c = (Term(t, sliced(t, x, axis, *span)) for span in spans)
-    inside = -q / (p * (p + q)) * a + (q - p) / (p * q) * b + p / (q * (p + q)) * c
+    weights = -q / (p * (p + q)), (q - p) / (p * q), p / (q * (p + q))
+    yield _weighted(weights, [Term(t, sliced(t, x, axis, *span)) for span in spans])
     if order == 1:
-        (a, b, y, z), (p, q) = _at(t, x, axis, 0, 1, -2, -1), _at(t, gaps, axis, 0, -1)
-        return [(b - a) / p, inside, (z - y) / q]
-
-    def at_end(end: Term, next_: Term, far: Term, p: Term, q: Term) -> Term:
-        near = (2.0 * p + q) / (p * (p + q)) * end - (p + q) / (p * q) * next_
-        return near + p / (q * (p + q)) * far
-
-    first = at_end(*_at(t, x, axis, 0, 1, 2), *_at(t, gaps, axis, 0, 1))
-    return [
-        -first,
-        inside,
-        at_end(*_at(t, x, axis, -1, -2, -3), *_at(t, gaps, axis, -1, -2)),
-    ]
+        yield from _end_slopes(t, x, axis, *_at(t, gaps, 0, 0, -1))
+        return
+    p, q = _at(t, gaps, 0, 0, 1)
+    weights = -(2.0 * p + q) / (p * (p + q)), (p + q) / (p * q), -p / (q * (p + q))
+    yield _weighted(weights, _at(t, x, axis, 0, 1, 2))
+    p, q = _at(t, gaps, 0, -2, -1)
+    weights = q / (p * (p + q)), -(q + p) / (p * q), (2.0 * q + p) / (q * (p + q))
+    yield _weighted(weights, _at(t, x, axis, -3, -2, -1))
 
 
 @rule(np.trapezoid)

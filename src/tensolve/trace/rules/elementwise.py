@@ -122,9 +122,14 @@ def round_(t: Recorder, a: Any, decimals: Any = 0, out: Any = None) -> Array:
 
     def rounded(half: Node) -> Node:
         dtype = half.dtype if half.dtype.kind == "f" else FLOAT64
-        scale = t.constant(10.0 ** abs(digits), dtype)
-        whole = t.map("rint", dtype, t.map(there, dtype, t.cast(half, dtype), scale))
-        return t.cast(t.map(back, dtype, whole, scale), half.dtype)
+
+        def scaled(op: str, node: Node) -> Node:
+            scale = t.constant(10.0 ** abs(digits), dtype)
+            with t.warnings.operation(op):
+                return t.map(op, dtype, node, scale)
+
+        whole = t.map("rint", dtype, scaled(there, t.cast(half, dtype)))
+        return t.cast(scaled(back, whole), half.dtype)
 
     order = as_order("K" if x.dtype.kind == "c" else "A", x.ndim, x)
     return deliver(t, Array.result(t, by_halves(t, rounded, x.node), order), out)

@@ -54,12 +54,12 @@ def linspace(
     ticks = Term(t, array(t, counter, wide))
     step: Any = math.nan
     if t.sizes.at_least(gaps, 1):
-        step = apply(t, np.divide, span, gaps)
+        step = (Term(t, span) / gaps).value
         # A step that underflows would put every point at the start.
         underflows = any_(t, apply(t, np.equal, step, 0))
-        offsets = choose(
-            t, underflows, (ticks / gaps * span).value, (ticks * step).value
-        )
+        with t.warnings.silence():
+            counts = choose(t, underflows, (ticks / gaps).value, ticks.value)
+        offsets = apply(t, np.multiply, counts, choose(t, underflows, span, step))
     else:
         offsets = (ticks * span).value
     points = apply(t, np.add, offsets, first, out=offsets)

@@ -202,9 +202,11 @@ def at(t: Recorder, ufunc: Any, x: Any, key: Any, value: Any, /) -> None:
     target, _ = _select(t, x, parsed)
     values = stretch(t, node, target.shape)
     if parsed.is_basic:
-        apply(t, ufunc, target, Array.of(t, values), out=target, casting="unsafe")
+        with t.warnings.operation("at"):
+            apply(t, ufunc, target, Array.of(t, values), out=target, casting="unsafe")
     elif ufunc.resolve_dtypes((wide, wide, None))[-1] == wide:
-        target.write(values, operation_name(ufunc))
+        with t.warnings.operation("at"):
+            target.write(values, operation_name(ufunc))
     else:
         raise TypeError("the results have another dtype than the operands")
 

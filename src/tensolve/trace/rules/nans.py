@@ -12,6 +12,7 @@ from tensolve.trace.rules.operands import MISSING, as_array, deliver
 from tensolve.trace.rules.reductions import all_, position, reduce, sum_
 from tensolve.trace.rules.registry import RULES, rule, rule_for_each
 from tensolve.trace.rules.ufuncs import any_true, apply
+from tensolve.trace.rules.wordings import ALL_NAN, EMPTY_MEAN, NO_FREEDOM
 
 _NEUTRAL: dict[Any, tuple[Any, float]] = {
     np.nansum: (np.sum, 0),
@@ -48,7 +49,18 @@ def extreme(
     t: Recorder, function: Any, a: Any, axis: Any = None, *args: Any, **kwargs: Any
 ) -> Array:
     ufunc = np.fmin if function is np.nanmin else np.fmax
-    return reduce(t, ufunc, a, axis, None, *args, **kwargs)
+    result = reduce(t, ufunc, a, axis, None, *args, **kwargs)
+    if result.dtype.kind in "biu":
+        return result
+    hopeless = t.warn_where(t.map("isnan", BOOL, result.node), ALL_NAN)
+    if result.dtype.kind == "c" or result.is_view or result.storage.order is None:
+        return result
+    nan = t.constant(np.nan, result.dtype)
+    node = t.map("where", result.dtype, hopeless, nan, result.node)
+    if result.is_scalar:
+        return Array.result(t, node)
+    result.write(node)
+    return result
 
 
 @rule_for_each(*_POSITIONS)
@@ -92,10 +104,18 @@ def nanmean(
     x = as_array(t, a)
     if x.dtype.kind not in "fc":
         return averages.mean(t, x, axis, dtype, out, keepdims, where=where)
-    count = _count(t, x, axis, keepdims, where)
-    total = sum_(t, _replaced(t, x, 0), axis, dtype, out, keepdims, where=where)
-    _require_inexact(total)
-    return deliver(t, averages.divided(t, total, count, total.dtype), out)
+    total = _total(t, x, axis, dtype, out, keepdims, where=where)
+    count = averages.positive(t, _count(t, x, axis, keepdims, where), EMPTY_MEAN)
+    return deliver(t, _divided(t, total, count), out)
+
+
+def _total(t: Recorder, x: Array, *args: Any, **kwargs: Any) -> Array:
+    return _require_inexact(sum_(t, _replaced(t, x, 0), *args, **kwargs))
+
+
+def _divided(t: Recorder, total: Array, count: Any) -> Array:
+    with t.warnings.silence():
+        return averages.divided(t, total, count, total.dtype)
 
 
 @rule(np.nanvar)
@@ -114,14 +134,18 @@ def nanvar(
     x, ddof = as_array(t, a), averages.lost_freedom(t, ddof, correction)
     if x.dtype.kind not in "fc":
         return averages.var(t, x, axis, dtype, out, ddof, keepdims, where=where)
-    centre = nanmean(t, x, axis, dtype, keepdims=True, where=where)
-    centred = Array.of(t, t.cast(apply(t, np.subtract, x, centre).node, x.dtype))
-    gaps = _in_copy(t, x, 0, centred)
-    freedom = apply(t, np.subtract, _count(t, x, axis, keepdims, where), ddof)
-    freedom = choose(t, apply(t, np.greater, freedom, 0), freedom, np.nan)
-    squares = averages.squared_magnitude(t, gaps)
+    total = _total(t, x, axis, dtype, keepdims=True, where=where)
+    centre = _divided(t, total, _count(t, x, axis, True, where))
+    # What `where` leaves out must not warn, and NaN never does.
+    values = x if where is True else choose(t, where, x, np.nan)
+    with t.warnings.operation("subtract"):
+        centred = t.cast(apply(t, np.subtract, values, centre).node, x.dtype)
+    squares = averages.squared_magnitude(t, _in_copy(t, x, 0, Array.of(t, centred)))
     total = _require_inexact(sum_(t, squares, axis, dtype, out, keepdims, where=where))
-    return deliver(t, averages.divided(t, total, freedom, total.dtype), out)
+    with t.warnings.silence():
+        freedom = apply(t, np.subtract, _count(t, x, axis, keepdims, where), ddof)
+    freedom = averages.positive(t, freedom, f"{NO_FREEDOM}.", np.nan)
+    return deliver(t, _divided(t, total, freedom), out)
 
 
 @rule(np.nanstd)

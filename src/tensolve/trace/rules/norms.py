@@ -1,6 +1,7 @@
 """Norms and traces, as reductions."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array
 from tensolve.trace.host import Method
 from tensolve.trace.recorder import FLOAT64, Recorder
-from tensolve.trace.rules.averages import squared_magnitude
+from tensolve.trace.rules.averages import deviation, squared_magnitude
 from tensolve.trace.rules.linalg import svdvals
 from tensolve.trace.rules.operands import as_array, as_axes, as_flag
+from tensolve.trace.rules.operators import operate
 from tensolve.trace.rules.reductions import amax, amin, sum_
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import (
@@ -23,6 +25,7 @@ from tensolve.trace.rules.shapes import (
     squeeze,
 )
 from tensolve.trace.rules.ufuncs import apply
+from tensolve.trace.rules.wordings import dot_operation, first_warning
 from tensolve.trace.strides import c_order
 
 _OF_SINGULAR_VALUES: dict[Any, float] = {2: math.inf, -2: -math.inf, "nuc": 1}
@@ -57,7 +60,12 @@ def norm(
     if len(axes) not in (1, 2) and not (axis is None and kind is None):
         raise ValueError("a norm is over one or two axes")
     if kind is None or kind == (2 if len(axes) == 1 else "fro"):
-        return _euclidean(t, a, axes, keepdims).maybe_reshaped()
+        size = (
+            _length(t, a, keepdims)
+            if axis is None
+            else _euclidean(t, a, axes, keepdims)
+        )
+        return size.maybe_reshaped()
     if len(axes) == 2 and kind in _OF_SINGULAR_VALUES:
         values = svdvals(t, moveaxis(t, a, axes, (-2, -1)))
         size = _vector_norm(t, values, _OF_SINGULAR_VALUES[kind], (-1,), False)
@@ -93,8 +101,14 @@ def _vector_norm(
         return sum_(t, nonzero, axes, sizes.dtype, keepdims=keepdims)
     if power == 1:
         return sum_(t, sizes, axes, keepdims=keepdims)
-    total = sum_(t, apply(t, np.power, sizes, float(power)), axes, keepdims=keepdims)
-    return apply(t, np.power, total, 1 / float(power))
+    with t.warnings.errstate(divide=None if first_warning(_of_zeros) else "ignore"):
+        terms = operate(t, operator.pow, sizes, power)
+    total = sum_(t, terms, axes, keepdims=keepdims)
+    return as_array(t, operate(t, operator.pow, total, 1 / float(power)))
+
+
+def _of_zeros(x: Any) -> Any:
+    return np.linalg.norm(x * 0, -2, 1)
 
 
 def _has_empty_norm() -> bool:
@@ -143,4 +157,10 @@ def _inexact(t: Recorder, x: Any) -> Array:
 
 
 def _euclidean(t: Recorder, a: Array, axes: tuple[int, ...], keepdims: Any) -> Array:
-    return apply(t, np.sqrt, sum_(t, squared_magnitude(t, a), axes, keepdims=keepdims))
+    return deviation(t, sum_(t, squared_magnitude(t, a), axes, keepdims=keepdims))
+
+
+def _length(t: Recorder, a: Array, keepdims: Any) -> Array:
+    """As ``_euclidean`` over all axes, for which NumPy uses ``dot``."""
+    with dot_operation(t):
+        return _euclidean(t, a, tuple(range(a.ndim)), keepdims)

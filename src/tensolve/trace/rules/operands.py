@@ -59,7 +59,7 @@ def as_array(t: Recorder, value: Any, dtype: DType | None = None) -> Array:
     if isinstance(value, Array):
         return value
     if _is_literal(value):
-        return Array.of(t, literal(t, np.array(value, dtype)))
+        return Array.of(t, _converted(t, value, dtype))
     if isinstance(value, list | tuple):
         return Array.of(t, _nested(t, value, dtype or _discover_dtype(value)))
     if weak_kind(value):
@@ -79,6 +79,12 @@ def _is_literal(value: Any) -> bool:
     return isinstance(value, int | float | complex | range)
 
 
+def _converted(t: Recorder, value: Any, dtype: DType | None) -> Node:
+    with t.warnings.folding("cast"):
+        real = np.array(value, dtype)
+    return literal(t, real)
+
+
 def _discover_dtype(value: Any) -> DType:
     if isinstance(value, Array):
         return value.dtype
@@ -94,7 +100,7 @@ def _discover_dtype(value: Any) -> DType:
 
 def _nested(t: Recorder, value: Any, dtype: DType) -> Node:
     if _is_literal(value):
-        return literal(t, np.array(value, dtype))
+        return _converted(t, value, dtype)
     if not isinstance(value, list | tuple):
         return stored(t, value, dtype)
     items = [_nested(t, item, dtype) for item in value]
@@ -112,6 +118,13 @@ def node_as(t: Recorder, value: Any, dtype: DType) -> Node:
         raise unsupported_dtype(dtype)
     if isinstance(value, Array):
         return t.cast(value.node, dtype)
+    if dtype.char not in "efF":
+        return _number_as(t, value, dtype)
+    with t.warnings.operation("cast", is_first=True):
+        return _number_as(t, value, dtype)
+
+
+def _number_as(t: Recorder, value: Any, dtype: DType) -> Node:
     if isinstance(value, Datum):
         if dtype.kind in "iu" and dtype != value.node.dtype:
             raise Unsupported(

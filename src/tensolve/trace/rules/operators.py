@@ -1,12 +1,12 @@
 """Python's operators, on arrays and on numbers."""
 
 import operator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from tensolve.graph.dtypes import is_bfloat16
-from tensolve.graph.float_errors import SCALAR
 from tensolve.trace.arithmetic import is_host
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import FLOAT64, Recorder
@@ -28,6 +28,7 @@ from tensolve.trace.rules.products import matmul
 from tensolve.trace.rules.python import to_python
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.ufuncs import apply, divmod_
+from tensolve.trace.rules.wordings import operator_name
 
 _BINARY: dict[Any, Any] = {
     operator.add: np.add,
@@ -69,7 +70,7 @@ def operate(t: Recorder, op: Any, *operands: Any, out: Array | None = None) -> A
             return operate(t, op, operands[0], to_python(t, float, arrays[0]))
         if any(isinstance(x, list | tuple | range) for x in operands):
             raise TypeError("a scalar meets a sequence")
-        with t.warnings.operation(SCALAR + _UFUNCS[op].__name__):
+        with _operation(t, _UFUNCS[op], operands):
             if op is operator.pow:
                 return _scalar_power(t, *operands)
             return apply(t, _UFUNCS[op], *operands)
@@ -97,9 +98,18 @@ def multiply_matrices_in_place(t: Recorder, target: Array, other: Any) -> Array:
 @rule(divmod)
 def divide_with_remainder(t: Recorder, left: Any, right: Any) -> tuple[Any, Any]:
     if Array in (type(left), type(right)):
-        return divmod_(t, left, right)
+        with _operation(t, np.divmod, (left, right)):
+            return divmod_(t, left, right)
     quotient = operate(t, operator.floordiv, left, right)
     return quotient, operate(t, operator.mod, left, right)
+
+
+def _operation(
+    t: Recorder, ufunc: Any, operands: tuple[Any, ...]
+) -> AbstractContextManager[Any]:
+    operands = tuple(x if type(x) is bool else as_operand(t, x) for x in operands)
+    dtype = result_type(*(x for x in operands if type(x) is not bool))
+    return t.warnings.operation(operator_name(ufunc.__name__, dtype, *operands))
 
 
 def _scalar_power(t: Recorder, base: Any, exponent: Any) -> Array:

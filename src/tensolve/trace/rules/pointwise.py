@@ -1,11 +1,14 @@
 """Elementwise functions that are spelt in several operations."""
 
+import cmath
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import Node
+from tensolve.trace.arithmetic import arithmetic, is_host
 from tensolve.trace.arrays import Array, Datum
 from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.rules.creation import array, copyto, full_like
@@ -27,6 +30,7 @@ from tensolve.trace.rules.reductions import all_
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import as_ndarray
 from tensolve.trace.rules.ufuncs import apply, divmod_
+from tensolve.trace.rules.wordings import first_warning
 
 _EXPONENT = np.dtype(np.intc)
 
@@ -64,12 +68,20 @@ def isclose(
         y = array(t, y, result_type(y, 1.0), copy=None)
     elif weak_kind(y) is int:
         y = to_python(t, float, y)
-    gap = Term(t, apply(t, np.subtract, x, y))
-    near = abs(gap) <= atol + rtol * abs(Term(t, y))
+    for tolerance in (rtol, atol) if first_warning(_with_infinite_tolerance) else ():
+        if is_host(t, tolerance) and not arithmetic(t, cmath.isfinite, tolerance):
+            raise ValueError("a tolerance is not finite")
+    with t.warnings.errstate(invalid="ignore"):
+        gap = Term(t, apply(t, np.subtract, x, y))
+        near = abs(gap) <= atol + rtol * abs(Term(t, y))
     close = near & apply(t, np.isfinite, y) | apply(t, np.equal, x, y)
     if as_flag(t, equal_nan):
         close |= Term(t, apply(t, np.isnan, x)) & apply(t, np.isnan, y)
     return as_array(t, close.value)
+
+
+def _with_infinite_tolerance(x: Any) -> Any:
+    return np.isclose(x, x, atol=np.inf)
 
 
 @rule(np.allclose)
@@ -154,7 +166,9 @@ def sinc(t: Recorder, x: Any) -> Array:
     # It is 1, except in versions of NumPy whose tiny divisor underflows in float16.
     with np.errstate(all="ignore"):
         at_zero = np.sinc(np.zeros(1, turned.dtype)).real.item()
-    quotient = apply(t, np.divide, apply(t, np.sin, turned), turned)
+    quotient = apply(
+        t, np.divide, apply(t, np.sin, turned), choose(t, turned, turned, 1)
+    )
     ratio = choose(t, turned, quotient, at_zero)
     return Array.result(t, ratio.node, ratio.storage.order)
 
@@ -193,7 +207,14 @@ def pair(
     t: Recorder, ufunc: Any, /, *args: Any, out: Any = None, where: Any = True
 ) -> tuple[Array, ...]:
     """A ufunc with two results."""
-    results = _PAIRS[ufunc](t, *args[: ufunc.nin])
+    operands = args[: ufunc.nin]
+    if ufunc is np.divmod and where is not True:
+        # What `where` leaves out must not warn.
+        operands = tuple(
+            x if weak_kind(x) else choose(t, where, x, True) for x in operands
+        )
+    with nullcontext() if ufunc is np.divmod else t.warnings.silence():
+        results = _PAIRS[ufunc](t, *operands)
     targets = args[ufunc.nin :]
     if out is not None and (targets or not isinstance(out, tuple)):
         raise TypeError("`out` is not one tuple")

@@ -1,6 +1,8 @@
 """Products of arrays. Each is an einsum, whose order is left to the planner."""
 
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from itertools import pairwise
 from typing import Any
 
@@ -30,6 +32,7 @@ from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import as_ndarray, flattened
 from tensolve.trace.rules.subscripts import Labels, from_sublists, parse_subscripts
 from tensolve.trace.rules.ufuncs import apply
+from tensolve.trace.rules.wordings import dot_operation, operation_like
 from tensolve.trace.settling import settled_order
 from tensolve.trace.strides import c_order, f_order, iteration_order
 from tensolve.trace.windows import Window, rearranged
@@ -145,9 +148,13 @@ def dot(t: Recorder, a: Any, b: Any, out: Any = None) -> Array:
         return deliver(t, dot(t, left, right), out)
     if not left.ndim or not right.ndim:
         by_blas = result_type(left, right).char in "fdFD" and left.ndim + right.ndim < 3
-        scaled = apply(t, np.multiply, left, right, order="C" if by_blas else "K")
+        if not by_blas:
+            return apply(t, np.multiply, left, right)
+        with dot_operation(t):
+            scaled = apply(t, np.multiply, left, right, order="C")
         # BLAS adds the products to an array of zeros.
-        return apply(t, np.add, scaled, 0) if by_blas and scaled.size != 1 else scaled
+        with t.warnings.silence():
+            return scaled if scaled.size == 1 else apply(t, np.add, scaled, 0)
     return _paired(t, left, right, (left.ndim - 1,), (max(right.ndim - 2, 0),))
 
 
@@ -179,7 +186,8 @@ def _paired(t: Recorder, a: Array, b: Array, *summed: tuple[int, ...]) -> Array:
     right = tuple(partners.get(axis, a.ndim + axis) for axis in range(b.ndim))
     result = tuple(label for label in (*left, *right) if label not in own)
     factors = _as_sum([(a, left), (b, right)], result)
-    return Array.result(t, contract(t, factors, result))
+    with dot_operation(t):
+        return Array.result(t, contract(t, factors, result))
 
 
 def _as_sum(factors: list[Factor], result: Labels) -> list[Factor]:
@@ -194,8 +202,9 @@ def _as_sum(factors: list[Factor], result: Labels) -> list[Factor]:
 @rule(np.outer)
 def outer(t: Recorder, a: Any, b: Any, out: Any = None) -> Array:
     left, right = (Array.of(t, flattened(t, as_array(t, x).node)) for x in (a, b))
-    node = contract(t, [(left, (0,)), (right, (1,))], (0, 1))
-    return deliver(t, Array.of(t, node), out, "same_kind")
+    with t.warnings.operation("multiply"):
+        node = contract(t, [(left, (0,)), (right, (1,))], (0, 1))
+        return deliver(t, Array.of(t, node), out, "same_kind")
 
 
 @rule(np.linalg.multi_dot)
@@ -213,7 +222,9 @@ def multi_dot(t: Recorder, arrays: Any) -> Array:
     labels: list[Labels] = [(i, i + 1) for i in range(len(chain))]
     labels[0], labels[-1] = labels[0][-first.ndim :], labels[-1][: last.ndim]
     result = (*labels[0][:-1], *labels[-1][1:])
-    return Array.result(t, contract(t, list(zip(chain, labels, strict=True)), result))
+    factors = list(zip(chain, labels, strict=True))
+    with dot_operation(t):
+        return Array.result(t, contract(t, factors, result))
 
 
 def _require_any_order(arrays: Sequence[Array], dtype: DType) -> None:
@@ -257,7 +268,9 @@ def einsum(
     if optimize and not _is_one_product(factors, result):
         _require_any_order(arrays, dtype)
     spelt = factors if optimize else _as_sum(factors, result)
-    node = contract(t, spelt, result, dtype, in_loops=not optimize)
+    is_quiet = not optimize or not others
+    with t.warnings.silence() if is_quiet else _first_step(t, factors, result):
+        node = contract(t, spelt, result, dtype, in_loops=not optimize)
     layout = None if order == "K" else as_order(order, len(result))
     has_order = sum(n != 1 for n in node.shape) > 1 and 0 not in node.shape
     if optimize and out is None and (not result or (has_order and layout is None)):
@@ -269,6 +282,24 @@ def einsum(
         layout = walk_order(t, factors, (*result, *summed), result)
     whole = Array.result(t, node, layout)
     return deliver(t, _of_a_path(whole) if optimize else whole, out)
+
+
+def _first_step(
+    t: Recorder, factors: Sequence[Factor], result: Labels
+) -> AbstractContextManager[Any]:
+    """A path's warnings are all named after the kind of step that comes first."""
+    axes = (axis for x, own in factors for axis in zip(own, x.shape, strict=True))
+    uses = Counter(label for label, extent in axes if extent != 1)
+    sums = any(count == 2 and label not in result for label, count in uses.items())
+    return operation_like(t, _summing_step if sums else _scaling_step)
+
+
+def _summing_step(x: Any) -> Any:
+    return np.einsum("ij,jk->ik", x, x, optimize=True)
+
+
+def _scaling_step(x: Any) -> Any:
+    return np.einsum("ij,ij->ij", x, x, optimize=True)
 
 
 def _of_a_path(x: Array) -> Array:

@@ -72,6 +72,7 @@ def reduce(
             node = _fold_in_order(t, ufunc, node, axes, start)
         else:
             raise ValueError("a fold in order is along one whole axis")
+        node = node if out is None else t.cast(node, out.dtype)
 
     keeps = as_flag(t, keepdims)
     node = _keep_axes(t, node, x.ndim, axes) if keeps else node
@@ -193,7 +194,9 @@ def _as_sequence(
 
 def _fold_dtype(ufunc: Any, dtype: DType, wanted: Any, out: Any) -> DType:
     operation_name(ufunc)
-    kept = out.dtype if isinstance(out, Array) else None
+    if not isinstance(out, Array | None):
+        raise TypeError("`out` is not an array")
+    kept = None if out is None else out.dtype
     signature = {} if wanted is None else {"signature": (as_dtype(wanted), None, None)}
     first, second, result = ufunc.resolve_dtypes(
         (kept, dtype, None), reduction=True, casting="unsafe", **signature
@@ -325,6 +328,7 @@ def accumulate(
     terms = t.cast(x.node, dtype)
     with t.warnings.operation("accumulate"):
         node = t.add(Scan, x.shape, dtype, ufunc.__name__, terms, along)
+        node = node if out is None else t.cast(node, out.dtype)
     return deliver(
         t, Array.of(t, node, elementwise_order(t, x.shape, [x])), out, "unsafe"
     )

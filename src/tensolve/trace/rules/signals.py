@@ -33,9 +33,10 @@ def window(t: Recorder, function: Any, M: Any) -> Array:
     places = 2 * Term(t, arange(t, length)) + (1 - length)
     level, *weights = _COSINE_TERMS[function]
     total = Term(t, level)
-    for harmonic, weight in enumerate(weights, 1):
-        phase = harmonic * math.pi * places / (length - 1)
-        total += weight * Term(t, apply(t, np.cos, phase.value))
+    with t.warnings.silence():
+        for harmonic, weight in enumerate(weights, 1):
+            phase = harmonic * math.pi * places / (length - 1)
+            total += weight * Term(t, apply(t, np.cos, phase.value))
     return as_array(t, total.value)
 
 

@@ -105,7 +105,8 @@ def median(
 ) -> Array:
     x = as_array(t, a)
     shape, options = _reduced(t, x, axis, keepdims)
-    (result,) = call(t, function, [shape], x, may_raise=False, **options)
+    with t.warnings.operation("", relays=True):
+        (result,) = call(t, function, [shape], x, may_raise=False, **options)
     return _in_settled_order(t, result, function, x, **options)
 
 
@@ -143,7 +144,8 @@ def percentile(
     if function in _SKIP_NAN and not t.sizes.at_least(x.size, 1):
         raise ValueError("the array is empty")
     shape = (*getattr(q, "shape", ()), *shape)
-    (result,) = call(t, function, [shape], x, q, method=method, **options)
+    with t.warnings.operation("", relays=function in _SKIP_NAN):
+        (result,) = call(t, function, [shape], x, q, method=method, **options)
     # There, a NaN among the values would give the result the array's dtype.
     may_pass_nan = result.is_scalar or function in _SKIP_NAN
     if may_pass_nan and x.dtype.kind == "f" and result.dtype != x.dtype:
@@ -223,7 +225,8 @@ def histogram(
     else:
         count = bins = as_extent(t, bins)
     args = as_array(t, a), bins, range, as_flag(t, density), _optional(t, weights)
-    counts, edges = call(t, np.histogram, [(count,), (count + 1,)], *args)
+    with t.warnings.operation("", relays=True):
+        counts, edges = call(t, np.histogram, [(count,), (count + 1,)], *args)
     return counts, bins if isinstance(bins, Array) else edges
 
 

@@ -10,7 +10,7 @@ from tensolve.symbolic import Expr, product
 from tensolve.trace.arithmetic import as_integer, pin
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder
-from tensolve.trace.rules.averages import mean
+from tensolve.trace.rules.averages import mean, positive
 from tensolve.trace.rules.creation import array, full
 from tensolve.trace.rules.elementwise import by_halves, conjugate, real
 from tensolve.trace.rules.formulas import Term
@@ -29,6 +29,7 @@ from tensolve.trace.rules.reductions import amax, amin, sum_
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import diagonal, squeeze, transpose
 from tensolve.trace.rules.ufuncs import any_true, apply
+from tensolve.trace.rules.wordings import NO_FREEDOM
 
 
 @rule(np.ptp)
@@ -91,7 +92,7 @@ def average(
         weight = sum_(t, w, axes, dtype, keepdims=keepdims)
         t.check(any_true(t, apply(t, np.equal, weight, 0).node), reject_weightless)
         weighted = apply(t, np.multiply, x, w, dtype=dtype)
-        result = apply(t, np.divide, sum_(t, weighted, axes, keepdims=keepdims), weight)
+        result = (Term(t, sum_(t, weighted, axes, keepdims=keepdims)) / weight).value
         if weight.shape == result.shape:
             return (result, weight) if as_flag(t, returned) else result
         total = weight.node
@@ -153,15 +154,18 @@ def cov(
     if counts is not None and trust is not None:
         w = apply(t, np.multiply, counts, trust)
 
-    freedom = Term(t, x.shape[1] if w is None else sum_(t, w))
+    centre = average(t, x, 1, w, keepdims=True)
+    with t.warnings.silence():  # The average has warned of this sum.
+        freedom = Term(t, x.shape[1] if w is None else sum_(t, w))
     if trust is None or lost == 0:
         freedom -= lost
     else:
         freedom -= lost * Term(t, sum_(t, (Term(t, w) * trust).value)) / freedom
-    centred = apply(t, np.subtract, x, average(t, x, 1, w, keepdims=True), out=x)
+    divisor = positive(t, freedom.value, NO_FREEDOM)
+    centred = apply(t, np.subtract, x, centre, out=x)
     weighted = centred if w is None else apply(t, np.multiply, centred, w)
     c = dot(t, centred, conjugate(t, transpose(t, weighted)))
-    scale = apply(t, np.divide, 1, apply(t, np.maximum, freedom.value, 0))
+    scale = apply(t, np.divide, 1, divisor)
     return squeeze(t, apply(t, np.multiply, c, scale, out=c))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from tensolve.graph.dtypes import compiles, is_bfloat16
 from tensolve.graph.float_errors import harmless_operands, possible_errors
 from tensolve.graph.nodes import DType, Node, Reduce
+from tensolve.graph.warnings import DISCARDS_IMAGINARY
 from tensolve.symbolic import Expr
 from tensolve.trace.arrays import Array
 from tensolve.trace.endings import UnknownSize, Unsupported
@@ -75,11 +76,25 @@ def apply(
     if verdict is not None:
         node = t.constant(verdict, result, shape)
     else:
-        pairs = zip(operands, loop, strict=True)
-        nodes = [t.broadcast(node_as(t, x, kind), shape) for x, kind in pairs]
-        if mask is not None and possible_errors(op, loop, result):
-            nodes = _harmless_outside(t, t.broadcast(mask.node, shape), op, nodes)
+        # NumPy casts numbers and vectors beforehand, and other arrays as it goes.
+        pairs = list(zip(operands, loop, strict=True))
+        early = [
+            None if getattr(x, "ndim", 0) > 1 else node_as(t, x, to) for x, to in pairs
+        ]
         with t.warnings.operation(op):
+            cast = (
+                y or node_as(t, *pair) for y, pair in zip(early, pairs, strict=True)
+            )
+            nodes = [t.broadcast(node, shape) for node in cast]
+            if mask is not None and possible_errors(op, loop, result):
+                nodes = _harmless_outside(t, t.broadcast(mask.node, shape), op, nodes)
+            if (
+                mask is not None
+                and out is not None
+                and out.dtype.kind == "c"
+                and result.kind not in "cb"
+            ):
+                t.warnings.always(DISCARDS_IMAGINARY)  # It reads `out` into its buffer.
             if ufunc is np.power:
                 node = _power(t, nodes, operands, mask)
             else:
@@ -223,4 +238,5 @@ def outer(t: Recorder, ufunc: Any, a: Any, b: Any, /, **options: Any) -> Array:
 
 
 def divmod_(t: Recorder, a: Any, b: Any, /) -> tuple[Array, Array]:
-    return apply(t, np.floor_divide, a, b), apply(t, np.remainder, a, b)
+    with t.warnings.operation("divmod"):
+        return apply(t, np.floor_divide, a, b), apply(t, np.remainder, a, b)

@@ -42,10 +42,11 @@ from tensolve.trace.rules.ufuncs import apply
 @rule(np.vdot)
 def vdot(t: Recorder, a: Any, b: Any, /) -> Array:
     left, right = conjugate(t, as_array(t, a)), as_array(t, b)
-    if left.shape != right.shape:
-        return dot(t, ravel(t, left), ravel(t, right))
     labels = tuple(range(left.ndim))
-    return Array.result(t, contract(t, [(left, labels), (right, labels)], ()))
+    with t.warnings.silence():
+        if left.shape != right.shape:
+            return dot(t, ravel(t, left), ravel(t, right))
+        return Array.result(t, contract(t, [(left, labels), (right, labels)], ()))
 
 
 @rule(np.vecdot)
@@ -61,7 +62,8 @@ def vecdot(
     dtype: Any = None,
 ) -> Array:
     left, right = (moveaxis(t, x, axis, -1) for x in factors_as(t, dtype, x1, x2))
-    result = _stacked(t, left, right, "k", "k", conjugates=True)
+    with t.warnings.operation("vecdot"):
+        result = _stacked(t, left, right, "k", "k", conjugates=True)
     if type(keepdims) is not bool:
         raise TypeError("`keepdims` is not a bool")
     if keepdims:
@@ -77,12 +79,15 @@ def vecdot_along(t: Recorder, x1: Any, x2: Any, /, *, axis: Any = -1) -> Array:
 
 @rule(np.matvec)
 def matvec(t: Recorder, x1: Any, x2: Any, /) -> Array:
-    return _stacked(t, as_array(t, x1), as_array(t, x2), "ik", "k")
+    with t.warnings.operation("matvec"):
+        return _stacked(t, as_array(t, x1), as_array(t, x2), "ik", "k")
 
 
 @rule(np.vecmat)
 def vecmat(t: Recorder, x1: Any, x2: Any, /) -> Array:
-    return _stacked(t, as_array(t, x1), as_array(t, x2), "k", "ki", conjugates=True)
+    vectors, matrices = as_array(t, x1), as_array(t, x2)
+    with t.warnings.operation("vecmat"):
+        return _stacked(t, vectors, matrices, "k", "ki", conjugates=True)
 
 
 def _stacked(
@@ -146,7 +151,10 @@ def cross(
         [Term(t, getitem(t, array(t, x, dtype, copy=None), (..., i))) for i in range(3)]
         for x in vectors
     )
-    parts = [(u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2]).value for i in range(3)]
+    products = (
+        ((u[i - 2] * v[i - 1]).value, (u[i - 1] * v[i - 2]).value) for i in range(3)
+    )
+    parts = [apply(t, np.subtract, *pair) for pair in products]
     return moveaxis(t, stack(t, parts, -1).copy(), -1, axisc)
 
 
@@ -161,9 +169,11 @@ def matrix_power(t: Recorder, a: Any, n: Any) -> Array:
     if power == 0:
         return full_like(t, x, eye(t, x.shape[-1], dtype=x.dtype))
     factor = inv(t, x) if power < 0 else x
-    result = factor
-    for bit in f"{abs(power):b}"[1:]:
-        result = matmul(t, result, result)
+    if abs(power) == 3:
+        return matmul(t, matmul(t, factor, factor), factor)
+    result = None
+    for place, bit in enumerate(reversed(f"{abs(power):b}")):
+        factor = matmul(t, factor, factor) if place else factor
         if bit == "1":
-            result = matmul(t, result, factor)
-    return result
+            result = factor if result is None else matmul(t, result, factor)
+    return as_array(t, result)
