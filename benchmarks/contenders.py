@@ -58,7 +58,7 @@ def _tensolve_without(solver: str, workload: Workload, inputs: Inputs) -> Functi
 
     get_num_threads()  # As the decorator does: compiled code reads the setting.
     function = workload.function
-    return Dispatcher(function, True, {solver: False}, History(), lambda: function).call
+    return Dispatcher(function, True, {solver: False}, History()).call
 
 
 def _torch(workload: Workload, inputs: Inputs) -> Function:

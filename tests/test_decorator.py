@@ -209,7 +209,7 @@ def explode(*args):
     [
         (dispatch, "trace", explode),
         (dispatch, "runtime", explode),
-        (dispatch.assemble, "compiled", explode),
+        (dispatch.assemble.Compiled, "finish", explode),
         (Compiler, "program_for", explode),
         (Unit, "generate", explode),
         (Unit, "image", lambda unit: b"not an object file"),

@@ -39,8 +39,8 @@ from tensolve.trace import History, Jitted
 
 if TYPE_CHECKING:
     from tensolve.report import Report
-    from tensolve.runtime.cuda.dispatch import GpuDispatcher
     from tensolve.runtime.dispatch import Dispatcher
+    from tensolve.runtime.variant import Executor
 
 
 @interruptible
@@ -72,7 +72,7 @@ class JitFunction(Jitted, Generic[P, R]):
 
     # With __call__ in a slot, Python goes straight to each instance's native entry.
     # The rest are slots so that functools.wraps does not copy them to a wrapper.
-    __slots__ = ("__call__", "_dispatcher", "_gpu", "_history", "_papers", "_settings")
+    __slots__ = ("__call__", "_dispatcher", "_history", "_proxies", "_settings")
 
     __wrapped__: Callable[P, R]
     __name__: str
@@ -91,8 +91,7 @@ class JitFunction(Jitted, Generic[P, R]):
         self._settings = strict, reorder, device
         self._history = History()
         self._dispatcher: Dispatcher | None = None
-        self._gpu: GpuDispatcher | None = None
-        self._papers = _papers(self, function, self._settings)
+        self._proxies = _proxies(self, function, self._settings)
         self._route(self._first_call)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
@@ -112,13 +111,14 @@ class JitFunction(Jitted, Generic[P, R]):
             Options(reorder=reorder),
             device,
             self._history,
-            [verdict for used in self._dispatchers() for verdict in used.verdicts],
+            dispatcher.verdicts if dispatcher else (),
             dispatcher.limit_notice() if dispatcher else None,
         )
         return explain(subject, args, kwargs)
 
     def cache_info(self) -> CacheInfo:
-        used = [x for root in self._dispatchers() for x in (root, *root.retries)]
+        root = self._dispatcher
+        used: list[Any] = [root, *root.retries] if root else []
         return CacheInfo(sum(x.traces for x in used), sum(x.compiles for x in used))
 
     @overload
@@ -134,20 +134,16 @@ class JitFunction(Jitted, Generic[P, R]):
         return f"<jitted {self.__wrapped__!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        papers = self._papers
-        if _find(papers.name) is self:
-            return _revive, (papers.name,), papers.contents
-        return _revive, (None,), papers.contents()
+        proxies = self._proxies
+        if _find(proxies.name) is self:
+            return _revive, (proxies.name,), proxies.contents
+        return _revive, (None,), proxies.contents()
 
     def __setstate__(self, contents: Any) -> None:
         if not hasattr(self, "_settings"):
             JitFunction.__init__(
                 self, *(contents() if callable(contents) else contents)
             )
-
-    def _dispatchers(self) -> list[Dispatcher | GpuDispatcher]:
-        both = self._dispatcher, self._gpu
-        return [dispatcher for dispatcher in both if dispatcher is not None]
 
     def _route(self, target: Callable[..., Any]) -> None:
         setattr(self, "__call__", target)  # noqa: B010
@@ -159,40 +155,24 @@ class JitFunction(Jitted, Generic[P, R]):
             error.__traceback__ = without_our_frames(error.__traceback__)
             raise
 
-    def _on_cpu(self) -> Dispatcher:
-        strict, reorder, _ = self._settings
+    def _get_dispatcher(self) -> Dispatcher:
+        strict, reorder, device = self._settings
         if self._dispatcher is None:
             check()
             from tensolve.runtime.dispatch import Dispatcher
 
-            settings = strict, {"reorder": reorder}, self._history, self._on_gpu
+            executor_for = functools.partial(_executor, self.__wrapped__, device)
+            settings = strict, {"reorder": reorder}, self._history, executor_for
             self._dispatcher = Dispatcher(self.__wrapped__, *settings)
         return self._dispatcher
 
-    def _on_gpu(self) -> Callable[..., Any]:
-        return (self._gpu or self._start_gpu()).call
-
-    @interruptible
-    def _start_gpu(self) -> GpuDispatcher:
-        strict, reorder, device = self._settings
-        with COMPILING:
-            if self._gpu is None:
-                from tensolve.runtime.cuda.dispatch import GpuDispatcher
-
-                settings = strict, {"reorder": reorder}, self._history, device
-                self._gpu = GpuDispatcher(self.__wrapped__, *settings)
-        return self._gpu
-
     @interruptible
     def _start(self, args: tuple[Any, ...], kwargs: Any) -> Callable[..., Any]:
-        function, (strict, _, device) = self.__wrapped__, self._settings
+        function, (strict, *_) = self.__wrapped__, self._settings
         threads.get_num_threads()  # Settles the count that machine code reads.
-        if device in _GPUS:
-            self._route(self._on_gpu())
-            return self._on_gpu()
         try:
             with COMPILING:
-                dispatcher = self._on_cpu()
+                dispatcher = self._get_dispatcher()
                 # From Python, since the native entry may still be with LLVM.
                 outcome = dispatcher.consider(0, args, kwargs)
                 self._route(dispatcher.call)
@@ -207,6 +187,20 @@ class JitFunction(Jitted, Generic[P, R]):
         self._route(function)
         Notices(function).warn(notice)
         return function
+
+
+@interruptible
+def _executor(
+    function: Callable[..., Any], device: str | None, has_device_arrays: bool
+) -> Executor:
+    with COMPILING:
+        if has_device_arrays or device in _GPUS:
+            from tensolve.runtime.cuda.devices import executor_for
+
+            return executor_for(function, device)
+        from tensolve.runtime.cpu.executor import CPU
+
+        return CPU
 
 
 class JitMethod(Protocol[P, R_co]):
@@ -242,7 +236,7 @@ class _Bound(functools.partial[Any]):
     __module__ = property(attrgetter("func.__module__"))
 
 
-def _papers(jitted: Any, function: Any, settings: tuple[Any, ...]) -> SimpleNamespace:
+def _proxies(jitted: Any, function: Any, settings: tuple[Any, ...]) -> SimpleNamespace:
     """Two plain functions that stand for a decorated one in a pickle.
 
     The decorator has taken the original's name, so ``pickle`` cannot write that.
@@ -256,20 +250,22 @@ def _papers(jitted: Any, function: Any, settings: tuple[Any, ...]) -> SimpleName
     def contents() -> tuple[Any, ...]:
         return function, *settings
 
-    for paper in (name, contents):
-        paper.__module__ = jitted.__module__
+    for proxy in (name, contents):
+        proxy.__module__ = jitted.__module__
         owner = getattr(jitted, "__qualname__", "<locals>")
-        paper.__qualname__ = f"{owner}._papers.{paper.__name__}"
+        proxy.__qualname__ = f"{owner}._proxies.{proxy.__name__}"
     return SimpleNamespace(name=name, contents=contents)
 
 
 def _find(name: Any) -> Any:
-    """The jitted function that this very paper belongs to, if it has its name."""
+    """The jitted function that this very proxy belongs to, if it has its name."""
     found: Any = sys.modules.get(name.__module__)
     for part in name.__qualname__.split(".")[:-2]:
         found = getattr(found, part, None)
     return (
-        found if isinstance(found, JitFunction) and found._papers.name is name else None
+        found
+        if isinstance(found, JitFunction) and found._proxies.name is name
+        else None
     )
 
 

@@ -9,9 +9,8 @@ from tensolve.codegen.cuda.toolchain import assemble, compile_ptx, find_tool
 from tensolve.driver import Card
 from tensolve.ptxsim import Simulator
 from tensolve.runtime.cuda import gpu
-from tensolve.runtime.cuda.dispatch import GpuDispatcher
+from tensolve.runtime.cuda.executor import compile_for
 from tensolve.runtime.cuda.gpu import Gpu
-from tensolve.trace import History
 
 TURING = Card("a small Turing card", (7, 5), multiprocessors=1, shared_bytes=64 * 1024)
 
@@ -23,11 +22,11 @@ def on_turing(function, widest_swizzle=128):
 
 
 def on_gpu(card, function):
-    return GpuDispatcher(function, True, {}, History(), card).call
+    return compile_for(card, function)
 
 
 @pytest.fixture
-def assembled(monkeypatch):
+def assembled(monkeypatch, tmp_path):
     """The PTX compiled during a test, none of which may spill or be repaired."""
     modules = []
 
@@ -38,6 +37,7 @@ def assembled(monkeypatch):
             assert (result.spilled_bytes, result.notes) == (0, ())
         return modules[-1]
 
+    monkeypatch.setenv("TENSOLVE_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(gpu, "compile_ptx", checked)
     return modules
 

@@ -14,7 +14,7 @@ from tensolve.dlpack.arrays import DeviceArray, address_of
 from tensolve.dlpack.capsules import borrow
 from tensolve.ptxsim import Simulator
 from tensolve.runtime.cuda import devices
-from tensolve.runtime.cuda.dispatch import MixedDevicesError
+from tensolve.runtime.cuda.executor import MixedDevicesError
 from tensolve.runtime.cuda.gpu import Gpu
 from tests.cuda.running import TURING, whole
 

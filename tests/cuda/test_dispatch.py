@@ -32,6 +32,21 @@ def test_new_sizes_and_numbers_need_no_new_code():
     assert scaled.cache_info().compiles <= 1
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_programs_and_ptx_come_from_the_disk_cache(dtype, monkeypatch):
+    if dtype == "bfloat16":
+        dtype = pytest.importorskip("ml_dtypes").bfloat16
+    a = whole(16, 16, dtype=dtype)
+
+    def function(a):
+        return np.maximum(np.dot(a, a), 1)
+
+    np.testing.assert_array_equal(on_gpu(Gpu(Simulator()), function)(a), function(a))
+    monkeypatch.setattr(gpu, "compile_ptx", None)
+    monkeypatch.setattr("tensolve.runtime.cuda.compiler.GpuCompiler", None)
+    np.testing.assert_array_equal(on_gpu(Gpu(Simulator()), function)(a), function(a))
+
+
 def test_the_device_survives_pickling():
     revived = pickle.loads(pickle.dumps(tensolve.jit(np.negative, device="cuda-sim")))
     assert revived.explain(whole(9)).to_dict()["launches"]
@@ -161,8 +176,9 @@ def test_temporaries_share_one_allocation_and_reuse_each_others_room():
     assert sorted(sizes) == [x.nbytes, x.nbytes, 2 * x.nbytes]
 
 
-def test_the_self_test_passes_on_hopper_with_its_tensor_cores(monkeypatch):
+def test_the_self_test_passes_on_hopper_with_its_tensor_cores(monkeypatch, tmp_path):
     modules = []
+    monkeypatch.setenv("TENSOLVE_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(
         gpu, "compile_ptx", lambda *x: modules.append(compile_ptx(*x)) or modules[-1]
     )

@@ -9,7 +9,9 @@ from tensolve.graph.nodes import Graph
 from tensolve.program.steps import ENTRY, Buffer, Code, Launch, Pointer, Routine
 from tensolve.runtime import assemble, loader, threads
 from tensolve.runtime.cache import Executable, all_hold
+from tensolve.runtime.cpu.executor import CPU
 from tensolve.runtime.entry import entry
+from tensolve.runtime.warnings import Reporter
 from tensolve.symbolic import ONE, ZERO, as_expr, symbol
 
 F8, I8 = np.dtype("f8"), np.dtype("i8")
@@ -80,5 +82,5 @@ def function(guards, result=None, programs=None, graph=None):
     threads.get_num_threads()
     trace = Trace(tuple(guards), graph or Graph((), ()), result or Fixed(True), {})
     programs = [program(routines=())] if programs is None else programs
-    script = assemble.compiled(trace, programs, SlowPath())
+    script = CPU.assembler(trace, Reporter(())).finish(programs, SlowPath())
     return entry(script, assemble.forwarding(saying(DECLINED)))

@@ -11,7 +11,6 @@ import pytest
 
 import tensolve
 from tensolve.graph.guards import CallForm, Computed, Is
-from tensolve.runtime.cuda import guards as gpu_guards
 from tensolve.trace.lifting.tracer import StandIn
 from tests.runtime.handmade import DECLINED, function
 
@@ -74,7 +73,7 @@ def swallows_all(x):
         ("_open_privately", "disk", None),
         ("fuse", "fuse", None),
         ("libraries", "loader", None),
-        ("compiled", "assemble", None),
+        ("finish", "assemble", None),
         ("elementwise_order", "operands", "cuda-sim"),
         ("fuse", "fuse", "cuda-sim"),
     ],
@@ -141,13 +140,10 @@ class Alarm:
 
 
 @pytest.mark.parametrize("handler", [raising(KeyError), Alarm()])
-@pytest.mark.parametrize("native", [True, False])
-def test_a_guard_that_runs_python_lets_it_through(native, handler, handle):
+def test_a_guard_that_runs_python_lets_it_through(handler, handle):
     def passes(ask):
         guards = [CallForm(0, ()), Is(Computed(ask, ()), None)]
-        if native:
-            return function(guards)() != DECLINED
-        return gpu_guards.Match((), {}, gpu_guards.Borrowed()).passes(guards)
+        return function(guards)() != DECLINED
 
     handle(handler)
     assert not passes(lambda: operator.getitem({}, 0))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import mmap
+import sys
 from dataclasses import field, replace
 from typing import Any
 
@@ -13,6 +15,12 @@ from tensolve.graph.nodes import DType
 from tensolve.records import dataclass
 
 Numbers = tuple[int, ...]
+
+_LOWEST = 16
+"""NumPy takes a null pointer for no memory. Only an empty array lies below this."""
+
+_ADDRESSES = memoryview((ctypes.c_char * (sys.maxsize >> 1)).from_address(_LOWEST))
+_READ_ONLY_ADDRESSES = _ADDRESSES.toreadonly()
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +43,14 @@ class DeviceArray:
         low = self.address + sum(reach for reach in reaches if reach < 0)
         return low, low + sum(map(abs, reaches)) + self.dtype.itemsize
 
+    def header(self) -> NDArray[Any]:
+        """An array at this very address, for guards. Reading an element would crash."""
+        memory = _ADDRESSES if self.writable else _READ_ONLY_ADDRESSES
+        offset = max(self.address - _LOWEST, 0)
+        return np.ndarray(self.shape, self.dtype, memory, offset, self.strides)
+
     def blank(self) -> NDArray[Any]:
-        return _Pages(self).laid_out_as(self)
+        return np.asarray(_Pages(self)).view(self.dtype)
 
 
 def address_of(array: NDArray[Any]) -> int:
@@ -59,19 +73,10 @@ def behind(view: NDArray[Any]) -> DeviceArray:
     )
 
 
-def blanks_together(
-    first: DeviceArray, second: DeviceArray
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Blanks that overlap just as the arrays do."""
-    low, *_, high = sorted((*first.bounds, *second.bounds))
-    pages = _Pages(DeviceArray(low, (high - low,), (1,), np.dtype(np.uint8)))
-    return pages.laid_out_as(first), pages.laid_out_as(second)
-
-
 class _Pages:
     """Zeros in place of an array's bytes. They take no memory, and are never written.
 
-    NumPy can then work out views and overlaps, with no pointer to the GPU in hand.
+    NumPy can then work out views, with no pointer to the GPU in hand.
     """
 
     def __init__(self, array: DeviceArray) -> None:
@@ -79,8 +84,6 @@ class _Pages:
         pages = mmap.mmap(-1, max(high - low, 1), mmap.MAP_PRIVATE, mmap.PROT_READ)
         self._bytes = np.frombuffer(pages, np.uint8)
         self.array, self.shift = array, address_of(self._bytes) - low
-
-    def laid_out_as(self, array: DeviceArray) -> NDArray[Any]:
         self.__array_interface__ = {
             "version": 3,
             "data": (array.address + self.shift, not array.writable),
@@ -88,4 +91,3 @@ class _Pages:
             "strides": array.strides,
             "typestr": f"V{array.dtype.itemsize}",
         }
-        return np.asarray(self).view(array.dtype)

@@ -10,6 +10,8 @@ from math import prod
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from numpy.typing import NDArray
+
 from tensolve.dlpack.arrays import DeviceArray, Numbers
 from tensolve.dlpack.capsules import Exported, borrow
 from tensolve.graph.nodes import DType
@@ -18,6 +20,7 @@ _CUDA_MEMORY = (2, 13)
 """DLPack's numbers for a GPU's own memory and for managed memory."""
 
 _JAX_ALIGNMENT = 256
+_DEFAULT_STREAM = 0
 
 
 class ArrayLibrary:
@@ -179,3 +182,27 @@ def _library_of(kind: type) -> ArrayLibrary:
     packages = [base.__module__.partition(".")[0] for base in kind.__mro__]
     package = next((name for name in packages if name in _KNOWN), packages[0])
     return _KNOWN.get(package, ArrayLibrary)(package)
+
+
+class Borrowed:
+    """The device arrays of one call, all made ready for the first one's stream."""
+
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+        self.places: dict[tuple[ArrayLibrary, int], None] = {}
+        """Whose arrays they are, and on which GPU."""
+        self.stream = _DEFAULT_STREAM
+        self._arrays: dict[int, DeviceArray] = {}
+
+    def __getitem__(self, value: Any) -> DeviceArray:
+        if id(value) not in self._arrays:
+            library, ordinal = library_of(value), ordinal_of(value)
+            if not self.values:
+                self.stream = library.stream(ordinal) or _DEFAULT_STREAM
+            self._arrays[id(value)] = library.borrow(value, self.stream)
+            self.values.append(value)
+            self.places[library, ordinal] = None
+        return self._arrays[id(value)]
+
+    def header(self, value: Any) -> NDArray[Any]:
+        return self[value].header()

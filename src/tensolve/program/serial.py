@@ -13,6 +13,7 @@ from typing import Any, get_args
 import numpy as np
 
 from tensolve.graph import nodes
+from tensolve.graph.dtypes import is_bfloat16
 from tensolve.graph.nodes import Graph, Node, Output, Returned
 from tensolve.graph.traverse import fields
 from tensolve.program import steps
@@ -25,14 +26,21 @@ _RECORDS = (
     Output,
     Returned,
     steps.Allocate,
+    steps.Boxes,
     steps.Buffer,
     steps.Call,
     steps.Code,
+    steps.GridLaunch,
     steps.Launch,
     steps.Pointer,
+    steps.Program,
     steps.Release,
+    steps.Routine,
     steps.Window,
 )
+_OMITTED = {steps.GridLaunch: "layouts", steps.Program: "origins", steps.Routine: "ir"}
+"""The last field of each of these is of no use in running a compiled program."""
+
 _LEAVES: dict[str, Callable[[Any], Any]] = {
     "literal": lambda value: value,
     "float": float.fromhex,
@@ -117,7 +125,8 @@ class _Table:
         elif kind in (int, str, bool, type(None)):
             return "literal", kind.__name__, value
         elif kind in _RECORDS:
-            parts = tuple(getattr(value, name) for name in kind.__match_args__)
+            names = (x for x in kind.__match_args__ if x != _OMITTED.get(kind))
+            parts = tuple(getattr(value, name) for name in names)
         elif kind in _NODES:
             parts = value.site, *(getattr(value, name) for name in kind.__match_args__)
             return f"%{kind.__name__}", *map(self.refer, parts)
@@ -133,7 +142,9 @@ class _Table:
             return kind.__name__, value.hex()
         elif isinstance(value, np.dtype) and value.kind in "biufc":
             return "dtype", value.str
-        elif isinstance(value, np.number | np.bool):
+        elif isinstance(value, np.dtype) and is_bfloat16(value):
+            return "dtype", value.name
+        elif isinstance(value, np.generic):
             return "scalar", self.refer(value.dtype), self.refer(value.tobytes())
         else:
             raise Unwritable(kind.__name__)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tensolve.graph.nodes import DType, Node, Shape
 from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, Symbol
+
+if TYPE_CHECKING:
+    from tensolve.layout import Layout
 
 THREADS = Symbol("threads", low=1)
 """The size of the pool during this call; any expression in a step may use it."""
@@ -24,7 +27,7 @@ class Routine:
     """One LLVM module. Equal routines compile once, whoever asks."""
 
     digest: str
-    ir: str
+    ir: str = ""
 
     @staticmethod
     def of(ir: str) -> Routine:
@@ -103,6 +106,42 @@ class Launch:
     is_watched: bool = False
 
 
+class Boxes(NamedTuple):
+    """A tensor-map parameter, which the launcher encodes. Innermost axis first.
+
+    ``strides`` count elements, and leave out the innermost axis, whose stride is 1.
+    """
+
+    start: Pointer
+    extents: tuple[Expr, ...]
+    strides: tuple[Expr, ...]
+    box: tuple[int, ...]
+    swizzle: int
+
+
+Parameter: TypeAlias = Pointer | Expr | Boxes
+
+Layouts: TypeAlias = "tuple[tuple[str, Layout], ...]"
+"""The layout solver's answer for a kernel, by the name of each variable."""
+
+
+@dataclass(frozen=True)
+class GridLaunch:
+    """Run a routine's GPU kernel on a row of ``blocks`` blocks, unless there are none.
+
+    A pointer or a size fills 8 bytes, and a tensor map 128. ``kind`` names the way
+    in which the kernel works, for reports and for the self-test.
+    """
+
+    code: Code
+    parameters: tuple[Parameter, ...]
+    blocks: Expr
+    threads: int
+    shared_bytes: int
+    kind: str
+    layouts: Layouts = ()
+
+
 @dataclass(frozen=True)
 class Window:
     """An array argument of a library call: part of a buffer, not a copy."""
@@ -130,7 +169,10 @@ class Call:
         return self.when is not None and not any(x.is_writable for x in windows)
 
 
-Step: TypeAlias = Allocate | Release | Launch | Call
+Work: TypeAlias = Allocate | Release | Launch | GridLaunch
+"""The steps that a device takes by itself. A program has one kind of launch."""
+
+Step: TypeAlias = Work | Call
 
 
 @dataclass(frozen=True)
@@ -147,9 +189,13 @@ class Origins:
 
 @dataclass(frozen=True)
 class Program:
-    """One way to run a graph, for the sizes at which ``conditions`` hold."""
+    """One way to run a graph, for the sizes at which ``conditions`` hold.
+
+    ``can_watch`` is false if tensor cores do some of the work: they record no errors.
+    """
 
     conditions: tuple[Condition, ...]
     steps: tuple[Step, ...]
     routines: tuple[Routine, ...]
-    origins: Origins
+    can_watch: bool = True
+    origins: Origins = Origins({}, ())

@@ -1,6 +1,8 @@
 """Finding the trace in which a call that guesses would end."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +13,13 @@ from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Check, Graph
 from tensolve.graph.traverse import prune
 from tensolve.plan.reorder import Orders
-from tensolve.runtime.cuda.guards import Match
+from tensolve.report.bindings import bind
 from tensolve.trace.guesses import CONFIRM
 
 
-def corrected_answers(verdict: Trace, match: Match) -> Answers | None:
+def corrected_answers(
+    verdict: Trace, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Answers | None:
     """What the data say, if they contradict a guess. Arrays on a GPU are not read.
 
     NumPy works through the graph up to its last guess, so nothing is written.
@@ -26,15 +30,16 @@ def corrected_answers(verdict: Trace, match: Match) -> Answers | None:
         for place, node in enumerate(nodes)
         if isinstance(node, Check) and node.function == CONFIRM
     ]
-    if not ends or not match.passes(verdict.guards) or match.borrowed.values:
+    found = bind(verdict.guards, args, kwargs) if ends else None
+    if found is None or found.borrowed:
         return None
     orders = Orders(prune(Graph(nodes[: ends[-1]], ())), True, host().vector_bytes)
-    sizes = match.sizes.symbols
+    sizes = found.sizes
     graph = orders.choose(sizes).graph
     # Any other error is for the call itself to raise.
     with suppress(Exception), np.errstate(all="ignore"):
         try:
-            evaluate(graph, match.arrays | match.numbers, sizes)
+            evaluate(graph, {n: np.asarray(x) for n, x in found.inputs.items()}, sizes)
         except WrongGuess as wrong:
             return wrong.answers
     return None

@@ -5,19 +5,16 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from tensolve.graph.nodes import Check, HostOp, Input, Node
 from tensolve.kernel.nodes import Kernel, Product, Read, Tile, Value, Write, ordered
 from tensolve.plan.memory import arrays_given
 from tensolve.plan.plan import Plan
 from tensolve.program.steps import Allocate, Buffer, Call, Program, Release
+from tensolve.program.steps import Step as ProgramStep
 from tensolve.report.names import Names
 from tensolve.symbolic import Atom, Expr, Loop, Symbol, product
-
-if TYPE_CHECKING:
-    from tensolve.codegen.cuda.program import GpuProgram, GpuStep
-    from tensolve.program.steps import Step as CpuStep
 
 Step: TypeAlias = Kernel | HostOp
 
@@ -28,7 +25,7 @@ class Compiled:
     def __init__(
         self,
         plan: Plan,
-        program: Program | GpuProgram,
+        program: Program,
         sizes: Mapping[Symbol, int],
         names: Names,
     ) -> None:
@@ -38,7 +35,7 @@ class Compiled:
         self.numbers = {k: n for n, k in enumerate(plan.fusion.kernels, 1)}
         work = [x for x in program.steps if not isinstance(x, Allocate | Release)]
         spans = itertools.pairwise((*program.origins.starts, len(work)))
-        self.work: dict[Step, Sequence[CpuStep | GpuStep]] = {
+        self.work: dict[Step, Sequence[ProgramStep]] = {
             step: work[start:end]
             for step, (start, end) in zip(self.steps, spans, strict=True)
         }

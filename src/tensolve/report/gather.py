@@ -21,6 +21,7 @@ from tensolve.pipeline import Compiler, Options
 from tensolve.program.steps import THREADS
 from tensolve.report import arrays, kernels, tally
 from tensolve.report.answers import corrected_answers
+from tensolve.report.bindings import bind
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import Facts, Listing, Timings
 from tensolve.report.guards import guard_facts
@@ -29,7 +30,6 @@ from tensolve.report.names import Names, function_name
 from tensolve.report.orders import orders
 from tensolve.report.report import Report
 from tensolve.report.source import Lines, listings
-from tensolve.runtime.cuda.guards import Borrowed, Match
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.support import errors_pass
@@ -81,7 +81,7 @@ def _explain(subject: Subject, args: Sequence[Any], kwargs: dict[str, Any]) -> R
     function, notices = subject.function, Notices(subject.function)
     verdict = _verdict(subject, args, kwargs)
     while isinstance(verdict, Trace) and (
-        known := corrected_answers(verdict, Match(args, kwargs, Borrowed()))
+        known := corrected_answers(verdict, args, kwargs)
     ):
         verdict = trace(function, args, kwargs, copy.deepcopy(subject.history), known)
     if verdict is None:
@@ -103,11 +103,10 @@ def _verdict(
     subject: Subject, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Trace | Refusal | Notice | None:
     for known in subject.verdicts:
-        match = Match(args, kwargs, Borrowed())
-        if match.passes(known.guards):
+        if found := bind(known.guards, args, kwargs):
             if isinstance(known, Refusal):
                 return restored(known)
-            return replace(restored(known), sizes=dict(match.sizes.symbols))
+            return replace(restored(known), sizes=found.sizes)
     # Tracing teaches a history, and later calls must not learn from a report.
     history = copy.deepcopy(subject.history)
     return subject.limit or trace(subject.function, args, kwargs, history)

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tensolve.codegen.cuda.program import GridLaunch
 from tensolve.graph.nodes import Call, Check
 from tensolve.kernel.nodes import (
     Fold,
@@ -21,6 +20,7 @@ from tensolve.kernel.nodes import (
 )
 from tensolve.kernel.printer import format_loop, operation
 from tensolve.plan.costs import lane_count
+from tensolve.program.steps import GridLaunch
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import (
     CheckFacts,

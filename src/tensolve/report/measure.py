@@ -26,15 +26,17 @@ from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Location
 from tensolve.kernel.nodes import Kernel
 from tensolve.program.steps import Allocate, Call, Program, Release, Step
+from tensolve.report.bindings import bind
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import StepTime, Timings
 from tensolve.report.names import function_name
 from tensolve.report.source import Lines
-from tensolve.runtime import assemble, loader
+from tensolve.runtime import loader
 from tensolve.runtime.cache import Executable
-from tensolve.runtime.cuda.guards import Borrowed, Match
-from tensolve.runtime.entry import entry
+from tensolve.runtime.cpu.executor import CPU
 from tensolve.runtime.lock import COMPILING
+from tensolve.runtime.variant import Variant
+from tensolve.runtime.warnings import Reporter
 from tensolve.signals import is_from_handler
 
 T = TypeVar("T")
@@ -57,22 +59,22 @@ class Arguments:
     ) -> None:
         self.args, self.kwargs = args, kwargs
         self._written: list[tuple[Any, Any]] = []
-        given = Match(args, kwargs, Borrowed())
-        if not given.passes(verdict.guards):
+        given = bind(verdict.guards, args, kwargs)
+        if given is None:
             raise Unmeasurable("the arguments have changed since they were explained")
         if not given.written:
             return
-        twins = dict(_twins([np.asarray(x) for x in given.arrays.values()]))
+        arrays = [x for x in given.inputs.values() if isinstance(x, np.ndarray)]
+        twins = dict(_twins(arrays))
         try:
             self.args, self.kwargs = copy.deepcopy((args, kwargs), twins)
         except Exception as error:
             if is_from_handler(error.__traceback__):
                 raise
             raise Unmeasurable(f"the arguments cannot be copied ({error})") from None
-        copied = Match(self.args, self.kwargs, Borrowed())
-        passes = copied.passes(verdict.guards)
-        self._written = [(copied.arrays.get(x), given.arrays[x]) for x in given.written]
-        if not passes or any(np.may_share_memory(*pair) for pair in self._written):
+        if copied := bind(verdict.guards, self.args, self.kwargs):
+            self._written = [(copied.inputs[x], given.inputs[x]) for x in given.written]
+        if not copied or any(np.may_share_memory(*pair) for pair in self._written):
             raise Unmeasurable("it writes to an array that is not among its arguments")
 
     def sample(self, run: Callable[[], T]) -> list[T]:
@@ -107,7 +109,6 @@ def measure(
 ) -> Timings:
     """``numpy_bytes`` is the size of the largest temporary that NumPy would make."""
     program = compiled.program
-    assert isinstance(program, Program)
     seconds = arguments.time(_load(verdict, program, program.steps))
     steps = [step for step in compiled.steps if compiled.work[step]]
     times = _step_times(verdict, program, arguments)
@@ -206,17 +207,8 @@ def _line_times(
     return {at: min(each[at.file, at.line] for each in runs) for at in places}
 
 
-class _Alone:
-    """Stands in for the dispatcher, which a script asks when it cannot go on."""
-
-    def __init__(self) -> None:
-        self.function: Function = self.choose
-
-    def choose(self, /, *args: Any, **kwargs: Any) -> NoReturn:
-        raise Unmeasurable("the program declined these arguments")
-
-    def fault(self, description: str) -> NoReturn:
-        raise Unmeasurable(description)
+def _declined(*_: Any, **__: Any) -> NoReturn:
+    raise Unmeasurable("the program declined these arguments")
 
 
 def _load(verdict: Trace, program: Program, steps: tuple[Step, ...]) -> Function:
@@ -225,9 +217,9 @@ def _load(verdict: Trace, program: Program, steps: tuple[Step, ...]) -> Function
             x.digest: loader.find(x.digest, host()) or loader.build(x, host())
             for x in program.routines
         }
-        alone, loaded = _Alone(), Executable(program.conditions, steps, libraries)
-        script = assemble.compiled(verdict, [loaded], alone)
-        return entry(script, assemble.forwarding(alone.function))
+    loaded = [Executable(program.conditions, steps, libraries)]
+    reporter = Reporter(verdict.warnings)
+    return Variant(verdict, CPU, _declined, _declined, reporter, loaded).call
 
 
 def _twins(arrays: list[NDArray[Any]]) -> Iterator[tuple[int, NDArray[Any]]]:

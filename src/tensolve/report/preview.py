@@ -6,16 +6,18 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from tensolve.codegen.cuda.program import GpuTarget, GridLaunch, address_symbol
+from tensolve.codegen.cuda.program import GpuTarget, address_symbol
 from tensolve.codegen.cuda.toolchain import assemble, compile_ptx, disassemble
-from tensolve.dlpack.arrays import DeviceArray
 from tensolve.dlpack.libraries import ordinal_of
 from tensolve.driver import H100, NoDriverError
 from tensolve.graph.guards import Trace
+from tensolve.graph.nodes import Input
 from tensolve.pipeline import Options
+from tensolve.program.steps import GridLaunch
+from tensolve.report.bindings import Bindings, bind
 from tensolve.runtime.cuda.compiler import GpuCompiler
 from tensolve.runtime.cuda.driver import Device
-from tensolve.runtime.cuda.guards import Borrowed, Match
+from tensolve.trace.devices import leading_to_gpu
 
 
 class Preview:
@@ -29,13 +31,12 @@ class Preview:
         options: Options,
         device: str | None,
     ) -> None:
-        match = Match(args, kwargs, Borrowed())
-        match.passes(verdict.guards)
-        sizes = verdict.sizes | {address_symbol(n): 0 for n in match.numbers}
-        for index, array in match.arrays.items():
-            address = array.address if isinstance(array, DeviceArray) else 0
-            sizes[address_symbol(index)] = address
-        card, given = H100, match.borrowed.values
+        inputs = (x.index for x in verdict.graph.nodes if isinstance(x, Input))
+        addresses, card, given = dict.fromkeys(inputs, 0), H100, []
+        found = leading_to_gpu(verdict.guards) and bind(verdict.guards, args, kwargs)
+        if isinstance(found, Bindings) and found.borrowed:
+            addresses, given = addresses | found.addresses, found.borrowed.values
+        sizes = verdict.sizes | {address_symbol(n): x for n, x in addresses.items()}
         if given or device == "cuda":
             with suppress(NoDriverError):
                 card = Device(ordinal_of(given[0]) if given else 0).card

@@ -12,7 +12,7 @@ script, by any way, drops them all. That is the whole of our reference counting.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum, auto
 from typing import Any, NewType, TypeAlias
@@ -162,6 +162,13 @@ class Writer:
             self._owned += 1
         self.emit(op, result, *operands)
         return result
+
+    def call(self, function: Callable[..., Any], *arguments: Cell) -> Cell:
+        """Call a Python function, whose result gets an owned cell."""
+        return self.create(Op.CALL, self.object(function), *arguments)
+
+    def call_for_effect(self, function: Callable[..., Any], *arguments: Cell) -> None:
+        self.vacate(Op.DROP, self.call(function, *arguments))
 
     def vacate(self, op: Op, cell: Cell) -> None:
         """An instruction that empties an owned cell, which is then used again."""

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Generic, TypeVar
 
-from tensolve.codegen.cpu.target import Target
 from tensolve.graph.nodes import Graph
 from tensolve.program import serial
-from tensolve.program.steps import ENTRY, Step
+from tensolve.program.steps import Program, Step
 from tensolve.records import dataclass
-from tensolve.runtime import compile_queue, loader
+from tensolve.runtime import loader
 from tensolve.symbolic import Atom, Condition, Symbol
-
-if TYPE_CHECKING:
-    from tensolve.pipeline import Compiler
 
 MOST_PROGRAMS = 32
 """For one graph, in memory and on disk; the oldest makes way."""
@@ -26,17 +23,18 @@ MOST_PROGRAMS = 32
 _log = logging.getLogger("tensolve")
 
 
+R = TypeVar("R")
+"""A routine that is loaded on some device."""
+
+
 @dataclass(frozen=True, eq=False)
-class Executable:
-    """A program whose routines, by digest, are in this process."""
+class Executable(Generic[R]):
+    """A program whose routines, by digest, are loaded."""
 
     conditions: tuple[Condition, ...]
     steps: tuple[Step, ...]
-    libraries: Mapping[str, loader.Library]
-
-    @property
-    def addresses(self) -> dict[str, int]:
-        return {digest: found[ENTRY] for digest, found in self.libraries.items()}
+    routines: Mapping[str, R]
+    can_watch: bool = True
 
 
 def all_hold(conditions: Iterable[Condition], sizes: Mapping[Symbol, int]) -> bool:
@@ -44,8 +42,8 @@ def all_hold(conditions: Iterable[Condition], sizes: Mapping[Symbol, int]) -> bo
     return all(condition.holds(values) for condition in conditions)
 
 
-class ProgramCache:
-    """Calls ``on_compile`` for each run of LLVM.
+class ProgramCache(ABC, Generic[R]):
+    """For one graph and target. Calls ``on_compile`` for each run of LLVM.
 
     ``options`` are keywords for ``pipeline.Options``, which a warm start never
     imports.
@@ -55,48 +53,46 @@ class ProgramCache:
         self,
         graph: Graph,
         options: Mapping[str, bool],
-        target: Target,
+        target: object,
         on_compile: Callable[[], None],
     ) -> None:
         self._graph, self._options, self._target = graph, options, target
         self._on_compile = on_compile
 
-    def load(self, sizes: Mapping[Symbol, int]) -> Executable:
+    def load(self, sizes: Mapping[Symbol, int]) -> Executable[R]:
         """A program whose conditions hold for these sizes."""
-        entries = self._read()
-        for conditions, steps, digests in entries:
-            if not all_hold(conditions, sizes):
+        for program in self._read():
+            if not all_hold(program.conditions, sizes):
                 continue
-            found = {d: x for d in digests if (x := loader.find(d, self._target))}
+            digests = [routine.digest for routine in program.routines]
+            found = {d: x for d in digests if (x := self._find(d))}
             if len(found) == len(digests):
                 _log.debug("found a program in the disk cache")
-                return Executable(conditions, steps, found)
-        loaded = self._compile(sizes)
-        others = [entry for entry in self._read() if entry[0] != loaded.conditions]
-        newest = loaded.conditions, loaded.steps, tuple(loaded.libraries)
-        self._write((*others, newest)[-MOST_PROGRAMS:])
-        return loaded
-
-    def _compile(self, sizes: Mapping[Symbol, int]) -> Executable:
-        batch = loader.Batch(self._target, self._on_compile)
-        try:
-            program = self._compiler.program_for(sizes, batch.add)
+                break
+        else:
+            program, found = self._compile(sizes)
             if not all_hold(program.conditions, sizes):
                 raise AssertionError("a program does not suit the sizes it is for")
-            for routine in program.routines:  # A remembered program announces none.
-                batch.add(routine)
-            return Executable(program.conditions, program.steps, batch.libraries())
-        finally:
-            compile_queue.close()
+            others = [x for x in self._read() if x.conditions != program.conditions]
+            self._write((*others, program)[-MOST_PROGRAMS:])
+        return Executable(program.conditions, program.steps, found, program.can_watch)
 
-    def _read(self) -> tuple[Any, ...]:
+    @abstractmethod
+    def _find(self, digest: str) -> R | None:
+        """A routine that needs no compiling."""
+
+    @abstractmethod
+    def _compile(self, sizes: Mapping[Symbol, int]) -> tuple[Program, dict[str, R]]:
+        """Run the passes, and load the program's routines."""
+
+    def _read(self) -> tuple[Program, ...]:
         text = self._key and loader.disk().read(self._key)
         return serial.loads(text) if text else ()
 
-    def _write(self, entries: tuple[Any, ...]) -> None:
+    def _write(self, programs: tuple[Program, ...]) -> None:
         if self._key:
             with suppress(serial.Unwritable):
-                loader.disk().write(self._key, serial.dumps(entries).encode())
+                loader.disk().write(self._key, serial.dumps(programs).encode())
 
     @cached_property
     def _key(self) -> str | None:
@@ -107,9 +103,3 @@ class ProgramCache:
             return None
         options = repr(sorted(self._options.items()))
         return loader.cache_key(self._target, "programs", graph, options)
-
-    @cached_property
-    def _compiler(self) -> Compiler:
-        from tensolve.pipeline import Compiler, Options
-
-        return Compiler(self._graph, Options(**self._options), self._target)

@@ -15,7 +15,6 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
-from tensolve.codegen.cpu.target import host
 from tensolve.errors import Answers, NotCompiledError
 from tensolve.graph.guards import (
     BindArray,
@@ -28,15 +27,16 @@ from tensolve.graph.guards import (
     Trace,
     Weak,
 )
-from tensolve.graph.warnings import WATCHFUL
 from tensolve.runtime import assemble, support
 from tensolve.runtime.assemble import Function
 from tensolve.runtime.bytecode import Script
-from tensolve.runtime.cache import MOST_PROGRAMS, Executable, ProgramCache, all_hold
+from tensolve.runtime.cache import Executable
+from tensolve.runtime.cpu.executor import CPU
 from tensolve.runtime.entry import entry, preparing_runtime, runtime
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.retries import Retries
+from tensolve.runtime.variant import Executor, Variant
 from tensolve.runtime.warnings import Reporter
 from tensolve.runtime.weak import weakened
 from tensolve.signals import interruptible
@@ -46,13 +46,17 @@ from tensolve.trace.devices import is_on_gpu, leading_to_gpu
 
 MOST_TRACES = 128
 MOST_ALIKE = 16
-"""Traces that differ only in the values that they depend on."""
+"""Traces that differ only in the values they depend on, and could run plain."""
 
 _log = logging.getLogger("tensolve")
 
 
 class Dispatcher:
-    """``call`` stands in for the function; ``on_gpu()`` does for device arrays."""
+    """``call`` stands in for the function.
+
+    ``executor_for`` is told whether a call has device arrays. One that does has no
+    plain way, so it raises where another would warn.
+    """
 
     def __init__(
         self,
@@ -60,15 +64,15 @@ class Dispatcher:
         strict: bool,
         options: Mapping[str, bool],
         history: History,
-        on_gpu: Callable[[], Function],
+        executor_for: Callable[[bool], Executor] = lambda _: CPU,
         known: Answers = (),
     ) -> None:
         self.function, self.options = function, options
         self.notices = Notices(function)
         self.traces = self.compiles = 0
-        self._strict, self._history, self._on_gpu = strict, history, on_gpu
-        self._known = known
-        knowing = partial(Dispatcher, function, strict, options, history, on_gpu)
+        self._strict, self._history, self._known = strict, history, known
+        self._executor_for = executor_for
+        knowing = partial(Dispatcher, function, strict, options, history, executor_for)
         self.retries = Retries(knowing, self.notices)
         self.verdicts: tuple[Trace | Refusal, ...] = ()
         self._outlines: Counter[Hashable] = Counter()
@@ -85,10 +89,10 @@ class Dispatcher:
         scripts = self._holder[0]
         self._holder[0] = (*scripts[:place], script, *scripts[place + 1 :])
 
-    def decline(self, notice: Notice) -> Function:
+    def decline(self, notice: Notice, on_gpu: bool = False) -> Function:
         """Something to take a call that cannot be compiled."""
-        if self._strict:
-            return entry(self._plain(notice))
+        if self._strict or on_gpu:
+            return entry(assemble.raising(NotCompiledError, notice.text))
         self.notices.warn(notice)
         return self.function
 
@@ -99,6 +103,11 @@ class Dispatcher:
         if self._strict:
             return assemble.raising(NotCompiledError, notice.text, guards)
         return assemble.forwarding(self.function, guards)
+
+    def _give_up(self, notice: Notice) -> None:
+        """Send all other calls the plain way, unless some may have device arrays."""
+        if not any(leading_to_gpu(verdict.guards) for verdict in self.verdicts):
+            self._end_with(self._plain(notice))
 
     def _end_with(self, *scripts: Script) -> None:
         self._holder[0] = (*self._holder[0][:-1], *scripts)
@@ -116,16 +125,21 @@ class Dispatcher:
         self, place: int, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Function | Notice:
         """What to do with a call that the first ``place`` scripts did not take."""
-        if any(map(is_on_gpu, (*args, *kwargs.values()))):
-            return self._on_gpu()
-        if not support.errors_pass():
+        on_gpu = any(map(is_on_gpu, (*args, *kwargs.values())))
+        if not (on_gpu or support.errors_pass()):
             return self.function
-        return self._compile(place, args, kwargs)
+        outcome = self._compile(place, args, kwargs)
+        if outcome is None:
+            return self._executor_for(on_gpu).plain(self.function)
+        if on_gpu and isinstance(outcome, Notice):
+            return self.decline(outcome, on_gpu)
+        return outcome
 
     @interruptible
     def _compile(
         self, place: int, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Function | Notice:
+    ) -> Function | Notice | None:
+        """None if NumPy raises for these arguments."""
         with COMPILING, preparing_runtime():
             if place < len(self._holder[0]) - 1:
                 return self.call  # Another thread traced meanwhile.
@@ -135,41 +149,40 @@ class Dispatcher:
                 outcome = self.notices.fault(error)
                 self._outlines["fault"] += 1
                 if self._exhausted():
-                    self._end_with(self._plain(outcome))
+                    self._give_up(outcome)
         return outcome
 
     def _trace(
         self, place: int, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Function | Notice:
+    ) -> Function | Notice | None:
         if notice := self.limit_notice():
-            self._end_with(self._plain(notice))
+            self._give_up(notice)
             return notice
         verdict = trace(self.function, args, kwargs, self._history, self._known)
         if verdict is None:
-            return self.function
+            return None
         verdict = weakened(verdict)
-        if guards := leading_to_gpu(verdict.guards):
-            if place < MOST_TRACES:
-                forward = assemble.forwarding(self._on_gpu(), guards)
-                self._end_with(forward, self._asking(place + 1))
-            return self._on_gpu()
+        on_gpu = bool(leading_to_gpu(verdict.guards))
         outcome: Function | Notice
         if isinstance(verdict, Refusal):
             _log.info("refused %s: %s", self.notices.name, verdict.cause)
             outcome = self.notices.refusal(
                 verdict.cause, verdict.advice, verdict.location
             )
+            if on_gpu:  # It is not kept: the next such array may be a usable one.
+                return self.decline(outcome, on_gpu)
             script = self._plain(outcome, verdict.guards)
         else:
             _log.info(
                 "traced %s: %d nodes", self.notices.name, len(verdict.graph.nodes)
             )
-            variant = _Variant(self, place, verdict)
-            script, outcome = variant.script, variant.entry()
+            variant = _Traced(self, place, verdict, self._executor_for(on_gpu))
+            script, outcome = variant.script, variant.call
         self._end_with(script, self._asking(place + 1))
         self.verdicts += (verdict,)
         self.traces += 1
-        self._outlines[_outline(verdict.guards)] += 1
+        if not on_gpu:
+            self._outlines[_outline(verdict.guards)] += 1
         return outcome
 
     def limit_notice(self) -> Notice | None:
@@ -187,78 +200,62 @@ class Dispatcher:
         return self.traces >= MOST_TRACES or alike >= MOST_ALIKE
 
 
-class _Variant:
-    """A trace, and the programs that have been needed for it so far."""
+class _Traced(Variant):
+    """One of a dispatcher's traces. It turns faults into notices."""
 
-    def __init__(self, dispatcher: Dispatcher, place: int, trace: Trace) -> None:
-        self.function, self._notices = dispatcher.function, dispatcher.notices
-        self._dispatcher, self._place, self._trace = dispatcher, place, trace
-        self._store = ProgramCache(
-            trace.graph, dispatcher.options, host(), dispatcher.count_compile
-        )
-        self._programs: tuple[Executable, ...] = ()
+    def __init__(
+        self, dispatcher: Dispatcher, place: int, trace: Trace, executor: Executor
+    ) -> None:
+        self._dispatcher, self._place = dispatcher, place
+        self._notices, self._on_gpu = dispatcher.notices, leading_to_gpu(trace.guards)
         self._fault: Notice | None = None
-        self._reporter = Reporter(trace.warnings)
-        with suppress(Exception):  # A call that does need it meets the fault again.
-            calm = {WATCHFUL: 0} if trace.warnings else {}
-            self._programs = (self._store.load(trace.sizes | calm),)
-        self.script = self._assemble(self._programs)
-
-    def entry(self) -> Function:
-        """Takes a call for which the guards have just been found to hold."""
-        return entry(self.script, assemble.asking(self._unmatched))
-
-    def choose(
-        self, programs: Sequence[Executable], symbols: Sequence[Symbol], *sizes: int
-    ) -> int | Function:
-        values = dict(zip(symbols, sizes, strict=True))
-        for place, program in enumerate(programs):
-            if all_hold(program.conditions, values):
-                return place
-        if self._fault is None:
-            with COMPILING:
-                self._provide(values)
-        if self._fault is not None:
-            return self._dispatcher.decline(self._fault)
-        return self.entry()
+        load = executor.loader(
+            trace.graph, dispatcher.options, dispatcher.count_compile
+        )
+        programs = []
+        if (sizes := executor.first_sizes(trace)) is not None:
+            with suppress(Exception):  # A call that does need it meets the fault again.
+                programs.append(load(sizes))
+        function = self._guard_failed() if self._on_gpu else dispatcher.function
+        reporter = Reporter(trace.warnings)
+        super().__init__(trace, executor, load, function, reporter, programs)
 
     def fault(self, description: str) -> Function:
-        return self._dispatcher.decline(
-            self._notices.fault(AssertionError(description))
-        )
+        return self._decline(self._notices.fault(AssertionError(description)))
 
-    def _assemble(self, programs: Sequence[Executable]) -> Script:
-        script = assemble.compiled(self._trace, programs, self, self._reporter)
-        if not self._trace.guesses:
-            return script
-        run = entry(script, assemble.asking(self._unmatched))
-        attempt = partial(self._dispatcher.retries.attempt, run)
-        return assemble.forwarding(attempt, self._trace.guards)
+    def _decline(self, notice: Notice) -> Function:
+        return self._dispatcher.decline(notice, bool(self._on_gpu))
+
+    def _provide(self, sizes: Mapping[Symbol, int]) -> Function:
+        call = super()._provide(sizes) if self._fault is None else self.call
+        return call if self._fault is None else self._decline(self._fault)
 
     @interruptible
-    def _provide(self, sizes: Mapping[Symbol, int]) -> None:
-        """Get a program for these sizes, unless another thread just did."""
-        programs = self._programs
+    def _extend(self, sizes: Mapping[Symbol, int]) -> None:
+        _log.info("%s needs a program for %s", self._notices.name, sizes)
         try:
-            if not any(all_hold(program.conditions, sizes) for program in programs):
-                _log.info("%s needs a program for %s", self._notices.name, sizes)
-                programs = (*programs, self._store.load(sizes))[-MOST_PROGRAMS:]
-            self.script = self._assemble(programs)
+            super()._extend(sizes)
+        except self._executor.errors:
+            raise
         except Exception as error:
             self._fault = self._notices.fault(error)
-            return
-        self._programs = programs
-        self._dispatcher.replace(self._place, self.script)
+        else:
+            self._dispatcher.replace(self._place, self.script)
 
-    def _unmatched(self, /, *args: Any, **kwargs: Any) -> Function:
-        if not support.errors_pass():
-            return self.function
+    def _assemble(self, programs: Sequence[Executable[Any]]) -> Script:
+        script = super()._assemble(programs)
+        if not self._trace.guesses:
+            return script
+        attempt = partial(self._dispatcher.retries.attempt, self._entry(script))
+        return assemble.forwarding(attempt, self._trace.guards)
+
+    def _guard_failed(self) -> Function:
         notice = self._notices.refusal(
             "a value that it reads is too large, or changed as the call began",
             "keep integers within 64 bits, and do not share values that change "
             "with other threads",
         )
-        return self._dispatcher.decline(notice)
+        return self._decline(notice)
 
 
 def _outline(guards: Iterable[Guard]) -> Hashable:

@@ -1,10 +1,15 @@
-"""Guards as instructions."""
+"""Guards as instructions.
+
+A device array is borrowed, and stands behind a NumPy header with its address and
+layout. The instructions for arrays then serve it too, since none reads an element.
+"""
 
 import operator
 from typing import Any, assert_never
 
 import numpy as np
 
+from tensolve.dlpack.libraries import Borrowed
 from tensolve.graph.guards import (
     Attribute,
     BindArray,
@@ -21,12 +26,14 @@ from tensolve.graph.guards import (
     Holds,
     Is,
     Item,
+    Source,
     Weak,
     Writable,
 )
 from tensolve.runtime import abi, support
 from tensolve.runtime.bytecode import Cell, Op
 from tensolve.runtime.operands import Memory, Operands
+from tensolve.trace.devices import is_on_gpu
 
 _SECOND_TYPE: dict[str, type] = {
     "float64": float,
@@ -42,6 +49,12 @@ class Guards:
         self._operands, self._writer = operands, operands.writer
         self.inputs: dict[int, Memory] = {}
         self.written: set[int] = set()
+        self.borrowed: Cell | None = None
+        """The call's ``Borrowed``, if it has device arrays."""
+        self.on_device: set[int] = set()
+        self.deferred: list[Disjoint] = []
+        """No other trace serves device arrays that overlap, so that is an error."""
+        self._headers: dict[Source, Cell] = {}
 
     def emit(self, guard: Guard) -> None:
         operands, writer = self._operands, self._writer
@@ -52,6 +65,8 @@ class Guards:
                 operands.keywords = {k: n for n, k in enumerate(keywords, positional)}
                 if function is not None:
                     self.emit(Is(Attribute(Fixed(function), "__code__"), code))
+            case Is(Computed(function, (source,)), True) if function is is_on_gpu:
+                self._borrow(source)
             case Is(Computed(operator.is_, pair), bool(same)):
                 op = Op.SAME if same else Op.DIFFERENT
                 writer.emit(op, *map(operands.source, pair))
@@ -81,14 +96,28 @@ class Guards:
                 self.written.add(index)
                 writer.emit(Op.WRITABLE, self.inputs[index].owner, self._item(index))
             case Disjoint(first, second):
-                writer.emit(
-                    Op.DISJOINT,
-                    writer.object(support.disjoint),
-                    *(self._item(index) for index in (first, second)),
-                    *(self.inputs[index].owner for index in (first, second)),
-                )
+                if {first, second} <= self.on_device:
+                    self.deferred.append(guard)
+                elif self.on_device.isdisjoint((first, second)):
+                    self.require_disjoint(guard)
             case _:
                 assert_never(guard)
+
+    def require_disjoint(self, guard: Disjoint) -> None:
+        pair = guard.first, guard.second
+        self._writer.emit(
+            Op.DISJOINT,
+            self._writer.object(support.disjoint),
+            *map(self._item, pair),
+            *(self.inputs[index].owner for index in pair),
+        )
+
+    def _borrow(self, source: Source) -> None:
+        """It raises, and so fails, unless the source is a usable device array."""
+        writer, value = self._writer, self._operands.source(source)
+        if self.borrowed is None:
+            self.borrowed = writer.call(Borrowed)
+        self._headers[source] = writer.call(Borrowed.header, self.borrowed, value)
 
     def _item(self, index: int) -> Cell:
         return self._writer.number(self.inputs[index].dtype.itemsize)
@@ -109,6 +138,9 @@ class Guards:
     def _bind_array(self, guard: BindArray) -> None:
         operands, writer = self._operands, self._writer
         array, rank = operands.source(guard.source), writer.number(len(guard.shape))
+        if guard.source in self._headers:
+            array = self._headers[guard.source]
+            self.on_device.add(guard.index)
         data = writer.compute(Op.ARRAY, array, writer.object(guard.dtype), rank)
         self.inputs[guard.index] = Memory(array, data, guard.dtype)
         operands.match_shape(array, guard.shape)

@@ -44,8 +44,8 @@ def disk() -> DiskCache:
     return DiskCache(default_folder())
 
 
-def cache_key(target: Target, *parts: str) -> str:
-    """A key that no other processor, LLVM or version of tensolve shares."""
+def cache_key(target: object, *parts: str) -> str:
+    """A key that no other target, LLVM or version of tensolve shares."""
     versions = fingerprint.SOURCE, str(llvm.llvm_version_info)
     return "\n".join([*versions, repr(target), *parts])
 

@@ -68,6 +68,10 @@ class Operands:
     def symbols(self) -> list[Symbol]:
         return [key for key in self._known if isinstance(key, Symbol)]
 
+    def boxed_symbols(self) -> list[Cell]:
+        """The value of each of ``symbols`` as a Python int, in an owned cell."""
+        return [self.writer.create(Op.BOX, self._known[x]) for x in self.symbols()]
+
     def can_evaluate(self, value: Expr) -> bool:
         return all(atom.operands or atom in self._known for atom in value.atoms)
 
@@ -136,10 +140,23 @@ class Operands:
         key = op, left, right
         return self._once(key, lambda: self.writer.compute(op, left, right))
 
-    def source(self, source: Source) -> Cell:
+    def source(
+        self, source: Source, fetch: Callable[[Source], Cell | None] = lambda _: None
+    ) -> Cell:
+        """``fetch`` may emit its own way to get each part that is still needed."""
         for needed in in_order(source, self._known):
-            self._known[needed] = self._fetch(needed)
+            cell = fetch(needed)
+            self._known[needed] = self._fetch(needed) if cell is None else cell
         return self._known[source]
+
+    def unboxed(self, owned: Cell) -> Cell:
+        """A register in place of a Python int."""
+        value = self.writer.compute(Op.UNBOX, owned)
+        self.writer.vacate(Op.DROP, owned)
+        return value
+
+    def integer_field(self, thing: Cell, name: str) -> Cell:
+        return self.unboxed(self.writer.create(Op.ATTRIBUTE, thing, self._name(name)))
 
     def _once(self, key: Hashable, emit: Callable[[], Cell]) -> Cell:
         if key not in self._known:

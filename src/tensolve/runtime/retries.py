@@ -22,8 +22,8 @@ _MOST_KEPT = 8
 _kept: ContextVar[dict[Any, Any] | None] = ContextVar("kept", default=None)
 
 
-class Branch(Protocol):
-    """A dispatcher, for the CPU or a GPU."""
+class Retry(Protocol):
+    """A dispatcher whose traces start from some answers."""
 
     traces: int
     compiles: int
@@ -37,14 +37,14 @@ class Branch(Protocol):
 class Retries:
     """The dispatchers that take over from one, each made when first needed."""
 
-    def __init__(self, make: Callable[[Answers], Branch], notices: Notices) -> None:
+    def __init__(self, make: Callable[[Answers], Retry], notices: Notices) -> None:
         self._make, self._notices = make, notices
-        self._made: dict[Answers, tuple[Branch, Function]] = {}
+        self._made: dict[Answers, tuple[Retry, Function]] = {}
 
-    def __iter__(self) -> Iterator[Branch]:
-        for branch, _ in list(self._made.values()):
-            yield branch
-            yield from branch.retries
+    def __iter__(self) -> Iterator[Retry]:
+        for retry, _ in list(self._made.values()):
+            yield retry
+            yield from retry.retries
 
     def attempt(self, run: Function, /, *args: Any, **kwargs: Any) -> Any:
         """Make a call by ``run``, or else by a trace that knows better."""
@@ -65,9 +65,9 @@ class Retries:
     def _knowing(self, answers: Answers) -> Function:
         if answers not in self._made:
             with COMPILING:
-                branch = self._make(answers)
-                branch.notices = self._notices
-                self._made.setdefault(answers, (branch, branch.call))
+                retry = self._make(answers)
+                retry.notices = self._notices
+                self._made.setdefault(answers, (retry, retry.call))
         return self._made[answers][1]
 
 

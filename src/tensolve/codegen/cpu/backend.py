@@ -36,7 +36,7 @@ def emit(
             work += emitter.launches(bands[step])
     steps = buffers.with_lifetimes(work)
     routines = tuple(context.routines.values())
-    return Program(plan.conditions, steps, routines, buffers.origins(starts))
+    return Program(plan.conditions, steps, routines, origins=buffers.origins(starts))
 
 
 class _Emitter:

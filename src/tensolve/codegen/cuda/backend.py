@@ -3,16 +3,16 @@
 from tensolve.codegen.buffers import Buffers
 from tensolve.codegen.cuda import hopper, product
 from tensolve.codegen.cuda.loops import NestEmitter
-from tensolve.codegen.cuda.program import GpuProgram, GpuTarget, GridLaunch
+from tensolve.codegen.cuda.program import GpuTarget
 from tensolve.codegen.cuda.routine import Context
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.place import Placement
 from tensolve.plan.plan import Plan
-from tensolve.program.steps import Call
+from tensolve.program.steps import Call, GridLaunch, Program
 
 
-def emit(plan: Plan, target: GpuTarget, assumptions: Assumptions) -> GpuProgram:
+def emit(plan: Plan, target: GpuTarget, assumptions: Assumptions) -> Program:
     """``assumptions`` knows the call's sizes and its inputs' addresses."""
     placement = plan.placement
     buffers = Buffers(placement.memory)
@@ -33,7 +33,7 @@ def emit(plan: Plan, target: GpuTarget, assumptions: Assumptions) -> GpuProgram:
     steps = buffers.with_lifetimes(work)
     routines = tuple(context.routines.values())
     can_watch = not any(kernel.sites for kernel in taken)
-    return GpuProgram(conditions, steps, routines, buffers.origins(starts), can_watch)
+    return Program(conditions, steps, routines, can_watch, buffers.origins(starts))
 
 
 def _portable(

@@ -18,7 +18,7 @@ from tensolve.codegen import ir
 from tensolve.codegen.cuda.dealing import linear
 from tensolve.codegen.cuda.estimates import is_below, is_large, magnitude, step_bytes
 from tensolve.codegen.cuda.exchange import from_partner
-from tensolve.codegen.cuda.program import VECTOR_BYTES, GridLaunch, Workspace
+from tensolve.codegen.cuda.program import VECTOR_BYTES, Workspace
 from tensolve.codegen.cuda.routine import Context, KernelBuilder
 from tensolve.codegen.cuda.teams import MEMBERS, TASKS, Demands, form_teams
 from tensolve.codegen.cuda.values import ThreadEmitter, both
@@ -31,7 +31,7 @@ from tensolve.layout.base import THREADS
 from tensolve.plan.costs import lane_count
 from tensolve.plan.place import Placement
 from tensolve.plan.reductions import is_sequential
-from tensolve.program.steps import Pointer
+from tensolve.program.steps import GridLaunch, Pointer
 from tensolve.symbolic import ZERO, Expr, product, total
 
 _SHARED_KIB = (4, 8, 16, 32, 48)

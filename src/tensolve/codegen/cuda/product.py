@@ -24,7 +24,7 @@ from tensolve.codegen.cuda.dealing import (
     vector_axis,
 )
 from tensolve.codegen.cuda.estimates import is_below, is_large, step_bytes
-from tensolve.codegen.cuda.program import GridLaunch, Workspace
+from tensolve.codegen.cuda.program import Workspace
 from tensolve.codegen.cuda.routine import Context, KernelBuilder
 from tensolve.codegen.cuda.tiling import (
     DEPTH,
@@ -42,7 +42,7 @@ from tensolve.kernel.nodes import Kernel, Read, Value, ordered, touches
 from tensolve.layout import Tiled
 from tensolve.layout.base import THREADS
 from tensolve.plan.memory import Memory
-from tensolve.program.steps import Pointer
+from tensolve.program.steps import GridLaunch, Pointer
 from tensolve.symbolic import ZERO, Expr, Loop, as_expr, product
 
 _TERMS_IN_A_RUN = 256

@@ -1,24 +1,12 @@
-"""What the GPU back end knows about a card, and what it hands to the launcher.
-
-Buffers, library calls and lifetimes are those of the CPU. Only launches differ.
-"""
+"""What the GPU back end knows about a card, and about the addresses of arrays."""
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
-
 from tensolve.driver import Card
 from tensolve.graph.nodes import Fresh
-from tensolve.layout import Layout
 from tensolve.program.steps import (
-    Allocate,
     Buffer,
-    Call,
-    Code,
-    Origins,
     Pointer,
-    Release,
-    Routine,
 )
 from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Condition, Expr, Symbol
@@ -71,54 +59,3 @@ def is_aligned(start: Pointer, size: int = VECTOR_BYTES) -> Condition:
     """That an element's address is a multiple of ``size``, for ``Assumptions``."""
     address = base_address(start.buffer) + start.offset * start.buffer.dtype.itemsize
     return Condition.equal(address % size, 0)
-
-
-class Boxes(NamedTuple):
-    """A tensor-map parameter, which the launcher encodes. Innermost axis first.
-
-    ``strides`` count elements, and leave out the innermost axis, whose stride is 1.
-    """
-
-    start: Pointer
-    extents: tuple[Expr, ...]
-    strides: tuple[Expr, ...]
-    box: tuple[int, ...]
-    swizzle: int
-
-
-Parameter: TypeAlias = Pointer | Expr | Boxes
-
-Layouts: TypeAlias = tuple[tuple[str, Layout], ...]
-"""The solver's answer for a kernel, by the name of each variable."""
-
-
-@dataclass(frozen=True)
-class GridLaunch:
-    """Run a routine's kernel on a row of ``blocks`` blocks, unless there are none.
-
-    A pointer or a size fills 8 bytes, and a tensor map 128. ``kind`` names the way
-    in which the kernel works, for reports and for the self-test.
-    """
-
-    code: Code
-    parameters: tuple[Parameter, ...]
-    blocks: Expr
-    threads: int
-    shared_bytes: int
-    kind: str
-    layouts: Layouts
-
-
-GpuStep: TypeAlias = Allocate | Release | GridLaunch | Call
-
-
-@dataclass(frozen=True)
-class GpuProgram:
-    """One way to run a graph, for the sizes and addresses that meet ``conditions``."""
-
-    conditions: tuple[Condition, ...]
-    steps: tuple[GpuStep, ...]
-    routines: tuple[Routine, ...]
-    origins: Origins
-    can_watch: bool = True
-    """False if tensor cores do some of the work, since they record no errors."""

@@ -8,18 +8,21 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tensolve.codegen.cuda.program import (
-    Boxes,
-    GpuTarget,
-    GridLaunch,
-    Layouts,
-    Parameter,
-)
+from tensolve.codegen.cuda.program import GpuTarget
 from tensolve.codegen.frame import Frame
 from tensolve.codegen.ir import I32, I64, PTR, U32, Function, Module, Value
 from tensolve.graph.nodes import Node
 from tensolve.plan.assumptions import Assumptions
-from tensolve.program.steps import ENTRY, Buffer, Code, Routine
+from tensolve.program.steps import (
+    ENTRY,
+    Boxes,
+    Buffer,
+    Code,
+    GridLaunch,
+    Layouts,
+    Parameter,
+    Routine,
+)
 from tensolve.symbolic import Expr
 
 _SHARED = "@shared = external addrspace(3) global [0 x i8], align 1024"

@@ -45,7 +45,7 @@ class Reporting:
             names = writer.object(warnings), writer.object("filters")
             filters = writer.create(Op.ATTRIBUTE, *names)
             with self._if(self._differs(filters, HARMLESS_FILTERS)):
-                self._call(reporter.save, journal, *written)
+                writer.call_for_effect(reporter.save, journal, *written)
         return self.table
 
     def journal(self) -> Cell:
@@ -64,8 +64,7 @@ class Reporting:
         """A library call, whose result is an owned cell."""
         reported = partial(self._reporter.call, function, site, has_written)
         with self._records() as records:
-            callee = self._writer.object(reported)
-            return self._writer.create(Op.CALL, callee, *records, *arguments)
+            return self._writer.call(reported, *records, *arguments)
 
     def finish(self) -> None:
         writer, reporter = self._writer, self._reporter
@@ -79,7 +78,7 @@ class Reporting:
             reasons.append(self._differs(self._journal, []))
         if reasons:
             with self._if(*reasons), self._records() as records:
-                self._call(reporter.report, *records)
+                writer.call_for_effect(reporter.report, *records)
         if self.table is not None:
             writer.vacate(Op.RECYCLE, self.table.owner)
 
@@ -88,7 +87,7 @@ class Reporting:
         if self._restart is None:
             return
         with self._if(self.flags):
-            answer = writer.create(Op.CALL, writer.object(self._reporter.suspect))
+            answer = writer.call(self._reporter.suspect)
             is_calm = self._differs(answer, True)
             writer.vacate(Op.DROP, answer)
             writer.emit(Op.IF, is_calm, self._restart)
@@ -119,8 +118,3 @@ class Reporting:
         window = writer.create(Op.WINDOW, *place, *layout)
         yield journal, window
         writer.vacate(Op.DROP, window)
-
-    def _call(self, function: Callable[..., None], *arguments: Cell) -> None:
-        writer = self._writer
-        answer = writer.create(Op.CALL, writer.object(function), *arguments)
-        writer.vacate(Op.DROP, answer)

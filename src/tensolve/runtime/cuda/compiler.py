@@ -6,7 +6,7 @@ from functools import partial
 
 from tensolve.codegen.cuda.backend import emit
 from tensolve.codegen.cuda.estimates import is_below
-from tensolve.codegen.cuda.program import GpuProgram, GpuTarget
+from tensolve.codegen.cuda.program import GpuTarget
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import Graph, Node, Order, Reduce, Unused, View
 from tensolve.graph.traverse import prune, rewrite
@@ -19,6 +19,7 @@ from tensolve.plan.plan import Plan
 from tensolve.plan.prepare import prepare
 from tensolve.plan.reductions import is_sequential
 from tensolve.plan.watching import is_watchful
+from tensolve.program.steps import Program
 from tensolve.symbolic import ONE, ZERO, Expr, Symbol, minimum, product
 
 _FEWEST_CHUNKS, _MOST_CHUNKS = 8, 2048
@@ -73,7 +74,10 @@ class GpuCompiler(Planner):
         long = [axis for axis in order if temporary.shape[axis] != 1]
         return not long or long[-1] == max(long)
 
-    def emit(self, plan: Plan, sizes: Mapping[Symbol, int]) -> GpuProgram:
+    def program_for(self, sizes: Mapping[Symbol, int]) -> Program:
+        return self.emit(self.plan_for(sizes), sizes)
+
+    def emit(self, plan: Plan, sizes: Mapping[Symbol, int]) -> Program:
         return emit(plan, self.target, Assumptions(sizes))
 
 

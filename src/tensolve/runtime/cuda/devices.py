@@ -1,10 +1,14 @@
 """The GPUs of this process. A real one must pass the self-test before any call."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from tensolve.driver import CudaError
 from tensolve.runtime.cuda.driver import Device
+from tensolve.runtime.cuda.executor import GpuExecutor
 from tensolve.runtime.cuda.gpu import Gpu
+from tensolve.runtime.cuda.selftest import first_failure
 from tensolve.runtime.lock import COMPILING
 from tensolve.signals import interruptible
 
@@ -18,6 +22,13 @@ class SelfTestError(CudaError):
     """A kernel gave a wrong answer on this card, which is therefore not used."""
 
 
+def executor_for(function: Callable[..., Any], device: str | None) -> GpuExecutor:
+    """``device`` is the decorator's."""
+    if device == "cuda-sim":
+        return GpuExecutor(function, lambda _: simulated_gpu(), device)
+    return GpuExecutor(function, real_gpu, device)
+
+
 def real_gpu(ordinal: int) -> Gpu:
     if ordinal not in _opened:
         _open(ordinal)
@@ -29,9 +40,6 @@ def real_gpu(ordinal: int) -> Gpu:
 
 @interruptible
 def _open(ordinal: int) -> None:
-    # The self-test is made of calls, and calls open GPUs.
-    from tensolve.runtime.cuda.selftest import first_failure
-
     with COMPILING:
         if ordinal not in _opened:
             gpu = Gpu(Device(ordinal), ordinal, _SPARE_BYTES)

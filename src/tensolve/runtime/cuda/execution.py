@@ -1,151 +1,219 @@
-"""Running a program's steps on a GPU. Library calls are made on the host."""
+"""One call on a GPU, all on one stream: the methods that its script calls.
+
+NumPy arrays are copied in and out, and device arrays stay where they are. Either way,
+library calls are made on the host.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tensolve.codegen.cuda.program import GpuProgram, GridLaunch
-from tensolve.dlpack.arrays import DeviceArray
-from tensolve.graph.warnings import WATCHFUL
-from tensolve.program.steps import (
-    ERROR_TABLE,
-    Allocate,
-    Call,
-    Pointer,
-    Release,
-    Window,
-)
-from tensolve.runtime.cuda.gpu import Gpu, Module
-from tensolve.runtime.cuda.launches import (
-    Allocator,
-    Arrays,
-    Stretch,
-    key_of,
-    layout_of,
-    offset_of,
-)
-from tensolve.runtime.cuda.sizes import Sizes, with_shape
-from tensolve.runtime.support import LibraryCall, with_strides
-from tensolve.runtime.warnings import Journal, Reporter, Table
-from tensolve.symbolic import Expr
+from tensolve.dlpack.arrays import DeviceArray, Numbers, behind
+from tensolve.dlpack.capsules import Exported
+from tensolve.dlpack.libraries import Borrowed
+from tensolve.driver import DEFAULT_STREAM
+from tensolve.graph.nodes import DType
+from tensolve.program.steps import ERROR_TABLE
+from tensolve.runtime.cuda.gpu import Gpu
+from tensolve.runtime.cuda.launches import LaunchPlan
+from tensolve.runtime.cuda.pool import Block
+from tensolve.runtime.warnings import Journal, Replay, Reporter
+from tensolve.trace.devices import is_on_gpu
+
+_KEPT_BYTES = 4096
+"""Numbers and literals up to this size stay on the GPU between calls."""
+
+_PYTHON_NUMBERS: tuple[Callable[..., Any], ...] = (int, float, complex)
+
+_SILENT = Reporter(())
+"""For device arrays, whose own libraries give no floating-point warnings."""
 
 
-class Executable:
-    """A program whose routines, by digest, are on a GPU.
+class Execution(ABC):
+    def __init__(self, gpu: Gpu, stream: int, reporter: Reporter) -> None:
+        self.gpu, self._stream, self._reporter = gpu, stream, reporter
+        self.ordinal = gpu.ordinal
+        self._journal: Journal = []
+        self._writable: list[tuple[int, NDArray[Any]]] = []
 
-    Its ``parts`` are library calls, and the work between them.
+    def upload(self, host: NDArray[Any]) -> DeviceArray:
+        return self.gpu.upload(host, self._stream)
+
+    def constant(self, value: Any) -> DeviceArray:
+        host = np.asarray(value)
+        if host.nbytes > _KEPT_BYTES:
+            return self.upload(host)
+        return self.gpu.constant(host.tobytes(), host.shape, host.dtype, self._stream)
+
+    def launch(self, plan: LaunchPlan, *addresses: int) -> list[Any]:
+        try:
+            return plan.run(addresses, self._empty, self._stream)
+        except BaseException:
+            self._abort()
+            raise
+
+    def flag(self, address: int) -> int:
+        return int(self.gpu.flag(address, self._stream))
+
+    def window(
+        self, address: int, shape: Numbers, strides: Numbers, dtype: DType, writes: bool
+    ) -> NDArray[Any]:
+        """An argument of the next ``call``, which may write to it."""
+        host = self._download(DeviceArray(address, shape, strides, dtype))
+        host.flags.writeable = writes
+        if writes:
+            self._writable.append((address, host))
+        return host
+
+    def call(
+        self, function: Callable[..., Any], site: int | None, *arguments: Any
+    ) -> Any:
+        # The host's arrays are as they were until the call ends.
+        state = site, False, self._journal, None
+        try:
+            arrays = self._reporter.call(function, *state, *arguments)
+        except BaseException as error:
+            if not isinstance(error, Replay):
+                self._abort()
+            raise
+        while self._writable:
+            self.gpu.overwrite(*self._writable.pop(), self._stream)
+        return arrays
+
+    @abstractmethod
+    def output(self, array: DeviceArray) -> Any:
+        """What the user gets for an output."""
+
+    @abstractmethod
+    def _abort(self) -> None:
+        """An exception ends the call."""
+
+    def _empty(self, shape: Numbers, strides: Numbers, dtype: DType) -> DeviceArray:
+        return self.gpu.empty(shape, strides, dtype, self._stream)
+
+    def _download(self, array: DeviceArray) -> NDArray[Any]:
+        return self.gpu.download(array, self._stream)
+
+
+class OnCopies(Execution):
+    """For NumPy arrays. No argument changes until the end, so a replay is safe."""
+
+    def __init__(self, gpu: Gpu, reporter: Reporter) -> None:
+        super().__init__(gpu, DEFAULT_STREAM, reporter)
+        self.watchful = int(reporter.is_heard())
+        self._written: list[tuple[NDArray[Any], DeviceArray]] = []
+        self._outputs: list[NDArray[Any]] = []
+        self._table: DeviceArray | None = None
+
+    def upload_to_write(self, host: NDArray[Any]) -> DeviceArray:
+        self._written.append((host, self.upload(host)))
+        return self._written[-1][1]
+
+    def error_table(self) -> DeviceArray:
+        zeros = np.zeros(self._reporter.table_bytes, ERROR_TABLE.dtype)
+        self._table = self.upload(zeros)
+        return self._table
+
+    def output(self, array: DeviceArray) -> NDArray[Any]:
+        self._outputs.append(self._download(array))
+        return self._outputs[-1]
+
+    def finish(self, can_watch: bool) -> None:
+        """Write to the arguments, and warn."""
+        reporter, contents = self._reporter, self._contents()
+        is_finite = (np.isfinite(x).all() for x in (*self._outputs, *contents))
+        if not can_watch and reporter.is_heard() and not all(is_finite):
+            raise Replay
+        reporter.save(self._journal, *(host for host, _ in self._written))
+        self._write_back(contents)
+        table = None if self._table is None else self._download(self._table)
+        reporter.report(self._journal, table)
+
+    def _abort(self) -> None:
+        self._write_back(self._contents())
+
+    def _contents(self) -> list[NDArray[Any]]:
+        return [self._download(array) for _, array in self._written]
+
+    def _write_back(self, contents: list[NDArray[Any]]) -> None:
+        for (argument, _), values in zip(self._written, contents, strict=True):
+            argument[...] = values
+
+
+class InPlace(Execution):
+    """For device arrays. Results are of the first one's kind, and scalars have no axes.
+
+    NumPy makes each view, of a blank. ``copy`` serves a library that has none such.
     """
 
-    def __init__(
-        self, program: GpuProgram, modules: Mapping[str, Module], gpu: Gpu
-    ) -> None:
-        self._conditions, self._modules, self._gpu = program.conditions, modules, gpu
-        self.can_watch = program.can_watch
-        self.parts: list[Call | list[Allocate | Release | GridLaunch]] = []
-        for step in program.steps:
-            if isinstance(step, Call):
-                self.parts.append(step)
-            elif self.parts and isinstance(work := self.parts[-1], list):
-                work.append(step)
-            else:
-                self.parts.append([step])
-        self._stretches = WeakKeyDictionary[Sizes, dict[int, Stretch]]()
-
-    def serves(self, sizes: Sizes) -> bool:
-        return sizes in self._stretches or all(map(sizes.meet, self._conditions))
-
-    def stretch(self, place: int, sizes: Sizes) -> Stretch:
-        """It is remembered for as long as the sizes are."""
-        known = self._stretches.setdefault(sizes, {})
-        if place not in known:
-            work = self.parts[place]
-            assert not isinstance(work, Call)
-            copy = Sizes(sizes.symbols)  # A value must not keep its own key alive.
-            known[place] = Stretch(work, self._modules, copy, self._gpu)
-        return known[place]
-
-
-class Execution:
-    """One call's work, all on one stream. Library calls add to its ``sizes``."""
+    watchful = 0
 
     def __init__(
-        self,
-        gpu: Gpu,
-        stream: int,
-        sizes: Sizes,
-        inputs: Mapping[int, DeviceArray],
-        reporter: Reporter,
+        self, gpu: Gpu, borrowed: Borrowed, copy: Callable[[Gpu, Exported], Exported]
     ) -> None:
-        self._reporter = reporter
-        self.journal: Journal = []
-        self.has_watched = True
-        self._gpu, self._stream, self.sizes = gpu, stream, sizes
-        self._arrays: Arrays = {
-            ("input", index): array for index, array in inputs.items()
-        }
+        super().__init__(gpu, borrowed.stream, _SILENT)
+        self._borrowed, self._copy, self._like = borrowed, copy, borrowed.values[0]
+        self._library, self._place = next(iter(borrowed.places))
+        self._made: dict[int, DeviceArray] = {}
 
-    def run(self, loaded: Executable, allocate: Allocator) -> dict[int, DeviceArray]:
-        """The outputs, which the stream may still be working on."""
-        self.has_watched = loaded.can_watch
-        if self.sizes.symbols.get(WATCHFUL):
-            zeros = np.zeros(self._reporter.table_bytes, ERROR_TABLE.dtype)
-            self._arrays[key_of(ERROR_TABLE)] = self._gpu.upload(zeros, self._stream)
-        for place, part in enumerate(loaded.parts):
-            if isinstance(part, Call):
-                self._call(part)
-            else:
-                stretch = loaded.stretch(place, self.sizes)
-                stretch.run(self._arrays, allocate, self._stream)
-        return {
-            index: array
-            for (role, index), array in self._arrays.items()
-            if role == "output" and isinstance(array, DeviceArray)
-        }
+    def output(self, array: DeviceArray) -> Any:
+        if isinstance(array.owner, Block):
+            return self._export(array)
+        self._made[id(array.owner)] = array
+        return array.owner
 
-    def error_table(self) -> Table:
-        table = self._arrays.get(key_of(ERROR_TABLE))
-        if isinstance(table, DeviceArray):
-            return self._gpu.download(table, self._stream)
-        return None
+    def scalar(self, whole: Any) -> Any:
+        """As ``whole[()]``."""
+        return whole if id(whole) in self._made else whole[()]
 
-    def _address(self, pointer: Pointer) -> int:
-        start = self._arrays[key_of(pointer.buffer)].address
-        return start + offset_of(pointer, self.sizes)
+    def apply(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """A step in building the result, which may be a view of a device array."""
+        if function is operator.call:
+            return self.apply(*operands)
+        if not any(map(is_on_gpu, operands)) or (
+            isinstance(function, type) and function not in _PYTHON_NUMBERS
+        ):
+            return function(*operands)
+        if function in _PYTHON_NUMBERS:
+            return function(self._download(self._array(*operands)))
+        blanks = (self._array(x).blank() if is_on_gpu(x) else x for x in operands)
+        views = function(*blanks)
+        if isinstance(views, np.ndarray):
+            return self._export(behind(views))
+        return [self._export(behind(view)) for view in views]
 
-    def _call(self, call: Call) -> None:
-        gpu, stream = self._gpu, self._stream
-        if call.when is not None and not gpu.flag(self._address(call.when), stream):
-            return
-        names = [name for name, _ in call.keywords]
-        function = LibraryCall(call.function, names, [x.dtype for x in call.returns])
-        values = (*call.arguments, *(value for _, value in call.keywords))
-        arguments = list(map(self._argument, values))
-        # The host's arrays are as they were until the call ends.
-        state = call.site, False, self.journal, None
-        arrays = self._reporter.call(function, *state, *arguments)
-        for value, host in zip(values, arguments, strict=True):
-            if isinstance(value, Window) and value.is_writable:
-                gpu.overwrite(self._address(value.start), host, stream)
-        for buffer, array in zip(call.returns, arrays, strict=False):
-            if (sizes := with_shape(self.sizes, buffer.shape, array.shape)) is None:
-                raise RuntimeError(f"{call.function} returned an unexpected shape")
-            self.sizes = sizes
-            ordered = with_strides(array, *layout_of(buffer, sizes)[1])
-            self._arrays[key_of(buffer)] = gpu.upload(ordered, stream)
+    def finish(self) -> None:
+        """A library that orders its memory by another stream may reuse it at once."""
+        for library, ordinal in self._borrowed.places:
+            if library.stream(ordinal) != self._stream:
+                self.gpu.synchronize(self._stream)
+                return
 
-    def _argument(self, value: Any) -> Any:
-        match value:
-            case Window(start):
-                part = DeviceArray(self._address(start), *layout_of(value, self.sizes))
-                host = self._gpu.download(part, self._stream)
-                host.flags.writeable = value.is_writable
-                return host
-            case Expr():
-                return self.sizes.of(value)
-            case tuple():
-                return tuple(map(self._argument, value))
-        return value
+    def _abort(self) -> None:
+        self.finish()
+
+    def _empty(self, shape: Numbers, strides: Numbers, dtype: DType) -> DeviceArray:
+        """The first array's library provides memory if it can, as for its own."""
+        array = self._library.empty(self._place, shape, strides, dtype)
+        return array or super()._empty(shape, strides, dtype)
+
+    def _array(self, value: Any) -> DeviceArray:
+        return self._made.get(id(value)) or self._borrowed[value]
+
+    def _export(self, array: DeviceArray) -> Any:
+        exported = self.gpu.export(array, self._stream)
+        try:
+            if not self._library.takes(array):
+                exported = self._copy(self.gpu, exported)
+            result = self._library.adopt(exported, self._like)
+        except BaseException:
+            self._abort()
+            raise
+        self._made[id(result)] = array
+        return result

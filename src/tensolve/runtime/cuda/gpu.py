@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from math import prod
@@ -22,6 +22,7 @@ from tensolve.dlpack.capsules import Exported
 from tensolve.driver import PER_THREAD_STREAM, Batch, Driver, Launch, TensorMap
 from tensolve.graph.nodes import DType
 from tensolve.program.steps import Routine
+from tensolve.runtime import loader
 from tensolve.runtime.cuda.pool import Block, Pool
 
 _MOST_CONSTANTS = _MOST_TENSOR_MAPS = 256
@@ -51,18 +52,18 @@ class Gpu:
         self._unused: list[int] = []
         self._modules = weakref.WeakValueDictionary[str, Module]()
 
-    def load(self, routine: Routine, on_compile: Callable[[], None]) -> Module:
+    def find(self, digest: str) -> Module | None:
+        """A routine that needs no compiling. Callers hold ``lock.COMPILING``."""
+        if module := self._modules.get(digest):
+            return module
+        ptx = loader.disk().read(self._key(digest))
+        return None if ptx is None else self._load(digest, ptx.decode())
+
+    def build(self, routine: Routine) -> Module:
         """Callers hold ``lock.COMPILING``."""
-        module = self._modules.get(routine.digest)
-        if module is None:
-            on_compile()
-            ptx = compile_ptx(routine.ir, self.target.arch)
-            with self._lock:
-                while self._unused:
-                    self.driver.unload(self._unused.pop())
-                module = self._modules[routine.digest] = Module(self.driver.load(ptx))
-            weakref.finalize(module, self._unused.append, module.handle).atexit = False
-        return module
+        ptx = compile_ptx(routine.ir, self.target.arch)
+        loader.disk().write(self._key(routine.digest), ptx.encode())
+        return self._load(routine.digest, ptx)
 
     def batch(self, launches: Sequence[Launch]) -> Batch:
         with self._lock:
@@ -122,6 +123,17 @@ class Gpu:
         with self._lock:
             self.driver.copy_out(_span(host), low, stream)
         return host
+
+    def _key(self, digest: str) -> str:
+        return loader.cache_key(self.target.arch, "routine", digest)
+
+    def _load(self, digest: str, ptx: str) -> Module:
+        with self._lock:
+            while self._unused:
+                self.driver.unload(self._unused.pop())
+            module = self._modules[digest] = Module(self.driver.load(ptx))
+        weakref.finalize(module, self._unused.append, module.handle).atexit = False
+        return module
 
     def _constant(
         self, bits: bytes, shape: tuple[int, ...], dtype: DType, stream: int

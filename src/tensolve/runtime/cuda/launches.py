@@ -1,4 +1,4 @@
-"""The steps between two library calls, worked out once for given sizes.
+"""A block of a program's work, worked out once for given sizes.
 
 What is left for a call is to find memory and to start a batch of launches. Allocators
 tend to give the same addresses again, so batches are kept too.
@@ -6,24 +6,31 @@ tend to give the same addresses again, so batches are kept too.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensolve.codegen.cuda.program import Boxes, GridLaunch, Parameter
 from tensolve.dlpack.arrays import DeviceArray, Numbers
 from tensolve.driver import Batch, Launch
 from tensolve.graph.nodes import DType
-from tensolve.program.steps import ENTRY, Allocate, Buffer, Pointer, Release, Window
+from tensolve.program.steps import (
+    ENTRY,
+    Allocate,
+    Boxes,
+    Buffer,
+    GridLaunch,
+    Parameter,
+    Pointer,
+    Release,
+    Work,
+)
 from tensolve.runtime.cuda.gpu import Gpu, Module
-from tensolve.runtime.cuda.sizes import Sizes
+from tensolve.symbolic import Atom, Expr, Symbol
 
 Key: TypeAlias = tuple[str, int]
-Layout: TypeAlias = tuple[Numbers, Numbers, DType]
 Allocator: TypeAlias = Callable[[Numbers, Numbers, DType], DeviceArray]
-Work: TypeAlias = Sequence[Allocate | Release | GridLaunch]
 
 _SCRATCH: Key = "scratch", 0
 _STORE: Key = "store", 0
@@ -43,130 +50,139 @@ class _Address(NamedTuple):
 _Waiting: TypeAlias = tuple[Launch, list[bytes | _Address]]
 
 
-class Held(NamedTuple):
-    """A temporary inside another array."""
+class Suballocation(NamedTuple):
+    """A temporary inside an arena."""
 
     address: int
-    home: DeviceArray
+    arena: DeviceArray
 
 
-Arrays: TypeAlias = dict[Key, DeviceArray | Held]
+class Block:
+    """Work that ``takes`` some arrays, and ``leaves`` others to later steps."""
+
+    def __init__(self, work: Sequence[Work]) -> None:
+        self.work = work
+        self.launches = [step for step in work if isinstance(step, GridLaunch)]
+        self.allocated = {
+            key_of(x.buffer): x.buffer for x in work if isinstance(x, Allocate)
+        }
+        self.released = [key_of(x.buffer) for x in work if isinstance(x, Release)]
+        ended = set(self.released)
+        self.leaves = [key for key in self.allocated if key not in ended]
+        parameters = (x for launch in self.launches for x in launch.parameters)
+        starts = (x.start if isinstance(x, Boxes) else x for x in parameters)
+        used = dict.fromkeys(key_of(x.buffer) for x in starts if isinstance(x, Pointer))
+        self.takes = [key for key in used if key not in self.allocated]
 
 
-class Stretch:
+class LaunchPlan:
     """Allocations take time, so temporaries share two, unless the GPU ``is_exact``.
 
-    One has those that end here, and the other the small ones that are needed later.
+    One arena has those that end here, and the other the small ones that do not.
     """
 
     def __init__(
-        self, work: Work, modules: Mapping[str, Module], sizes: Sizes, gpu: Gpu
+        self,
+        block: Block,
+        modules: Mapping[str, Module],
+        symbols: Sequence[Symbol],
+        gpu: Gpu,
+        *sizes: int,
     ) -> None:
-        self._sizes, self._gpu = sizes, gpu
-        self._allocated = {
-            key_of(step.buffer): layout_of(step.buffer, sizes)
-            for step in work
-            if isinstance(step, Allocate)
+        values = dict[Atom, int](zip(symbols, sizes, strict=True))
+        self._size = cache(lambda size: size.evaluate(values))
+        self._gpu, self._leaves = gpu, block.leaves
+        self._layouts = {
+            key: (
+                self._sizes(x.shape),
+                self._sizes(x.strides, x.dtype.itemsize),
+                x.dtype,
+            )
+            for key, x in block.allocated.items()
         }
-        self._released = [key_of(x.buffer) for x in work if isinstance(x, Release)]
-        self._in_scratch: dict[Key, int] = {}
-        self._in_store: dict[Key, int] = {}
+        self._places: dict[Key, tuple[Key, int]] = {}
         if not gpu.is_exact:
-            self._share(work)
+            self._share(block)
         launches = [
             self._waiting(step, modules[step.code.digest])
-            for step in work
-            if isinstance(step, GridLaunch) and sizes.of(step.blocks) > 0
+            for step in block.launches
+            if self._size(step.blocks) > 0
         ]
-        addresses = (x for _, xs in launches for x in xs if isinstance(x, _Address))
-        self._used = list(dict.fromkeys(address.array for address in addresses))
-        self._batch = lru_cache(_MOST_BATCHES)(
-            partial(_batch, gpu, launches, self._used)
-        )
+        arrays = [*block.takes, *self._layouts]
+        self._batch = lru_cache(_MOST_BATCHES)(partial(_batch, gpu, launches, arrays))
 
-    def run(self, arrays: Arrays, allocate: Allocator, stream: int) -> None:
-        """``arrays`` gains those that begin here, and loses those that end."""
-        for key, layout in self._allocated.items():
-            arrays[key] = made = allocate(*layout)
-            if key is _STORE:
-                for held, offset in self._in_store.items():
-                    arrays[held] = Held(made.address + offset, made)
-        batch = self._batch(*[arrays[key].address for key in self._used])
+    def run(
+        self, taken: Sequence[int], allocate: Allocator, stream: int
+    ) -> list[DeviceArray | Suballocation]:
+        """From the addresses of what the block takes, the arrays that it leaves."""
+        made = {key: allocate(*layout) for key, layout in self._layouts.items()}
+        batch = self._batch(*taken, *[array.address for array in made.values()])
         self._gpu.start(batch, stream)
-        for key in self._released:
-            del arrays[key]
+        return [
+            made.get(key)
+            or Suballocation(made[_STORE].address + self._places[key][1], made[_STORE])
+            for key in self._leaves
+        ]
 
-    def _share(self, work: Work) -> None:
+    def _share(self, block: Block) -> None:
         lengths = {
             key: DeviceArray(0, *layout).bounds[1]
-            for key, layout in self._allocated.items()
+            for key, layout in self._layouts.items()
             if key[0] == "temporary"
         }
-        local = {key: lengths[key] for key in self._released if key in lengths}
+        local = {key: lengths[key] for key in block.released if key in lengths}
         small = {x: n for x, n in lengths.items() if x not in local and n <= _SMALL}
-        self._released = [key for key in self._released if key not in local]
-        self._in_scratch = self._house(_SCRATCH, local, work)
-        self._in_store = self._house(_STORE, small, work)
+        self._pack(_SCRATCH, local, block.work)
+        self._pack(_STORE, small, block.work)
 
-    def _house(
-        self, home: Key, lengths: Mapping[Key, int], work: Work
-    ) -> dict[Key, int]:
-        """Offsets in one new array, where each takes the lowest gap that holds it."""
-        offsets: dict[Key, int] = {}
+    def _pack(
+        self, arena: Key, lengths: Mapping[Key, int], work: Sequence[Work]
+    ) -> None:
+        """Put arrays in one new one, where each takes the lowest gap that holds it."""
         taken: dict[Key, tuple[int, int]] = {}
         for step in work:
-            if (
-                isinstance(step, GridLaunch)
-                or (key := key_of(step.buffer)) not in lengths
-            ):
-                continue
-            if isinstance(step, Release):
-                del taken[key]
-                continue
-            del self._allocated[key]
-            length = lengths[key] + -lengths[key] % _ALIGNMENT
-            start = offsets[key] = next(_gaps(sorted(taken.values()), length))
-            taken[key] = start, start + length
-        if offsets:
-            size = max(start + lengths[key] for key, start in offsets.items())
-            self._allocated[home] = (size,), (1,), np.dtype(np.uint8)
-            self._released.append(home)
-        return offsets
+            match step:
+                case Allocate(buffer) if (key := key_of(buffer)) in lengths:
+                    length = lengths[key] + -lengths[key] % _ALIGNMENT
+                    start = next(_gaps(sorted(taken.values()), length))
+                    taken[key], self._places[key] = (
+                        (start, start + length),
+                        (arena, start),
+                    )
+                    del self._layouts[key]
+                case Release(buffer):
+                    taken.pop(key_of(buffer), None)
+        if lengths:
+            size = max(self._places[key][1] + n for key, n in lengths.items())
+            self._layouts[arena] = (size,), (1,), np.dtype(np.uint8)
 
     def _waiting(self, step: GridLaunch, module: Module) -> _Waiting:
-        shape = (self._sizes.of(step.blocks), 1, 1), (step.threads, 1, 1)
+        shape = (self._size(step.blocks), 1, 1), (step.threads, 1, 1)
         launch = Launch(module.handle, ENTRY, *shape, (), step.shared_bytes)
         return launch, list(map(self._parameter, step.parameters))
 
     def _parameter(self, parameter: Parameter) -> bytes | _Address:
-        sizes = self._sizes
         if isinstance(parameter, Boxes):
             start, extents, strides, box, swizzle = parameter
             size = start.buffer.dtype.itemsize
-            layout = sizes.of_all(extents), sizes.of_all(strides, size)
+            layout = self._sizes(extents), self._sizes(strides, size)
             return self._address(start)._replace(boxes=(size, *layout, box, swizzle))
         if isinstance(parameter, Pointer):
             return self._address(parameter)
-        return _word(sizes.of(parameter))
+        return _word(self._size(parameter))
 
     def _address(self, pointer: Pointer) -> _Address:
-        key, offset = key_of(pointer.buffer), offset_of(pointer, self._sizes)
-        if key in self._in_scratch:
-            return _Address(_SCRATCH, self._in_scratch[key] + offset)
-        return _Address(key, offset)
+        key = key_of(pointer.buffer)
+        array, start = self._places.get(key, (key, 0))
+        offset = self._size(pointer.offset) * pointer.buffer.dtype.itemsize
+        return _Address(array, start + offset)
+
+    def _sizes(self, sizes: Iterable[Expr], scale: int = 1) -> Numbers:
+        return tuple([self._size(size) * scale for size in sizes])
 
 
 def key_of(buffer: Buffer) -> Key:
     return buffer.role, buffer.index
-
-
-def offset_of(pointer: Pointer, sizes: Sizes) -> int:
-    return sizes.of(pointer.offset) * pointer.buffer.dtype.itemsize
-
-
-def layout_of(array: Buffer | Window, sizes: Sizes) -> Layout:
-    dtype = (array if isinstance(array, Buffer) else array.start.buffer).dtype
-    return sizes.of_all(array.shape), sizes.of_all(array.strides, dtype.itemsize), dtype
 
 
 def _gaps(taken: Sequence[tuple[int, int]], length: int) -> Iterator[int]:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from tensolve.runtime.cuda.dispatch import GpuDispatcher
+from tensolve.runtime.cuda.executor import compile_for
 from tensolve.runtime.cuda.gpu import Gpu
-from tensolve.trace import History
 
 
 @dataclass(frozen=True)
@@ -61,8 +60,8 @@ def first_failure(gpu: Gpu) -> str | None:
     """Why the card must not be used, if a check fails."""
     random = np.random.default_rng(0)
     for check in CHECKS + HOPPER_CHECKS * gpu.target.is_hopper:
-        dispatcher = GpuDispatcher(check.function, True, {}, History(), gpu)
-        if not all(_is_right(check, dispatcher, random) for _ in range(check.calls)):
+        compiled = compile_for(gpu, check.function)
+        if not all(_is_right(check, compiled, random) for _ in range(check.calls)):
             return (
                 f"tensolve's {check.name} gave a wrong answer on {gpu.driver.card.name}"
                 ", so it will not use this card. Please report this message."
@@ -70,9 +69,9 @@ def first_failure(gpu: Gpu) -> str | None:
     return None
 
 
-def _is_right(check: Check, dispatcher: GpuDispatcher, random: Generator) -> bool:
+def _is_right(check: Check, compiled: Callable[..., Any], random: Generator) -> bool:
     exact = [random.integers(-2, 3, shape) / 2 for shape in check.shapes]
     expected = check.function(*exact)
-    actual = dispatcher.call(*(array.astype(check.dtype) for array in exact))
+    actual = compiled(*(array.astype(check.dtype) for array in exact))
     allowed = 16 * np.finfo(check.dtype).eps * np.abs(expected).max()
     return bool(np.abs(actual - expected).max() <= allowed)

@@ -1,17 +1,17 @@
 """Run a function on an interpreted Hopper card, and hold it to NumPy's answer."""
 
+import os
 from dataclasses import dataclass, replace
 from unittest import mock
 
 import numpy as np
 
 from tensolve.codegen.cuda.backend import emit
-from tensolve.codegen.cuda.program import GridLaunch
 from tensolve.driver import H100
+from tensolve.program.steps import GridLaunch
 from tensolve.ptxsim import Simulator
-from tensolve.runtime.cuda.dispatch import GpuDispatcher
+from tensolve.runtime.cuda.executor import compile_for
 from tensolve.runtime.cuda.gpu import Gpu
-from tensolve.trace import History
 
 SMALL_CARD = replace(H100, multiprocessors=2)
 """On it, small arrays get the widest tiles, and each block gets several of them."""
@@ -51,9 +51,11 @@ def check(function, *args, swizzle=128, card=SMALL_CARD, reorder=False):
     copies = [x.copy() if isinstance(x, np.ndarray) else x for x in args]
     with np.errstate(all="ignore"):
         expected = function(*copies)
-    dispatcher = GpuDispatcher(function, True, {"reorder": reorder}, History(), gpu)
-    with mock.patch("tensolve.runtime.cuda.compiler.emit", recording):
-        actual = dispatcher.call(*args)
+    with (
+        mock.patch("tensolve.runtime.cuda.compiler.emit", recording),
+        mock.patch.dict(os.environ, TENSOLVE_CACHE_DIR=os.devnull),
+    ):
+        actual = compile_for(gpu, function, reorder=reorder)(*args)
     rounding = max(2**-7 if x.dtype.name == "bfloat16" else 2**-10 for x in args[:2])
     assert_close((actual, *args), (expected, *copies), 4 * rounding)
     return Run([step for step in programs[0].steps if isinstance(step, GridLaunch)])

@@ -13,11 +13,11 @@ from tensolve.codegen.cuda.hopper.design import Design
 from tensolve.codegen.cuda.hopper.fitting import choose
 from tensolve.codegen.cuda.hopper.kernel import launches
 from tensolve.codegen.cuda.hopper.stitch import Step, Stitched, stitch
-from tensolve.codegen.cuda.program import GridLaunch
 from tensolve.codegen.cuda.routine import Context
 from tensolve.codegen.nest import Indexing
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.memory import Memory
+from tensolve.program.steps import GridLaunch
 
 __all__ = ["take"]
 

@@ -6,11 +6,10 @@ from tensolve.codegen.cuda.hopper import ptx
 from tensolve.codegen.cuda.hopper.block import Block
 from tensolve.codegen.cuda.hopper.consumer import Consumer
 from tensolve.codegen.cuda.hopper.design import Design
-from tensolve.codegen.cuda.program import GridLaunch
 from tensolve.codegen.cuda.routine import Context
 from tensolve.codegen.ir import U32, Value
 from tensolve.layout.base import LANES, THREADS, WARPS
-from tensolve.program.steps import ENTRY
+from tensolve.program.steps import ENTRY, GridLaunch
 from tensolve.symbolic import minimum
 
 # Together, the 168 that each of the three warpgroups starts with.

@@ -12,10 +12,10 @@ from functools import cache, cached_property
 import tensolve.layout as tl
 from tensolve.codegen.cuda.dealing import held_elements, linear, powers_below
 from tensolve.codegen.cuda.hopper.design import CONSUMER_ROWS
-from tensolve.codegen.cuda.program import Layouts
 from tensolve.codegen.ir import Value
 from tensolve.layout.base import LANES, THREADS
 from tensolve.layout.memory import SWIZZLES
+from tensolve.program.steps import Layouts
 
 Index = tuple[int, int]
 

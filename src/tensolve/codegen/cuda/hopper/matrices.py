@@ -8,13 +8,7 @@ from dataclasses import dataclass
 from tensolve.codegen.cuda.hopper.design import Design
 from tensolve.codegen.cuda.hopper.layouts import SharedTile
 from tensolve.codegen.cuda.loops import NestEmitter
-from tensolve.codegen.cuda.program import (
-    VECTOR_BYTES,
-    Boxes,
-    GridLaunch,
-    Workspace,
-    is_aligned,
-)
+from tensolve.codegen.cuda.program import VECTOR_BYTES, Workspace, is_aligned
 from tensolve.codegen.cuda.routine import Context
 from tensolve.codegen.geometry import round_up
 from tensolve.codegen.ir import Value as Number
@@ -32,7 +26,7 @@ from tensolve.kernel.nodes import (
     touches,
 )
 from tensolve.plan.place import Placement
-from tensolve.program.steps import Pointer
+from tensolve.program.steps import Boxes, GridLaunch, Pointer
 from tensolve.symbolic import ONE, ZERO, Condition, Expr, Loop
 
 _LINE_BYTES = 128
