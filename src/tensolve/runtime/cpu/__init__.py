@@ -1,1 +1,1 @@
-"""The executor for the CPU: launches on a pool of threads."""
+"""The executor for the CPU: programs as instructions that need no Python."""

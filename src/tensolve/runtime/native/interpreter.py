@@ -4,8 +4,7 @@ from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.ir import BOOL, I8, I32, I64, PTR, U8, Module, Value, Variable
 from tensolve.runtime import abi
 from tensolve.runtime.bytecode import LARGEST
-from tensolve.runtime.cpu import launch, pool
-from tensolve.runtime.native import memory, overlap, results
+from tensolve.runtime.native import launch, memory, overlap, pool, results
 from tensolve.runtime.native.idioms import (
     DATA,
     DTYPE,

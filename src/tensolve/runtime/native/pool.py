@@ -19,7 +19,6 @@ from enum import IntEnum
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.ir import BOOL, I32, I64, PTR, Function, Module, Value, Variable
 from tensolve.runtime.bytecode import LARGEST
-from tensolve.runtime.cpu.processor import default_floats, relax
 from tensolve.runtime.native.idioms import (
     Field,
     exported,
@@ -30,6 +29,7 @@ from tensolve.runtime.native.idioms import (
     return_if,
     static,
 )
+from tensolve.runtime.native.processor import default_floats, relax
 from tensolve.runtime.threads import MOST_THREADS
 
 UNLIMITED = LARGEST

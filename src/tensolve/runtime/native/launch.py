@@ -5,10 +5,7 @@ from typing import get_args
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.ir import BOOL, I32, I64, PTR, Function, Module, Value, Variable
 from tensolve.program.steps import Stops
-from tensolve.runtime.cpu import pool
-from tensolve.runtime.cpu.pool import Job, Pool, Seat
-from tensolve.runtime.cpu.processor import default_floats
-from tensolve.runtime.native import memory
+from tensolve.runtime.native import memory, pool
 from tensolve.runtime.native.idioms import (
     WORD,
     imported,
@@ -18,6 +15,8 @@ from tensolve.runtime.native.idioms import (
     repeat,
     return_if,
 )
+from tensolve.runtime.native.pool import Job, Pool, Seat
+from tensolve.runtime.native.processor import default_floats
 
 # All in cycles, as a launch's ``work`` estimates them.
 WORK_PER_THREAD = 25_000
