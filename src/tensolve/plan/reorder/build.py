@@ -20,7 +20,7 @@ from tensolve.plan.reorder.candidates import Rewrite
 from tensolve.plan.reorder.checks import Checks
 from tensolve.plan.reorder.costs import Groups, left_to_right
 from tensolve.plan.reorder.estimate import Estimate, Kind
-from tensolve.plan.reorder.patterns import inverted, rounds
+from tensolve.plan.reorder.patterns import inverted, rounds, starts_at_zero
 from tensolve.plan.reorder.terms import Factor, Role, Term
 from tensolve.plan.reorder.writer import Value, Writer
 from tensolve.symbolic import Atom, Expr, product
@@ -96,6 +96,8 @@ class _Builder(Writer):
             else:
                 total = self.map("negative", node) if term.negative else node
         assert total is not None
+        if root.dtype.kind in "fc" and starts_at_zero(root) > starts_at_zero(total):
+            total = self.map("add", total, self.constant(0, total))
         self.site = None
         if rounds(root.dtype) and not reading.is_plain:
             return self.checks.root(self.written(root), total, terms, estimate)

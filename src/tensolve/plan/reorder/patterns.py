@@ -109,6 +109,14 @@ def is_contraction(node: Node) -> bool:
     return isinstance(node, Contract) or (isinstance(node, Reduce) and node.op == "add")
 
 
+def starts_at_zero(node: Node) -> bool:
+    """Whether the node adds its terms to 0.0, and so is never a negative zero."""
+    node = viewed(node)
+    if isinstance(node, Contract):
+        return any(x not in node.result_labels for own in node.labels for x in own)
+    return isinstance(node, Reduce) and node.op == "add"
+
+
 def is_gram(node: Node) -> bool:
     """Whether the node is a real matrix times its own transpose, or a stack of such."""
     if not isinstance(node, Contract) or node.dtype.kind != "f":
