@@ -1,9 +1,9 @@
 """Compare generated NumPy programs with NumPy, and print what differs, made small.
 
-    python -m tools.fuzz --programs 20000 --seed 1
+    python -m tools.fuzz --programs 10000 --seed 1 --workers 2
 
-Runs with different seeds draw different programs, so they can share out the work.
-A find is printed as a row for ``tests/fuzz/test_finds.py``.
+A seed always draws the same programs. A find is printed as a row for
+``tests/fuzz/test_finds.py``, and the summary counts each difference that was excused.
 """
 
 import argparse
@@ -13,26 +13,18 @@ import os
 import re
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from benchmarks.options import Parser, positive
-from tests.fuzz.programs import sample
+from tests.fuzz.programs import KINDS, cases
 from tests.fuzz.shrink import shrink
 from tests.fuzz.worker import Worker
 
-_BATCH = 50
 _FAILURE_LINES = 20
-
-
-def distinct_cases(seed):
-    seen = set()
-    for batch in itertools.count():
-        for case in sample(f"{seed}/{batch}", _BATCH):
-            if (key := hash(repr(case))) not in seen:
-                seen.add(key)
-                yield case
 
 
 def symptom(failure):
@@ -50,24 +42,41 @@ def report(case, failure, worker, shrinks):
     if shrinks:
         case = shrink(case, fails)
         failure = worker.judge(case).failure or failure
-    print(f"{case!r},", *failure.splitlines()[:_FAILURE_LINES], sep="\n", flush=True)
+    print("\n".join([f"{case!r},", *failure.splitlines()[:_FAILURE_LINES]]), flush=True)
 
 
-def fuzz(options, worker):
-    programs, calls, start = Counter(), Counter(), time.monotonic()
-    for case in itertools.islice(distinct_cases(options.seed), options.programs):
-        verdict = worker.judge(case)
-        calls += verdict.tally
-        programs["run"] += 1
-        programs["ran compiled"] += "compiled" in verdict.tally
-        if verdict.failure:
-            programs["failed"] += 1
-            report(case, verdict.failure, worker, options.shrink)
-        if time.monotonic() - start > options.seconds:
-            break
+def fuzz(options):
+    drawn = itertools.islice(cases(options.seed, options.kinds), options.programs)
+    programs, kinds, calls = Counter(), Counter(), Counter()
+    lock, start = threading.Lock(), time.monotonic()
+
+    def draw():
+        with lock:
+            in_time = time.monotonic() - start < options.seconds
+            return next(drawn, None) if in_time else None
+
+    def work(_):
+        with closing(Worker(options.vector_bytes)) as worker:
+            for kind, case in iter(draw, None):
+                verdict = worker.judge(case)
+                with lock:
+                    kinds[kind] += 1
+                    calls.update(verdict.tally)
+                    programs["run"] += 1
+                    programs["ran compiled"] += "compiled" in verdict.tally
+                    programs["failed"] += bool(verdict.failure)
+                if verdict.failure:
+                    report(case, verdict.failure, worker, options.shrink)
+
+    with ThreadPoolExecutor(options.workers) as pool:
+        try:
+            list(pool.map(work, range(options.workers)))
+        finally:
+            drawn = iter(())
     rate = programs["run"] / (time.monotonic() - start)
     counts = (f"{programs[x]} {x}" for x in ("run", "ran compiled", "failed"))
-    print(f"Programs: {', '.join(counts)}; {rate:.1f} a second. Calls:")
+    print(f"Programs: {', '.join(counts)}; {rate:.1f} a second.")
+    print(f"Kinds: {', '.join(f'{n} {x}' for x, n in kinds.most_common())}. Calls:")
     for outcome, count in calls.most_common():
         print(f"{count:8} {outcome}")
     return programs["failed"]
@@ -78,17 +87,16 @@ def main():
     parser.add_argument("--programs", type=positive, default=1000)
     parser.add_argument("--seconds", type=float, default=math.inf, help="stop early")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, help="draw only these")
+    parser.add_argument("--workers", type=positive, default=1)
     parser.add_argument("--shrink", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument(
         "--vector-bytes", type=int, choices=(16, 64), help="plan as for NEON or AVX-512"
     )
     options = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Worker(options.vector_bytes)) as worker,
-    ):
+    with tempfile.TemporaryDirectory() as folder:
         os.environ["TENSOLVE_CACHE_DIR"] = folder
-        sys.exit(1 if fuzz(options, worker) else 0)
+        sys.exit(1 if fuzz(options) else 0)
 
 
 if __name__ == "__main__":

@@ -5,11 +5,10 @@ once on a few small *probes*. A probe gives every size the same value, except th
 one size may be larger, so an extent's values over the probes identify it.
 """
 
-import itertools
 import math
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -79,16 +78,17 @@ class Parameter:
     dtype: str
     shape: tuple | None
     within: str = "0"
+    derived: str = ""
 
 
 class Draft:
-    """Each decision takes a byte of ``choices``.
+    """Each decision is drawn from ``random``.
 
     ``dtypes`` and ``extents`` are what new parameters are made of.
     """
 
-    def __init__(self, choices):
-        self._choices = itertools.cycle(choices)
+    def __init__(self, random):
+        self._random = random
         self.dtypes, self.extents = ["f8"], [extent("n")]
         self.lines, self.parameters, self.variables, self.results = [], {}, [], []
         self.shapes, self.loops, self.written = [], [], set()
@@ -97,7 +97,7 @@ class Draft:
     def pick(self, options):
         if not options:
             raise Misfit
-        return options[next(self._choices) % len(options)]
+        return self._random.choice(options)
 
     def one_of(self, text):
         return self.pick([option.strip() for option in text.split("|")])
@@ -165,6 +165,13 @@ class Draft:
         self.variables += [] if within else [variable]
         return variable
 
+    def derived(self, expression, shape, dtype):
+        """A new argument that the caller computes from the others."""
+        variable = self.parameter(shape, dtype)
+        plain = self.parameters[variable.name]
+        self.parameters[variable.name] = replace(plain, derived=expression)
+        return variable
+
     def number(self):
         name, dtype = self.pick([("s", "float"), ("j", "int")])
         self.parameters[name] = Parameter(dtype, None)
@@ -202,6 +209,7 @@ class Draft:
             with warnings.catch_warnings():
                 warnings.simplefilter("error")
                 warnings.filterwarnings("ignore", "overflow|invalid|divide|Degrees")
+                warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
                 code = compile(statement, "probe", "exec")
                 for space in self._spaces:
                     exec(code, space)

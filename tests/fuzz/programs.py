@@ -1,18 +1,19 @@
-"""The Hypothesis strategy for cases: a program, then calls that suit it."""
+"""Drawing cases: a program, then calls that suit it."""
 
+import itertools
 import math
+import random
 import re
 from contextlib import suppress
 from dataclasses import replace
 
-from hypothesis import HealthCheck, Phase, assume, given, seed, settings
-from hypothesis import strategies as st
-
-from tests.fuzz import functions, products  # noqa: F401
-from tests.fuzz.cases import Array, Case, Same
+from tests.fuzz import chains, functions, hazards, products, scalars, sums  # noqa: F401
+from tests.fuzz.cases import Array, Case, Derived, Same
 from tests.fuzz.draft import SIZES, Draft, Misfit, estimate, extent, measure
+from tests.fuzz.fills import ILL_CONDITIONED
 from tests.fuzz.statements import FAMILIES
 
+_WHOLE = ("maps", "views", "reductions", "products", "lookups", "updates", "functions")
 _DTYPES = "f4 f8 f2 c8 c16 i8 i4 i2 i1 u1 u4 u8 ?".split()  # noqa: SIM905
 _SMALL = (2, 3, 4, 5, 7, 8)
 _TINY = (*_SMALL, 1, 0)
@@ -30,105 +31,168 @@ _ANY_SIZES = [
     (_MODEST, _HUGE, _MODEST, _TINY),
 ]
 _LATER_SIZES = [(_MODEST,), (_SMALL, _MODEST), (_MODEST, _LARGE), (_MODEST, _HUGE)]
-_CHOICES = 499
 _MOST_ELEMENTS = 300_000
 _MOST_ITERATIONS = 10_000_000
+_ERRSTATES = [
+    *[()] * 10,
+    (("all", "ignore"),),
+    (("divide", "ignore"),),
+    (("invalid", "ignore"),),
+    (("over", "ignore"), ("divide", "ignore")),
+    (("invalid", "raise"),),
+    (("under", "warn"),),
+]
+_FILTERS = [
+    *[("always", "always", "error")] * 3,
+    ("error", "always", "error"),
+    ("ignore", "always"),
+]
 
 
-def sample(key, count):
-    """The same cases for the same key."""
-    drawn = []
-
-    @seed(key)
-    @settings(
-        max_examples=count,
-        phases=[Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(cases())
-    def collect(case):
-        drawn.append(case)
-
-    collect()
-    return drawn
+def cases(key, kinds=None):
+    """Pairs of a kind and a case of it, without end. A key always gives the same."""
+    shares = [kind for kind in kinds or KINDS for _ in range(KINDS[kind][1])]
+    for number in itertools.count():
+        source = random.Random(f"{key}/{number}")
+        kind, case = source.choice(shares), None
+        while case is None:
+            with suppress(Misfit):
+                case = KINDS[kind][0](Draft(source))
+        yield kind, case
 
 
-def cases():
-    # Drawn one by one, the choices get mutated, and most programs come several times.
-    return st.binary(min_size=_CHOICES, max_size=_CHOICES).map(_case)
+def _whole(p):
+    """Whole numbers, whose sums are exact in any order."""
+    _write(p, _some_families(p))
+    fills = ["", "wild"] if p.one_in(5) else [""]
+    return _case(p, _calls(p, fills))
 
 
-def _case(choices):
-    p = Draft(choices)
-    # A few families at a time reach their corners sooner than all of them at once.
-    families = ["maps", *(p.pick(sorted(FAMILIES)) for _ in range(p.pick((1, 2, 4))))]
+def _warning(p):
+    families = ["hazards", "hazards", "hazards", "maps", p.pick(_WHOLE), p.pick(_WHOLE)]
+    _write(p, families, lengths=(1, 2, 2, 3, 3, 4, 5))
+    p.lines = [hazards.within_errstate(p, line) for line in p.lines]
+    fills = p.pick([["", "zeros"], ["wild", "positive"], ["extreme", "positive"]])
+    case = _case(p, _calls(p, fills, [(_TINY, _MODEST), (_MODEST,), (_MODEST, _LARGE)]))
+    return replace(case, filters=p.pick(_FILTERS), errstate=p.pick(_ERRSTATES))
+
+
+def _accuracy(p):
+    """Sizes that are far apart make another order of products worth taking."""
+    _write(p, ["sums"], [p.one_of("f4 | f4 | f8")], (2, 3, 3, 4, 4, 5))
+    pools = [(_MODEST, _LARGE, _LARGE), (_SMALL, _LARGE, _LARGE), (_MODEST, _HUGE)]
+    fills = [p.pick(ILL_CONDITIONED) for _ in range(3)]
+    first = _call(p, sizes := _sizes(p, p.pick(pools), {}), fills)
+    later = (_call(p, sizes, ILL_CONDITIONED) for _ in range(3))
+    calls = [first, *(_laid_out_like(first, call) for call in later)]
+    return replace(_case(p, calls), measure="accuracy")
+
+
+def _large(p):
+    """Past the sizes at which the planner begins to save memory."""
+    families = [p.pick(_WHOLE), "lookups", "updates", "maps"]
+    _write(p, families, [p.one_of("u1 | u1 | i2 | f4 | f4 | f8")], (1, 2, 3, 4, 6, 8))
+    sizes = dict.fromkeys(SIZES, 9)
+    for size in (p.pick(SIZES) for _ in range(400)):
+        larger = sizes | {size: sizes[size] * 5 // 4}
+        if _fit(p, larger, 10 * _MOST_ELEMENTS, 30 * _MOST_ITERATIONS):
+            sizes = larger
+    case = _case(p, [_call(p, sizes, [""])])
+    return replace(case, measure="memory", filters=("always",))
+
+
+KINDS = {
+    "whole": (_whole, 40),
+    "warnings": (_warning, 28),
+    "accuracy": (_accuracy, 14),
+    "scalars": (scalars.case, 12),
+    "chains": (chains.case, 4),
+    "large": (_large, 2),
+}
+"""How each is drawn, and its share in a hundred."""
+
+
+def _some_families(p):
+    """A few families at a time reach their corners sooner than all of them at once."""
+    families = ["maps", *(p.pick(_WHOLE) for _ in range(p.pick((1, 2, 4))))]
     theme = p.one_of("products | products | reductions | | ")
-    families += [theme] * len(families) if theme else []
+    return families + [theme] * len(families) if theme else families
+
+
+def _write(p, families, dtypes=None, lengths=(2, 2, 3, 3, 4, 4, 4, 5, 5, 6, 7, 10)):
     floats = [p.one_of("f4 | f8")]
     mixed = [p.pick(_DTYPES) for _ in range(p.pick((1, 2, 3)))]
-    p.dtypes = p.pick([floats, floats, floats + mixed[:1], mixed])
-    if theme == "products" and not p.one_in(4):
-        p.dtypes = floats
+    if families[-1] == "products" and not p.one_in(4):
+        mixed = floats
+    p.dtypes = dtypes or p.pick([floats, floats, floats + mixed[:1], mixed])
     constants = p.pick([(), (), (), (), (), (3,), (1,), (2, 4), (6,)])
     p.extents = [extent(n) for n in (*SIZES[: p.pick((3, 2, 3, 4, 1))] * 2, *constants)]
-    length = p.pick((2, 2, 3, 3, 4, 4, 4, 5, 5, 6, 7, 10))
+    length = p.pick(lengths)
     for _ in range(3 * length):
         if len(p.lines) < length:
             with suppress(Misfit):
                 p.pick(FAMILIES[p.pick(families)])(p)
-    assume(p.lines)
-    body = p.finish()
-    names = [name for name in p.parameters if re.search(rf"\b{name}\b(?!['-])", body)]
-    return Case(", ".join(names), body, list(_calls(p, names, body)))
+    if not p.lines:
+        raise Misfit
 
 
-def _calls(p, names, body):
+def _names(p):
+    text = " ".join([*p.lines, *(x.derived for x in p.parameters.values())])
+    return [name for name in p.parameters if re.search(rf"\b{name}\b(?!['-])", text)]
+
+
+def _case(p, calls):
+    return Case(", ".join(_names(p)), p.finish(), list(calls))
+
+
+def _calls(p, fills, first_sizes=_ANY_SIZES, later_sizes=_LATER_SIZES):
     """Compiling is what takes the time, so most calls reuse the first one's code."""
-    sizes = _sizes(p, p.pick(_ANY_SIZES), {})
-    yield (first := _call(p, names, body, sizes))
+    sizes = _sizes(p, p.pick(first_sizes), {})
+    yield (first := _call(p, sizes, fills))
     constants = {size: n for size, n in sizes.items() if n <= 8}
     for _ in range(2):
-        call = _call(p, names, body, _sizes(p, p.pick(_LATER_SIZES), constants))
+        call = _call(p, _sizes(p, p.pick(later_sizes), constants), fills)
         yield _laid_out_like(first, call)
-    if p.one_in(3):
-        yield _call(p, names, body, _sizes(p, p.pick(_ANY_SIZES), {}))
+    if p.one_in(6):
+        yield _call(p, _sizes(p, p.pick(first_sizes), {}), fills)
 
 
 def _sizes(p, pools, constants):
     sizes = {size: p.pick(p.pick(pools)) for size in SIZES} | constants
-
-    def largest(shapes):
-        counts = (math.prod(estimate(n, sizes) for n in shape) for shape in shapes)
-        return max(counts, default=0)
-
     for _ in range(60):
-        if largest(p.shapes) < _MOST_ELEMENTS and largest(p.loops) < _MOST_ITERATIONS:
-            break
+        if _fit(p, sizes, _MOST_ELEMENTS, _MOST_ITERATIONS):
+            return sizes
         size = p.pick([size for size in SIZES if sizes[size] > 9] or SIZES)
         sizes[size] = sizes[size] * 2 // 5
-    else:
-        assume(False)
-    return sizes
+    raise Misfit
 
 
-def _call(p, names, body, sizes):
-    call = []
+def _fit(p, sizes, elements, iterations):
+    def largest(shapes):
+        counts = (math.prod(estimate(n, sizes) for n in shape) for shape in {*shapes})
+        return max(counts, default=0)
+
+    return largest(p.shapes) < elements and largest(map(tuple, p.loops)) < iterations
+
+
+def _call(p, sizes, fills):
+    call, text = [], " ".join(p.lines)
     # Where NaN appears among infinities is an accident of NumPy's own algorithm here.
-    tame = "einsum" in body or "c8" in body or any(x[0] == "c" for x in p.dtypes)
-    wild, strided = not tame and p.one_in(5), p.one_in(2)
-    for parameter in map(p.parameters.get, names):
-        if parameter.shape is None:
+    if "einsum" in text or "c8" in text or any(x[0] == "c" for x in p.dtypes):
+        fills = [fill for fill in fills if fill not in ("wild", "extreme")]
+    strided = p.one_in(2)
+    for parameter in map(p.parameters.get, _names(p)):
+        if parameter.derived:
+            call.append(Derived(parameter.derived))
+        elif parameter.shape is None:
             number = p.pick((2, 1, 0, -1, 3))
             call.append(float(number) if parameter.dtype == "float" else number)
-            continue
-        shape = tuple(measure(formula, sizes) for formula in parameter.shape)
-        within = measure(parameter.within, sizes)
-        array = Array(parameter.dtype, shape, within=within + (within and p.one_in(20)))
-        if wild and array.dtype[0] == "f":
-            array = replace(array, wild=p.one_in(2))
-        call.append(_strided(p, array) if strided and p.one_in(2) else array)
+        else:
+            shape = tuple(measure(formula, sizes) for formula in parameter.shape)
+            within = measure(parameter.within, sizes)
+            within += within and p.one_in(20)
+            array = Array(parameter.dtype, shape, within=within, fill=p.pick(fills))
+            call.append(_strided(p, array) if strided and p.one_in(2) else array)
     return _overlapped(p, call) if p.one_in(12) else call
 
 

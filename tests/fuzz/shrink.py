@@ -1,20 +1,21 @@
 """Making a find small by editing its text and its calls.
 
 Every trial costs a compilation, and these edits need far fewer of them than
-shrinking the choices that the case was drawn from.
+shrinking the random choices that the case was drawn from.
 """
 
 import re
 from dataclasses import replace
 
-from tests.fuzz.cases import Array, Case, Same
+from tests.fuzz.cases import Array, Derived, Same
 
 _NAME = re.compile(r"(?<![\w'.])(?:t\d+|[a-gjs])\b(?!')")
 
 
 def shrink(case, fails):
     """A smaller case that still ``fails``."""
-    for edits in (_fewer_calls, _fewer_lines, _plainer_arguments, _smaller_sizes) * 2:
+    steps = _fewer_calls, _plainer_settings, _fewer_lines, _plainer_arguments
+    for edits in (*steps, _smaller_sizes) * 2:
         while smaller := next(filter(fails, edits(case)), None):
             case = smaller
     return case
@@ -23,6 +24,15 @@ def shrink(case, fails):
 def _fewer_calls(case):
     for at in reversed(range(len(case.calls) if case.calls[1:] else 0)):
         yield replace(case, calls=case.calls[:at] + case.calls[at + 1 :])
+
+
+def _plainer_settings(case):
+    if case.errstate:
+        yield replace(case, errstate=())
+    for action in dict.fromkeys(case.filters if case.filters[1:] else ()):
+        yield replace(case, filters=(action,))
+    if (body := re.sub(r"with np.errstate.*?: ", "", case.body)) != case.body:
+        yield replace(case, body=body)
 
 
 def _fewer_lines(case):
@@ -47,25 +57,30 @@ def _rebuilt(case, lines, results):
         made = re.match(r"(t\d+) = ", line)
         if not made or made[1] in _NAME.findall(" ".join(kept)):
             kept.insert(0, line)
-    body, names = "\n".join(kept), _NAME.findall(case.parameters)
-    tied = any(isinstance(x, Same) or _is_guest(x) for call in case.calls for x in call)
+    body, names = "\n".join(kept), case.names
+    tied = any(_is_tied(x) for call in case.calls for x in call)
     used = [at for at, x in enumerate(names) if tied or x in _NAME.findall(body)]
     calls = [[call[at] for at in used] for call in case.calls]
-    return Case(", ".join(names[at] for at in used), body, calls)
+    return replace(
+        case, parameters=", ".join(names[at] for at in used), body=body, calls=calls
+    )
 
 
-def _is_guest(spec):
-    return isinstance(spec, Array) and bool(spec.over)
+def _is_tied(spec):
+    return isinstance(spec, Same | Derived) or bool(getattr(spec, "over", ()))
 
 
 def _plainer_arguments(case):
     for number, call in enumerate(case.calls):
         for at, spec in enumerate(call):
             if isinstance(spec, Same):
-                plain = call[spec.position]
+                plainer = [call[spec.position]]
             elif isinstance(spec, Array):
                 plain = Array(spec.dtype, spec.shape, within=spec.within)
-            if isinstance(spec, Same | Array) and plain != spec:
+                plainer = [plain, replace(plain, fill=spec.fill)]
+            else:
+                continue
+            for plain in (x for x in plainer if x != spec):
                 yield _with_call(case, number, [*call[:at], plain, *call[at + 1 :]])
 
 

@@ -22,14 +22,14 @@ def family(name, weight=1):
     return register
 
 
-def _mask(p, x):
+def mask_of(p, x):
     if x.dtype == bool:
         return x
     return p.let(f"{x} {p.one_of('> | != | <= | ==')} {p.partner(x.shape)}")
 
 
-def _slices(p, x, forms):
-    items = [p.one_of(forms).format(n=f"{x}.shape[{k}]") for k in range(x.ndim)]
+def slices_of(p, x):
+    items = [p.one_of(_SLICES).format(n=f"{x}.shape[{k}]") for k in range(x.ndim)]
     return ", ".join(items[: p.pick(range(x.ndim)) + 1] if p.one_in(3) else items)
 
 
@@ -96,7 +96,7 @@ def cast(p):
 @family("maps")
 def where(p):
     x = p.array()
-    p.let(f"np.where({_mask(p, x)}, {p.partner(x.shape)}, {p.partner(x.shape)})")
+    p.let(f"np.where({mask_of(p, x)}, {p.partner(x.shape)}, {p.partner(x.shape)})")
 
 
 @family("maps")
@@ -124,7 +124,7 @@ def create(p):
 @family("views", 3)
 def slicing(p):
     x = p.array()
-    p.let(f"{x}[{_slices(p, x, _SLICES)}]")
+    p.let(f"{x}[{slices_of(p, x)}]")
 
 
 @family("views")
@@ -224,7 +224,7 @@ def nested_reduction(p):
 def masked_reduction(p):
     x = p.array()
     form = p.one_of("sum(axis={}, where={}) | max(axis={}, where={}, initial=0)")
-    p.let(f"{x}.{form.format(axes_of(p, x), _mask(p, x))}")
+    p.let(f"{x}.{form.format(axes_of(p, x), mask_of(p, x))}")
 
 
 @family("reductions")
@@ -321,13 +321,13 @@ def masked_write(p):
     y = p.operand(x.shape)
     if not np.can_cast(y.dtype, x.dtype, "same_kind"):
         y = x
-    p.do(form.format(x, _mask(p, x), y), x)
+    p.do(form.format(x, mask_of(p, x), y), x)
 
 
 @family("lookups", 2)
 def masked_read(p):
     x = p.array()
-    mask = _mask(p, x)
+    mask = mask_of(p, x)
     if x.ndim > 1 and p.one_in(2):
         mask = p.let(f"{mask}[:, {', '.join('0' * (x.ndim - 1))}]")
     p.thin(mask)
@@ -342,7 +342,7 @@ _WRITES = "= | = | += | += | -= | *="
 @family("updates", 4)
 def region(p):
     x = p.array()
-    target = f"{x}[{_slices(p, x, _SLICES)}]"
+    target = f"{x}[{slices_of(p, x)}]"
     p.do(f"{target} {p.one_of(_WRITES)} {_storable(p, x, _shape_of(p, target))}", x)
 
 

@@ -91,6 +91,11 @@ FINDS = {
         "return (a @ c) @ (b @ c)",
         [[Array("f4", (1, 1)), Array("f4", (217, 1)), Array("f4", (1, 217))]],
     ),
+    "a_new_order_that_ends_in_an_outer_product_has_no_negative_zero": Case(
+        "a, b, c",
+        "return (a @ b.mT) @ c, (-(a @ b.mT) @ c).sum(0), a @ a.T",
+        [[Array("f8", (65, 1)), Array("f8", (10, 1)), Array("f8", (10, 65))]],
+    ),
     "constant_indices": Case(
         "a",
         "return (a * 2)[np.zeros(len(a), int)]",
@@ -114,4 +119,4 @@ def worker():
 def test_find(worker, name):
     verdict = worker.judge(FINDS[name])
     assert not verdict.failure, verdict.failure
-    assert verdict.tally.keys() <= {"compiled", "raised"}
+    assert verdict.tally.keys() <= {"compiled", "raised", "warned"}

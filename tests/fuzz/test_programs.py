@@ -1,49 +1,88 @@
 """A quick, seeded run of the fuzzer, and proof that it sees what it is meant to."""
 
+import itertools
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tensolve
-from tests.fuzz.cases import Array, Case, Same, check
-from tests.fuzz.programs import sample
+from tests.fuzz.cases import Array, Case, Derived, Same
+from tests.fuzz.judge import check
+from tests.fuzz.programs import cases
 from tests.fuzz.shrink import shrink
 from tests.fuzz.worker import Worker
 
+SAMPLE = {
+    "whole": 20,
+    "warnings": 12,
+    "accuracy": 4,
+    "scalars": 6,
+    "chains": 3,
+    "large": 1,
+}
+
+
+def sample(kind):
+    return [case for _, case in itertools.islice(cases("quick", [kind]), SAMPLE[kind])]
+
 
 def test_generated_programs_match_numpy():
-    cases, compiled = sample("quick", 40), 0
+    drawn, compiled = [case for kind in SAMPLE for case in sample(kind)], 0
     with closing(Worker()) as worker:
-        for case in cases:
+        for case in drawn:
             verdict = worker.judge(case)
             assert not verdict.failure, f"{case!r}\n{verdict.failure}"
             compiled += "compiled" in verdict.tally
-    assert compiled > 0.8 * len(cases)
+    assert compiled > 0.8 * len(drawn)
 
 
-def test_a_case_prints_as_python():
-    for case in sample("printed", 20):
-        again = eval(repr(case), {"Array": Array, "Case": Case, "Same": Same})
-        assert (again.lines, again.calls) == (case.lines, case.calls)
+@pytest.mark.parametrize("kind", SAMPLE)
+def test_a_case_prints_as_python(kind):
+    for case in sample(kind):
+        names = {x.__name__: x for x in (Array, Case, Derived, Same)}
+        again = eval(repr(case), names)
+        assert again.lines == case.lines
+        assert replace(again, body=case.body) == case
 
 
-@pytest.mark.parametrize(
-    "wrong",
-    [
-        lambda a: a[::2] + 1,
-        lambda a: a[::2].copy(),
-        lambda a: a.base.fill(0) or a[::2],
-    ],
-    ids=["values", "aliasing", "writes"],
+STRIDED = [[Array("f4", (99,), steps=(2,))]]
+SLICING = Case("a", "return a[::2]", STRIDED)
+DIVIDING = Case("a", "t = 1 // a\na += 1", STRIDED, filters=("always", "error"))
+CANCELLING = Case(
+    "a, b",
+    "return (a @ b).sum(1)",
+    [[Array("f4", (99, 99), fill=x) for x in ("differences", "offset")]],
+    "accuracy",
 )
-def test_a_wrong_answer_is_seen(monkeypatch, wrong):
+LARGE = Case("a", "a += 1", [[Array("u1", (4 << 20,))]], "memory")
+WRONG = {
+    "values": (SLICING, "return a[::2] + 1", "shared|values"),
+    "aliasing": (SLICING, "return a[::2].copy()", "shared"),
+    "writes": (SLICING, "a.base.fill(0); return a[::2]", "values"),
+    "zero": (Case("a", "return -a", STRIDED), "return 0 - a", "signs"),
+    "lost warning": (DIVIDING, "a += 1", "lost"),
+    "line": (DIVIDING, "pass\n1 // a; a += 1", "lost"),
+    "count": (DIVIDING, "1 // a; 1 // a\na += 1", "other warnings"),
+    "early write": (DIVIDING, "b = +a; a += 1; 1 // b", "values"),
+    "regrouping": (CANCELLING, "return a @ b.sum(1)", "inaccurate"),
+    "memory": (LARGE, "a[...] = a + 1.0", "peak"),
+}
+
+
+@pytest.mark.parametrize("fault", WRONG)
+def test_a_wrong_answer_is_seen(monkeypatch, fault):
+    case, body, complaint = WRONG[fault]
+    monkeypatch.setattr(tensolve, "jit", lambda *_, **__: case.function())
+    check(case)
+    wrong = replace(case, body=body).function()
     monkeypatch.setattr(tensolve, "jit", lambda *_, **__: wrong)
-    with pytest.raises(AssertionError):
-        check(Case("a", "return a[::2]", [[Array("f4", (9,), steps=(2,))]]))
+    with pytest.raises(AssertionError, match=complaint):
+        check(case)
 
 
 @pytest.mark.parametrize(("at_end", "offset"), [(True, 5), (False, -1)])
@@ -77,4 +116,5 @@ def test_shrinking_keeps_only_what_fails():
         return "cumsum" in case.body and case.calls[-1][0].shape[0] > 4
 
     small = shrink(Case("a, b", body, calls), fails)
-    assert small == Case("a", "t1 = a.cumsum(0)\nreturn t1", [[Array("f4", (9,))]])
+    body, calls = "t1 = a.cumsum(0)\nreturn t1", [[Array("f4", (9,))]]
+    assert small == Case("a", body, calls, filters=("always",))

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tensolve.codegen.cpu.target import Target
-from tests.fuzz.cases import check
+from tests.fuzz.judge import check
 
 _PATIENCE_SECONDS = 60
 _CASES_IN_A_LIFE = 1000

@@ -1,0 +1,80 @@
+"""Sums that round, judged against the same program in a wider type.
+
+An error is allowed if it is small beside the result's largest element, or not much
+more than NumPy's. So is any value where NumPy's is not finite.
+"""
+
+import numpy as np
+
+_ROUNDINGS = 1000
+_TIMES_NUMPYS = 8
+_ORDERS = 12
+_WIDER = {"f": np.float64, "d": np.longdouble}
+
+
+def check(case, call, actual, expected):
+    """The excuses that the results need."""
+    pairs = list(zip(actual.arrays, expected.arrays, strict=True))
+    unlike = (at for at, (x, y) in enumerate(pairs) if not np.array_equal(x, y))
+    doubtful = [at for at in unlike if not _is_near(*pairs[at])]
+    if not doubtful:
+        return set()
+    values, _ = case.arguments(call)
+    exact, needed = _results(case, map(_widened, values)), set()
+    for at in doubtful:
+        assert at < len(exact), "an argument has changed"
+        ours, theirs = pairs[at]
+        error, numpys = (_error(x, exact[at], theirs) for x in pairs[at])
+        if error > max(_small(exact[at], ours), _TIMES_NUMPYS * numpys):
+            others = (_error_in_order(case, values, at, n) for n in range(_ORDERS))
+            assert any(error <= _TIMES_NUMPYS * other for other in others), (
+                f"inaccurate\nin result {at}: off by {error:.3g}, and NumPy by"
+                f" {numpys:.3g}, beside {_largest(exact[at]):.3g}"
+            )
+            needed.add("NumPy errs as much with the same terms in another order")
+    return needed
+
+
+def _error_in_order(case, values, at, seed):
+    """NumPy's, when all the axes of one length are shuffled alike."""
+
+    def shuffled(x):
+        if not isinstance(x, np.ndarray) or not x.ndim:
+            return x
+        y = np.empty_like(x)
+        y[np.ix_(*(np.random.default_rng(seed).permutation(n) for n in x.shape))] = x
+        return y
+
+    values = list(map(shuffled, values))
+    exact = _results(case, map(_widened, values))[at]
+    return _error(_results(case, values)[at], exact, exact)
+
+
+def _results(case, values):
+    with np.errstate(all="ignore"):
+        results = case.function()(*values)
+    return list(map(np.asarray, results if type(results) is tuple else [results]))
+
+
+def _widened(x):
+    return x.astype(_WIDER[x.dtype.char]) if hasattr(x, "dtype") else x
+
+
+def _error(values, exact, numpys):
+    with np.errstate(all="ignore"):
+        errors = np.abs(np.subtract(values, exact, dtype=np.longdouble))
+    errors = np.where(np.isnan(errors), np.inf, errors)
+    return errors.max(where=np.isfinite(numpys), initial=0)
+
+
+def _largest(values):
+    return np.abs(values).max(where=np.isfinite(values), initial=0)
+
+
+def _small(exact, like):
+    limits = np.finfo(like.dtype)
+    return _ROUNDINGS * max(limits.eps * _largest(exact), limits.smallest_subnormal)
+
+
+def _is_near(ours, theirs):
+    return _error(ours, theirs, theirs) <= _small(theirs, theirs)

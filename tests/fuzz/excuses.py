@@ -1,0 +1,155 @@
+"""Differences that are NumPy's own accidents, each shown from NumPy's values alone."""
+
+import ast
+import math
+import re
+from collections import Counter
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from tests.fuzz.cases import FILE
+from tests.fuzz.outcomes import run, unequal
+
+_SUMS = re.compile(
+    r"@|sum\(|dot\(|\b(inner|trace|(nan)?mean|var|std|norm|convolve|matrix_power)\("
+)
+_CHOOSING = {"max", "min", "fmax", "fmin", "nanmax", "sort", "median"}
+_RIVALS = 32
+
+ROUNDED = "a sum outgrows its float, so its order shows"
+OVERFLOWS = "the order of a sum decides whether its terms overflow"
+EITHER_ZERO = "a largest or least element is either of 0.0 and -0.0"
+HIDDEN_BY_NAN = "the order of a sum decides whether a NaN hides inf - inf"
+PADDING = "BLAS calls a product invalid that has no new NaN"
+
+
+def for_values(case, call, actual, wrong):
+    if any(step.rounds for step in _steps(case, call)):
+        return ROUNDED
+    for rival in _rivals(case, call):
+        others = map(unequal, actual.arrays, rival.arrays)
+        wrong = [x & y for x, y in zip(wrong, others, strict=True)]
+        if not any(map(np.any, wrong)):
+            return EITHER_ZERO
+    return None
+
+
+def for_warnings(case, call, actual, expected):
+    ours, theirs = Counter(actual.warned), Counter(expected.warned)
+    steps, found = list(_steps(case, call)), set()
+    finite = ([np.isfinite(x) for x in y.arrays] for y in (actual, expected))
+    shows = not all(map(np.array_equal, *finite))
+    for warned in (ours - theirs) + (theirs - ours):
+        if warned.line is None or "encountered" not in warned.text:
+            return None
+        step, is_invalid = steps[warned.line], warned.text.startswith("invalid")
+        earlier, is_whole = steps[: warned.line], case.measure != "accuracy"
+        if (step.overflows and (is_invalid or shows)) or any(
+            x.overflows for x in earlier
+        ):
+            found.add(OVERFLOWS)
+        elif is_whole and any(x.rounds for x in earlier):
+            found.add(ROUNDED)
+        elif is_invalid and step.sums and step.meets(np.isinf) and step.meets(np.isnan):
+            found.add(HIDDEN_BY_NAN)
+        elif is_invalid and warned not in ours and step.is_padded(warned.text):
+            found.add(PADDING)
+        elif any(x.warned == actual.warned for x in _rivals(case, call)):
+            found.add(EITHER_ZERO)
+        else:
+            return None
+    return min(found, default=None)
+
+
+@dataclass
+class _Step:
+    """One line, with the values that it names, before it runs and after."""
+
+    sums: bool
+    rounds: bool
+    overflows: bool
+    before: list
+    after: list
+
+    def meets(self, test):
+        return any(test(x).any() for x in self.before)
+
+    def is_padded(self, text):
+        """Lanes past the end of a matrix multiply its infinities by 0."""
+        by_blas = text.endswith(("matmul", "dot", "vecdot"))
+        no_nan = not any(np.isnan(x).any() for x in self.after)
+        return by_blas and self.meets(np.isinf) and no_nan
+
+
+def _steps(case, call):
+    names = dict(zip(case.names, case.arguments(call)[0], strict=True))
+
+    def named(line):
+        words = {*re.findall(r"\w+", line)} & names.keys() - {"_"}
+        return {
+            x: np.array(names[x])
+            for x in words
+            if np.asarray(names[x]).dtype.kind in "fc"
+        }
+
+    for line in case.lines:
+        line = line.replace("return ", "_ = ")
+        sums, before = bool(_SUMS.search(line)), named(line)
+        bounds = {x: _magnitude(names[x]) for x in names} if sums else {}
+        _execute(line, names)
+        # A remainder would hide the size of what it is taken from.
+        _execute(re.sub(r" % \d+", "", line), bounds)
+        after = named(line)
+        # Below 2 / eps, every order of summing whole numbers gives the same answer.
+        sizes = [
+            (np.finfo(after[x].dtype), _largest(after[x], bounds[x]))
+            for x in (after.keys() & bounds.keys() if sums else ())
+        ]
+        rounds = any(size > 2 / limits.eps for limits, size in sizes)
+        overflows = any(size > limits.max for limits, size in sizes)
+        read = [*before.values(), *(after.values() if line.startswith("for") else ())]
+        yield _Step(sums, rounds, overflows, read, [*after.values()])
+
+
+def _execute(line, names):
+    with np.errstate(all="ignore"), suppress(Exception):
+        exec(line, {"np": np, "math": math}, names)
+
+
+def _largest(value, bound):
+    return max(np.max(x, initial=0) for x in (_magnitude(value), np.abs(bound)))
+
+
+def _magnitude(value):
+    if isinstance(value, int) or np.asarray(value).dtype == bool:
+        return copy(value)
+    sizes = np.abs(np.asarray(value).astype(np.clongdouble))
+    return np.where(np.isfinite(sizes), np.maximum(sizes, 1), 1)
+
+
+def _rivals(case, call):
+    """Runs of a NumPy that breaks ties between zeros at random."""
+    random, tree = np.random.default_rng(0), ast.parse(case.source)
+
+    def choose(function, *operands, **options):
+        result = function(*operands, **options)
+        arrays = map(np.asarray, [getattr(function, "__self__", 0), *operands])
+        zeros = [x[x == 0] for x in arrays if x.dtype.kind == "f"]
+        if np.result_type(result).kind != "f" or not any(
+            np.signbit(x).any() for x in zeros
+        ):
+            return result
+        flipped = (result == 0) & (random.random(np.shape(result)) < 0.5)
+        return np.where(flipped, -result, result)[()]
+
+    calls = [x for x in ast.walk(tree) if isinstance(x, ast.Call)]
+    calls = [x for x in calls if getattr(x.func, "attr", "") in _CHOOSING]
+    for node in calls:
+        node.func, node.args = ast.Name("choose", ast.Load()), [node.func, *node.args]
+    names = {"np": np, "math": math, "choose": choose}
+    exec(compile(ast.fix_missing_locations(tree), FILE, "exec"), names)
+    for _ in range(_RIVALS if calls else 0):
+        yield run(names["f"], case, call)
