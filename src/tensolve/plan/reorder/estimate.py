@@ -82,19 +82,8 @@ class Estimate:
             scale = self._extreme("minimum", write.diagonal(root))
         variance = self._sum(*parts) if parts else self._number(0.0)
         self._demand(variance, self._product(TOLERANCE**2, scale))
-        for step in self._steps if product(root.shape) != 1 else ():
-            if step.result.node not in unread and step.result.node not in terms:
-                self._forbid_underflow(step.result.node, variance)
         passes = reduce(lambda a, b: write.map("logical_and", a, b), self._demands)
         return write.map("logical_not", passes)
-
-    def _forbid_underflow(self, node: Node, final: Node) -> None:
-        """It spoils a root's small elements, if later factors enlarge it much."""
-        write, least = self._writer, self._extreme("minimum", node)
-        is_normal = write.test("greater", least, floor(node.dtype))
-        bearable = self._product(TOLERANCE**2, self._variances[node])
-        is_harmless = write.map("less", final, bearable, dtype=BOOL)
-        self._demands.append(write.map("logical_or", is_normal, is_harmless))
 
     def _variance(self, step: _Step, seen: Node) -> Node:
         """``seen`` is the step's result, or else the root, which is as even as that."""
