@@ -16,12 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tensolve.graph.builder import BOOL
-from tensolve.graph.nodes import Constant, Moves, Node, Size, View
+from tensolve.graph.nodes import Constant, Node, Size, View
 from tensolve.plan.reorder.variance import FLOAT64, TOLERANCE, floor, squared
 from tensolve.plan.reorder.writer import Value, Writer
-from tensolve.symbolic import ONE, ZERO, Expr, as_expr, minimum, product
+from tensolve.symbolic import ONE, ZERO, Expr, minimum, product
 
-_LINES = as_expr(2)
 _LINE_START, _WORK_AN_ELEMENT = 64, 256
 """A line has this many elements, and one more for so many of the step's terms."""
 
@@ -118,10 +117,10 @@ class Estimate:
         length = ONE if along is None else minimum(extents[along], _LINE_START + work)
 
         def gain(at: int) -> Node:
-            node = step.operands[at].node
+            parts = [step.operands[at].node]
             if carried[at] is None:
-                node = self._lines(step.operands[at], along, length)
-            self._demand(0.0, mean := self._mean_square(node))
+                parts = self._lines(step.operands[at], along, length)
+            self._demand(0.0, mean := self._mean_square(parts))
             return mean
 
         places = range(len(carried))
@@ -140,21 +139,22 @@ class Estimate:
         sampled = self._sum(sampled, self._product(_NOTHING, peak), floor(FLOAT64))
         return self._sum(1.0, self._writer.map("divide", peak, sampled))
 
-    def _lines(self, value: Value, along: int | None, length: Expr) -> Node:
+    def _lines(self, value: Value, along: int | None, length: Expr) -> list[Node]:
         """The start of two lines: the first, and the middle one on every other axis."""
         node, labels = value
-        axes: list[tuple[Expr, Moves]] = []
-        if across := [axis for axis, label in enumerate(labels) if label != along]:
-            axes.append((_LINES, tuple((x, node.shape[x] // _LINES) for x in across)))
-        if along in labels:
-            axes.append((length, ((labels.index(along), ONE),)))
-        shape, moves = tuple(x for x, _ in axes), tuple(x for _, x in axes)
-        starts = (ZERO,) * len(labels)
-        return self._writer.make(View(shape, node.dtype, node, starts, moves))
+        shape = (length,) * (along in labels)
+        moves = tuple(((axis, ONE),) for axis, x in enumerate(labels) if x == along)
+        pairs = zip(labels, node.shape, strict=True)
+        middle = tuple(ZERO if label == along else n // 2 for label, n in pairs)
+        return [
+            self._writer.make(View(shape, node.dtype, node, starts, moves))
+            for starts in dict.fromkeys([(ZERO,) * len(labels), middle])
+        ]
 
-    def _mean_square(self, node: Node) -> Node:
-        write, count = self._writer, self._count(product(node.shape))
-        return write.map("divide", write.reduce("add", squared(write, node)), count)
+    def _mean_square(self, parts: Sequence[Node]) -> Node:
+        write, count = self._writer, self._count(len(parts) * product(parts[0].shape))
+        squares = self._sum(*(squared(write, part) for part in parts))
+        return write.map("divide", write.reduce("add", squares), count)
 
     def _peak(self, node: Node) -> Node:
         return self._extreme("maximum", node)
