@@ -18,6 +18,24 @@ def by_sum(a, b):
     return (a * a).sum(1, keepdims=True) + (b**2).sum(1) - 2 * (a[:, None] * b).sum(2)
 
 
+def weighted(a, b):
+    w = np.linspace(1, 2, a.shape[1])
+    left, right = ((x * x * w).sum(1) for x in (a, b))
+    return left[:, None] + right - 2 * (a[:, None] * b * w).sum(2)
+
+
+def weighted_einsum(a, b):
+    w = np.linspace(1, 2, a.shape[1])
+    left, right = (np.einsum("ik,k,ik->i", x, w, x) for x in (a, b))
+    return left[:, None] + right - 2 * np.einsum("ik,k,jk->ij", a, w, b)
+
+
+def weighted_first(a, b):
+    w = np.linspace(1, 2, a.shape[1])
+    left, right = ((x * w * x).sum(1) for x in (a, b))
+    return left[:, None] + right - 2 * (a[:, None] * w * b).sum(2)
+
+
 def to_itself(a, b):
     return by_einsum(a, a)
 
@@ -43,11 +61,24 @@ def assert_cancels(function, shape, rows, dtype, device="cpu"):
         (by_einsum, (7, 6000), 6, "f8"),
         (to_itself, (30, 1500), 1, "f8"),
         (by_sum, (43, 9), 20, "f4"),
+        (weighted, (20, 13), 9, "f8"),
+        (weighted_einsum, (20, 13), 9, "f8"),
+        (weighted_first, (20, 13), 9, "f8"),
         (to_one_point, (300, 11), 1, "f8"),
     ],
 )
 def test_the_distance_between_equal_rows_is_zero(function, shape, rows, dtype):
     assert_cancels(function, shape, rows, dtype)
+
+
+def test_terms_that_were_made_before_a_write():
+    def function(a, b):
+        squares = a * a
+        table = (a[:, None] * b).sum(2)
+        a += 1
+        return squares.sum(1)[:, None] - table
+
+    Reordered(function).agrees(*normal((20, 9), (10, 9)))
 
 
 def test_on_a_gpu():

@@ -22,6 +22,7 @@ from tensolve.graph.nodes import (
     Node,
     Reduce,
     Reshape,
+    Update,
     View,
     viewed,
 )
@@ -34,6 +35,8 @@ from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 _SIDE = as_expr(8)
 """The rows and columns of a tiny product."""
 
+_MOST_FACTORS = 4
+
 _TERMWISE = ("add", "subtract", "equal", "not_equal", "negative", "cast", "copy")
 
 
@@ -43,22 +46,26 @@ class InOrder(Contract):
 
 
 class _Sum(NamedTuple):
+    """Over the labels not in ``result``. The ``weights`` go with the left factor."""
+
     left: Value
     right: Value
+    weights: tuple[Value, ...]
     result: tuple[int, ...]
     extents: dict[int, Expr]
 
     @property
-    def summed(self) -> list[int]:
-        return [label for label in self.left.labels if label not in self.result]
-
-    @property
     def depth(self) -> Expr:
-        return product(self.extents[label] for label in self.summed)
+        return product(n for x, n in self.extents.items() if x not in self.result)
 
     @property
     def sources(self) -> set[Node]:
-        return {viewed(self.left.node), viewed(self.right.node)}
+        """The arrays of which its terms are products."""
+        found, pending = set(), [x.node for x in (self.left, self.right, *self.weights)]
+        for _ in range(_MOST_FACTORS):
+            found |= set(nodes := list(map(viewed, pending)))
+            pending = [x for node in nodes if _is_product(node) for x in operands(node)]
+        return {node for node in found if not _is_product(node)}
 
     @property
     def sides(self) -> tuple[Expr, Expr]:
@@ -71,7 +78,13 @@ class _Sum(NamedTuple):
 
 
 def align_sums(graph: Graph) -> Graph:
-    sums = {node: found for node in graph.nodes if (found := _read(node))}
+    sums: dict[Node, _Sum] = {}
+    consumed: set[Node] = set()
+    for node in graph.nodes:
+        if isinstance(node, Update):
+            consumed.add(node.base)
+        elif (found := _read(node)) and consumed.isdisjoint(found.sources):
+            sums[node] = found
     squares = {node: found for node, found in sums.items() if found.sides == (ONE, ONE)}
     aligned: set[Node] = set()
     for table, pairs in sums.items():
@@ -108,31 +121,44 @@ def _meet(graph: Graph, first: Node, second: Node) -> bool:
 
 
 def _read(node: Node) -> _Sum | None:
-    """The node as a sum of products of two factors, if NumPy makes it in a loop."""
+    """The node as a sum of products, if NumPy makes it in a loop."""
     if node.dtype.kind != "f" or is_half(node.dtype):
         return None
-    match node:
-        case Contract(operands=(_, _), in_loops=True):
-            factors = list(map(Value, node.operands, node.labels))
-            result = node.result_labels
-        case Reduce(op="add", operand=Map(op="multiply" | "square") as terms):
-            axes = tuple(range(len(terms.shape)))
-            factors = [Value(terms.operands[at], axes) for at in (0, -1)]
-            result = tuple(axis for axis in axes if axis not in node.axes)
-        case _:
-            return None
-    left, right = map(_without_broadcasts, factors)
-    extents = dict(zip(result, node.shape, strict=True))
-    for value in (left, right):
-        extents.update(zip(value.labels, value.node.shape, strict=True))
-    found = _Sum(left, right, result, extents)
-    is_whole = isinstance(node, Contract) or product(node.operand.shape) == product(
-        extents.values()
+    if isinstance(node, Contract) and node.in_loops:
+        factors = list(map(Value, node.operands, node.labels))
+        result = node.result_labels
+    elif isinstance(node, Reduce) and node.op == "add" and _is_product(node.operand):
+        axes = tuple(range(len(node.operand.shape)))
+        factors = [Value(factor, axes) for factor in _factors(node.operand)]
+        result = tuple(axis for axis in axes if axis not in node.axes)
+    else:
+        return None
+    extents = {
+        x: n for f in factors for x, n in zip(f.labels, f.node.shape, strict=True)
+    }
+    summed = {label for label in extents if label not in result}
+    # Equal terms must come from equal factors, so each sum picks the same two.
+    factors = [_without_broadcasts(factor) for factor in factors]
+    factors.sort(key=lambda x: (not {*x.labels} <= summed, len(x.labels) > 0))
+    *weights, left, right = factors
+    found = _Sum(left, right, tuple(weights), result, extents)
+    is_plain = summed <= {*left.labels} & {*right.labels} and all(
+        {*weight.labels} <= {*left.labels} for weight in weights
     )
-    lone = set(left.labels) ^ set(right.labels)
-    return (
-        found if is_whole and lone <= {*result} and not is_short(found.depth) else None
-    )
+    return found if is_plain and not is_short(found.depth) else None
+
+
+def _is_product(node: Node) -> bool:
+    return isinstance(node, Map) and node.op in ("multiply", "square")
+
+
+def _factors(node: Node) -> list[Node]:
+    factors = [node]
+    while len(factors) < _MOST_FACTORS and any(map(_is_product, factors)):
+        at = list(map(_is_product, factors)).index(True)
+        parts = operands(factors[at])
+        factors[at : at + 1] = parts[0], parts[-1]
+    return factors
 
 
 def _without_broadcasts(value: Value) -> Value:
@@ -153,7 +179,11 @@ def _by_the_core(node: Node, found: _Sum) -> list[Node]:
     write = Writer()
     write.location = node.location
     write.site = (node.operand if isinstance(node, Reduce) else node).site
-    write.nodes += (found.left.node, found.right.node)
+    write.nodes += (x.node for x in (found.left, found.right, *found.weights))
+    for weight in found.weights:
+        found = found._replace(
+            left=write.multiply(weight, found.left, found.left.labels)
+        )
     batch = [x for x in found.left.labels if x in found.result]
     long = [label for label in batch if not is_short(found.extents[label])]
     if found.sides == (ONE, ONE) and long:
