@@ -70,6 +70,11 @@ def test_generated_programs():
     assert planned >= 10
 
 
+def test_an_unused_part_needs_no_size_that_is_bound_after_it():
+    assert assert_stages_agree(lambda x: np.diff(x[x != 0], 2), whole(9))
+    assert assert_stages_agree(lambda x: np.log(x)[: (x > 0).sum()] + 1, whole(9))
+
+
 def test_a_wrong_answer_names_its_stage(monkeypatch):
     monkeypatch.setattr("tensolve.plan.fuse.find_hazards", lambda _: {})
 

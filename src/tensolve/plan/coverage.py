@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tensolve.graph.effects import binds
 from tensolve.graph.nodes import Contract, Gather, Graph, Node, Reshape, View
 from tensolve.graph.traverse import operands, unused
 from tensolve.plan.cones import is_resident
-from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative
+from tensolve.symbolic import ONE, ZERO, Atom, Expr, is_nonnegative
 
 _MOST_BOXES = 8
 
@@ -29,11 +30,15 @@ def cover(graph: Graph) -> Graph:
     lazy = _lazy_with_sites(graph)
     read: dict[Node, list[_Box]] = defaultdict(list)
     whole: set[Node] = set()
+    unbound: set[Atom] = set()
     nodes: list[Node] = []
     for node in reversed(graph.nodes):
         is_view = isinstance(node, View | Reshape | Gather)
         is_partial = node in lazy and node not in whole
-        rest = _unread(node, read[node]) if is_partial else []
+        # The rest stands beside its node, where a later size has no value yet.
+        known = [box for box in read[node] if unbound.isdisjoint(_sizes(box))]
+        rest = _unread(node, known) if is_partial else []
+        unbound.update(binds(node))
         if not is_view:
             nodes += (x for box in rest for x in reversed(_unused_part(node, box)))
         nodes.append(node)
@@ -69,6 +74,10 @@ def _box_of(view: View) -> _Box | None:
             longer = (start, stop + extent - 1), (start - extent + 1, stop)
             spans[axis] = _Span(*longer[step == -1])
     return tuple(spans)
+
+
+def _sizes(box: _Box) -> Iterator[Atom]:
+    return (atom for span in box for end in span for atom in end.atoms)
 
 
 def _unread(node: Node, boxes: list[_Box]) -> list[_Box]:
