@@ -11,6 +11,7 @@ from tensolve.graph.nodes import Input, Node, Result
 from tensolve.plan.memory import Memory, under_windows, window_on
 from tensolve.program.steps import (
     Allocate,
+    Bind,
     Buffer,
     Call,
     Origins,
@@ -59,8 +60,11 @@ class Buffers:
     def origins(self, starts: Sequence[int]) -> Origins:
         return Origins({x: node for node, x in self._buffers.items()}, tuple(starts))
 
-    def step(self, node: nodes.HostOp) -> Call:
-        assert not isinstance(node, nodes.BindSize)
+    def step(self, node: nodes.HostOp) -> Bind | Call:
+        if isinstance(node, nodes.BindSize):
+            value = node.value
+            given = self._window(value).start if isinstance(value, Node) else value
+            return Bind(node.symbol, given)
         arguments = self._argument(node.arguments)
         if node.amends:
             arguments = (replace(arguments[0], is_writable=True), *arguments[1:])
@@ -88,13 +92,13 @@ class Buffers:
         return Window(Pointer(buffer, start), node.shape, strides)
 
     def with_lifetimes(
-        self, work: Sequence[L | Call]
-    ) -> tuple[Allocate | Release | L | Call, ...]:
+        self, work: Sequence[L | Bind | Call]
+    ) -> tuple[Allocate | Release | L | Bind | Call, ...]:
         """Allocate each buffer before its first step, and release it after its last."""
         last = {x: at for at, step in enumerate(work) for x in _buffers_in(step)}
         returned = {x for step in work if isinstance(step, Call) for x in step.returns}
         existing = {x for x in last if x.role in ("input", "errors")} | returned
-        steps: list[Allocate | Release | L | Call] = []
+        steps: list[Allocate | Release | L | Bind | Call] = []
         for at, step in enumerate(work):
             used = dict.fromkeys(_buffers_in(step))
             steps += [Allocate(buffer) for buffer in used if buffer not in existing]
@@ -116,6 +120,8 @@ def _buffers_in(value: object) -> Iterator[Buffer]:
             yield value.buffer
         case Window():
             yield value.start.buffer
+        case Bind():
+            yield from _buffers_in(value.value)
         case Call():
             parts = (value.arguments, value.keywords, value.returns, value.when)
             yield from _buffers_in(parts)

@@ -9,11 +9,6 @@ from numpy.typing import NDArray
 _BLOCK = 1 << 15
 
 
-def count(flags: NDArray[np.bool]) -> NDArray[np.bool]:
-    """An empty array, whose first extent binds the size of a selection."""
-    return np.empty((np.count_nonzero(flags), 0), bool)
-
-
 def compress(array: NDArray[Any], flags: NDArray[np.bool], size: int) -> NDArray[Any]:
     """``array[flags]``, which is slow if the flags keep changing, by short lists."""
     has_long_runs = 16 * (flags.size - size) < flags.size

@@ -15,12 +15,14 @@ from tensolve.graph.effects import is_stale, writes
 from tensolve.graph.float_errors import harmless_operands, possible_errors
 from tensolve.graph.nodes import (
     LIST_POSITIONS,
+    BindSize,
     Call,
     Constant,
     Gather,
     Graph,
     Map,
     Node,
+    Reduce,
     Reshape,
     Result,
     Returned,
@@ -33,7 +35,6 @@ from tensolve.graph.traverse import operands, prune, rewrite, symbols
 from tensolve.plan.assumptions import Assumptions
 from tensolve.records import dataclass
 from tensolve.symbolic import (
-    ZERO,
     Atom,
     Condition,
     Expr,
@@ -45,7 +46,6 @@ from tensolve.symbolic import (
 LONG_MASK = 1 << 20
 POSITION_BYTES = 8
 
-_COUNT = "tensolve.graph.movers:count"
 _COMPRESS = "tensolve.graph.movers:compress"
 
 
@@ -227,13 +227,19 @@ def _without_unused_lists(graph: Graph) -> Graph:
     sizes: set[Symbol] = set()
     nodes = []
     for node in reversed(graph.nodes):
+        made = [node]
         if _makes_list(node) and node not in live:
-            (count,) = node.returns[0].shape
-            if count.atom not in sizes:
-                continue
-            returned = Returned((count, ZERO), np.dtype(bool), (0, 1))
-            node = replace(node, function=_COUNT, returns=(returned,))
-        live.update(operands(node))
-        sizes |= symbols(node)
-        nodes.append(node)
+            made = [] if sizes.isdisjoint(node.binds) else _counting(node)
+        for each in reversed(made):
+            live.update(operands(each))
+            sizes |= symbols(each)
+            nodes.append(each)
     return prune(replace(graph, nodes=tuple(reversed(nodes))))
+
+
+def _counting(call: Call) -> list[Node]:
+    (flags,), where, int64 = call.arguments, call.location, np.dtype(np.int64)
+    ones = Map(flags.shape, int64, "cast", (flags,), location=where)
+    axes = tuple(range(len(flags.shape)))
+    count = Reduce((), int64, "add", ones, axes, location=where)
+    return [ones, count, BindSize((), int64, call.binds[0], count, location=where)]

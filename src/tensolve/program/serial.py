@@ -26,6 +26,7 @@ _RECORDS = (
     Output,
     Returned,
     steps.Allocate,
+    steps.Bind,
     steps.Boxes,
     steps.Buffer,
     steps.Call,

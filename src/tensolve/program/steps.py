@@ -169,18 +169,26 @@ class Call:
         return self.when is not None and not any(x.is_writable for x in windows)
 
 
+@dataclass(frozen=True)
+class Bind:
+    """A ``BindSize`` node, whose value is an int64 in memory or a size."""
+
+    symbol: Symbol
+    value: Pointer | Expr
+
+
 Work: TypeAlias = Allocate | Release | Launch | GridLaunch
 """The steps that a device takes by itself. A program has one kind of launch."""
 
-Step: TypeAlias = Work | Call
+Step: TypeAlias = Work | Bind | Call
 
 
 @dataclass(frozen=True)
 class Origins:
     """For reports: each buffer's node, and how much work precedes each plan step.
 
-    ``starts`` counts launches and calls. Kernels that run together have all their
-    launches under one of them.
+    ``starts`` counts launches, bindings and calls. Kernels that run together have all
+    their launches under one of them.
     """
 
     nodes: Mapping[Buffer, Node]

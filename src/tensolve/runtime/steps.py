@@ -6,6 +6,7 @@ from typing import Any
 
 from tensolve.graph.nodes import DType
 from tensolve.program.steps import (
+    Bind,
     Buffer,
     Call,
     Pointer,
@@ -46,12 +47,18 @@ class Steps(ABC):
                 continue
             self._work(block)
             block = []
-            self._call(step)
+            if isinstance(step, Bind):
+                self._bind(step)
+            else:
+                self._call(step)
         self._work(block)
 
     @abstractmethod
     def _work(self, block: Sequence[Work]) -> None:
         """Steps in a row, if any, that need nothing from the host."""
+
+    @abstractmethod
+    def _load(self, integer: Pointer) -> Cell: ...
 
     @abstractmethod
     def _skip_unless(self, flag: Pointer, label: Cell) -> None: ...
@@ -74,6 +81,13 @@ class Steps(ABC):
         self._memory[buffer.role, buffer.index] = Memory(owner, data, buffer.dtype)
         if buffer.role == "output":
             self._operands.outputs[buffer.index] = owner
+
+    def _bind(self, bind: Bind) -> None:
+        operands, symbol, given = self._operands, bind.symbol, bind.value
+        size = operands.size(given) if isinstance(given, Expr) else self._load(given)
+        if symbol.low is not None:
+            size = operands.arithmetic(Op.MAXIMUM, size, operands.number(symbol.low))
+        operands.bind(symbol, size)
 
     def _call(self, call: Call) -> None:
         if call.when is None:

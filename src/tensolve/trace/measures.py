@@ -1,7 +1,7 @@
 """Sizes that only the data decide.
 
-A library call binds each one, by returning an empty array of that extent. Such a size
-may be 0 or 1, so nothing can be broadcast against it until a check has passed.
+Each is a symbol that a ``BindSize`` gives its value. Such a size may be 0 or 1, so
+nothing can be broadcast against it until a check has passed.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,12 +10,22 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.effects import is_pure
-from tensolve.graph.nodes import Node, Returned, Shape
+from tensolve.graph.nodes import BindSize, Node, Shape
 from tensolve.graph.traverse import fields, operands, transform
-from tensolve.symbolic import ZERO, Expr, is_nonnegative, product
+from tensolve.symbolic import (
+    ONE,
+    ZERO,
+    Expr,
+    as_expr,
+    is_nonnegative,
+    maximum,
+    minimum,
+    product,
+)
 from tensolve.trace.arrays import Array, Datum
 from tensolve.trace.endings import UnknownSize
-from tensolve.trace.recorder import BOOL, INT64, Recorder, qualified_name
+from tensolve.trace.recorder import BOOL, INT64, Recorder
+from tensolve.trace.sizes import MAX_INTEGER
 from tensolve.trace.windows import whole
 
 Bound = Node | Expr | int | None
@@ -60,32 +70,29 @@ def data_integer(t: Recorder, value: Any) -> Node | None:
     return None
 
 
-def _bind(
-    t: Recorder, count: int, function: Callable[..., Any], *arguments: Any
-) -> list[Expr]:
-    sizes = [t.sizes.symbol(None, 0).expr for _ in range(count)]
-    returns = [Returned((size, ZERO), BOOL, (0, 1)) for size in sizes]
-    t.library(qualified_name(function), arguments, returns, may_raise=False)
-    return sizes
+def _bound(t: Recorder, value: Node | Expr, low: int = 0) -> Expr:
+    """A symbol for the greater of the two numbers. Equal numbers share one."""
+    if (_bound, value, low) not in t.memo:
+        symbol = t.sizes.symbol(None, low)
+        t.sizes.newly_bound([symbol.expr])
+        t.append(BindSize, (), BOOL, symbol, value)
+        t.memo[_bound, value, low] = symbol.expr
+    size: Expr = t.memo[_bound, value, low]
+    return size
 
 
 def measure(t: Recorder, value: Node | Expr) -> Expr:
-    """The greater of a number and 0, as an extent. Equal numbers share one."""
-    measured: dict[Node | Expr, Expr] = t.memo.setdefault(measure, {})
-    if isinstance(value, Expr):
-        if is_nonnegative(value):
-            return value
-        # Cutting twice leaves what one longer cut does.
-        for uncut, size in measured.items():
-            if isinstance(uncut, Expr) and size == value - value.constant_term:
-                return measure(t, uncut + value.constant_term)
-    if value not in measured:
-        (measured[value],) = _bind(t, 1, clamped, value)
-    return measured[value]
-
-
-def clamped(number: Any) -> Any:
-    return np.empty((max(int(number), 0), 0), bool)
+    """The greater of a number and 0, as an extent."""
+    if not isinstance(value, Expr):
+        return _bound(t, value)
+    if is_nonnegative(value):
+        return value
+    # Cutting twice leaves what one longer cut does.
+    if (uncut := t.memo.get((measure, value - value.constant_term))) is not None:
+        return measure(t, uncut + value.constant_term)
+    size = _bound(t, value)
+    t.memo[measure, size] = value
+    return size
 
 
 def new_extent(t: Recorder, value: Node | Expr) -> Expr:
@@ -101,20 +108,37 @@ def reject_negative_extent() -> None:
     np.empty(-1)
 
 
-def measure_slice(t: Recorder, extent: Expr, *bounds: Bound) -> list[Expr]:
+def measure_slice(
+    t: Recorder, extent: Expr, start: Bound, stop: Bound, step: Expr
+) -> tuple[Expr, Expr]:
     """The first position and the length. Equal slices of equal axes share them."""
-    earlier: dict[Expr, list[Expr]] = t.memo.setdefault((measure_slice, bounds), {})
+    key = measure_slice, start, stop, step
+    earlier: dict[Expr, tuple[Expr, Expr]] = t.memo.get(key, {})
     for other, found in earlier.items():
         comparable = not t.sizes.depends_on_data(extent - other)
         if comparable and t.sizes.equal(extent, other):
             return found
-    earlier[extent] = _bind(t, 2, slice_span, extent, *bounds)
-    return earlier[extent]
+    forward = t.sizes.at_least(step, 1)
+    low, high = (ZERO, extent) if forward else (-ONE, extent - 1)
 
+    def clamp(given: Bound, default: Expr) -> Expr:
+        if given is None:
+            return default
+        # Bounds this far out act alike, and leave room for the arithmetic.
+        if isinstance(given, Node):
+            given = _bound(t, given, -MAX_INTEGER)
+        elif (number := as_expr(given).constant) is not None:
+            given = max(-MAX_INTEGER, min(number, MAX_INTEGER))
+        is_negative = minimum(-minimum(given, 0), 1)
+        return maximum(minimum(given + is_negative * extent, high), low)
 
-def slice_span(extent: int, *bounds: Any) -> tuple[Any, Any]:
-    positions = range(extent)[slice(*bounds)]
-    return clamped(positions[0] if positions else 0), clamped(len(positions))
+    first = clamp(start, low if forward else high)
+    end = clamp(stop, high if forward else low)
+    span, stride = (end - first, step) if forward else (first - end, -step)
+    length = _bound(t, (span + stride - 1) // stride)
+    first = ZERO if first == 0 else _bound(t, first * minimum(length, 1))
+    t.memo[key] = earlier | {extent: (first, length)}
+    return first, length
 
 
 def fit_operands(t: Recorder, given: Sequence[Any], out: Array | None) -> list[Any]:

@@ -13,7 +13,7 @@ from tensolve.codegen.cpu.target import Target
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
 from tensolve.plan.plan import Plan
-from tensolve.program.steps import Call, Launch, Program, Routine
+from tensolve.program.steps import Bind, Call, Launch, Program, Routine
 
 
 def emit(
@@ -24,7 +24,7 @@ def emit(
     context = Context(target, buffers.of, plan.split_k, on_routine)
     emitter = _Emitter(plan, context)
     bands = {kernel: band for band in plan.bands for kernel in band.kernels}
-    work: list[Launch | Call] = []
+    work: list[Launch | Bind | Call] = []
     starts = []
     for step in plan.fusion.steps:
         starts.append(len(work))

@@ -9,7 +9,7 @@ from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.place import Placement
 from tensolve.plan.plan import Plan
-from tensolve.program.steps import Call, GridLaunch, Program
+from tensolve.program.steps import Bind, Call, GridLaunch, Program
 
 
 def emit(plan: Plan, target: GpuTarget, assumptions: Assumptions) -> Program:
@@ -17,7 +17,7 @@ def emit(plan: Plan, target: GpuTarget, assumptions: Assumptions) -> Program:
     placement = plan.placement
     buffers = Buffers(placement.memory)
     context = Context(target, buffers.of, assumptions, bool(plan.watched))
-    work: list[GridLaunch | Call] = []
+    work: list[GridLaunch | Bind | Call] = []
     taken: dict[Kernel, list[GridLaunch]] = {}
     starts = []
     for at, step in enumerate(plan.fusion.steps):

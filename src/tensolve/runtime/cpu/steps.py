@@ -118,6 +118,9 @@ class CpuSteps(Steps):
             self._exits = self._exits_after_write
             self._writer.emit(Op.ELSE, self._exits.overflow)
 
+    def _load(self, integer: Pointer) -> Cell:
+        return self._writer.compute(Op.LOAD, self._address(integer))
+
     def _skip_unless(self, flag: Pointer, label: Cell) -> None:
         self._writer.emit(Op.FLAG, self._address(flag), label)
 

@@ -58,8 +58,8 @@ class Execution(ABC):
             self._abort()
             raise
 
-    def flag(self, address: int) -> int:
-        return int(self.gpu.flag(address, self._stream))
+    def integer(self, address: int, width: int) -> int:
+        return self.gpu.integer(address, width, self._stream)
 
     def window(
         self, address: int, shape: Numbers, strides: Numbers, dtype: DType, writes: bool

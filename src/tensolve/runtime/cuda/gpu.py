@@ -73,12 +73,12 @@ class Gpu:
         with self._lock:
             batch(stream)
 
-    def flag(self, address: int, stream: int) -> bool:
-        """A bool, once the stream has written it."""
-        byte = memoryview(bytearray(1))
+    def integer(self, address: int, width: int, stream: int) -> int:
+        """A flag or a size of so many bytes, once the stream has written it."""
+        data = memoryview(bytearray(width))
         with self._lock:
-            self.driver.copy_out(byte, address, stream)
-        return bool(byte[0])
+            self.driver.copy_out(data, address, stream)
+        return int.from_bytes(data, "little", signed=True)
 
     def synchronize(self, stream: int) -> None:
         self.driver.synchronize(stream)

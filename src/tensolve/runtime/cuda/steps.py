@@ -59,11 +59,16 @@ class GpuSteps(Steps):
         for cell in (gpu, *sizes, plan, *taken, arrays, *ended):
             writer.vacate(Op.DROP, cell)
 
+    def _load(self, integer: Pointer) -> Cell:
+        writer = self._writer
+        address = writer.create(Op.BOX, self._address(integer))
+        width = writer.object(integer.buffer.dtype.itemsize)
+        value = self._operands.unboxed(self._ask(Execution.integer, address, width))
+        writer.vacate(Op.DROP, address)
+        return value
+
     def _skip_unless(self, flag: Pointer, label: Cell) -> None:
-        address = self._writer.create(Op.BOX, self._address(flag))
-        is_set = self._operands.unboxed(self._ask(Execution.flag, address))
-        self._writer.vacate(Op.DROP, address)
-        self._writer.emit(Op.IF, is_set, label)
+        self._writer.emit(Op.IF, self._load(flag), label)
 
     def _window(self, window: Window, made: list[Cell]) -> None:
         writer, dtype = self._writer, window.start.buffer.dtype

@@ -373,7 +373,7 @@ def _measured_slice(
             cut = head if stop is None else head - tail
             return as_expr(head), ONE, measure(t, extent - cut)
     first, length = measure_slice(t, extent, start, stop, step)
-    return ZERO if head == 0 and step == 1 else first, step, length
+    return first, step, length
 
 
 def _select(
