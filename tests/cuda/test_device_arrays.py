@@ -13,6 +13,7 @@ import tensolve
 from tensolve.dlpack.arrays import DeviceArray, address_of
 from tensolve.dlpack.capsules import borrow
 from tensolve.ptxsim import Simulator
+from tensolve.runtime import dispatch
 from tensolve.runtime.cuda import devices
 from tensolve.runtime.cuda.executor import MixedDevicesError
 from tensolve.runtime.cuda.gpu import Gpu
@@ -296,6 +297,51 @@ def test_there_is_no_plain_way():
         tensolve.jit(lambda x: x + 1)(x)
     with pytest.raises(ValueError, match="broadcast"):
         tensolve.jit(lambda x: x + x[1:])(x)
+
+
+def test_errstate_is_refused_by_a_trace_that_exists_already():
+    function, xs = tensolve.jit(lambda xs: xs[0] + 1), [Torch.of(whole(20))]
+    function(xs)
+    refused = pytest.raises(tensolve.NotCompiledError, match="errstate")
+    with refused, np.errstate(all="raise"):
+        function(xs)
+
+
+def test_only_the_limit_on_all_traces_applies_and_it_raises(monkeypatch):
+    monkeypatch.setattr(dispatch, "MOST_ALIKE", 2)
+    monkeypatch.setattr(dispatch, "MOST_TRACES", 4)
+    function, host = tensolve.jit(lambda x, word: x + len(word)), whole(20)
+    x = Torch.of(host)
+    for word in "abcd":
+        np.testing.assert_array_equal(function(x, word).get(), host + 1)
+    with pytest.warns(tensolve.NotCompiledWarning, match="limit"):
+        np.testing.assert_array_equal(function(host, "e"), host + 1)
+    with pytest.raises(tensolve.NotCompiledError, match="limit"):
+        function(x, "e")
+    np.testing.assert_array_equal(function(x, "a").get(), host + 1)
+
+
+def test_library_calls_checks_and_guesses():
+    def function(a, x, places):
+        kept = x[x > 0]
+        return np.linalg.eigvals(a) * 2, kept + 1, x[places]
+
+    compiled = tensolve.jit(function)
+    for turn, n in ((0, 20), (1, 20), (0, 33)):
+        hosts = np.array([[1.0, turn], [-turn, 1]]), whole(n), np.arange(12)
+        actual = compiled(*map(CuPy.of, hosts))
+        for ours, theirs in zip(actual, function(*hosts), strict=True):
+            np.testing.assert_array_equal(ours.get(), theirs, strict=True)
+    with pytest.raises(IndexError):
+        compiled(*map(CuPy.of, (*hosts[:2], np.arange(40))))
+
+
+def test_a_call_keeps_no_array_alive():
+    function, x = tensolve.jit(lambda x: np.sort(x * 2) + 1), CuPy.of(whole(20))
+    function(x)
+    references = weakref.ref(x), weakref.ref(function(x))
+    del x
+    assert [reference() for reference in references] == [None, None]
 
 
 @pytest.mark.parametrize("state", ["requires_grad", "conjugated"])

@@ -33,13 +33,13 @@ class CpuExecutor:
     def loader(
         self, graph: Graph, options: Mapping[str, bool], on_compile: Callable[[], None]
     ) -> Loader:
-        return _Cache(graph, options, host(), on_compile).load
+        return _CpuCache(graph, options, host(), on_compile).load
 
     def first_sizes(self, trace: Trace) -> Mapping[Symbol, int]:
         return trace.sizes | ({WATCHFUL: 0} if trace.warnings else {})
 
     def assembler(self, trace: Trace, reporter: Reporter) -> Compiled:
-        return _Compiled(trace, reporter)
+        return CpuScript(trace, reporter)
 
     def plain(self, function: Function) -> Function:
         return function
@@ -48,7 +48,7 @@ class CpuExecutor:
 CPU = CpuExecutor()
 
 
-class _Cache(ProgramCache[Library]):
+class _CpuCache(ProgramCache[Library]):
     def _find(self, digest: str) -> Library | None:
         return loader.find(digest, host())
 
@@ -71,7 +71,7 @@ class _Cache(ProgramCache[Library]):
         return Compiler(self._graph, Options(**self._options), host())
 
 
-class _Compiled(Compiled):
+class CpuScript(Compiled):
     def _bind_state(self) -> None:
         if self.guards.on_device:
             raise AssertionError("the CPU cannot read a device array")

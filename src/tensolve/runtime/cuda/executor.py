@@ -49,7 +49,7 @@ class GpuExecutor:
     def loader(
         self, graph: Graph, options: Mapping[str, bool], on_compile: Callable[[], None]
     ) -> Loader:
-        programs = cache(lambda gpu: _Cache(graph, options, gpu, on_compile))
+        programs = cache(lambda gpu: _GpuCache(graph, options, gpu, on_compile))
 
         def load(sizes: Mapping[Symbol, int]) -> Executable[Module]:
             program = programs(self._open(sizes[ORDINAL])).load(sizes)
@@ -118,7 +118,7 @@ def compile_for(gpu: Gpu, function: Function, **options: bool) -> Function:
         return Dispatcher(function, True, options, History(), lambda _: executor).call
 
 
-class _Cache(ProgramCache[Module]):
+class _GpuCache(ProgramCache[Module]):
     def __init__(
         self,
         graph: Graph,

@@ -57,7 +57,7 @@ class Suballocation(NamedTuple):
     arena: DeviceArray
 
 
-class Block:
+class BasicBlock:
     """Work that ``takes`` some arrays, and ``leaves`` others to later steps."""
 
     def __init__(self, work: Sequence[Work]) -> None:
@@ -83,7 +83,7 @@ class LaunchPlan:
 
     def __init__(
         self,
-        block: Block,
+        block: BasicBlock,
         modules: Mapping[str, Module],
         symbols: Sequence[Symbol],
         gpu: Gpu,
@@ -124,7 +124,7 @@ class LaunchPlan:
             for key in self._leaves
         ]
 
-    def _share(self, block: Block) -> None:
+    def _share(self, block: BasicBlock) -> None:
         lengths = {
             key: DeviceArray(0, *layout).bounds[1]
             for key, layout in self._layouts.items()

@@ -9,7 +9,7 @@ from tensolve.program.steps import ERROR_TABLE, Buffer, Call, Pointer, Window, W
 from tensolve.runtime.bytecode import Cell, Op
 from tensolve.runtime.cuda.execution import Execution, OnCopies
 from tensolve.runtime.cuda.gpu import Module
-from tensolve.runtime.cuda.launches import Block, LaunchPlan, key_of
+from tensolve.runtime.cuda.launches import BasicBlock, LaunchPlan, key_of
 from tensolve.runtime.operands import Memory, Operands
 from tensolve.runtime.steps import Exits, Steps
 
@@ -41,7 +41,7 @@ class GpuSteps(Steps):
     def _work(self, work: Sequence[Work]) -> None:
         if not work:
             return
-        writer, memory, block = self._writer, self._memory, Block(work)
+        writer, memory, block = self._writer, self._memory, BasicBlock(work)
         table = key_of(ERROR_TABLE)
         if table in block.takes and table not in memory:
             zeros = self._ask(OnCopies.error_table)
