@@ -19,6 +19,8 @@ from tools.replay.recording import numpy_test_modules, record, recorded_calls
 from tools.replay.workers import verdicts
 
 _LONGEST_LINE = 1000
+_PROGRESS = 1000
+"""After so many calls, the differences are noted, and the count is shown."""
 _PRELUDE = "from tools.replay.calls import NAMES; globals().update(NAMES)"
 
 
@@ -65,14 +67,17 @@ def replay(options):
     wanted = set(options.kind) - set(options.except_kind)
     routes, kinds, start = Counter(), Counter(), time.monotonic()
     print(f"{_PRELUDE}  # Then compare f(*args) with tensolve.jit(f)(*args).")
-    for (call, way), verdict in zip(trials, verdicts(trials), strict=True):
+    judged = zip(trials, verdicts(trials), strict=True)
+    for done, ((call, way), verdict) in enumerate(judged, 1):
         (differed.add if verdict.differences else differed.discard)(call.name(way))
         shown = {kind: x for kind, x in verdict.differences.items() if kind in wanted}
         routes.update([verdict.route, *["differ"] * bool(shown)])
         kinds.update(list(shown))
         if shown or options.name:
             report(call, way, shown, is_brief=not options.name)
-    notes.write_text("\n".join(sorted(differed)))
+        if done % _PROGRESS == 0 or done == len(trials):
+            notes.write_text("\n".join(sorted(differed)))
+            print(f"{done} of {len(trials)}", file=sys.stderr)
     counts = (f"{routes[x]} {x}" for x in ("compiled", "plain", "raised", "differ"))
     print(
         f"{len(trials)} calls in {time.monotonic() - start:.0f} s:", ", ".join(counts)
