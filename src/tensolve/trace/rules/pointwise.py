@@ -184,7 +184,7 @@ def _frexp(t: Recorder, x: Any) -> tuple[Array, Array]:
     """A logarithm gives the exponent to within one, and exact scaling settles it."""
     value = _as_float(t, np.frexp, x)
     size = apply(t, np.absolute, value, dtype="f" if is_half(value.dtype) else None)
-    power = apply(t, np.log2, size)
+    power = apply(t, np.log2, choose(t, size, size, np.nan))
     ordinary = apply(t, np.isfinite, power)
     guess = array(t, choose(t, ordinary, apply(t, np.rint, power), 0), _EXPONENT)
     scaled = apply(t, np.ldexp, size, apply(t, np.negative, guess))

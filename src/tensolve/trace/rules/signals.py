@@ -1,6 +1,7 @@
 """Tapering windows, and phases."""
 
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from tensolve.trace.rules.operands import as_array, as_axis
 from tensolve.trace.rules.reductions import accumulate
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.ufuncs import apply
+from tensolve.trace.rules.wordings import first_warning, operation_like
 
 _COSINE_TERMS: dict[Any, tuple[float, ...]] = {
     np.hanning: (0.5, 0.5),
@@ -45,7 +47,18 @@ def unwrap(t: Recorder, p: Any, *, axis: Any = -1) -> Array:
     x = as_array(t, p)
     if x.dtype.char not in "fd":
         raise TypeError(f"the phases are {x.dtype}")
-    axis, steps = as_axis(t, axis, x.ndim), diff(t, x, axis=axis)
+    # Newer versions of NumPy have one ufunc for all of it.
+    is_ufunc = "unwrap" in (first_warning(_unwrap_infinities) or "")
+    with operation_like(t, _unwrap_infinities) if is_ufunc else nullcontext():
+        return _unwrapped(t, x, as_axis(t, axis, x.ndim))
+
+
+def _unwrap_infinities(_: Any) -> Any:
+    return np.unwrap([np.inf, np.inf])
+
+
+def _unwrapped(t: Recorder, x: Array, axis: int) -> Array:
+    steps = diff(t, x, axis=axis)
     shifted = apply(t, np.remainder, (Term(t, steps) + math.pi).value, math.tau)
     wrapped = apply(t, np.subtract, shifted, math.pi)
     # Half a turn keeps its sign.
