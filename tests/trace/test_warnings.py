@@ -75,6 +75,8 @@ _LEFT_OUT = re.compile(
             r"^c16: np.(gradient.*order=2|einsum.*optimize)",
             # NumPy also works on values that it drops.
             r"^c16: la.\w*norm|cumsum\(0, out|out=z \+ 0j",
+            # "divide" and "scalar divide" change places.
+            r"^f[24]: x.var\(ddof=1.5|^c16: np.linspace",
             # It warns for each item, and we for all.
             r"np.array\(\[1e|pad.*mean",
         ]
@@ -158,6 +160,12 @@ def test_compiled(row):
     usual = [case for case in cases(row) if case[1] == "f8"]
     for case in usual if WHOLE_GRID else [random.Random(row).choice(usual)]:
         assert not list(differences(*case, SHAPES[0], tensolve.jit)), case
+
+
+def test_every_step_of_a_compiled_chain_warns():
+    assert not list(
+        differences("la.multi_dot([x, y.T, x])", "f8", SHAPES[0], tensolve.jit)
+    )
 
 
 @pytest.mark.parametrize("row", ROWS)

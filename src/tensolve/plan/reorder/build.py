@@ -73,9 +73,11 @@ class _Builder(Writer):
         if isinstance(node, Contract) and len(node.operands) > 2:
             network = Network(node.labels, node.result_labels)
             value, *middle, last = map(Value, node.operands, node.labels)
+            self.site = node.site
             for step, right in zip(left_to_right(len(middle) + 1), middle, strict=True):
                 kept = network.labels(step.group)
                 value = self.contract(value, right, _in_turn(value, right, kept))
+            self.site = None
             operands, labels = (value.node, last.node), (value.labels, last.labels)
             node = replace(node, operands=operands, labels=labels)
         self.keep(node)

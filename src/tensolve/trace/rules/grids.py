@@ -2,11 +2,13 @@
 
 import math
 import operator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from tensolve.graph.nodes import Iota
+from tensolve.symbolic import Expr
 from tensolve.trace.arithmetic import arithmetic
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import FLOAT64, INT64, Recorder
@@ -47,11 +49,27 @@ def linspace(
     ends = [as_operand(t, end) for end in (start, stop)]
     wide = result_type(*ends, 1.0)
     first, last = (array(t, end, wide, copy=None) for end in ends)
+    is_tame = all(
+        type(x) is Expr or (type(x) in (int, float) and abs(x) < 1e300) for x in ends
+    )
+    with t.warnings.silence() if is_tame else nullcontext():
+        points, step = _points(t, first, last, count, closed)
+    wanted = wide if dtype is None else as_dtype(dtype)
+    if wanted.kind in "iu":
+        points = apply(t, np.floor, points)
+    points = array(t, moveaxis(t, points, 0, axis), wanted)
+    return (points, step) if as_flag(t, retstep) else points
+
+
+def _points(
+    t: Recorder, first: Array, last: Array, count: Expr, closed: bool
+) -> tuple[Array, Any]:
+    """Along a new first axis; and the step between them."""
     span, gaps = _span(t, first, last), count - int(closed)
     if not span.is_dense(c_order(span.ndim)):
         raise ValueError("versions of NumPy lay such points out differently")
     counter = along(Array.of(t, t.add(Iota, (count,), INT64)), 0, span.ndim + 1)
-    ticks = Term(t, array(t, counter, wide))
+    ticks = Term(t, array(t, counter, span.dtype))
     step: Any = math.nan
     if t.sizes.at_least(gaps, 1):
         step = (Term(t, span) / gaps).value
@@ -65,11 +83,7 @@ def linspace(
     points = apply(t, np.add, offsets, first, out=offsets)
     if closed and count not in (0, 1):
         points.write(choose(t, apply(t, np.equal, counter, gaps), last, points).node)
-    wanted = wide if dtype is None else as_dtype(dtype)
-    if wanted.kind in "iu":
-        points = apply(t, np.floor, points)
-    points = array(t, moveaxis(t, points, 0, axis), wanted)
-    return (points, step) if as_flag(t, retstep) else points
+    return points, step
 
 
 def _span(t: Recorder, first: Array, last: Array) -> Array:
