@@ -64,10 +64,9 @@ class Planner:
         options, assumptions = self.options, Assumptions(sizes)
         graph = join_in_memory(self.prepare(variant.graph, assumptions))
         graph = self.cover(simplify(graph), assumptions)
-        fusion = fuse(graph, assumptions, options.fuse)
-        if early := self.find_early_stores(fusion, assumptions):
-            fusion = fuse(store_first(fusion.graph, early), assumptions, options.fuse)
-        bands = tuple(self.find_bands(fusion, assumptions) if options.fuse else ())
+        fusion, bands = self._fuse(graph, assumptions)
+        if early := self.find_early_stores(fusion, bands, assumptions):
+            fusion, bands = self._fuse(store_first(fusion.graph, early), assumptions)
         split_k = find_split_k(fusion.kernels, bands, assumptions)
         watched = self.find_watched(fusion, bands, assumptions)
         placement = place(
@@ -87,6 +86,13 @@ class Planner:
             variant.decisions, fusion, bands, split_k, watched, placement, conditions
         )
 
+    def _fuse(
+        self, graph: Graph, assumptions: Assumptions
+    ) -> tuple[Fusion, tuple[Band, ...]]:
+        enabled = self.options.fuse
+        fusion = fuse(graph, assumptions, enabled)
+        return fusion, tuple(self.find_bands(fusion, assumptions) if enabled else ())
+
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
         graph = compress_long(delegate(graph, assumptions), assumptions)
         chunks = partial(few_chunks, assumptions)
@@ -95,10 +101,10 @@ class Planner:
         return rewrite(graph, partial(with_narrow_places, assumptions))
 
     def find_early_stores(
-        self, fusion: Fusion, assumptions: Assumptions
+        self, fusion: Fusion, bands: Sequence[Band], assumptions: Assumptions
     ) -> dict[Node, str]:
         waits = find_long_waits(fusion, assumptions)
-        return waits | find_early_stores(fusion, assumptions)
+        return waits | find_early_stores(fusion, bands, assumptions)
 
     def find_bands(self, fusion: Fusion, assumptions: Assumptions) -> Iterable[Band]:
         return find_bands(fusion, assumptions)

@@ -44,13 +44,15 @@ return np.broadcast_to(f.max(), u.shape)
 np.cumsum(f, 1, out=f)
 np.cumsum(v, 0, "u1", u[::-1])
 return np.cumsum(f, 1) / 3
+return f - np.sort(f)[0, 9]
+return f * (np.cumsum(f, 0).max(1, keepdims=True) + 1)
 y = np.cumsum(f, 0); y[0] = 0; return y
 y = np.sort(f); y += 1; return y
 y = np.exp(f); y /= y.sum(0); return y
 y = u.copy(); y[0] = 0; y += 1; y[1] = 2; y *= 3; return y
 return sum(np.sort(f + k) for k in range(6))
 return sum(np.cumsum(f + k, 1)[-1] for k in range(6))
-return sum((f[:, :9] + k) @ f[:9] for k in range(6))
+return sum((f[:, :9] + k) @ f[:9] + np.sort(f + k) for k in range(6))
 """.strip().splitlines()
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tensolve.graph.effects import is_retained
-from tensolve.graph.nodes import HostOp, Input, Node
+from tensolve.graph.nodes import HostOp, Input, Node, Result, Unused, Update, View
 from tensolve.graph.traverse import operands
 from tensolve.index import typical
 from tensolve.kernel.nodes import Kernel, Read, Tile, Write
@@ -18,66 +18,106 @@ from tensolve.plan.bands import Band, arrays_read
 from tensolve.plan.cones import is_index_map
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.memory import Memory, bytes_of, is_large
-from tensolve.symbolic import Condition, Expr, total
+from tensolve.symbolic import Condition, Expr, product, total
+
+_SLIGHT = 16
+"""A value this many times smaller than its source costs next to nothing to store."""
 
 
-def find_early_stores(fusion: Fusion, assumptions: Assumptions) -> dict[Node, str]:
+def find_early_stores(
+    fusion: Fusion, bands: Sequence[Band], assumptions: Assumptions
+) -> dict[Node, str]:
     """Values that free more than they take, as the partial sums of a long loop do."""
-    found = {}
+    found, memory = {}, fusion.memory
     positions = {node: at for at, node in enumerate(fusion.graph.nodes)}
-    for kernel, ending in _ending(fusion).items():
-        if len(ending) < 3:
-            continue
-        cuts = dict(_cuts(kernel, ending, fusion.memory, positions))
+    tiles = {tile for band in bands for tile in band.tiles}
+    for kernel, arrays in _ending(fusion).items():
+        ending = [array for array in arrays if array not in tiles]
+        made = [array for _, array in _new(kernel, memory) if array not in tiles]
+        cuts = dict(_cuts(kernel, ending, made, memory, positions)) if ending else {}
         if cuts and is_large(total(map(bytes_of, ending)) // 2, assumptions):
             for node, freed in cuts.items():
-                if not assumptions.holds(Condition.below(freed, 2 * bytes_of(node))):
+                if not assumptions.holds(Condition.below(freed, 2 * _stored(node))):
                     found[node] = "is made early, which frees the arrays that it reads"
     return found
 
 
 def _cuts(
-    kernel: Kernel, ending: list[Node], memory: Memory, positions: dict[Node, int]
+    kernel: Kernel,
+    ending: list[Node],
+    made: list[Node],
+    memory: Memory,
+    positions: dict[Node, int],
 ) -> Iterator[tuple[Node, Expr]]:
     """Nodes of the kernel to store, each with the bytes that it is last to read."""
+    notable = max(typical(bytes_of(array)) for array in ending) // 4
+    large = [x for x in (*ending, *made) if typical(bytes_of(x)) >= notable]
+    allocates = any(array in large for array in made)
+    # After the last large one is made, freeing the others lowers no peak.
+    last_made = max(positions[x] for x in large if x in ending) if ending[2:] else 0
+    if not (allocates or last_made):
+        return
     nodes = sorted(kernel.nodes, key=positions.__getitem__)
     last_use: dict[Node, int] = {}
     for node in reversed(nodes):
-        used = last_use.get(node, 0) if is_index_map(node) else positions[node]
+        used = positions[node] if _may_cut(node) else last_use.get(node, 0)
         for array in map(memory.owner, operands(node)):
             last_use[array] = max(last_use.get(array, 0), used)
-    sizes = {array: typical(bytes_of(array)) for array in ending}
-    largest = max(sizes.values())
-    # After the last large one is made, freeing the others lowers no peak.
-    last_made = max(positions[x] for x, size in sizes.items() if size >= largest // 4)
     held = {array: {array} for array in ending}
     for node in nodes:
         behind = (held.get(memory.owner(x), ()) for x in operands(node))
         held[node], now = set[Node]().union(*behind), positions[node]
-        if is_index_map(node) or not held[node]:
-            continue
-        freed = total(bytes_of(x) for x in held[node] if last_use[x] <= now)
-        enough = max(2 * typical(bytes_of(node)), largest // 4)
-        if now < last_made and typical(freed) >= enough:
-            held[node] = {node}
-            yield node, freed
+        if held[node] and (allocates or now < last_made) and _may_cut(node):
+            freed = total(bytes_of(x) for x in held[node] if last_use[x] <= now)
+            gain = 2 if now < last_made else _SLIGHT
+            if typical(freed) >= max(gain * typical(_stored(node)), notable, 1):
+                held[node] = {node}
+                yield node, freed
+
+
+def _may_cut(node: Node) -> bool:
+    """An index map is as good as its operand, unless it shows little of that."""
+    if isinstance(node, View):
+        return _SLIGHT * typical(_stored(node)) <= typical(bytes_of(node.operand))
+    return not (is_index_map(node) or isinstance(node, Update))
+
+
+def _stored(node: Node) -> Expr:
+    """The bytes of its snapshot, which leaves out what is only broadcast."""
+    if not isinstance(node, View):
+        return bytes_of(node)
+    extents = (n for n, moves in zip(node.shape, node.moves, strict=True) if moves)
+    return product(extents) * node.dtype.itemsize
+
+
+def _new(kernel: Kernel, memory: Memory) -> Iterator[tuple[Write, Node]]:
+    """The writes that need memory, and their arrays."""
+    for write in kernel.writes:
+        array = write.array
+        if not isinstance(array, Tile | Unused) and array not in memory.owners:
+            yield write, array
 
 
 def reuse_memory(
     fusion: Fusion, bands: Sequence[Band], memory: Memory, assumptions: Assumptions
 ) -> Memory:
-    """Let a kernel write over a temporary that it reads last, element by element."""
+    """Let a kernel write over a temporary that it reads last, element by element.
+
+    An output may also take one that has ended, which would wait as a spare block.
+    """
     banded = {kernel for band in bands for kernel in band.kernels}
+    ended: list[Node] = []
     donors: dict[Node, Node] = {}
     for kernel, ending in _ending(fusion).items():
-        for write in () if kernel in banded else kernel.writes:
-            array = write.array
-            if isinstance(array, Tile) or array in memory.owners:
-                continue
-            fitting = (x for x in ending if _fits(kernel, write, x, memory))
+        if kernel in banded:
+            continue
+        for write, array in _new(kernel, memory):
+            free = ending + ended[::-1] if array in memory.outputs else ending
+            fitting = (x for x in free if _fits(kernel, write, x, memory))
             if (donor := next(fitting, None)) is not None:
-                ending.remove(donor)
+                (ending if donor in ending else ended).remove(donor)
                 donors[array] = donor
+        ended += (array for array in ending if not isinstance(array, Result))
     # One question serves for all, since each one is a condition that calls must meet.
     if not is_large(total({*map(bytes_of, donors)}), assumptions):
         return memory
@@ -111,7 +151,7 @@ def _fits(kernel: Kernel, write: Write, donor: Node, memory: Memory) -> bool:
 
 
 def _ending(fusion: Fusion) -> dict[Kernel, list[Node]]:
-    """In order, the kernels that are last to read some temporaries, and those."""
+    """Each kernel in order, with the temporaries that it is last to read."""
     memory, last = fusion.memory, {}
     for step in fusion.steps:
         for array in arrays_read(step):
@@ -121,4 +161,4 @@ def _ending(fusion: Fusion) -> dict[Kernel, list[Node]]:
     for node in fusion.graph.nodes:
         if node in last and not isinstance(node, Input) and node not in memory.outputs:
             ending[last[node]].append(node)
-    return {kernel: ending[kernel] for kernel in fusion.kernels if kernel in ending}
+    return {kernel: ending[kernel] for kernel in fusion.kernels}

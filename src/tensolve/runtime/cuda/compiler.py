@@ -45,7 +45,7 @@ class GpuCompiler(Planner):
         return prepare(graph, "biuf", partial(_chunks, assumptions))
 
     def find_early_stores(
-        self, fusion: Fusion, assumptions: Assumptions
+        self, fusion: Fusion, bands: Sequence[Band], assumptions: Assumptions
     ) -> dict[Node, str]:
         return {}
 
