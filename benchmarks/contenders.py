@@ -52,13 +52,15 @@ def _tensolve(workload: Workload, inputs: Inputs) -> Function:
 
 
 def _tensolve_without(solver: str, workload: Workload, inputs: Inputs) -> Function:
+    from tensolve.runtime.cpu.executor import CpuExecutor
     from tensolve.runtime.dispatch import Dispatcher
     from tensolve.runtime.threads import get_num_threads
     from tensolve.trace import History
 
     get_num_threads()  # As the decorator does: compiled code reads the setting.
     function = workload.function
-    return Dispatcher(function, True, {solver: False}, History()).call
+    executor = CpuExecutor({solver: False})
+    return Dispatcher(function, True, History(), lambda _: executor).call
 
 
 def _torch(workload: Workload, inputs: Inputs) -> Function:

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
 def _import_dispatcher() -> None:
     with suppress(Exception), COMPILING:  # Without LLVM, a first call says so.
         import_module("tensolve.runtime.dispatch")
+        import_module("tensolve.runtime.cpu.executor")
 
 
 _import_dispatcher()
@@ -72,7 +73,14 @@ class JitFunction(Jitted, Generic[P, R]):
 
     # With __call__ in a slot, Python goes straight to each instance's native entry.
     # The rest are slots so that functools.wraps does not copy them to a wrapper.
-    __slots__ = ("__call__", "_dispatcher", "_history", "_proxies", "_settings")
+    __slots__ = (
+        "__call__",
+        "_dispatcher",
+        "_executors",
+        "_history",
+        "_proxies",
+        "_settings",
+    )
 
     __wrapped__: Callable[P, R]
     __name__: str
@@ -91,6 +99,7 @@ class JitFunction(Jitted, Generic[P, R]):
         self._settings = strict, reorder, device
         self._history = History()
         self._dispatcher: Dispatcher | None = None
+        self._executors = _Executors(function, reorder, device)
         self._proxies = _proxies(self, function, self._settings)
         self._route(self._first_call)
 
@@ -117,9 +126,8 @@ class JitFunction(Jitted, Generic[P, R]):
         return explain(subject, args, kwargs)
 
     def cache_info(self) -> CacheInfo:
-        root = self._dispatcher
-        used: list[Any] = [root, *root.retries] if root else []
-        return CacheInfo(sum(x.traces for x in used), sum(x.compiles for x in used))
+        traces = self._dispatcher.all_traces() if self._dispatcher else 0
+        return CacheInfo(traces, sum(x.compiles for x in [*self._executors.values()]))
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -156,13 +164,11 @@ class JitFunction(Jitted, Generic[P, R]):
             raise
 
     def _get_dispatcher(self) -> Dispatcher:
-        strict, reorder, device = self._settings
         if self._dispatcher is None:
             check()
             from tensolve.runtime.dispatch import Dispatcher
 
-            executor_for = functools.partial(_executor, self.__wrapped__, device)
-            settings = strict, {"reorder": reorder}, self._history, executor_for
+            settings = self._settings[0], self._history, self._executors
             self._dispatcher = Dispatcher(self.__wrapped__, *settings)
         return self._dispatcher
 
@@ -189,18 +195,29 @@ class JitFunction(Jitted, Generic[P, R]):
         return function
 
 
-@interruptible
-def _executor(
-    function: Callable[..., Any], device: str | None, has_device_arrays: bool
-) -> Executor:
-    with COMPILING:
-        if has_device_arrays or device in _GPUS:
-            from tensolve.runtime.cuda.devices import executor_for
+class _Executors(dict[bool, "Executor"]):
+    """One function's, by whether they are for a GPU. Each is made on first need."""
 
-            return executor_for(function, device)
-        from tensolve.runtime.cpu.executor import CPU
+    def __init__(self, function: Any, reorder: bool, device: str | None) -> None:
+        self._function, self._options = function, {"reorder": reorder}
+        self._device = device
 
-        return CPU
+    def __call__(self, has_device_arrays: bool) -> Executor:
+        return self[has_device_arrays or self._device in _GPUS]
+
+    @interruptible
+    def __missing__(self, on_gpu: bool) -> Executor:
+        with COMPILING:
+            if not on_gpu:
+                from tensolve.runtime.cpu.executor import CpuExecutor
+
+                return self.setdefault(on_gpu, CpuExecutor(self._options))
+            from tensolve.runtime.cuda.devices import open_gpu
+            from tensolve.runtime.cuda.executor import GpuExecutor
+
+            gpus = functools.partial(open_gpu, self._device), self._device
+            executor = GpuExecutor(self._options, self._function, *gpus)
+            return self.setdefault(on_gpu, executor)
 
 
 class JitMethod(Protocol[P, R_co]):

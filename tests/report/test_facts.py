@@ -39,8 +39,8 @@ def test_one_kernel_and_no_temporary(name):
 def test_temporaries_are_what_a_call_allocates(name, monkeypatch):
     allocated, load = [], ProgramCache.load
 
-    def spy(store, sizes):
-        program = load(store, sizes)
+    def spy(store, graph, sizes):
+        program = load(store, graph, sizes)
         sizes = {**sizes, THREADS: tensolve.get_num_threads()}
         allocated.extend(
             math.prod(n.evaluate(sizes) for n in x.shape) * x.dtype.itemsize

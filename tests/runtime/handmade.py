@@ -7,9 +7,9 @@ from tensolve.codegen.ir import F64, I64, PTR, Module
 from tensolve.graph.guards import Argument, BindArray, CallForm, Fixed, Trace
 from tensolve.graph.nodes import Graph
 from tensolve.program.steps import ENTRY, Buffer, Code, Launch, Pointer, Routine
-from tensolve.runtime import assemble, loader, threads
+from tensolve.runtime import assemble, compile_queue, loader, threads
 from tensolve.runtime.cache import Executable, all_hold
-from tensolve.runtime.cpu.executor import CPU
+from tensolve.runtime.cpu.executor import CpuExecutor
 from tensolve.runtime.entry import entry
 from tensolve.runtime.warnings import Reporter
 from tensolve.symbolic import ONE, ZERO, as_expr, symbol
@@ -50,10 +50,8 @@ def launch(code, *parameters, units=N, work=N, scratch=0):
 
 
 def program(*steps, routines=(DOUBLE,), conditions=()):
-    libraries = {
-        r.digest: loader.find(r.digest, host()) or loader.build(r, host())
-        for r in routines
-    }
+    libraries = loader.Batch(host()).libraries(routines)
+    compile_queue.close()
     return Executable(tuple(conditions), steps, libraries)
 
 
@@ -82,5 +80,5 @@ def function(guards, result=None, programs=None, graph=None):
     threads.get_num_threads()
     trace = Trace(tuple(guards), graph or Graph((), ()), result or Fixed(True), {})
     programs = [program(routines=())] if programs is None else programs
-    script = CPU.assembler(trace, Reporter(())).finish(programs, SlowPath())
+    script = CpuExecutor({}).assembler(trace, Reporter(())).finish(programs, SlowPath())
     return entry(script, assemble.forwarding(saying(DECLINED)))

@@ -31,9 +31,9 @@ from tensolve.report.compiled import Compiled
 from tensolve.report.facts import StepTime, Timings
 from tensolve.report.names import function_name
 from tensolve.report.source import Lines
-from tensolve.runtime import loader
-from tensolve.runtime.cache import Executable
-from tensolve.runtime.cpu.executor import CPU
+from tensolve.runtime import compile_queue, loader
+from tensolve.runtime.cache import Executable, Sizes
+from tensolve.runtime.cpu.executor import CpuExecutor
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.variant import Variant
 from tensolve.runtime.warnings import Reporter
@@ -207,19 +207,24 @@ def _line_times(
     return {at: min(each[at.file, at.line] for each in runs) for at in places}
 
 
+class _Fixed(Variant):
+    def _provide(self, sizes: Sizes) -> Function:
+        return self.function
+
+
 def _declined(*_: Any, **__: Any) -> NoReturn:
     raise Unmeasurable("the program declined these arguments")
 
 
 def _load(verdict: Trace, program: Program, steps: tuple[Step, ...]) -> Function:
     with COMPILING:
-        libraries = {
-            x.digest: loader.find(x.digest, host()) or loader.build(x, host())
-            for x in program.routines
-        }
-    loaded = [Executable(program.conditions, steps, libraries)]
+        try:
+            routines = loader.Batch(host()).libraries(program.routines)
+        finally:
+            compile_queue.close()
+    loaded = [Executable(program.conditions, steps, routines)]
     reporter = Reporter(verdict.warnings)
-    return Variant(verdict, CPU, _declined, _declined, reporter, loaded).call
+    return _Fixed(verdict, CpuExecutor({}), _declined, reporter, loaded).call
 
 
 def _twins(arrays: list[NDArray[Any]]) -> Iterator[tuple[int, NDArray[Any]]]:

@@ -13,7 +13,6 @@ from tensolve.driver import H100, NoDriverError
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Input
 from tensolve.pipeline import Options
-from tensolve.program.steps import GridLaunch
 from tensolve.report.bindings import Bindings, bind
 from tensolve.runtime.cuda.compiler import GpuCompiler
 from tensolve.runtime.cuda.driver import Device
@@ -44,7 +43,6 @@ class Preview:
         compiler = GpuCompiler(verdict.graph, options, self.target)
         self.plan = compiler.plan_for(sizes)
         self.program = compiler.emit(self.plan, sizes)
-        self.launches = [x for x in self.program.steps if isinstance(x, GridLaunch)]
 
     def llvm(self) -> str:
         return "\n".join(routine.ir for routine in self.program.routines)

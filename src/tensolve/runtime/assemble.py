@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tensolve.graph.guards import Guard, Integer, Trace
 from tensolve.runtime import abi, support
@@ -11,7 +11,6 @@ from tensolve.runtime.bytecode import DECLINE, Cell, Op, Script, Writer
 from tensolve.runtime.cache import Executable
 from tensolve.runtime.guards import Guards
 from tensolve.runtime.operands import Operands, in_order
-from tensolve.runtime.steps import Exits
 from tensolve.runtime.warnings import Replay, Reporter
 from tensolve.symbolic import Symbol
 
@@ -20,16 +19,20 @@ Function = Callable[..., Any]
 _WRONG_SHAPE = "a library call returned a shape that tensolve did not expect"
 
 
+class Exits(NamedTuple):
+    """Where to go if a size overflows, or a library call breaks its shape rule."""
+
+    overflow: Cell
+    wrong_shape: Cell
+
+
 class SlowPath(Protocol):
     """What a compiled script asks when it cannot go on by itself."""
 
     function: Function
 
     def choose(
-        self,
-        programs: Sequence[Executable[Any]],
-        symbols: Sequence[Symbol],
-        *sizes: int,
+        self, programs: Sequence[Executable], symbols: Sequence[Symbol], *sizes: int
     ) -> int | Function:
         """The place of a program that suits, or else something to take the call."""
 
@@ -72,10 +75,7 @@ class Assembler:
         writer.emit(Op.CATCH, writer.number(DECLINE), writer.object(Exception))
         for guard in guards:
             self.guards.emit(guard)
-        self.catch_nothing()
-
-    def catch_nothing(self) -> None:
-        self.writer.emit(Op.CATCH, self.writer.number(DECLINE), self.writer.number(0))
+        writer.emit(Op.CATCH, writer.number(DECLINE), writer.number(0))
 
     def forward(self, function: Cell) -> None:
         self.writer.emit(Op.RETURN, self.writer.create(Op.APPLY, function))
@@ -99,14 +99,11 @@ class Compiled(Assembler, ABC):
             for part in in_order(trace.result)
             if isinstance(part, Integer) and part.value.constant is None
         ]
-        self._exits = (
-            Exits(writer.label(), writer.label()),
-            Exits(writer.label(), writer.label()),
-        )
+        self._exits = self._untouched = Exits(writer.label(), writer.label())
+        self._written = Exits(writer.label(), writer.label())
+        """The exits for after a write to an input."""
 
-    def finish(
-        self, programs: Sequence[Executable[Any]], slow_path: SlowPath
-    ) -> Script:
+    def finish(self, programs: Sequence[Executable], slow_path: SlowPath) -> Script:
         writer, choosing = self.writer, self.writer.label()
         self._require_quiet_errors()
         writer.place(choosing)
@@ -124,14 +121,14 @@ class Compiled(Assembler, ABC):
         """Bind the symbols, other than sizes, by which a program is chosen."""
 
     @abstractmethod
-    def _run(self, program: Executable[Any]) -> Cell:
+    def _run(self, program: Executable) -> Cell:
         """Emit the steps, and give the call's result."""
 
     def _require_quiet_errors(self) -> None:
         state = abi.error_state(), support.errors_pass
         self.writer.emit(Op.ERRORS_PASS, *map(self.writer.object, state))
 
-    def _program(self, program: Executable[Any]) -> Cell:
+    def _program(self, program: Executable) -> Cell:
         """Run a program if its conditions hold; the label skips those."""
         writer, operands = self.writer, self.operands
         start, following = writer.label(), writer.label()
@@ -142,7 +139,8 @@ class Compiled(Assembler, ABC):
                 operands.require(condition)
         writer.place(start)
         with writer.alternative(), operands.branch():
-            writer.emit(Op.ELSE, self._exits[0].overflow)
+            self._exits = self._untouched
+            writer.emit(Op.ELSE, self._exits.overflow)
             writer.emit(Op.CATCH, self._replay, writer.object(Replay))
             # Now, while an overflow can still be left to Python's integers.
             for size in filter(operands.can_evaluate, self._result_sizes):
@@ -153,7 +151,7 @@ class Compiled(Assembler, ABC):
 
     def _ask(
         self,
-        programs: Sequence[Executable[Any]],
+        programs: Sequence[Executable],
         starts: Sequence[Cell],
         slow_path: SlowPath,
     ) -> None:
@@ -174,7 +172,7 @@ class Compiled(Assembler, ABC):
             self.forward(answer)
 
     def _emit_exits(self, slow_path: SlowPath) -> None:
-        writer, (untouched, written) = self.writer, self._exits
+        writer, untouched, written = self.writer, self._untouched, self._written
         # NumPy knows best what to say of an impossible size.
         writer.place(untouched.overflow)
         writer.place(self._replay)
@@ -184,8 +182,7 @@ class Compiled(Assembler, ABC):
 
         writer.place(untouched.wrong_shape)
         writer.abandon()
-        report = writer.object(slow_path.fault), writer.object(_WRONG_SHAPE)
-        self.forward(writer.create(Op.CALL, *report))
+        self.forward(writer.call(slow_path.fault, writer.object(_WRONG_SHAPE)))
 
         writer.place(written.overflow)
         self.fail(MemoryError, "a size does not fit in 64 bits")

@@ -10,7 +10,7 @@ from __future__ import annotations
 import logging
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -27,20 +27,18 @@ from tensolve.graph.guards import (
     Trace,
     Weak,
 )
-from tensolve.runtime import assemble, support
+from tensolve.runtime import assemble, retries, support
 from tensolve.runtime.assemble import Function
 from tensolve.runtime.bytecode import Script
-from tensolve.runtime.cache import Executable
-from tensolve.runtime.cpu.executor import CPU
+from tensolve.runtime.cache import Executable, Sizes
 from tensolve.runtime.entry import entry, preparing_runtime, runtime
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
-from tensolve.runtime.retries import Retries
 from tensolve.runtime.variant import Executor, Variant
 from tensolve.runtime.warnings import Reporter
 from tensolve.runtime.weak import weakened
 from tensolve.signals import interruptible
-from tensolve.symbolic import Expr, Symbol
+from tensolve.symbolic import Expr
 from tensolve.trace import History, trace
 from tensolve.trace.devices import is_on_gpu, leading_to_gpu
 
@@ -62,18 +60,14 @@ class Dispatcher:
         self,
         function: Function,
         strict: bool,
-        options: Mapping[str, bool],
         history: History,
-        executor_for: Callable[[bool], Executor] = lambda _: CPU,
+        executor_for: Callable[[bool], Executor],
         known: Answers = (),
     ) -> None:
-        self.function, self.options = function, options
-        self.notices = Notices(function)
-        self.traces = self.compiles = 0
+        self.function, self.notices, self.traces = function, Notices(function), 0
         self._strict, self._history, self._known = strict, history, known
         self._executor_for = executor_for
-        knowing = partial(Dispatcher, function, strict, options, history, executor_for)
-        self.retries = Retries(knowing, self.notices)
+        self._retries: dict[Answers, Dispatcher] = {}
         self.verdicts: tuple[Trace | Refusal, ...] = ()
         self._outlines: Counter[Hashable] = Counter()
         # The only record of the scripts, so that Ctrl-C cannot leave two at odds.
@@ -96,8 +90,17 @@ class Dispatcher:
         self.notices.warn(notice)
         return self.function
 
-    def count_compile(self) -> None:
-        self.compiles += 1
+    def knowing(self, answers: Answers) -> Function:
+        """What takes over after a wrong guess: a dispatcher that starts from these."""
+        if answers not in self._retries:
+            settings = self._strict, self._history, self._executor_for, answers
+            retry = Dispatcher(self.function, *settings)
+            retry.notices = self.notices
+            self._retries.setdefault(answers, retry)
+        return self._retries[answers].call
+
+    def all_traces(self) -> int:
+        return self.traces + sum(x.all_traces() for x in list(self._retries.values()))
 
     def _plain(self, notice: Notice, guards: Iterable[Guard] = ()) -> Script:
         if self._strict:
@@ -209,16 +212,13 @@ class _Traced(Variant):
         self._dispatcher, self._place = dispatcher, place
         self._notices, self._on_gpu = dispatcher.notices, leading_to_gpu(trace.guards)
         self._fault: Notice | None = None
-        load = executor.loader(
-            trace.graph, dispatcher.options, dispatcher.count_compile
-        )
         programs = []
         if (sizes := executor.first_sizes(trace)) is not None:
             with suppress(Exception):  # A call that does need it meets the fault again.
-                programs.append(load(sizes))
+                programs.append(executor.load(trace.graph, sizes))
         function = self._guard_failed() if self._on_gpu else dispatcher.function
         reporter = Reporter(trace.warnings)
-        super().__init__(trace, executor, load, function, reporter, programs)
+        super().__init__(trace, executor, function, reporter, programs)
 
     def fault(self, description: str) -> Function:
         return self._decline(self._notices.fault(AssertionError(description)))
@@ -226,12 +226,13 @@ class _Traced(Variant):
     def _decline(self, notice: Notice) -> Function:
         return self._dispatcher.decline(notice, bool(self._on_gpu))
 
-    def _provide(self, sizes: Mapping[Symbol, int]) -> Function:
-        call = super()._provide(sizes) if self._fault is None else self.call
-        return call if self._fault is None else self._decline(self._fault)
+    def _provide(self, sizes: Sizes) -> Function:
+        if self._fault is None:
+            super()._provide(sizes)
+        return self.call if self._fault is None else self._decline(self._fault)
 
     @interruptible
-    def _extend(self, sizes: Mapping[Symbol, int]) -> None:
+    def _extend(self, sizes: Sizes) -> None:
         _log.info("%s needs a program for %s", self._notices.name, sizes)
         try:
             super()._extend(sizes)
@@ -242,11 +243,13 @@ class _Traced(Variant):
         else:
             self._dispatcher.replace(self._place, self.script)
 
-    def _assemble(self, programs: Sequence[Executable[Any]]) -> Script:
+    def _assemble(self, programs: Sequence[Executable]) -> Script:
         script = super()._assemble(programs)
         if not self._trace.guesses:
             return script
-        attempt = partial(self._dispatcher.retries.attempt, self._entry(script))
+        attempt = partial(
+            retries.attempt, self._entry(script), self._dispatcher.knowing
+        )
         return assemble.forwarding(attempt, self._trace.guards)
 
     def _guard_failed(self) -> Function:

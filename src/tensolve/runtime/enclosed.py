@@ -21,7 +21,7 @@ from tensolve.graph.nodes import Graph, Input, Location, Node
 from tensolve.graph.traverse import rewrite
 from tensolve.graph.warnings import Operation
 from tensolve.plan.blocks import Array
-from tensolve.runtime.cpu.executor import CPU
+from tensolve.runtime.cpu.executor import CpuExecutor
 from tensolve.runtime.variant import Variant
 from tensolve.runtime.warnings import Relay
 from tensolve.symbolic import ONE, Expr, Symbol
@@ -70,8 +70,9 @@ def _compiled(
     whole = Operation("", 0, Location("", 0), None, {}, sites=sites)
     operations = (whole,) if sites else ()
     trace = Trace(tuple(guards), graph, Produced(0), {}, warnings=operations)
-    load = CPU.loader(graph, {"reorder": False}, lambda: None)
-    return Variant(trace, CPU, load, _too_large, Relay(operations))
+    return Variant(
+        trace, CpuExecutor({"reorder": False}), _too_large, Relay(operations)
+    )
 
 
 def _too_large(*_: Any) -> Any:

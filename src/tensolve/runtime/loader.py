@@ -5,14 +5,13 @@ Callers hold ``lock.COMPILING``.
 
 import ctypes
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import count
 from weakref import WeakValueDictionary
 
 import llvmlite.binding as llvm
 
-from tensolve.codegen.cpu.machine import compile_object
 from tensolve.codegen.cpu.target import Target
 from tensolve.program.steps import ENTRY, Routine
 from tensolve.runtime import abi, compile_queue, fingerprint
@@ -58,15 +57,11 @@ def find(digest: str, target: Target) -> Library | None:
     return None if image is None else _link(image, digest, target)
 
 
-def build(routine: Routine, target: Target) -> Library:
-    return _install(compile_object(routine.ir, target), routine.digest, target)
-
-
 class Batch:
     """Routines that are compiled side by side, from the moment each is added."""
 
-    def __init__(self, target: Target, on_compile: Callable[[], None]) -> None:
-        self._target, self._on_compile = target, on_compile
+    def __init__(self, target: Target) -> None:
+        self._target, self.compiles = target, 0
         self._added: dict[str, Library | compile_queue.Job] = {}
 
     def add(self, routine: Routine) -> None:
@@ -76,10 +71,13 @@ class Batch:
             self._added[routine.digest] = library
         else:
             _log.debug("compiling routine %s", routine.digest)
-            self._on_compile()
+            self.compiles += 1
             self._added[routine.digest] = compile_queue.Job(routine.ir, self._target)
 
-    def libraries(self) -> dict[str, Library]:
+    def libraries(self, routines: Iterable[Routine]) -> dict[str, Library]:
+        """Add these too, and wait for all."""
+        for routine in routines:
+            self.add(routine)
         return {
             digest: x
             if isinstance(x, Library)

@@ -4,15 +4,13 @@ Each sequence of answers has a dispatcher of its own. Nothing is kept from one c
 to the next, so threads cannot mislead each other.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import Any
 
 from numpy.typing import NDArray
 
 from tensolve.errors import Answers, WrongGuess
-from tensolve.runtime.lock import COMPILING
-from tensolve.runtime.notices import Notices
 from tensolve.runtime.tracebacks import without_our_frames
 
 Function = Callable[..., Any]
@@ -22,53 +20,23 @@ _MOST_KEPT = 8
 _kept: ContextVar[dict[Any, Any] | None] = ContextVar("kept", default=None)
 
 
-class Retry(Protocol):
-    """A dispatcher whose traces start from some answers."""
-
-    traces: int
-    compiles: int
-    notices: Notices
-    retries: "Retries"
-
-    @property
-    def call(self) -> Function: ...
-
-
-class Retries:
-    """The dispatchers that take over from one, each made when first needed."""
-
-    def __init__(self, make: Callable[[Answers], Retry], notices: Notices) -> None:
-        self._make, self._notices = make, notices
-        self._made: dict[Answers, tuple[Retry, Function]] = {}
-
-    def __iter__(self) -> Iterator[Retry]:
-        for retry, _ in list(self._made.values()):
-            yield retry
-            yield from retry.retries
-
-    def attempt(self, run: Function, /, *args: Any, **kwargs: Any) -> Any:
-        """Make a call by ``run``, or else by a trace that knows better."""
-        kept = _kept.get()
-        outside = _kept.set({} if kept is None else kept)
+def attempt(
+    run: Function, knowing: Callable[[Answers], Function], /, *args: Any, **kwargs: Any
+) -> Any:
+    """Make a call by ``run``, or else by a trace that knows better."""
+    kept = _kept.get()
+    outside = _kept.set({} if kept is None else kept)
+    try:
         try:
-            try:
-                return run(*args, **kwargs)
-            except WrongGuess as wrong:
-                answers = wrong.answers
-            return self._knowing(answers)(*args, **kwargs)
-        except BaseException as error:
-            error.__traceback__ = without_our_frames(error.__traceback__)
-            raise
-        finally:
-            _kept.reset(outside)
-
-    def _knowing(self, answers: Answers) -> Function:
-        if answers not in self._made:
-            with COMPILING:
-                retry = self._make(answers)
-                retry.notices = self._notices
-                self._made.setdefault(answers, (retry, retry.call))
-        return self._made[answers][1]
+            return run(*args, **kwargs)
+        except WrongGuess as wrong:
+            answers = wrong.answers
+        return knowing(answers)(*args, **kwargs)
+    except BaseException as error:
+        error.__traceback__ = without_our_frames(error.__traceback__)
+        raise
+    finally:
+        _kept.reset(outside)
 
 
 def kept_for_redo(name: str, function: Function, matrices: NDArray[Any]) -> Any:

@@ -1,45 +1,28 @@
 """A program's steps as instructions: all that is the same for every device."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensolve.graph.nodes import DType
-from tensolve.program.steps import (
-    Bind,
-    Buffer,
-    Call,
-    Pointer,
-    Step,
-    Window,
-    Work,
-)
-from tensolve.records import dataclass
+from tensolve.program.steps import Bind, Buffer, Call, Pointer, Step, Window, Work
 from tensolve.runtime import support
+from tensolve.runtime.assemble import Compiled
 from tensolve.runtime.bytecode import Cell, Op
-from tensolve.runtime.operands import Memory, Operands
+from tensolve.runtime.operands import Memory
 from tensolve.symbolic import Expr
 
 
-@dataclass(frozen=True)
-class Exits:
-    """Where to go if a size overflows, or a library call breaks its shape rule."""
-
-    overflow: Cell
-    wrong_shape: Cell
-
-
-class Steps(ABC):
+class Steps(Compiled):
     """The script orders the steps, knows the sizes and owns the memory.
 
     A device's subclass emits the work, and shows its arrays to library calls.
     """
 
-    def __init__(self, operands: Operands, exits: Exits) -> None:
-        self._operands, self._writer, self._exits = operands, operands.writer, exits
-        self._memory: dict[tuple[str, int], Memory] = {}
+    _memory: dict[tuple[str, int], Memory]
+    """Where each buffer of the present program is."""
 
-    def emit(self, steps: Sequence[Step]) -> None:
+    def _emit(self, steps: Sequence[Step]) -> None:
         block: list[Work] = []
         for step in steps:
             if isinstance(step, Work):
@@ -80,10 +63,10 @@ class Steps(ABC):
     def _keep(self, buffer: Buffer, owner: Cell, data: Cell) -> None:
         self._memory[buffer.role, buffer.index] = Memory(owner, data, buffer.dtype)
         if buffer.role == "output":
-            self._operands.outputs[buffer.index] = owner
+            self.operands.outputs[buffer.index] = owner
 
     def _bind(self, bind: Bind) -> None:
-        operands, symbol, given = self._operands, bind.symbol, bind.value
+        operands, symbol, given = self.operands, bind.symbol, bind.value
         size = operands.size(given) if isinstance(given, Expr) else self._load(given)
         if symbol.low is not None:
             size = operands.arithmetic(Op.MAXIMUM, size, operands.number(symbol.low))
@@ -93,14 +76,14 @@ class Steps(ABC):
         if call.when is None:
             self._call_now(call)
             return
-        skip = self._writer.label()
+        skip = self.writer.label()
         self._skip_unless(call.when, skip)
-        with self._operands.branch():
+        with self.operands.branch():
             self._call_now(call)
-        self._writer.place(skip)
+        self.writer.place(skip)
 
     def _call_now(self, call: Call) -> None:
-        writer, made = self._writer, list[Cell]()
+        writer, made = self.writer, list[Cell]()
         function = support.LibraryCall(
             call.function,
             [name for name, _ in call.keywords],
@@ -119,12 +102,12 @@ class Steps(ABC):
             writer.vacate(Op.DROP, cell)
 
     def _argument(self, value: Any, made: list[Cell]) -> Cell:
-        writer = self._writer
+        writer = self.writer
         match value:
             case Window():
                 self._window(value, made)
             case Expr():
-                made.append(writer.create(Op.BOX, self._operands.size(value)))
+                made.append(writer.create(Op.BOX, self.operands.size(value)))
             case tuple():
                 items = [self._argument(item, made) for item in value]
                 made.append(writer.create(Op.TUPLE, *items))
@@ -133,10 +116,10 @@ class Steps(ABC):
         return made[-1]
 
     def _adopt(self, array: Cell, buffer: Buffer, made: list[Cell]) -> None:
-        writer = self._writer
+        writer = self.writer
         kind = writer.object(buffer.dtype), writer.number(len(buffer.shape))
         writer.compute(Op.ARRAY, array, *kind)
-        self._operands.match_shape(array, buffer.shape)
+        self.operands.match_shape(array, buffer.shape)
         strides = [
             writer.create(Op.BOX, self._bytes(stride, buffer.dtype))
             for stride in buffer.strides
@@ -149,7 +132,7 @@ class Steps(ABC):
         if pointer.offset == 0:
             return memory.data
         offset = self._bytes(pointer.offset, memory.dtype)
-        return self._operands.arithmetic(Op.ADD, memory.data, offset)
+        return self.operands.arithmetic(Op.ADD, memory.data, offset)
 
     def _bytes(self, elements: Expr, dtype: DType) -> Cell:
-        return self._operands.size(elements * dtype.itemsize)
+        return self.operands.size(elements * dtype.itemsize)

@@ -74,9 +74,6 @@ class GpuCompiler(Planner):
         long = [axis for axis in order if temporary.shape[axis] != 1]
         return not long or long[-1] == max(long)
 
-    def program_for(self, sizes: Mapping[Symbol, int]) -> Program:
-        return self.emit(self.plan_for(sizes), sizes)
-
     def emit(self, plan: Plan, sizes: Mapping[Symbol, int]) -> Program:
         return emit(plan, self.target, Assumptions(sizes))
 

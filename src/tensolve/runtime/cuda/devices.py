@@ -1,12 +1,9 @@
 """The GPUs of this process. A real one must pass the self-test before any call."""
 
-from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 from tensolve.driver import CudaError
 from tensolve.runtime.cuda.driver import Device
-from tensolve.runtime.cuda.executor import GpuExecutor
 from tensolve.runtime.cuda.gpu import Gpu
 from tensolve.runtime.cuda.selftest import first_failure
 from tensolve.runtime.lock import COMPILING
@@ -22,11 +19,9 @@ class SelfTestError(CudaError):
     """A kernel gave a wrong answer on this card, which is therefore not used."""
 
 
-def executor_for(function: Callable[..., Any], device: str | None) -> GpuExecutor:
+def open_gpu(device: str | None, ordinal: int) -> Gpu:
     """``device`` is the decorator's."""
-    if device == "cuda-sim":
-        return GpuExecutor(function, lambda _: simulated_gpu(), device)
-    return GpuExecutor(function, real_gpu, device)
+    return simulated_gpu() if device == "cuda-sim" else real_gpu(ordinal)
 
 
 def real_gpu(ordinal: int) -> Gpu:

@@ -18,6 +18,7 @@ from tensolve.driver import (
     NoDriverError,
     TensorMap,
 )
+from tensolve.runtime import loader
 from tensolve.runtime.cuda.context import Context, call
 from tensolve.runtime.cuda.graphs import Launches
 
@@ -69,7 +70,11 @@ class Device:
         self._modules: dict[int, _Module] = {}
 
     def load(self, ptx: str) -> int:
-        handle = self._call("cuModuleLoadData", assemble(ptx, self.card.arch).cubin)
+        key = loader.cache_key(self.card.arch, "cubin", ptx)
+        if (cubin := loader.disk().read(key)) is None:
+            cubin = assemble(ptx, self.card.arch).cubin
+            loader.disk().write(key, cubin)
+        handle = self._call("cuModuleLoadData", cubin)
         self._modules[int(handle)] = _Module(handle)
         return int(handle)
 

@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensolve.dlpack.arrays import DeviceArray, Numbers, behind
-from tensolve.dlpack.capsules import Exported
 from tensolve.dlpack.libraries import Borrowed
 from tensolve.driver import DEFAULT_STREAM
 from tensolve.graph.nodes import DType
@@ -149,16 +148,16 @@ class OnCopies(Execution):
 class InPlace(Execution):
     """For device arrays. Results are of the first one's kind, and scalars have no axes.
 
-    NumPy makes each view, of a blank. ``copy`` serves a library that has none such.
+    NumPy makes each view, of a blank. ``copier`` serves a library that has none such.
     """
 
     watchful = 0
 
     def __init__(
-        self, gpu: Gpu, borrowed: Borrowed, copy: Callable[[Gpu, Exported], Exported]
+        self, gpu: Gpu, borrowed: Borrowed, copier: Callable[[Gpu], Callable[..., Any]]
     ) -> None:
         super().__init__(gpu, borrowed.stream, _SILENT)
-        self._borrowed, self._copy, self._like = borrowed, copy, borrowed.values[0]
+        self._borrowed, self._copier, self._like = borrowed, copier, borrowed.values[0]
         self._library, self._place = next(iter(borrowed.places))
         self._made: dict[int, DeviceArray] = {}
 
@@ -210,7 +209,7 @@ class InPlace(Execution):
         exported = self.gpu.export(array, self._stream)
         try:
             if not self._library.takes(array):
-                exported = self._copy(self.gpu, exported)
+                exported = self._copier(self.gpu)(exported)
             result = self._library.adopt(exported, self._like)
         except BaseException:
             self._abort()

@@ -1,10 +1,10 @@
-"""What a script does for a GPU, before and after a program's steps."""
+"""The script of a trace for a GPU, whose work is done by an ``Execution``."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from numpy.lib.array_utils import byte_bounds
@@ -12,34 +12,38 @@ from numpy.typing import NDArray
 
 from tensolve.codegen.cuda.program import VECTOR_BYTES, address_symbol
 from tensolve.dlpack.arrays import address_of
-from tensolve.dlpack.libraries import Borrowed
 from tensolve.errors import NotCompiledError
 from tensolve.graph.guards import BindArray, Computed, Fixed, Item, Source, Trace
+from tensolve.graph.nodes import DType
 from tensolve.graph.warnings import WATCHFUL
-from tensolve.runtime.assemble import Compiled, Function
+from tensolve.program.steps import ERROR_TABLE, Buffer, Call, Pointer, Window, Work
+from tensolve.runtime.assemble import Function
 from tensolve.runtime.bytecode import DECLINE, Cell, Op
 from tensolve.runtime.cache import Executable
 from tensolve.runtime.cuda.execution import Execution, InPlace, OnCopies
-from tensolve.runtime.cuda.gpu import Module
-from tensolve.runtime.cuda.steps import GpuSteps
+from tensolve.runtime.cuda.launches import BasicBlock, LaunchPlan, key_of
 from tensolve.runtime.notices import Notices
+from tensolve.runtime.operands import Memory
+from tensolve.runtime.steps import Steps
 from tensolve.runtime.warnings import Reporter
 from tensolve.symbolic import Symbol
 
 ORDINAL = Symbol("gpu")
 """Which card a call runs on. It is a condition of each loaded program."""
 
+_MOST_PLANS = 256
+"""For one block, by their sizes."""
 
-class GpuScript(Compiled):
-    """``on_copies`` or ``in_place`` begins the ``Execution`` of each call."""
+
+class GpuScript(Steps):
+    """The ``data`` of each ``Memory`` is an address on the GPU.
+
+    ``begin`` gives a call's ``Execution``. It is told the reporter, whether there are
+    NumPy arrays, and what was borrowed.
+    """
 
     def __init__(
-        self,
-        trace: Trace,
-        reporter: Reporter,
-        notices: Notices,
-        on_copies: Callable[[Reporter], OnCopies],
-        in_place: Callable[[bool, Borrowed], InPlace],
+        self, trace: Trace, reporter: Reporter, notices: Notices, begin: Function
     ) -> None:
         super().__init__(trace, reporter)
         self._notices, guards = notices, self.guards
@@ -51,11 +55,7 @@ class GpuScript(Compiled):
             and (x.index in guards.written or not isinstance(x.source, Fixed))
         }
         """NumPy arrays. Numbers and the function's own literals belong to no device."""
-        self._begin: tuple[Function, *tuple[Cell, ...]] = (
-            (partial(on_copies, reporter),)
-            if guards.borrowed is None
-            else (partial(in_place, bool(self._copied)), guards.borrowed)
-        )
+        self._begin = partial(begin, reporter, bool(self._copied))
 
     def _require_quiet_errors(self) -> None:
         if self.guards.borrowed is None:
@@ -71,7 +71,8 @@ class GpuScript(Compiled):
         ):
             for guard in guards.deferred:
                 guards.require_disjoint(guard)
-        self._execution = writer.call(*self._begin)
+        borrowed = writer.object(None) if guards.borrowed is None else guards.borrowed
+        self._execution = writer.call(self._begin, borrowed)
         operands.bind(ORDINAL, operands.integer_field(self._execution, "ordinal"))
         operands.bind(WATCHFUL, operands.integer_field(self._execution, "watchful"))
         for index, memory in guards.inputs.items():
@@ -83,42 +84,100 @@ class GpuScript(Compiled):
                 address = operands.unboxed(writer.call(_misalignment, memory.owner))
             operands.bind(address_symbol(index), address)
 
-    def _run(self, program: Executable[Module]) -> Cell:
-        writer, guards, execution = self.writer, self.guards, self._execution
-        outputs = self.operands.outputs
+    def _run(self, program: Executable) -> Cell:
+        operands, outputs = self.operands, self.operands.outputs
+        self._modules, inputs = program.routines, self.guards.inputs.items()
+        self._memory = {("input", n): self._upload(n, x) for n, x in inputs}
         outputs.clear()
-        steps = GpuSteps(self.operands, self._exits[0], execution, program.routines)
-        for index, memory in guards.inputs.items():
-            steps.bind_input(index, memory, self._uploader(index))
-        steps.emit(program.steps)
-        kind = OnCopies if guards.borrowed is None else InPlace
+        self._emit(program.steps)
+        kind = OnCopies if self.guards.borrowed is None else InPlace
         for index, array in outputs.items():
-            outputs[index] = writer.call(kind.output, execution, array)
+            outputs[index] = self._do(kind.output, array)
         if kind is OnCopies:
-            writer.call_for_effect(
-                kind.finish, execution, writer.object(program.can_watch)
-            )
-            return self.operands.source(self._trace.result)
-        result = self.operands.source(self._trace.result, self._on_device)
-        writer.call_for_effect(kind.finish, execution)
+            self._do(kind.finish, self.writer.object(program.can_watch))
+            return operands.source(self._trace.result)
+        result = operands.source(self._trace.result, self._on_device)
+        self._do(kind.finish)
         return result
 
-    def _uploader(self, index: int) -> Function | None:
+    def _upload(self, index: int, memory: Memory) -> Memory:
         if index in self.guards.on_device:
-            return None
-        if index in self.guards.written:
-            return OnCopies.upload_to_write
-        return Execution.upload if index in self._copied else Execution.constant
+            return memory
+        upload: Function = Execution.constant
+        if index in self._copied:
+            is_written = index in self.guards.written
+            upload = OnCopies.upload_to_write if is_written else Execution.upload
+        return self._located(self._do(upload, memory.owner), memory.dtype)
+
+    def _work(self, work: Sequence[Work]) -> None:
+        if not work:
+            return
+        writer, memory, block = self.writer, self._memory, BasicBlock(work)
+        table = key_of(ERROR_TABLE)
+        if table in block.takes and table not in memory:
+            zeros = self._do(OnCopies.error_table)
+            memory[table] = self._located(zeros, ERROR_TABLE.dtype)
+        symbols, sizes = self.operands.symbols(), self.operands.boxed_symbols()
+        planner = partial(LaunchPlan, block, self._modules, symbols)
+        gpu = writer.create(Op.ATTRIBUTE, self._execution, writer.object("gpu"))
+        plan = writer.call(lru_cache(_MOST_PLANS)(planner), gpu, *sizes)
+        taken = [writer.create(Op.BOX, memory[key].data) for key in block.takes]
+        arrays = self._do(Execution.launch, plan, *taken)
+        for position, key in enumerate(block.leaves):
+            array = writer.create(Op.ITEM, arrays, writer.object(position))
+            self._keep_on_gpu(block.allocated[key], array)
+        ended = [memory.pop(key).owner for key in block.released if key in memory]
+        for cell in (gpu, *sizes, plan, *taken, arrays, *ended):
+            writer.vacate(Op.DROP, cell)
+
+    def _load(self, integer: Pointer) -> Cell:
+        writer = self.writer
+        address = writer.create(Op.BOX, self._address(integer))
+        width = writer.object(integer.buffer.dtype.itemsize)
+        value = self.operands.unboxed(self._do(Execution.integer, address, width))
+        writer.vacate(Op.DROP, address)
+        return value
+
+    def _skip_unless(self, flag: Pointer, label: Cell) -> None:
+        self.writer.emit(Op.IF, self._load(flag), label)
+
+    def _window(self, window: Window, made: list[Cell]) -> None:
+        writer, dtype = self.writer, window.start.buffer.dtype
+        address = writer.create(Op.BOX, self._address(window.start))
+        made.append(address)
+        strides = tuple(stride * dtype.itemsize for stride in window.strides)
+        layout = window.shape, strides, dtype, window.is_writable
+        arguments = [self._argument(value, made) for value in layout]
+        made.append(self._do(Execution.window, address, *arguments))
+
+    def _invoke(
+        self, function: Callable[..., Any], call: Call, arguments: Sequence[Cell]
+    ) -> Cell:
+        callee = map(self.writer.object, (function, call.site))
+        return self._do(Execution.call, *callee, *arguments)
+
+    def _keep_returned(self, buffer: Buffer, array: Cell) -> None:
+        self._keep_on_gpu(buffer, self._do(Execution.upload, array))
+        self.writer.vacate(Op.DROP, array)
+
+    def _keep_on_gpu(self, buffer: Buffer, array: Cell) -> None:
+        self._keep(buffer, array, self._located(array, buffer.dtype).data)
+
+    def _located(self, array: Cell, dtype: DType) -> Memory:
+        return Memory(array, self.operands.integer_field(array, "address"), dtype)
+
+    def _do(self, method: Callable[..., Any], *arguments: Cell) -> Cell:
+        return self.writer.call(method, self._execution, *arguments)
 
     def _on_device(self, part: Source) -> Cell | None:
         """The parts of a result that NumPy cannot make by itself."""
         writer, source = self.writer, self.operands.source
         match part:
             case Item(whole, ()):
-                return writer.call(InPlace.scalar, self._execution, source(whole))
+                return self._do(InPlace.scalar, source(whole))
             case Computed(function, operands):
                 arguments = writer.object(function), *map(source, operands)
-                return writer.call(InPlace.apply, self._execution, *arguments)
+                return self._do(InPlace.apply, *arguments)
         return None
 
     @contextmanager

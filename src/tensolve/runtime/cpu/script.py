@@ -1,9 +1,11 @@
-"""A program's work as instructions for the CPU, which need no Python."""
+"""The script of a trace for the CPU, whose work needs no Python."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, get_args
 
 from tensolve.graph.nodes import DType
+from tensolve.graph.warnings import WATCHFUL
 from tensolve.program.steps import (
     ENTRY,
     ERROR_TABLE,
@@ -22,42 +24,40 @@ from tensolve.program.steps import (
 )
 from tensolve.runtime import support, threads
 from tensolve.runtime.bytecode import Cell, Op
+from tensolve.runtime.cache import Executable
 from tensolve.runtime.cpu import lapack
 from tensolve.runtime.cpu.reporting import Reporting
-from tensolve.runtime.guards import Guards
-from tensolve.runtime.loader import Library
-from tensolve.runtime.operands import Operands
-from tensolve.runtime.steps import Exits, Steps
+from tensolve.runtime.steps import Steps
 from tensolve.symbolic import Expr, product
 
 
-class CpuSteps(Steps):
-    """``exits`` has one set for before any write to an input, and one for after."""
+class CpuScript(Steps):
+    def _bind_state(self) -> None:
+        if self.guards.on_device:
+            raise AssertionError("the CPU cannot read a device array")
+        writer, reporter = self.writer, self._reporter
+        if self._trace.warnings:
+            countdown = writer.number(ctypes.addressof(reporter.countdown))
+            writer.object(reporter)
+            self.operands.bind(WATCHFUL, writer.compute(Op.COUNT_DOWN, countdown))
 
-    def __init__(
-        self,
-        operands: Operands,
-        guards: Guards,
-        routines: Mapping[str, Library],
-        exits: tuple[Exits, Exits],
-        reporting: Reporting,
-    ) -> None:
-        super().__init__(operands, exits[0])
-        self._memory = {("input", index): x for index, x in guards.inputs.items()}
-        self._written, self._routines = guards.written, routines
-        self._exits_after_write, self._reporting = exits[1], reporting
+    def _run(self, program: Executable) -> Cell:
+        can_restart = any(WATCHFUL in x.value.atoms for x in program.conditions)
+        restart = self._restart if can_restart else None
+        self._reporting = Reporting(self.writer, self._reporter, restart)
+        self._memory = {("input", n): x for n, x in self.guards.inputs.items()}
         self._temporaries: dict[Cell, None] = {}
-
-    def emit(self, steps: Sequence[Step]) -> None:
-        setting = self._writer.number(threads.SETTING_ADDRESS)
-        self._operands.bind(THREADS, self._writer.compute(Op.LOAD, setting))
-        self._operands.remember(size for step in steps for size in _sizes(step))
+        self._routines, steps = program.routines, program.steps
+        setting = self.writer.number(threads.SETTING_ADDRESS)
+        self.operands.bind(THREADS, self.writer.compute(Op.LOAD, setting))
+        self.operands.remember(size for step in steps for size in _sizes(step))
         if any(isinstance(step, Call) and not step.only_checks for step in steps):
             self._reporting.journal()
-        super().emit(steps)
+        self._emit(steps)
         for owner in list(self._temporaries):
             self._release(owner)
         self._reporting.finish()
+        return self.operands.source(self._trace.result)
 
     def _work(self, block: Sequence[Work]) -> None:
         for step in block:
@@ -74,55 +74,53 @@ class CpuSteps(Steps):
         if buffer.role == "output":
             self._new_array(buffer)
             return
-        data = self._writer.register()
+        data = self.writer.register()
         size = self._bytes(product(buffer.shape), buffer.dtype)
-        owner = self._writer.create(Op.TEMPORARY, data, size)
+        owner = self.writer.create(Op.TEMPORARY, data, size)
         self._temporaries[owner] = None
         self._keep(buffer, owner, data)
 
     def _new_array(self, buffer: Buffer) -> Cell:
-        data, layout = self._writer.register(), self._layout(buffer, buffer.dtype)
-        owner = self._writer.create(Op.NEW_ARRAY, data, *layout)
+        data, layout = self.writer.register(), self._layout(buffer, buffer.dtype)
+        owner = self.writer.create(Op.NEW_ARRAY, data, *layout)
         self._keep(buffer, owner, data)
         return owner
 
     def _release(self, owner: Cell) -> None:
-        self._writer.vacate(
-            Op.RECYCLE if owner in self._temporaries else Op.DROP, owner
-        )
+        self.writer.vacate(Op.RECYCLE if owner in self._temporaries else Op.DROP, owner)
         self._temporaries.pop(owner, None)
 
     def _launch(self, launch: Launch) -> None:
-        size, reporting = self._operands.size, self._reporting
+        size, reporting = self.operands.size, self._reporting
         if launch.is_watched and reporting.table is None:
-            written = (self._memory["input", index].owner for index in self._written)
-            if table := reporting.begin_watching(list(written)):
+            written = [self.guards.inputs[n].owner for n in self.guards.written]
+            if table := reporting.begin_watching(written):
                 self._memory[ERROR_TABLE.role, ERROR_TABLE.index] = table
         may_write = any(
             isinstance(parameter, Pointer)
             and parameter.buffer.role == "input"
-            and parameter.buffer.index in self._written
+            and parameter.buffer.index in self.guards.written
             for parameter in launch.parameters
         )
-        self._writer.emit(
+        self.writer.emit(
             Op.LAUNCH,
             reporting.flags,
             self._parameter(launch.code),
             size(launch.units),
             size(launch.work, capped=True),
             size(launch.scratch),
-            self._writer.number(get_args(Stops).index(launch.stops)),
+            self.writer.number(get_args(Stops).index(launch.stops)),
             *map(self._parameter, launch.parameters),
         )
-        if may_write and self._exits is not self._exits_after_write:
-            self._exits = self._exits_after_write
-            self._writer.emit(Op.ELSE, self._exits.overflow)
+        if may_write and self._exits is not self._written:
+            self._exits = self._written
+            self.writer.emit(Op.ELSE, self._exits.overflow)
 
     def _load(self, integer: Pointer) -> Cell:
-        return self._writer.compute(Op.LOAD, self._address(integer))
+        return self.writer.compute(Op.LOAD, self._address(integer))
 
     def _skip_unless(self, flag: Pointer, label: Cell) -> None:
-        self._writer.emit(Op.FLAG, self._address(flag), label)
+        self.writer.emit(Op.FLAG, self._address(flag), label)
 
     def _call_now(self, call: Call) -> None:
         if fill := lapack.shortcut(call):
@@ -131,7 +129,7 @@ class CpuSteps(Steps):
             super()._call_now(call)
 
     def _call_into(self, fill: Callable[..., None], call: Call) -> None:
-        writer, made = self._writer, list[Cell]()
+        writer, made = self.writer, list[Cell]()
         arrays = [self._argument(value, made) for value in call.arguments]
         arrays += map(self._new_array, call.returns)
         made.append(self._invoke(fill, call, arrays))
@@ -141,11 +139,11 @@ class CpuSteps(Steps):
     def _invoke(
         self, function: Callable[..., Any], call: Call, arguments: Sequence[Cell]
     ) -> Cell:
-        has_written = self._exits is self._exits_after_write
+        has_written = self._exits is self._written
         return self._reporting.call(function, call.site, has_written, arguments)
 
     def _window(self, window: Window, made: list[Cell]) -> None:
-        writer, start = self._writer, window.start
+        writer, start = self.writer, window.start
         memory = self._memory[start.buffer.role, start.buffer.index]
         layout = self._address(start), *self._layout(window, memory.dtype)
         made.append(writer.create(Op.WINDOW, memory.owner, *layout))
@@ -153,20 +151,20 @@ class CpuSteps(Steps):
             made.append(writer.call(support.writable, made[-1]))
 
     def _keep_returned(self, buffer: Buffer, array: Cell) -> None:
-        kind = self._writer.object(buffer.dtype), self._writer.number(len(buffer.shape))
-        self._keep(buffer, array, self._writer.compute(Op.ARRAY, array, *kind))
+        kind = self.writer.object(buffer.dtype), self.writer.number(len(buffer.shape))
+        self._keep(buffer, array, self.writer.compute(Op.ARRAY, array, *kind))
 
     def _parameter(self, parameter: Pointer | Code | Expr) -> Cell:
         if isinstance(parameter, Pointer):
             return self._address(parameter)
         if isinstance(parameter, Code):
-            return self._writer.number(self._routines[parameter.digest][ENTRY])
-        return self._operands.size(parameter)
+            return self.writer.number(self._routines[parameter.digest][ENTRY])
+        return self.operands.size(parameter)
 
     def _layout(self, array: Buffer | Window, dtype: DType) -> list[Cell]:
         return [
-            self._writer.object(dtype),
-            *map(self._operands.size, array.shape),
+            self.writer.object(dtype),
+            *map(self.operands.size, array.shape),
             *(self._bytes(stride, dtype) for stride in array.strides),
         ]
 
