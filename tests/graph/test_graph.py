@@ -18,6 +18,7 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.graph.printer import format_graph, names
+from tensolve.graph.traverse import rewrite
 from tensolve.graph.verifier import InvalidGraph, verify
 from tensolve.symbolic import ONE, ZERO, Symbol, symbol
 
@@ -108,3 +109,15 @@ copied = Map((n,), F64, "copy", (x,))
 def test_the_verifier_names_the_broken_rule(invalid, rule):
     with pytest.raises(InvalidGraph, match=rule):
         verify(invalid)
+
+
+def test_a_rewrite_puts_new_operands_just_before_their_user():
+    def rule(node):
+        if isinstance(node, Reduce):
+            negated = Map((n,), F64, "negative", (node.operand,))
+            node = Reduce((), F64, "add", Map((n,), F64, "add", (negated,) * 2), (0,))
+        yield node
+
+    rewritten = rewrite(graph(*SHIFT, summed, outputs=[summed]), rule)
+    verify(rewritten)
+    assert evaluate(rewritten, [np.arange(1.0, 5.0)], {N: 4}) == [-14.0]

@@ -81,13 +81,19 @@ def transform(
 def rewrite(graph: Graph, rule: Callable[[Node], Iterable[Node]]) -> Graph:
     """Replace each node by the nodes that ``rule`` yields, then drop what is dead.
 
-    The rule sees a node whose operands are already replaced. It yields any new
-    helpers first, and last the node that stands for it, new or old.
+    The rule sees a node whose operands are already replaced. The last node that it
+    yields stands for it. New operands that it does not yield go just before their user.
     """
     replaced: dict[Node, Node] = {}
     nodes: dict[Node, None] = {}
     for node in graph.nodes:
-        for made in rule(transform(node, replaced)):
+        for made in rule(given := transform(node, replaced)):
+            pending = [] if made is given else [made]
+            while pending:
+                if new := [x for x in operands(pending[-1]) if x not in nodes]:
+                    pending += reversed(new)
+                else:
+                    nodes[pending.pop()] = None
             nodes[made] = None
             replaced[node] = made
     outputs = tuple(Output(replaced[out.node], out.order) for out in graph.outputs)

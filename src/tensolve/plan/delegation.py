@@ -82,7 +82,7 @@ def _sort_computed(call: Call, assumptions: Assumptions) -> list[Node] | None:
     if is_given or not is_along_rows or not _is_known_large(array, assumptions):
         return None
     copy = Fresh(array.shape, array.dtype, array, location=call.location)
-    return [copy, replace(call, function=_SORT, arguments=(copy,), amends=True)]
+    return [replace(call, function=_SORT, arguments=(copy,), amends=True)]
 
 
 def _shift(update: Update, assumptions: Assumptions) -> list[Node] | None:
@@ -116,8 +116,7 @@ def _put_under_mask(
     if not assumptions.holds(Condition.at_least(product(flags.shape), LONG_MASK)):
         return None
     array = shaped(target.operand, flags.shape)
-    made = _by_library(update, array, _ASSIGN, (update.value, flags))
-    return made and [array, *made]
+    return _by_library(update, array, _ASSIGN, (update.value, flags))
 
 
 def _is_known_large(node: Node, assumptions: Assumptions) -> bool:
@@ -141,16 +140,14 @@ def _by_library(
         return None
     corner = View((), base.dtype, base, (ZERO,) * len(base.shape), (), location=where)
     announced = Update(base.shape, base.dtype, corner, corner, location=where)
-    made: list[Node] = [corner, announced]
 
     def afterwards(node: Node) -> Node:
         if node is base or viewed(node) is not base:
             return announced if node is base else node
         under = operands(node)[0]
-        made.append(transform(node, {under: afterwards(under)}))
-        return made[-1]
+        return transform(node, {under: afterwards(under)})
 
     arguments = tuple(map(afterwards, (target, *others)))
     form = function, arguments, keywords, (), True
     # The last node stands for the update, though it is already in the graph.
-    return [*made, Call((), np.dtype(bool), *form, location=where), announced]
+    return [Call((), np.dtype(bool), *form, location=where), announced]

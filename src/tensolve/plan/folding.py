@@ -150,13 +150,12 @@ def write_by_table(graph: Graph, updates: Collection[Update]) -> Graph:
             return
         base, where = node.base, node.location
         size = (product(base.shape),)
-        yield (table := Iota(size, _INT64, location=where))
+        table = Iota(size, _INT64, location=where)
         places: Node = Reshape(base.shape, _INT64, table, location=where)
-        yield places
         for link in reversed(_links(node.target)):
-            yield (places := replace(link, dtype=_INT64, operand=places))
-        yield (flat := Reshape(size, base.dtype, base, location=where))
+            places = replace(link, dtype=_INT64, operand=places)
+        flat = Reshape(size, base.dtype, base, location=where)
         target = Gather(places.shape, base.dtype, flat, (places,), location=where)
-        yield from (target, replace(node, target=target))
+        yield replace(node, target=target)
 
     return rewrite(graph, rule)

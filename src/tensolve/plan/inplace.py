@@ -93,7 +93,7 @@ def take_snapshots(graph: Graph, hazards: Mapping[Update, Hazard]) -> Graph:
         copies = _Copies(hazard.reason, node.location)
         target = copies.of_target(node.target) if hazard.in_indices else node.target
         value = copies.of(node.value) if hazard.in_value else node.value
-        yield from (*copies.made, replace(node, target=target, value=value))
+        yield replace(node, target=target, value=value)
 
     return rewrite(graph, rule)
 
@@ -103,11 +103,8 @@ def store_first(graph: Graph, reasons: Mapping[Node, str]) -> Graph:
     pending = map(reasons.get, graph.nodes)
 
     def rule(node: Node) -> Iterator[Node]:
-        yield node
-        if reason := next(pending):
-            copies = _Copies(reason, node.location)
-            copies.of(node)
-            yield from copies.made
+        reason = next(pending)
+        yield _Copies(reason, node.location).of(node) if reason else node
 
     return rewrite(graph, rule)
 
@@ -117,14 +114,13 @@ class _Copies:
 
     def __init__(self, reason: str, location: Location | None) -> None:
         self.reason, self.location = reason, location
-        self.made: list[Node] = []
         self._copies: dict[Node, Node] = {}
 
     def of(self, node: Node) -> Node:
         if isinstance(under_windows(node), Constant | Size):
             return node
         if node not in self._copies:
-            self._copies[node] = self._made(self._copy(node))
+            self._copies[node] = self._copy(node)
         return self._copies[node]
 
     def of_target(self, target: Node) -> Node:
@@ -133,7 +129,7 @@ class _Copies:
             return target
         copies = {x: self.of(x) for x in operands(target)[1:]}
         copies[target.operand] = self.of_target(target.operand)
-        return self._made(transform(target, copies))
+        return transform(target, copies)
 
     def _copy(self, node: Node) -> Node:
         if isinstance(node, Map) and is_index_map(node):
@@ -146,11 +142,7 @@ class _Copies:
                 ((axes.index(axis), ONE),) if axis in axes else ()
                 for axis in range(len(node.shape))
             )
-            copy = self.of(self._made(once))
+            copy = self.of(once)
             return replace(node, operand=copy, starts=(ZERO,) * len(axes), moves=moves)
         form = node.shape, node.dtype, node, self.reason
         return Snapshot(*form, location=self.location)
-
-    def _made(self, node: Node) -> Node:
-        self.made.append(node)
-        return node

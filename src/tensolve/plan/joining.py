@@ -38,9 +38,8 @@ def join_in_memory(graph: Graph) -> Graph:
 
     def rule(node: Node) -> Iterator[Node]:
         if isinstance(node, Concatenate) and next(verdicts):
-            yield from _updates(node)
-        else:
-            yield node
+            node = _filled(node)
+        yield node
 
     return rewrite(graph, rule)
 
@@ -52,15 +51,14 @@ def _is_heavy(node: Concatenate, cones: dict[Node, Cone]) -> bool:
     return len(node.operands) > UNROLLED or len(costly) > 1
 
 
-def _updates(node: Concatenate) -> Iterator[Node]:
+def _filled(node: Concatenate) -> Node:
     shape, dtype, where = node.shape, node.dtype, node.location
     zeros = Constant(shape, dtype, bytes(dtype.itemsize), location=where)
     whole: Node = Blank(shape, dtype, zeros, location=where)
-    yield from (zeros, whole)
     moves = tuple(((axis, ONE),) for axis in range(len(shape)))
     starts = [ZERO] * len(shape)
     for piece in node.operands:
         part = View(piece.shape, dtype, whole, tuple(starts), moves, location=where)
         whole = Update(shape, dtype, part, piece, location=where)
-        yield from (part, whole)
         starts[node.axis] += piece.shape[node.axis]
+    return whole

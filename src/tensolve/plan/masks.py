@@ -60,12 +60,12 @@ def write_in_place(graph: Graph) -> Graph:
         return graph
     consumed: set[Node] = set()
 
-    def rule(node: Node) -> list[Node]:
-        made = [node]
+    def rule(node: Node) -> Iterator[Node]:
         if isinstance(node, Update) and (listed := list_in(node.target)):
-            made = _Expansion(listed, consumed).of_update(node)
+            yield _Expansion(listed).of_update(node, consumed) or node
+        else:
+            yield node
         consumed.update(writes(node))
-        return made
 
     return _without_unused_lists(rewrite(graph, rule))
 
@@ -97,15 +97,11 @@ def shaped(node: Node, shape: Shape) -> Node:
 class _Expansion:
     """Elementwise work on selections, respelt as work on the whole arrays."""
 
-    def __init__(self, listed: Result, consumed: set[Node]) -> None:
-        self.listed, self.consumed = listed, consumed
-        self.flags: Node = listed.call.arguments[0]
-        self.made: list[Node] = []
+    def __init__(self, listed: Result) -> None:
+        self.listed, self.flags = listed, operands(listed.call)[0]
 
-    def of_update(self, update: Update) -> list[Node]:
-        """The nodes that stand for it, or itself if its value needs the list."""
-        if update.combine:
-            return [update]
+    def of_update(self, update: Update, consumed: set[Node]) -> Update | None:
+        """None if it needs the list."""
         whole: dict[Node, Node] = {}
         stack = [update.value, update.target]
         while stack:
@@ -114,14 +110,13 @@ class _Expansion:
                 stack += waiting
             elif stack.pop() not in whole:
                 if (expanded := self._expanded(node, whole)) is None:
-                    return [update]
-                whole[node] = self._add(expanded)
-        if is_stale((self.flags, *whole.values()), self.consumed):
-            return [update]
+                    return None
+                whole[node] = expanded
+        if update.combine or is_stale((self.flags, *whole.values()), consumed):
+            return None
         old = whole[update.target]
         value = self._where(whole[update.value], old)
-        masked = MaskedUpdate(**vars(update))
-        return [*self.made, replace(masked, target=old, value=value)]
+        return replace(MaskedUpdate(**vars(update)), target=old, value=value)
 
     def _elements_in(self, node: Node) -> tuple[Node, ...]:
         """The operands that have one element for each of the node's."""
@@ -162,15 +157,11 @@ class _Expansion:
     def _filled(self, node: Node, number: int) -> Node:
         bits = np.array(number, node.dtype).tobytes()
         rest = Constant(node.shape, node.dtype, bits, location=node.location)
-        return self._where(node, self._add(rest))
+        return self._where(node, rest)
 
     def _where(self, selected: Node, rest: Node) -> Node:
         form = rest.shape, rest.dtype, "where", (self.flags, selected, rest)
-        return self._add(Map(*form, location=selected.location))
-
-    def _add(self, node: Node) -> Node:
-        self.made.append(node)
-        return node
+        return Map(*form, location=selected.location)
 
 
 def compress_long(graph: Graph, assumptions: Assumptions) -> Graph:
@@ -206,12 +197,11 @@ def compress_long(graph: Graph, assumptions: Assumptions) -> Graph:
         if isinstance(node, Gather) and (listed := list_in(node)):
             flags = listed.call.arguments[0]
             if listed.shape[0] in counts and not is_stale([flags], consumed):
-                yield (array := shaped(node.operand, flags.shape))
+                array = shaped(node.operand, flags.shape)
                 returns = (Returned(node.shape, node.dtype, (0,)),)
                 form = _COMPRESS, (array, flags, *node.shape), (), returns, False
                 site = listed.call.site
                 call = Call((), flags.dtype, *form, location=node.location, site=site)
-                yield call
                 node = Result(node.shape, node.dtype, call, 0, location=node.location)
                 selections.add(node)
         elif isinstance(node, Map) and node.op == "copy":

@@ -57,11 +57,10 @@ def _widen_halves(node: Node) -> Iterator[Node]:
     elif isinstance(node, Contract):
         operands = tuple(_map("cast", single, operand) for operand in node.operands)
         total: Node = replace(node, dtype=single, operands=operands)
-        yield from (*operands, total, _map("cast", node.dtype, total, site=node.site))
+        yield _map("cast", node.dtype, total, site=node.site)
     elif isinstance(node, Reduce) and node.op in ("add", "multiply"):
-        operand = _map("cast", single, node.operand)
-        total = replace(node, dtype=single, operand=operand)
-        yield from (operand, total, _map("cast", node.dtype, total, site=node.site))
+        total = replace(node, dtype=single, operand=_map("cast", single, node.operand))
+        yield _map("cast", node.dtype, total, site=node.site)
     else:
         yield node
 
@@ -130,7 +129,6 @@ def _expand(tiled: str, node: Node) -> Iterator[Node]:
         for operand, labels in zip(node.operands, node.labels, strict=True)
     ]
     terms = _map("multiply", node.dtype, *factors, site=node.site)
-    yield from factors
     yield terms
     if summed := tuple(range(rank, len(order))):
         op = "logical_or" if node.dtype.kind == "b" else "add"

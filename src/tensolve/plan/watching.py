@@ -7,9 +7,8 @@ is too late once an argument is written, so from there on they always are.
 
 from collections.abc import Sequence
 
-from tensolve.graph.nodes import Input
 from tensolve.graph.warnings import WATCHFUL
-from tensolve.kernel.nodes import Kernel, Tile
+from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band
 from tensolve.plan.fuse import Fusion
@@ -23,14 +22,9 @@ def is_watchful(assumptions: Assumptions) -> bool:
 def find_watched(
     fusion: Fusion, bands: Sequence[Band], assumptions: Assumptions
 ) -> frozenset[Kernel]:
-    kernels, owner = fusion.kernels, fusion.memory.owner
-
-    def writes_argument(kernel: Kernel) -> bool:
-        arrays = (write.array for write in kernel.writes)
-        return any(not isinstance(x, Tile) and type(owner(x)) is Input for x in arrays)
-
+    kernels, is_argument = fusion.kernels, fusion.memory.is_argument
     leaders = {kernel: band.kernels[0] for band in bands for kernel in band.kernels}
-    writer = next(filter(writes_argument, kernels), None)
+    writer = next((x for x in kernels if any(map(is_argument, x.writes))), None)
     start = kernels.index(leaders.get(writer, writer)) if writer else len(kernels)
     if any(kernel.sites for kernel in kernels[:start]) and is_watchful(assumptions):
         start = 0

@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tensolve.graph.dtypes import is_half
+from tensolve.graph.effects import writes
 from tensolve.graph.nodes import (
     Concatenate,
     Contract,
@@ -22,7 +23,6 @@ from tensolve.graph.nodes import (
     Node,
     Reduce,
     Reshape,
-    Update,
     View,
     viewed,
 )
@@ -81,9 +81,8 @@ def align_sums(graph: Graph) -> Graph:
     sums: dict[Node, _Sum] = {}
     consumed: set[Node] = set()
     for node in graph.nodes:
-        if isinstance(node, Update):
-            consumed.add(node.base)
-        elif (found := _read(node)) and consumed.isdisjoint(found.sources):
+        consumed.update(writes(node))
+        if (found := _read(node)) and consumed.isdisjoint(found.sources):
             sums[node] = found
     squares = {node: found for node, found in sums.items() if found.sides == (ONE, ONE)}
     aligned: set[Node] = set()
