@@ -72,7 +72,7 @@ _LEFT_OUT = re.compile(
             r"lstsq|svd|pinv|matrix_rank|norm\(x, (2|'nuc')|-2, \(2|bincount\(x",
             # The order of roundings decides.
             r"matrix_power.*6|^f2: np.(nanmean\(z, where|logaddexp\.)|initial=1e",
-            r"^c16: np.(gradient.*order=2|einsum.*optimize)",
+            r"^c16: np.(gradient.*order=2|einsum.*optimize|cov.*weights)",
             # NumPy also works on values that it drops.
             r"^c16: la.\w*norm|cumsum\(0, out|out=z \+ 0j",
             # "divide" and "scalar divide" change places.

@@ -6,6 +6,7 @@ which unlike arrays report that an integer wraps.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -131,6 +132,7 @@ def harmless_operands(op: str) -> tuple[int, ...]:
     return (0,) if op == "arctanh" else (1,) if op.endswith("power") else (1, 2)
 
 
+@cache
 def _cast_errors(source: DType, to: DType) -> frozenset[str]:
     if to.kind in "iu":
         return frozenset({"invalid"} if kind_of(source) in "fc" else ())

@@ -107,11 +107,15 @@ def host_call(t: Recorder, call: Call, errors: list[str] | None = None) -> Host:
     """With ``errors``, the graph gives the warnings, and these only receive them."""
     args = [to_host(t, arg) for arg in call.args]
     kwargs = {name: to_host(t, value) for name, value in call.kwargs.items()}
+    named = {name: host.value for name, host in kwargs.items()}
+    run = partial(call.function, *(host.value for host in args), **named)
     heard: list[str] = []
     try:
-        with noting_errors() as met, overhearing(heard.append, *ABOUT_USAGE):
-            named = {name: host.value for name, host in kwargs.items()}
-            value = call.function(*(host.value for host in args), **named)
+        if errors is None and all(type(x) in (int, float) for x in run.args):
+            value = run()  # Python's own arithmetic never warns.
+        else:
+            with noting_errors() as met, overhearing(heard.append, *ABOUT_USAGE):
+                value = run()
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise PlainRaises from error
     except ABOUT_USAGE as warning:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from itertools import count
 from typing import Any
 
@@ -39,7 +40,7 @@ from tensolve.trace.endings import TooLong, Unsupported
 from tensolve.trace.history import History
 from tensolve.trace.host import Host
 from tensolve.trace.sizes import Sizes
-from tensolve.trace.warnings import Warnings
+from tensolve.trace.warnings import Warnings, is_small
 from tensolve.trace.windows import Part, Picked, Step, Window, broadcast, compose, whole
 
 BOOL, INT64, FLOAT64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
@@ -151,7 +152,7 @@ class Recorder(Builder):
         return self.sizes.resolve_all(node.shape)
 
     def constant(self, value: Any, dtype: DType, shape: Shape = ()) -> Node:
-        with self.warnings.folding("cast"):
+        with nullcontext() if is_small(value) else self.warnings.folding("cast"):
             bits = np.array(value, dtype).tobytes()
         return self.add(Constant, shape, dtype, bits)
 

@@ -119,6 +119,11 @@ class Warnings:
         return operation if any(modes.get(x) != "ignore" for x in errors) else None
 
 
+def is_small(value: Any) -> bool:
+    """Whether it is a Python number that no cast warns of, as most constants are."""
+    return type(value) in (int, float) and abs(value) < 65504
+
+
 def _possible_errors(node: Node, name: str) -> Set[str]:
     match node:
         case Map(op=op, operands=operands):

@@ -19,7 +19,6 @@ from tensolve.trace.rules.operands import (
     as_array,
     as_axes,
     as_dtype,
-    constant_scalar,
     deliver,
     elementwise_order,
     node_as,
@@ -163,8 +162,11 @@ def _count(t: Recorder, x: Array, axis: Any, keepdims: Any, where: Any) -> Any:
 def divided(t: Recorder, total: Array, count: Any, dtype: DType) -> Array:
     """float16 and the integers cannot hold a count, so they divide in float64."""
     wide = total.dtype if total.dtype.char in "fdFD" else FLOAT64
-    common = np.promote_types(total.dtype, INT64)
-    name = operator_name("divide", common, total, constant_scalar(t, np.int64(1)))
+    name = "divide"
+    if total.is_scalar:
+        name = operator_name(
+            name, np.promote_types(total.dtype, INT64), total.dtype, INT64
+        )
     is_safe = isinstance(count, Expr) and is_host(t, count) and count != 0
     with t.warnings.silence() if is_safe and wide.kind != "c" else nullcontext():
         with t.warnings.operation(name):

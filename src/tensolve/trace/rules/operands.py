@@ -18,6 +18,7 @@ from tensolve.trace.inputs import literal
 from tensolve.trace.recorder import BOOL, FLOAT64, Recorder, unsupported_dtype
 from tensolve.trace.settling import settled_order
 from tensolve.trace.strides import c_order, f_order, iteration_order
+from tensolve.trace.warnings import is_small
 from tensolve.trace.windows import rearranged
 
 MISSING: Any = object()
@@ -118,7 +119,8 @@ def node_as(t: Recorder, value: Any, dtype: DType) -> Node:
         raise unsupported_dtype(dtype)
     if isinstance(value, Array):
         return t.cast(value.node, dtype)
-    if dtype.char not in "efF":
+    # NumPy narrows a Python number before it starts on any operation.
+    if dtype.char not in "efF" or is_small(value):
         return _number_as(t, value, dtype)
     with t.warnings.operation("cast", is_first=True):
         return _number_as(t, value, dtype)

@@ -107,9 +107,14 @@ def divide_with_remainder(t: Recorder, left: Any, right: Any) -> tuple[Any, Any]
 def _operation(
     t: Recorder, ufunc: Any, operands: tuple[Any, ...]
 ) -> AbstractContextManager[Any]:
-    operands = tuple(x if type(x) is bool else as_operand(t, x) for x in operands)
-    dtype = result_type(*(x for x in operands if type(x) is not bool))
-    return t.warnings.operation(operator_name(ufunc.__name__, dtype, *operands))
+    name, given = (
+        ufunc.__name__,
+        [as_operand(t, x) for x in operands if type(x) is not bool],
+    )
+    arrays = [x for x in given if type(x) is Array]
+    if all(x.is_scalar for x in arrays):
+        name = operator_name(name, result_type(*given), *(x.dtype for x in arrays))
+    return t.warnings.operation(name)
 
 
 def _scalar_power(t: Recorder, base: Any, exponent: Any) -> Array:

@@ -11,7 +11,6 @@ from tensolve.graph.dtypes import is_bfloat16
 from tensolve.graph.float_errors import SCALAR
 from tensolve.graph.nodes import DType
 from tensolve.graph.warnings import overhearing
-from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import BOOL, Recorder
 
 NO_FREEDOM = "Degrees of freedom <= 0 for slice"
@@ -45,10 +44,7 @@ def _dot(x: Any) -> Any:
     return x.dot(x)
 
 
-def operator_name(name: str, dtype: DType, *operands: Any) -> str:
-    """Scalars do without the ufunc of this name if one has the common ``dtype``."""
-    arrays = [x for x in operands if type(x) is Array]
-    if not all(x.is_scalar for x in arrays) or is_bfloat16(dtype):
-        return name
-    has_operator = arrays[0].dtype != BOOL and any(x.dtype == dtype for x in arrays)
-    return SCALAR * has_operator + name
+def operator_name(name: str, common: DType, *scalars: DType) -> str:
+    """NumPy's scalars do without the ufunc of this name if one has the common dtype."""
+    has_operator = scalars[0] != BOOL and common in scalars and not is_bfloat16(common)
+    return SCALAR + name if has_operator else name
