@@ -125,6 +125,12 @@ def test_the_card_is_described(api):
     assert Device().card == Card("NVIDIA H100", (9, 0), 132, 232448)
 
 
+def test_a_cubin_comes_from_the_disk_cache(api, monkeypatch):
+    Device().load("some PTX")
+    monkeypatch.setattr(device, "assemble", None)
+    Device().load("some PTX")
+
+
 def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
     with pytest.raises(NoDriverError, match="'cuda' extra"):
