@@ -28,6 +28,21 @@ def test_json_with_names_and_transposes(capsys):
     }
 
 
+@pytest.mark.parametrize(
+    ("extents", "first_line"),
+    [
+        ("300 10 300 10", "(0 (1 2))"),
+        ("9 9 9 5", "((0 1) 2)"),
+        ("300 0 300 10", "((0 1) 2)"),
+        ("a b c d", "The sizes decide among 2 orders"),
+    ],
+)
+def test_the_compilers_model(capsys, extents, first_line):
+    status, out, _ = run(capsys, f"{extents} --dtype float64 --lanes 4")
+    assert status == 0
+    assert out.startswith(first_line) and out.endswith(" picoseconds.\n")
+
+
 def test_a_long_chain(capsys):
     status, out, _ = run(capsys, "10 " * 40 + "1 --lanes 1")
     assert status == 0
@@ -43,6 +58,8 @@ def test_a_long_chain(capsys):
         ("3 4.5 5", "'4.5' is neither"),
         ("3 m*n 5", "'m*n' is neither"),
         ("3 4 5 --lanes 0", "lanes must be at least 1"),
+        ("3 4 5 --dtype int8 --lanes 0", "lanes must be at least 1"),
+        ("3 4 5 --dtype float16", "invalid choice"),
         ("3 4 5 --transposed 2", "no matrix 2"),
         ("3 4 5 --transposed a", "not a list"),
         ("a b c d e f g h i j k l", "give numbers"),

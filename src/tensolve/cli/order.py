@@ -6,12 +6,31 @@ import re
 from typing import Any
 
 from tensolve.cli import CommandError
-from tensolve.order import Chain, Survivor, coefficients, left_to_right
+from tensolve.order import (
+    Bracketing,
+    Chain,
+    Dispatcher,
+    Picoseconds,
+    Survivor,
+    coefficients,
+    left_to_right,
+)
 
 ENUMERATED = 9
 """Up to this many matrices, every order is tried."""
 
 LONGEST = 100
+
+ITEMSIZES = {
+    f"{kind}{8 * size}": size
+    for kind, sizes in [
+        ("float", (4, 8)),
+        ("complex", (8, 16)),
+        ("int", (1, 2, 4, 8)),
+        ("uint", (1, 2, 4, 8)),
+    ]
+    for size in sizes
+}
 
 
 def register(commands: Any) -> None:
@@ -19,13 +38,22 @@ def register(commands: Any) -> None:
         "order",
         help="find the cheapest orders of a matrix chain",
         description="Find the cheapest orders of a matrix chain. Matrix i, counted "
-        "from 0, has extent i as its rows and extent i + 1 as its columns.",
+        "from 0, has extent i as its rows and extent i + 1 as its columns. "
+        "Costs are lane slots, or with --dtype the picoseconds that jit goes by.",
     )
     parser.add_argument(
         "extents", nargs="+", type=_extent, metavar="EXTENT", help="a number or a name"
     )
     parser.add_argument(
-        "--lanes", type=_lanes, default=8, help="elements in a vector (default: 8)"
+        "--dtype",
+        choices=ITEMSIZES,
+        metavar="DTYPE",
+        help="choose as jit does for matrices of this type, such as float64",
+    )
+    parser.add_argument(
+        "--lanes",
+        type=_lanes,
+        help="elements in a vector (default: 8, or with --dtype this processor's)",
     )
     parser.add_argument(
         "--transposed",
@@ -41,8 +69,10 @@ def register(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    lanes = 8 if arguments.lanes is None else arguments.lanes
+    model = arguments.dtype and _model(arguments.dtype, arguments.lanes)
     try:
-        chain = Chain.of(arguments.extents, arguments.transposed, arguments.lanes)
+        chain = Chain.of(arguments.extents, arguments.transposed, lanes, model)
     except ValueError as error:
         raise CommandError(str(error)) from None
     survivors = _survivors(chain)
@@ -60,22 +90,37 @@ def run(arguments: argparse.Namespace) -> int:
         ties = len(survivor.orders) - 1
         note = f" (and {ties} more at this cost)" if ties else ""
         print(f"{survivor.orders[0]}  cost {survivor.cost}{note}")
-    print(f"Left to right costs {chain.cost(left_to_right(len(chain)))}.")
+    written = chain.cost(left_to_right(len(chain)), written=True)
+    print(f"Left to right costs {written}{' picoseconds' if model else ''}.")
     return 0
 
 
+def _model(dtype: str, lanes: int | None) -> Picoseconds:
+    if lanes is not None:
+        return Picoseconds(dtype[0], ITEMSIZES[dtype], lanes * ITEMSIZES[dtype])
+    from tensolve.codegen.cpu.target import host  # Only this needs LLVM.
+
+    return Picoseconds(dtype[0], ITEMSIZES[dtype], host().vector_bytes)
+
+
 def _survivors(chain: Chain) -> list[Survivor]:
-    if len(chain) <= ENUMERATED:
-        return chain.survivors()
     if len(chain) > LONGEST:
         raise CommandError(f"{len(chain)} matrices are past the limit of {LONGEST}")
-    best = chain.best()
-    if best is None:
-        raise CommandError(
-            f"the best order depends on the sizes, and past {ENUMERATED} matrices the "
-            "candidates are too many to list: give numbers for the names"
-        )
-    return [Survivor(chain.cost(best), (best,))]
+    if chain.model:
+        # The written order competes, as it does in jit, where it needs no checks.
+        dispatcher: Dispatcher[Bracketing] = Dispatcher(chain, limit=ENUMERATED)
+        # jit leaves alone an empty chain, and one whose partial products are vectors.
+        stays = 0 in chain.extents or chain.extents[0] == 1
+        if orders := [dispatcher.written] if stays else dispatcher.candidates:
+            return [Survivor(dispatcher.problem.cost(x), (x,)) for x in orders]
+    elif len(chain) <= ENUMERATED:
+        return chain.survivors()
+    elif (best := chain.best()) is not None:
+        return [Survivor(chain.cost(best), (best,))]
+    raise CommandError(
+        f"the best order depends on the sizes, and past {ENUMERATED} matrices the "
+        "candidates are too many to list: give numbers for the names"
+    )
 
 
 def _extent(text: str) -> int | str:

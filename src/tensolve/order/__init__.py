@@ -12,20 +12,25 @@ from tensolve.order.bracketing import (
     parse,
 )
 from tensolve.order.chain import Chain, Survivor
+from tensolve.order.costs import CostModel, LaneSlots, Picoseconds
 from tensolve.order.dispatch import Dispatcher, action, pick
 from tensolve.order.dominance import coefficients, dominates, undominated
 from tensolve.order.flatten import Matrix, Product, Semiring, Transpose, flatten
-from tensolve.order.network import Network, Path, Step, StepCost
+from tensolve.order.network import Network
+from tensolve.order.search import Path, Step, StepCost
 from tensolve.symbolic import TooComplex
 
 __all__ = [
     "Bracket",
     "Bracketing",
     "Chain",
+    "CostModel",
     "Dispatcher",
+    "LaneSlots",
     "Matrix",
     "Network",
     "Path",
+    "Picoseconds",
     "Product",
     "Semiring",
     "Step",

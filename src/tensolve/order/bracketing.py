@@ -63,8 +63,7 @@ def bracketings(count: int) -> list[Bracketing]:
     count = operator.index(count)
     if count < 1:
         raise ValueError("a chain needs at least one matrix")
-    if count > MOST_LISTED:
-        raise TooComplex(f"orders are listed for {MOST_LISTED} matrices, not {count}")
+    check_listed(count)
     runs: dict[tuple[int, int], list[Bracketing]] = {
         (start, start + 1): [start] for start in range(count)
     }
@@ -76,6 +75,11 @@ def bracketings(count: int) -> list[Bracketing]:
             for right in runs[split, stop]
         ]
     return runs[0, count]
+
+
+def check_listed(count: int) -> None:
+    if count > MOST_LISTED:
+        raise TooComplex(f"orders are listed for {MOST_LISTED} matrices, not {count}")
 
 
 def intervals(count: int) -> list[tuple[int, int]]:

@@ -1,20 +1,27 @@
-"""Matrix chains, priced in vector-lane slots.
-
-An x-by-y times y-by-z product takes ``x * y * z`` slots, with the vectorised extent
-rounded up to whole vectors. That extent is z, or y when the right operand is read
-transposed.
-"""
+"""Matrix chains, and their orders under a cost model."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 
-from tensolve.order.bracketing import Bracket, Bracketing, bracketings, intervals
-from tensolve.order.dominance import exact, undominated
+from tensolve.order.bracketing import Bracket, Bracketing, check_listed
+from tensolve.order.costs import CostModel, LaneSlots
+from tensolve.order.dominance import exact
+from tensolve.order.search import Path, Step, neighbouring_steps, search
 from tensolve.records import dataclass
-from tensolve.symbolic import Expr, ExprLike, Symbol, TooComplex, as_expr, symbol, total
+from tensolve.symbolic import (
+    Atom,
+    Expr,
+    ExprLike,
+    Symbol,
+    TooComplex,
+    as_expr,
+    symbol,
+    total,
+)
 
 MOST_PLANNED = 256
 """The matrices that the dynamic program takes: under 3 million splits."""
@@ -32,24 +39,27 @@ class Survivor:
 class Chain:
     """Matrix ``i`` is ``extents[i]`` by ``extents[i + 1]``, after any transpose.
 
-    Literal extents are always padded to whole vectors. Symbolic ones are too under
-    ``pad_symbols``, which makes costs exact but no longer plain polynomials.
+    With no ``model``, costs are lane slots. Literal extents are then padded to whole
+    vectors, and under ``pad_symbols`` symbolic ones too, which makes costs exact but
+    no longer plain polynomials.
     """
 
     extents: tuple[ExprLike, ...]
     transposed: frozenset[int] = frozenset()
     lanes: int = 8
     pad_symbols: bool = False
+    model: CostModel | None = None
 
     @staticmethod
     def of(
         extents: Iterable[ExprLike | str],
         transposed: Iterable[int] = (),
         lanes: int = 8,
+        model: CostModel | None = None,
     ) -> Chain:
         """A chain whose extents may be names."""
         values = tuple(symbol(x) if isinstance(x, str) else x for x in extents)
-        return Chain(values, frozenset(transposed), lanes)
+        return Chain(values, frozenset(transposed), lanes, model=model)
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -72,17 +82,21 @@ class Chain:
     def __len__(self) -> int:
         return len(self.extents) - 1
 
+    @cached_property
+    def cost_model(self) -> CostModel:
+        return self.model or LaneSlots(self.lanes, self.pad_symbols)
+
     def at(self, sizes: Mapping[str, int]) -> Chain:
         """The same chain with a literal for each named size."""
-        extents = []
-        for extent in map(as_expr, self.extents):
-            symbols = [atom for atom in extent.atoms if isinstance(atom, Symbol)]
-            extents.append(extent.evaluate({s: sizes[s.name] for s in symbols}))
+        return self.evaluate({x: sizes[x.name] for x in symbols_in(self.extents)})
+
+    def evaluate(self, sizes: Mapping[Atom, int]) -> Chain:
+        extents = (as_expr(extent).evaluate(sizes) for extent in self.extents)
         return replace(self, extents=tuple(extents))
 
-    def cost(self, order: Bracketing) -> Expr:
-        """The lane slots that ``order`` takes."""
-        slots: list[ExprLike] = []
+    def cost(self, order: Bracketing, *, written: bool = False) -> Expr:
+        """What ``order`` takes. The ``written`` one needs no checks."""
+        costs: list[ExprLike] = [0 if written else self._check]
         runs: list[tuple[int, int]] = []
         pending: list[tuple[Bracketing, bool]] = [(order, False)]
         seen = 0
@@ -95,22 +109,23 @@ class Chain:
                 seen += 1
             elif opened:
                 (split, stop), (start, _) = runs.pop(), runs.pop()
-                slots.append(self._slots(part, start, split, stop))
+                costs.append(self._product(part, start, split, stop))
+                costs.append(0 if written else self._scan(start, stop))
                 runs.append((start, stop))
             else:
                 pending += [(part, True), (part.right, False), (part.left, False)]
         else:
             if seen == len(self):
-                return total(slots)
+                return total(costs)
         raise ValueError(f"{order} does not list matrices 0 to {len(self) - 1} in turn")
 
     def survivors(self, *, nonempty: bool = False) -> list[Survivor]:
         """The Pareto set of all orders. The work grows as 4 to the chain's length."""
+        check_listed(len(self))
         orders: dict[Expr, list[Bracketing]] = {}
-        for order in bracketings(len(self)):
-            orders.setdefault(self.cost(order), []).append(order)
-        costs = undominated(orders, as_expr, nonempty=nonempty)
-        return [Survivor(cost, tuple(orders[cost])) for cost in costs]
+        for cost, path in self.paths(nonempty=nonempty, ties=True):
+            orders.setdefault(as_expr(cost + self._check), []).append(_order(path))
+        return [Survivor(cost, tuple(equals)) for cost, equals in orders.items()]
 
     def best(self, *, nonempty: bool = False) -> Bracketing | None:
         """The order that is cheapest at every size, by the cubic dynamic program.
@@ -118,40 +133,54 @@ class Chain:
         None if some run of matrices has no split that dominates its others, which
         cannot happen with literal extents.
         """
-        if len(self) > MOST_PLANNED:
-            raise TooComplex(
-                f"{len(self)} matrices are past the limit of {MOST_PLANNED}"
-            )
-        table: dict[tuple[int, int], tuple[ExprLike, Bracketing]] = {
-            (start, start + 1): (0, start) for start in range(len(self))
-        }
-        for start, stop in intervals(len(self)):
-            splits = []
-            for split in range(start + 1, stop):
-                (before, left), (after, right) = table[start, split], table[split, stop]
-                order = Bracket(left, right)
-                cost = before + after + self._slots(order, start, split, stop)
-                splits.append((cost, order))
-            winners = undominated(splits, lambda entry: entry[0], nonempty=nonempty)
-            if len(winners) > 1:
-                return None
-            table[start, stop] = winners[0]
-        return table[0, len(self)][1]
+        found = self.paths(nonempty=nonempty, decisive=True)
+        return _order(found[0][1]) if found else None
 
-    def _slots(self, product: Bracket, start: int, split: int, stop: int) -> ExprLike:
+    def paths(self, **options: bool) -> list[tuple[ExprLike, Path]]:
+        """What ``search`` finds, without the check of the result."""
+        if (count := len(self)) > MOST_PLANNED:
+            raise TooComplex(f"{count} matrices are past the limit of {MOST_PLANNED}")
+        return search(count, neighbouring_steps(range(count)), self.step, **options)
+
+    def step(self, step: Step) -> ExprLike:
+        """What it costs a new order to join two neighbouring runs."""
+        split, stop = step.left.bit_length(), step.right.bit_length()
+        start = split - step.left.bit_count()
+        across = stop == split + 1 and split in self.transposed
+        x, y, z = self.extents[start], self.extents[split], self.extents[stop]
+        return self.cost_model.product(x, y, z, across) + self._scan(start, stop)
+
+    @property
+    def _check(self) -> ExprLike:
+        return self.cost_model.check(self.extents[0] * self.extents[-1])
+
+    def _scan(self, start: int, stop: int) -> ExprLike:
+        if stop - start == len(self):
+            return 0
+        return self.cost_model.scan(self.extents[start] * self.extents[stop])
+
+    def _product(self, product: Bracket, start: int, split: int, stop: int) -> ExprLike:
         x, y, z = self.extents[start], self.extents[split], self.extents[stop]
         if product.flipped:
             x, z, across = z, x, not self._is_transposed(product.left)
         else:
             across = self._is_transposed(product.right)
-        return x * self._padded(y) * z if across else x * y * self._padded(z)
+        return self.cost_model.product(x, y, z, across)
 
     def _is_transposed(self, operand: Bracketing) -> bool:
         if isinstance(operand, Bracket):
             return operand.flipped
         return operand in self.transposed
 
-    def _padded(self, extent: ExprLike) -> ExprLike:
-        if isinstance(extent, int) or self.pad_symbols or extent.constant is not None:
-            return (extent + (self.lanes - 1)) // self.lanes * self.lanes
-        return extent
+
+def symbols_in(extents: Iterable[ExprLike]) -> list[Symbol]:
+    atoms = (atom for extent in extents for atom in as_expr(extent).atoms)
+    return [atom for atom in dict.fromkeys(atoms) if isinstance(atom, Symbol)]
+
+
+def _order(path: Path) -> Bracketing:
+    made: dict[int, Bracketing] = {}
+    for step in path:
+        left, right = (made.pop(group, group.bit_length() - 1) for group in step)
+        made[step.group] = Bracket(left, right)
+    return made[path[-1].group] if path else 0

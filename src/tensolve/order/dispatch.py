@@ -1,19 +1,37 @@
 """Choosing among orders once the sizes are known. The written order wins ties."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Literal
+from typing import Generic, Literal, Protocol, TypeVar, cast
 
-from tensolve.order.bracketing import Bracketing, bracketings, left_to_right
-from tensolve.order.chain import Chain
+from tensolve.order.bracketing import Bracketing, left_to_right
+from tensolve.order.chain import Chain, symbols_in
 from tensolve.order.dominance import undominated
-from tensolve.symbolic import Atom, Condition, Expr, Symbol, as_expr
+from tensolve.symbolic import Atom, Condition, Expr, ExprLike, as_expr
+
+T = TypeVar("T", bound=Hashable)
+
+
+class Problem(Protocol[T]):
+    """Orders of any kind, whose costs hold just for nonzero extents if ``nonempty``."""
+
+    written: T
+    extents: Sequence[ExprLike]
+    nonempty: bool
+
+    def cost(self, order: T) -> Expr: ...
+
+    def survivors(self, limit: int) -> list[T] | None:
+        """The written order competes, and comes first. None if they are too many."""
+
+    def plan(self, sizes: Mapping[Atom, int]) -> T:
+        """The cheapest order at these sizes."""
 
 
 def action(chain: Chain, written: Bracketing) -> Literal["keep", "rewrite", "dispatch"]:
     """Whether the written order always wins, another does, or the sizes decide."""
-    orders = undominated([written, *bracketings(len(chain))], chain.cost)
+    orders = _ChainProblem(chain, written).survivors(len(chain)) or []
     if len(orders) > 1:
         return "dispatch"
     return "keep" if orders[0] is written else "rewrite"
@@ -30,48 +48,74 @@ def pick(
     return winner, conditions
 
 
-class Dispatcher:
-    """The cheapest order of a chain for each call, with sizes padded like literals.
+class Dispatcher(Generic[T]):
+    """The cheapest order for each call, of a chain or of any other problem.
 
-    Up to ``limit`` matrices, the ``candidates`` are found once and a call only
-    evaluates their costs. A longer chain has them if the symbolic dynamic program
-    decides; otherwise they are None, and each new shape is planned exactly.
+    With up to ``limit`` factors in a product, the ``candidates`` are found once and a
+    call only evaluates their costs. Where they are None, each new shape is planned.
     """
 
     def __init__(
-        self, chain: Chain, written: Bracketing | None = None, limit: int = 5
+        self,
+        chain: Chain | Problem[T],
+        written: Bracketing | None = None,
+        limit: int = 5,
     ) -> None:
-        self.chain = replace(chain, pad_symbols=True)
+        if isinstance(chain, Chain):
+            self.chain = replace(chain, pad_symbols=True)
+            chain = cast(Problem[T], _ChainProblem(self.chain, written))
+        self.problem = problem = chain
+        self.written = problem.written
+        orders = problem.survivors(limit)
+        self.candidates = {x: problem.cost(x) for x in orders} if orders else None
+        self._symbols = symbols_in(problem.extents)
+        self._plan = lru_cache(maxsize=256)(lambda sizes: problem.plan(dict(sizes)))
+
+    def choose(self, sizes: Mapping[str, int]) -> T:
+        values: dict[Atom, int] = {x: sizes[x.name] for x in self._symbols}
+        winner, _ = self.select(values)
+        # A dominated written order can still tie, at some sizes.
+        orders = self.written, winner
+        return min(orders, key=lambda x: self.problem.cost(x).evaluate(values))
+
+    def select(self, sizes: Mapping[Atom, int]) -> tuple[T, list[Condition]]:
+        """The cheapest order, and conditions on the sizes under which it stays so."""
+        extents = list(map(as_expr, self.problem.extents))
+        nonempty = [Condition.at_least(n, 1) for n in extents if self.problem.nonempty]
+        for condition in nonempty:
+            if not condition.holds(sizes):
+                return self.written, [~condition]
+        if self.candidates is None:
+            winner = self._plan(tuple((x, sizes[x]) for x in self._symbols))
+            return winner, [Condition.equal(n, n.evaluate(sizes)) for n in extents]
+        at, cheapest = pick(list(self.candidates.values()), sizes)
+        winner = list(self.candidates)[at]
+        return winner, cheapest if winner is self.written else cheapest + nonempty
+
+
+class _ChainProblem:
+    def __init__(self, chain: Chain, written: Bracketing | None) -> None:
+        self.chain, self.extents = chain, chain.extents
+        self.nonempty = chain.cost_model.nonempty
         self.written = left_to_right(len(chain)) if written is None else written
-        self.chain.cost(self.written)  # Refuses an order of some other chain.
-        self.candidates: dict[Bracketing, Expr] | None = None
-        if len(chain) <= limit:
-            rivals = bracketings(len(chain))
-        elif (best := self.chain.best()) is not None:
+        self.cost(self.written)  # Refuses an order of some other chain.
+
+    def cost(self, order: Bracketing) -> Expr:
+        return self.chain.cost(order, written=order == self.written)
+
+    def survivors(self, limit: int) -> list[Bracketing] | None:
+        """A longer chain has them if the symbolic dynamic program decides."""
+        rivals: Iterable[Bracketing]
+        if len(self.chain) <= limit:
+            rivals = (x.orders[0] for x in self.chain.survivors(nonempty=self.nonempty))
+        elif (best := self.chain.best(nonempty=self.nonempty)) is not None:
             rivals = [best]
         else:
-            return
-        orders = undominated([self.written, *rivals], self.chain.cost)
-        self.candidates = {order: self.chain.cost(order) for order in orders}
+            return None
+        return undominated([self.written, *rivals], self.cost, nonempty=self.nonempty)
 
-    def choose(self, sizes: Mapping[str, int]) -> Bracketing:
-        if self.candidates is None:
-            return _plan(self.chain.at(sizes), self.written)
-        values: dict[Atom, int] = {
-            atom: sizes[atom.name]
-            for extent in self.chain.extents
-            for atom in as_expr(extent).atoms
-            if isinstance(atom, Symbol)
-        }
-        costs = {order: c.evaluate(values) for order, c in self.candidates.items()}
-        winner = min(costs, key=costs.__getitem__)
-        # A dominated written order can still tie, at some sizes.
-        tied = self.chain.cost(self.written).evaluate(values) == costs[winner]
-        return self.written if tied else winner
-
-
-@lru_cache(maxsize=256)
-def _plan(chain: Chain, written: Bracketing) -> Bracketing:
-    best = chain.best()
-    assert best is not None
-    return undominated([written, best], chain.cost)[0]
+    def plan(self, sizes: Mapping[Atom, int]) -> Bracketing:
+        literal = _ChainProblem(self.chain.evaluate(sizes), self.written)
+        survivors = literal.survivors(limit=0)
+        assert survivors, "numbers always have a least"
+        return survivors[0]

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Generic, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
 from tensolve.order.bracketing import Bracket, Bracketing
 from tensolve.order.chain import Chain
 from tensolve.records import dataclass
 from tensolve.symbolic import ExprLike
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,52 +45,77 @@ class Product:
 Expression: TypeAlias = Matrix | Transpose | Product
 
 
-class Flattened(NamedTuple):
-    leaves: tuple[Expression, ...]
-    chain: Chain
+class Reader(Protocol[T]):
+    """What the nodes of some kind of tree mean."""
+
+    def open(self, node: T, flipped: bool) -> Sequence[T]:
+        """The factors of a node from left to right. A leaf has none."""
+
+    def chain(self, leaves: Sequence[T], transposed: Sequence[int]) -> Chain | None:
+        """None if the leaves are not matrices in a line."""
+
+
+class Flattened(NamedTuple, Generic[T]):
+    leaves: tuple[T, ...]
+    chain: Chain | None
     written: Bracketing
 
 
 def flatten(
-    root: Product, others: Iterable[Expression] = (), lanes: int = 8
-) -> Flattened:
+    root: T,
+    others: Iterable[Expression] = (),
+    lanes: int = 8,
+    *,
+    reader: Reader[T] | None = None,
+) -> Flattened[T]:
     """The chain that ``root`` multiplies, in a program that also needs ``others``.
 
-    A node opens only if it has one consumer, so no work is repeated, and a product
-    only if it has the root's semiring. Anything else is a leaf.
+    With no ``reader``, the root is a ``Product``. A node then opens only if it has one
+    consumer, so no work is repeated, and a product only if it has the root's semiring.
     """
-    uses = _uses([root, *others])
-    leaves: list[tuple[Expression, bool]] = []
+    reader = reader or cast(Reader[T], _Matrices(cast(Product, root), others, lanes))
+    leaves: list[T] = []
+    transposed: list[int] = []
     orders: list[Bracketing] = []
-    pending: list[tuple[Expression | None, bool]] = [(root, False)]
+    # A node comes up again, with the count of its factors, once they are all read.
+    pending = [(root, False, 0)]
     while pending:
-        node, flipped = pending.pop()
-        if node is None:
-            orders[-2:] = [Bracket(orders[-2], orders[-1], flipped)]
-        elif isinstance(node, Transpose) and uses[node] == 1:
-            pending.append((node.operand, not flipped))
-        elif isinstance(node, Product) and (
-            node is root
-            or (
-                uses[node] == 1
-                and node.semiring == root.semiring
-                and (node.semiring.commutative or not flipped)
-            )
-        ):
-            operands = (node.left, node.right) if flipped else (node.right, node.left)
-            pending += [(part, flipped) for part in (None, *operands)]
+        node, flipped, count = pending.pop()
+        if count:
+            factors = orders[-count:]
+            orders[-count:] = [reduce(lambda a, b: Bracket(a, b, flipped), factors)]
+        elif parts := reader.open(node, flipped):
+            pending.append((node, flipped, len(parts)))
+            flipped ^= isinstance(node, Transpose)
+            pending += [(x, flipped, 0) for x in (parts if flipped else parts[::-1])]
         else:
+            transposed += [len(leaves)] * flipped
             orders.append(len(leaves))
-            leaves.append((node, flipped))
+            leaves.append(node)
+    return Flattened(tuple(leaves), reader.chain(leaves, transposed), orders[0])
 
-    extents = [_rows(*leaves[0])]
-    for leaf, flipped in leaves:
-        if _rows(leaf, flipped) != extents[-1]:
-            raise ValueError(f"{extents[-1]} columns meet {_rows(leaf, flipped)} rows")
-        extents.append(_rows(leaf, not flipped))
-    transposed = [at for at, (_, flipped) in enumerate(leaves) if flipped]
-    chain = Chain.of(extents, transposed, lanes)
-    return Flattened(tuple(leaf for leaf, _ in leaves), chain, orders[0])
+
+class _Matrices:
+    def __init__(self, root: Product, others: Iterable[Expression], lanes: int) -> None:
+        self.root, self.uses, self.lanes = root, _uses([root, *others]), lanes
+
+    def open(self, node: Expression, flipped: bool) -> Sequence[Expression]:
+        if isinstance(node, Matrix) or (self.uses[node] > 1 and node is not self.root):
+            return ()
+        if isinstance(node, Transpose):
+            return (node.operand,)
+        ring = node.semiring
+        opens = ring == self.root.semiring and (ring.commutative or not flipped)
+        return (node.left, node.right) if opens else ()
+
+    def chain(self, leaves: Sequence[Expression], transposed: Sequence[int]) -> Chain:
+        flips = set(transposed)
+        extents = [_rows(leaves[0], 0 in flips)]
+        for at, leaf in enumerate(leaves):
+            if (rows := _rows(leaf, at in flips)) != extents[-1]:
+                raise ValueError(f"{extents[-1]} columns meet {rows} rows")
+            extents.append(_rows(leaf, at not in flips))
+        return Chain.of(extents, flips, self.lanes)
 
 
 def _rows(node: Expression, flipped: bool) -> ExprLike:

@@ -1,18 +1,13 @@
-"""General networks: any einsum, contracted two operands at a time.
-
-A group of operands is a bit mask. The labels that its product keeps depend on the
-group alone, so the best ways to make a group serve every larger one.
-"""
+"""General networks: any einsum, contracted two operands at a time."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate
-from operator import index, itemgetter
-from typing import NamedTuple, TypeAlias
+from operator import index
+from typing import TypeAlias
 
-from tensolve.order.bracketing import intervals
-from tensolve.order.dominance import exact, undominated
+from tensolve.order.dominance import exact
+from tensolve.order.search import Path, Step, StepCost, neighbouring_steps, search
 from tensolve.symbolic import ExprLike, TooComplex
 
 EXACT_LIMIT = 6
@@ -21,7 +16,8 @@ EXACT_LIMIT = 6
 MOST_OPERANDS = 12
 """For ``survivors``, whose steps triple with each."""
 
-_INTERVAL_LIMIT = 24
+INTERVAL_LIMIT = 24
+"""Up to here it also tries every order of a chain."""
 
 # What a greedy search takes first. Freeing the most memory is opt_einsum's own rule,
 # but it multiplies the matrices of a long chain before it reaches the vector.
@@ -31,24 +27,6 @@ _GREEDY_RULES: tuple[Callable[..., int], ...] = (
 )
 
 Labels: TypeAlias = frozenset[int]
-
-
-class Step(NamedTuple):
-    """The product of two disjoint groups."""
-
-    left: int
-    right: int
-
-    @property
-    def group(self) -> int:
-        return self.left | self.right
-
-
-Path: TypeAlias = tuple[Step, ...]
-"""Steps, each after those that make its operands."""
-
-StepCost: TypeAlias = Callable[[Step], ExprLike | None]
-"""What a step costs, or None if it is not allowed."""
 
 
 class Network:
@@ -105,7 +83,8 @@ class Network:
                 f"paths are listed for {MOST_OPERANDS} operands, not {count}: "
                 "give sizes to `cheapest`"
             )
-        return self._search(filter(self._is_joined, self._all_steps()), cost, nonempty)
+        steps = filter(self._is_joined, self._all_steps())
+        return search(count, steps, cost, nonempty=nonempty)
 
     def cheapest(
         self, extents: Mapping[int, int], cost: StepCost | None = None
@@ -121,38 +100,17 @@ class Network:
         if count <= EXACT_LIMIT:
             steps = self._all_steps()
         else:
-            neighbours = self._interval_steps() if count <= _INTERVAL_LIMIT else ()
+            neighbours = neighbouring_steps(
+                self._line() if count <= INTERVAL_LIMIT else ()
+            )
             greedy = (
                 x for rule in _GREEDY_RULES for x in self._greedy_steps(extents, rule)
             )
             steps = sorted(
                 {*greedy, *neighbours}, key=lambda step: (step.group, step.left)
             )
-        found = self._search(steps, cost or self.multiplications(extents))
+        found = search(count, steps, cost or self.multiplications(extents))
         return found[0][1] if found else None
-
-    def _search(
-        self, steps: Iterable[Step], cost: StepCost, nonempty: bool = False
-    ) -> list[tuple[ExprLike, Path]]:
-        """The dynamic program over ``steps``, which come smaller groups first."""
-        ways: dict[int, list[Step]] = {}
-        for step in steps:
-            ways.setdefault(step.group, []).append(step)
-        table: dict[int, list[tuple[ExprLike, Path]]] = {
-            1 << position: [(0, ())] for position in range(len(self.operands))
-        }
-        for group, splits in ways.items():
-            paths: list[tuple[ExprLike, Path]] = [
-                (before + after + exact(own), (*first, *second, step))
-                for step in splits
-                if step.left in table and step.right in table
-                if (own := cost(step)) is not None
-                for before, first in table[step.left]
-                for after, second in table[step.right]
-            ]
-            if paths:
-                table[group] = undominated(paths, itemgetter(0), nonempty=nonempty)
-        return table.get(self.everything, [])
 
     def _all_steps(self) -> Iterator[Step]:
         for group in range(1, self.everything + 1):
@@ -160,12 +118,6 @@ class Network:
             while right:
                 yield Step(group ^ right, right)
                 right = (right - 1) & others
-
-    def _interval_steps(self) -> Iterator[Step]:
-        before = [0, *accumulate(1 << position for position in self._line())]
-        for start, stop in intervals(len(self.operands)):
-            for split in before[start + 1 : stop]:
-                yield _step(split - before[start], before[stop] - split)
 
     def _line(self) -> list[int]:
         """The operands from end to end if they form a chain, and otherwise as given."""
@@ -190,7 +142,7 @@ class Network:
         for positions in greedy(inputs, self.result, sizes, cost_fn=rule):
             if len(positions) == 2:
                 pair = [groups.pop(at) for at in sorted(positions, reverse=True)]
-                yield _step(*pair)
+                yield Step.of(*pair)
                 groups.append(sum(pair))
             else:
                 groups.append(groups.pop(positions[0]))
@@ -210,8 +162,3 @@ class Network:
         for step in path:
             texts[step.group] = f"({texts.pop(step.left)} {texts.pop(step.right)})"
         return " ".join(texts.values())
-
-
-def _step(one: int, other: int) -> Step:
-    """The group with the earlier operand goes on the left."""
-    return Step(*sorted((one, other), key=lambda group: group & -group))

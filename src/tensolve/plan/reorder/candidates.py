@@ -12,18 +12,19 @@ from functools import partial
 from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
+from tensolve.graph.dtypes import kind_of
 from tensolve.graph.nodes import Contract, Node
-from tensolve.order import Path, undominated
+from tensolve.order import Path, Picoseconds, undominated
+from tensolve.order.network import INTERVAL_LIMIT
 from tensolve.plan.reorder.costs import Prices
 from tensolve.plan.reorder.patterns import is_contraction, linear_operands
 from tensolve.plan.reorder.regions import Region, Survey
 from tensolve.plan.reorder.terms import Reading, Role, Term, read
 from tensolve.records import dataclass
-from tensolve.symbolic import Atom, Expr, ExprLike, total
+from tensolve.symbolic import Atom, Expr, ExprLike, product, total
 
-# Past either limit, a region is planned when its sizes arrive.
-MAX_FACTORS = 5
 MAX_SURVIVORS = 16
+"""Past this, a region is planned when its sizes arrive."""
 
 
 class Rewrite(NamedTuple):
@@ -56,36 +57,55 @@ class _TooMany(Exception):
 
 
 class Problem:
-    """A region's ``survivors``, or None if they are too many to list."""
+    """A region, as a ``Dispatcher`` takes it."""
+
+    nonempty = True
+    """Costs assume that no extent is zero, and so do the checks."""
 
     def __init__(self, region: Region, survey: Survey, vector_bytes: int) -> None:
         self.region, self.survey = region, survey
         self.nodes = sorted(
             [*region.roots, *region.inner], key=survey.position.__getitem__
         )
-        self.prices = Prices(region.roots[0].dtype, vector_bytes)
+        dtype = region.roots[0].dtype
+        self.prices = Prices(Picoseconds(kind_of(dtype), dtype.itemsize, vector_bytes))
         self._written = {node: self.prices.written(node) for node in self.nodes}
         self.written = Candidate((), total(self._written.values()))
         self._cuts = list(self._valid_cuts())
         arrays = (x for node in self.nodes for x in (node, *linear_operands(node)))
-        self.extents = list(dict.fromkeys(n for array in arrays for n in array.shape))
-        self.survivors: list[Candidate] | None
-        try:
-            self.survivors = self._candidates(self._surviving_paths, _pareto)
-        except _TooMany:
-            self.survivors = None
+        extents = dict.fromkeys(n for array in arrays for n in array.shape)
+        self.extents: Sequence[ExprLike] = list(extents)
 
     @property
-    def is_trivial(self) -> bool:
-        """Whether it is a lone product of two arrays after all."""
+    def is_lone(self) -> bool:
+        """Whether it is one product of two arrays after all."""
         readings = (reading for cut in self._cuts for reading in cut.readings)
-        lone = all(r.is_plain and len(r.opened) == 1 for r in readings)
-        return lone and self.survivors == [self.written]
+        return all(r.is_plain and len(r.opened) == 1 for r in readings)
+
+    def cost(self, order: Candidate) -> Expr:
+        return order.cost
+
+    def survivors(self, limit: int) -> list[Candidate] | None:
+        def paths(term: Term) -> list[tuple[ExprLike, Path]]:
+            if len(term.arrays) > limit:
+                raise _TooMany
+            if chain := self.prices.chain(term):
+                return chain.paths(nonempty=True)
+            cost = partial(self.prices.step, term, term.extents)
+            return term.network.survivors(cost, nonempty=True)
+
+        try:
+            return self._candidates(paths, _pareto)
+        except _TooMany:
+            return None
 
     def plan(self, sizes: Mapping[Atom, int]) -> Candidate:
-        """The cheapest candidate at these sizes."""
-
         def paths(term: Term) -> list[tuple[ExprLike, Path]]:
+            if len(term.arrays) <= INTERVAL_LIMIT and (
+                chain := self.prices.chain(term)
+            ):
+                ((_, best),) = chain.evaluate(sizes).paths()
+                return [(total(map(chain.step, best)), best)]
             extents = {x: extent.evaluate(sizes) for x, extent in term.extents.items()}
             path = term.network.cheapest(
                 extents, partial(self.prices.step, term, extents)
@@ -99,12 +119,6 @@ class Problem:
             return undominated(candidates, lambda c: c.cost.evaluate(sizes))
 
         return self._candidates(paths, cheapest)[0]
-
-    def _surviving_paths(self, term: Term) -> list[tuple[ExprLike, Path]]:
-        if len(term.arrays) > MAX_FACTORS:
-            raise _TooMany
-        cost = partial(self.prices.step, term, term.extents)
-        return term.network.survivors(cost, nonempty=True)
 
     def _candidates(self, paths: _Paths, prune: _Prune) -> list[Candidate]:
         found = [self.written]
@@ -135,7 +149,7 @@ class Problem:
                 return written
         fixed = total(map(self.prices.around, reading.terms))
         if not reading.is_plain:
-            fixed += self.prices.check(reading.root)
+            fixed += self.prices.model.check(product(reading.root.shape))
         options = [Candidate((Rewrite(reading, ()),), fixed)]
         for term in reading.terms:
             ways = paths(term)

@@ -1,20 +1,13 @@
-"""What the back end takes for each operation, in picoseconds.
-
-Costs are polynomials in the extents: arithmetic, memory traffic, and a fixed charge
-for each kernel. They accept plain ints as well, for planning at known sizes.
-The constants are fitted to two AVX2 cores; only their ratios decide anything.
-``benchmarks/orders.py`` checks the decisions against the clock.
-"""
+"""What written nodes and the steps of terms take, in the solver's picoseconds."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from dataclasses import replace
 from typing import NamedTuple
 
 from tensolve.graph.nodes import (
     Contract,
-    DType,
     Fresh,
     Input,
     Map,
@@ -24,22 +17,10 @@ from tensolve.graph.nodes import (
     Update,
     viewed,
 )
-from tensolve.order import Network, Path, Step
-from tensolve.plan.costs import is_short
-from tensolve.plan.reorder.patterns import rounds
+from tensolve.order import Chain, Network, Path, Picoseconds, Step
 from tensolve.plan.reorder.terms import Factor, Role, Term
 from tensolve.records import dataclass
-from tensolve.symbolic import ExprLike, as_expr, product
-
-TILE_OPERATION = 100
-"""One vector multiply-add in a register tile."""
-LOOP_OPERATION = 300
-"""One vector multiply-add in a plain loop, with its loads from the cache."""
-PACK, READ, WRITE = 50, 15, 50
-"""One byte: of a matrix product's right operand, into a loop, and out of either."""
-STREAM = 150
-"""One element of a matrix product's left operand, which is read in place."""
-PRODUCT_START, LOOP_START = 800_000, 200_000
+from tensolve.symbolic import ExprLike, product
 
 
 class Groups(NamedTuple):
@@ -70,21 +51,22 @@ def left_to_right(count: int) -> Path:
 
 @dataclass(frozen=True)
 class Prices:
-    dtype: DType
-    vector_bytes: int
+    model: Picoseconds
 
-    @property
-    def lanes(self) -> int:
-        return max(1, self.vector_bytes // self.dtype.itemsize)
+    def chain(self, term: Term) -> Chain | None:
+        """The term's chain, unless its factors add to what the steps cost."""
+        if term.chain and all(is_stored(factor.node) for factor in term.arrays):
+            return replace(term.chain, model=self.model)
+        return None
 
     def written(self, node: Node) -> ExprLike:
-        """The node as it stands. Elementwise work fuses, and so moves no memory."""
+        """The node as it stands."""
         if isinstance(node, Map):
-            return product(node.shape) * (LOOP_OPERATION // 2 // self.lanes)
+            return self.model.elementwise(product(node.shape))
         if isinstance(node, Reduce):
-            return self.loop(product(node.operand.shape), 0, product(node.shape))
+            return self.model.loop(product(node.operand.shape), 0, product(node.shape))
         if isinstance(node, Result):
-            return _solve(node.shape[0], node.shape[0])
+            return self.model.solve(node.shape[0], node.shape[0])
         if not isinstance(node, Contract):
             return 0
         extents = {
@@ -103,7 +85,7 @@ class Prices:
             right, kept = extents.keys() & labels, network.labels(step.group)
             groups = left & right & kept, (left - right) & kept, (left | right) - kept
             sizes = [_size(x, extents) for x in (*groups, (right - left) & kept)]
-            cost += _product(self, *sizes)
+            cost += self.model.batched(*sizes)
             left = extents.keys() & kept
         return cost
 
@@ -117,17 +99,19 @@ class Prices:
         leaves = [_leaf(term, group) for group in step]
         inverses = [leaf for leaf in leaves if leaf and leaf.role is Role.INVERSE]
         if not inverses:
-            cost = _product(self, batch, rows, summed, columns)
+            cost = self.model.batched(batch, rows, summed, columns)
         elif len(inverses) == 1 and _is_solve(inverses[0], groups, leaves[0]):
-            cost = _solve(summed, columns if inverses[0] is leaves[0] else rows)
+            cost = self.model.solve(
+                summed, columns if inverses[0] is leaves[0] else rows
+            )
         else:
             return None
         if step.group != network.everything or term.scalars:
-            cost += self._scan(batch * rows * columns)
+            cost += self.model.scan(batch * rows * columns)
         if step.group != network.everything:
             for leaf in leaves:
                 if leaf and not is_stored(leaf.node):
-                    cost += self._scan(_size(leaf.axes, extents))
+                    cost += self.model.scan(_size(leaf.axes, extents))
         return cost
 
     def around(self, term: Term) -> ExprLike:
@@ -137,50 +121,8 @@ class Prices:
             kept = term.network.labels(1 << at)
             if len(kept) < len(factor.axes) or len(term.arrays) == 1:
                 size = _size(factor.axes, term.extents)
-                cost += self.loop(size, size, _size(kept, term.extents))
+                cost += self.model.loop(size, size, _size(kept, term.extents))
         return cost
-
-    def check(self, root: Node) -> ExprLike:
-        """Scanning a result, and deciding whether to trust it."""
-        return self._scan(product(root.shape)) + 2 * LOOP_START * rounds(self.dtype)
-
-    def _scan(self, size: ExprLike) -> ExprLike:
-        if not rounds(self.dtype):
-            return 0
-        return size * (READ * self.dtype.itemsize) + LOOP_START
-
-    def loop(self, count: ExprLike, read: ExprLike, written: ExprLike) -> ExprLike:
-        traffic = (read * READ + written * WRITE) * self.dtype.itemsize
-        return count * (LOOP_OPERATION // self.lanes) + traffic + LOOP_START
-
-
-@lru_cache(maxsize=1 << 12, typed=True)
-def _product(
-    prices: Prices, batch: ExprLike, rows: ExprLike, summed: ExprLike, columns: ExprLike
-) -> ExprLike:
-    left, right = batch * rows * summed, batch * summed * columns
-    written = batch * rows * columns
-    if prices.dtype.kind != "f" or any(
-        is_short(as_expr(n)) for n in (rows, summed, columns)
-    ):
-        return prices.loop(written * summed, left + right, written)
-    slots = batch * summed * _padded(rows, columns, prices.lanes)
-    traffic = left * STREAM + (right * PACK + written * WRITE) * prices.dtype.itemsize
-    return slots * (TILE_OPERATION // prices.lanes) + traffic + PRODUCT_START
-
-
-def _padded(rows: ExprLike, columns: ExprLike, lanes: int) -> ExprLike:
-    """The slots of a result, vectorised along whichever side wastes fewer."""
-    m, n = as_expr(rows).constant, as_expr(columns).constant
-    if m is None or n is None:
-        return rows * columns
-    return min(m * (n + -n % lanes), (m + -m % lanes) * n)
-
-
-def _solve(order: ExprLike, sides: ExprLike) -> ExprLike:
-    """NumPy's ``solve``: it factorises, substitutes, and copies arrays to and fro."""
-    arithmetic = order * order * (8 * order + 20 * sides)
-    return arithmetic + 8000 * order * (order + sides) + 6_000_000
 
 
 def _is_solve(inverse: Factor, groups: Groups, left: Factor | None) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from tensolve.graph.nodes import Graph
-from tensolve.order import pick
+from tensolve.order import Dispatcher
 from tensolve.plan.assumptions import is_known
 from tensolve.plan.reorder.build import LONGEST_BLOCKED_SUM, blocked_length, build
 from tensolve.plan.reorder.candidates import Candidate, Problem
@@ -11,7 +11,7 @@ from tensolve.plan.reorder.decisions import Alternative, Decision, Notation
 from tensolve.plan.reorder.equal_sums import align_sums
 from tensolve.plan.reorder.regions import Survey
 from tensolve.records import dataclass
-from tensolve.symbolic import Atom, Condition, Symbol
+from tensolve.symbolic import Atom, Condition, Symbol, as_expr
 
 MAX_GRAPHS = 64
 
@@ -40,15 +40,18 @@ class Orders:
         self._graph = graph = align_sums(graph)
         self._notation = Notation()
         self._graphs: dict[Hashable, Graph] = {}
-        self._problems: list[Problem] = []
+        self._dispatchers: dict[Problem, Dispatcher[Candidate]] = {}
         if enabled:
             survey = Survey(graph)
-            problems = (Problem(x, survey, vector_bytes) for x in survey.regions)
-            self._problems = [problem for problem in problems if not problem.is_trivial]
+            for region in survey.regions:
+                problem = Problem(region, survey, vector_bytes)
+                dispatcher = Dispatcher(problem)
+                if not (problem.is_lone and _keeps_written(dispatcher)):
+                    self._dispatchers[problem] = dispatcher
 
     def choose(self, sizes: Mapping[Symbol, int]) -> Variant:
         values: dict[Atom, int] = dict(sizes.items())
-        choices = [_choose(problem, values) for problem in self._problems]
+        choices = [_choose(x, values) for x in self._dispatchers.values()]
         rewrites = [rewrite for choice in choices for rewrite in choice.winner.rewrites]
         lengths = [c for choice in choices for c in _sum_lengths(choice.winner, values)]
         key = (*rewrites, *lengths)
@@ -62,7 +65,7 @@ class Orders:
             tuple(c for c in dict.fromkeys(conditions) if c.value.constant is None),
             tuple(
                 self._decision(problem, choice, values)
-                for problem, choice in zip(self._problems, choices, strict=True)
+                for problem, choice in zip(self._dispatchers, choices, strict=True)
             ),
         )
 
@@ -86,26 +89,24 @@ class Orders:
         )
 
 
-def _choose(problem: Problem, sizes: Mapping[Atom, int]) -> _Choice:
-    written, survivors, extents = problem.written, problem.survivors, problem.extents
-    if survivors == [written]:
-        return _Choice(written, [], [], "that is cheapest at every size")
-    if not all(is_known(extent, sizes) for extent in extents):
-        return _Choice(written, [], [], "its sizes depend on the data")
-    # Costs assume that no extent is zero, and so do the checks.
-    nonempty = [Condition.at_least(extent, 1) for extent in extents]
-    for condition in nonempty:
-        if not condition.holds(sizes):
-            return _Choice(written, [], [~condition], "an array is empty")
+def _keeps_written(dispatcher: Dispatcher[Candidate]) -> bool:
+    return list(dispatcher.candidates or ()) == [dispatcher.written]
 
-    if survivors is None:
-        exactly = [Condition.equal(n, n.evaluate(sizes)) for n in extents]
-        winner = problem.plan(sizes)
-        return _Choice(winner, [winner], exactly, "planned for these sizes")
-    at, cheapest = pick([candidate.cost for candidate in survivors], sizes)
-    reason = "the sizes decide" if cheapest else "one order is cheapest at every size"
-    conditions = cheapest + nonempty if survivors[at].rewrites else cheapest
-    return _Choice(survivors[at], survivors, conditions, reason)
+
+def _choose(dispatcher: Dispatcher[Candidate], sizes: Mapping[Atom, int]) -> _Choice:
+    extents = list(map(as_expr, dispatcher.problem.extents))
+    if _keeps_written(dispatcher):
+        return _Choice(dispatcher.written, [], [], "that is cheapest at every size")
+    if not all(is_known(extent, sizes) for extent in extents):
+        return _Choice(dispatcher.written, [], [], "its sizes depend on the data")
+    winner, conditions = dispatcher.select(sizes)
+    if any(extent.evaluate(sizes) < 1 for extent in extents):
+        return _Choice(winner, [], conditions, "an array is empty")
+    if dispatcher.candidates is None:
+        return _Choice(winner, [winner], conditions, "planned for these sizes")
+    rivals = list(dispatcher.candidates)
+    reason = "the sizes decide" if rivals[1:] else "one order is cheapest at every size"
+    return _Choice(winner, rivals, conditions, reason)
 
 
 def _sum_lengths(winner: Candidate, sizes: Mapping[Atom, int]) -> Iterator[Condition]:

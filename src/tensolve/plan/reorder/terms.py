@@ -7,7 +7,8 @@ only the first element counts has none.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -15,7 +16,7 @@ from functools import cached_property
 import numpy as np
 
 from tensolve.graph.nodes import Constant, Contract, Map, Node, Reduce, Reshape, View
-from tensolve.order import Network
+from tensolve.order import Chain, Network, flatten
 from tensolve.plan.reorder.patterns import diagonal_matrix, followed, inverted, is_sum
 from tensolve.plan.reorder.regions import Survey
 from tensolve.plan.reorder.writer import Labels
@@ -50,7 +51,7 @@ class Term:
     """A product of ``arrays`` and ``scalars``, summed over labels not in ``result``.
 
     ``pairwise`` are the labels that were written as sums, and so are owed the
-    accuracy of NumPy's.
+    accuracy of NumPy's. It has a ``chain`` if it is just matrices in a line.
     """
 
     negative: bool
@@ -59,6 +60,7 @@ class Term:
     result: Labels
     extents: Mapping[int, Expr]
     pairwise: frozenset[int]
+    chain: Chain | None
 
     @cached_property
     def network(self) -> Network:
@@ -144,14 +146,19 @@ class _Product:
     summed: set[int] = field(default_factory=set)
     sums: list[tuple[Node, Labels, int]] = field(default_factory=list)
     """Each with its place among the factors."""
+    chain: Chain | None = None
 
 
 class _Reader:
+    """What graph nodes mean to ``flatten``."""
+
     def __init__(self, root: Node, openable: Collection[Node], survey: Survey) -> None:
         self.root, self.openable, self.survey = root, openable, survey
         self.extents: dict[int, Expr] = {}
         self.pairwise: set[int] = set()
         self.visits: list[tuple[Node, Labels]] = []
+        # The sign of the product being read, and the labels that it sums over.
+        self.negative, self.summed = False, set[int]()
 
     def label(self, extent: Expr) -> int | None:
         if extent == 1:
@@ -161,67 +168,95 @@ class _Reader:
 
     def expand(self, product: _Product, top: Node, labels: Labels) -> None:
         """Add the factors of ``top``, from left to right."""
-        pending = [(top, labels, Role.ARRAY)]
-        while pending:
-            node, labels, role = pending.pop()
-            axes, diagonal = followed(node), diagonal_matrix(node)
-            is_foreign = node in self.survey.region_of and node is not self.root
-            parts: list[tuple[Node, Labels, Role]] = []
-            if isinstance(node, View | Reshape) and axes is not None and not is_foreign:
-                inner = tuple(None if axis is None else labels[axis] for axis in axes)
-                parts = [(node.operand, inner, role)]
-            elif isinstance(node, Constant):
-                if node.value != 1:
-                    product.factors.append(Factor(replace(node, shape=()), (), role))
-            elif role is Role.RECIPROCAL:
-                product.factors.append(Factor(node, labels, role))
-            elif diagonal and self.survey.can_wait(node, self.root):
-                mask, values = diagonal
-                product.factors.append(Factor(mask, labels, Role.IDENTITY))
-                parts = [(values, labels, role)] if values else []
-            elif node is not self.root and node not in self.openable:
-                product.factors.append(Factor(node, labels))
-            elif is_sum(node):
-                product.sums.append((node, labels, len(product.factors)))
+        self.summed, self.negative = product.summed, product.negative
+        leaves, chain, _ = flatten(Factor(top, labels), reader=self)
+        product.negative = self.negative
+        product.chain = chain if top is self.root else None
+        for leaf in leaves:
+            if isinstance(leaf.node, Constant):
+                if leaf.node.value != 1:
+                    scalar = replace(leaf.node, shape=())
+                    product.factors.append(Factor(scalar, (), leaf.role))
+            elif self._is_open(leaf) and is_sum(leaf.node):
+                product.sums.append((leaf.node, leaf.labels, len(product.factors)))
             else:
-                self.visits.append((node, labels))
-                parts = self._open(product, node, labels)
-            pending += reversed(parts)
+                product.factors.append(leaf)
 
-    def _open(
-        self, product: _Product, node: Node, labels: Labels
-    ) -> list[tuple[Node, Labels, Role]]:
+    def open(self, factor: Factor, flipped: bool) -> Sequence[Factor]:
+        node, labels, role = factor.node, factor.labels, factor.role
+        axes, diagonal = followed(node), diagonal_matrix(node)
+        is_foreign = node in self.survey.region_of and node is not self.root
+        if isinstance(node, View | Reshape) and axes is not None and not is_foreign:
+            inner = tuple(None if axis is None else labels[axis] for axis in axes)
+            return [Factor(node.operand, inner, role)]
+        if role is Role.ARRAY and diagonal and self.survey.can_wait(node, self.root):
+            mask, values = diagonal
+            identity = Factor(mask, labels, Role.IDENTITY)
+            return [identity, Factor(values, labels)] if values else [identity]
+        if not self._is_open(factor) or is_sum(node):
+            return ()
+        self.visits.append((node, labels))
+        return self._operands(node, labels)
+
+    def chain(
+        self, leaves: Sequence[Factor], transposed: Sequence[int]
+    ) -> Chain | None:
+        """A vector at either end is a matrix with an extent of 1."""
+        axes = [{*leaf.axes} for leaf in leaves]
+        if len(axes) < 2 or any(
+            x.role is not Role.ARRAY or self._is_open(x) or isinstance(x.node, Constant)
+            for x in leaves
+        ):
+            return None
+        links = [left & right for left, right in itertools.pairwise(axes)]
+        line = [axes[0] - links[0], *links, axes[-1] - links[-1]]
+        labels = [label for joint in line for label in joint]
+        if (
+            all(links)
+            and len({*labels}) == len(labels) == sum(map(bool, line))
+            and axes == [rows | columns for rows, columns in itertools.pairwise(line)]
+            and self.summed == set().union(*links)
+        ):
+            return Chain(tuple(self.extents[min(x)] if x else 1 for x in line))
+        return None
+
+    def _is_open(self, factor: Factor) -> bool:
+        node = factor.node
+        return factor.role is Role.ARRAY and (
+            node is self.root or node in self.openable
+        )
+
+    def _operands(self, node: Node, labels: Labels) -> list[Factor]:
         if isinstance(node, Contract):
             renamed = dict(zip(node.result_labels, labels, strict=True))
             for operand, names in zip(node.operands, node.labels, strict=True):
                 for name, extent in zip(names, operand.shape, strict=True):
                     if name not in renamed:
-                        renamed[name] = self._summed(product, extent)
+                        renamed[name] = self._summed(extent)
             return [
-                (operand, tuple(renamed[name] for name in names), Role.ARRAY)
+                Factor(operand, tuple(renamed[name] for name in names))
                 for operand, names in zip(node.operands, node.labels, strict=True)
             ]
         if isinstance(node, Reduce):
             inner = list(labels)
             for axis in node.axes:
-                label = self._summed(product, node.operand.shape[axis])
+                label = self._summed(node.operand.shape[axis])
                 inner.insert(axis, label)
                 if label is not None:
                     self.pairwise.add(label)
-            return [(node.operand, tuple(inner), Role.ARRAY)]
+            return [Factor(node.operand, tuple(inner))]
         if isinstance(node, Map):
-            product.negative ^= node.op == "negative"
+            self.negative ^= node.op == "negative"
             second = Role.ARRAY if node.op == "multiply" else Role.RECIPROCAL
             roles = zip(node.operands, (Role.ARRAY, second), strict=False)
-            return [(operand, labels, role) for operand, role in roles]
+            return [Factor(operand, labels, role) for operand, role in roles]
         assert inverted(node)
-        product.factors.append(Factor(node, labels, Role.INVERSE))
-        return []
+        return [Factor(node, labels, Role.INVERSE)]
 
-    def _summed(self, product: _Product, extent: Expr) -> int | None:
+    def _summed(self, extent: Expr) -> int | None:
         label = self.label(extent)
         if label is not None:
-            product.summed.add(label)
+            self.summed.add(label)
         return label
 
     def finish(self, product: _Product, result: Labels) -> Term:
@@ -251,6 +286,7 @@ class _Reader:
             result,
             self.extents,
             frozenset(pairwise),
+            product.chain,
         )
 
     def _ones(self, labels: list[int]) -> Factor:
