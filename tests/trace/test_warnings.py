@@ -76,7 +76,7 @@ _LEFT_OUT = re.compile(
             # NumPy also works on values that it drops.
             r"^c16: la.\w*norm|cumsum\(0, out|out=z \+ 0j",
             # "divide" and "scalar divide" change places.
-            r"^f[24]: x.var\(ddof=1.5|^c16: np.linspace",
+            r"^f[24]: x.var\(ddof=1.5|^c16: np.(linspace|sinc.a)",
             # It warns for each item, and we for all.
             r"np.array\(\[1e|pad.*mean",
         ]
