@@ -19,6 +19,7 @@ u[u > 0] += 1
 u[m] = v[m] // 3
 return u[m]
 return f[m]
+return f[u > 250].sum(), f[u > 250].max(), f.T[u > 250].mean()
 u[rows] = u
 u[rows[:, None], rows] += 1
 u[:] = u[0]

@@ -23,10 +23,10 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.graph.traverse import rewrite
-from tensolve.index import Access, cost, peak
+from tensolve.index import Access, Lookup, cost, peak
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.equations import declare, reads
-from tensolve.symbolic import Condition, Expr, Symbol, product
+from tensolve.symbolic import Condition, Expr, Loop, Symbol, product
 
 _MOST_COST = 24
 """The divisions and lookups that may pile up in an index."""
@@ -66,7 +66,8 @@ class Folding:
         inner = reads(declare(link, self._names), access)
         if before and max(map(cost, inner)) > max(before, _MOST_COST):
             return "would make its operand's index too costly"
-        if not self._fits([value for read in inner for value in read.expressions]):
+        values = (value for read in inner for value in read.expressions)
+        if not self._fits(list(map(_without_lookups, values))):
             return "would make its operand's index too large"
         return None
 
@@ -118,6 +119,12 @@ def _stays_inside(access: Access) -> bool:
     """
     weights = (weight for value in access.coordinates for _, weight in value.terms)
     return not access.guards and all(abs(weight) <= _LONGEST for weight in weights)
+
+
+def _without_lookups(value: Expr) -> Expr:
+    """Only a lookup's range counts. Its own index is judged as a read of the table."""
+    lookups = (atom for atom in value.atoms if isinstance(atom, Lookup))
+    return value.substitute({x: Loop(x.key, x.extent).expr for x in lookups})
 
 
 def _symbols(values: Sequence[Expr]) -> set[Symbol]:
