@@ -96,6 +96,16 @@ FINDS = {
         "return (a @ b.mT) @ c, (-(a @ b.mT) @ c).sum(0), a @ a.T",
         [[Array("f8", (65, 1)), Array("f8", (10, 1)), Array("f8", (10, 65))]],
     ),
+    "results_that_are_known_without_their_operands_still_warn": Case(
+        "a",
+        """
+        t = 1 / a > 0
+        u = (2 / a > 0) & False
+        v = np.isfinite(3 / a).astype('u1') // 2
+        return t < t, u, v, np.copysign(a, abs(4 / a))
+        """,
+        [[Array("f8", (40,))]],
+    ),
     "constant_indices": Case(
         "a",
         "return (a * 2)[np.zeros(len(a), int)]",

@@ -5,6 +5,7 @@ skipping that code, and idle lanes from raising flags of their own.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -35,6 +36,8 @@ class FlagEmitter(ValueEmitter):
             for operand in value.operands:
                 if isinstance(operand, Apply):
                     keep(self.numbers[operand])
+        if value.site is not None or not self._erring.isdisjoint(value.operands):
+            self._erring.add(value)
         return super().apply(value, operands)
 
     def report(self, value: Value, step: Step) -> None:
@@ -43,6 +46,11 @@ class FlagEmitter(ValueEmitter):
             for lanes in step.errors().values():
                 raise_flag_where(lanes)
         super().report(value, step)
+
+    @cached_property
+    def _erring(self) -> set[Value]:
+        """The values so far that depend on an operation which may warn."""
+        return set()
 
     def _harmless_when_idle(
         self, value: Apply, operands: Sequence[Number]
@@ -65,6 +73,13 @@ class FlagEmitter(ValueEmitter):
             # LLVM makes a branch of it, or an instruction under a mask.
             return self.vector is None or self.target.has("avx512f")
         numbers = [x for x in map(self.known, value.operands) if x is not None]
+        if value.op == "copysign":  # The sign of `abs(x)` is known without `x`.
+            return value.operands[1] in self._erring
+        if all(x.dtype.kind in "biu" for x in value.operands):
+            # Unlike floats, these have identities such as `x * 0` and `x < x`.
+            is_twin = len({*value.operands}) < len(value.operands)
+            absorbs = bool(numbers) and unqualified(value.op) not in ("add", "subtract")
+            return (is_twin or absorbs) and not self._erring.isdisjoint(value.operands)
         return any(
             not np.isfinite(x) or (x == 0 and "power" in value.op) for x in numbers
         )
