@@ -26,7 +26,7 @@ def check(case, call, actual, expected):
         ours, theirs = pairs[at]
         error, numpys = (_error(x, exact[at], theirs) for x in pairs[at])
         if error > max(_small(exact[at], ours), _TIMES_NUMPYS * numpys):
-            others = (_error_in_order(case, values, at, n) for n in range(_ORDERS))
+            others = (_numpys_error(case, x, at) for x in in_other_orders(values))
             assert any(error <= _TIMES_NUMPYS * other for other in others), (
                 f"inaccurate\nin result {at}: off by {error:.3g}, and NumPy by"
                 f" {numpys:.3g}, beside {_largest(exact[at]):.3g}"
@@ -35,17 +35,20 @@ def check(case, call, actual, expected):
     return needed
 
 
-def _error_in_order(case, values, at, seed):
-    """NumPy's, when all the axes of one length are shuffled alike."""
+def in_other_orders(values):
+    """The arguments, with all the axes of one length shuffled alike."""
 
-    def shuffled(x):
+    def shuffled(x, seed):
         if not isinstance(x, np.ndarray) or not x.ndim:
             return x
         y = np.empty_like(x)
         y[np.ix_(*(np.random.default_rng(seed).permutation(n) for n in x.shape))] = x
         return y
 
-    values = list(map(shuffled, values))
+    return ([shuffled(x, seed) for x in values] for seed in range(_ORDERS))
+
+
+def _numpys_error(case, values, at):
     exact = _results(case, map(_widened, values))[at]
     return _error(_results(case, values)[at], exact, exact)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tests.fuzz.accuracy import in_other_orders
 from tests.fuzz.cases import FILE
 from tests.fuzz.outcomes import run, unequal
 
@@ -22,6 +23,7 @@ _RIVALS = 32
 ROUNDED = "a sum outgrows its float, so its order shows"
 OVERFLOWS = "the order of a sum decides whether its terms overflow"
 EITHER_ZERO = "a largest or least element is either of 0.0 and -0.0"
+OTHER_ORDER = "NumPy warns so with the same terms in another order"
 HIDDEN_BY_NAN = "the order of a sum decides whether a NaN hides inf - inf"
 PADDING = "BLAS calls a product invalid that has no new NaN"
 
@@ -39,29 +41,41 @@ def for_values(case, call, actual, wrong):
 
 def for_warnings(case, call, actual, expected):
     ours, theirs = Counter(actual.warned), Counter(expected.warned)
-    steps, found = list(_steps(case, call)), set()
+    steps, is_whole = list(_steps(case, call)), case.measure != "accuracy"
     finite = ([np.isfinite(x) for x in y.arrays] for y in (actual, expected))
     shows = not all(map(np.array_equal, *finite))
-    for warned in (ours - theirs) + (theirs - ours):
+
+    def excuse(warned):
         if warned.line is None or "encountered" not in warned.text:
             return None
-        step, is_invalid = steps[warned.line], warned.text.startswith("invalid")
-        earlier, is_whole = steps[: warned.line], case.measure != "accuracy"
-        if (step.overflows and (is_invalid or shows)) or any(
-            x.overflows for x in earlier
-        ):
-            found.add(OVERFLOWS)
-        elif is_whole and any(x.rounds for x in earlier):
-            found.add(ROUNDED)
-        elif is_invalid and step.sums and step.meets(np.isinf) and step.meets(np.isnan):
-            found.add(HIDDEN_BY_NAN)
-        elif is_invalid and warned not in ours and step.is_padded(warned.text):
-            found.add(PADDING)
-        elif any(x.warned == actual.warned for x in _rivals(case, call)):
-            found.add(EITHER_ZERO)
-        else:
-            return None
-    return min(found, default=None)
+        *earlier, step = steps[: warned.line + 1]
+        is_invalid = warned.text.startswith("invalid")
+        has_inf, has_nan = step.meets(np.isinf), step.meets(np.isnan)
+        # A sum that is already infinite or NaN takes any further term in silence.
+        if step.overflows and (is_invalid or shows or has_inf or has_nan):
+            return OVERFLOWS
+        if any(x.overflows for x in earlier):
+            return OVERFLOWS
+        if is_whole and any(x.rounds for x in earlier):
+            return ROUNDED
+        if is_invalid and step.sums and has_inf and has_nan:
+            return HIDDEN_BY_NAN
+        if is_invalid and warned not in ours and step.is_padded(warned.text):
+            return PADDING
+        if not is_whole and ours[warned] in _counts_in_other_orders(case, call, warned):
+            return OTHER_ORDER
+        if any(x.warned == actual.warned for x in _rivals(case, call)):
+            return EITHER_ZERO
+        return None
+
+    found = set(map(excuse, (ours - theirs) + (theirs - ours)))
+    return None if None in found else min(found, default=None)
+
+
+def _counts_in_other_orders(case, call, warned):
+    plain = case.function()
+    for values in in_other_orders(case.arguments(call)[0]):
+        yield run(plain, case, values).warned.count(warned)
 
 
 @dataclass

@@ -78,7 +78,8 @@ def partly_used(p):
         | np.floor_divide(6, {x}, out=np.zeros_like({x}), where={m}) | 6 // {x}[{s}]
         | (6 // {x}[{m}]).sum() | (6 // {x})[{m}].sum() | (6 // {x}).sum(where={m})
         | np.where({m}, 0, np.floor(np.sqrt({x}))) | np.zeros_like({x} * {x})
-        | np.concatenate([6 // {x}, {x}])[len({x}) :] | ({x} * {x} > 0).any()"""
+        | np.concatenate([6 // {x}, {x}])[len({x}) :] | ({x} * {x} > 0).any()
+        | (6 / {x} > 0) * 0 | np.where({m}.ravel()[0], 6 // {x}, 1) | ({x} / 0) ** 0"""
     )
     mask = mask_of(p, x) if "{m}" in form else None
     p.let(form.format(x=x, m=mask, s=slices_of(p, x)))

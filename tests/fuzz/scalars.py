@@ -42,10 +42,8 @@ def case(p):
     )
     lines = [*p.shuffled(lines), f"t2 = {p.one_of(_SHOWN)}", "return t2"]
     if p.one_in(2):
-        lines[-1:] = (
-            f"t3 = {p.one_of(_BESIDE).format(left.format('a.T'))}",
-            "return t2, t3",
-        )
+        beside = p.one_of(_BESIDE).format(left.format("a.T"))
+        lines[-1:] = f"t3 = ({beside}).astype('f4')", "return t2, t3"
     return Case("a, b, s, j", "\n".join(lines), [call])
 
 
