@@ -1,5 +1,6 @@
 """A tensor compiler for plain NumPy functions."""
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -31,11 +32,21 @@ _HOMES = {
 
 if not TYPE_CHECKING:
 
+    def _import(module):
+        """Importing makes no garbage, so the time to search for some is saved."""
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return import_module(module)
+        finally:
+            if was_enabled:
+                gc.enable()
+
     def __getattr__(name):
         if name in _HOMES:
             from tensolve.signals import interruptible
 
-            globals()[name] = getattr(interruptible(import_module)(_HOMES[name]), name)
+            globals()[name] = getattr(interruptible(_import)(_HOMES[name]), name)
             return globals()[name]
         if name in __all__:
             return import_module(f"{__name__}.{name}")

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from tensolve.codegen.cpu.backend import emit
@@ -31,7 +31,6 @@ from tensolve.plan.simplify import simplify
 from tensolve.plan.split_k import find_split_k
 from tensolve.plan.watching import find_watched
 from tensolve.program.steps import Program, Routine
-from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Symbol
 
 _REMEMBERED_PROGRAMS = 8

@@ -9,12 +9,11 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-
-from tensolve.records import dataclass
 
 Kind: TypeAlias = Literal["bool", "int", "uint", "float", "pointer"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from tensolve.codegen.geometry import blocks, given, least
 from tensolve.index import Schedule, iterations, typical
@@ -22,7 +22,6 @@ from tensolve.kernel.nodes import (
 )
 from tensolve.plan.costs import is_short
 from tensolve.plan.memory import Memory, continues, offset
-from tensolve.records import dataclass
 from tensolve.symbolic import (
     ZERO,
     Atom,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import assert_never
 
@@ -35,7 +35,6 @@ from tensolve.kernel.nodes import (
     identity,
     ordered,
 )
-from tensolve.records import dataclass
 from tensolve.symbolic import ONE, Atom, Condition, Expr, Loop
 
 _TERMS_BETWEEN_FLUSHES = 16

@@ -5,14 +5,13 @@ from __future__ import annotations
 import ctypes
 import mmap
 import sys
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensolve.graph.nodes import DType
-from tensolve.records import dataclass
 
 Numbers = tuple[int, ...]
 

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
 from tensolve.graph.nodes import DType, Graph, Location, Shape
 from tensolve.graph.warnings import Operation
-from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, Symbol
 
 ABSENT: Any = object()

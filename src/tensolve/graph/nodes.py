@@ -7,12 +7,11 @@ and ``effects`` says which each node has.
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensolve.records import dataclass
 from tensolve.symbolic import Expr, Symbol
 
 DType: TypeAlias = np.dtype[Any]

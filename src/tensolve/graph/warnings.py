@@ -8,13 +8,12 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from tensolve.graph.nodes import Location
-from tensolve.records import dataclass
 from tensolve.symbolic import Symbol
 
 ERRORS = {"divide": "divide by zero", "over": "overflow", "invalid": "invalid value"}

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
-from tensolve.records import dataclass
 from tensolve.symbolic import (
     ZERO,
     Atom,

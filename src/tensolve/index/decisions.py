@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property, lru_cache
 
 from tensolve.index.access import Access
-from tensolve.records import dataclass
 from tensolve.symbolic import (
     Atom,
     Comparison,

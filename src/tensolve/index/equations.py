@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
 from tensolve.index.access import Access, Lookup, Stretch, stretch
 from tensolve.index.position import Position
-from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, total
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from itertools import chain, groupby, takewhile
 from typing import Any
 
@@ -15,7 +16,6 @@ from tensolve.index.operations import Extents, Operation, Port
 from tensolve.index.position import Position
 from tensolve.index.schedule import Schedule
 from tensolve.index.walk import check, firing_order, solve, try_solve
-from tensolve.records import dataclass
 from tensolve.symbolic import Expr, Loop, TooComplex
 
 LOOP_NAMES = (*"ijklmn", *(f"i{k}" for k in range(6, 64)))

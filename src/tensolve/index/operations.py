@@ -9,14 +9,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from itertools import dropwhile
 
 from tensolve.index import equations as eq
 from tensolve.index.access import Access
 from tensolve.index.equations import Equation, Variable
 from tensolve.index.walk import solve
-from tensolve.records import dataclass
 from tensolve.symbolic import (
     ONE,
     ZERO,

@@ -7,8 +7,8 @@ cannot show. Keeping them lets a reshape leave alone the axes that it does not m
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Comparison, Expr, compare, product, rejoin
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from tensolve.index import operations
 from tensolve.index.access import Access
 from tensolve.index.operations import Extents, Operation
-from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, ExprLike, Loop, as_expr
 
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from tensolve.kernel.nodes import Fold, Kernel, Nest, Running, Value, Write
-from tensolve.records import dataclass
 from tensolve.symbolic import Loop
 
 _LAST = (float("inf"), 2, "")

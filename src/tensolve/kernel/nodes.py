@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
@@ -17,7 +17,6 @@ import numpy as np
 from tensolve.graph.dtypes import kind_of
 from tensolve.graph.nodes import DType, Node, Shape
 from tensolve.index import Access, Lookup
-from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, Loop
 
 

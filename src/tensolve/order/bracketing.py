@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import operator
 import re
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import TypeAlias
 
-from tensolve.records import dataclass
 from tensolve.symbolic import TooComplex
 
 MOST_LISTED = 12

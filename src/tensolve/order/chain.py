@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tensolve.order.bracketing import Bracket, Bracketing, check_listed
 from tensolve.order.costs import CostModel, LaneSlots
 from tensolve.order.dominance import exact
 from tensolve.order.search import Path, Step, neighbouring_steps, search
-from tensolve.records import dataclass
 from tensolve.symbolic import (
     Atom,
     Expr,

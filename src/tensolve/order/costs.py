@@ -5,10 +5,10 @@ Costs are polynomials in the extents, or plain ints at known sizes.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol
 
-from tensolve.records import dataclass
 from tensolve.symbolic import ExprLike, as_expr
 
 # Fitted to two AVX2 cores; only their ratios decide anything. ``benchmarks/orders.py``

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import Generic, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
 from tensolve.order.bracketing import Bracket, Bracketing
 from tensolve.order.chain import Chain
-from tensolve.records import dataclass
 from tensolve.symbolic import ExprLike
 
 T = TypeVar("T")

@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from tensolve.graph.nodes import HostOp, Node, Update
 from tensolve.index import typical
@@ -20,7 +21,6 @@ from tensolve.plan.fuse import Fusion
 from tensolve.plan.inplace import Snapshot
 from tensolve.plan.interrupts import is_long
 from tensolve.plan.memory import arrays_given
-from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Condition, Expr, Loop, product, total
 
 _MOST_KERNELS = 12

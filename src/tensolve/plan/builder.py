@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from tensolve.graph.nodes import (
@@ -34,7 +34,6 @@ from tensolve.kernel.nodes import (
     Value,
     Write,
 )
-from tensolve.records import dataclass
 from tensolve.symbolic import Expr, Loop
 
 Element: TypeAlias = tuple[Node, Access]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.effects import is_pure, overwritten
@@ -29,7 +29,6 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import operands
 from tensolve.index import typical
 from tensolve.plan.costs import operation_cost
-from tensolve.records import dataclass
 from tensolve.symbolic import product
 
 _REDUCTION_COST = 100

@@ -11,7 +11,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tensolve.graph.nodes import (
     Addressing,
@@ -47,7 +47,6 @@ from tensolve.plan.inplace import Snapshot, find_hazards, take_snapshots
 from tensolve.plan.joining import Blank
 from tensolve.plan.memory import Memory, arrays_given
 from tensolve.plan.reductions import ChunkedReduce
-from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Loop, as_expr, is_nonnegative, product
 
 _NEARBY_KERNELS = 4

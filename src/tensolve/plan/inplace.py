@@ -1,7 +1,7 @@
 """An update fuses with its value only if no write can reach a later read."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tensolve.graph.nodes import (
     Constant,
@@ -21,7 +21,6 @@ from tensolve.index import overwrite_hazard
 from tensolve.kernel.nodes import Kernel, Read, Value, Write, ordered
 from tensolve.plan.cones import broadcasts, is_index_map
 from tensolve.plan.memory import under_windows
-from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO
 
 

@@ -5,6 +5,7 @@ roll or a pad, but not for many pieces, or for several that are costly.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from tensolve.graph.nodes import (
     Concatenate,
@@ -20,7 +21,6 @@ from tensolve.graph.traverse import rewrite
 from tensolve.index.decisions import RECOMPUTE_BUDGET
 from tensolve.plan.cones import Cone, summarize_cones
 from tensolve.plan.costs import UNROLLED, is_short
-from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO
 
 

@@ -6,7 +6,7 @@ with no list at all.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeGuard
 
 import numpy as np
@@ -33,7 +33,6 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import operands, prune, rewrite, symbols
 from tensolve.plan.assumptions import Assumptions
-from tensolve.records import dataclass
 from tensolve.symbolic import (
     Atom,
     Condition,

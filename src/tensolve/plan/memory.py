@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from tensolve.graph.effects import owners
@@ -22,7 +22,6 @@ from tensolve.graph.traverse import operands
 from tensolve.index import Access, typical
 from tensolve.kernel.nodes import Tile, Write
 from tensolve.plan.assumptions import Assumptions
-from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Condition, Expr, Loop, product, total
 
 Strides = tuple[Expr, ...]

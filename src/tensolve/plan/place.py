@@ -11,6 +11,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -43,7 +44,6 @@ from tensolve.plan.costs import (
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.memory import Memory, Strides, continues, offset
 from tensolve.plan.reductions import is_sequential
-from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Condition, Expr, Loop, product
 
 _ACROSS_LANES = 12

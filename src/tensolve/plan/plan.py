@@ -1,12 +1,13 @@
 """What the planning passes decided, for a back end to carry out."""
 
+from dataclasses import dataclass
+
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.place import Placement
 from tensolve.plan.reorder import Decision
 from tensolve.plan.split_k import SplitK
-from tensolve.records import dataclass
 from tensolve.symbolic import Condition
 
 

@@ -1,7 +1,7 @@
 """How a reduction runs: from what value, in what order, and in how many chunks."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -21,7 +21,6 @@ from tensolve.graph.nodes import (
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.cones import broadcasts
 from tensolve.plan.memory import input_order
-from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, as_expr, minimum, product
 
 _FEW_RESULTS = 64

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tensolve.graph.nodes import DType, Node, Shape
-from tensolve.records import dataclass
 from tensolve.symbolic import Condition, Expr, Symbol
 
 if TYPE_CHECKING:

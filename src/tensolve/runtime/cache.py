@@ -7,13 +7,13 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from tensolve.graph.nodes import Graph
 from tensolve.program import serial
 from tensolve.program.steps import Program, Step
-from tensolve.records import dataclass
 from tensolve.runtime import loader
 from tensolve.symbolic import Atom, Condition, Symbol
 

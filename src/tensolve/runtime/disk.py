@@ -15,11 +15,10 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
-
-from tensolve.records import dataclass
 
 LIMIT = 256 << 20
 

@@ -6,11 +6,14 @@ Taken any later, it could describe an upgrade that this process is not running.
 import hashlib
 import os
 
+_SKIPPED = {"__pycache__", "cli", "interop", "ptxsim", "report"}
+"""Nothing that these do is cached."""
+
 
 def digest_of(package: str) -> str:
     digest = hashlib.sha256()
     for folder, subfolders, names in os.walk(package):
-        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+        subfolders[:] = sorted(set(subfolders) - _SKIPPED)
         # An installation may ship bytecode in place of source.
         for name in sorted(name for name in names if name.endswith((".py", ".pyc"))):
             with open(os.path.join(folder, name), "rb", buffering=0) as file:

@@ -4,11 +4,11 @@ import inspect
 import traceback
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from tensolve.errors import CompilerFaultWarning, NotCompiledWarning
 from tensolve.graph.nodes import Location
-from tensolve.records import dataclass
 from tensolve.signals import check_interrupt
 
 

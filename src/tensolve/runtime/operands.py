@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import reduce
 from typing import assert_never
 
@@ -23,7 +24,6 @@ from tensolve.graph.guards import (
     class_attribute,
 )
 from tensolve.graph.nodes import DType, Shape
-from tensolve.records import dataclass
 from tensolve.runtime.bytecode import LARGEST, Cell, Op, Writer
 from tensolve.symbolic import (
     Atom,

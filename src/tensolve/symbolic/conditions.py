@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
 
-from tensolve.records import dataclass
 from tensolve.symbolic.division import rejoin
 from tensolve.symbolic.expr import Atom, Expr, ExprLike, as_expr
 from tensolve.symbolic.ranges import is_nonnegative

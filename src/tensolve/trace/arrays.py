@@ -6,11 +6,11 @@ node whenever it is used, so a write through one view shows in all the others.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from tensolve.graph.effects import is_mutable
 from tensolve.graph.nodes import DType, Fresh, Node, Order, Shape, Update
-from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
 from tensolve.trace.host import Call, Host
 from tensolve.trace.merging import with_reshape

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from tensolve.graph.guards import Computed, Fixed, Source
 from tensolve.graph.nodes import Node
-from tensolve.records import dataclass
 
 
 @dataclass(frozen=True, eq=False)

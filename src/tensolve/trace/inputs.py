@@ -4,6 +4,7 @@ Inputs that are written must not overlap any other. Where they do, the function 
 traced again with each such group as views of one flat input that spans it.
 """
 
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -22,7 +23,6 @@ from tensolve.graph.guards import (
 )
 from tensolve.graph.nodes import Input, Node, Order, Shape
 from tensolve.graph.strides import dense_strides
-from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO, Expr, Symbol, as_expr
 from tensolve.trace import spans
 from tensolve.trace.arrays import Array, Storage

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
 
 from tensolve.graph.nodes import Moves, Node, Shape
-from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO, Expr, total
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from tensolve.codegen.buffers import Buffers
-from tensolve.codegen.cpu.band import BandEmitter
 from tensolve.codegen.cpu.kernel import launches
 from tensolve.codegen.cpu.literals import changing
 from tensolve.codegen.cpu.routine import Context
@@ -53,6 +52,8 @@ class _Emitter:
             self.context.passed.update(signature.passed)
             context = replace(self.context, rows=signature.rows)
             if isinstance(work, Band):
+                from tensolve.codegen.cpu.band import BandEmitter
+
                 made = list(BandEmitter(work, self.placement, context).launches())
             else:
                 made = launches(work, self.placement, context)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tensolve.codegen import ir
 from tensolve.codegen.cpu.kernel import launches
@@ -18,7 +18,6 @@ from tensolve.kernel.nodes import Tile
 from tensolve.plan.bands import Band
 from tensolve.plan.place import Placement
 from tensolve.program.steps import THREADS, Launch, Pointer
-from tensolve.records import dataclass
 from tensolve.symbolic import (
     ONE,
     ZERO,

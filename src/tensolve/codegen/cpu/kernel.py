@@ -2,7 +2,6 @@
 
 from tensolve.codegen.cpu.loops import NestEmitter
 from tensolve.codegen.cpu.panels import PanelEmitter, find_columns
-from tensolve.codegen.cpu.product import product_launches
 from tensolve.codegen.cpu.routine import CACHE_LINE, Context, RoutineBuilder
 from tensolve.codegen.cpu.unrolling import cycles
 from tensolve.codegen.nest import Part, arrange
@@ -16,6 +15,9 @@ def launches(
 ) -> list[Launch]:
     """Only the last launch keeps to the ``part``; any before it serve all parts."""
     if kernel.product is not None:
+        # Imported at need, as a first call pays for each module.
+        from tensolve.codegen.cpu.product import product_launches
+
         return product_launches(kernel, placement, context, part)
     vector_loops = placement.vector_loops[kernel]
     root, indexing = arrange(kernel, placement.memory, vector_loops, part, CACHE_LINE)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,7 +34,6 @@ from tensolve.graph.nodes import Input, Unused
 from tensolve.index import Lookup, typical
 from tensolve.kernel.blocks import Accumulate, Block
 from tensolve.kernel.nodes import Literal, Product, Read, Tile, Value, Write
-from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Expr, Loop, as_expr, product
 
 _STREAM_AHEAD_BYTES = 2048

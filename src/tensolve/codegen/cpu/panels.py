@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 from tensolve.codegen import ir
 from tensolve.codegen.cpu.loops import PREFETCHED_BYTES, NestEmitter, shared_loops
@@ -23,7 +24,6 @@ from tensolve.index import Lookup, typical
 from tensolve.kernel.blocks import Accumulate, Block
 from tensolve.kernel.nodes import Read, Tile, Value, Write
 from tensolve.program.steps import THREADS
-from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
 
 _ROWS = 8

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.frame import Bindings, Frame, advance
@@ -15,7 +15,6 @@ from tensolve.kernel.nodes import Kernel, Literal, Tile
 from tensolve.kernel.nodes import Value as KernelValue
 from tensolve.plan.split_k import SplitK
 from tensolve.program.steps import ENTRY, Buffer, Code, Launch, Routine
-from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Expr, product
 
 CACHE_LINE = 64

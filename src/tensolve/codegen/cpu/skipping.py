@@ -3,10 +3,11 @@
 A sparse mask then costs little more than reading its flags, as it does in NumPy.
 """
 
+from dataclasses import dataclass
+
 from tensolve.kernel.blocks import Block
 from tensolve.kernel.nodes import Apply, Literal, Value, Write, ordered
 from tensolve.plan.masks import MaskedUpdate
-from tensolve.records import dataclass
 
 
 @dataclass(frozen=True)

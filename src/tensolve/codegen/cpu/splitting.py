@@ -1,14 +1,13 @@
 """Index-set splitting: a loop is cut where guards or quotients change, not masked."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tensolve.codegen import ir
 from tensolve.codegen.nest import Indexing
 from tensolve.index import Lookup, typical
 from tensolve.kernel.blocks import Block
 from tensolve.kernel.nodes import guards_of
-from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Condition, Expr, Loop, Quotient, Remainder, Symbol
 
 _SHORTEST_SEGMENT = 8

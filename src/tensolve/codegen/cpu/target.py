@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cache
 
 import llvmlite.binding as llvm
-
-from tensolve.records import dataclass
 
 
 @dataclass(frozen=True)

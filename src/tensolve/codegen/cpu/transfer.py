@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.elementwise import Number, pack, part_count, storage, unpack
 from tensolve.codegen.frame import advance
 from tensolve.codegen.ir import BOOL, I8, I32, I64, PTR, U64, Type, Value, Variable
 from tensolve.graph.nodes import DType
-from tensolve.records import dataclass
 
 _SHUFFLED_STEP = 4
 """Up to this step, loading the gaps too is cheaper than picking each element."""

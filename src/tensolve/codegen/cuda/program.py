@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from tensolve.driver import Card
 from tensolve.graph.nodes import Fresh
 from tensolve.program.steps import (
     Buffer,
     Pointer,
 )
-from tensolve.records import dataclass
 from tensolve.symbolic import ZERO, Condition, Expr, Symbol
 
 VECTOR_BYTES = 16

@@ -1,9 +1,8 @@
 """What a problem is made of. Every function here must be pure: answers are reused."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
-
-from tensolve.records import dataclass
 
 T = TypeVar("T", bound=Hashable, covariant=True)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import field
+from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
 
@@ -16,7 +16,6 @@ from tensolve.layout.engine.model import (
     Requirement,
     Variable,
 )
-from tensolve.records import dataclass
 
 
 @dataclass(eq=False, slots=True)

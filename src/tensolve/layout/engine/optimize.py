@@ -7,7 +7,7 @@ nothing was split the bound is exact, and its first descent is the answer.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
 from itertools import product
 from math import inf, prod
@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 
 from tensolve.layout.engine.consistency import Domains, Memo
 from tensolve.layout.engine.network import Assignment, Component, Factor, Group
-from tensolve.records import dataclass
 
 # Entries in a table made by elimination; enough for three groups of 24 values.
 MAX_TABLE = 1 << 14

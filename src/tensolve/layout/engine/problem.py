@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from math import fsum
 from typing import Any, TypeVar, cast
 
@@ -19,7 +20,6 @@ from tensolve.layout.engine.model import (
 )
 from tensolve.layout.engine.network import Assignment, Component, Network
 from tensolve.layout.engine.search import satisfy
-from tensolve.records import dataclass
 
 V = TypeVar("V", bound=Hashable)
 

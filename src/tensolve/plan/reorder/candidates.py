@@ -7,7 +7,7 @@ written or as terms, and each term has its paths.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
 from typing import NamedTuple, TypeAlias
@@ -20,7 +20,6 @@ from tensolve.plan.reorder.costs import Prices
 from tensolve.plan.reorder.patterns import is_contraction, linear_operands
 from tensolve.plan.reorder.regions import Region, Survey
 from tensolve.plan.reorder.terms import Reading, Role, Term, read
-from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Expr, ExprLike, product, total
 
 MAX_SURVIVORS = 16

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tensolve.graph.nodes import (
@@ -19,7 +19,6 @@ from tensolve.graph.nodes import (
 )
 from tensolve.order import Chain, Network, Path, Picoseconds, Step
 from tensolve.plan.reorder.terms import Factor, Role, Term
-from tensolve.records import dataclass
 from tensolve.symbolic import ExprLike, product
 
 

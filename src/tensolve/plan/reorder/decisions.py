@@ -1,7 +1,7 @@
 """What was chosen for a region and why, as data and as text."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from tensolve.graph.nodes import Constant, Contract, Input, Location, Map, Node, Reduce
@@ -15,7 +15,6 @@ from tensolve.plan.reorder.patterns import (
     linear_operands,
 )
 from tensolve.plan.reorder.terms import Factor, Role
-from tensolve.records import dataclass
 
 _SIGNS = {"add": " + ", "subtract": " - ", "divide": " / ", "multiply": " "}
 

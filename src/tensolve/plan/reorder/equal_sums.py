@@ -9,7 +9,7 @@ sums that go with one are made by the product's core too, as a batch of tiny pro
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tensolve.graph.dtypes import is_half
@@ -29,7 +29,6 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import operands, rewrite
 from tensolve.plan.costs import is_short
 from tensolve.plan.reorder.writer import Value, Writer
-from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 
 _SIDE = as_expr(8)

@@ -1,6 +1,7 @@
 """The pass itself: once for each trace, then once for each set of winning orders."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from tensolve.graph.nodes import Graph
 from tensolve.order import Dispatcher
@@ -10,7 +11,6 @@ from tensolve.plan.reorder.candidates import Candidate, Problem
 from tensolve.plan.reorder.decisions import Alternative, Decision, Notation
 from tensolve.plan.reorder.equal_sums import align_sums
 from tensolve.plan.reorder.regions import Survey
-from tensolve.records import dataclass
 from tensolve.symbolic import Atom, Condition, Symbol, as_expr
 
 MAX_GRAPHS = 64

@@ -9,7 +9,7 @@ No write takes away an inner node's operands before its roots have read them.
 """
 
 from collections import Counter
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.effects import deadline, may_raise, overwritten
@@ -32,7 +32,6 @@ from tensolve.plan.reorder.patterns import (
     linear_operands,
     varying,
 )
-from tensolve.records import dataclass
 
 # These keep the pass linear in the size of the graph.
 MAX_OPTIONAL = 4

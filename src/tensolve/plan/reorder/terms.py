@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -20,7 +20,6 @@ from tensolve.order import Chain, Network, flatten
 from tensolve.plan.reorder.patterns import diagonal_matrix, followed, inverted, is_sum
 from tensolve.plan.reorder.regions import Survey
 from tensolve.plan.reorder.writer import Labels
-from tensolve.records import dataclass
 from tensolve.symbolic import Expr
 
 

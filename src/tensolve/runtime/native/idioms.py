@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from tensolve.codegen.ir import (
     BOOL,
@@ -17,7 +18,6 @@ from tensolve.codegen.ir import (
     Type,
     Value,
 )
-from tensolve.records import dataclass
 from tensolve.runtime import abi
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import inspect
+from dataclasses import dataclass
 
 from tensolve.codegen.ir import BOOL, I32, I64, PTR, Module, Value, Variable
-from tensolve.records import dataclass
 from tensolve.runtime.bytecode import DECLINE, Header, Op
 from tensolve.runtime.native.idioms import (
     DATA,

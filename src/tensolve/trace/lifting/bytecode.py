@@ -1,12 +1,12 @@
 """What a function's code does that no stand-in could notice."""
 
 import dis
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
 
 from tensolve.graph.nodes import Location
-from tensolve.records import dataclass
 from tensolve.trace.endings import MOVE_IT_OUT, RETURN_IT, Unsupported
 
 _USE_IF = "use if and isinstance"

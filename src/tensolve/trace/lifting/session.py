@@ -4,13 +4,12 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Any, NoReturn
 
 import numpy as np
 
-from tensolve.records import dataclass
 from tensolve.signals import check_interrupt
 from tensolve.symbolic import Expr
 from tensolve.trace.arrays import Array, Datum

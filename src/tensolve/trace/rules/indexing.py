@@ -4,7 +4,7 @@ Slices, ints and new axes make a window. Arrays of ints and masks then pick from
 """
 
 import operator
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from tensolve.graph.nodes import Moves, Node, Order, Shape
 from tensolve.graph.strides import dense_strides
-from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 from tensolve.trace.arithmetic import as_integer, is_host
 from tensolve.trace.arrays import Array, Datum

@@ -6,13 +6,13 @@ dtype. Which there are depends on the version, so the installed NumPy is asked.
 
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from tensolve.graph.nodes import DType, Node
-from tensolve.records import dataclass
 from tensolve.trace.arithmetic import arithmetic, is_host
 from tensolve.trace.arrays import Array
 from tensolve.trace.guesses import guess

@@ -1,11 +1,10 @@
 """Which rule traces which function."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-
-from tensolve.records import dataclass
 
 Rule: TypeAlias = Callable[..., Any]
 R = TypeVar("R", bound=Rule)

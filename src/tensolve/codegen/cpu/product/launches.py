@@ -6,6 +6,8 @@ which cannot change a result, depend on the number of threads.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from tensolve.codegen.cpu.product import drivers
 from tensolve.codegen.cpu.product.microkernel import STRIP, microkernel
 from tensolve.codegen.cpu.product.pieces import DEPTH, SLICE, Pieces
@@ -21,7 +23,6 @@ from tensolve.plan.costs import SPARE_PACKED_BYTES
 from tensolve.plan.place import Placement
 from tensolve.plan.split_k import SplitK
 from tensolve.program.steps import THREADS, Code, Launch, Pointer
-from tensolve.records import dataclass
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 
 _PACKED_BYTES = 128 * 1024

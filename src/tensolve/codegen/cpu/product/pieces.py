@@ -10,7 +10,7 @@ if it must. ``finish`` takes rows and columns, whose sums are in the block.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import gcd
 
 from tensolve.codegen import ir
@@ -28,7 +28,6 @@ from tensolve.kernel.nodes import Kernel, Nest, Read, Tile, Value, Write, ordere
 from tensolve.plan.memory import Memory
 from tensolve.plan.place import Orientation
 from tensolve.program.steps import Code
-from tensolve.records import dataclass
 from tensolve.symbolic import ONE, Atom, Expr, Loop, Symbol, as_expr, minimum
 
 DEPTH = 256

@@ -11,7 +11,7 @@ infinity or nothing but ``-inf`` gives what NumPy gives.
 
 from __future__ import annotations
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from tensolve.codegen.cuda.hopper.terms import SINGLE
 from tensolve.codegen.cuda.hopper.unfit import Unfit
 from tensolve.graph.dtypes import is_half
 from tensolve.kernel.nodes import Apply, Fold, Product, Value, Write, ordered
-from tensolve.records import dataclass
 from tensolve.symbolic import Loop
 
 _LARGEST = float(np.finfo(np.float32).max)

@@ -1,6 +1,7 @@
 """Reduction of an angle by multiples of pi, accurate for every finite float."""
 
 import math
+from dataclasses import dataclass
 from math import inf
 
 from tensolve.codegen.elementwise.ieee import bits, narrowed, signed, widened
@@ -13,7 +14,6 @@ from tensolve.codegen.elementwise.math.coefficients import (
 )
 from tensolve.codegen.elementwise.math.outline import with_rare_case
 from tensolve.codegen.ir import F64, PTR, U64, Type, Value
-from tensolve.records import dataclass
 
 # Up to here three floats hold enough of pi.
 _HUGE = {32: 2.0**16, 64: 2.0**32}
