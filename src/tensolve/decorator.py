@@ -78,7 +78,7 @@ class JitFunction(Jitted, Generic[P, R]):
         "_dispatcher",
         "_executors",
         "_history",
-        "_proxies",
+        "_papers",
         "_settings",
     )
 
@@ -100,7 +100,7 @@ class JitFunction(Jitted, Generic[P, R]):
         self._history = History()
         self._dispatcher: Dispatcher | None = None
         self._executors = _Executors(function, reorder, device)
-        self._proxies = _proxies(self, function, self._settings)
+        self._papers = _proxies(self, function, self._settings)
         self._route(self._first_call)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
@@ -142,7 +142,7 @@ class JitFunction(Jitted, Generic[P, R]):
         return f"<jitted {self.__wrapped__!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        proxies = self._proxies
+        proxies = self._papers
         if _find(proxies.name) is self:
             return _revive, (proxies.name,), proxies.contents
         return _revive, (None,), proxies.contents()
@@ -260,6 +260,9 @@ def _proxies(jitted: Any, function: Any, settings: tuple[Any, ...]) -> SimpleNam
     These it writes by name, while cloudpickle may send them by value, as it would
     the original. ``name`` is empty, so that a recursive function can be revived
     before its contents arrive.
+
+    Stored pickles spell out ``_papers``, ``_revive`` and this module's name, so
+    those must stay.
     """
 
     def name() -> None: ...
@@ -270,7 +273,7 @@ def _proxies(jitted: Any, function: Any, settings: tuple[Any, ...]) -> SimpleNam
     for proxy in (name, contents):
         proxy.__module__ = jitted.__module__
         owner = getattr(jitted, "__qualname__", "<locals>")
-        proxy.__qualname__ = f"{owner}._proxies.{proxy.__name__}"
+        proxy.__qualname__ = f"{owner}._papers.{proxy.__name__}"
     return SimpleNamespace(name=name, contents=contents)
 
 
@@ -280,9 +283,7 @@ def _find(name: Any) -> Any:
     for part in name.__qualname__.split(".")[:-2]:
         found = getattr(found, part, None)
     return (
-        found
-        if isinstance(found, JitFunction) and found._proxies.name is name
-        else None
+        found if isinstance(found, JitFunction) and found._papers.name is name else None
     )
 
 
