@@ -34,8 +34,8 @@ def parse(arguments):
     add("--except-kind", nargs="+", type=one_of(KINDS), default=[], metavar="KIND")
     add("--again", action="store_true", help="only the calls that differed last time")
     add("--name", help="only the call of this name, printed in full")
-    add("--swap", action="store_true")
-    add("--module", nargs="+", type=Path, help="test files to record, for NumPy's own")
+    add("--swap", action="store_true", help="pass the constants of the other half")
+    add("--module", nargs="+", type=Path, help="test files to record instead")
     return parser.parse_args(arguments)
 
 
@@ -79,9 +79,8 @@ def replay(options):
             notes.write_text("\n".join(sorted(differed)))
             print(f"{done} of {len(trials)}", file=sys.stderr)
     counts = (f"{routes[x]} {x}" for x in ("compiled", "plain", "raised", "differ"))
-    print(
-        f"{len(trials)} calls in {time.monotonic() - start:.0f} s:", ", ".join(counts)
-    )
+    seconds = time.monotonic() - start
+    print(f"{len(trials)} calls in {seconds:.0f} s: {', '.join(counts)}")
     for kind, count in kinds.most_common():
         print(f"{count:8} {kind}")
     return routes["differ"]

@@ -45,9 +45,7 @@ def compare(call, passes_constants):
     route = "plain" if NotCompiledWarning in notices else "compiled"
     verdict = Verdict("raised" if first.error and expected.error else route)
     if not (jitted.cache_info().traces or first.error):
-        verdict.differences["fault"] = (
-            "the tracer foresaw an exception that did not come"
-        )
+        verdict.differences["fault"] = "it ran plain, and gave no warning"
     # Whatever NumPy leaves undefined, such as the rest of `where=`, runs plain.
     has_values = route == "compiled" and call.function not in _UNDEFINED
     scale = _scale(call, _scope(code)["args"])
