@@ -135,8 +135,7 @@ class Compiled(Assembler, ABC):
         writer.object(program)
         writer.emit(Op.ELSE, following)
         with operands.branch():
-            for condition in program.conditions:
-                operands.require(condition)
+            operands.require_all(program.conditions)
         writer.place(start)
         with writer.alternative(), operands.branch():
             self._exits = self._untouched

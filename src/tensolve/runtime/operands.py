@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import reduce
 from typing import assert_never
@@ -35,6 +35,7 @@ from tensolve.symbolic import (
     Symbol,
 )
 
+_FEW_TERMS = 4
 _RELATIONS = {"==": Op.SAME, "!=": Op.DIFFERENT, ">=": Op.AT_LEAST}
 
 
@@ -131,10 +132,21 @@ class Operands:
         On small arrays, a product's blocks take longer to work out than to multiply.
         """
         ready = [pair for pair in dict.fromkeys(sizes) if self.can_evaluate(pair[0])]
-        symbols = {x for size, _ in ready for x in size.atoms if isinstance(x, Symbol)}
-        with self.writer.remembering([self._known[x] for x in sorted(symbols)]):
+        with self._unless_repeated(size for size, _ in ready):
             for size, capped in ready:
                 self.size(size, capped)
+
+    def require_all(self, conditions: Sequence[Condition]) -> None:
+        """Sizes that met the conditions last time are not tested again."""
+        is_long = sum(len(x.value.terms) for x in conditions) > _FEW_TERMS
+        values = (condition.value for condition in conditions)
+        with self._unless_repeated(values) if is_long else nullcontext():
+            for condition in conditions:
+                self.require(condition)
+
+    def _unless_repeated(self, values: Iterable[Expr]) -> AbstractContextManager[None]:
+        symbols = {x for value in values for x in value.atoms if isinstance(x, Symbol)}
+        return self.writer.remembering([self._known[x] for x in sorted(symbols)])
 
     def arithmetic(self, op: Op, left: Cell, right: Cell) -> Cell:
         key = op, left, right

@@ -137,15 +137,17 @@ class Recorder(Builder):
 
     def _warns_already(self, node: Node) -> bool:
         """Let NumPy try an operation on constants, so that no call has to watch it."""
-        may_be_empty = any(map(self.sizes.depends_on_data, node.shape))
-        if may_be_empty or not isinstance(node, Map):
+        if not isinstance(node, Map):
             return False
-        values = [x.value for x in node.operands if isinstance(x, Constant)]
-        # No ufunc tells that an integer wraps, as an operator on scalars does.
-        if len(values) < len(node.operands) or node.dtype.kind in "iu":
+        constants = [x for x in node.operands if isinstance(x, Constant)]
+        if (
+            len(constants) < len(node.operands)
+            or node.dtype.kind in "iu"  # Only an operator tells that an integer wraps.
+            or any(map(self.sizes.depends_on_data, node.shape))  # It may be empty.
+        ):
             return False
         with self.warnings.folding(node.op):
-            getattr(np, node.op)(*values)
+            getattr(np, node.op)(*(x.value for x in constants))
         return True
 
     def shape(self, node: Node) -> Shape:

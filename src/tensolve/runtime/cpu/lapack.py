@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from tensolve.program.steps import Call
 from tensolve.runtime import abi, blas
 from tensolve.runtime.support import LibraryCall
-from tensolve.runtime.tracebacks import without_our_frames
 
 # Function, keywords, ufunc, and its complex loop. The real one is in doubles too.
 _UFUNCS: tuple[tuple[str, dict[str, Any], str, str], ...] = (
@@ -35,8 +34,8 @@ _UFUNCS: tuple[tuple[str, dict[str, Any], str, str], ...] = (
 )
 
 
-def shortcut(call: Call) -> Callable[..., None] | None:
-    """A function that takes the operands and then the results, and fills those."""
+def shortcut(call: Call) -> Callable[..., bool] | None:
+    """A function of the operands and the results, which says if it has filled those."""
     for name, keywords, ufunc, loop in _UFUNCS:
         if call.function == f"numpy.linalg:{name}" and dict(call.keywords) == keywords:
             codes = {x.start.buffer.dtype.char for x in call.arguments}
@@ -48,12 +47,12 @@ def shortcut(call: Call) -> Callable[..., None] | None:
     return None
 
 
-def _filling(call: Call, ufunc: np.ufunc, signature: str) -> Callable[..., None]:
+def _filling(call: Call, ufunc: np.ufunc, signature: str) -> Callable[..., bool]:
     name, state = call.function.partition(":")[2], abi.error_state()
     with np.errstate(all="raise", under="ignore"):
         failing_loudly = state.get()
 
-    def fill(*arrays: NDArray[Any]) -> None:
+    def fill(*arrays: NDArray[Any]) -> bool:
         outside = state.set(failing_loudly)
         try:
             if arrays[0].size < blas.FEWEST:
@@ -61,23 +60,19 @@ def _filling(call: Call, ufunc: np.ufunc, signature: str) -> Callable[..., None]
             else:
                 with blas.suiting(name, arrays[: ufunc.nin]):
                     ufunc(*arrays, signature=signature)
-            return
+            return True
         except FloatingPointError:
-            pass
+            return False
         finally:
             state.reset(outside)
-        try:
-            _fill_slowly(call, arrays[: ufunc.nin], arrays[ufunc.nin :])
-        except BaseException as error:
-            error.__traceback__ = without_our_frames(error.__traceback__)
-            raise
 
     return fill
 
 
-def _fill_slowly(call: Call, operands: Any, results: Any) -> None:
+def fill_slowly(call: Call, *arrays: NDArray[Any]) -> None:
     """LAPACK failed or met a NaN. NumPy's own function knows what that means."""
-    keywords = dict(call.keywords)
+    keywords, count = dict(call.keywords), len(call.arguments)
+    operands, results = arrays[:count], arrays[count:]
     function = LibraryCall(call.function, list(keywords), [x.dtype for x in results])
     returned = function(*operands, *keywords.values())
     for result, values in zip(results, returned, strict=True):

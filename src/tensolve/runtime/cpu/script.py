@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, get_args
 
 from tensolve.graph.nodes import DType
@@ -128,11 +129,18 @@ class CpuScript(Steps):
         else:
             super()._call_now(call)
 
-    def _call_into(self, fill: Callable[..., None], call: Call) -> None:
+    def _call_into(self, fill: Callable[..., bool], call: Call) -> None:
         writer, made = self.writer, list[Cell]()
         arrays = [self._argument(value, made) for value in call.arguments]
         arrays += map(self._new_array, call.returns)
-        made.append(self._invoke(fill, call, arrays))
+        made.append(filled := writer.call(fill, *arrays))
+        done = writer.label()
+        writer.emit(
+            Op.IF, writer.compute(Op.DIFFERS, filled, writer.object(True)), done
+        )
+        slowly = partial(lapack.fill_slowly, call)
+        writer.vacate(Op.DROP, self._invoke(slowly, call, arrays))
+        writer.place(done)
         for cell in made:
             writer.vacate(Op.DROP, cell)
 
