@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import tensolve
-from tensolve import order
+from tensolve import index, order
 from tensolve.cli import main
+from tensolve.index.propagation import Propagation
 from tensolve.order.search import search
 
 
@@ -48,6 +49,24 @@ def test_jit_orders_a_chain_with_the_order_solver():
         search,
     ):
         assert function.__code__ in seen, function
+
+
+def test_jit_fuses_with_the_index_solver():
+    def function(x):
+        e = np.exp(x * 1.375)
+        return e, e + e.T, e - e.T
+
+    seen = entered(function, np.ones((20, 20)))
+    for method in (
+        index.Network.add,
+        index.Network.propagate,
+        Propagation.turn,
+        Propagation._send,
+        Propagation._passing,
+        Propagation._sibling,
+        index.decide,
+    ):
+        assert method.__code__ in seen, method
 
 
 def shapes(count, many):

@@ -3,7 +3,7 @@
 Operations declare equations, and one walk solves them. ``Operation.reads`` takes
 an access one step back; a ``Network`` solves whole programs, either to one index
 for each operand or to a set of accesses for each tensor; ``decide`` turns such a
-set into a fusion decision.
+set into a fusion decision, and ``Network.propagate`` those into groups.
 """
 
 from tensolve.index.access import Access, Lookup, Stretch, stretch
@@ -17,8 +17,9 @@ from tensolve.index.decisions import (
     typical,
 )
 from tensolve.index.equations import Equation, Variable
+from tensolve.index.groups import Group, Tensor
 from tensolve.index.limits import cost, peak
-from tensolve.index.network import Group, Network, Solution, Stage, Tensor
+from tensolve.index.network import Network, Solution, Stage
 from tensolve.index.operations import (
     Operation,
     Port,
@@ -36,6 +37,7 @@ from tensolve.index.operations import (
     window,
 )
 from tensolve.index.position import Position
+from tensolve.index.propagation import Message, Opening, Policy
 from tensolve.index.schedule import Schedule
 from tensolve.index.walk import Conflict, check, solve, try_solve
 from tensolve.symbolic import TooComplex
@@ -48,8 +50,11 @@ __all__ = [
     "Equation",
     "Group",
     "Lookup",
+    "Message",
     "Network",
+    "Opening",
     "Operation",
+    "Policy",
     "Port",
     "Position",
     "Schedule",

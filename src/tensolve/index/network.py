@@ -2,53 +2,25 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby, takewhile
 from typing import Any
 
 from tensolve.index import equations as eq
 from tensolve.index.access import Access
-from tensolve.index.decisions import Use
+from tensolve.index.decisions import Action, Decision, Use
 from tensolve.index.equations import Equation, Variable
+from tensolve.index.groups import Group, Tensor
 from tensolve.index.operations import Extents, Operation, Port
 from tensolve.index.position import Position
-from tensolve.index.schedule import Schedule
+from tensolve.index.propagation import Message, Opening, Policy, Propagation, uses_in
+from tensolve.index.schedule import LOOP_NAMES, Schedule
 from tensolve.index.walk import check, firing_order, solve, try_solve
 from tensolve.symbolic import Expr, Loop, TooComplex
 
-LOOP_NAMES = (*"ijklmn", *(f"i{k}" for k in range(6, 64)))
-
 MOST_USES = 2048
 """For one tensor, with each guard counted too. Each concatenation may double them."""
-
-
-@dataclass(frozen=True, eq=False)
-class Tensor:
-    """A network's input, or the result of ``operation`` on ``operands``."""
-
-    name: str
-    port: Port
-    operation: Operation | None = None
-    operands: tuple[Tensor, ...] = ()
-
-    def ports(self) -> Iterator[tuple[Tensor, Port]]:
-        """Each port of the operation, with the tensor behind it."""
-        if self.operation is not None:
-            yield self, self.port
-            yield from zip(self.operands, self.operation.operands, strict=True)
-
-    def __repr__(self) -> str:
-        return self.name
-
-
-@dataclass(frozen=True)
-class Group:
-    """The tensors whose operations a walk from ``anchor`` reaches."""
-
-    anchor: Tensor
-    members: tuple[Tensor, ...]
 
 
 @dataclass(frozen=True)
@@ -75,6 +47,7 @@ class Network:
 
     def __init__(self) -> None:
         self.tensors: list[Tensor] = []
+        self._known: set[Tensor] = set()
         self._joins: list[Equation] = []
         self._markers: dict[Tensor, Variable] = {}
         self._all: dict[Tensor, Variable] = {}
@@ -82,37 +55,44 @@ class Network:
         self._outward: dict[Port, tuple[Variable, Variable]] = {}
 
     def input(self, name: str, shape: Extents) -> Tensor:
-        return self._add(Tensor(name, Port(name, shape)))
+        return self.add(Tensor(name, Port(name, shape)))
 
     def apply(self, name: str, operation: Operation, *operands: Tensor) -> Tensor:
-        """Add an operation; each needs an ``Operation`` of its own."""
+        """Add an operation. Only ``accesses`` and ``propagate`` let two share one."""
         expected = [port.shape for port in operation.operands]
         if expected != [operand.port.shape for operand in operands]:
             raise ValueError(f"{name} takes operands of shapes {expected}")
-        if operation.result in self._outward:
-            raise ValueError(f"the operation of {name} is already in the network")
-        if not all(operand in self._all for operand in operands):
-            raise ValueError(f"an operand of {name} belongs to another network")
-        tensor = self._add(Tensor(name, operation.result, operation, operands))
-        self._markers[tensor] = Variable(f"{name} is solved")
-        for behind, port in tensor.ports():
-            port.label(name if behind is tensor else f"{behind} in {name}")
-        for port in operation.operands:
-            self._outward[port] = Variable(name), Variable(name)
-        for operand, port in zip(operands, operation.operands, strict=True):
-            # Readers of an input are not joined to each other.
-            if operand.operation is not None:
-                self._joins += self._back(tensor, operation, operand, port)
-            if self._solves(tensor, operation, port):
-                self._joins += self._onward(tensor, operation, operand, port)
+        return self.add(Tensor(name, operation.result, operation, operands))
+
+    def add(self, tensor: Tensor) -> Tensor:
+        if not self._known.issuperset(tensor.operands):
+            raise ValueError(f"an operand of {tensor} belongs to another network")
+        self.tensors.append(tensor)
+        self._known.add(tensor)
         return tensor
 
-    def _add(self, tensor: Tensor) -> Tensor:
-        self.tensors.append(tensor)
-        self._all[tensor] = Variable(f"all of {tensor} is touched")
-        self._once[tensor] = Variable(f"all of {tensor} is touched once")
-        self._outward[tensor.port] = Variable(tensor.name), Variable(tensor.name)
-        return tensor
+    def _join(self) -> None:
+        """Write the equations between tensors, which a backward walk does not need."""
+        for tensor in self.tensors[len(self._all) :]:
+            name, operation = tensor.name, tensor.operation
+            if tensor.port in self._outward:
+                raise ValueError(f"the operation of {name} is already in the network")
+            self._all[tensor] = Variable(f"all of {tensor} is touched")
+            self._once[tensor] = Variable(f"all of {tensor} is touched once")
+            self._outward[tensor.port] = Variable(name), Variable(name)
+            if operation is None:
+                continue
+            self._markers[tensor] = Variable(f"{name} is solved")
+            for behind, port in tensor.ports():
+                port.label(name if behind is tensor else f"{behind} in {name}")
+            for port in operation.operands:
+                self._outward[port] = Variable(name), Variable(name)
+            for operand, port in zip(tensor.operands, operation.operands, strict=True):
+                # Readers of an input are not joined to each other.
+                if operand.operation is not None:
+                    self._joins += self._back(tensor, operation, operand, port)
+                if self._solves(tensor, operation, port):
+                    self._joins += self._onward(tensor, operation, operand, port)
 
     def _back(
         self, reader: Tensor, operation: Operation, operand: Tensor, port: Port
@@ -155,6 +135,7 @@ class Network:
 
     def equations(self, masked: Collection[Tensor] = ()) -> list[Equation]:
         """All of them. A ``masked`` tensor's place does not reach its readers."""
+        self._join()
         own = (
             self._own(t, t.operation, t in masked) for t in self.tensors if t.operation
         )
@@ -162,6 +143,7 @@ class Network:
 
     def _starts(self, anchor: Tensor, access: Access) -> dict[Variable, Any]:
         """The anchor's place is known to its producer and to its readers."""
+        self._join()
         index, guards = self._outward[anchor.port]
         return {
             **anchor.port.starts(access),
@@ -195,7 +177,7 @@ class Network:
         """By reachability alone: ``check`` says whether the values agree."""
         starts = self._starts(anchor, _iteration(anchor.port.shape)[1])
         fired = firing_order(self.equations(masked), starts)
-        return Group(anchor, self._reached({v for e in fired for v in e.gives}))
+        return _group(anchor, self._reached({v for e in fired for v in e.gives}))
 
     def groups(self) -> list[Group]:
         """The groups that lie inside no other.
@@ -210,7 +192,7 @@ class Network:
             if known.issuperset(starts):
                 continue  # The last walk went everywhere that this one would.
             known = {v for e in firing_order(equations, starts) for v in e.gives}
-            group = Group(anchor, self._reached(known))
+            group = _group(anchor, self._reached(known))
             known.update(starts)
             members = set(group.members)
             if members and not any(members <= set(old.members) for old in found):
@@ -229,29 +211,56 @@ class Network:
         This never conflicts: a tensor's uses, in the order in which they run, are
         for ``decide`` to judge. Past ``MOST_USES`` it raises ``TooComplex``.
         """
-        loops, access = _iteration(anchor.port.shape, schedule)
-        uses: dict[Tensor, dict[Access, Use]] = defaultdict(dict)
-        uses[anchor][access] = Use(access, loops)
-        opened: list[Loop] = []
-        for tensor in reversed(self.tensors):
-            if tensor.operation is None or (tensor in stored and tensor is not anchor):
-                continue
-            own = uses.get(tensor, {})
-            if sum(1 + len(access.guards) for access in own) > MOST_USES:
-                raise TooComplex(
-                    f"{tensor} has more than {MOST_USES:,} accesses and guards: "
-                    "list it, or a tensor that reads it, in `stored`"
-                )
-            for use in own.values():
-                extents = tensor.operation.opened_extents(use.access)
-                inner = [Loop(f"r{len(opened) + k}", n) for k, n in enumerate(extents)]
-                opened += inner
-                reads = tensor.operation.reads(use.access, *(r.expr for r in inner))
-                for operand, read in zip(tensor.operands, reads, strict=True):
-                    if not read.never_happens:
-                        nest = (*use.scope, *inner) if inner else use.loops
-                        uses[operand].setdefault(read, Use(read, nest))
-        return {tensor: list(reversed(own.values())) for tensor, own in uses.items()}
+        found = self.propagate(_Inlining(_group(anchor, (), schedule), stored))
+        return {tensor: uses[::-1] for tensor, uses in found.items()}
+
+    def propagate(self, policy: Policy) -> dict[Tensor, list[Use]]:
+        """Walk back from the last tensor, forming the groups that ``policy`` wants.
+
+        Each use that it returns has its group as its ``kernel``.
+        """
+        walk = Propagation(policy)
+        return {x: uses for x in reversed(self.tensors) if (uses := walk.turn(x))}
+
+
+class _Inlining(Policy):
+    """One group computes all that its anchor needs, but for the ``stored``."""
+
+    def __init__(self, group: Group, stored: Collection[Tensor]) -> None:
+        self._group, self._stored, self._opened = group, stored, 0
+
+    def begin(self, anchor: Tensor) -> Group:
+        return self._group
+
+    def requests(self, tensor: Tensor) -> Iterable[Message]:
+        uses = uses_in(self._group) if tensor is self._group.anchor else ()
+        return (Message(tensor, use) for use in uses)
+
+    def judge(self, tensor: Tensor, uses: list[Use]) -> Decision | None:
+        is_loaded = tensor in self._stored and tensor is not self._group.anchor
+        if tensor.operation is None or is_loaded:
+            return None
+        if sum(1 + len(use.access.guards) for use in uses) > MOST_USES:
+            raise TooComplex(
+                f"{tensor} has more than {MOST_USES:,} accesses and guards: "
+                "list it, or a tensor that reads it, in `stored`"
+            )
+        return Decision(Action.INLINE, "is not stored")
+
+    def open(self, tensor: Tensor, use: Use, extents: tuple[Expr, ...]) -> Opening:
+        loops = tuple(Loop(f"r{self._opened + k}", n) for k, n in enumerate(extents))
+        self._opened += len(loops)
+        return Opening(loops, [tuple(loop.expr for loop in loops)])
+
+    def define(self, tensor: Tensor, use: Use, asks: list[Message]) -> list[Message]:
+        return [ask for ask in asks if not ask.use.access.never_happens]
+
+
+def _group(
+    anchor: Tensor, members: tuple[Tensor, ...], schedule: Schedule | None = None
+) -> Group:
+    loops, access = _iteration(anchor.port.shape, schedule)
+    return Group(anchor, members, loops, (access,))
 
 
 def _iteration(

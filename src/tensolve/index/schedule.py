@@ -10,6 +10,8 @@ from tensolve.index.access import Access
 from tensolve.index.operations import Extents, Operation
 from tensolve.symbolic import ZERO, Expr, ExprLike, Loop, as_expr
 
+LOOP_NAMES = (*"ijklmn", *(f"i{k}" for k in range(6, 64)))
+
 
 @dataclass(frozen=True)
 class Schedule:

@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from tensolve.graph.nodes import Gather, Node, Order, Reshape, Scan, Update, View
-from tensolve.index import Schedule
-from tensolve.index.network import LOOP_NAMES
+from tensolve.index import Schedule, Tensor
+from tensolve.index.schedule import LOOP_NAMES
 from tensolve.plan.builder import KernelBuilder
 from tensolve.plan.cones import Cone
 from tensolve.plan.costs import UNROLLED, is_short
@@ -15,7 +15,12 @@ from tensolve.symbolic import Loop
 
 
 def begin_kernel(
-    stored: Node, anchor: Node, position: int, memory: Memory, cone: Cone
+    stored: Node,
+    anchor: Node,
+    tensor: Tensor,
+    position: int,
+    memory: Memory,
+    cone: Cone,
 ) -> KernelBuilder:
     """A kernel over ``anchor``, whose loops follow the memory of ``stored``."""
     shape, order = anchor.shape, _order(stored, anchor, memory)
@@ -37,7 +42,7 @@ def begin_kernel(
         for axis in order
     )
     places = tuple(schedule.access(*each) for each in itertools.product(*choices))
-    builder = KernelBuilder(position, anchor, tuple(loops.values()), places)
+    builder = KernelBuilder(tensor, (), tuple(loops.values()), places, position, anchor)
     if scatters:
         builder.serial = frozenset(builder.loops)
         builder.pinned.update(frozenset(builder.loops[:k]) for k in range(len(looped)))

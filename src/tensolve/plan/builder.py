@@ -18,7 +18,7 @@ from tensolve.graph.nodes import (
     Size,
     Update,
 )
-from tensolve.index import Access, Lookup
+from tensolve.index import Access, Group, Lookup
 from tensolve.kernel.nodes import (
     Apply,
     Choose,
@@ -57,18 +57,15 @@ class Store:
 
 
 @dataclass(eq=False)
-class KernelBuilder:
-    """A kernel that runs at ``position`` in the graph, over ``anchor``'s shape.
+class KernelBuilder(Group):
+    """A group that runs as a kernel at ``position`` in the graph.
 
-    One iteration of ``loops`` makes the elements ``places``: several, if a short
-    axis is unrolled. An element with no definition is loaded, from a tile if it is
-    ``tiled``.
+    ``root`` is its anchor's node. An element with no definition is loaded, from a tile
+    if it is ``tiled``.
     """
 
     position: int
-    anchor: Node
-    loops: tuple[Loop, ...]
-    places: tuple[Access, ...]
+    root: Node
     stores: list[Store] = field(default_factory=list)
     definitions: dict[Element, Definition] = field(default_factory=dict)
     tiled: dict[Element, tuple[Tile, Access]] = field(default_factory=dict)
@@ -96,7 +93,7 @@ class KernelBuilder:
     def finish(self, named: Mapping[str, Node]) -> Kernel:
         lowering = _Lowering(self, named)
         writes = tuple(map(lowering.write, reversed(self.stores)))
-        nodes = dict.fromkeys(node for node, _ in reversed(self.definitions))
+        nodes = (named[member.name] for member in self.members)
         stored = (s.array for s in self.stores if isinstance(s.array, Update))
         return Kernel(
             Nest(self.loops),

@@ -12,6 +12,7 @@ from tensolve.graph.nodes import (
     Contract,
     Fresh,
     Gather,
+    Graph,
     Map,
     Node,
     Reduce,
@@ -20,9 +21,27 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.graph.traverse import operands
-from tensolve.index import Access, Operation
+from tensolve.index import Access, Network, Operation, Port, Tensor
+from tensolve.index.propagation import reads
 from tensolve.plan.reductions import ChunkedReduce
 from tensolve.symbolic import Expr
+
+_Declared = (
+    Map | Fresh | Scan | View | Reshape | Concatenate | Reduce | Contract | Gather
+)
+
+
+def network_of(graph: Graph, names: Mapping[Node, str]) -> Network:
+    """A tensor for each node, in the same order. Those with no equations are inputs."""
+    network, tensors = Network(), dict[Node, Tensor]()
+    for node in graph.nodes:
+        operation = declare(node, names) if isinstance(node, _Declared) else None
+        behind = tuple(tensors[x] for x in operands(node)) if operation else ()
+        port = operation.result if operation else None
+        if port is None or port.shape != node.shape:
+            port = _port(node.shape)
+        tensors[node] = network.add(Tensor(names[node], port, operation, behind))
+    return network
 
 
 def declare(node: Node, names: Mapping[Node, str]) -> Operation:
@@ -63,9 +82,9 @@ def _shared(build: Callable[..., Operation], *arguments: Any) -> Operation:
     return build(*arguments)
 
 
-@lru_cache(maxsize=1 << 12)
-def reads(operation: Operation, access: Access, *opened: Expr) -> tuple[Access, ...]:
-    return operation.reads(access, *opened)
+@lru_cache(maxsize=1 << 10)
+def _port(shape: tuple[Expr, ...]) -> Port:
+    return Port("an array", shape)
 
 
 def through_views(

@@ -24,8 +24,9 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import rewrite
 from tensolve.index import Access, Lookup, cost, peak
+from tensolve.index.propagation import reads
 from tensolve.plan.assumptions import Assumptions
-from tensolve.plan.equations import declare, reads
+from tensolve.plan.equations import declare
 from tensolve.symbolic import Condition, Expr, Loop, Symbol, product
 
 _MOST_COST = 24

@@ -1,53 +1,58 @@
 """Fusion: which nodes each kernel computes, and which arrays pass between kernels.
 
-The walk goes backward. By a node's turn, all its consumers have asked the index
-solver where they read it, and that set of accesses decides its fate. A node that
-is stored anchors a new kernel, unless one already there can write it in passing.
+The index solver walks the graph's network backward and forms the groups. This module
+is its policy: what must be stored, what each node costs, and what a kernel cannot do.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from tensolve.graph.nodes import (
     Addressing,
     BindSize,
     Concatenate,
-    Constant,
     Contract,
     Graph,
     HostOp,
     Input,
-    Iota,
     Node,
     Reduce,
     Result,
     Scan,
-    Size,
     Unused,
     Update,
 )
 from tensolve.graph.printer import names
-from tensolve.graph.traverse import operands
-from tensolve.index import Access, Action, Decision, Use, decide, iterations
+from tensolve.index import (
+    Access,
+    Action,
+    Decision,
+    Message,
+    Opening,
+    Policy,
+    Tensor,
+    Use,
+    decide,
+    iterations,
+)
 from tensolve.index.decisions import RECOMPUTE_BUDGET
-from tensolve.kernel.nodes import Kernel, Tile
+from tensolve.kernel.nodes import Kernel, Nest, Tile
 from tensolve.plan.anchor import begin_kernel
 from tensolve.plan.assumptions import Assumptions
-from tensolve.plan.builder import Definition, Element, KernelBuilder, Store
+from tensolve.plan.builder import Definition, KernelBuilder, Store
 from tensolve.plan.cones import is_index_map, is_resident, summarize_cones
 from tensolve.plan.costs import is_short
-from tensolve.plan.equations import declare, reads, through_views
+from tensolve.plan.equations import network_of, through_views
 from tensolve.plan.folding import Folding, write_by_table
 from tensolve.plan.inplace import Snapshot, find_hazards, take_snapshots
 from tensolve.plan.joining import Blank
 from tensolve.plan.memory import Memory, arrays_given
 from tensolve.plan.reductions import ChunkedReduce
-from tensolve.symbolic import ZERO, Loop, as_expr, is_nonnegative, product
+from tensolve.symbolic import ZERO, Expr, as_expr, product
 
 _NEARBY_KERNELS = 4
 _MOST_GUARDS = 6
@@ -86,17 +91,20 @@ def fuse(graph: Graph, assumptions: Assumptions, enabled: bool = True) -> Fusion
             return fusion
 
 
-class _Fuser:
+class _Fuser(Policy):
     def __init__(self, graph: Graph, assumptions: Assumptions, enabled: bool) -> None:
         self.graph, self.memory, self.enabled = graph, Memory.of(graph), enabled
         self.names = names(graph)
+        self.network = network_of(graph, self.names)
+        self.nodes = dict(zip(self.network.tensors, graph.nodes, strict=True))
+        self.tensors = dict(zip(graph.nodes, self.network.tensors, strict=True))
+        self.positions = {node: position for position, node in enumerate(graph.nodes)}
         self.folding = Folding(assumptions, self.names)
         self.cones = summarize_cones(graph)
         self.outputs = {output.node for output in graph.outputs}
         self.builders: list[KernelBuilder] = []
-        self.uses: dict[Node, dict[tuple[KernelBuilder, Access], Use]] = defaultdict(
-            dict
-        )
+        # The nest that was opened for the element about to be defined.
+        self.nests: dict[Tensor, Nest] = {}
         self.cuts: dict[Node, str] = {}
         # The first position at which all of a node must be in memory, and why.
         self.needed: dict[Node, tuple[int, str]] = {}
@@ -104,16 +112,10 @@ class _Fuser:
         self.unfolded: set[Update] = set()
 
     def run(self) -> Fusion:
-        steps: dict[int, Kernel | HostOp] = {}
-        for position, node in reversed(list(enumerate(self.graph.nodes))):
-            if isinstance(node, HostOp):
-                steps[position] = node
-                why = _why_needed(node)
-                self.needed |= dict.fromkeys(arrays_given(node), (position, why))
-            elif isinstance(node, Update):
-                self._update(node, position)
-            elif not isinstance(node, Input | Result):
-                self._decide(node, position)
+        self.network.propagate(self)
+        steps: dict[int, Kernel | HostOp] = {
+            at: node for node, at in self.positions.items() if isinstance(node, HostOp)
+        }
         named = {name: node for node, name in self.names.items()}
         steps.update(
             (builder.position, builder.finish(named)) for builder in self.builders
@@ -121,23 +123,35 @@ class _Fuser:
         ordered = tuple(x for _, x in sorted(steps.items()) if not _is_idle(x))
         return Fusion(self.graph, ordered, self.memory, self.cuts, self.names)
 
-    def _decide(self, node: Node, position: int) -> None:
-        uses = sorted(self.uses.pop(node, {}).values(), key=_running_order)
-        decision = self._judge(node, uses)
-        if decision is None:
+    def requests(self, tensor: Tensor) -> Iterator[Message]:
+        """A step on the host needs whole arrays, and an update anchors a kernel."""
+        node = self.nodes[tensor]
+        if isinstance(node, HostOp):
+            need = self.positions[node], _why_needed(node)
+            self.needed |= dict.fromkeys(arrays_given(node), need)
+        if not isinstance(node, Update):
             return
-        if decision.action is Action.STORE:
-            if node not in self.memory.outputs and not isinstance(node, Unused):
-                self.cuts[node] = decision.reason
-            self._store(node, position, uses)
-        elif decision.action is Action.TILE:
-            self._tile(node, uses, decision)
-        else:
-            for use in uses:
-                self._compute(node, use)
+        self.needed[node.base] = self.positions[node], "is written in place"
+        if product(node.value.shape) == 0:
+            return
+        builder = self.begin(tensor)
+        for access in builder.places:
+            if not self.folding.reaches_base(node, access):
+                self.unfolded.add(node)
+                return
+            place, lookups = through_views(node.target, access, self.names, node.base)
+            for source, read in (node.value, access), *lookups:
+                yield Message(self.tensors[source], Use(read, builder.loops, builder))
+            builder.stores.insert(0, Store(node, place, (node.value, access)))
 
-    def _judge(self, node: Node, uses: list[Use]) -> Decision | None:
+    def rank(self, uses: list[Use]) -> list[Use]:
+        return sorted(uses, key=_running_order) if uses[1:] else uses
+
+    def judge(self, tensor: Tensor, uses: list[Use]) -> Decision | None:
         """The index solver's decision, unless something else forces a store."""
+        node = self.nodes[tensor]
+        if isinstance(node, HostOp | Update | Input | Result):
+            return None
         if node in self.outputs:
             return Decision(Action.STORE, "is returned")
         if node in self.needed:
@@ -150,27 +164,20 @@ class _Fuser:
             return Decision(Action.STORE, node.reason)
         if isinstance(node, ChunkedReduce):
             return Decision(Action.STORE, "holds the parts of a sum that threads share")
-        if isinstance(node, Scan) and self._runs_in_update(node, uses):
+        if isinstance(node, Scan) and self._runs_in_update(tensor, uses):
             return Decision(Action.INLINE, "is written as it runs")
         if is_resident(node):
             return Decision(Action.STORE, "is a scan, or is written in place")
         decision = self._weigh(node, uses)
-        if decision.action is Action.STORE:
-            return decision
-        if decision.action is Action.TILE:
-            if _builder_of(uses[0]).has_product:
-                return Decision(Action.STORE, decision.reason)
-            uses = uses[:1]  # The others only read the tile.
-        for use in uses:
-            if obstacle := self._obstacle(node, use):
-                return Decision(Action.STORE, obstacle)
+        if decision.action is Action.TILE and _builder_of(uses[0]).has_product:
+            return Decision(Action.STORE, decision.reason)
         return decision
 
-    def _runs_in_update(self, scan: Scan, uses: list[Use]) -> bool:
+    def _runs_in_update(self, scan: Tensor, uses: list[Use]) -> bool:
         use, *others = uses
         builder = _builder_of(use)
         is_laid_out = builder.anchor is scan and builder.is_scan and not others
-        return is_laid_out and self.enabled and self._obstacle(scan, use) is None
+        return is_laid_out and self.enabled and self.obstacle(scan, use) is None
 
     def _weigh(self, node: Node, uses: list[Use]) -> Decision:
         too_many = isinstance(node, Concatenate) and len(uses) > _MOST_JOINS
@@ -183,7 +190,7 @@ class _Fuser:
         loops = isinstance(node, Reduce) and not _is_unrolled(node)
         cost = math.inf if loops else self.cones[node].cost
         # What is computed again only for its warnings is no reason to store it.
-        needed = [x for x in uses if not isinstance(_builder_of(x).anchor, Unused)]
+        needed = [x for x in uses if not isinstance(_builder_of(x).root, Unused)]
         if 0 < len(needed) < len(uses):
             decision = decide(node.shape, needed, cost)
             if decision.action is not Action.TILE:
@@ -196,8 +203,8 @@ class _Fuser:
             return self.cones[node].cost <= 1
         return is_index_map(node)
 
-    def _obstacle(self, node: Node, use: Use) -> str | None:
-        """Why the use's kernel cannot compute the node, if it cannot."""
+    def obstacle(self, tensor: Tensor, use: Use) -> str | None:
+        node = self.nodes[tensor]
         builder, cone, place = _builder_of(use), self.cones[node], use.access
         if builder.position > cone.deadline:
             return "reads an array that is overwritten before its consumer runs"
@@ -224,61 +231,39 @@ class _Fuser:
                 return f"is a reduction, read at {place} in a product's kernel"
             if builder.loops and not use.scope:
                 return f"is read at {place} by every iteration"
-            is_coarse = not builder.loops or isinstance(builder.anchor, ChunkedReduce)
+            is_coarse = not builder.loops or isinstance(builder.root, ChunkedReduce)
             if use.scope and is_coarse:
                 return f"is read at {place} in a sum that threads share too coarsely"
         return None
 
-    def _compute(self, node: Node, use: Use) -> None:
-        """Give an element its definition, and ask for what that reads."""
-        builder, access, loops = _builder_of(use), use.access, use.scope
-        if isinstance(node, Constant | Size | Iota):
-            builder.definitions[node, access] = Definition(())
-            return
-        operation, nest = declare(node, self.names), None
-        extents = operation.opened_extents(access)
+    def open(self, tensor: Tensor, use: Use, extents: tuple[Expr, ...]) -> Opening:
+        node, builder = self.nodes[tensor], _builder_of(use)
         if isinstance(node, Reduce) and _is_unrolled(node):
-            ranges = (range(extent.constant or 0) for extent in extents)
-            rounds = [tuple(map(as_expr, x)) for x in itertools.product(*ranges)]
-        elif extents:
-            long = tuple(extent for extent in extents if extent != 1)
-            nest = builder.open(use.scope, long, self.cones[node].phase)
-            opened = iter(nest.loops)
-            rounds = [tuple(ZERO if n == 1 else next(opened).expr for n in extents)]
-            loops += nest.loops
-            builder.has_product |= isinstance(node, Contract)
-        else:
-            rounds = [()]
+            ranges = (map(as_expr, range(extent.constant or 0)) for extent in extents)
+            return Opening((), list(itertools.product(*ranges)))
+        long = tuple(extent for extent in extents if extent != 1)
+        nest = builder.open(use.scope, long, self.cones[node].phase)
+        self.nests[tensor] = nest
+        builder.has_product |= isinstance(node, Contract)
+        opened = iter(nest.loops)
+        values = tuple(ZERO if n == 1 else next(opened).expr for n in extents)
+        return Opening(nest.loops, [values])
+
+    def define(self, tensor: Tensor, use: Use, asks: list[Message]) -> list[Message]:
+        node, builder = self.nodes[tensor], _builder_of(use)
+        nest = self.nests.pop(tensor, None)
         if nest or self.cones[node].cost > RECOMPUTE_BUDGET:
             builder.pinned.add(frozenset(use.scope))
-        elements = [
-            element
-            for each in rounds
-            for element in zip(
-                operands(node), reads(operation, access, *each), strict=True
-            )
-        ]
         if isinstance(node, Concatenate):
-            possible = [each for each in elements if not each[1].never_happens]
-            elements = possible or elements[:1]
-        builder.definitions[node, access] = Definition(tuple(elements), nest)
-        for operand, read in elements:
-            # A factor's nest lacks the loops that only the other factor follows.
-            is_factor = isinstance(node, Contract)
-            around = tuple(x for x in loops if x in read.loops) if is_factor else loops
-            self._demand(builder, [(operand, read)], around)
+            asks = [ask for ask in asks if not ask.use.access.never_happens] or asks[:1]
+        elif isinstance(node, Contract):
+            asks = [Message(ask.tensor, _in_own_loops(ask.use)) for ask in asks]
+        elements = tuple((self.nodes[ask.tensor], ask.use.access) for ask in asks)
+        builder.definitions[node, use.access] = Definition(elements, nest)
+        return asks
 
-    def _demand(
-        self,
-        builder: KernelBuilder,
-        elements: Iterable[Element],
-        loops: tuple[Loop, ...],
-    ) -> None:
-        for node, access in elements:
-            self.uses[node].setdefault((builder, access), Use(access, loops, builder))
-
-    def _tile(self, node: Node, uses: list[Use], decision: Decision) -> None:
-        axes, (first, *later) = decision.tile_axes, uses
+    def tile(self, tensor: Tensor, uses: list[Use], decision: Decision) -> None:
+        node, axes, (first, *later) = self.nodes[tensor], decision.tile_axes, uses
         shape = tuple(node.shape[axis] for axis in axes)
         builder, tile = (
             _builder_of(first),
@@ -289,79 +274,54 @@ class _Fuser:
             coordinates = tuple(access.coordinates[axis] for axis in axes)
             return replace(access, coordinates=coordinates)
 
-        self._compute(node, first)
         builder.stores.append(Store(tile, inside(first.access), (node, first.access)))
         builder.pinned |= {tile.shared, frozenset(first.scope)}
         for use in later:
             builder.tiled[node, use.access] = tile, inside(use.access)
 
-    def _store(self, node: Node, position: int, uses: list[Use]) -> None:
-        if product(node.shape) == 0 or isinstance(node, Blank):
-            return
-        found = self._passing(node, uses) or self._sibling(node, uses)
-        if found is None:
-            builder = self._begin(node, node, position)
-            found = [Use(place, builder.loops, builder) for place in builder.places]
-        for use in found:
-            self._compute(node, use)
-            _builder_of(use).stores.append(Store(node, use.access, (node, use.access)))
-            _builder_of(use).pinned.add(frozenset(use.scope))
+    def cut(self, tensor: Tensor, reason: str) -> bool:
+        node = self.nodes[tensor]
+        if node not in self.memory.outputs and not isinstance(node, Unused):
+            self.cuts[node] = reason
+        return product(node.shape) != 0 and not isinstance(node, Blank)
 
-    def _may_write(self, node: Node, use: Use) -> bool:
-        """Whether a kernel that runs later than the node's own place may store it."""
-        builder = _builder_of(use)
+    def write(self, tensor: Tensor, use: Use) -> None:
+        node, builder = self.nodes[tensor], _builder_of(use)
+        builder.stores.append(Store(node, use.access, (node, use.access)))
+        builder.pinned.add(frozenset(use.scope))
+
+    def may_write(self, tensor: Tensor, use: Use, in_passing: bool) -> bool:
+        """Such a kernel runs later than the node's own place."""
+        node, builder = self.nodes[tensor], _builder_of(use)
+        if in_passing and isinstance(node, ChunkedReduce):
+            return False
+        if in_passing and builder.has_product and {*use.scope} != {*builder.loops}:
+            return False
         early = node not in self.needed or builder.position < self.needed[node][0]
         alone = isinstance(node, Scan | Snapshot) or builder.serial or not self.enabled
-        return early and not alone and self._obstacle(node, use) is None
+        return early and not alone and self.obstacle(tensor, use) is None
 
-    def _passing(self, node: Node, uses: list[Use]) -> list[Use] | None:
-        """The use by which the first kernel to read the node passes over all of it."""
-        if not uses or any(use.kernel is uses[0].kernel for use in uses[1:]):
-            return None
-        if isinstance(node, ChunkedReduce):
-            return None
-        use, builder = uses[0], _builder_of(uses[0])
-        skipped = [loop for loop in builder.loops if loop not in use.scope]
-        if builder.has_product and (skipped or len(use.scope) > len(builder.loops)):
-            return None
-        if not all(is_nonnegative(loop.extent - 1) for loop in skipped):
-            return None
-        whole = use.access.is_one_to_one(use.scope, node.shape)
-        return [use] if whole and self._may_write(node, use) else None
-
-    def _sibling(self, node: Node, uses: list[Use]) -> list[Use] | None:
-        """Join a kernel that runs soon, has this shape and reads the same arrays."""
-        sources = self.cones[node].sources
+    def neighbours(self, tensor: Tensor, uses: list[Use]) -> Iterator[KernelBuilder]:
+        """The kernels that run soon and read the same arrays."""
+        sources = self.cones[self.nodes[tensor]].sources
         for builder in reversed(self.builders[-_NEARBY_KERNELS:]):
             if uses and _builder_of(uses[0]).position <= builder.position:
                 break
-            if (
-                builder.anchor.shape == node.shape
-                and sources & self.cones[builder.anchor].sources
-                and not isinstance(self.graph.nodes[builder.position], Update)
-            ):
-                found = [Use(place, builder.loops, builder) for place in builder.places]
-                if all(self._may_write(node, use) for use in found):
-                    return found
-        return None
+            updates = isinstance(self.graph.nodes[builder.position], Update)
+            if sources & self.cones[builder.root].sources and not updates:
+                yield builder
 
-    def _update(self, node: Update, position: int) -> None:
-        self.needed[node.base] = position, "is written in place"
-        if product(node.value.shape) == 0:
-            return
-        builder = self._begin(node, node.value, position)
-        for access in builder.places:
-            if not self.folding.reaches_base(node, access):
-                self.unfolded.add(node)
-                return
-            place, lookups = through_views(node.target, access, self.names, node.base)
-            self._demand(builder, [(node.value, access), *lookups], builder.loops)
-            builder.stores.insert(0, Store(node, place, (node.value, access)))
-
-    def _begin(self, stored: Node, anchor: Node, position: int) -> KernelBuilder:
-        cone = self.cones[anchor]
-        self.builders.append(begin_kernel(stored, anchor, position, self.memory, cone))
+    def begin(self, anchor: Tensor) -> KernelBuilder:
+        stored = self.nodes[anchor]
+        root = stored.value if isinstance(stored, Update) else stored
+        tensor, at, cone = self.tensors[root], self.positions[stored], self.cones[root]
+        self.builders.append(begin_kernel(stored, root, tensor, at, self.memory, cone))
         return self.builders[-1]
+
+
+def _in_own_loops(use: Use) -> Use:
+    """A factor's nest lacks the loops that only the other factor follows."""
+    return replace(use, loops=tuple(x for x in use.loops if x in use.access.loops))
 
 
 def _why_needed(step: HostOp) -> str:
