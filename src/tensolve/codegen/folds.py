@@ -15,7 +15,7 @@ from tensolve.codegen.elementwise import Number, apply, constant
 from tensolve.codegen.elementwise.ieee import at_least, at_most, is_nan
 from tensolve.codegen.ir import Function, Type, Value, Variable
 from tensolve.graph.dtypes import is_half, kind_of
-from tensolve.kernel.nodes import Fold, identity
+from tensolve.kernel.nodes import Apply, Fold, identity
 
 _BOOL = np.dtype(bool)
 
@@ -112,6 +112,15 @@ class FloatSum(Accumulator):
         return self._merge(_get(self.total), small)
 
 
+class Peak(Accumulator):
+    """The greatest magnitude. Their bits compare as integers do, with NaN on top."""
+
+    def _merge(self, left: State, right: State) -> State:
+        bits = Type("int", 8 * self.dtype.itemsize).times(left[0].type.lanes)
+        ours, theirs = (x.bitcast(bits) for (x,) in (left, right))
+        return (ours.intrinsic("smax", theirs).bitcast(left[0].type),)
+
+
 class NanSkipping(Accumulator):
     """``fmax`` or ``fmin``: the state is the best number, and any term but NaN.
 
@@ -181,11 +190,20 @@ def accumulator(
     kind = Accumulator
     if fold.op.startswith("arg"):
         kind = Search
-    elif fold.op == "add" and fold.dtype.kind in "fc":
+    elif fold.op == "add" and fold.dtype.kind in "fc" and not fold.is_rough:
         kind = FloatSum
+    elif fold.op == "maximum" and _is_magnitude(fold) and not function.module.gpu:
+        kind = Peak
     elif fold.op in ("fmax", "fmin") and kind_of(fold.dtype) == "f":
         kind = Accumulator if function.module.gpu else NanSkipping
     return kind(function, fold, lanes, copies, merge)
+
+
+def _is_magnitude(fold: Fold) -> bool:
+    (term,) = fold.operands
+    if not isinstance(term, Apply) or term.op != "absolute":
+        return False
+    return term.operands[0].dtype in (np.float32, np.float64)
 
 
 def _get(variables: Sequence[Variable]) -> State:

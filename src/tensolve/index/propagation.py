@@ -68,6 +68,10 @@ class Policy(Protocol):
         """The groups that would gain by making the tensor too, best first."""
         return ()
 
+    def beside(self, tensor: Tensor, group: Group) -> list[Use]:
+        """The uses that make all of the tensor in a neighbour's loops, if any do."""
+        return uses_in(group) if group.anchor.port.shape == tensor.port.shape else []
+
     def may_write(self, tensor: Tensor, use: Use, in_passing: bool) -> bool:
         """Whether the group of another anchor may store the tensor."""
         return False
@@ -162,10 +166,9 @@ class Propagation:
         return [use] if whole and self._policy.may_write(tensor, use, True) else []
 
     def _sibling(self, tensor: Tensor, uses: list[Use]) -> list[Use]:
-        """The uses by which a group over the same shape can make it as well."""
+        """The uses by which a neighbouring group can make it as well."""
         for group in self._policy.neighbours(tensor, uses):
-            if group.anchor.port.shape == tensor.port.shape:
-                found = uses_in(group)
-                if all(self._policy.may_write(tensor, use, False) for use in found):
-                    return found
+            found = self._policy.beside(tensor, group)
+            if found and all(self._policy.may_write(tensor, x, False) for x in found):
+                return found
         return []

@@ -94,6 +94,8 @@ class Fold(_Value):
 
     op: str
     nest: Nest
+    is_rough: bool = False
+    """Whether a sum may do without compensation."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from tensolve.graph.nodes import (
@@ -15,6 +15,7 @@ from tensolve.graph.nodes import (
     Node,
     Reduce,
     Scan,
+    Shape,
     Size,
     Update,
 )
@@ -34,6 +35,7 @@ from tensolve.kernel.nodes import (
     Value,
     Write,
 )
+from tensolve.plan.reductions import RoughSum
 from tensolve.symbolic import Expr, Loop
 
 Element: TypeAlias = tuple[Node, Access]
@@ -89,6 +91,27 @@ class KernelBuilder(Group):
             loops = (Loop(f"r{count + k}", n) for k, n in enumerate(extents))
             self.nests[key] = Nest(tuple(loops), key[0], phase)
         return self.nests[key]
+
+    def nest_for(self, node: Node, phase: int) -> Nest | None:
+        """Loops that a reduction could share, if nothing in the kernel waits for it."""
+        if not isinstance(node, Reduce):
+            return None
+        extents = [n for x in node.axes if (n := node.operand.shape[x]) != 1]
+        fitting = (
+            nest
+            for nest in self.nests.values()
+            if nest.within == {*self.loops} and nest.phase >= phase
+            if [loop.extent for loop in nest.loops] == extents
+        )
+        return min(fitting, key=lambda nest: nest.phase, default=None)
+
+    def looped_places(self, shape: Shape) -> tuple[Access, ...]:
+        """The place in an array that is like the anchor without its unrolled axis."""
+        place = self.places[0]
+        axes = [axis for axis, x in enumerate(place.coordinates) if x.loops]
+        if shape != tuple(self.root.shape[axis] for axis in axes):
+            return ()
+        return (replace(place, coordinates=tuple(place.coordinates[x] for x in axes)),)
 
     def finish(self, named: Mapping[str, Node]) -> Kernel:
         lowering = _Lowering(self, named)
@@ -184,10 +207,9 @@ class _Lowering:
                         site=node.site,
                     )
             case Reduce() if definition.nest is not None:
-                nest = definition.nest
-                return Fold(
-                    node.dtype, nest.within, operands, node.op, nest, site=node.site
-                )
+                nest, is_rough = definition.nest, isinstance(node, RoughSum)
+                form = node.dtype, nest.within, operands, node.op, nest, is_rough
+                return Fold(*form, site=node.site)
             case Reduce():
                 return _written_out(node, access, operands)
             case Contract() if definition.nest is not None:

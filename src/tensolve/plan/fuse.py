@@ -40,6 +40,7 @@ from tensolve.index import (
     iterations,
 )
 from tensolve.index.decisions import RECOMPUTE_BUDGET
+from tensolve.index.groups import Group
 from tensolve.kernel.nodes import Kernel, Nest, Tile
 from tensolve.plan.anchor import begin_kernel
 from tensolve.plan.assumptions import Assumptions
@@ -110,6 +111,8 @@ class _Fuser(Policy):
         self.needed: dict[Node, tuple[int, str]] = {}
         # Updates whose target is too long a chain to fold into one index.
         self.unfolded: set[Update] = set()
+        # Reductions that take a later phase than their own, to share its loops.
+        self.delayed: dict[tuple[Node, KernelBuilder], float] = {}
 
     def run(self) -> Fusion:
         self.network.propagate(self)
@@ -242,7 +245,8 @@ class _Fuser(Policy):
             ranges = (map(as_expr, range(extent.constant or 0)) for extent in extents)
             return Opening((), list(itertools.product(*ranges)))
         long = tuple(extent for extent in extents if extent != 1)
-        nest = builder.open(use.scope, long, self.cones[node].phase)
+        phase = self.delayed.get((node, builder), self.cones[node].phase)
+        nest = builder.open(use.scope, long, phase)
         self.nests[tensor] = nest
         builder.has_product |= isinstance(node, Contract)
         opened = iter(nest.loops)
@@ -310,6 +314,15 @@ class _Fuser(Policy):
             updates = isinstance(self.graph.nodes[builder.position], Update)
             if sources & self.cones[builder.root].sources and not updates:
                 yield builder
+
+    def beside(self, tensor: Tensor, group: Group) -> list[Use]:
+        assert isinstance(group, KernelBuilder)
+        node, found = self.nodes[tensor], super().beside(tensor, group)
+        if nest := group.nest_for(node, self.cones[node].phase):
+            self.delayed[node, group] = nest.phase
+            places = group.looped_places(node.shape)
+            return found or [Use(place, group.loops, group) for place in places]
+        return found
 
     def begin(self, anchor: Tensor) -> KernelBuilder:
         stored = self.nodes[anchor]

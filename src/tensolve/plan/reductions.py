@@ -43,6 +43,11 @@ class ChunkedReduce(Reduce):
         return (extent + chunks - 1) // chunks
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class RoughSum(Reduce):
+    """A sum of which only the first digit matters."""
+
+
 def is_sequential(op: str, dtype: DType) -> bool:
     """A product of floats overflows, or meets a zero, by the order of its factors."""
     return op == "multiply" and kind_of(dtype) in "fc"

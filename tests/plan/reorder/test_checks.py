@@ -33,6 +33,13 @@ X, W = 40 * whole(2000, 12) + 1, 40 * whole(12, 100) + 1
 ONE_LARGE = np.where(np.arange(100) == 7, W * 1024, whole(12, 100))
 
 
+UNSEEN = np.arange(2 * N) // 2 == 7
+THIRDS = (ZERO_SUM * 0.3).astype("f4")
+TWINS = np.where(UNSEEN[:, None], PLAIN[0], whole(2 * N, N))
+PENALTY = PAIRS * np.where(np.arange(N) == 7, np.float32(2**30), 1)[:, None]
+ROLLED = np.stack([np.roll(THIRDS, 2 * k) for k in range(9)], axis=1)
+
+
 def chain(a, b, c):
     return a @ b @ c
 
@@ -54,6 +61,13 @@ CANCELLING = {
     "scaled rows": (chain, DIFFERENCES * WEIGHTS, OFFSETS, V),
     "scaled columns": (chain, DIFFERENCES, OFFSETS * WEIGHTS.T, V),
     "one pair of rows": (chain, PAIRS, SOME_OFFSETS, V),
+    "one pair, hidden by a second": (chain, PAIRS, SOME_OFFSETS, THIRDS),
+    "one pair, hidden by several": (chain, PAIRS, SOME_OFFSETS, ROLLED),
+    "one pair, and row sums": (
+        lambda d, b: (d @ b).sum(axis=1),
+        *(PAIRS, whole(2 * N, N) / 8 + 1e5 * np.outer(UNSEEN, ZERO_SUM).astype("f4")),
+    ),
+    "a penalty on one row": (chain, PENALTY, TWINS, V / 3),
     "a scalar": (lambda d, b, v: 0.5 * (d @ b) @ v, DIFFERENCES, OFFSETS, V),
     "complex": (chain, *(x.astype("c8") * 1j for x in (DIFFERENCES, OFFSETS, V))),
     "float64": (chain, DIFFERENCES.astype("f8"), OFFSETS + np.float64(1e15), V),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from tensolve.graph.nodes import (
     Call,
@@ -19,7 +20,7 @@ from tensolve.order import Network, Path, Step
 from tensolve.plan.reorder.candidates import Rewrite
 from tensolve.plan.reorder.checks import Checks
 from tensolve.plan.reorder.costs import Groups, left_to_right
-from tensolve.plan.reorder.estimate import Estimate, Kind
+from tensolve.plan.reorder.estimate import Estimate
 from tensolve.plan.reorder.patterns import inverted, rounds, starts_at_zero
 from tensolve.plan.reorder.terms import Factor, Role, Term
 from tensolve.plan.reorder.writer import Value, Writer
@@ -114,8 +115,14 @@ class _Builder(Writer):
         scalars = [self._leaf(term, factor, dtype) for factor in term.scalars]
         made: dict[int, Value] = {}
         for at, factor in enumerate(term.arrays):
-            leaf = self._leaf(term, factor, dtype)
-            made[1 << at] = estimate.note(self.sum(leaf, network.labels(1 << at)), leaf)
+            leaf, kept = self._leaf(term, factor, dtype), network.labels(1 << at)
+            if not kept.issuperset(leaf.labels):
+                leaf = estimate.product(partial(self.sum, leaf, kept), kept, leaf)
+            made[1 << at] = leaf
+        is_whole = all(
+            network.labels(1 << at) == {*x.axes} for at, x in enumerate(term.arrays)
+        )
+        is_as_written = term.is_addend and is_whole and len(path) == 1
         inverses = {
             1 << at for at, x in enumerate(term.arrays) if x.role is Role.INVERSE
         }
@@ -123,7 +130,7 @@ class _Builder(Writer):
         def scale(value: Value) -> Value:
             for scalar in scalars:
                 scaled = self.multiply(scalar, value, value.labels)
-                value = estimate.note(scaled, scalar, value, kind=Kind.SCALING)
+                value = estimate.scaling(scaled, scalar.node, value.node)
             return value
 
         def elements(group: int) -> int:
@@ -141,11 +148,12 @@ class _Builder(Writer):
                 matrix, sides = (
                     (left, right) if step.left in inverses else (right, left)
                 )
-                value = estimate.note(
-                    self._solve(matrix, sides), sides, kind=Kind.SOLVE
-                )
+                value = estimate.solution(self._solve(matrix, sides), sides.node)
+            elif is_as_written:
+                value = estimate.addend(self._step(term, step, left, right))
             else:
-                value = estimate.note(self._step(term, step, left, right), left, right)
+                make = partial(self._step, term, step, left, right)
+                value = estimate.product(make, network.labels(step.group), left, right)
             made[step.group] = scale(value) if step.group == scaled else value
         return made[network.everything]
 

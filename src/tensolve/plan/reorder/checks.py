@@ -10,7 +10,6 @@ from tensolve.graph.nodes import (
     Check,
     Constant,
     Contract,
-    Fresh,
     HostOp,
     Iota,
     Map,
@@ -23,6 +22,7 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import operands
 from tensolve.plan.cones import broadcasts, is_resident
+from tensolve.plan.inplace import Snapshot
 from tensolve.plan.reorder.domains import Influence, restriction_of
 from tensolve.plan.reorder.enclosure import enclose
 from tensolve.plan.reorder.estimate import Estimate
@@ -122,7 +122,9 @@ class Checks:
         return write.map("multiply", write.constant(0.5, both), both)
 
     def _fresh(self, node: Node) -> Node:
-        value = Fresh(node.shape, node.dtype, node, location=self._writer.location)
+        """Stored by the kernel that computes it, and not by the one that tests it."""
+        where = self._writer.location
+        value = Snapshot(node.shape, node.dtype, node, "is checked", location=where)
         self._writer.keep(value)
         return value
 

@@ -1,49 +1,31 @@
 """The test that every call makes of a new order: a cheap estimate of its error.
 
-Errors are variances in float64, in units of the dtype's ``eps`` squared. A step adds
-the rounding of its largest element and of its terms, and each operand's error grows by
-the norm of the other's lines along the sum. Partial products are scanned in full. To
-read the factors again would double the time of a matrix-vector product, so their norms
-come from two lines. The estimate errs on the high side where those are not typical:
-a failed test costs only the closer look of ``variance``.
+Errors are variances in float64, in units of the dtype's ``eps`` squared, one for each
+array. A step adds the rounding of its largest element, and each operand's error grows
+by the greatest norm of the other's lines along the sum. No element goes unread, so the
+estimate errs only on the high side, which costs the closer look of ``variance``.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from enum import Enum, auto
-from functools import reduce
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import TypeAlias
 
 import numpy as np
 
 from tensolve.graph.builder import BOOL
-from tensolve.graph.nodes import Constant, Node, Size, View
+from tensolve.graph.nodes import Constant, Node, Size
+from tensolve.plan.costs import is_short
+from tensolve.plan.reductions import RoughSum
+from tensolve.plan.reorder.patterns import rounds
 from tensolve.plan.reorder.variance import FLOAT64, TOLERANCE, floor, squared
 from tensolve.plan.reorder.writer import Value, Writer
-from tensolve.symbolic import ONE, ZERO, Expr, minimum, product
+from tensolve.symbolic import Expr, product
 
-_LINE_START, _WORK_AN_ELEMENT = 64, 256
-"""A line has this many elements, and one more for so many of the step's terms."""
+_THIN = 4
+"""With this many lines for each element of one, a peak bounds their norms well."""
 
-_SPREAD = 8.0
-"""By this factor the largest element may exceed the sampled ones in even data."""
-
-_NOTHING = 1e-30
-"""Beside 1, as a variance."""
-
-
-class Kind(Enum):
-    PRODUCT = auto()
-    """Of two operands, or the sum of one."""
-    SCALING = auto()
-    """The first operand is an exact number."""
-    SOLVE = auto()
-    """The operand is the right-hand side."""
-
-
-class _Step(NamedTuple):
-    operands: tuple[Value, ...]
-    result: Value
-    kind: Kind
+_Rule: TypeAlias = Callable[[Node], Node]
+"""The variance of a step's result, from the square of its largest element."""
 
 
 class Estimate:
@@ -51,110 +33,111 @@ class Estimate:
 
     def __init__(self, writer: Writer, size: Callable[[Iterable[Expr]], int]) -> None:
         self._writer, self._size = writer, size
-        self._steps: list[_Step] = []
+        self._steps: dict[Node, _Rule] = {}
         self._variances: dict[Node, Node] = {}
-        self._demands: list[Node] = []
 
-    def note(self, result: Value, *operands: Value, kind: Kind = Kind.PRODUCT) -> Value:
-        if result.node is not operands[0].node:
-            self._steps.append(_Step(operands, result, kind))
-        return result
+    def product(
+        self,
+        make: Callable[[], Value],
+        kept: frozenset[int],
+        *operands: Value,
+    ) -> Value:
+        """``make`` the product of two operands, or the sum of one.
+
+        The norms come first, so that fusion can put them in the product's loops.
+        """
+        nodes = [x.node for x in operands]
+        if not rounds(nodes[0].dtype):
+            return make()
+        is_loop = len(operands) == 1 or _is_narrow(*operands)
+        norm = partial(self._norm, kept=kept, is_loop=is_loop)
+        inexact = [at for at, node in enumerate(nodes) if node in self._steps]
+        if len(operands) == 2 and not inexact:
+            # A loop finds the larger factor's norms in passing. A tiled product cannot.
+            pick = min if is_loop else max
+            inexact = [pick((0, 1), key=lambda at: self._size(nodes[at].shape))]
+        pairs = [(nodes[at], norm(operands[1 - at])) for at in inexact]
+        alone = [] if pairs else [norm(operands[0])]
+
+        def rule(peak: Node) -> Node:
+            # A variance is at least an element's square, so it covers the terms too.
+            grown = (self._product(self._variance(x), norm) for x, norm in pairs)
+            return self._sum(peak, *alone, *grown)
+
+        return self._note(make(), rule)
+
+    def addend(self, result: Value) -> Value:
+        """A written product, with one addend of a sum in place of that sum.
+
+        The addend is no larger than the sum and the other addends together. So its
+        terms round no worse than the written ones and those of the other products.
+        """
+        return self._note(result, lambda peak: peak)
+
+    def scaling(self, result: Value, number: Node, array: Node) -> Value:
+        """The multiple is scanned in place of the array, which is never stored."""
+        write, inner = self._writer, self._steps.get(array, lambda peak: peak)
+
+        def rule(peak: Node) -> Node:
+            gain = self._sum(squared(write, number), floor(FLOAT64))
+            own = inner(write.map("divide", peak, gain))
+            return self._product(self._sum(own, floor(array.dtype)), gain)
+
+        return self._note(result, rule)
+
+    def solution(self, result: Value, sides: Node) -> Value:
+        """An inverse would magnify its own rounding at least as much."""
+
+        def rule(peak: Node) -> Node:
+            if sides not in self._steps:
+                return peak
+            size = self._sum(self._peak(sides), floor(FLOAT64))
+            relative = self._writer.map("divide", self._variances[sides], size)
+            return self._product(peak, self._sum(1.0, relative))
+
+        return self._note(result, rule)
 
     def fails(self, root: Node, terms: Sequence[Node], is_gram: bool) -> Node:
         """Whether the sum of these terms is in doubt. Only ``root`` is in memory."""
-        write, results = self._writer, {step.result.node for step in self._steps}
+        write, scale = self._writer, self._peak(root)
         # If all other terms are small, so is this one, which is then never stored.
-        last = next((x for x in reversed(terms) if x in results), terms[-1])
-        unread = {last}
-        for step in reversed(self._steps):
-            if step.result.node in unread and step.kind is Kind.SCALING:
-                unread.add(step.operands[1].node)
-        for step in self._steps:
-            node = step.result.node
-            variance = self._variance(step, root if node in unread else node)
-            self._variances[node] = self._sum(variance, floor(node.dtype))
-        parts = [self._variances[x] for x in terms if x in self._variances]
-        parts += [self._peak(x) for x in terms if x is not last and x not in results]
-        scale = self._peak(root)
-        self._demand(scale, np.inf)
+        last = next((x for x in reversed(terms) if x in self._steps), terms[-1])
+        for node, rule in self._steps.items():
+            peak = scale if node is last else self._peak(node)
+            self._variances[node] = self._sum(rule(peak), floor(node.dtype))
+        read = (x for x in terms if x in self._steps or x is not last)
+        variance = self._sum(0.0, *map(self._variance, read))
+        is_finite = write.test("less", scale, np.inf)
         if is_gram:
             scale = self._extreme("minimum", write.diagonal(root))
-        variance = self._sum(*parts) if parts else self._number(0.0)
-        self._demand(variance, self._product(TOLERANCE**2, scale))
-        passes = reduce(lambda a, b: write.map("logical_and", a, b), self._demands)
-        return write.map("logical_not", passes)
+        limit = self._product(TOLERANCE**2, scale)
+        is_small = write.map("less", variance, limit, dtype=BOOL)
+        return write.map("logical_not", write.map("logical_and", is_finite, is_small))
 
-    def _variance(self, step: _Step, seen: Node) -> Node:
-        """``seen`` is the step's result, or else the root, which is as even as that."""
-        write, first = self._writer, step.operands[0].node
-        carried = [self._variances.get(x.node) for x in step.operands]
-        if step.kind is Kind.SCALING:
-            return self._product(carried[1] or 0.0, squared(write, first))
-        peak = self._peak(seen)
-        if step.kind is Kind.SOLVE:
-            # An inverse would magnify its own rounding at least as much.
-            sides = self._sum(self._peak(first), floor(FLOAT64))
-            relative = [write.map("divide", x, sides) for x in carried if x is not None]
-            return self._product(peak, self._sum(1.0, *relative))
-        variance = self._grown(step, carried)
-        if seen.shape and None in carried:
-            variance = self._product(variance, self._unevenness(seen, peak))
-        return self._sum(variance, peak) if seen is step.result.node else variance
+    def _note(self, result: Value, rule: _Rule) -> Value:
+        self._steps.setdefault(result.node, rule)
+        return result
 
-    def _grown(self, step: _Step, carried: Sequence[Node | None]) -> Node:
-        """What the operands' variances come to in the result.
+    def _variance(self, node: Node) -> Node:
+        """A factor is exact, but its products round as if it were not."""
+        return self._variances.get(node) or self._peak(node)
 
-        Each is at least the square of an element, so it covers the terms' rounding.
-        """
-        extents = {
-            label: extent
-            for node, labels in step.operands
-            for label, extent in zip(labels, node.shape, strict=True)
-        }
-        summed = [label for label in extents if label not in step.result.labels]
-        along = max(summed, key=lambda x: self._size([extents[x]]), default=None)
-        work = product(extents.values()) // _WORK_AN_ELEMENT
-        length = ONE if along is None else minimum(extents[along], _LINE_START + work)
-
-        def gain(at: int) -> Node:
-            parts = [step.operands[at].node]
-            if carried[at] is None:
-                parts = self._lines(step.operands[at], along, length)
-            self._demand(0.0, mean := self._mean_square(parts))
-            return mean
-
-        places = range(len(carried))
-        each = [
-            self._product(variance, *(gain(other) for other in places if other != at))
-            for at, variance in enumerate(carried)
-            if variance is not None
-        ] or [self._product(*map(gain, places))]
-        count = self._count(product(extents[label] for label in summed))
-        return self._product(count, self._sum(*each))
-
-    def _unevenness(self, node: Node, peak: Node) -> Node:
-        """How much larger than the sampled lines the others may be, squared."""
-        lines = self._lines(Value(node, tuple(range(len(node.shape)))), None, ONE)
-        sampled = self._product(_SPREAD**2, self._mean_square(lines))
-        sampled = self._sum(sampled, self._product(_NOTHING, peak), floor(FLOAT64))
-        return self._sum(1.0, self._writer.map("divide", peak, sampled))
-
-    def _lines(self, value: Value, along: int | None, length: Expr) -> list[Node]:
-        """The start of two lines: the first, and the middle one on every other axis."""
-        node, labels = value
-        shape = (length,) * (along in labels)
-        moves = tuple(((axis, ONE),) for axis, x in enumerate(labels) if x == along)
-        pairs = zip(labels, node.shape, strict=True)
-        middle = tuple(ZERO if label == along else n // 2 for label, n in pairs)
-        return [
-            self._writer.make(View(shape, node.dtype, node, starts, moves))
-            for starts in dict.fromkeys([(ZERO,) * len(labels), middle])
-        ]
-
-    def _mean_square(self, parts: Sequence[Node]) -> Node:
-        write, count = self._writer, self._count(len(parts) * product(parts[0].shape))
-        squares = self._sum(*(squared(write, part) for part in parts))
-        return write.map("divide", write.reduce("add", squares), count)
+    def _norm(self, value: Value, kept: frozenset[int], is_loop: bool) -> Node:
+        """A bound on the sums of squares along the labels that are not kept."""
+        write, (node, labels) = self._writer, value
+        axes = tuple(axis for axis, label in enumerate(labels) if label not in kept)
+        shape = tuple(n for axis, n in enumerate(node.shape) if axis not in axes)
+        length = product(node.shape[axis] for axis in axes)
+        is_thin = self._size(shape) >= _THIN * self._size([length])
+        if not axes or (is_thin and not is_loop):
+            return self._product(self._count(length), self._peak(node))
+        real = np.finfo(node.dtype).dtype
+        sums = RoughSum(shape, real, "add", squared(write, node, real), axes)
+        greatest = write.reduce("maximum", write.map("absolute", write.make(sums)))
+        if real != FLOAT64:
+            greatest = write.map("cast", greatest, dtype=FLOAT64)
+        underflows = self._product(self._count(length), float(np.finfo(real).tiny))
+        return self._sum(greatest, underflows)
 
     def _peak(self, node: Node) -> Node:
         return self._extreme("maximum", node)
@@ -168,10 +151,6 @@ class Estimate:
         sizes = (write.map("absolute", part) for part in parts)
         size = reduce(lambda a, b: write.map("add", a, b), sizes)
         return squared(write, write.reduce(op, size))
-
-    def _demand(self, small: Node | float, large: Node | float) -> None:
-        pair = map(self._number, (small, large))
-        self._demands.append(self._writer.map("less", *pair, dtype=BOOL))
 
     def _count(self, count: Expr) -> Node:
         if count.constant is not None:
@@ -194,3 +173,12 @@ class Estimate:
         if isinstance(value, Node):
             return value
         return self._writer.make(Constant((), FLOAT64, np.float64(value).tobytes()))
+
+
+def _is_narrow(left: Value, right: Value) -> bool:
+    """Whether their product has too few rows or columns for a tile."""
+    sides = (
+        (n for x, n in zip(own.labels, own.node.shape, strict=True) if x not in other)
+        for own, other in ((left, right.labels), (right, left.labels))
+    )
+    return any(is_short(product(side)) for side in sides)

@@ -60,6 +60,8 @@ class Term:
     extents: Mapping[int, Expr]
     pairwise: frozenset[int]
     chain: Chain | None
+    is_addend: bool = False
+    """Whether it has one array for the sum that was split. At most one term says so."""
 
     @cached_property
     def network(self) -> Network:
@@ -122,7 +124,10 @@ def read(root: Node, openable: Collection[Node], survey: Survey) -> Reading | No
     if len(set(reader.visits)) < len(reader.visits):
         return None
     has_diagonal = any(f.role is Role.IDENTITY for p in products for f in p.factors)
-    terms = tuple(reader.finish(product, result) for product in products)
+    addend = next((x for x in products if x.arrays == common.arrays + 1), None)
+    terms = tuple(
+        replace(reader.finish(x, result), is_addend=x is addend) for x in products
+    )
     if not all(map(_can_solve, terms)):
         return None
     return Reading(root, terms, tuple(x for x, _ in reader.visits), has_diagonal)
@@ -146,6 +151,10 @@ class _Product:
     sums: list[tuple[Node, Labels, int]] = field(default_factory=list)
     """Each with its place among the factors."""
     chain: Chain | None = None
+
+    @property
+    def arrays(self) -> int:
+        return sum(bool(factor.axes) for factor in self.factors)
 
 
 class _Reader:

@@ -41,14 +41,14 @@ def floor(dtype: DType) -> float:
     return max(float(np.finfo(dtype).tiny) ** 2, float(np.finfo(FLOAT64).tiny))
 
 
-def squared(write: Writer, node: Node) -> Node:
-    """The squared magnitudes, in float64."""
+def squared(write: Writer, node: Node, dtype: DType = FLOAT64) -> Node:
+    """The squared magnitudes."""
     if node.dtype.kind == "c":
         real = np.finfo(node.dtype).dtype
         parts = (write.map(op, node, dtype=real) for op in ("real", "imag"))
-        return write.map("add", *(squared(write, part) for part in parts))
-    if node.dtype != FLOAT64:
-        node = write.map("cast", node, dtype=FLOAT64)
+        return write.map("add", *(squared(write, part, dtype) for part in parts))
+    if node.dtype != dtype:
+        node = write.map("cast", node, dtype=dtype)
     return write.map("multiply", node, node)
 
 
