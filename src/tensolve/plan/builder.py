@@ -78,7 +78,7 @@ class KernelBuilder(Group):
     is_scan: bool = False
 
     def open(
-        self, within: Iterable[Loop], extents: tuple[Expr, ...], phase: int
+        self, within: Iterable[Loop], extents: tuple[Expr, ...], phase: float
     ) -> Nest:
         """Loops for a reduction.
 

@@ -5,7 +5,8 @@ They get the fields of an ``Enclosure``, and pass on the written order's warning
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from tensolve.graph.nodes import Graph
 from tensolve.graph.traverse import prune
 from tensolve.plan import blocks
 from tensolve.plan.blocks import Array
+from tensolve.plan.reorder.domains import Restriction
 from tensolve.plan.reorder.probe import probe_of
 from tensolve.plan.reorder.variance import TOLERANCE, variance_of
+from tensolve.runtime import blas
 from tensolve.runtime.enclosed import execute
 from tensolve.runtime.warnings import gathering, pass_on
 from tensolve.symbolic import Symbol
@@ -51,14 +54,34 @@ def review(
 
 def redo(
     value: Array,
+    restriction: tuple[int, str, float],
     written: Graph,
     symbols: Sequence[Symbol],
     sizes: Sequence[int],
     arrays: Sequence[Array],
 ) -> None:
+    """No element leaves the domain by it: a mask may have been made from the value."""
     with gathering() as errors:
-        value[...] = as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
+        redone = as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
+    excludes = Restriction(*restriction).excludes
+    np.copyto(value, redone, where=excludes(value) | ~excludes(redone))
     pass_on(errors)
+
+
+def cholesky(
+    matrix: Array,
+    written: Graph,
+    symbols: Sequence[Symbol],
+    sizes: Sequence[int],
+    arrays: Sequence[Array],
+    upper: bool,
+) -> Array:
+    factorise = partial(blas.call, "cholesky", np.linalg.cholesky, upper=upper)
+    with suppress(np.linalg.LinAlgError):
+        return np.asarray(factorise(matrix))
+    with np.errstate(all="ignore"):
+        matrix = as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
+    return np.asarray(factorise(matrix))
 
 
 def as_written(

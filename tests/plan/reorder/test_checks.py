@@ -223,6 +223,32 @@ def test_one_null_column_of_a_gram_matrix(seed):
     assert 0 <= found[7, 7] < 1e-20
 
 
+def small_beside_large():
+    """Row 0 makes the result so large that the others' errors are within bounds."""
+    rng, d = np.random.default_rng(0), DIFFERENCES.copy()
+    b = np.float32(1e6) + np.zeros((N + 1, N), "f4")
+    for row in range(1, N + 1):
+        b[row] = rng.permutation(b[row - 1] + (np.arange(N) == row % N))
+    b += np.tile(np.float32([1001, -1001]), N // 2)
+    d[0, 0] = 0
+    arrays = d, b, np.ones(N, "f4")
+    assert (Reordered(chain)(*arrays) < 0).any()
+    return arrays
+
+
+def after_updates(r):
+    r += 0.5
+    r[::2] *= 2
+    r[r > 1e4] = 3
+    return np.sqrt(r)
+
+
+def on_a_diagonal(r):
+    square = np.ones((N, N), "f4")
+    np.fill_diagonal(square, r)
+    return np.sqrt(square)
+
+
 @pytest.mark.parametrize(
     "then",
     [
@@ -235,24 +261,38 @@ def test_one_null_column_of_a_gram_matrix(seed):
         lambda r: np.arccosh(r + 1),
         lambda r: np.arcsin(1 - np.minimum(r, 2)),
         lambda r: np.sqrt(np.stack([r, r]).min(axis=0)[1:] * 2),
+        lambda r: 1 / abs(r),
+        lambda r: 1 / np.sqrt(np.maximum(r, 0)),
+        lambda r: np.sqrt(np.sort(r)),
+        lambda r: np.sqrt(np.minimum.accumulate(r)),
+        lambda r: np.sqrt(np.minimum(r, 9) @ np.tri(N, dtype="f4")),
+        lambda r: np.linalg.cholesky(np.diag(r)),
+        after_updates,
+        on_a_diagonal,
     ],
 )
 def test_a_small_error_makes_no_nan_downstream(then):
-    """Row 0 makes the result so large that the others' errors are within bounds."""
-
     def function(d, b, v):
         return then(d @ b @ v)
 
-    rng, d = np.random.default_rng(0), DIFFERENCES.copy()
-    b = np.float32(1e6) + np.zeros((N + 1, N), "f4")
-    for row in range(1, N + 1):
-        b[row] = rng.permutation(b[row - 1] + (np.arange(N) == row % N))
-    b += np.tile(np.float32([1001, -1001]), N // 2)
-    d[0, 0] = 0
-    arrays = d, b, np.ones(N, "f4")
-    assert (Reordered(chain)(*arrays) < 0).any()
-    compiled = Reordered(function)
+    arrays, compiled = small_beside_large(), Reordered(function)
     assert_as_good(compiled(*arrays), function(*arrays))
+    assert compiled.changed
+
+
+def after_writes(d, b, v, out):
+    out += d @ b @ v
+    b[1:] = v[:] = 0
+    return np.log(out), np.linalg.cholesky(np.diag(out))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda-sim"])
+def test_an_operand_is_redone_from_factors_that_were_overwritten(device):
+    ours, theirs = ([*small_beside_large(), np.zeros(N, "f4")] for _ in range(2))
+    found = tensolve.jit(after_writes, strict=True, device=device)(*ours)
+    for pair in zip(found, after_writes(*theirs), strict=True):
+        assert_as_good(*pair)
+    assert all(map(np.array_equal, ours[:3], theirs[:3]))
 
 
 @pytest.mark.parametrize(

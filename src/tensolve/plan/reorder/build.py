@@ -54,8 +54,8 @@ def build(
             builder.replaced[node] = builder.written(replace(node, may_raise=False))
         else:
             builder.replaced[node] = builder.written(node, node in opened)
-        if node in rewrite_of or node not in opened:
-            builder.checks.note(builder.replaced[node])
+        is_computed = node in rewrite_of or node not in opened
+        builder.checks.note(builder.replaced[node], is_computed)
     outputs = (Output(builder.replaced[out.node], out.order) for out in graph.outputs)
     return prune(Graph(tuple(builder.nodes), tuple(outputs)))
 

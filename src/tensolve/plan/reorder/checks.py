@@ -7,9 +7,11 @@ from typing import Any
 from tensolve.graph.builder import BOOL
 from tensolve.graph.effects import is_stale, writes
 from tensolve.graph.nodes import (
+    Call,
     Check,
     Constant,
     Contract,
+    Fresh,
     HostOp,
     Iota,
     Map,
@@ -19,12 +21,13 @@ from tensolve.graph.nodes import (
     Result,
     Size,
     View,
+    viewed,
 )
 from tensolve.graph.traverse import operands
 from tensolve.plan.cones import broadcasts, is_resident
 from tensolve.plan.inplace import Snapshot
 from tensolve.plan.reorder.domains import Influence, restriction_of
-from tensolve.plan.reorder.enclosure import enclose
+from tensolve.plan.reorder.enclosure import Enclosure, enclose
 from tensolve.plan.reorder.estimate import Estimate
 from tensolve.plan.reorder.patterns import is_gram, varying
 from tensolve.plan.reorder.writer import Writer
@@ -36,28 +39,28 @@ _DEEPEST_FACTOR = 24
 
 
 class Checks:
-    """It must be told of each written node that no new order does away with."""
+    """It must be told of each written node."""
 
     def __init__(self, writer: Writer) -> None:
         self._writer, self._influence = writer, Influence()
         self._depths: dict[Node, int] = {}
         """How many steps each node is from those that a redo gets in memory."""
-        self._consumed: set[Node] = set()
-        self._written: dict[Node, Node] = {}
-        """For each checked value, its written form."""
+        self._consumers: dict[Node, Node] = {}
+        """For each array that has been overwritten, the node that did so."""
+        self._originals: dict[Node, Node] = {}
         self._guarded: dict[tuple[Node, str, float], Node] = {}
 
-    def note(self, node: Node) -> None:
+    def note(self, node: Node, is_computed: bool = True) -> None:
         """A redo computes a large factor again, since a call may never store it."""
-        if isinstance(node, HostOp):
+        self._influence.follow(node)
+        if isinstance(node, HostOp) or not is_computed:
             return
         depth = 1 + max((self._depths.get(x, 0) for x in operands(node)), default=0)
         is_free = isinstance(node, View | Reshape | Constant | Iota | Size)
         is_stored = is_resident(node) or isinstance(node, Contract | Reduce)
         is_kept = is_stored or len(varying(node)) < 2 or depth > _DEEPEST_FACTOR
         self._depths[node] = 0 if is_kept and not is_free else depth
-        self._influence.follow(node)
-        self._consumed.update(writes(node))
+        self._consumers |= dict.fromkeys(writes(node), node)
 
     def root(
         self, written: Node, total: Node, terms: Sequence[Node], estimate: Estimate
@@ -68,14 +71,14 @@ class Checks:
         value = self._fresh(total)
         fails = estimate.fails(value, terms, gram)
         forms = enclose([written, total], self._is_given, self._depths, {})
-        raises = any(isinstance(x, HostOp) for x in forms.graph.nodes)
-        checked = self._amended("review", (value, gram, *forms), fails, raises)
-        self._written[checked] = written
-        self._influence.begin(checked)
+        checked = self._amended("review", (value, gram), forms, fails)
+        self._influence.begin(checked, written)
         return checked
 
     def guard(self, node: Node) -> Node:
         """The node, on an operand that is redone if a new order spoils it."""
+        if isinstance(node, Call) and node.function == "numpy.linalg:cholesky":
+            return self._factorisation(node)
         restriction = restriction_of(node)
         if restriction is None or not isinstance(node, Map):
             return node
@@ -86,32 +89,51 @@ class Checks:
         spread = isinstance(part, View) and broadcasts(part)
         (source,) = operands(part) if spread else (part,)
         key = source, restriction.test, restriction.limit
-        if key not in self._guarded or self._guarded[key] in self._consumed:
-            path = self._influence.paths_to(source)
-            forms = enclose(
-                [source],
-                lambda x: self._is_given(x, x in path),
-                self._depths,
-                self._written,
-            )
-            # After a write to one of its factors, a root cannot be redone.
-            if not all(x in self._depths for x in forms.arrays):
-                return node
-            value = self._fresh(source)
+        if key not in self._guarded:
+            forms, value = self._as_written(source), self._fresh(source)
             outside = restriction.is_broken(self._writer, value)
-            self._guarded[key] = self._amended("redo", (value, *forms), outside, False)
-            self._depths[self._guarded[key]] = 0
+            guarded = self._amended("redo", (value, tuple(restriction)), forms, outside)
+            self._guarded[key], self._depths[guarded] = guarded, 0
+            self._influence.pass_through(guarded, source)
         guarded = self._guarded[key]
         if isinstance(part, View) and spread:
             guarded = self._writer.make(replace(part, operand=guarded))
+            self.note(guarded)
         parts[restriction.place] = guarded
         return replace(node, operands=tuple(parts))
 
-    def _is_given(self, node: Node, is_wanted: bool = False) -> bool:
-        if is_wanted and node in self._written:
-            return False
-        is_stored = self._depths.get(node) == 0 and not is_wanted
-        return is_stored or is_stale(operands(node), self._consumed)
+    def _factorisation(self, call: Call) -> Node:
+        """Only by trying does one find whether a matrix is positive definite."""
+        (matrix,) = call.arguments
+        if not self._influence.reaches(matrix):
+            return call
+        arguments = matrix, *self._as_written(matrix)
+        return replace(call, function=f"{REDO}:cholesky", arguments=arguments)
+
+    def _as_written(self, node: Node) -> Enclosure:
+        """The node, from the written order of the roots that it follows from."""
+        path, written = self._influence.paths_to(node), self._influence.written
+        forms = enclose(
+            [node], lambda x: x not in path and self._is_given(x), self._depths, written
+        )
+        return forms._replace(arrays=tuple(map(self._original, forms.arrays)))
+
+    def _is_given(self, node: Node) -> bool:
+        if node not in self._depths or viewed(node) is not node:
+            return self._depths.get(node) == 0 and not self._is_stale(node)
+        return self._depths[node] == 0 or self._is_stale(node)
+
+    def _is_stale(self, node: Node) -> bool:
+        return is_stale(operands(node), self._consumers.keys())
+
+    def _original(self, array: Node) -> Node:
+        """The array, or a copy that is made before it is overwritten."""
+        if array in self._consumers and array not in self._originals:
+            nodes, where = self._writer.nodes, self._writer.location
+            copy = Fresh(array.shape, array.dtype, array, location=where)
+            nodes.insert(nodes.index(self._consumers[array]), copy)
+            self._originals[array] = copy
+        return self._originals.get(array, array)
 
     def _symmetric(self, node: Node) -> Node:
         """The mean of a matrix and its transpose."""
@@ -129,8 +151,11 @@ class Checks:
         return value
 
     def _amended(
-        self, name: str, arguments: tuple[Any, ...], when: Node, may_raise: bool
+        self, name: str, arguments: tuple[Any, ...], forms: Enclosure, when: Node
     ) -> Node:
         shape, dtype = arguments[0].shape, arguments[0].dtype
-        call = Check((), BOOL, f"{REDO}:{name}", arguments, when, may_raise, True)
+        raises = any(isinstance(x, HostOp) for x in forms.graph.nodes)
+        call = Check(
+            (), BOOL, f"{REDO}:{name}", (*arguments, *forms), when, raises, True
+        )
         return self._writer.make(Result(shape, dtype, self._writer.make(call), 0))

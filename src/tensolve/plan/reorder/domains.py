@@ -1,21 +1,28 @@
 """Where a small error of a new order could become a NaN or an infinity.
 
 That is in an operation with a restricted domain, such as ``sqrt`` or a division, whose
-operand follows from a reordered value by elementwise operations and reductions.
+operand follows from a reordered value.
 """
 
-from typing import NamedTuple
+from enum import IntEnum
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tensolve.graph.dtypes import kind_of
+from tensolve.graph.effects import RETAINING, binds, writes
 from tensolve.graph.nodes import (
-    Concatenate,
+    Call,
     Constant,
-    Gather,
+    Contract,
+    HostOp,
     Map,
     Node,
     Reduce,
-    Reshape,
-    View,
+    Result,
+    Scan,
     unqualified,
     viewed,
 )
@@ -33,10 +40,18 @@ class Restriction(NamedTuple):
     test: str
     limit: float
 
+    @property
+    def has_pole(self) -> bool:
+        return self.test.endswith("equal")
+
     def is_broken(self, write: Writer, node: Node) -> Node:
         if self.test.startswith("greater"):
             node = write.map("absolute", node)
         return write.reduce("logical_or", write.test(self.test, node, self.limit))
+
+    def excludes(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        values = abs(values) if self.test.startswith("greater") else values
+        return np.asarray(getattr(np, self.test)(values, self.limit))
 
 
 _NEGATIVE, _ZERO = Restriction(0, "less", 0), Restriction(0, "equal", 0)
@@ -54,7 +69,8 @@ _RESTRICTIONS = {
     ),
 }
 
-_NEVER_NEGATIVE = ("absolute", "fabs", "square", "sqrt", "hypot", "exp", "exp2", "cosh")
+_NEVER_NEGATIVE = ("absolute", "fabs", "square", "sqrt", "hypot")
+_POSITIVE = ("exp", "exp2", "cosh")
 _BOUNDED = ("maximum", "fmax", "clip")
 _SIGN_KEEPING = ("add", "multiply", "divide", "reciprocal", "minimum", "fmin", "power")
 
@@ -70,56 +86,108 @@ def restriction_of(node: Node) -> Restriction | None:
         elif exponent > 0:
             restriction = _NEGATIVE
     if restriction is not None and node.dtype.kind == "c":
-        has_pole = restriction.limit == 0 and restriction != _NEGATIVE
-        return restriction._replace(test="equal") if has_pole else None
+        is_at_zero = restriction.has_pole and restriction.limit == 0
+        return restriction._replace(test="equal") if is_at_zero else None
     return restriction
+
+
+class _Harm(IntEnum):
+    """The worst that a new order's error can make of a positive value."""
+
+    POSITIVE, ZERO, NEGATIVE = range(3)
 
 
 class Influence:
     """The nodes that follow from checked roots, and which may have the wrong sign."""
 
     def __init__(self) -> None:
+        self.written: dict[Node, Node] = {}
+        """For each checked value, its written form."""
         self._distances: dict[Node, int] = {}
-        self._signed: set[Node] = set()
+        """From the nearest root."""
+        self._harms: dict[Node, _Harm] = {}
 
-    def begin(self, root: Node) -> None:
-        self._distances[root] = 0
-        self._signed.add(root)
+    def begin(self, root: Node, written: Node) -> None:
+        self.written[root] = written
+        self._distances[root], self._harms[root] = 0, _Harm.NEGATIVE
+
+    def pass_through(self, guarded: Node, source: Node) -> None:
+        self.written[guarded] = source
+        self._distances[guarded] = self._distances[source]
+        self._harms[guarded] = self._harms[source]
 
     def follow(self, node: Node) -> None:
-        if not isinstance(node, Map | Reduce | View | Reshape | Gather | Concatenate):
-            return
         distances = [self._distances[x] for x in operands(node) if x in self._distances]
-        if distances and max(distances) < _LONGEST_PATH and kind_of(node.dtype) in "fc":
-            self._distances[node] = max(distances) + 1
-            if self._is_signed(node):
-                self._signed.add(node)
+        if min(distances, default=_LONGEST_PATH) < _LONGEST_PATH and _can_redo(node):
+            self._distances.setdefault(node, min(distances) + 1)
+            self._harms.setdefault(node, self._harm(node))
+
+    def reaches(self, node: Node) -> bool:
+        return node in self._distances
 
     def may_break(self, node: Node, restriction: Restriction) -> bool:
-        return node in (self._distances if restriction.limit > 0 else self._signed)
+        if restriction.limit > 0:
+            return self.reaches(node)
+        is_at_zero = restriction.has_pole and restriction.limit == 0
+        least = _Harm.ZERO if is_at_zero else _Harm.NEGATIVE
+        return self._harms.get(node, _Harm.POSITIVE) >= least
 
     def paths_to(self, node: Node) -> set[Node]:
         """The nodes between the roots and this one, with both ends."""
-        found, pending = set[Node](), [node]
-        while pending:
-            node = pending.pop()
-            if node in self._distances and node not in found:
-                found.add(node)
-                pending += operands(node)
+        found, level = set[Node](), {node}
+        for left in range(_LONGEST_PATH, -1, -1):
+            level = {x for x in level - found if self._distances.get(x, inf) <= left}
+            found |= level
+            level = {
+                part
+                for x in level
+                for part in ([self.written[x]] if x in self.written else operands(x))
+            }
         return found
 
-    def _is_signed(self, node: Node) -> bool:
+    def _harm(self, node: Node) -> _Harm:
         """Other terms and factors, such as a small ``eps``, count as positive."""
         parts = operands(node)
-        op = unqualified(node.op) if isinstance(node, Map | Reduce) else "copy"
-        is_even = op == "power" and (_number(parts[1]) or 1) % 2 == 0
-        is_square = op == "multiply" and len(parts) == 2 and parts[0] is parts[1]
-        if op in _NEVER_NEGATIVE or is_even or is_square:
-            return False
-        signed = [x in self._signed or (_number(x) or 0) < 0 for x in parts]
+        op = unqualified(node.op) if isinstance(node, Map | Reduce | Scan) else "copy"
+        if isinstance(node, Call | Result):
+            return _Harm.NEGATIVE
+        if op in _POSITIVE or node.dtype.kind == "b":
+            return _Harm.POSITIVE
+        harms = [self._harm_of(part) for part in parts]
+        worst = max(harms)
         if op in _BOUNDED:
-            return all(signed[:2])
-        return any(signed) or op not in (*_SIGN_KEEPING, "where", "cast", "copy")
+            return min(harms[:2])
+        if op in _NEVER_NEGATIVE or _is_square(node):
+            worst = min(worst, _Harm.ZERO)
+        elif op not in (*_SIGN_KEEPING, "where", "cast", "copy"):
+            return _Harm.NEGATIVE
+        if worst is _Harm.ZERO and isinstance(node, Reduce | Contract):
+            # A result that is zero throughout has not passed its own check.
+            return worst if node.shape or op == "minimum" else _Harm.POSITIVE
+        return min(harms) if worst is _Harm.ZERO and op == "add" else worst
+
+    def _harm_of(self, node: Node) -> _Harm:
+        if (number := _number(node)) is None or number > 0:
+            return self._harms.get(node, _Harm.POSITIVE)
+        return _Harm.NEGATIVE if number else _Harm.ZERO
+
+
+def _can_redo(node: Node) -> bool:
+    """Sizes and positions stay as the call has found and checked them."""
+    if isinstance(node, Call):
+        return not (binds(node) or writes(node) or node.function in RETAINING)
+    return not isinstance(node, HostOp) and kind_of(node.dtype) in "fcb"
+
+
+def _is_square(node: Node) -> bool:
+    match node:
+        case Contract(operands=(left, right), labels=(ours, theirs)):
+            return left is right and ours == theirs
+        case Map(op="multiply", operands=(left, right)):
+            return left is right
+        case Map(operands=(_, exponent)) if unqualified(node.op) == "power":
+            return (_number(exponent) or 1) % 2 == 0
+    return False
 
 
 def _number(node: Node) -> float | None:
