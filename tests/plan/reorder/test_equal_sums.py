@@ -44,6 +44,11 @@ def to_one_point(a, b):
     return ((a * a).sum(1) + (b[0] * b[0]).sum() - 2 * (a * b[0]).sum(1))[:, None]
 
 
+def to_one_point_by_einsum(a, b):
+    left, right = np.einsum("ik,ik->i", a, a), np.einsum("k,k", b[0], b[0])
+    return (left + right - 2 * np.einsum("ik,k->i", a, b[0]))[:, None]
+
+
 def assert_cancels(function, shape, rows, dtype, device="cpu"):
     (a,) = normal(shape, dtype=dtype)
     b = a[..., :rows, :].copy()
@@ -65,6 +70,8 @@ def assert_cancels(function, shape, rows, dtype, device="cpu"):
         (weighted_einsum, (20, 13), 9, "f8"),
         (weighted_first, (20, 13), 9, "f8"),
         (to_one_point, (300, 11), 1, "f8"),
+        (to_one_point, (5, 70001), 1, "f4"),
+        (to_one_point_by_einsum, (40, 333), 1, "f4"),
     ],
 )
 def test_the_distance_between_equal_rows_is_zero(function, shape, rows, dtype):
@@ -81,7 +88,20 @@ def test_terms_that_were_made_before_a_write():
     Reordered(function).agrees(*normal((20, 9), (10, 9)))
 
 
+@pytest.mark.parametrize("rows", [0, 1, 9])
+def test_sums_for_one_point_are_loops(rows):
+    def function(p, q):
+        own = (q * q).sum()
+        return own, (p * p).sum(1) + own - 2 * (p * q).sum(1)
+
+    compiled, arrays = Reordered(function), normal((rows, 20), (20,))
+    compiled.agrees(*normal((5, 20), (20,))).agrees(*arrays)
+    assert all(type(x).__name__ != "InOrder" for x in compiled.variant.graph.nodes)
+    assert_close(tensolve.jit(function, strict=True)(*arrays)[0], function(*arrays)[0])
+
+
 def test_on_a_gpu():
+    assert_cancels(to_one_point, (19, 40), 1, "f4", "cuda-sim")
     assert_cancels(by_einsum, (19, 40), 9, "f4", "cuda-sim")
 
 

@@ -6,10 +6,13 @@ of all pairs has for two equal rows, and distances made from both are exactly 0.
 
 Here a table is a matrix product, which adds in another order than a loop does. So the
 sums that go with one are made by the product's core too, as a batch of tiny products.
+A table of one column is a loop, and shares it with the sums that go with it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import NamedTuple
 
 from tensolve.graph.dtypes import is_half
@@ -27,7 +30,8 @@ from tensolve.graph.nodes import (
     viewed,
 )
 from tensolve.graph.traverse import operands, rewrite
-from tensolve.plan.costs import is_short
+from tensolve.plan.costs import UNROLLED, is_short
+from tensolve.plan.reorder.stacks import can_stack, first_or, stacked_sums, substitute
 from tensolve.plan.reorder.writer import Value, Writer
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 
@@ -84,13 +88,24 @@ def align_sums(graph: Graph) -> Graph:
         if (found := _read(node)) and consumed.isdisjoint(found.sources):
             sums[node] = found
     squares = {node: found for node, found in sums.items() if found.sides == (ONE, ONE)}
-    aligned: set[Node] = set()
+    groups: list[list[Node]] = []
     for table, pairs in sums.items():
-        for node, own in squares.items() if table not in squares else ():
-            is_alike = own.depth == pairs.depth and own.sources <= pairs.sources
-            # A table of one column is much quicker as a loop.
-            if is_alike and (1 not in pairs.sides or _meet(graph, table, node)):
-                aligned |= {table, node}
+        alike = [
+            node
+            for node, own in (squares.items() if table not in squares else ())
+            if own.depth == pairs.depth and own.sources <= pairs.sources
+            if 1 not in pairs.sides or _meet(graph, table, node)
+        ]
+        groups += [[table, *alike]] if alike else []
+    aligned = Counter(node for group in groups for node in group)
+    stacked: dict[Node, Node] = {}
+    for group in groups:
+        members = {node: sums[node] for node in group}
+        is_apart = all(aligned[node] == 1 for node in group)
+        if is_apart and _are_row_sums(members) and can_stack(graph, group):
+            stacked |= _in_one_loop(members)
+    if stacked:
+        return align_sums(substitute(graph, stacked))
     if not aligned:
         return graph
     verdicts = (node in aligned for node in graph.nodes)
@@ -173,10 +188,48 @@ def _without_broadcasts(value: Value) -> Value:
     )
 
 
+def _are_row_sums(members: Mapping[Node, _Sum]) -> bool:
+    """Whether each runs along one axis, and gives a number or one for each row."""
+    shapes = [tuple(n for n in node.shape if n != 1) for node in members]
+    along = (len(x.extents) - len(x.result) for x in members.values())
+    fit = len(members) <= UNROLLED and len({node.dtype for node in members}) == 1
+    return (
+        fit and len(shapes[0]) == 1 and {*shapes} <= {shapes[0], ()} and {*along} == {1}
+    )
+
+
+def _in_one_loop(members: Mapping[Node, _Sum]) -> dict[Node, Node]:
+    """What takes the place of each. A lone number is found again for every row."""
+    write, table = Writer(), next(iter(members))
+    shape = ONE, product(table.shape), members[table].depth
+    terms, rows = [], []
+    for node, found in members.items():
+        row = next((x for x in found.result if found.extents[x] != 1), None)
+        (summed,) = found.extents.keys() - found.result
+        write.location, write.site = node.location, _site(node)
+        factors = (
+            write.view(*x, (None, row, summed), shape)
+            for x in (*found.weights, found.left, found.right)
+        )
+        terms.append(reduce(partial(write.map, "multiply"), factors))
+        rows.append(row)
+    write.location, write.site = table.location, table.site
+    made, sums = {}, stacked_sums(write, terms)
+    for (node, found), row, own in zip(members.items(), rows, sums, strict=True):
+        if row is None:
+            own = first_or(write, own, replace(node))
+        made[node] = write.view(own, (row,) * len(own.shape), found.result, node.shape)
+    return made
+
+
+def _site(node: Node) -> int | None:
+    return (node.operand if isinstance(node, Reduce) else node).site
+
+
 def _by_the_core(node: Node, found: _Sum) -> list[Node]:
     write = Writer()
     write.location = node.location
-    write.site = (node.operand if isinstance(node, Reduce) else node).site
+    write.site = _site(node)
     write.nodes += (x.node for x in (found.left, found.right, *found.weights))
     for weight in found.weights:
         found = found._replace(
