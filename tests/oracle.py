@@ -80,6 +80,25 @@ def snapshot(value, neighbours):
     return type(value), [value if plain else None]
 
 
+def _array_snapshots(tree):
+    if isinstance(tree, Snapshot) and issubclass(tree.kind, np.ndarray):
+        yield tree
+    elif isinstance(tree, tuple | list):
+        for branch in tree:
+            yield from _array_snapshots(branch)
+
+
+def skip_unknown_orders(function, args, actual, expected):
+    """Let two outcomes agree on each memory order that the trace marks unknown."""
+    ours, theirs = (list(_array_snapshots(x.result)) for x in (actual, expected))
+    if len(ours) == len(theirs) and any(
+        x.layout != y.layout for x, y in zip(ours, theirs, strict=True)
+    ):
+        verdict = trace(function, args, {}, History())
+        for place in getattr(verdict, "unknown_orders", ()):
+            ours[place].layout = theirs[place].layout
+
+
 def observe(function, args, kwargs=None):
     kwargs, error, result = kwargs or {}, None, None
     try:
@@ -140,7 +159,9 @@ def assert_same_outcomes(compiled, plain, calls, **options):
     expected = [observe(plain, args) for args in calls()]
     for number, (args, outcome) in enumerate(zip(calls(), expected, strict=True)):
         try:
-            assert_same_outcome(observe(compiled, args), outcome, **options)
+            actual = observe(compiled, args)
+            skip_unknown_orders(plain, args, actual, outcome)
+            assert_same_outcome(actual, outcome, **options)
         except (AssertionError, NotCompiledError) as failure:
             failure.add_note(f"in call {number}")
             raise
@@ -309,8 +330,9 @@ class GuardedCall:
         if not all(map(self._bind, guard.shape, array.shape)):
             return False
         if not array.size:
-            steps = (step // array.itemsize for step in array.strides)
-            return all(map(self._bind, guard.strides, steps))
+            for stride, step in zip(guard.strides, array.strides, strict=True):
+                self._bind(stride, step // array.itemsize)
+            return True
         return all(
             step % array.itemsize == 0 and self._bind(stride, step // array.itemsize)
             for extent, step, stride in axes

@@ -11,7 +11,7 @@ from tensolve.plan.costs import SPARE_PACKED_BYTES
 from tensolve.runtime.entry import runtime
 from tests.fuzz import accuracy, excuses
 from tests.fuzz.outcomes import run, unequal
-from tests.oracle import assert_same_outcome
+from tests.oracle import assert_same_outcome, skip_unknown_orders
 
 _MEMORY_FACTOR = 1.5
 _MEMORY_CONSTANT = 16 << 20
@@ -62,7 +62,11 @@ def _check_call(case, call, compiled, plain):
 
 def _compare(case, call, actual, expected):
     """The excuses that it takes for the two to agree."""
+    values, _ = case.arguments(call)
+    skip_unknown_orders(case.function(), values, actual.outcome, expected.outcome)
     assert_same_outcome(actual.outcome, expected.outcome)
+    ours, theirs = ([x.shape for x in each.arrays] for each in (actual, expected))
+    assert ours == theirs, f"shapes {ours} for {theirs}"
     needed = set()
     if case.measure == "accuracy":
         needed |= accuracy.check(case, call, actual, expected)

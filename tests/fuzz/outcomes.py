@@ -66,7 +66,6 @@ def _users_line(file, line):
 def _take_values(tree):
     if isinstance(tree, Snapshot):
         yield tree.values
-        tree.layout = [tree.layout, "of shape", tree.values.shape]
         tree.values = np.empty(0, tree.values.dtype)
     elif isinstance(tree, tuple | list):
         for branch in tree:

@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 import pytest
 
-from tensolve import NotCompiledError
 from tests.oracle import Interpreted, assert_same_outcomes, jitted
 from tests.trace.test_functions import function_of
 
@@ -57,7 +56,7 @@ def empties(shape):
 
 
 @pytest.mark.parametrize("expression", FILLING)
-def test_order_follows_the_strides_of_an_empty_argument(expression):
+def test_the_order_from_an_empty_argument_is_numpys_or_unknown(expression):
     function = of_x(expression)
     for shape in SHAPES:
         calls = [(x,) for x in empties(shape)]
@@ -66,20 +65,20 @@ def test_order_follows_the_strides_of_an_empty_argument(expression):
 
 
 @pytest.mark.parametrize("expression", ["x.sum(0)", "np.vstack([x, wide(x, 0)])"])
-def test_compiled_guards_tell_empty_arguments_apart(expression):
+def test_empty_arguments_of_any_strides_compile(expression):
     function, calls = of_x(expression), [(x,) for x in empties((0, 3, 4)) * 2]
     assert_same_outcomes(jitted(function), function, calls.copy)
 
 
-def test_empty_arguments_share_a_trace_where_no_order_shows():
-    compiled = Interpreted(lambda x: (x * 2, x.sum(0), x.T @ x, np.vstack([x, x])))
+def test_empty_arguments_share_a_trace():
+    compiled = Interpreted(lambda x: (x * 2, x.sum(0), x.T @ x, np.pad(x, 1)))
     for x in empties((0, 3)):
         compiled(x)
     assert len(compiled.traces) == 1
 
 
 @pytest.mark.parametrize("expression", EMPTY)
-def test_an_empty_result_passes_on_numpys_strides_or_runs_plain(expression):
+def test_an_empty_result_passes_on_numpys_order_or_an_unknown_one(expression):
     made, calls = of_x(expression), [(x,) for x in empties((0, 3, 4))]
 
     def beside_fortran(x, turns):
@@ -89,7 +88,7 @@ def test_an_empty_result_passes_on_numpys_strides_or_runs_plain(expression):
 
     for turns in (0, 1):
         turned = [(x, turns) for (x,) in calls]
-        compiled = Interpreted(beside_fortran, strict=False)
+        compiled = Interpreted(beside_fortran)
         assert_same_outcomes(compiled, beside_fortran, turned.copy)
 
 
@@ -140,15 +139,13 @@ def test_an_order_that_the_data_decide_compiles(function):
         assert_same_outcomes(way(function), function, calls.copy)
 
 
-def test_an_axis_cut_from_one_element_to_none_runs_plain_if_its_stride_decides():
+def test_an_axis_cut_from_one_element_to_none_compiles():
     def shifted(column, x):
         return np.hstack([column[:, 1:], x])
 
     x = np.ones((3, 4), order="F")
     calls = [(np.ones((3, 1), order=order), x) for order in "CF"]
-    assert_same_outcomes(Interpreted(shifted, strict=False), shifted, calls.copy)
-    with pytest.raises(NotCompiledError, match="strides of an empty"):
-        Interpreted(shifted)(*calls[0])
+    assert_same_outcomes(Interpreted(shifted), shifted, calls.copy)
 
 
 def test_a_large_block_takes_no_order_from_an_empty_part():
@@ -165,4 +162,4 @@ def test_a_likeness_of_another_shape_places_axes_of_one_element():
     calls = [(np.ones(shape, order=order),) for shape in shapes for order in "CF"]
     assert_same_outcomes(Interpreted(function), function, calls.copy)
     cuts = [(np.ones((2, 3, 4), order=order)[:1, :2],) for order in "CF"]
-    assert_same_outcomes(Interpreted(function, strict=False), function, cuts.copy)
+    assert_same_outcomes(Interpreted(function), function, cuts.copy)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy import fft
 
-from tensolve import NotCompiledError, jit
+from tensolve import jit
 from tests.compiling import assert_compiles, whole
 from tests.oracle import Interpreted, assert_same_outcomes, jitted
 
@@ -30,7 +30,7 @@ def operands(subscripts, sizes, order):
 
 @pytest.mark.parametrize("optimize", [True, "optimal", ("greedy", 50)])
 @pytest.mark.parametrize("subscripts", EINSUMS)
-def test_einsum_follows_numpys_path(subscripts, optimize):
+def test_einsum_on_any_path(subscripts, optimize):
     def function(*arrays):
         return np.einsum(subscripts, *arrays, optimize=optimize)
 
@@ -39,7 +39,7 @@ def test_einsum_follows_numpys_path(subscripts, optimize):
     assert_same_outcomes(Interpreted(function), function, calls.copy)
 
 
-def test_einsum_follows_a_given_path():
+def test_einsum_on_a_given_path():
     def function(*arrays):
         path = ["einsum_path", (1, 2), (0, 1)]
         return np.einsum("ijk,kl,jl->lij", *arrays, optimize=path)
@@ -49,7 +49,7 @@ def test_einsum_follows_a_given_path():
     assert_same_outcomes(Interpreted(function), function, calls.copy)
 
 
-def test_einsum_is_traced_again_only_for_another_order():
+def test_einsum_is_traced_once_for_all_sizes():
     def chain(a, b, c):
         return np.einsum("ij,jk,kl->il", a, b, c, optimize=True)
 
@@ -57,11 +57,10 @@ def test_einsum_is_traced_again_only_for_another_order():
     for n in range(10, 30):
         for sizes in ((n, 2 * n, 3 * n, 4 * n), (4 * n, 3 * n, 2 * n, n)):
             arrays = operands("ij,jk,kl", sizes, "C")
-            assert compiled(*arrays).strides == chain(*arrays).strides
+            assert compiled(*arrays).flags.c_contiguous
             orders.add(chain(*arrays).flags.c_contiguous)
     assert orders == {True, False}
-    assert compiled.cache_info().traces == 2
-    assert "einsum_layout(" in str(compiled.explain(*arrays))
+    assert compiled.cache_info().traces == 1
 
 
 @pytest.mark.parametrize("way", [Interpreted, jitted])
@@ -101,7 +100,7 @@ def test_the_data_may_leave_an_axis_no_element(way):
     assert_same_outcomes(way(function), function, calls.copy, slack=1)
 
 
-def test_an_empty_operands_strides_order_an_einsum():
+def test_einsum_of_an_empty_operand():
     def function(x, v):
         return np.einsum("abc,a->ab", x, v, optimize=True)
 
@@ -111,13 +110,11 @@ def test_an_empty_operands_strides_order_an_einsum():
     )
 
 
-def test_padding_an_axis_whose_stride_is_not_traced_runs_plain():
+def test_padding_an_axis_whose_stride_is_not_traced():
     def function(x):
         return fft.fft(x[:1], 6, 0)
 
-    assert_compiles(function, lambda: [(whole(4, 5),)], slack=1)
-    with pytest.raises(NotCompiledError, match="pads an axis of one element"):
-        jit(function, strict=True)(whole(4, 5).copy("F"))
+    assert_compiles(function, lambda: [(whole(4, 5).copy(x),) for x in "CF"], slack=1)
 
 
 def test_a_cast_leaves_a_product_its_operands_order():

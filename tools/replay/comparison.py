@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tensolve import CompilerFaultWarning, NotCompiledWarning, jit
-from tests.oracle import TOLERANCES, Snapshot, arrays_in, snapshot
+from tests.oracle import TOLERANCES, Snapshot, arrays_in, skip_unknown_orders, snapshot
 from tools.replay.calls import FILENAME, NAMES
 
 KINDS = (
@@ -48,8 +48,10 @@ def compare(call, passes_constants):
         verdict.differences["fault"] = "it ran plain, and gave no warning"
     # Whatever NumPy leaves undefined, such as the rest of `where=`, runs plain.
     has_values = route == "compiled" and call.function not in _UNDEFINED
-    scale = _scale(call, _scope(code)["args"])
+    args = _scope(code)["args"]
+    scale = _scale(call, args)
     for actual in (first, second):
+        skip_unknown_orders(plain, args, actual, expected)
         for kind, text in _differences(actual, expected, scale):
             if has_values or kind not in ("values", "zeros"):
                 verdict.differences.setdefault(kind, text)

@@ -235,6 +235,8 @@ class Trace:
     sizes: dict[Symbol, int]
     guesses: bool = False
     warnings: tuple[Operation, ...] = ()
+    unknown_orders: tuple[int, ...] = ()
+    """Which of the returned arrays, counted depth first, may not lie as NumPy's do."""
 
 
 @dataclass(frozen=True, eq=False)

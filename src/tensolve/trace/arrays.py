@@ -6,25 +6,22 @@ node whenever it is used, so a write through one view shows in all the others.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from tensolve.graph.effects import is_mutable
 from tensolve.graph.nodes import DType, Fresh, Node, Order, Shape, Update
-from tensolve.symbolic import ZERO, Expr, product
+from tensolve.symbolic import Expr, product
+from tensolve.trace.endings import UnknownOrder
 from tensolve.trace.host import Call, Host
 from tensolve.trace.merging import with_reshape
 from tensolve.trace.recorder import Recorder, real_dtype
-from tensolve.trace.sizes import Counts, with_counts
 from tensolve.trace.strides import (
     Strides,
     allocated,
     c_order,
     is_dense,
     kept_order,
-    may_be_empty,
-    refilled,
-    with_extremes,
 )
 from tensolve.trace.windows import (
     Part,
@@ -43,6 +40,12 @@ class Storage:
 
     node: Node
     order: Order | None = None
+    is_order_known: bool = True
+    aliases: list[Storage] = field(default_factory=list)
+    """All that may be one memory in NumPy, this among them; or none."""
+    is_stale: bool = False
+    """Whether an alias has been written."""
+    may_be_read_only: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,11 @@ class Origin:
     parent: Array
     call: Call
     item: int | None
+
+
+def long_axes(shape: Shape) -> list[int]:
+    """The axes whose strides NumPy heeds."""
+    return [axis for axis, extent in enumerate(shape) if extent != 1]
 
 
 class Array:
@@ -75,8 +83,6 @@ class Array:
         self._shape = shape
         self._version = 0
         self._strides = strides
-        self.if_empty: list[Strides] = []
-        """Other strides that NumPy may give it when it has no elements."""
         self.is_scalar = False
         self.is_view = False
         self.is_mapped = False
@@ -115,7 +121,15 @@ class Array:
 
     @property
     def strides(self) -> Strides:
+        """To read those of an unknown order makes the call's results unknown too."""
+        if not self.storage.is_order_known and len(long_axes(self.shape)) > 1:
+            self.t.order_is_unknown = True
         return self.t.sizes.resolve_all(self._strides)
+
+    @property
+    def has_unknown_order(self) -> bool:
+        """Whether NumPy's array may be contiguous where this is not, or the reverse."""
+        return not self.storage.is_order_known and self.size not in (0, 1)
 
     @property
     def size(self) -> Expr:
@@ -124,6 +138,8 @@ class Array:
     @property
     def node(self) -> Node:
         """The present contents."""
+        if self.storage.is_stale:
+            raise UnknownOrder("whether an earlier write shows in this array")
         node = self.storage.node
         for step in self.steps:
             node = self.t.select(node, step)
@@ -133,30 +149,8 @@ class Array:
         return kept_order(self.t.sizes, self.shape, self.strides)
 
     def is_dense(self, order: Order) -> bool:
+        self.t.order_is_unknown |= self.has_unknown_order
         return is_dense(self.t.sizes, self.shape, self.strides, order)
-
-    def forms(self, counts: Counts) -> list[Array]:
-        """Stand-ins for the ways that it may lie in memory, at these counts."""
-        t, storage, shape = self.t, self.storage, with_counts(self.shape, counts)
-        ones = {atom: count for atom, count in counts.items() if count}
-        options = [with_counts(self.strides, ones)]
-        if 0 in shape:
-            whole, zeros = t.shape(storage.node), (ZERO,) * self.ndim
-            # If the data leave a whole allocation empty, NumPy makes its strides 0.
-            if storage.order is not None and 0 not in whole:
-                whole = with_counts(whole, counts)
-                if 0 in whole:
-                    options = [zeros]
-                elif may_be_empty(t.sizes, whole):
-                    options.append(zeros)
-            options += self.if_empty
-        return [Array(t, storage, shape, strides, self.steps) for strides in options]
-
-    def maybe_reshaped(self, order: Order | None = None) -> Array:
-        """Allow for a reshape in NumPy, which gives an empty array new strides."""
-        if may_be_empty(self.t.sizes, self.shape):
-            self.if_empty = [*self.if_empty, refilled(self.shape, order)]
-        return self
 
     def copy(self, order: Order | None = None) -> Array:
         return Array.of(self.t, self.node, order)
@@ -165,7 +159,7 @@ class Array:
         """As an operand of a ufunc, which casts it and yet follows its strides."""
         cast = Storage(self.t.cast(self.node, dtype), self.kept_order())
         operand = Array(self.t, cast, self.shape, self.strides)
-        operand.if_empty = [self.strides] * self.is_view + self.if_empty
+        operand.is_view = True
         return operand
 
     def through(self, step: Step, strides: Strides) -> Array:
@@ -185,20 +179,11 @@ class Array:
             steps.append(last)
         view = Array(self.t, self.storage, step.shape, strides, tuple(steps))
         view.is_view, view.writable, view.owner = True, self.writable, self.owner
-        if isinstance(step, Part):
-            view.if_empty = self.if_empty
         return view
 
     def view(self, window: Window) -> Array:
-        strides = window.strides(self.strides)
-        view = self.through(window, strides)
-        view.if_empty = [window.strides(each) for each in self.if_empty]
-        if 1 in self.shape:
-            # No trace follows the stride of one element, yet a cut to none keeps it.
-            sources = ([self.shape[a] for a, _ in moves] for moves in window.moves)
-            if cut := [axis for axis, extents in enumerate(sources) if 1 in extents]:
-                view.if_empty += with_extremes(self.t.sizes, strides, cut)
-        return view
+        strides = self.t.sizes.resolve_all(self._strides)
+        return self.through(window, window.strides(strides))
 
     def rearrange(self, *axes: int | None) -> Array:
         """A view along these axes. None adds one; an omitted axis stays at 0."""
@@ -215,6 +200,10 @@ class Array:
         t, storage = self.t, self.storage
         if self.is_scalar or not self.writable:
             raise ValueError("assignment destination is read-only")
+        if storage.may_be_read_only:
+            raise UnknownOrder("whether the array can be written")
+        for alias in storage.aliases:
+            alias.is_stale |= alias is not storage
         if self.owner is not None:
             self.owner.is_written = True
         if 0 in self.shape:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.guards import Fixed
-from tensolve.trace import mapped, rounding
+from tensolve.trace import mapped, orders, rounding
 from tensolve.trace.arithmetic import host_call, is_host
 from tensolve.trace.arrays import Array, Origin
 from tensolve.trace.blanks import arrays_in, numpy_raises, require_accepted
-from tensolve.trace.endings import PlainRaises, Unsupported
+from tensolve.trace.endings import PlainRaises, UnknownOrder, Unsupported
 from tensolve.trace.host import Call, Host, Method, Property
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules import Rule, find_rule
@@ -28,17 +28,22 @@ def trace_call(t: Recorder, call: Call) -> Any:
     rule = find_rule(call.function)
     if rule is None:
         raise Unsupported(f"{describe(call.function)} does not compile")
-    first_new = len(t.nodes)
+    given = list(arrays_in((*call.args, *call.kwargs.values())))
+    aliased = [x.storage for x in given if x.storage.aliases and not x.storage.is_stale]
+    first_new, t.order_is_unknown = len(t.nodes), False
     try:
         result = rule(t, *call.args, **call.kwargs)
         if any(array.ndim > _MOST_AXES for array in arrays_in([result])):
             raise ValueError("the result has too many axes")
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise _diagnose(t, call, rule, error) from error
+    if t.order_is_unknown:
+        orders.mark_unknown(arrays_in([result]), given)
+    if any(storage.is_stale for storage in aliased):
+        raise UnknownOrder("whether an operand overlaps the array that is written")
     require_accepted(t, call)
     result = with_scalar_types(t, call, result)
     t.count_operation(any(array.ndim for array in arrays_in([result])))
-    given = list(arrays_in((*call.args, *call.kwargs.values())))
     mapped.pass_on(call.function, given, arrays_in([result]))
     if isinstance(result, tuple | list):
         for item, part in enumerate(result):

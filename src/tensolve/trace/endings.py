@@ -34,6 +34,14 @@ class UnknownSize(Unsupported):
         )
 
 
+class UnknownOrder(Unsupported):
+    def __init__(self, subject: str) -> None:
+        super().__init__(
+            f"{subject} depends on a memory order that NumPy leaves to chance",
+            "take `.copy()` of the array first, which is in C order",
+        )
+
+
 class PlainRaises(Exception):
     """The plain function raises an exception at this point."""
 

@@ -103,9 +103,7 @@ class Inputs:
 
     def _strides(self, real: Real, shape: Shape) -> Strides:
         if not real.size:
-            # Any will do, until the memory order of a result depends on them.
-            steps = (step // real.itemsize for step in real.strides)
-            return tuple(self.t.sizes.symbol(step, None).expr for step in steps)
+            return (ZERO,) * real.ndim  # No guard looks at them.
         order = _dense_order(real)
         if order is not None:
             return dense_strides(shape, order)

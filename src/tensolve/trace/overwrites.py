@@ -19,6 +19,7 @@ from tensolve.trace.arithmetic import integer_source
 from tensolve.trace.arrays import Array
 from tensolve.trace.endings import UnknownSize, Unsupported
 from tensolve.trace.measures import first_made
+from tensolve.trace.orders import require_known_order
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.strides import allocated, reshaped
 from tensolve.trace.windows import (
@@ -88,6 +89,7 @@ def note_copy(t: Recorder, target: Array, source: Array) -> None:
         return
     if _is_harmless(t, target, source):
         return
+    require_known_order(target, "an assignment between overlapping vectors")
     walks = (*_walk(t, target), *_walk(t, source))
     t.copies.setdefault((count, *walks), t.location)
 

@@ -79,6 +79,10 @@ class Recorder(Builder):
         """What this trace takes the data to say; it begins as ``known`` does."""
         self.known: Answers = ()
         self.guesses_unlikely = False
+        self.order_is_unknown = False
+        """Whether the present call's results are of unknown order: see ``orders``."""
+        self.has_unknown_identity = False
+        """Whether NumPy may have returned an array itself where the trace copied it."""
         self.has_twins = False
         """Whether it has met a ``longlong`` or a ``ulonglong``."""
         self._operations = self._scalar_operations = 0

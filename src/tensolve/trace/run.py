@@ -90,7 +90,8 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     sizes = {s: value for s, value in t.sizes.values.items() if isinstance(s, Symbol)}
     graph = t.graph(results.outputs)
     warnings = tuple(t.warnings.operations)
-    return Trace(tuple(t.guards), graph, result, sizes, bool(t.answers), warnings)
+    facts = bool(t.answers), warnings, results.unknown_orders
+    return Trace(tuple(t.guards), graph, result, sizes, *facts)
 
 
 def _ending_for(error: Exception) -> Exception:

@@ -6,8 +6,7 @@ were written with; ``resolve`` brings any other expression up to date.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Hashable, Iterable
 
 from tensolve.graph.guards import Define, Guard, Holds
 from tensolve.graph.nodes import Shape
@@ -27,7 +26,7 @@ MAX_INTEGER = 2**62
 
 _MAX_CARRIED_BOUND = 16
 
-Counts: TypeAlias = Mapping[Atom, int]
+
 """What the data might make of some sizes."""
 
 
@@ -246,10 +245,6 @@ class Sizes:
         self._replaced[symbol] = value
         self._resolved.clear()
         self.version += 1
-
-
-def with_counts(values: Shape, counts: Counts) -> Shape:
-    return tuple(value.substitute(counts) for value in values)
 
 
 def _primitive(value: Expr) -> Expr:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tensolve.graph.nodes import Order, Shape
 from tensolve.graph.strides import dense_strides
-from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative, total
+from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative
 from tensolve.trace.endings import UnknownSize
 from tensolve.trace.sizes import Sizes
 
@@ -24,23 +24,13 @@ def allocated(shape: Shape, order: Order | None) -> Strides:
     return (ZERO,) * len(shape) if 0 in shape else dense_strides(shape, order)
 
 
-def refilled(shape: Shape, order: Order | None = None) -> Strides:
-    """The strides of a contiguous array's reshape, which counts no elements as one."""
-    return dense_strides(tuple(ONE if n == 0 else n for n in shape), order)
-
-
-def may_be_empty(sizes: Sizes, shape: Shape) -> bool:
-    unknown = filter(sizes.depends_on_data, shape)
-    return 0 in shape or not all(is_nonnegative(extent - 1) for extent in unknown)
-
-
 def is_dense(sizes: Sizes, shape: Shape, strides: Strides, order: Order) -> bool:
     if 0 in shape:
         return True
     is_doubtful = False
     for axis, expected in enumerate(dense_strides(shape, order)):
         if shape[axis] != 1 and not sizes.equal(strides[axis], expected):
-            if not _may_be_one(sizes, shape[axis]):
+            if not may_be_one(sizes, shape[axis]):
                 return False
             is_doubtful = True
     if is_doubtful:
@@ -48,7 +38,7 @@ def is_dense(sizes: Sizes, shape: Shape, strides: Strides, order: Order) -> bool
     return True
 
 
-def _may_be_one(sizes: Sizes, extent: Expr) -> bool:
+def may_be_one(sizes: Sizes, extent: Expr) -> bool:
     """If the data make it so, NumPy pays no heed to the axis's stride."""
     return sizes.depends_on_data(extent) and not is_nonnegative(extent - 2)
 
@@ -59,16 +49,6 @@ def iteration_order(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> 
     An axis moves inwards past another only if all operands that move along both
     agree, so C order wins a dispute.
     """
-    order = _sorted_axes(sizes, shape, operands)
-    for extent in {n for n in shape if _may_be_one(sizes, n)}:
-        thin = tuple(ONE if n == extent else n for n in shape)
-        axes = [axis for axis in order if thin[axis] != 1]
-        if axes != [a for a in _sorted_axes(sizes, thin, operands) if a in axes]:
-            raise UnknownSize
-    return order
-
-
-def _sorted_axes(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> Order:
     inside_out = list(reversed(range(len(shape))))
     for position in range(1, len(shape)):
         axis, place = inside_out[position], position
@@ -78,7 +58,7 @@ def _sorted_axes(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> Ord
             other = inside_out[earlier]
             if shape[other] == 1:
                 continue
-            moving = [s for s in operands if moves(sizes, s[axis], s[other])]
+            moving = [s for s in operands if _moves(sizes, s[axis], s[other])]
             if not moving:
                 continue
             if not all(is_shorter(sizes, s[axis], s[other]) for s in moving):
@@ -88,7 +68,20 @@ def _sorted_axes(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> Ord
     return tuple(reversed(inside_out))
 
 
-def moves(sizes: Sizes, *strides: Expr) -> bool:
+def is_order_stable(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> bool:
+    """Whether ``iteration_order`` holds if the data leave an axis one element."""
+    for extent in {n for n in shape if may_be_one(sizes, n)}:
+        thin = tuple(ONE if n == extent else n for n in shape)
+        long, short = (
+            [axis for axis in iteration_order(sizes, each, operands) if thin[axis] != 1]
+            for each in (shape, thin)
+        )
+        if long != short:
+            return False
+    return True
+
+
+def _moves(sizes: Sizes, *strides: Expr) -> bool:
     """Whether none of these strides is 0."""
     return 0 not in strides and all(is_shorter(sizes, ZERO, s) for s in strides)
 
@@ -121,16 +114,6 @@ def kept_order(sizes: Sizes, shape: Shape, strides: Strides) -> Order:
     return tuple(a if n == 1 else ranked.pop(0) for a, n in enumerate(shape))
 
 
-def with_extremes(sizes: Sizes, strides: Strides, axes: Sequence[int]) -> list[Strides]:
-    """With the strides of these axes as 0, as the shortest and as the longest."""
-    doubled = [2 * stride for stride in strides]
-    longest = total(_magnitude(sizes, stride) for stride in doubled) + 1
-    return [
-        tuple(extreme if a in axes else stride for a, stride in enumerate(doubled))
-        for extreme in (ZERO, ONE, longest)
-    ]
-
-
 def is_shorter(sizes: Sizes, left: Expr, right: Expr) -> bool:
     return not sizes.at_least(_magnitude(sizes, left), _magnitude(sizes, right))
 
@@ -145,7 +128,7 @@ def _magnitude(sizes: Sizes, stride: Expr) -> Expr:
 def reshaped(sizes: Sizes, old: Shape, strides: Strides, new: Shape) -> Strides | None:
     """The strides of a row-major reshape, or None where NumPy has to copy."""
     if is_dense(sizes, old, strides, c_order(len(old))):
-        return refilled(new)
+        return allocated(new, None)
     sources = [(n, stride) for n, stride in zip(old, strides, strict=True) if n != 1]
     targets = [axis for axis, extent in enumerate(new) if extent != 1]
     result = [ZERO] * len(new)

@@ -22,6 +22,7 @@ from tensolve.trace.lifting.lifter import CONSTANT_TYPES
 from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer
 from tensolve.trace.lifting.tracer import real_type
 from tensolve.trace.mapped import unknown_type
+from tensolve.trace.orders import require_no_aliases
 from tensolve.trace.twins import as_twin, has_twin
 from tensolve.trace.windows import Window
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 class Results:
     def __init__(self, session: Session) -> None:
         self.outputs: list[Output] = []
+        self.unknown_orders: tuple[int, ...] = ()
         self._t = session.t
         self._lifted = session.lifter.sources
         self._built: dict[int, tuple[Any, Source]] = {}
@@ -39,7 +41,12 @@ class Results:
         self._sharers: Counter[Storage] = Counter()
 
     def returned(self, value: Any) -> Source:
-        self._sharers.update(array.storage for array in set(_arrays_in(value)))
+        arrays = [x for x in _arrays_in(value) if not x.is_scalar]
+        require_no_aliases(arrays)
+        self.unknown_orders = tuple(
+            place for place, x in enumerate(arrays) if not x.storage.is_order_known
+        )
+        self._sharers.update(array.storage for array in set(arrays))
         return self.source(value)
 
     def source(self, value: Any) -> Source:

@@ -20,6 +20,7 @@ from tensolve.trace.endings import (
     Ended,
     PlainRaises,
     Retrace,
+    UnknownOrder,
     Unsupported,
 )
 from tensolve.trace.host import Call, Host
@@ -97,6 +98,8 @@ class Session:
         self.lifter.finish()
         if self._has_truth and (self.compares_truth or self.lessons.compares_identity):
             raise Unsupported(*_BRANCHES)
+        if self.t.has_unknown_identity and self.lessons.compares_identity:
+            raise UnknownOrder("what `is` says of two arrays")
 
     def release(self) -> None:
         """Stand-ins form cycles, which must not keep the caller's objects alive."""

@@ -131,9 +131,10 @@ def triangle_indices(
     t: Recorder, function: Any, n: Any, k: Any = 0, m: Any = None
 ) -> tuple[Array, ...]:
     if function is np.tril_indices:
-        return nonzero(t, tri(t, n, m, k, BOOL))
-    below = tri(t, n, m, as_integer(t, k) - 1, BOOL)
-    return nonzero(t, apply(t, np.logical_not, below))
+        mask = tri(t, n, m, k, BOOL)
+    else:
+        mask = apply(t, np.logical_not, tri(t, n, m, as_integer(t, k) - 1, BOOL))
+    return tuple(x.copy() for x in nonzero(t, mask))  # These lists are contiguous.
 
 
 @rule_for_each(np.tril_indices_from, np.triu_indices_from)

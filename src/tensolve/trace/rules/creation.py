@@ -16,6 +16,7 @@ from tensolve.trace.blanks import silenced
 from tensolve.trace.endings import PlainRaises
 from tensolve.trace.host import Method
 from tensolve.trace.measures import data_integer, measure, new_extent
+from tensolve.trace.orders import require_known_order, view_or_copy
 from tensolve.trace.overwrites import note_copy, require_mask_apart
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder
 from tensolve.trace.rules.indexing import assigned
@@ -213,7 +214,13 @@ def array(
     x = as_array(t, object, wanted)
     wanted = x.dtype if wanted is None else wanted
     must_copy = copy is not None and as_flag(t, copy)
-    if must_copy or x is not object or not _is_already(x, wanted, order):
+    may_stay = not must_copy and x is object and x.dtype == wanted
+    if may_stay and x.has_unknown_order and order in ("C", "F"):
+        if copy is not None:
+            require_known_order(x, "whether `copy=False` raises")
+        x = view_or_copy(x, x.node, as_order(order, x.ndim))
+        t.has_unknown_identity = True
+    elif not may_stay or not _is_already(x, order):
         if copy is not None and not must_copy:
             raise PlainRaises
         x = Array.of(t, t.cast(x.node, wanted), as_order(order, x.ndim, x))
@@ -222,8 +229,8 @@ def array(
     return with_rank(x, as_constant(t, ndmin))
 
 
-def _is_already(x: Array, dtype: DType, order: Any) -> bool:
-    if x.is_scalar or x.dtype != dtype:
+def _is_already(x: Array, order: Any) -> bool:
+    if x.is_scalar:
         return False
     return order in ("K", "A") or x.is_dense(as_order(order, x.ndim))
 
@@ -274,6 +281,8 @@ def astype(
         raise TypeError("the cast is not allowed")
     if x.is_scalar:
         return Array.result(t, t.cast(x.node, as_dtype(dtype)))
+    if order == "A" and not as_flag(t, copy):
+        require_known_order(x, "the meaning of `order='A'`")
     scattered = order == "A" and not any(
         x.is_dense(f(x.ndim)) for f in (c_order, f_order)
     )

@@ -1,12 +1,15 @@
 """``np.fft``: the transforms as library calls, and their helpers compiled."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy import fft
 
+from tensolve.graph.nodes import Shape
 from tensolve.symbolic import Expr
 from tensolve.trace.arrays import Array
+from tensolve.trace.endings import UnknownSize
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.creation import arange
 from tensolve.trace.rules.elementwise import choose
@@ -21,11 +24,11 @@ from tensolve.trace.rules.operands import (
     as_shape,
     as_tuple,
 )
-from tensolve.trace.rules.padded import in_padded_order
 from tensolve.trace.rules.registry import rule_for_each
 from tensolve.trace.rules.shapes import with_extent
 from tensolve.trace.rules.tiling import roll
 from tensolve.trace.rules.ufuncs import apply
+from tensolve.trace.strides import c_order, may_be_one
 
 _TO_HALF = (fft.rfft, fft.ihfft, fft.rfft2, fft.rfftn)
 _FROM_HALF = (fft.irfft, fft.hfft, fft.irfft2, fft.irfftn)
@@ -40,6 +43,16 @@ def _last_extent(t: Recorder, function: Any, extent: Expr, given: Expr | None) -
     return t.sizes.extent(given)
 
 
+def _note_padding(t: Recorder, x: Array, shape: Shape) -> None:
+    """Unless ``x`` is contiguous, the stride of an axis of one element then counts."""
+    resized = (old for old, new in zip(x.shape, shape, strict=True) if old != new)
+    if any(extent == 1 or may_be_one(t.sizes, extent) for extent in resized):
+        with suppress(UnknownSize):
+            if x.is_dense(c_order(x.ndim)):
+                return
+        t.order_is_unknown = True
+
+
 @rule_for_each(fft.fft, fft.ifft, fft.rfft, fft.irfft, fft.hfft, fft.ihfft)
 def transform(
     t: Recorder, function: Any, a: Any, n: Any = None, axis: Any = -1, norm: Any = None
@@ -49,8 +62,8 @@ def transform(
     shape = with_extent(x.shape, axis, _last_extent(t, function, x.shape[axis], n))
     may_be_empty = t.sizes.depends_on_data(shape[axis])
     (result,) = call(t, function, [shape], x, n, axis, norm, may_raise=may_be_empty)
-    first = None if function is fft.hfft else axis  # It conjugates before that.
-    return in_padded_order(t, result, first, function, x, n, axis, norm)
+    _note_padding(t, x, shape)
+    return result
 
 
 @rule_for_each(fft.fftn, fft.ifftn, fft.rfftn, fft.irfftn)
@@ -74,8 +87,8 @@ def transform_many(
     shape = tuple(lengths.get(axis, extent) for axis, extent in enumerate(x.shape))
     may_be_empty = any(map(t.sizes.depends_on_data, shape))
     (result,) = call(t, function, [shape], x, s, axes, norm, may_raise=may_be_empty)
-    first = axes[0] if function in _FROM_HALF else last
-    return in_padded_order(t, result, first, function, x, s, axes, norm)
+    _note_padding(t, x, shape)
+    return result
 
 
 @rule_for_each(fft.fft2, fft.ifft2, fft.rfft2, fft.irfft2)

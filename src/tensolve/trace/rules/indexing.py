@@ -425,7 +425,7 @@ def _select(
         if product(extents) == 1:
             outer = of_indices
         elif reads and of_indices != outer:
-            raise UnknownSize
+            t.order_is_unknown = True
     inner = (places[a] for a in view.kept_order() if a in places)
     order = (*(block_axes[axis] for axis in outer), *inner)
     kept = tuple(view.strides[axis] for axis in rest)

@@ -8,6 +8,7 @@ import numpy as np
 from tensolve.graph.nodes import Concatenate, DType, Node, Order
 from tensolve.symbolic import ZERO, total
 from tensolve.trace.arrays import Array
+from tensolve.trace.orders import result_order
 from tensolve.trace.overwrites import require_apart
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.indexing import getitem, setitem, sliced
@@ -22,7 +23,6 @@ from tensolve.trace.rules.operands import (
 )
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import expand_dims, ravel, with_depth, with_rank
-from tensolve.trace.settling import settled_order
 from tensolve.trace.strides import joined_order
 
 
@@ -68,10 +68,10 @@ def concatenate(
         same_shape(t, out.shape, t.shape(node))
         return _joined_in_turn(t, parts, along, out)
 
-    def order_of(*each: Array) -> Order:
-        return joined_order(t.sizes, [(x.shape, x.strides) for x in each])
+    def order_of() -> Order:
+        return joined_order(t.sizes, [(x.shape, x.strides) for x in parts])
 
-    order = settled_order(t, node.shape, parts, order_of)
+    order = result_order(t, node.shape, parts, order_of)
     return deliver(t, Array.of(t, node, order), out)
 
 

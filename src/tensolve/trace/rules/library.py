@@ -1,7 +1,7 @@
 """Calls that NumPy makes between kernels.
 
 A rule gives the shapes of the results. Their dtypes, memory order and types are those
-that the function itself gives for specimens: tiny arrays like the real ones.
+that the function itself gives for examples: tiny arrays like the real ones.
 """
 
 import pkgutil
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.graph.nodes import Returned, Shape
+from tensolve.graph.nodes import Order, Returned, Shape
 from tensolve.symbolic import Expr
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array, Datum
@@ -18,9 +18,8 @@ from tensolve.trace.blanks import arrays_in, silenced
 from tensolve.trace.host import Host
 from tensolve.trace.recorder import Recorder, qualified_name
 from tensolve.trace.rules.operands import node_as, weak_kind
-from tensolve.trace.rules.specimens import form_of, order_of, specimen
 
-_SPECIMEN_EXTENT = 4
+_EXAMPLE_EXTENT = 4
 _MOST_LONG_AXES = 6
 
 
@@ -35,9 +34,9 @@ def call(
 ) -> list[Array]:
     leaves = list(_leaves((*args, *kwargs.values())))
     arrays = [x for x in leaves if isinstance(x, Array)]
-    samples = samples_of(t, function, args, kwargs)
+    samples = _sample_results(t, function, args, kwargs)
     returns = [
-        Returned(t.sizes.resolve_all(shape), sample.dtype, order_of(sample))
+        Returned(t.sizes.resolve_all(shape), sample.dtype, _order_of(sample))
         for shape, sample in zip(shapes, samples, strict=True)
     ]
     # Numbers travel as arrays of no axes, so real ones could not be told from them.
@@ -75,18 +74,18 @@ def with_numbers(name: str, /, *args: Any, **kwargs: Any) -> Any:
     return pkgutil.resolve_name(name)(*_mapped(number, args), **named)
 
 
-def samples_of(
+def _sample_results(
     t: Recorder, function: Any, args: Any, kwargs: dict[str, Any]
 ) -> tuple[Any, ...]:
-    """What the function returns for specimens."""
+    """What the function returns for examples."""
     rank = max((x.ndim for x in arrays_in((*args, *kwargs.values()))), default=0)
-    # With many axes, a specimen must not be larger than the least real array.
-    extent = _SPECIMEN_EXTENT if rank <= _MOST_LONG_AXES else 2
+    # With many axes, an example must not be larger than the least real array.
+    extent = _EXAMPLE_EXTENT if rank <= _MOST_LONG_AXES else 2
 
     def stand_in(value: Any) -> Any:
         if isinstance(value, Array):
             shape = [int(n == 1) if n in (0, 1) else extent for n in value.shape]
-            return specimen(form_of(value), shape, value.dtype)
+            return _example(value, shape)
         if isinstance(value, Expr):
             is_unknown = t.sizes.depends_on_data(value)
             return extent if is_unknown else t.sizes.value(value)
@@ -98,6 +97,22 @@ def samples_of(
     with silenced():
         returned = function(*_mapped(stand_in, args), **named)
     return returned if isinstance(returned, tuple) else (returned,)
+
+
+def _example(x: Array, shape: list[int]) -> Any:
+    """A real array of this shape, with the order and the broadcast axes of ``x``."""
+    order, steps = x.kept_order(), x.strides
+    stored = [
+        1 if steps[axis] == 0 and 0 not in shape else shape[axis] for axis in order
+    ]
+    # Zeros are valid indices, and a lone one is a valid period.
+    dense = (np.zeros if shape else np.ones)(stored, x.dtype)
+    array = dense.transpose([order.index(axis) for axis in range(x.ndim)])
+    return array if list(array.shape) == shape else np.broadcast_to(array, shape)
+
+
+def _order_of(sample: Any) -> Order:
+    return tuple(sorted(range(sample.ndim), key=lambda axis: -sample.strides[axis]))
 
 
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.graph.nodes import DType, Order, Returned, Shape
+from tensolve.graph.nodes import DType, Returned, Shape
 from tensolve.symbolic import Expr, product
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array, Origin
 from tensolve.trace.guesses import guess
 from tensolve.trace.host import Call, Property
+from tensolve.trace.orders import result_order
 from tensolve.trace.recorder import FLOAT64, Recorder, real_dtype
 from tensolve.trace.rules.elementwise import real
 from tensolve.trace.rules.library import call
@@ -24,7 +25,6 @@ from tensolve.trace.rules.operands import (
 )
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import ravel, reshape
-from tensolve.trace.settling import settled_order
 
 _RECORDS: Any = np.linalg._linalg
 
@@ -41,12 +41,10 @@ def _call(
     # Each matrix is in C order, and the stack keeps the order of its operands.
     stack = broadcast_shapes(t, *(x.shape[:-2] for x in operands))
 
-    def order_of(*arrays: Array) -> Order:
-        stacks = [x.rearrange(*range(x.ndim - 2)) for x in arrays if x.ndim > 2]
-        shape = broadcast_shapes(t, *(x.shape for x in stacks))
-        return elementwise_order(t, shape, stacks)
-
-    outer = settled_order(t, stack, operands, order_of)
+    stacks = [x.rearrange(*range(x.ndim - 2)) for x in operands if x.ndim > 2]
+    outer = result_order(
+        t, stack, operands, lambda: elementwise_order(t, stack, stacks)
+    )
     declared = [
         Returned(shape, dtype, (*outer, *range(len(outer), len(shape))))
         for shape, dtype in returns

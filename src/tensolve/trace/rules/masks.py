@@ -16,7 +16,10 @@ from tensolve.trace.rules.registry import rule
 
 @rule(np.nonzero, Method("nonzero"))
 def nonzero(t: Recorder, a: Any) -> tuple[Array, ...]:
-    return tuple(Array.of(t, node) for node in coordinates(t, as_array(t, a)))
+    lists = tuple(Array.of(t, node) for node in coordinates(t, as_array(t, a)))
+    for each in lists:  # NumPy's are the columns of one matrix.
+        each.storage.is_order_known = len(lists) == 1
+    return lists
 
 
 def positions(t: Recorder, mask: Array) -> Node:

@@ -60,12 +60,11 @@ def norm(
     if len(axes) not in (1, 2) and not (axis is None and kind is None):
         raise ValueError("a norm is over one or two axes")
     if kind is None or kind == (2 if len(axes) == 1 else "fro"):
-        size = (
+        return (
             _length(t, a, keepdims)
             if axis is None
             else _euclidean(t, a, axes, keepdims)
         )
-        return size.maybe_reshaped()
     if len(axes) == 2 and kind in _OF_SINGULAR_VALUES:
         values = svdvals(t, moveaxis(t, a, axes, (-2, -1)))
         size = _vector_norm(t, values, _OF_SINGULAR_VALUES[kind], (-1,), False)
@@ -79,7 +78,7 @@ def norm(
     sums = sum_(t, sizes, summed, keepdims=True)
     extreme = _vector_norm(t, sums, kind * math.inf, (other,), True)
     if as_flag(t, keepdims):
-        return extreme.maybe_reshaped()
+        return extreme
     reduced = squeeze(t, extreme, axes)
     return Array.result(t, reduced.node, reduced.kept_order())
 
@@ -131,7 +130,7 @@ def vector_norm(
     is_c = size.is_scalar or size.kept_order() == c_order(size.ndim)
     if not is_c and _copies_to_merge(t, given, axes):
         size = size.copy()
-    return size.maybe_reshaped()
+    return size
 
 
 def _copies_to_merge(t: Recorder, x: Array, axes: tuple[int, ...]) -> bool:

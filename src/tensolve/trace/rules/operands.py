@@ -15,9 +15,9 @@ from tensolve.trace.arrays import Array, Datum
 from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Host
 from tensolve.trace.inputs import literal
+from tensolve.trace.orders import result_order
 from tensolve.trace.recorder import BOOL, FLOAT64, Recorder, unsupported_dtype
-from tensolve.trace.settling import settled_order
-from tensolve.trace.strides import c_order, f_order, iteration_order
+from tensolve.trace.strides import c_order, f_order, is_order_stable, iteration_order
 from tensolve.trace.warnings import is_small
 from tensolve.trace.windows import rearranged
 
@@ -239,18 +239,20 @@ def order_like(t: Recorder, order: Any, like: Array, shape: Shape) -> Order:
     if order not in ("K", "A"):
         return as_order(order, len(shape))
 
-    def order_of(x: Array) -> Order:
-        grows = x.ndim == len(shape) and any(
-            old == 1 != new for old, new in zip(x.shape, shape, strict=True)
+    def order_of() -> Order:
+        grows = like.ndim == len(shape) and any(
+            old == 1 != new for old, new in zip(like.shape, shape, strict=True)
         )
-        if order == "A" or not grows:
-            return as_order(order, len(shape), x)
-        for dense in (c_order(x.ndim), f_order(x.ndim)):
-            if x.is_dense(dense):
-                return dense
-        raise ValueError("the stride of an axis of one element decides the order")
+        if order == "K" and grows:
+            for dense in (c_order(like.ndim), f_order(like.ndim)):
+                if like.is_dense(dense):
+                    return dense
+            t.order_is_unknown = True  # The stride of an axis of one element decides.
+        return as_order(order, len(shape), like)
 
-    return settled_order(t, shape, [like], order_of)
+    if order == "K" and shape == like.shape:
+        return like.kept_order()
+    return result_order(t, shape, [like], order_of)
 
 
 def same_shape(t: Recorder, first: Shape, *others: Shape) -> Shape:
@@ -291,8 +293,10 @@ def elementwise_order(t: Recorder, shape: Shape, operands: Sequence[Any]) -> Ord
     strides = tuple(x.strides_in(shape) for x in operands if type(x) is Array)
     key = (elementwise_order, shape, strides)
     if key not in t.memo:
-        t.memo[key] = iteration_order(t.sizes, shape, strides)
-    order: Order = t.memo[key]
+        walk = t.sizes, shape, strides
+        t.memo[key] = iteration_order(*walk), is_order_stable(*walk)
+    order: Order = t.memo[key][0]
+    t.order_is_unknown |= not t.memo[key][1]
     return order
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from tensolve.graph.dtypes import is_bfloat16, is_half
 from tensolve.graph.nodes import Contract, DType, Node, Order, Reduce
 from tensolve.symbolic import ONE, ZERO, Expr
-from tensolve.trace.arrays import Array
+from tensolve.trace.arrays import Array, long_axes
 from tensolve.trace.host import Method
+from tensolve.trace.orders import require_known_order, result_order
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import (
     as_array,
@@ -27,14 +28,13 @@ from tensolve.trace.rules.operands import (
     result_type,
     same_shape,
 )
-from tensolve.trace.rules.optimized import optimized_layout, pinned_path, require_valid
+from tensolve.trace.rules.paths import gives_scalar, pinned_path, require_valid
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import as_ndarray, flattened
 from tensolve.trace.rules.subscripts import Labels, from_sublists, parse_subscripts
 from tensolve.trace.rules.ufuncs import apply
 from tensolve.trace.rules.wordings import dot_operation, operation_like
-from tensolve.trace.settling import settled_order
-from tensolve.trace.strides import c_order, f_order, iteration_order
+from tensolve.trace.strides import c_order, iteration_order
 from tensolve.trace.windows import Window, rearranged
 
 Factor = tuple[Array, Labels]
@@ -86,19 +86,22 @@ def walk_order(
     t: Recorder, factors: Sequence[Factor], walked: Labels, result: Labels
 ) -> Order:
     """A result's order: as NumPy's iterator takes the walked labels, then the rest."""
-    arrays, terms = zip(*factors, strict=True)
+    extents = _extents(t, factors)
+    lengths = tuple(extents[label] for label in walked)
+    if len(long_axes(lengths)) < 2:
+        return c_order(len(result))
 
-    def order_of(*each: Array) -> Order:
-        pairs = list(zip(each, terms, strict=True))
-        extents = _extents(t, pairs)
-        moves = [dict(zip(own, x.strides_in(x.shape), strict=True)) for x, own in pairs]
+    def order_of() -> Order:
+        moves = [
+            dict(zip(own, x.strides_in(x.shape), strict=True)) for x, own in factors
+        ]
         strides = [tuple(move.get(label, ZERO) for label in walked) for move in moves]
-        walk = iteration_order(t.sizes, tuple(extents[x] for x in walked), strides)
+        walk = iteration_order(t.sizes, lengths, strides)
         labels = dict.fromkeys((*(walked[axis] for axis in walk), *result))
         return tuple(result.index(label) for label in labels if label in result)
 
-    shape = tuple(map(_extents(t, factors).__getitem__, result))
-    return settled_order(t, shape, arrays, order_of)
+    shape = tuple(extents[label] for label in result)
+    return result_order(t, shape, [x for x, _ in factors], order_of)
 
 
 def factors_as(t: Recorder, dtype: Any, *given: Any) -> list[Array]:
@@ -143,6 +146,8 @@ def dot(t: Recorder, a: Any, b: Any, out: Any = None) -> Array:
     left, right = as_array(t, a), as_array(t, b)
     if out is not None:
         has_axes = isinstance(out, Array) and left.ndim and right.ndim and out.ndim
+        if has_axes:
+            require_known_order(out, "whether `np.dot` accepts this `out`")
         if not has_axes or not out.is_dense(c_order(out.ndim)):
             raise ValueError("`out` is not a contiguous array")
         return deliver(t, dot(t, left, right), out)
@@ -174,7 +179,7 @@ def tensordot(t: Recorder, a: Any, b: Any, axes: Any = 2) -> Array:
         axes = range(-count, 0), range(count)
     pairs = zip(axes, (left, right), strict=True)
     summed = (as_axes(t, as_tuple(given), x.ndim) for given, x in pairs)
-    return as_ndarray(t, _paired(t, left, right, *summed)).maybe_reshaped()
+    return as_ndarray(t, _paired(t, left, right, *summed))
 
 
 def _paired(t: Recorder, a: Array, b: Array, *summed: tuple[int, ...]) -> Array:
@@ -272,16 +277,15 @@ def einsum(
     with t.warnings.silence() if is_quiet else _first_step(t, factors, result):
         node = contract(t, spelt, result, dtype, in_loops=not optimize)
     layout = None if order == "K" else as_order(order, len(result))
-    has_order = sum(n != 1 for n in node.shape) > 1 and 0 not in node.shape
-    if optimize and out is None and (not result or (has_order and layout is None)):
-        layout = optimized_layout(t, subscripts, arrays, path)
-        make = Array.result if layout is None else Array.of
-        return _of_a_path(make(t, node, layout))
-    if layout is None and not optimize:
+    if optimize and out is None and not result:
+        make = Array.result if gives_scalar(t, subscripts, arrays, path) else Array.of
+        return make(t, node)
+    if layout is None and optimize:
+        t.order_is_unknown = True  # NumPy's follows its path and its version.
+    elif layout is None:
         summed = sorted({label for term in terms for label in term} - set(result))
         layout = walk_order(t, factors, (*result, *summed), result)
-    whole = Array.result(t, node, layout)
-    return deliver(t, _of_a_path(whole) if optimize else whole, out)
+    return deliver(t, Array.result(t, node, layout), out)
 
 
 def _first_step(
@@ -300,11 +304,6 @@ def _summing_step(x: Any) -> Any:
 
 def _scaling_step(x: Any) -> Any:
     return np.einsum("ij,ij->ij", x, x, optimize=True)
-
-
-def _of_a_path(x: Array) -> Array:
-    """NumPy reshapes and transposes on its way, so empty, this may lie in any order."""
-    return x.maybe_reshaped().maybe_reshaped(f_order(x.ndim))
 
 
 def _is_one_product(factors: Sequence[Factor], result: Labels) -> bool:

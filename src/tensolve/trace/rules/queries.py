@@ -60,10 +60,10 @@ def common_shape(t: Recorder, *shapes: Any) -> Shape:
 
 @rule_for_each(np.result_type, np.iscomplexobj, np.isrealobj, np.isscalar)
 def by_kind_of_value(t: Recorder, function: Any, *values: Any) -> Any:
-    return function(*map(_specimen, values))
+    return function(*map(_example, values))
 
 
-def _specimen(value: Any) -> Any:
+def _example(value: Any) -> Any:
     """A real value of the same type and dtype."""
     if isinstance(value, Array):
         return value.dtype.type() if value.is_scalar else np.zeros((), value.dtype)

@@ -10,6 +10,7 @@ from tensolve.graph.nodes import Concatenate, Constant, DType, Node, Order, Redu
 from tensolve.symbolic import ONE, ZERO, Expr, product
 from tensolve.trace.arrays import Array
 from tensolve.trace.host import Method
+from tensolve.trace.orders import result_order
 from tensolve.trace.overwrites import require_apart
 from tensolve.trace.recorder import BOOL, INT64, Recorder, real_dtype
 from tensolve.trace.rules.operands import (
@@ -28,7 +29,6 @@ from tensolve.trace.rules.operands import (
 from tensolve.trace.rules.registry import UfuncMethod, rule, rule_for_each
 from tensolve.trace.rules.shapes import flattened
 from tensolve.trace.rules.ufuncs import operation_name
-from tensolve.trace.settling import settled_order
 from tensolve.trace.strides import iteration_order
 from tensolve.trace.windows import Reshaped, Window, rearranged
 
@@ -76,12 +76,13 @@ def reduce(
 
     keeps = as_flag(t, keepdims)
     node = _keep_axes(t, node, x.ndim, axes) if keeps else node
-    order_of = partial(reduced_order, () if keeps else axes)
-    order = settled_order(t, node.shape, [x] if where is True else [x, where], order_of)
+    operands = [x] if where is True else [x, where]
+    order_of = partial(_reduced_order, () if keeps else axes, *operands)
+    order = result_order(t, node.shape, operands, order_of)
     return deliver(t, Array.result(t, node, order), out, "unsafe")
 
 
-def reduced_order(dropped: tuple[int, ...], x: Array, *masks: Array) -> Order:
+def _reduced_order(dropped: tuple[int, ...], x: Array, *masks: Array) -> Order:
     """The memory order of a reduction, which drops these axes."""
     strides = [y.strides_in(x.shape) for y in (x, *masks)]
     remaining = [a for a in range(x.ndim) if a not in dropped]

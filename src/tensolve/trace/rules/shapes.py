@@ -1,5 +1,7 @@
 """The same elements, arranged differently."""
 
+import operator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from tensolve.trace.arrays import Array
 from tensolve.trace.endings import PlainRaises, UnknownSize
 from tensolve.trace.host import Method, Property
 from tensolve.trace.measures import fit_vector
+from tensolve.trace.orders import require_known_order, view_or_copy
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import (
     as_array,
@@ -24,7 +27,7 @@ from tensolve.trace.rules.operands import (
     same_shape,
 )
 from tensolve.trace.rules.registry import rule
-from tensolve.trace.strides import c_order, refilled, reshaped
+from tensolve.trace.strides import c_order, reshaped
 from tensolve.trace.windows import Reshaped, Window, broadcast, rearranged
 
 
@@ -87,27 +90,27 @@ def reshape(
         return transpose(t, reshape(t, transpose(t, x), new[::-1], copy=copy))
     step = _reshaping(x.shape, new)
     must_copy = copy is not None and as_flag(t, copy)
-    if must_copy and 0 in new:
-        return x.copy().through(step, refilled(new))
-    if isinstance(step, Window) and not must_copy:
-        return _with_unit_axes(x, new)
-    strides = None if must_copy else reshaped(t.sizes, x.shape, x.strides, new)
-    if strides is not None:
-        return x.through(step, strides).maybe_reshaped()
-    if copy is not None and not must_copy:
+    if must_copy:
+        return Array.of(t, t.select(x.node, step))
+    if isinstance(step, Window):
+        return x.view(step)
+    if x.has_unknown_order and _merges_axes(x.shape, new):
+        if copy is not None:
+            require_known_order(x, "whether `copy=False` raises")
+        result = view_or_copy(x, t.select(x.node, step))
+        result.storage.is_order_known = False
+        return result
+    if (strides := reshaped(t.sizes, x.shape, x.strides, new)) is not None:
+        return x.through(step, strides)
+    if copy is not None:
         raise PlainRaises
-    return Array.of(t, t.select(x.node, step)).maybe_reshaped()
+    return Array.of(t, t.select(x.node, step))
 
 
-def _with_unit_axes(x: Array, shape: Shape) -> Array:
-    """A reshape that only adds or drops them; an empty array gets new strides."""
-    window = _reshaping(x.shape, shape)
-    assert isinstance(window, Window)
-    if shape == x.shape:
-        return x.view(window)
-    if 0 in shape:
-        return x.through(window, refilled(shape))
-    return x.view(window).maybe_reshaped()
+def _merges_axes(old: Shape, new: Shape) -> bool:
+    """A reshape that only splits axes is a view, whatever the strides."""
+    before, after = (set(accumulate(x, operator.mul, initial=ONE)) for x in (old, new))
+    return not before <= after
 
 
 @rule(Method("reshape"))
@@ -135,7 +138,11 @@ def _complete_shape(t: Recorder, size: Expr, given: tuple[Any, ...]) -> Shape:
 @rule(np.ravel, Method("ravel"))
 def ravel(t: Recorder, a: Any, order: Any = "C") -> Array:
     x = as_ndarray(t, a)
+    if order in ("A", "K"):
+        require_known_order(x, f"the meaning of `order={order!r}`")
     walked = x.rearrange(*as_order(order, x.ndim, x))
+    if x.has_unknown_order:
+        return view_or_copy(x, flattened(t, walked.node))
     if order == "K" and not walked.is_dense(c_order(x.ndim)):
         raise ValueError("order='K' of an array that is not contiguous")
     return reshape(t, walked, -1, copy=not walked.is_dense(c_order(x.ndim)))
@@ -201,10 +208,8 @@ def squeeze(t: Recorder, a: Any, axis: Any = None) -> Array:
 def expand_dims(t: Recorder, a: Any, axis: Any) -> Array:
     x = as_ndarray(t, a)
     rank = x.ndim + len(as_tuple(axis))
-    added, old = as_axes(t, as_tuple(axis), rank), iter(x.shape)
-    return _with_unit_axes(
-        x, tuple(ONE if a in added else next(old) for a in range(rank))
-    )
+    added, old = as_axes(t, as_tuple(axis), rank), iter(range(x.ndim))
+    return x.rearrange(*(None if a in added else next(old) for a in range(rank)))
 
 
 @rule(np.broadcast_to)

@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.graph.nodes import Order, Returned, Shape
+from tensolve.graph.nodes import Returned, Shape
 from tensolve.symbolic import ONE
 from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Method
 from tensolve.trace.measures import first_made
+from tensolve.trace.orders import note_short_axes
 from tensolve.trace.recorder import INT64, Recorder, qualified_name
 from tensolve.trace.rules.creation import asarray
-from tensolve.trace.rules.library import call, samples_of
+from tensolve.trace.rules.library import call
 from tensolve.trace.rules.operands import (
     MISSING,
     as_array,
@@ -25,11 +26,8 @@ from tensolve.trace.rules.operands import (
     as_operand,
     as_tuple,
 )
-from tensolve.trace.rules.reductions import reduced_order
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import with_rank
-from tensolve.trace.rules.specimens import order_of
-from tensolve.trace.settling import settled_order
 from tensolve.trace.strides import c_order
 
 _ORDERINGS: dict[Any, Any] = {
@@ -107,25 +105,8 @@ def median(
     shape, options = _reduced(t, x, axis, keepdims)
     with t.warnings.operation("", relays=True):
         (result,) = call(t, function, [shape], x, may_raise=False, **options)
-    return _in_settled_order(t, result, function, x, **options)
-
-
-def _in_settled_order(
-    t: Recorder, result: Array, function: Any, x: Array, *args: Any, **options: Any
-) -> Array:
-    """A median or a percentile, in the order that it has if ``x`` is thin or empty."""
-
-    def order_for(y: Array) -> Order:
-        if 0 not in y.shape:
-            return order_of(*samples_of(t, function, (y, *args), options))
-        # For no integers, this one takes their mean. The others begin with a copy.
-        if function is np.nanmedian and y.dtype.kind not in "fc":
-            return reduced_order(() if options["keepdims"] else options["axis"], y)
-        return c_order(result.ndim)
-
-    if result.ndim < 2 or not (0 in x.shape or t.sizes.depends_on_data(x.size)):
-        return result
-    return result.copy(settled_order(t, result.shape, [x], order_for))
+    note_short_axes(t, [x])
+    return result
 
 
 @rule_for_each(np.percentile, np.quantile, *_SKIP_NAN)
@@ -150,7 +131,8 @@ def percentile(
     may_pass_nan = result.is_scalar or function in _SKIP_NAN
     if may_pass_nan and x.dtype.kind == "f" and result.dtype != x.dtype:
         raise TypeError(f"`q` is wider than {x.dtype}")
-    return _in_settled_order(t, result, function, x, q, method=method, **options)
+    note_short_axes(t, [x])
+    return result
 
 
 def _optional(t: Recorder, value: Any) -> Array | None:
@@ -179,7 +161,7 @@ def isin(
 ) -> Array:
     x, among = as_array(t, element), as_array(t, test_elements)
     options = {"may_raise": False, "invert": as_flag(t, invert)}
-    return call(t, np.isin, [x.shape], x, among, **options)[0].maybe_reshaped()
+    return call(t, np.isin, [x.shape], x, among, **options)[0]
 
 
 @rule(np.interp)

@@ -145,7 +145,7 @@ def cov(
         if y is not None and not t.sizes.equal(rows[1].shape[0], 1):
             rows[1] = transpose(t, rows[1])
     if rows[0].shape[0] == 0:
-        return full(t, (0, 0), 0.0).maybe_reshaped()
+        return full(t, (0, 0), 0.0)
     x = concatenate(t, rows)
     lost = int(pin(t, bias) == 0) if ddof is None else as_integer(t, ddof)
     counts = _weights(t, x, fweights, "fweights")
@@ -198,4 +198,4 @@ def corrcoef(
         return apply(t, np.divide, c, c)
     spread = apply(t, np.sqrt, real(t, diagonal(t, c)))
     scaled = Term(t, c) / spread.rearrange(0, None) / spread
-    return Array.of(t, by_halves(t, bounded, scaled.value.node)).maybe_reshaped()
+    return Array.of(t, by_halves(t, bounded, scaled.value.node))

@@ -8,6 +8,7 @@ from tensolve.graph.nodes import Iota
 from tensolve.symbolic import ONE, Expr
 from tensolve.trace.arithmetic import as_integer, is_host
 from tensolve.trace.arrays import Array
+from tensolve.trace.orders import note_short_axes
 from tensolve.trace.recorder import INT64, Recorder
 from tensolve.trace.rules.averages import mean
 from tensolve.trace.rules.indexing import sliced
@@ -32,7 +33,6 @@ from tensolve.trace.rules.shapes import (
     with_rank,
 )
 from tensolve.trace.rules.ufuncs import apply
-from tensolve.trace.strides import may_be_empty
 from tensolve.trace.windows import Reshaped, rearranged
 
 _STATISTICS: dict[str, Any] = {"maximum": amax, "minimum": amin, "mean": mean}
@@ -43,9 +43,7 @@ _PERIODIC = ("wrap", "reflect", "symmetric")
 def roll(t: Recorder, a: Any, shift: Any, axis: Any = None) -> Array:
     x = as_array(t, a)
     if axis is None:
-        return (
-            reshape(t, roll(t, ravel(t, x), shift, 0), x.shape).copy().maybe_reshaped()
-        )
+        return reshape(t, roll(t, ravel(t, x), shift, 0), x.shape).copy()
     if not x.ndim:
         raise ValueError("the array has no axes")
     shifts, axes = as_tuple(shift), as_tuple(axis)
@@ -85,13 +83,12 @@ def tile(t: Recorder, A: Any, reps: Any) -> Array:
     pairs = list(zip((*[ONE] * (x.ndim - len(counts)), *counts), x.shape, strict=True))
     shape = tuple(k * n for k, n in pairs)
     # NumPy only reshapes an empty array, which keeps its strides if its shape stays.
+    note_short_axes(t, [x])
     if 0 in x.shape:
         return reshape(t, x, shape)
     axes = tuple(source for axis in range(x.ndim) for source in (None, axis))
     apart = t.select(x.node, rearranged(x.ndim, sum(pairs, ()), axes))
-    tiled = Array.of(t, t.select(apart, Reshaped(shape)))
-    tiled.if_empty = [x.strides, *x.if_empty] if may_be_empty(t.sizes, x.shape) else []
-    return tiled.maybe_reshaped()
+    return Array.of(t, t.select(apart, Reshaped(shape)))
 
 
 @rule(np.pad)

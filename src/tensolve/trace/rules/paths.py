@@ -1,7 +1,7 @@
-"""How NumPy lays out the result of ``einsum(..., optimize=...)``.
+"""``einsum(..., optimize=...)``: valid paths, and the type of a result with no axes.
 
-That follows its version, the path that it takes for these sizes, and which extents
-exceed which, so NumPy is asked: it takes that path on specimens.
+That is a scalar or an array by NumPy's version and the last step of its path, so NumPy
+is asked: it takes that path on tiny arrays.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,31 +13,24 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensolve.graph.guards import Computed, Equals
-from tensolve.graph.nodes import Order, Shape
-from tensolve.symbolic import ZERO, as_expr
+from tensolve.graph.nodes import Shape
+from tensolve.symbolic import as_expr
 from tensolve.trace.arithmetic import integer_source
 from tensolve.trace.arrays import Array
 from tensolve.trace.guesses import guess
-from tensolve.trace.recorder import FLOAT64, Recorder
+from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import as_constant
-from tensolve.trace.rules.specimens import Form, form_of, order_of, specimen
 from tensolve.trace.rules.subscripts import Labels, parse_subscripts
-from tensolve.trace.settling import guessed_counts, unknown_strides, variants
-from tensolve.trace.sizes import with_counts
-from tensolve.trace.strides import moves
-
-Layout: TypeAlias = Order | None
-"""The memory order of an array, or None for a scalar."""
 
 _Shapes: TypeAlias = tuple[tuple[int, ...], ...]
-_Einsum: TypeAlias = tuple[str, Any, tuple[Form, ...], _Shapes]
-"""Subscripts, path, forms, and for each axis the place of its extent in a list."""
+_Einsum: TypeAlias = tuple[str, Any, _Shapes]
+"""Subscripts, path, and for each axis the place of its extent in a list."""
 
-_SUBJECT = "the memory order of `np.einsum` with `optimize`"
+_SUBJECT = "whether `np.einsum` with `optimize` gives a scalar"
 _REMEMBERED = 256
 _LIKELY_EXTENT = 300
 _MOST_WORK = 1 << 18
-"""Multiplications on specimens: a few milliseconds."""
+"""Multiplications on tiny arrays: a few milliseconds."""
 
 
 def pinned_path(t: Recorder, path: Any) -> Any:
@@ -53,46 +46,24 @@ def require_valid(subscripts: str, arrays: Sequence[Array], path: Any) -> None:
         _path_for(subscripts, path, tuple((1,) * x.ndim for x in arrays))
 
 
-def optimized_layout(
+def gives_scalar(
     t: Recorder, subscripts: str, arrays: Sequence[Array], path: Any
-) -> Layout:
-    """The trace holds for all sizes at which NumPy gives this layout."""
+) -> bool:
+    """The trace holds for all sizes at which NumPy gives this answer."""
     shapes = [_that_matter(t, x.shape, len(arrays) > 2) for x in arrays]
     extents = list(dict.fromkeys(n for shape in shapes for n in shape))
     places = tuple(tuple(map(extents.index, shape)) for shape in shapes)
-    # No specimen foresees the strides that these have if the data leave them empty.
-    counts = guessed_counts(t, [x for x in arrays if x.if_empty], _SUBJECT)
-    counts = {symbol: 0 for symbol, count in counts.items() if not count}
-    einsum, *others = (
-        (subscripts, path, tuple(map(_form, operands)), places)
-        for operands in variants(arrays, counts)
-    )
-    is_unknown = t.sizes.depends_on_data
-    present = [
-        _LIKELY_EXTENT if is_unknown(n) else t.sizes.value(n)
-        for n in with_counts(tuple(extents), counts)
-    ]
-    layout = einsum_layout(einsum, *present)
-    if any(einsum_layout(other, *present) != layout for other in others):
-        raise unknown_strides()
+    einsum, is_unknown = (subscripts, path, places), t.sizes.depends_on_data
+    present = (_LIKELY_EXTENT if is_unknown(n) else t.sizes.value(n) for n in extents)
+    answer = is_scalar_at(einsum, *present)
     if any(map(is_unknown, extents)):
-        layout = guess(t, _SUBJECT, (layout,), einsum_layout, einsum, *extents)
+        answer = guess(t, _SUBJECT, (answer,), is_scalar_at, einsum, *extents)
     elif any(n.constant is None for n in extents):
         # Each call asks, so a size that was seen before must cost next to nothing.
-        ask = update_wrapper(partial(einsum_layout, einsum), einsum_layout)
+        ask = update_wrapper(partial(is_scalar_at, einsum), is_scalar_at)
         sizes = tuple(integer_source(t, n) for n in extents)
-        t.guards.append(Equals(Computed(lru_cache(_REMEMBERED)(ask), sizes), layout))
-    return layout
-
-
-def _form(x: Array) -> Form:
-    """The strides of an empty operand count too, since a sum over it has elements."""
-    if 0 not in x.shape:
-        return form_of(x)
-    shape = tuple(as_expr(2) if n == 0 else n for n in x.shape)
-    strides = tuple(step if moves(x.t.sizes, step) else ZERO for step in x.strides)
-    order, repeated, _ = form_of(Array(x.t, x.storage, shape, strides))
-    return order, repeated, True
+        t.guards.append(Equals(Computed(lru_cache(_REMEMBERED)(ask), sizes), answer))
+    return answer
 
 
 def _that_matter(t: Recorder, shape: Shape, has_choices: bool) -> Shape:
@@ -104,12 +75,12 @@ def _that_matter(t: Recorder, shape: Shape, has_choices: bool) -> Shape:
 
 
 @lru_cache(_REMEMBERED)
-def einsum_layout(einsum: _Einsum, *extents: int) -> Layout:
-    subscripts, path, forms, places = einsum
+def is_scalar_at(einsum: _Einsum, *extents: int) -> bool:
+    subscripts, path, places = einsum
     shapes = tuple(tuple(extents[place] for place in each) for each in places)
     ranks = sorted({0, 1, *extents})
     tiny = tuple(tuple(map(ranks.index, shape)) for shape in shapes)
-    return _sample_layout(subscripts, _path_for(subscripts, path, shapes), forms, tiny)
+    return _is_scalar_on(subscripts, _path_for(subscripts, path, shapes), tiny)
 
 
 def _path_for(subscripts: str, path: Any, shapes: _Shapes) -> Any:
@@ -122,13 +93,9 @@ def _path_for(subscripts: str, path: Any, shapes: _Shapes) -> Any:
 
 
 @lru_cache(_REMEMBERED)
-def _sample_layout(
-    subscripts: str, path: Any, forms: tuple[Form, ...], shapes: _Shapes
-) -> Layout:
-    shapes = _affordable(subscripts, path, shapes)
-    operands = (specimen(*each, FLOAT64) for each in zip(forms, shapes, strict=True))
-    sample = np.einsum(subscripts, *operands, optimize=list(path))
-    return order_of(sample) if isinstance(sample, np.ndarray) else None
+def _is_scalar_on(subscripts: str, path: Any, shapes: _Shapes) -> bool:
+    operands = map(np.zeros, _affordable(subscripts, path, shapes))
+    return np.isscalar(np.einsum(subscripts, *operands, optimize=list(path)))
 
 
 def _affordable(subscripts: str, path: Any, shapes: _Shapes) -> _Shapes:
@@ -137,14 +104,14 @@ def _affordable(subscripts: str, path: Any, shapes: _Shapes) -> _Shapes:
     A large network is costly even with extents of 2, so labels are cut to 1 until only
     one of the last sum is left: that sum decides between a scalar and an array.
     """
-    terms, result = parse_subscripts(subscripts, list(map(len, shapes)))
-    steps = list(_labels_of_steps(terms, result, path))
+    terms, _ = parse_subscripts(subscripts, list(map(len, shapes)))
+    steps = list(_labels_of_steps(terms, path))
     # Sorted, so that the longest extent of a label is kept, as it broadcasts.
     extents = dict(sorted(zip(chain(*terms), chain(*shapes), strict=True)))
-    last = [x for x in sorted(steps[-1]) if x not in result and extents[x] > 1][:1]
+    last = [x for x in sorted(steps[-1]) if extents[x] > 1][:1]
     for limits in (
         extents,
-        *(dict.fromkeys(long, 2) for long in (extents, (*result, *last), last)),
+        *(dict.fromkeys(long, 2) for long in (extents, last)),
     ):
         cut = {x: max(min(n, limits.get(x, 1)), 1) for x, n in extents.items()}
         if sum(prod(cut[x] for x in step) for step in steps) <= _MOST_WORK:
@@ -155,11 +122,9 @@ def _affordable(subscripts: str, path: Any, shapes: _Shapes) -> _Shapes:
     )
 
 
-def _labels_of_steps(
-    terms: list[Labels], result: Labels, path: Any
-) -> Iterator[set[int]]:
+def _labels_of_steps(terms: list[Labels], path: Any) -> Iterator[set[int]]:
     operands = list(map(set, terms))
     for step in path[1:]:
         labels = set().union(*(operands.pop(at) for at in sorted(step, reverse=True)))
-        operands.append(labels & set(result).union(*operands))
+        operands.append(labels & set().union(*operands))
         yield labels
