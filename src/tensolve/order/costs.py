@@ -79,12 +79,24 @@ class Picoseconds:
         return max(1, self.vector_bytes // self.itemsize)
 
     def product(self, x: ExprLike, y: ExprLike, z: ExprLike, across: bool) -> ExprLike:
-        return _product(self, 1, x, y, z)
+        return self.batched(1, x, y, z)
 
+    @lru_cache(maxsize=1 << 12, typed=True)  # noqa: B019 (the models are few)
     def batched(
         self, batch: ExprLike, rows: ExprLike, summed: ExprLike, columns: ExprLike
     ) -> ExprLike:
-        return _product(self, batch, rows, summed, columns)
+        left, right = batch * rows * summed, batch * summed * columns
+        written = batch * rows * columns
+        m, k, n = (as_expr(extent).constant for extent in (rows, summed, columns))
+        if self.kind != "f" or any(x is not None and x <= SHORT for x in (m, k, n)):
+            return self.loop(written * summed, left + right, written)
+        area, lanes = rows * columns, self.lanes
+        if m is not None and n is not None and max(m, n) <= PADDED:
+            # The result is vectorised along whichever side wastes fewer lanes.
+            area = min(m * (n + -n % lanes), (m + -m % lanes) * n)
+        traffic = left * STREAM + (right * PACK + written * WRITE) * self.itemsize
+        slots = batch * summed * area
+        return slots * (TILE_OPERATION // lanes) + traffic + PRODUCT_START
 
     def scan(self, size: ExprLike) -> ExprLike:
         return size * (READ * self.itemsize) + LOOP_START if self.kind in "fc" else 0
@@ -104,24 +116,3 @@ class Picoseconds:
         """NumPy's: it factorises, substitutes, and copies arrays to and fro."""
         arithmetic = order * order * (8 * order + 20 * sides)
         return arithmetic + 8000 * order * (order + sides) + 6_000_000
-
-
-@lru_cache(maxsize=1 << 12, typed=True)
-def _product(
-    model: Picoseconds,
-    batch: ExprLike,
-    rows: ExprLike,
-    summed: ExprLike,
-    columns: ExprLike,
-) -> ExprLike:
-    left, right = batch * rows * summed, batch * summed * columns
-    written = batch * rows * columns
-    m, k, n = (as_expr(extent).constant for extent in (rows, summed, columns))
-    if model.kind != "f" or any(x is not None and x <= SHORT for x in (m, k, n)):
-        return model.loop(written * summed, left + right, written)
-    area, lanes = rows * columns, model.lanes
-    if m is not None and n is not None and max(m, n) <= PADDED:
-        # The result is vectorised along whichever side wastes fewer lanes.
-        area = min(m * (n + -n % lanes), (m + -m % lanes) * n)
-    traffic = left * STREAM + (right * PACK + written * WRITE) * model.itemsize
-    return batch * summed * area * (TILE_OPERATION // lanes) + traffic + PRODUCT_START

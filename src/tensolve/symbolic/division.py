@@ -194,3 +194,6 @@ def _greatest(value: Expr) -> Expr | None:
 def _bracket(value: Expr) -> str:
     simple = value.atom is not None or value.constant is not None
     return repr(value) if simple else f"({value})"
+
+
+Expr._divide = divide

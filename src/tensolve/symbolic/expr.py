@@ -7,10 +7,10 @@ wherever it stands, and ``==`` on two expressions is structural.
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from numbers import Integral
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 MOST_DEPTH = 256
 """How deeply atoms may nest, which keeps every walk within Python's stack."""
@@ -124,6 +124,8 @@ class Expr:
 
     constant: int | None
     """The value, if there are no atoms."""
+    _divide: ClassVar[Callable[[Expr, Expr], tuple[Expr, Expr]]]
+    """Set by ``division``, which needs range facts, which are built on this module."""
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
         self.terms = terms
@@ -291,10 +293,7 @@ class Expr:
     __rmul__ = __mul__
 
     def __divmod__(self, divisor: ExprLike) -> tuple[Expr, Expr]:
-        # Division is built on range facts, which are built on this module.
-        from tensolve.symbolic.division import divide
-
-        return divide(self, as_expr(divisor))
+        return Expr._divide(self, as_expr(divisor))
 
     def __floordiv__(self, divisor: ExprLike) -> Expr:
         return divmod(self, divisor)[0]
