@@ -7,7 +7,7 @@ from tensolve.graph.builder import BOOL, Builder
 from tensolve.graph.nodes import Check, Input, Location, Map
 from tensolve.symbolic import ONE
 from tensolve.trace import History
-from tensolve.trace.measures import measure, measure_slice
+from tensolve.trace.dynamic_sizes import dynamic_size, dynamic_slice
 from tensolve.trace.recorder import Recorder
 
 F64, I64 = np.dtype("f8"), np.dtype("i8")
@@ -79,10 +79,10 @@ def test_an_exception_ends_a_scope(builder):
 def test_sizes_that_a_scope_binds_are_bound_again_after_it():
     t = recorder()
     count = scalar(t, I64)
-    extent = measure(t, scalar(t, I64, 1))
+    extent = dynamic_size(t, scalar(t, I64, 1))
 
     def sizes():
-        return {measure(t, count), *measure_slice(t, extent, count, None, ONE)}
+        return {dynamic_size(t, count), *dynamic_slice(t, extent, count, None, ONE)}
 
     with t.scope():
         inside = sizes()

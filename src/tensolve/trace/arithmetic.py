@@ -24,7 +24,7 @@ from tensolve.graph.guards import (
 )
 from tensolve.graph.warnings import ABOUT_USAGE, ignore, noting_errors, overhearing
 from tensolve.symbolic import Expr
-from tensolve.trace.arrays import Array, Datum
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.endings import (
     AVOID_BRANCHING,
     PlainRaises,
@@ -80,7 +80,9 @@ def _key(value: Any) -> Hashable:
     """Text tells 1 from 1.0, and 0.0 from -0.0."""
     if isinstance(value, tuple | list):
         return type(value), *map(_key, value)
-    return value if isinstance(value, Expr | Host | Array | Datum) else repr(value)
+    return (
+        value if isinstance(value, Expr | Host | Array | GraphNumber) else repr(value)
+    )
 
 
 def _is_small_integer(value: Any) -> bool:
@@ -170,7 +172,7 @@ def is_host(t: Recorder, value: Any) -> bool:
         return all(is_host(t, item) for item in value)
     if isinstance(value, Expr):
         return not t.sizes.depends_on_data(value)
-    return not isinstance(value, Datum | slice)
+    return not isinstance(value, GraphNumber | slice)
 
 
 def to_host(t: Recorder, value: Any) -> Host:
@@ -189,7 +191,7 @@ def to_host(t: Recorder, value: Any) -> Host:
         return Host(Packed(kind, tuple(item.source for item in items)), whole)
     if isinstance(value, Array) and value.is_scalar and value.host is not None:
         return value.host
-    if isinstance(value, Array | Datum):
+    if isinstance(value, Array | GraphNumber):
         raise Unsupported(
             "Python needs the value of an array, which is only known at run time",
             AVOID_BRANCHING + "; for arithmetic, use NumPy's functions and not math's",
@@ -225,7 +227,7 @@ def as_integer(t: Recorder, value: Any) -> Expr:
     """What ``operator.index`` would give, as an expression."""
     if type(value) is int or isinstance(value, Expr):
         return t.sizes.resolve(value)
-    if isinstance(value, bool) or not isinstance(value, Array | Datum):
+    if isinstance(value, bool) or not isinstance(value, Array | GraphNumber):
         raise TypeError("an integer is required")
     if isinstance(value, Array) and value.dtype.kind not in "iu":
         raise TypeError(f"an integer is required, and not a {value.dtype}")

@@ -239,7 +239,7 @@ class Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Datum:
+class GraphNumber:
     """A Python number taken from an array's data, as by ``float(x.sum())``."""
 
     node: Node

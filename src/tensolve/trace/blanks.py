@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from tensolve.graph.warnings import ABOUT_USAGE, ignore, overhearing
 from tensolve.symbolic import Expr
-from tensolve.trace.arrays import Array, Datum
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.endings import PlainRaises, warned_about
 from tensolve.trace.host import Call, Host, Method
 from tensolve.trace.recorder import Recorder
@@ -101,7 +101,7 @@ def _form(value: Any) -> Any:
         return kind, *map(_form, value)
     if kind is Host:
         return type(value.value)
-    if kind is Datum:
+    if kind is GraphNumber:
         return _form(value.kind())
     is_word = isinstance(value, str | bytes | bool | type | np.dtype)
     return (kind, value) if is_word or _is_huge(value) else kind
@@ -162,7 +162,7 @@ class _Blanks:
             least = {x: getattr(x, "low", None) or 0 for x in value.atoms}
             counts = {x: n + 4 * self._fill for x, n in least.items()}
             return value.evaluate(counts | self._t.sizes.values)
-        if isinstance(value, Datum):
+        if isinstance(value, GraphNumber):
             return value.kind(self._fill)
         return value.value if isinstance(value, Host) else value
 

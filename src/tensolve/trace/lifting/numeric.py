@@ -9,7 +9,7 @@ import numpy as np
 
 from tensolve.graph.guards import Computed, Fixed, Is, Source
 from tensolve.trace.arithmetic import pin
-from tensolve.trace.arrays import Array, Datum
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.endings import AVOID_BRANCHING, PlainRaises, TooLong
 from tensolve.trace.host import Host, Method, Property
 from tensolve.trace.lifting.tracer import (
@@ -114,7 +114,7 @@ class IntTracer(NumericTracer):
 class FloatTracer(NumericTracer):
     """A Python float or complex, or a bool that came out of an array."""
 
-    _traced_: Host | Datum
+    _traced_: Host | GraphNumber
 
     def _real_type_(self) -> type:
         number = self._traced_

@@ -13,7 +13,7 @@ from tensolve.graph.guards import Computed, Fixed, Item, Packed, Produced, Sourc
 from tensolve.graph.nodes import Fresh, Node, Order, Output, Result
 from tensolve.symbolic import Expr
 from tensolve.trace.arithmetic import integer_source
-from tensolve.trace.arrays import Array, Datum, Storage
+from tensolve.trace.arrays import Array, GraphNumber, Storage
 from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Host
 from tensolve.trace.lifting.containers import RecordTracer
@@ -69,8 +69,8 @@ class Results:
             value = self._t.sizes.resolve(value)
             if not self._t.sizes.depends_on_data(value):
                 return integer_source(self._t, value)
-            return self._build(Datum(self._t.size(value), int))
-        if kind is Datum:
+            return self._build(GraphNumber(self._t.size(value), int))
+        if kind is GraphNumber:
             return Computed(value.kind, (self._produce(value.node, ()),))
         if kind in CONSTANT_TYPES or isinstance(value, np.generic | np.dtype | type):
             return Fixed(value)

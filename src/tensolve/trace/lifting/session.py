@@ -12,7 +12,7 @@ import numpy as np
 
 from tensolve.signals import check_interrupt
 from tensolve.symbolic import Expr
-from tensolve.trace.arrays import Array, Datum
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.calls import trace_call
 from tensolve.trace.endings import (
     AVOID_BRANCHING,
@@ -191,7 +191,7 @@ class Session:
         if isinstance(value, Expr):
             value = self.t.sizes.resolve(value)
             return IntTracer(self, value) if value.constant is None else value.constant
-        if isinstance(value, Host | Datum):
+        if isinstance(value, Host | GraphNumber):
             kind = weak_kind(value)
             self._has_truth |= kind is bool
             return (IntTracer if kind is int else FloatTracer)(self, value)
@@ -206,7 +206,7 @@ class Session:
         sizes = self.t.sizes
         if isinstance(number, int):
             return number
-        if isinstance(number, Datum) or sizes.depends_on_data(number):
+        if isinstance(number, GraphNumber) or sizes.depends_on_data(number):
             raise Unsupported(
                 "it uses `is`, and an int that depends on the data", "use `==`"
             )
@@ -220,5 +220,5 @@ def _returns_its_argument(call: Call, result: Any) -> bool:
     given = call.args[0]
     if isinstance(result, Host) and isinstance(given, Host):
         return result.value is given.value and call.function in _KEEP_A_NUMBER
-    is_number = isinstance(result, Expr | Datum)
+    is_number = isinstance(result, Expr | GraphNumber)
     return is_number and result is given and call.function in _KEEP_A_NUMBER

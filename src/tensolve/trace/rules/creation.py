@@ -13,9 +13,9 @@ from tensolve.symbolic import ZERO, Expr
 from tensolve.trace.arithmetic import arithmetic, as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.blanks import silenced
+from tensolve.trace.dynamic_sizes import data_integer, dynamic_size, new_extent
 from tensolve.trace.endings import PlainRaises
 from tensolve.trace.host import Method
-from tensolve.trace.measures import data_integer, measure, new_extent
 from tensolve.trace.orders import require_known_order, view_or_copy
 from tensolve.trace.overwrites import note_copy, require_mask_apart
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder
@@ -144,7 +144,7 @@ def arange(t: Recorder, *args: Any, dtype: Any = None, **named: Any) -> Array:
         raise TypeError(f"the dtype is {dtype}")
     count = step_count(t, start, stop, step)
     if t.sizes.depends_on_data(count):
-        length = measure(t, count)
+        length = dynamic_size(t, count)
     else:
         length = as_extent(t, count) if t.sizes.at_least(count, 0) else ZERO
     wide = np.dtype("f") if dtype == "e" else dtype
@@ -172,7 +172,7 @@ def _range(start: Any = 0, stop: Any = None, step: Any = None) -> tuple[Any, ...
 def _count(t: Recorder, stop: Any) -> Any:
     """Counting up from 0, any integer that int64 can hold acts as a Python int."""
     if node := data_integer(t, stop):
-        return measure(t, node)
+        return dynamic_size(t, node)
     is_narrow = isinstance(stop, Array) and stop.dtype.char in "bBhHiI"
     return as_integer(t, stop) if is_narrow else stop
 

@@ -14,14 +14,14 @@ from tensolve.graph.nodes import Moves, Node, Order, Shape
 from tensolve.graph.strides import dense_strides
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 from tensolve.trace.arithmetic import as_integer, is_host
-from tensolve.trace.arrays import Array, Datum
-from tensolve.trace.endings import TooLong, UnknownSize
-from tensolve.trace.measures import (
+from tensolve.trace.arrays import Array, GraphNumber
+from tensolve.trace.dynamic_sizes import (
     Bound,
     data_integer,
-    measure,
-    measure_slice,
+    dynamic_size,
+    dynamic_slice,
 )
+from tensolve.trace.endings import TooLong, UnknownSize
 from tensolve.trace.overwrites import note_copy, require_apart, require_mask_apart
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules import masks
@@ -47,7 +47,7 @@ MAX_KEYS = 2_500
 """A loop over elements or rows is told by its many keys, long before its size."""
 
 _MAX_REACH = 2**20
-"""A measured slice may start or step past the end, so far that no offset overflows."""
+"""A dynamic slice may start or step past the end, so far that no offset overflows."""
 
 _WRAPPING = (
     np.add,
@@ -255,7 +255,7 @@ def _lay_out(t: Recorder, x: Array, items: list[Any]) -> _Key:
             try:
                 starts[axis], step, length = _slice(t, item, old[axis])
             except UnknownSize:
-                starts[axis], step, length = _measured_slice(t, item, old[axis])
+                starts[axis], step, length = _dynamic_span(t, item, old[axis])
             shape.append(length)
             moves.append(((axis, step),))
             axis += 1
@@ -284,7 +284,7 @@ def _item(t: Recorder, item: Any) -> Any:
     if type(item) in (int, Expr):
         return t.sizes.resolve(item)
     index = as_array(t, item)
-    if isinstance(item, Datum):
+    if isinstance(item, GraphNumber):
         index = Array.result(t, index.node)
     if index.size == 0 and not isinstance(item, Array):
         index = as_array(t, item, INT64)
@@ -355,9 +355,7 @@ def _slice(t: Recorder, given: _Slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
     return first, ONE, ONE if sizes.at_least(span, 1) else ZERO
 
 
-def _measured_slice(
-    t: Recorder, given: _Slice, extent: Expr
-) -> tuple[Expr, Expr, Expr]:
+def _dynamic_span(t: Recorder, given: _Slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
     """As ``_slice``, where the extent or a bound depends on the data."""
     start, stop, _ = given
     step = _known(given.step, ONE)
@@ -370,8 +368,8 @@ def _measured_slice(
         case int(), int() if step == 1 and 0 <= head <= _MAX_REACH and tail < 0:
             # However a trim is split between the ends, what is left has one length.
             cut = head if stop is None else head - tail
-            return as_expr(head), ONE, measure(t, extent - cut)
-    first, length = measure_slice(t, extent, start, stop, step)
+            return as_expr(head), ONE, dynamic_size(t, extent - cut)
+    first, length = dynamic_slice(t, extent, start, stop, step)
     return first, step, length
 
 

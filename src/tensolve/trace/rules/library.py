@@ -13,7 +13,7 @@ import numpy as np
 from tensolve.graph.nodes import Order, Returned, Shape
 from tensolve.symbolic import Expr
 from tensolve.trace.arithmetic import pin
-from tensolve.trace.arrays import Array, Datum
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.blanks import arrays_in, silenced
 from tensolve.trace.host import Host
 from tensolve.trace.recorder import Recorder, qualified_name
@@ -43,14 +43,14 @@ def call(
     sends_numbers = all(x.ndim for x in arrays)
 
     def argument(value: Any) -> Any:
-        if isinstance(value, Host | Datum) and sends_numbers:
+        if isinstance(value, Host | GraphNumber) and sends_numbers:
             return node_as(t, value, np.dtype(weak_kind(value)))
-        if isinstance(value, Host | Datum):
+        if isinstance(value, Host | GraphNumber):
             return pin(t, value)
         return value.node if isinstance(value, Array) else value
 
     name = qualified_name(function)
-    if sends_numbers and any(isinstance(x, Host | Datum) for x in leaves):
+    if sends_numbers and any(isinstance(x, Host | GraphNumber) for x in leaves):
         name, args = qualified_name(with_numbers), (name, *args)
     named = {key: _mapped(argument, value) for key, value in kwargs.items()}
     nodes = t.library(
@@ -89,7 +89,7 @@ def _sample_results(
         if isinstance(value, Expr):
             is_unknown = t.sizes.depends_on_data(value)
             return extent if is_unknown else t.sizes.value(value)
-        if isinstance(value, Datum):
+        if isinstance(value, GraphNumber):
             return value.kind(1)
         return value.value if isinstance(value, Host) else value
 

@@ -14,7 +14,7 @@ import numpy as np
 from tensolve.graph.nodes import Constant, Map, Node, Reduce, Returned
 from tensolve.symbolic import Expr, product
 from tensolve.trace.arithmetic import arithmetic, as_integer, is_host
-from tensolve.trace.arrays import Array, Datum
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.endings import UnknownSize
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder, qualified_name
 from tensolve.trace.rules.operands import as_flag, node_as, weak_kind
@@ -31,7 +31,7 @@ _COUNT_BITS = 31
 
 def on_numbers(t: Recorder, op: Any, name: str, operands: tuple[Any, ...]) -> Any:
     """Apply an operator, which for arrays is the ufunc of this name."""
-    if Datum not in map(type, operands):
+    if GraphNumber not in map(type, operands):
         try:
             return arithmetic(t, op, *operands)
         except UnknownSize:
@@ -47,7 +47,7 @@ def on_numbers(t: Recorder, op: Any, name: str, operands: tuple[Any, ...]) -> An
 
 def _on_floats(
     t: Recorder, op: Any, name: str, operands: tuple[Any, ...], kinds: list[Any]
-) -> Datum | None:
+) -> GraphNumber | None:
     kind = complex if complex in kinds else float
     if op is operator.truediv and is_host(t, operands[1]):
         if not as_flag(t, operands[1]):
@@ -57,37 +57,41 @@ def _on_floats(
     elif op not in _NEVER_RAISE and not (op is operator.abs and kind is float):
         return None
     dtype = np.dtype(kind)
-    return Datum(t.map(name, dtype, *(node_as(t, x, dtype) for x in operands)), kind)
+    return GraphNumber(
+        t.map(name, dtype, *(node_as(t, x, dtype) for x in operands)), kind
+    )
 
 
-def real_function(t: Recorder, function: Any, value: Any) -> Datum:
+def real_function(t: Recorder, function: Any, value: Any) -> GraphNumber:
     is_real = isinstance(value, Array) and not value.ndim and value.dtype.kind in "biuf"
     if not is_real and weak_kind(value) not in (int, float):
         raise TypeError("it is not given a real number")
-    number = Datum(t.snapshot(node_as(t, value, FLOAT64)), float)
+    number = GraphNumber(t.snapshot(node_as(t, value, FLOAT64)), float)
     return _checked(t, function, REAL_FUNCTIONS[function], (number,), float)
 
 
 def _checked(
     t: Recorder, function: Any, name: str, operands: tuple[Any, ...], kind: type
-) -> Datum:
+) -> GraphNumber:
     dtype = np.dtype(kind)
     result = t.map(name, dtype, *(node_as(t, x, dtype) for x in operands))
     doubt = t.map("logical_not", BOOL, t.map("isfinite", BOOL, result))
     numbers = (
-        x.node if isinstance(x, Datum) else node_as(t, x, np.dtype(weak_kind(x) or int))
+        x.node
+        if isinstance(x, GraphNumber)
+        else node_as(t, x, np.dtype(weak_kind(x) or int))
         for x in operands
     )
     t.check(doubt, in_python, qualified_name(function), *numbers)
-    return Datum(result, kind)
+    return GraphNumber(result, kind)
 
 
-def rounded(t: Recorder, number: Datum, digits: Any) -> Datum:
+def rounded(t: Recorder, number: GraphNumber, digits: Any) -> GraphNumber:
     """Python rounds the exact decimal, which no scaling imitates."""
     arguments = qualified_name(round), number.node, t.size(as_integer(t, digits))
     returns = [Returned((), FLOAT64, ())]
     (node,) = t.library(qualified_name(in_python), arguments, returns, may_raise=True)
-    return Datum(node, float)
+    return GraphNumber(node, float)
 
 
 def in_python(name: str, *numbers: Any) -> Any:
@@ -96,7 +100,7 @@ def in_python(name: str, *numbers: Any) -> Any:
 
 def _on_integers(
     t: Recorder, op: Any, name: str, operands: tuple[Any, ...]
-) -> Datum | None:
+) -> GraphNumber | None:
     divides = op in (operator.floordiv, operator.mod) and is_host(t, operands[1])
     if not divides and op not in (*_NEVER_RAISE, operator.abs):
         return None
@@ -109,14 +113,14 @@ def _on_integers(
         return None
     node = t.map(name, INT64, *(node_as(t, x, INT64) for x in operands))
     t.memo[_bits, node] = bits
-    return Datum(node, int)
+    return GraphNumber(node, int)
 
 
-def _bits(t: Recorder, number: int | Expr | Datum) -> int:
+def _bits(t: Recorder, number: int | Expr | GraphNumber) -> int:
     """How many bits the magnitude of an int may have."""
     if isinstance(number, int):
         return number.bit_length()
-    if isinstance(number, Datum):
+    if isinstance(number, GraphNumber):
         known: int | None = t.memo.get((_bits, number.node))
         return _bits_of_data(t, number.node) if known is None else known
     if not t.sizes.depends_on_data(number):

@@ -11,7 +11,7 @@ from tensolve.graph.guards import Fixed
 from tensolve.graph.nodes import Concatenate, DType, Node, Order, Shape
 from tensolve.symbolic import ONE, Expr, as_expr
 from tensolve.trace.arithmetic import arithmetic, as_integer
-from tensolve.trace.arrays import Array, Datum
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Host
 from tensolve.trace.inputs import literal
@@ -32,9 +32,9 @@ def weak_kind(value: Any) -> type | None:
         return int
     if kind is Host:
         return type(value.value)
-    if kind is Datum:
-        datum: Datum = value
-        return datum.kind
+    if kind is GraphNumber:
+        number: GraphNumber = value
+        return number.kind
     return kind if kind in (int, float, complex) else None
 
 
@@ -127,7 +127,7 @@ def node_as(t: Recorder, value: Any, dtype: DType) -> Node:
 
 
 def _number_as(t: Recorder, value: Any, dtype: DType) -> Node:
-    if isinstance(value, Datum):
+    if isinstance(value, GraphNumber):
         if dtype.kind in "iu" and dtype != value.node.dtype:
             raise Unsupported(
                 f"a Python number taken from an array is stored as {dtype}",

@@ -9,7 +9,7 @@ import numpy as np
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import Node
 from tensolve.trace.arithmetic import arithmetic, is_host
-from tensolve.trace.arrays import Array, Datum
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.rules.creation import array, copyto, full_like
 from tensolve.trace.rules.elementwise import by_halves, choose, imag, real
@@ -85,19 +85,21 @@ def _with_infinite_tolerance(x: Any) -> Any:
 
 
 @rule(np.allclose)
-def allclose(t: Recorder, *args: Any, **kwargs: Any) -> Datum:
-    return Datum(all_(t, isclose(t, *args, **kwargs)).node, bool)
+def allclose(t: Recorder, *args: Any, **kwargs: Any) -> GraphNumber:
+    return GraphNumber(all_(t, isclose(t, *args, **kwargs)).node, bool)
 
 
 @rule(np.array_equal)
-def array_equal(t: Recorder, a1: Any, a2: Any, equal_nan: Any = False) -> Datum | bool:
+def array_equal(
+    t: Recorder, a1: Any, a2: Any, equal_nan: Any = False
+) -> GraphNumber | bool:
     x, y = as_array(t, a1), as_array(t, a2)
     if x.ndim != y.ndim or not all(map(t.sizes.equal, x.shape, y.shape)):
         return False
     same = Term(t, apply(t, np.equal, x, y))
     if as_flag(t, equal_nan):
         same |= Term(t, apply(t, np.isnan, x)) & apply(t, np.isnan, y)
-    return Datum(all_(t, same.value).node, bool)
+    return GraphNumber(all_(t, same.value).node, bool)
 
 
 @rule(np.nan_to_num)

@@ -10,7 +10,7 @@ import numpy as np
 from tensolve.graph.dtypes import kind_of
 from tensolve.symbolic import Expr
 from tensolve.trace.arithmetic import arithmetic, as_integer, compute, is_host
-from tensolve.trace.arrays import Array, Datum
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.endings import AVOID_BRANCHING, Unsupported
 from tensolve.trace.host import Call, Method
 from tensolve.trace.recorder import Recorder
@@ -34,7 +34,9 @@ def on_host(t: Recorder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         match args:
             case [value] if function in REAL_FUNCTIONS:
                 return real_function(t, function, value)
-            case [Datum() as number, int() | Expr() as digits] if function is round:
+            case [GraphNumber() as number, int() | Expr() as digits] if (
+                function is round
+            ):
                 if number.kind is float:
                     return rounded(t, number, digits)
     call = Call(function, args, kwargs)
@@ -55,13 +57,13 @@ def to_python(t: Recorder, kind: Any, /, *args: Any) -> Any:
         raise TypeError("only an array of no axes is a number")
     source: Any = value.dtype if isinstance(value, Array) else weak_kind(value)
     if kind is int and source == np.uint64:
-        return Datum(t.snapshot(value.node), int)
+        return GraphNumber(t.snapshot(value.node), int)
     if not np.can_cast(source, kind):
         raise Unsupported(
             f"`{kind.__name__}()` of {np.dtype(source)} data may raise or overflow",
             "use .astype() and keep it a NumPy scalar",
         )
-    return Datum(t.snapshot(node_as(t, value, np.dtype(kind))), kind)
+    return GraphNumber(t.snapshot(node_as(t, value, np.dtype(kind))), kind)
 
 
 @rule(Method("item"))

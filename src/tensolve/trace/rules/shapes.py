@@ -10,9 +10,9 @@ from tensolve.graph.nodes import Node, Shape
 from tensolve.symbolic import ONE, ZERO, Expr, product
 from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
+from tensolve.trace.dynamic_sizes import fit_vector
 from tensolve.trace.endings import PlainRaises, UnknownSize
 from tensolve.trace.host import Method, Property
-from tensolve.trace.measures import fit_vector
 from tensolve.trace.orders import require_known_order, view_or_copy
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import (

@@ -8,9 +8,9 @@ from tensolve.graph.nodes import Returned, Shape
 from tensolve.symbolic import ONE
 from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
+from tensolve.trace.dynamic_sizes import first_made
 from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Method
-from tensolve.trace.measures import first_made
 from tensolve.trace.orders import note_short_axes
 from tensolve.trace.recorder import INT64, Recorder, qualified_name
 from tensolve.trace.rules.creation import asarray

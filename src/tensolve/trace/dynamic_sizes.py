@@ -22,7 +22,7 @@ from tensolve.symbolic import (
     minimum,
     product,
 )
-from tensolve.trace.arrays import Array, Datum
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.endings import UnknownSize
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.sizes import MAX_INTEGER
@@ -63,7 +63,7 @@ def _is_same(t: Recorder, left: Node, right: Node, depth: int) -> bool:
 def data_integer(t: Recorder, value: Any) -> Node | None:
     """The node of an integer that came out of an array, if this is one."""
     is_scalar = isinstance(value, Array) and value.is_scalar and value.host is None
-    if is_scalar or isinstance(value, Datum):
+    if is_scalar or isinstance(value, GraphNumber):
         node: Node = value.node
         if node.dtype != BOOL and np.can_cast(node.dtype, INT64):
             return first_made(t, t.cast(node, INT64))
@@ -81,38 +81,38 @@ def _bound(t: Recorder, value: Node | Expr, low: int = 0) -> Expr:
     return size
 
 
-def measure(t: Recorder, value: Node | Expr) -> Expr:
+def dynamic_size(t: Recorder, value: Node | Expr) -> Expr:
     """The greater of a number and 0, as an extent."""
     if not isinstance(value, Expr):
         return _bound(t, value)
     if is_nonnegative(value):
         return value
     # Cutting twice leaves what one longer cut does.
-    if (uncut := t.memo.get((measure, value - value.constant_term))) is not None:
-        return measure(t, uncut + value.constant_term)
+    if (uncut := t.memo.get((dynamic_size, value - value.constant_term))) is not None:
+        return dynamic_size(t, uncut + value.constant_term)
     size = _bound(t, value)
-    t.memo[measure, size] = value
+    t.memo[dynamic_size, size] = value
     return size
 
 
 def new_extent(t: Recorder, value: Node | Expr) -> Expr:
-    """As ``measure``, for the shape of a new array, where less than 0 is an error."""
+    """As ``dynamic_size``, for the shape of a new array, where less than 0 is an error."""
     if isinstance(value, Expr) and is_nonnegative(value):
         return value
     node = t.size(value) if isinstance(value, Expr) else value
     t.check(t.map("less", BOOL, node, t.constant(0, INT64)), reject_negative_extent)
-    return measure(t, value)
+    return dynamic_size(t, value)
 
 
 def reject_negative_extent() -> None:
     np.empty(-1)
 
 
-def measure_slice(
+def dynamic_slice(
     t: Recorder, extent: Expr, start: Bound, stop: Bound, step: Expr
 ) -> tuple[Expr, Expr]:
     """The first position and the length. Equal slices of equal axes share them."""
-    key = measure_slice, start, stop, step
+    key = dynamic_slice, start, stop, step
     earlier: dict[Expr, tuple[Expr, Expr]] = t.memo.get(key, {})
     for other, found in earlier.items():
         comparable = not t.sizes.depends_on_data(extent - other)
