@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 import numpy as np
 
 from tensolve import NotCompiledError, NotCompiledWarning, jit
-from tensolve.errors import WrongGuess
+from tensolve.errors import Misspeculation
 from tensolve.graph import guards as g
 from tensolve.graph.evaluator import evaluate
 from tensolve.graph.verifier import verify
@@ -211,7 +211,7 @@ class Interpreted(Jitted):
             witness = Witness(verdict.warnings)
             try:
                 call.outputs = evaluate(verdict.graph, call.inputs, call.sizes, witness)
-            except WrongGuess as wrong:
+            except Misspeculation as wrong:
                 wiser = Interpreted(self.__wrapped__, self.strict, wrong.answers)
                 return wiser(*call.args, **call.kwargs)
             witness.report()

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from tensolve.codegen.cpu.target import host
-from tensolve.errors import WrongGuess
+from tensolve.errors import Misspeculation
 from tensolve.graph.evaluator import Evaluation
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Input, Reduce, Reshape, Result, View
@@ -95,7 +95,7 @@ def outcome(run, inputs, sizes):
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             results = run(inputs, sizes)
-    except (ArithmeticError, ValueError, IndexError, WrongGuess) as raised:
+    except (ArithmeticError, ValueError, IndexError, Misspeculation) as raised:
         error = type(raised)
     found = [np.array(x) for x in (*results, *arrays)]
     for array, old in zip(arrays, before, strict=True):

@@ -19,7 +19,7 @@ class CompilerFaultWarning(UserWarning):
     """A call runs as plain NumPy because of a fault in tensolve itself."""
 
 
-class WrongGuess(Exception):
+class Misspeculation(Exception):
     """The data contradict the last of a trace's guesses; nothing is written yet.
 
     A check raises it, and the runtime answers with a trace that knows ``answers``.

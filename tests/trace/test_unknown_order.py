@@ -94,7 +94,7 @@ def test_a_write_through_a_list_of_nonzero_does_not_show():
 def test_accidents_compile_without_a_guess(body):
     function = function_of(body)
     assert_same_outcomes(jitted(function), function, calls, slack=1)
-    assert not trace(function, calls()[1], {}, History()).guesses
+    assert not trace(function, calls()[1], {}, History()).speculates
 
 
 def test_only_results_that_follow_an_unknown_order_are_unknown():

@@ -226,14 +226,14 @@ class Trace:
 
     Sources in ``result`` are evaluated after the graph has run, unless a guard
     already did. ``sizes`` has the traced call's value for every bound symbol.
-    The graph of one that ``guesses`` may raise ``WrongGuess``.
+    The graph of one that ``speculates`` may raise ``Misspeculation``.
     """
 
     guards: tuple[Guard, ...]
     graph: Graph
     result: Source
     sizes: dict[Symbol, int]
-    guesses: bool = False
+    speculates: bool = False
     warnings: tuple[Operation, ...] = ()
     unknown_orders: tuple[int, ...] = ()
     """Which of the returned arrays, counted depth first, may not lie as NumPy's do."""

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from tensolve.codegen.cpu.target import host
-from tensolve.errors import Answers, WrongGuess
+from tensolve.errors import Answers, Misspeculation
 from tensolve.graph.evaluator import evaluate
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Check, Graph
 from tensolve.graph.traverse import prune
 from tensolve.plan.reorder import Orders
 from tensolve.report.bindings import bind
-from tensolve.trace.guesses import CONFIRM
+from tensolve.trace.speculation import CONFIRM
 
 
 def corrected_answers(
@@ -40,6 +40,6 @@ def corrected_answers(
     with suppress(Exception), np.errstate(all="ignore"):
         try:
             evaluate(graph, {n: np.asarray(x) for n, x in found.inputs.items()}, sizes)
-        except WrongGuess as wrong:
+        except Misspeculation as wrong:
             return wrong.answers
     return None

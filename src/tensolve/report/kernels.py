@@ -32,7 +32,7 @@ from tensolve.report.facts import (
 from tensolve.report.names import function_name
 from tensolve.report.source import Lines, line_of
 from tensolve.symbolic import Loop
-from tensolve.trace.guesses import CONFIRM
+from tensolve.trace.speculation import CONFIRM
 
 
 def kernels(

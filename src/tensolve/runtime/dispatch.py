@@ -245,7 +245,7 @@ class _Traced(Variant):
 
     def _assemble(self, programs: Sequence[Executable]) -> Script:
         script = super()._assemble(programs)
-        if not self._trace.guesses:
+        if not self._trace.speculates:
             return script
         attempt = partial(
             retries.attempt, self._entry(script), self._dispatcher.knowing

@@ -10,7 +10,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tensolve.errors import Answers, WrongGuess
+from tensolve.errors import Answers, Misspeculation
 from tensolve.runtime.tracebacks import without_our_frames
 
 Function = Callable[..., Any]
@@ -29,7 +29,7 @@ def attempt(
     try:
         try:
             return run(*args, **kwargs)
-        except WrongGuess as wrong:
+        except Misspeculation as wrong:
             answers = wrong.answers
         return knowing(answers)(*args, **kwargs)
     except BaseException as error:

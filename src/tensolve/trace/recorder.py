@@ -78,7 +78,7 @@ class Recorder(Builder):
         self.answers: Answers = ()
         """What this trace takes the data to say; it begins as ``known`` does."""
         self.known: Answers = ()
-        self.guesses_unlikely = False
+        self.assumes_unlikely = False
         self.order_is_unknown = False
         """Whether the present call's results are of unknown order: see ``orders``."""
         self.has_unknown_identity = False

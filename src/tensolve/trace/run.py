@@ -34,11 +34,11 @@ def trace(
     Nothing that the caller can see changes. ``known`` replaces the first guesses.
     """
     start = _definition(function)
-    lessons, guesses_unlikely = Lessons(), False
+    lessons, assumes_unlikely = Lessons(), False
     routines: set[Routine] = set()
     while True:
         t = Recorder(history, start)
-        t.known, t.guesses_unlikely, t.routines = known, guesses_unlikely, routines
+        t.known, t.assumes_unlikely, t.routines = known, assumes_unlikely, routines
         session = Session(t, function, lessons)
         verdict: Trace | Refusal
         try:
@@ -46,9 +46,9 @@ def trace(
         except Retrace:
             continue
         except PlainRaises:
-            if guesses_unlikely or len(t.answers) <= len(known):
+            if assumes_unlikely or len(t.answers) <= len(known):
                 return None
-            guesses_unlikely = True  # It may raise only because a guess is wrong.
+            assumes_unlikely = True  # It may raise only because a guess is wrong.
             continue
         except Unsupported as why:
             if isinstance(why, TooLong):

@@ -9,7 +9,6 @@ from tensolve.graph.nodes import DType, Returned, Shape
 from tensolve.symbolic import Expr, product
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array, Origin
-from tensolve.trace.guesses import guess
 from tensolve.trace.host import Call, Property
 from tensolve.trace.orders import result_order
 from tensolve.trace.recorder import FLOAT64, Recorder, real_dtype
@@ -25,6 +24,7 @@ from tensolve.trace.rules.operands import (
 )
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import ravel, reshape
+from tensolve.trace.speculation import speculate
 
 _RECORDS: Any = np.linalg._linalg
 
@@ -186,7 +186,7 @@ def eig(t: Recorder, function: Any, a: Any) -> Any:
     is_real = np.linalg.eigvals(np.ones((1, 1), dtype)).dtype.kind != "c"
     if is_real and 0 not in x.shape and x.shape[-1] != 1:
         subject = f"whether `np.linalg.{name}` is complex"
-        is_real = guess(t, subject, (True, False), is_all_real, parts[0].node)
+        is_real = speculate(t, subject, (True, False), is_all_real, parts[0].node)
     if is_real:
         parts = [_real_view(t, part) for part in parts]
     else:

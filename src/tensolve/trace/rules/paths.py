@@ -17,10 +17,10 @@ from tensolve.graph.nodes import Shape
 from tensolve.symbolic import as_expr
 from tensolve.trace.arithmetic import integer_source
 from tensolve.trace.arrays import Array
-from tensolve.trace.guesses import guess
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import as_constant
 from tensolve.trace.rules.subscripts import Labels, parse_subscripts
+from tensolve.trace.speculation import speculate
 
 _Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 _Einsum: TypeAlias = tuple[str, Any, _Shapes]
@@ -57,7 +57,7 @@ def gives_scalar(
     present = (_LIKELY_EXTENT if is_unknown(n) else t.sizes.value(n) for n in extents)
     answer = is_scalar_at(einsum, *present)
     if any(map(is_unknown, extents)):
-        answer = guess(t, _SUBJECT, (answer,), is_scalar_at, einsum, *extents)
+        answer = speculate(t, _SUBJECT, (answer,), is_scalar_at, einsum, *extents)
     elif any(n.constant is None for n in extents):
         # Each call asks, so a size that was seen before must cost next to nothing.
         ask = update_wrapper(partial(is_scalar_at, einsum), is_scalar_at)

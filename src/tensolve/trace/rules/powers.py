@@ -15,9 +15,9 @@ import numpy as np
 from tensolve.graph.nodes import DType, Node
 from tensolve.trace.arithmetic import arithmetic, is_host
 from tensolve.trace.arrays import Array
-from tensolve.trace.guesses import guess
 from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.rules.operands import node_as, weak_kind
+from tensolve.trace.speculation import speculate
 
 _EXPONENTS = (2, 0.5, -1, 1, 0)
 
@@ -72,7 +72,7 @@ def operator_shortcut(t: Recorder, base: Any, exponent: Any) -> Shortcut | None:
         return None
     value = node_as(t, exponent, np.dtype(float))
     subject, values = "which function a power calls", tuple(shortcuts)
-    answer = guess(t, subject, (None, values[0]), find_exponent, value, values)
+    answer = speculate(t, subject, (None, values[0]), find_exponent, value, values)
     return shortcuts.get(answer)
 
 

@@ -1,7 +1,7 @@
 """Facts that a trace needs and only the data decide, such as a result's dtype.
 
 The trace guesses, and a check asks the question again at run time. A wrong guess
-raises ``WrongGuess`` before any argument is written, so the call can start again in
+raises ``Misspeculation`` before any argument is written, so the call can start again in
 a trace that knows the answers so far.
 """
 
@@ -10,18 +10,18 @@ from collections.abc import Callable, Hashable
 from functools import cache
 from typing import Any
 
-from tensolve.errors import Answers, WrongGuess
+from tensolve.errors import Answers, Misspeculation
 from tensolve.graph.nodes import Check
 from tensolve.trace.endings import Unsupported
 from tensolve.trace.recorder import BOOL, Recorder, qualified_name
 
-MOST_GUESSES = 4
+MOST_SPECULATIONS = 4
 """Each may double the number of traces."""
 
 _resolve = cache(pkgutil.resolve_name)
 
 
-def guess(
+def speculate(
     t: Recorder,
     subject: str,
     candidates: tuple[Hashable, ...],
@@ -39,7 +39,7 @@ def guess(
     if is_known:
         answer = t.known[len(earlier)]
     else:
-        answer = candidates[-1] if t.guesses_unlikely else likeliest
+        answer = candidates[-1] if t.assumes_unlikely else likeliest
     if not is_known or answer == likeliest:
         asking = subject, earlier, answer, qualified_name(question), *arguments
         always = t.constant(True, BOOL)
@@ -50,22 +50,22 @@ def guess(
 
 
 def confirm(
-    subject: str, earlier: Answers, guessed: Hashable, question: str, *arguments: Any
+    subject: str, earlier: Answers, assumed: Hashable, question: str, *arguments: Any
 ) -> None:
     """``subject`` is for reports."""
     answer = _resolve(question)(*arguments)
-    if answer != guessed:
-        raise WrongGuess((*earlier, answer))
+    if answer != assumed:
+        raise Misspeculation((*earlier, answer))
 
 
 CONFIRM = qualified_name(confirm)
 
 
 def _require_fresh_start(t: Recorder, subject: str) -> None:
-    if len(t.answers) == MOST_GUESSES:
+    if len(t.answers) == MOST_SPECULATIONS:
         raise Unsupported(
             f"the data decide {subject}, and a function may have only "
-            f"{MOST_GUESSES} such results",
+            f"{MOST_SPECULATIONS} such results",
             "stack the operands and make one call, or jit the loop's body instead",
         )
     if t.has_written_input:
