@@ -24,13 +24,13 @@ from tensolve.graph.guards import (
 )
 from tensolve.graph.warnings import ABOUT_USAGE, ignore, noting_errors, overhearing
 from tensolve.symbolic import Expr
-from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.endings import (
+from tensolve.trace.aborts import (
     AVOID_BRANCHING,
     PlainRaises,
     Unsupported,
     warned_about,
 )
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.host import Call, Host
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.sizes import MAX_INTEGER, Sizes

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from tensolve.graph.effects import is_mutable
 from tensolve.graph.nodes import DType, Fresh, Node, Order, Shape, Update
 from tensolve.symbolic import Expr, product
-from tensolve.trace.endings import UnknownOrder
+from tensolve.trace.aborts import UnknownOrder
 from tensolve.trace.host import Call, Host
 from tensolve.trace.merging import with_reshape
 from tensolve.trace.recorder import Recorder, real_dtype

@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from tensolve.graph.warnings import ABOUT_USAGE, ignore, overhearing
 from tensolve.symbolic import Expr
+from tensolve.trace.aborts import PlainRaises, warned_about
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.endings import PlainRaises, warned_about
 from tensolve.trace.host import Call, Host, Method
 from tensolve.trace.recorder import Recorder
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from tensolve.graph.guards import Fixed
 from tensolve.trace import mapped, orders, rounding
+from tensolve.trace.aborts import PlainRaises, UnknownOrder, Unsupported
 from tensolve.trace.arithmetic import host_call, is_host
 from tensolve.trace.arrays import Array, Origin
 from tensolve.trace.blanks import arrays_in, numpy_raises, require_accepted
-from tensolve.trace.endings import PlainRaises, UnknownOrder, Unsupported
 from tensolve.trace.host import Call, Host, Method, Property
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules import Rule, find_rule

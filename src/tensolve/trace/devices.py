@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tensolve.dlpack.libraries import library_of
 from tensolve.graph.guards import Computed, Guard, Is, Source
 from tensolve.signals import is_from_handler
-from tensolve.trace.endings import Unsupported
+from tensolve.trace.aborts import Unsupported
 
 
 def is_on_gpu(value: Any) -> bool:

@@ -22,8 +22,8 @@ from tensolve.symbolic import (
     minimum,
     product,
 )
+from tensolve.trace.aborts import UnknownSize
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.endings import UnknownSize
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.sizes import MAX_INTEGER
 from tensolve.trace.windows import whole

@@ -25,8 +25,8 @@ from tensolve.graph.nodes import Input, Node, Order, Shape
 from tensolve.graph.strides import dense_strides
 from tensolve.symbolic import ONE, ZERO, Expr, Symbol, as_expr
 from tensolve.trace import spans
+from tensolve.trace.aborts import Retrace, Unsupported
 from tensolve.trace.arrays import Array, Storage
-from tensolve.trace.endings import Retrace, Unsupported
 from tensolve.trace.host import Host
 from tensolve.trace.recorder import Recorder, unsupported_dtype
 from tensolve.trace.spans import Real

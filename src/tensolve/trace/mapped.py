@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
-from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Method
 
 _FOLDS = "sum prod min max mean var std any all clip"

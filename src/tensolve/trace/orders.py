@@ -12,8 +12,8 @@ could tell the difference runs plain.
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from tensolve.graph.nodes import Node, Order, Shape
+from tensolve.trace.aborts import UnknownOrder, UnknownSize
 from tensolve.trace.arrays import Array, long_axes
-from tensolve.trace.endings import UnknownOrder, UnknownSize
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.strides import c_order, may_be_one
 

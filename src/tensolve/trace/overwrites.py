@@ -15,10 +15,10 @@ import numpy as np
 from tensolve.graph.guards import Computed, Is
 from tensolve.graph.nodes import Input, Node, Shape, Update
 from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative, total
+from tensolve.trace.aborts import UnknownSize, Unsupported
 from tensolve.trace.arithmetic import integer_source
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import first_made
-from tensolve.trace.endings import UnknownSize, Unsupported
 from tensolve.trace.orders import require_known_order
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.strides import allocated, reshaped

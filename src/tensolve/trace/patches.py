@@ -10,7 +10,7 @@ from types import BuiltinFunctionType
 import numpy as np
 
 from tensolve.graph.guards import Computed, Fixed, Is
-from tensolve.trace.endings import Unsupported
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.recorder import Recorder
 
 _KINDS = np.ufunc, type(np.sum), BuiltinFunctionType

@@ -36,7 +36,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import fields, prune, transform
 from tensolve.graph.warnings import DISCARDS_IMAGINARY
 from tensolve.symbolic import Expr
-from tensolve.trace.endings import TooLong, Unsupported
+from tensolve.trace.aborts import TooLong, Unsupported
 from tensolve.trace.history import History
 from tensolve.trace.host import Host
 from tensolve.trace.sizes import Sizes

@@ -17,8 +17,8 @@ import numpy as np
 from tensolve.graph.guards import Fixed
 from tensolve.graph.nodes import Constant, Input, Map, Node
 from tensolve.graph.traverse import operands
+from tensolve.trace.aborts import Retrace
 from tensolve.trace.arrays import Array
-from tensolve.trace.endings import Retrace
 from tensolve.trace.host import Call, Host, Method, Property
 from tensolve.trace.recorder import FLOAT64, Recorder, Routine
 from tensolve.trace.rules.numbers import REAL_FUNCTIONS

@@ -10,12 +10,12 @@ from tensolve.graph.guards import Argument, CallForm, Fixed, Refusal, Trace
 from tensolve.graph.nodes import Location
 from tensolve.signals import check_interrupt
 from tensolve.symbolic import Symbol
-from tensolve.trace.endings import Ended, PlainRaises, Retrace, TooLong, Unsupported
+from tensolve.trace.aborts import Aborted, PlainRaises, Retrace, TooLong, Unsupported
 from tensolve.trace.history import History
 from tensolve.trace.lifting.frames import is_user_frame
 from tensolve.trace.lifting.handlers import is_provoked
 from tensolve.trace.lifting.results import Results
-from tensolve.trace.lifting.session import Lessons, Session
+from tensolve.trace.lifting.session import RetraceState, Session
 from tensolve.trace.overwrites import guard_copies
 from tensolve.trace.patches import refuse_patches
 from tensolve.trace.recorder import Recorder, Routine
@@ -34,12 +34,12 @@ def trace(
     Nothing that the caller can see changes. ``known`` replaces the first guesses.
     """
     start = _definition(function)
-    lessons, assumes_unlikely = Lessons(), False
+    carried, assumes_unlikely = RetraceState(), False
     routines: set[Routine] = set()
     while True:
         t = Recorder(history, start)
         t.known, t.assumes_unlikely, t.routines = known, assumes_unlikely, routines
-        session = Session(t, function, lessons)
+        session = Session(t, function, carried)
         verdict: Trace | Refusal
         try:
             verdict = _attempt(session, args, kwargs)
@@ -69,7 +69,7 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     t.guards.append(CallForm(len(args), tuple(kwargs), function, code))
     refuse_patches(t)
     results, start = Results(session), t.location
-    with contextlib.suppress(Ended):
+    with contextlib.suppress(Aborted):
         with session:
             lifted = lift(session.root, Fixed(session.root))
             args = [lift(arg, Argument(i)) for i, arg in enumerate(args)]
@@ -77,7 +77,7 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
         try:
             returned = lifted(*args, **kwargs)
         except Exception as error:
-            raise session.ending or _ending_for(error) from None
+            raise session.abort_reason or _abort_reason(error) from None
         with session:
             t.location = start
             session.finish()
@@ -85,8 +85,8 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
             result = results.returned(returned)
             session.inputs.guard_writes()
             guard_copies(t)
-    if session.ending is not None:
-        raise session.ending
+    if session.abort_reason is not None:
+        raise session.abort_reason
     sizes = {s: value for s, value in t.sizes.values.items() if isinstance(s, Symbol)}
     graph = t.graph(results.outputs)
     warnings = tuple(t.warnings.operations)
@@ -94,7 +94,7 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     return Trace(tuple(t.guards), graph, result, sizes, *facts)
 
 
-def _ending_for(error: Exception) -> Exception:
+def _abort_reason(error: Exception) -> Exception:
     """Tell the function's own exceptions from those that a stand-in provoked."""
     where = _last_user_line(error.__traceback__)
     if isinstance(error, RecursionError):

@@ -19,7 +19,7 @@ from tensolve.symbolic import (
     as_expr,
     is_nonnegative,
 )
-from tensolve.trace.endings import UnknownSize
+from tensolve.trace.aborts import UnknownSize
 
 MAX_INTEGER = 2**62
 """Python ints beyond this are constants, so that guards stay within 64 bits."""

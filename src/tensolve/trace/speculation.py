@@ -12,7 +12,7 @@ from typing import Any
 
 from tensolve.errors import Answers, Misspeculation
 from tensolve.graph.nodes import Check
-from tensolve.trace.endings import Unsupported
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.recorder import BOOL, Recorder, qualified_name
 
 MOST_SPECULATIONS = 4

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tensolve.graph.nodes import Order, Shape
 from tensolve.graph.strides import dense_strides
 from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative
-from tensolve.trace.endings import UnknownSize
+from tensolve.trace.aborts import UnknownSize
 from tensolve.trace.sizes import Sizes
 
 Strides = tuple[Expr, ...]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.nodes import DType
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
 from tensolve.trace.blanks import arrays_in, sample_results
-from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Call
 from tensolve.trace.recorder import Recorder
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from types import CodeType
 
 from tensolve.graph.nodes import Location
-from tensolve.trace.endings import MOVE_IT_OUT, RETURN_IT, Unsupported
+from tensolve.trace.aborts import MOVE_IT_OUT, RETURN_IT, Unsupported
 
 _USE_IF = "use if and isinstance"
 _FORBIDDEN = {

@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any
 
 from tensolve.graph.nodes import Location
-from tensolve.trace.endings import Unsupported
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.lifting.bytecode import is_handled
 
 

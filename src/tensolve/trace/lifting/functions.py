@@ -9,7 +9,7 @@ from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from tensolve.graph.guards import Attribute, Computed, Fixed, Is, Item, Source
-from tensolve.trace.endings import Unsupported
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.lifting.bytecode import scan
 from tensolve.trace.lifting.frames import LiftedGlobals
 from tensolve.trace.lifting.inspectors import import_module

@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any
 
 from tensolve.graph.nodes import Location
-from tensolve.trace.endings import Unsupported
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.lifting.frames import is_user_frame, user_would_handle
 
 _RAISES = (dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"])

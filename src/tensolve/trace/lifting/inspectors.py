@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensolve.graph.guards import Fixed, Item
-from tensolve.trace.endings import Unsupported
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.lifting.bytecode import is_internal
 from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer, bounded
 from tensolve.trace.lifting.tracer import StandIn, Tracer, real_type

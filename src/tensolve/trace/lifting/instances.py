@@ -9,7 +9,7 @@ from types import FunctionType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any
 
 from tensolve.graph.guards import Attribute, Computed, Fixed, Is
-from tensolve.trace.endings import PlainRaises
+from tensolve.trace.aborts import PlainRaises
 from tensolve.trace.lifting.functions import lift_defaults
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
 from tensolve.trace.lifting.tracer import real_type
@@ -86,7 +86,7 @@ def _instantiate(session: Session, kind: Any, args: Any, kwargs: dict[str, Any])
     if _is_frozen_record(kind):
         _fill_fields(made, args, kwargs)
     elif made._special_("__init__", *args, **kwargs) is not None:
-        session.end(PlainRaises())
+        session.abort(PlainRaises())
     return made
 
 

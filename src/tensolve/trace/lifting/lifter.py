@@ -39,10 +39,10 @@ from tensolve.graph.guards import (
 from tensolve.graph.nodes import DType
 from tensolve.graph.warnings import only_warns
 from tensolve.trace import devices
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arithmetic import lift_number
 from tensolve.trace.arrays import Array, Storage
 from tensolve.trace.calls import SUBSCRIPTED
-from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Host
 from tensolve.trace.inputs import defect
 from tensolve.trace.lifting.containers import (
@@ -103,7 +103,7 @@ class Lifter:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._exact = session.lessons.compares_identity
+        self._exact = session.carried.compares_identity
         self._seen: dict[int, tuple[Any, Source, Any]] = {}
         self._contents: list[tuple[Any, list[Any]]] = []
         self.sources: dict[int, tuple[Any, Source]] = {}

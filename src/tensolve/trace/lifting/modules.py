@@ -4,7 +4,7 @@ from types import ModuleType
 from typing import Any
 
 from tensolve.graph.guards import ABSENT, Attribute, Fixed, Is, Item, Source
-from tensolve.trace.endings import Unsupported
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.lifting.functions import guard_absent
 from tensolve.trace.lifting.tracer import Tracer
 

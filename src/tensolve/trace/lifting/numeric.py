@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensolve.graph.guards import Computed, Fixed, Is, Source
+from tensolve.trace.aborts import AVOID_BRANCHING, PlainRaises, TooLong
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.endings import AVOID_BRANCHING, PlainRaises, TooLong
 from tensolve.trace.host import Host, Method, Property
 from tensolve.trace.lifting.tracer import (
     BINARY_OPERATORS,
@@ -131,7 +131,7 @@ class ArrayTracer(NumericTracer):
 
     def _require_known_type_(self) -> None:
         if self._traced_.is_mapped:
-            self._session_.end(unknown_type())
+            self._session_.abort(unknown_type())
 
     def _lacks_(self, name: str) -> AttributeError:
         self._require_known_type_()
@@ -160,7 +160,7 @@ class ArrayTracer(NumericTracer):
         return super().__round__(*digits)
 
     def __delitem__(self, key: Any) -> NoReturn:
-        self._session_.end(PlainRaises())
+        self._session_.abort(PlainRaises())
 
     def __index__(self) -> Any:
         return self._converted_(operator.index)
@@ -198,7 +198,7 @@ def _inexact(number: Any) -> tuple[Source, Any] | None:
 def bounded(session: Any, steps: range) -> range:
     """Refuse a long loop at once, and not when its trace has grown too long."""
     if steps[MAX_ITERATIONS:]:
-        session.end(TooLong(f"it loops more than {MAX_ITERATIONS:,} times"))
+        session.abort(TooLong(f"it loops more than {MAX_ITERATIONS:,} times"))
     return steps
 
 

@@ -29,8 +29,8 @@ from tensolve.graph.guards import (
     class_attribute,
     is_mutable_class,
 )
+from tensolve.trace.aborts import PlainRaises, Unsupported
 from tensolve.trace.calls import describe
-from tensolve.trace.endings import PlainRaises, Unsupported
 from tensolve.trace.lifting.containers import build_record, is_record_type
 from tensolve.trace.lifting.frames import user_frames
 from tensolve.trace.lifting.functions import Jitted
@@ -210,7 +210,7 @@ class ObjectTracer(Tracer):
         if isinstance(real, type) and is_record_type(self._session_, real):
             return build_record(self._session_, real, args, kwargs)
         if isinstance(real, type) and issubclass(real, Exception):
-            self._session_.end(PlainRaises())
+            self._session_.abort(PlainRaises())
         return self._special_("__call__", *args, **kwargs)
 
     def __bool__(self) -> bool:
@@ -335,7 +335,7 @@ def _in_place(name: str) -> Callable[..., Any]:
 
 
 def _refused(self: ObjectTracer, *args: Any) -> Any:
-    self._session_.end(self._obstacle_())
+    self._session_.abort(self._obstacle_())
 
 
 def _define_special_methods() -> None:

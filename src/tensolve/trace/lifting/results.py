@@ -12,9 +12,9 @@ from numpy.lib.stride_tricks import as_strided
 from tensolve.graph.guards import Computed, Fixed, Item, Packed, Produced, Source
 from tensolve.graph.nodes import Fresh, Node, Order, Output, Result
 from tensolve.symbolic import Expr
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arithmetic import integer_source
 from tensolve.trace.arrays import Array, GraphNumber, Storage
-from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Host
 from tensolve.trace.lifting.containers import RecordTracer
 from tensolve.trace.lifting.instances import InstanceTracer, rebuild

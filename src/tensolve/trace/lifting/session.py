@@ -12,17 +12,17 @@ import numpy as np
 
 from tensolve.signals import check_interrupt
 from tensolve.symbolic import Expr
-from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.calls import trace_call
-from tensolve.trace.endings import (
+from tensolve.trace.aborts import (
     AVOID_BRANCHING,
     MOVE_IT_OUT,
-    Ended,
+    Aborted,
     PlainRaises,
     Retrace,
     UnknownOrder,
     Unsupported,
 )
+from tensolve.trace.arrays import Array, GraphNumber
+from tensolve.trace.calls import trace_call
 from tensolve.trace.host import Call, Host
 from tensolve.trace.inputs import Inputs
 from tensolve.trace.lifting.classes import Classes
@@ -45,7 +45,7 @@ _KEEP_A_NUMBER = (int, float, complex, operator.pos, operator.index)
 
 
 @dataclass
-class Lessons:
+class RetraceState:
     """What one attempt at a trace passes on to the next."""
 
     compares_identity: bool = False
@@ -55,25 +55,27 @@ class Lessons:
 class Session:
     """The tracer's work is done ``with`` the session.
 
-    An exception there becomes the ``ending``, and what the user's code sees is
-    ``Ended``. Should it swallow that, the next entry raises it again.
+    An exception there becomes the ``abort_reason``, and what the user's code sees is
+    ``Aborted``. Should it swallow that, the next entry raises it again.
     """
 
-    def __init__(self, t: Recorder, root: Callable[..., Any], lessons: Lessons) -> None:
+    def __init__(
+        self, t: Recorder, root: Callable[..., Any], carried: RetraceState
+    ) -> None:
         self.t = t
         self.root = root
-        self.lessons = lessons
-        self.ending: Exception | None = None
+        self.carried = carried
+        self.abort_reason: Exception | None = None
         self.compares_truth = self._has_truth = False
-        self.inputs = Inputs(t, lessons.overlaps)
+        self.inputs = Inputs(t, carried.overlaps)
         self.classes = Classes(t.guards)
         self.lifter = Lifter(self)
-        self.watch = Watch(self._end_later)
+        self.watch = Watch(self._abort_later)
 
     def __enter__(self) -> None:
         check_interrupt()
-        if self.ending is not None:
-            raise Ended
+        if self.abort_reason is not None:
+            raise Aborted
         self.t.location = user_line() or self.t.location
 
     def __exit__(
@@ -90,15 +92,15 @@ class Session:
             error = Unsupported(*_HANDLED)
         if isinstance(error, Unsupported):
             blame_caller(error)
-        self.ending = error
-        raise Ended
+        self.abort_reason = error
+        raise Aborted
 
     def finish(self) -> None:
         """Catch what no stand-in could notice."""
         self.lifter.finish()
-        if self._has_truth and (self.compares_truth or self.lessons.compares_identity):
+        if self._has_truth and (self.compares_truth or self.carried.compares_identity):
             raise Unsupported(*_BRANCHES)
-        if self.t.has_unknown_identity and self.lessons.compares_identity:
+        if self.t.has_unknown_identity and self.carried.compares_identity:
             raise UnknownOrder("what `is` says of two arrays")
 
     def release(self) -> None:
@@ -108,9 +110,9 @@ class Session:
         self.lifter.release()
         self.t.guards.clear()
         self.t.memo.clear()
-        if isinstance(self.ending, Unsupported | PlainRaises | Retrace):
-            self.ending.__traceback__ = None
-        self.ending = None
+        if isinstance(self.abort_reason, Unsupported | PlainRaises | Retrace):
+            self.abort_reason.__traceback__ = None
+        self.abort_reason = None
 
     def is_lasting(self, scope: dict[str, Any]) -> bool:
         """Whether these globals outlive the trace, so that guards may hold them."""
@@ -121,19 +123,19 @@ class Session:
 
     def require_identity(self) -> None:
         """Start again, unless values were lifted so that ``is`` can tell them apart."""
-        if not self.lessons.compares_identity:
-            self.lessons.compares_identity = True
-            self.end(Retrace())
+        if not self.carried.compares_identity:
+            self.carried.compares_identity = True
+            self.abort(Retrace())
 
     def refuse(self, cause: str, advice: str = MOVE_IT_OUT) -> NoReturn:
-        self.end(Unsupported(cause, advice))
+        self.abort(Unsupported(cause, advice))
 
-    def end(self, ending: Exception) -> NoReturn:
+    def abort(self, reason: Exception) -> NoReturn:
         with self:
-            raise ending
+            raise reason
 
-    def _end_later(self, ending: Exception) -> None:
-        self.ending = self.ending or ending
+    def _abort_later(self, reason: Exception) -> None:
+        self.abort_reason = self.abort_reason or reason
 
     def call(
         self,
@@ -186,7 +188,7 @@ class Session:
             if value.tracer is None:
                 value.tracer = ArrayTracer(self, value)
             return value.tracer
-        if self.lessons.compares_identity and weak_kind(value) is int:
+        if self.carried.compares_identity and weak_kind(value) is int:
             value = self._shared(value)
         if isinstance(value, Expr):
             value = self.t.sizes.resolve(value)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from tensolve.trace.endings import RETURN_IT
+from tensolve.trace.aborts import RETURN_IT
 
 if TYPE_CHECKING:
     from tensolve.trace.lifting.session import Session

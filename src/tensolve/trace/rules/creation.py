@@ -10,11 +10,11 @@ from tensolve.graph.dtypes import TYPE_CODES
 from tensolve.graph.float_errors import possible_errors
 from tensolve.graph.nodes import DType, Iota, Node, Order, Shape
 from tensolve.symbolic import ZERO, Expr
+from tensolve.trace.aborts import PlainRaises
 from tensolve.trace.arithmetic import arithmetic, as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.blanks import silenced
 from tensolve.trace.dynamic_sizes import data_integer, dynamic_size, new_extent
-from tensolve.trace.endings import PlainRaises
 from tensolve.trace.host import Method
 from tensolve.trace.orders import require_known_order, view_or_copy
 from tensolve.trace.overwrites import note_copy, require_mask_apart

@@ -8,8 +8,8 @@ from numpy import fft
 
 from tensolve.graph.nodes import Shape
 from tensolve.symbolic import Expr
+from tensolve.trace.aborts import UnknownSize
 from tensolve.trace.arrays import Array
-from tensolve.trace.endings import UnknownSize
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.creation import arange
 from tensolve.trace.rules.elementwise import choose

@@ -13,6 +13,7 @@ import numpy as np
 from tensolve.graph.nodes import Moves, Node, Order, Shape
 from tensolve.graph.strides import dense_strides
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
+from tensolve.trace.aborts import TooLong, UnknownSize
 from tensolve.trace.arithmetic import as_integer, is_host
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.dynamic_sizes import (
@@ -21,7 +22,6 @@ from tensolve.trace.dynamic_sizes import (
     dynamic_size,
     dynamic_slice,
 )
-from tensolve.trace.endings import TooLong, UnknownSize
 from tensolve.trace.overwrites import note_copy, require_apart, require_mask_apart
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules import masks

@@ -13,9 +13,9 @@ import numpy as np
 
 from tensolve.graph.nodes import Constant, Map, Node, Reduce, Returned
 from tensolve.symbolic import Expr, product
+from tensolve.trace.aborts import UnknownSize
 from tensolve.trace.arithmetic import arithmetic, as_integer, is_host
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.endings import UnknownSize
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder, qualified_name
 from tensolve.trace.rules.operands import as_flag, node_as, weak_kind
 

@@ -10,9 +10,9 @@ from tensolve.graph.dtypes import compiles, is_bfloat16
 from tensolve.graph.guards import Fixed
 from tensolve.graph.nodes import Concatenate, DType, Node, Order, Shape
 from tensolve.symbolic import ONE, Expr, as_expr
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arithmetic import arithmetic, as_integer
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Host
 from tensolve.trace.inputs import literal
 from tensolve.trace.orders import result_order

@@ -9,9 +9,9 @@ import numpy as np
 
 from tensolve.graph.dtypes import kind_of
 from tensolve.symbolic import Expr
+from tensolve.trace.aborts import AVOID_BRANCHING, Unsupported
 from tensolve.trace.arithmetic import arithmetic, as_integer, compute, is_host
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.endings import AVOID_BRANCHING, Unsupported
 from tensolve.trace.host import Call, Method
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.numbers import REAL_FUNCTIONS, real_function, rounded

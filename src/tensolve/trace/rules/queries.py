@@ -7,9 +7,9 @@ import numpy as np
 from tensolve.graph.nodes import DType, Shape
 from tensolve.graph.warnings import only_warns
 from tensolve.symbolic import Expr
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
 from tensolve.trace.blanks import silenced
-from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Property
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import (

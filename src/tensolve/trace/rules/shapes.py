@@ -8,10 +8,10 @@ import numpy as np
 
 from tensolve.graph.nodes import Node, Shape
 from tensolve.symbolic import ONE, ZERO, Expr, product
+from tensolve.trace.aborts import PlainRaises, UnknownSize
 from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import fit_vector
-from tensolve.trace.endings import PlainRaises, UnknownSize
 from tensolve.trace.host import Method, Property
 from tensolve.trace.orders import require_known_order, view_or_copy
 from tensolve.trace.recorder import Recorder

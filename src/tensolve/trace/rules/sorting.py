@@ -6,10 +6,10 @@ import numpy as np
 
 from tensolve.graph.nodes import Returned, Shape
 from tensolve.symbolic import ONE
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import first_made
-from tensolve.trace.endings import Unsupported
 from tensolve.trace.host import Method
 from tensolve.trace.orders import note_short_axes
 from tensolve.trace.recorder import INT64, Recorder, qualified_name

@@ -11,9 +11,9 @@ from tensolve.graph.float_errors import harmless_operands, possible_errors
 from tensolve.graph.nodes import DType, Node, Reduce
 from tensolve.graph.warnings import DISCARDS_IMAGINARY
 from tensolve.symbolic import Expr
+from tensolve.trace.aborts import UnknownSize, Unsupported
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import fit_operands
-from tensolve.trace.endings import UnknownSize, Unsupported
 from tensolve.trace.recorder import BOOL, INT64, Recorder, unsupported_dtype
 from tensolve.trace.rules.operands import (
     as_array,

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tensolve.symbolic import ONE, ZERO
+from tensolve.trace.aborts import TooLong
 from tensolve.trace.arrays import Array
-from tensolve.trace.endings import TooLong
 from tensolve.trace.host import Method
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.indexing import MAX_KEYS, sliced

@@ -50,7 +50,7 @@ class Retrace(Exception):
     """The trace has learnt something that it had to know from the start."""
 
 
-class Ended(BaseException):
+class Aborted(BaseException):
     """Unwinds the user's frames. The session, not this exception, knows why."""
 
 
