@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.guards import Fixed
-from tensolve.trace import mapped, orders, rounding
+from tensolve.trace import memmap, orders, rounding
 from tensolve.trace.aborts import PlainRaises, UnknownOrder, Unsupported
 from tensolve.trace.arithmetic import host_call, is_host
 from tensolve.trace.arrays import Array, Origin
-from tensolve.trace.blanks import arrays_in, numpy_raises, require_accepted
 from tensolve.trace.host import Call, Host, Method, Property
+from tensolve.trace.longlong import with_scalar_types
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules import Rule, find_rule
 from tensolve.trace.rules.operands import constant_scalar
-from tensolve.trace.twins import with_scalar_types
+from tensolve.trace.validation import arrays_in, numpy_raises, require_accepted
 
 SUBSCRIPTED = {id(getattr(np, name)): name for name in ("mgrid", "ogrid", "r_", "c_")}
 """By id, the objects of NumPy that act as functions when they are indexed."""
@@ -44,7 +44,7 @@ def trace_call(t: Recorder, call: Call) -> Any:
     require_accepted(t, call)
     result = with_scalar_types(t, call, result)
     t.count_operation(any(array.ndim for array in arrays_in([result])))
-    mapped.pass_on(call.function, given, arrays_in([result]))
+    memmap.pass_on(call.function, given, arrays_in([result]))
     if isinstance(result, tuple | list):
         for item, part in enumerate(result):
             _note_origin(part, given, call, item)
@@ -73,7 +73,7 @@ def _give_host(t: Recorder, scalar: Array, call: Call) -> bool:
 
 
 def _diagnose(t: Recorder, call: Call, rule: Rule, error: Exception) -> Exception:
-    """A rule has rejected a call. NumPy, given blank arrays, says who is wrong."""
+    """A rule has rejected a call. NumPy, given dummy arrays, says who is wrong."""
     if numpy_raises(t, call):
         return PlainRaises()
     try:

@@ -171,8 +171,8 @@ def fit_operands(t: Recorder, given: Sequence[Any], out: Array | None) -> list[A
 
 def reject_broadcast(shapes: Any, out: Any) -> None:
     ufunc: Any = np.add if len(shapes) == 2 else np.negative
-    blanks = (np.broadcast_to(0.0, shape) for shape in shapes)
-    ufunc(*blanks, out=None if out is None else np.empty(out))
+    dummies = (np.broadcast_to(0.0, shape) for shape in shapes)
+    ufunc(*dummies, out=None if out is None else np.empty(out))
 
 
 def fit_vector(t: Recorder, vector: Array, shape: Shape) -> Array:

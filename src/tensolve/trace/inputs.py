@@ -28,10 +28,10 @@ from tensolve.trace import spans
 from tensolve.trace.aborts import Retrace, Unsupported
 from tensolve.trace.arrays import Array, Storage
 from tensolve.trace.host import Host
+from tensolve.trace.longlong import is_longlong
 from tensolve.trace.recorder import Recorder, unsupported_dtype
 from tensolve.trace.spans import Real
 from tensolve.trace.strides import Strides, c_order, f_order
-from tensolve.trace.twins import is_twin
 from tensolve.trace.windows import Window
 
 
@@ -72,7 +72,7 @@ class Inputs:
         host = Host(source, real)
         array.host, array.owner, array.writable = host, array, real.flags.writeable
         array.is_mapped, array.dtype = is_mapped, real.dtype
-        t.has_twins |= is_twin(array)
+        t.has_longlong |= is_longlong(array)
         self._bound.append(_Bound(array, host, number, offset))
         return array
 

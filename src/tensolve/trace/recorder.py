@@ -70,7 +70,7 @@ class Recorder(Builder):
         self.input_numbers = count()
         self.has_written_input = False
         self.copies: dict[tuple[Expr, ...], Location] = {}
-        """Assignments between vectors in one memory, for ``overwrites`` to judge."""
+        """Assignments between vectors in one memory, for ``hazards`` to judge."""
         self.routines: set[Routine] = set()
         """The inexact functions of the graph, in this attempt or an earlier one."""
         self.routines_on_host: set[Routine] = set()
@@ -83,7 +83,7 @@ class Recorder(Builder):
         """Whether the present call's results are of unknown order: see ``orders``."""
         self.has_unknown_identity = False
         """Whether NumPy may have returned an array itself where the trace copied it."""
-        self.has_twins = False
+        self.has_longlong = False
         """Whether it has met a ``longlong`` or a ``ulonglong``."""
         self._operations = self._scalar_operations = 0
         self._pins_at: Counter[Location] = Counter()

@@ -18,7 +18,7 @@ from tensolve.trace.lifting.tracer import (
     UNARY_OPERATORS,
     Tracer,
 )
-from tensolve.trace.mapped import unknown_type
+from tensolve.trace.memmap import unknown_type
 
 MAX_ITERATIONS = 20_000
 

@@ -21,9 +21,9 @@ from tensolve.trace.lifting.instances import InstanceTracer, rebuild
 from tensolve.trace.lifting.lifter import CONSTANT_TYPES
 from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer
 from tensolve.trace.lifting.tracer import real_type
-from tensolve.trace.mapped import unknown_type
+from tensolve.trace.longlong import may_be_longlong, retyped
+from tensolve.trace.memmap import unknown_type
 from tensolve.trace.orders import require_no_aliases
-from tensolve.trace.twins import as_twin, has_twin
 from tensolve.trace.windows import Window
 
 if TYPE_CHECKING:
@@ -125,8 +125,8 @@ class Results:
             order = array.kept_order()
         node = self._t.snapshot(array.node) if array.is_view else array.node
         produced = self._produce(node, order)
-        if self._t.has_twins and has_twin(array.dtype):
-            produced = Computed(as_twin, (produced, Fixed(array.dtype)))
+        if self._t.has_longlong and may_be_longlong(array.dtype):
+            produced = Computed(retyped, (produced, Fixed(array.dtype)))
         if array.is_scalar:
             return Item(produced, ())
         return produced if array.writable else Computed(_read_only, (produced,))

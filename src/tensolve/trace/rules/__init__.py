@@ -32,7 +32,7 @@ answers, and do Python's arithmetic through ``arithmetic``.
   depends on data.
 
 **Errors.** Where NumPy raises, raise any ``ValueError``, ``TypeError`` or
-``IndexError``. The call is then tried on blank arrays: if NumPy raises too, the user
+``IndexError``. The call is then tried on dummy arrays: if NumPy raises too, the user
 gets NumPy's exception, and otherwise a refusal. So leave out of the signature any
 argument that the rule does not handle exactly. NumPy also tries what a rule accepts,
 on small arrays, so only sizes and values are the rule's to check, and not types.

@@ -64,7 +64,7 @@ def check_bounds(
     steps = [step * memory.itemsize for step in strides]
     index = as_strided(memory[first:], values.shape, steps)
     index[...] = values
-    blank = np.broadcast_to(False, (*[1] * axis, size, 2 if each > 1 else 1))
+    dummy = np.broadcast_to(False, (*[1] * axis, size, 2 if each > 1 else 1))
     # A second array in the key has all indices checked before any is read.
     rest = slice(None) if each else [0]
-    blank[(*[0] * axis, index if index.ndim else int(values), rest)]
+    dummy[(*[0] * axis, index if index.ndim else int(values), rest)]

@@ -13,11 +13,10 @@ from tensolve.symbolic import ZERO, Expr
 from tensolve.trace.aborts import PlainRaises
 from tensolve.trace.arithmetic import arithmetic, as_integer
 from tensolve.trace.arrays import Array
-from tensolve.trace.blanks import silenced
 from tensolve.trace.dynamic_sizes import data_integer, dynamic_size, new_extent
+from tensolve.trace.hazards import note_copy, require_mask_apart
 from tensolve.trace.host import Method
 from tensolve.trace.orders import require_known_order, view_or_copy
-from tensolve.trace.overwrites import note_copy, require_mask_apart
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder
 from tensolve.trace.rules.indexing import assigned
 from tensolve.trace.rules.operands import (
@@ -40,6 +39,7 @@ from tensolve.trace.rules.python import to_python
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import with_rank
 from tensolve.trace.strides import c_order, f_order
+from tensolve.trace.validation import silenced
 from tensolve.trace.windows import rearranged
 
 _FILLS: dict[Any, int] = {np.empty: 0, np.zeros: 0, np.ones: 1}

@@ -22,7 +22,7 @@ from tensolve.trace.dynamic_sizes import (
     dynamic_size,
     dynamic_slice,
 )
-from tensolve.trace.overwrites import note_copy, require_apart, require_mask_apart
+from tensolve.trace.hazards import note_copy, require_apart, require_mask_apart
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules import masks
 from tensolve.trace.rules.bounds import in_range

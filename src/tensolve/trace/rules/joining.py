@@ -8,8 +8,8 @@ import numpy as np
 from tensolve.graph.nodes import Concatenate, DType, Node, Order
 from tensolve.symbolic import ZERO, total
 from tensolve.trace.arrays import Array
+from tensolve.trace.hazards import require_apart
 from tensolve.trace.orders import result_order
-from tensolve.trace.overwrites import require_apart
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.indexing import getitem, setitem, sliced
 from tensolve.trace.rules.operands import (

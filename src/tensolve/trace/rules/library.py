@@ -14,10 +14,10 @@ from tensolve.graph.nodes import Order, Returned, Shape
 from tensolve.symbolic import Expr
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.blanks import arrays_in, silenced
 from tensolve.trace.host import Host
 from tensolve.trace.recorder import Recorder, qualified_name
 from tensolve.trace.rules.operands import node_as, weak_kind
+from tensolve.trace.validation import arrays_in, silenced
 
 _EXAMPLE_EXTENT = 4
 _MOST_LONG_AXES = 6

@@ -84,10 +84,10 @@ def is_scalar_at(einsum: _Einsum, *extents: int) -> bool:
 
 
 def _path_for(subscripts: str, path: Any, shapes: _Shapes) -> Any:
-    blanks = (np.broadcast_to(False, shape) for shape in shapes)
+    dummies = (np.broadcast_to(False, shape) for shape in shapes)
     given = list(path) if isinstance(path, tuple) else path
     try:
-        return tuple(np.einsum_path(subscripts, *blanks, optimize=given)[0])
+        return tuple(np.einsum_path(subscripts, *dummies, optimize=given)[0])
     except RuntimeError as error:
         raise ValueError("the path leaves operands over") from error
 

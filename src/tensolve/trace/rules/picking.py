@@ -11,8 +11,8 @@ from tensolve.symbolic import ONE, Expr, product, total
 from tensolve.trace.arithmetic import is_host
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import first_made
+from tensolve.trace.hazards import require_apart
 from tensolve.trace.host import Method
-from tensolve.trace.overwrites import require_apart
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.bounds import in_range
 from tensolve.trace.rules.indexing import getitem, setitem

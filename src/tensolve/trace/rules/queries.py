@@ -9,7 +9,6 @@ from tensolve.graph.warnings import only_warns
 from tensolve.symbolic import Expr
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
-from tensolve.trace.blanks import silenced
 from tensolve.trace.host import Property
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import (
@@ -20,6 +19,7 @@ from tensolve.trace.rules.operands import (
     weak_kind,
 )
 from tensolve.trace.rules.registry import rule, rule_for_each
+from tensolve.trace.validation import silenced
 
 
 @rule(np.shape, Property("shape"))

@@ -33,7 +33,7 @@ from tensolve.trace.windows import (
     whole,
 )
 
-_Course = tuple[Expr, Expr]
+_Affine = tuple[Expr, Expr]
 """A vector's first coordinate along some axis, and its step there."""
 
 
@@ -90,7 +90,7 @@ def note_copy(t: Recorder, target: Array, source: Array) -> None:
     if _is_harmless(t, target, source):
         return
     require_known_order(target, "an assignment between overlapping vectors")
-    walks = (*_walk(t, target), *_walk(t, source))
+    walks = (*_start_and_stride(t, target), *_start_and_stride(t, source))
     t.copies.setdefault((count, *walks), t.location)
 
 
@@ -111,15 +111,15 @@ def _may_overwrite(t: Recorder, walks: tuple[Expr, ...]) -> bool:
         return False
     if any(map(t.sizes.depends_on_data, walks)):
         return True
-    answer = overwrites(*map(t.sizes.value, walks))
+    answer = has_hazard(*map(t.sizes.value, walks))
     if any(part.constant is None for part in walks):
         sources = tuple(integer_source(t, part) for part in walks)
-        t.guards.append(Is(Computed(overwrites, sources), answer))
+        t.guards.append(Is(Computed(has_hazard, sources), answer))
     return answer
 
 
 @lru_cache(1 << 12)
-def overwrites(count: int, target: int, step: int, source: int, stride: int) -> bool:
+def has_hazard(count: int, target: int, step: int, source: int, stride: int) -> bool:
     """Whether NumPy's loop writes an element before it reads it; both go one way."""
     if step < 0:
         target, source = target + (count - 1) * step, source + (count - 1) * stride
@@ -143,14 +143,16 @@ def _is_harmless(t: Recorder, target: Array, source: Array) -> bool:
         shape, ours, theirs = ours[0].shape, ours[1:], theirs[1:]
     if any(isinstance(step, Reshaped) for step in (*ours, *theirs)):
         return False
-    axes = list(zip(_courses(t, shape, ours), _courses(t, shape, theirs), strict=True))
+    axes = list(
+        zip(_coordinates(t, shape, ours), _coordinates(t, shape, theirs), strict=True)
+    )
     (count,) = target.shape
     return any(
         _stays_below(count, x, y) or _stays_below(count, y, x) for x, y in axes
     ) or any(_meet_in_step(*one, *other) for one, other in combinations(axes, 2))
 
 
-def _courses(t: Recorder, shape: Shape, steps: Sequence[Step]) -> list[_Course]:
+def _coordinates(t: Recorder, shape: Shape, steps: Sequence[Step]) -> list[_Affine]:
     """How the vector that these steps make of an array runs along each of its axes."""
     window = whole(shape)
     for step in steps:
@@ -163,7 +165,7 @@ def _courses(t: Recorder, shape: Shape, steps: Sequence[Step]) -> list[_Course]:
     ]
 
 
-def _stays_below(count: Expr, low: _Course, high: _Course) -> bool:
+def _stays_below(count: Expr, low: _Affine, high: _Affine) -> bool:
     rise, fall = low[1].constant, high[1].constant
     if rise is None or fall is None:
         return False
@@ -171,13 +173,13 @@ def _stays_below(count: Expr, low: _Course, high: _Course) -> bool:
     return is_nonnegative(high[0] - low[0] - approach - 1)
 
 
-def _meet_in_step(x: _Course, y: _Course, u: _Course, v: _Course) -> bool:
+def _meet_in_step(x: _Affine, y: _Affine, u: _Affine, v: _Affine) -> bool:
     """Whether ``x`` and ``u`` equal ``y`` and ``v`` only at one index in both."""
     crosses = bool((x[1] * v[1] - y[1] * u[1]).constant)
     return crosses and (y[0] - x[0]) * (u[1] - v[1]) == (v[0] - u[0]) * (x[1] - y[1])
 
 
-def _walk(t: Recorder, x: Array) -> tuple[Expr, Expr]:
+def _start_and_stride(t: Recorder, x: Array) -> tuple[Expr, Expr]:
     """Where a vector begins in its storage, and its stride, both in whole elements."""
     node, order = x.storage.node, x.storage.order
     while isinstance(node, Update):

@@ -12,25 +12,25 @@ import numpy as np
 from tensolve.graph.nodes import DType
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
-from tensolve.trace.blanks import arrays_in, sample_results
 from tensolve.trace.host import Call
 from tensolve.trace.recorder import Recorder
+from tensolve.trace.validation import arrays_in, sample_results
 
 _TYPES = {np.longlong, np.ulonglong} - {np.int64, np.uint64}
 _CODES = {np.dtype(kind).char for kind in _TYPES}
 _NAMES = {kind.__name__ for kind in _TYPES} | _CODES
 
 
-def has_twin(dtype: DType) -> bool:
+def may_be_longlong(dtype: DType) -> bool:
     return dtype.itemsize == 8 and dtype.kind in "iu"
 
 
-def is_twin(value: Any) -> bool:
+def is_longlong(value: Any) -> bool:
     """Whether an argument has or names one of those types."""
     if isinstance(value, Array | np.dtype):
         return (value.dtype if isinstance(value, Array) else value).type in _TYPES
     if isinstance(value, tuple | list):
-        return any(map(is_twin, value))
+        return any(map(is_longlong, value))
     if isinstance(value, str):
         return value.lstrip("<=|") in _NAMES
     return isinstance(value, type) and value in _TYPES
@@ -39,11 +39,11 @@ def is_twin(value: Any) -> bool:
 def with_scalar_types(t: Recorder, call: Call, result: Any) -> Any:
     """A rule's result, with each array of the type that NumPy would give it."""
     arrays = list(arrays_in([result]))
-    if not any(has_twin(x.dtype) for x in arrays):
+    if not any(may_be_longlong(x.dtype) for x in arrays):
         return result
     given = (*call.args, *call.kwargs.values())
-    t.has_twins = t.has_twins or is_twin((call.function, given, arrays))
-    if not t.has_twins:
+    t.has_longlong = t.has_longlong or is_longlong((call.function, given, arrays))
+    if not t.has_longlong:
         return result
     for array, dtype in zip(arrays, _numpys_dtypes(t, call, arrays), strict=True):
         if array.dtype.type is dtype.type:
@@ -56,7 +56,7 @@ def with_scalar_types(t: Recorder, call: Call, result: Any) -> Any:
     return result
 
 
-def as_twin(array: Any, dtype: DType) -> Any:
+def retyped(array: Any, dtype: DType) -> Any:
     """Give a compiled result its scalar type."""
     return array if array.dtype.type is dtype.type else array.view(dtype)
 

@@ -1,4 +1,4 @@
-"""NumPy's own judgement of a traced call, which it makes again on blank arrays."""
+"""NumPy's own judgement of a traced call, which it makes again on dummy arrays."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,7 +22,7 @@ _MOST_SMALL_AXES = 8
 def numpy_raises(t: Recorder, call: Call) -> bool:
     """Whether NumPy rejects the call at its present sizes, whatever the data."""
     # Zeros are valid indices, and ones are valid weights and divisors.
-    return all(_failure(call, _Blanks(t, fill)) for fill in (0, 1))
+    return all(_failure(call, _Dummies(t, fill)) for fill in (0, 1))
 
 
 def require_accepted(t: Recorder, call: Call) -> None:
@@ -50,10 +50,10 @@ def require_accepted(t: Recorder, call: Call) -> None:
 
 
 def sample_results(t: Recorder, call: Call) -> Iterator[Any]:
-    """What NumPy returns for some blank arrays that it accepts, the cheapest first."""
-    for blanks in (_miniatures(t, call), _Blanks(t, 0), _Blanks(t, 1)):
+    """What NumPy returns for some dummy arrays that it accepts, the cheapest first."""
+    for dummies in (_miniatures(t, call), _Dummies(t, 0), _Dummies(t, 1)):
         with suppress(Exception):
-            yield _run(call, blanks)
+            yield _run(call, dummies)
 
 
 def arrays_in(values: Any) -> Iterator[Array]:
@@ -107,26 +107,28 @@ def _form(value: Any) -> Any:
     return (kind, value) if is_word or _is_huge(value) else kind
 
 
-def _miniatures(t: Recorder, call: Call) -> "_Blanks":
+def _miniatures(t: Recorder, call: Call) -> "_Dummies":
     axes = sum(x.ndim for x in arrays_in((*call.args, *call.kwargs.values())))
     return _Miniatures(t, _SMALL if axes <= _MOST_SMALL_AXES else 1)
 
 
-def _run(call: Call, blanks: "_Blanks", *raised: type[Warning]) -> Any:
+def _run(call: Call, dummies: "_Dummies", *raised: type[Warning]) -> Any:
     with silenced(*raised):
-        named = {key: blanks.of(value) for key, value in call.kwargs.items()}
-        return call.function(*blanks.of(call.args), **named)
+        named = {key: dummies.of(value) for key, value in call.kwargs.items()}
+        return call.function(*dummies.of(call.args), **named)
 
 
-def _failure(call: Call, blanks: "_Blanks", *raised: type[Warning]) -> Exception | None:
+def _failure(
+    call: Call, dummies: "_Dummies", *raised: type[Warning]
+) -> Exception | None:
     try:
-        _run(call, blanks, *raised)
+        _run(call, dummies, *raised)
     except Exception as error:
         return error.with_traceback(None)
     return None
 
 
-class _Blanks:
+class _Dummies:
     """Real values for a call's arguments; most arrays are full of one number."""
 
     def __init__(self, t: Recorder, fill: int) -> None:
@@ -158,7 +160,7 @@ class _Blanks:
 
     def _number(self, value: Any) -> Any:
         if isinstance(value, Expr):
-            # A blank mask selects nothing, or a few.
+            # A dummy mask selects nothing, or a few.
             least = {x: getattr(x, "low", None) or 0 for x in value.atoms}
             counts = {x: n + 4 * self._fill for x, n in least.items()}
             return value.evaluate(counts | self._t.sizes.values)
@@ -167,8 +169,8 @@ class _Blanks:
         return value.value if isinstance(value, Host) else value
 
 
-class _Miniatures(_Blanks):
-    """As blanks, with no extent, number or list of data beyond a bound."""
+class _Miniatures(_Dummies):
+    """As dummies, with no extent, number or list of data beyond a bound."""
 
     def __init__(self, t: Recorder, bound: int) -> None:
         super().__init__(t, 1)

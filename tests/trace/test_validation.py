@@ -10,7 +10,7 @@ import opt_einsum
 import pytest
 
 import tensolve
-from tensolve.trace.blanks import silenced
+from tensolve.trace.validation import silenced
 from tests.oracle import assert_same_outcomes, jitted
 
 ODD_CALLS = """
@@ -132,7 +132,7 @@ def test_a_network_too_costly_for_numpy_compiles(result):
     np.testing.assert_allclose(actual, opt_einsum.contract(subscripts, *operands))
 
 
-def test_a_specimen_of_many_axes_is_no_larger_than_the_array():
+def test_an_example_of_many_axes_is_no_larger_than_the_array():
     function = lambda x: np.sort(x, 3)  # noqa: E731
     x = np.random.default_rng(0).random([2] * 18)
     assert np.array_equal(tensolve.jit(function, strict=True)(x), function(x))
