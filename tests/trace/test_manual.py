@@ -9,7 +9,7 @@ import pytest
 
 from tensolve.graph.nodes import Call
 from tensolve.trace import History, history, recorder, trace
-from tensolve.trace.host import Method, Property
+from tensolve.trace.eager import Method, Property
 from tensolve.trace.lifting import lifter, numeric
 from tensolve.trace.rules import find_rule, indexing
 from tensolve.trace.rules.registry import RULES

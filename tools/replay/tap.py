@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tensolve.trace.host import Method
+from tensolve.trace.eager import Method
 from tensolve.trace.rules import find_rule
 from tests.oracle import arrays_in
 from tools.replay.calls import Call

@@ -31,7 +31,7 @@ from tensolve.trace.aborts import (
     warned_about,
 )
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.host import Call, Host
+from tensolve.trace.eager import Call, EagerValue
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.sizes import MAX_INTEGER, Sizes
 
@@ -81,7 +81,9 @@ def _key(value: Any) -> Hashable:
     if isinstance(value, tuple | list):
         return type(value), *map(_key, value)
     return (
-        value if isinstance(value, Expr | Host | Array | GraphNumber) else repr(value)
+        value
+        if isinstance(value, Expr | EagerValue | Array | GraphNumber)
+        else repr(value)
     )
 
 
@@ -101,16 +103,16 @@ def _is_tame(sizes: Sizes, value: Expr) -> bool:
 
 def compute(t: Recorder, call: Call) -> Any:
     """Have each call make this one, whose operands hold no array data."""
-    host = host_call(t, call)
-    return host.value if isinstance(host.source, Fixed) else lift_number(t, host)
+    eager = eager_call(t, call)
+    return eager.value if isinstance(eager.source, Fixed) else lift_number(t, eager)
 
 
-def host_call(t: Recorder, call: Call, errors: list[str] | None = None) -> Host:
+def eager_call(t: Recorder, call: Call, errors: list[str] | None = None) -> EagerValue:
     """With ``errors``, the graph gives the warnings, and these only receive them."""
-    args = [to_host(t, arg) for arg in call.args]
-    kwargs = {name: to_host(t, value) for name, value in call.kwargs.items()}
-    named = {name: host.value for name, host in kwargs.items()}
-    run = partial(call.function, *(host.value for host in args), **named)
+    args = [to_eager(t, arg) for arg in call.args]
+    kwargs = {name: to_eager(t, value) for name, value in call.kwargs.items()}
+    named = {name: eager.value for name, eager in kwargs.items()}
+    run = partial(call.function, *(eager.value for eager in args), **named)
     heard: list[str] = []
     try:
         if errors is None and all(type(x) in (int, float) for x in run.args):
@@ -127,13 +129,13 @@ def host_call(t: Recorder, call: Call, errors: list[str] | None = None) -> Host:
             t.warnings.always(text)
     else:
         errors += (*met, *heard)
-    if all(isinstance(host.source, Fixed) for host in (*args, *kwargs.values())):
-        return Host(Fixed(value), value)
+    if all(isinstance(eager.source, Fixed) for eager in (*args, *kwargs.values())):
+        return EagerValue(Fixed(value), value)
     function = call.function
     if heard or errors is not None:
         function = partial(_unheard if heard else _silently, function)
     real = Call(function, tuple(args), kwargs)
-    return Host(real.source(lambda host: host.source), value)
+    return EagerValue(real.source(lambda eager: eager.source), value)
 
 
 @np.errstate(all="ignore")
@@ -146,9 +148,9 @@ def _unheard(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return _silently(function, *args, **kwargs)
 
 
-def lift_number(t: Recorder, host: Host) -> Any:
+def lift_number(t: Recorder, eager: EagerValue) -> Any:
     """Guard the kind of a Python number, or of a tuple of them."""
-    source, value = host.source, host.value
+    source, value = eager.source, eager.value
     if isinstance(value, bool | np.bool):
         t.guards.append(Is(source, value))
         return value
@@ -159,44 +161,44 @@ def lift_number(t: Recorder, host: Host) -> Any:
         t.guards.append(Equals(source, value))
         return value
     if isinstance(value, tuple):
-        parts = (Host(Item(source, i), part) for i, part in enumerate(value))
+        parts = (EagerValue(Item(source, i), part) for i, part in enumerate(value))
         return tuple(lift_number(t, part) for part in parts)
     t.guards.append(HasType(source, type(value)))
-    return host
+    return eager
 
 
-def is_host(t: Recorder, value: Any) -> bool:
+def is_eager(t: Recorder, value: Any) -> bool:
     if isinstance(value, Array):
-        return value.is_scalar and value.host is not None
+        return value.is_scalar and value.eager is not None
     if isinstance(value, tuple | list):
-        return all(is_host(t, item) for item in value)
+        return all(is_eager(t, item) for item in value)
     if isinstance(value, Expr):
         return not t.sizes.depends_on_data(value)
     return not isinstance(value, GraphNumber | slice)
 
 
-def to_host(t: Recorder, value: Any) -> Host:
-    if isinstance(value, Host):
+def to_eager(t: Recorder, value: Any) -> EagerValue:
+    if isinstance(value, EagerValue):
         return value
     if isinstance(value, Expr):
         value = t.sizes.resolve(value)
         present = t.sizes.value(value)
-        return Host(integer_source(t, value), present)
+        return EagerValue(integer_source(t, value), present)
     if isinstance(value, tuple | list):
         kind: Any = tuple if isinstance(value, tuple) else list
-        items = [to_host(t, item) for item in value]
+        items = [to_eager(t, item) for item in value]
         whole = kind(item.value for item in items)
         if all(isinstance(item.source, Fixed) for item in items):
-            return Host(Fixed(whole), whole)
-        return Host(Packed(kind, tuple(item.source for item in items)), whole)
-    if isinstance(value, Array) and value.is_scalar and value.host is not None:
-        return value.host
+            return EagerValue(Fixed(whole), whole)
+        return EagerValue(Packed(kind, tuple(item.source for item in items)), whole)
+    if isinstance(value, Array) and value.is_scalar and value.eager is not None:
+        return value.eager
     if isinstance(value, Array | GraphNumber):
         raise Unsupported(
             "Python needs the value of an array, which is only known at run time",
             AVOID_BRANCHING + "; for arithmetic, use NumPy's functions and not math's",
         )
-    return Host(Fixed(value), value)
+    return EagerValue(Fixed(value), value)
 
 
 def integer_source(t: Recorder, value: Expr) -> Source:
@@ -210,13 +212,13 @@ def pin(t: Recorder, value: Any) -> Any:
     """Specialise the trace to the present value of a number."""
     if isinstance(value, Expr):
         return t.sizes.pin(value)
-    host = to_host(t, value)
-    if not isinstance(host.source, Fixed) and (pin, host) not in t.memo:
+    eager = to_eager(t, value)
+    if not isinstance(eager.source, Fixed) and (pin, eager) not in t.memo:
         # Text tells 0.0 from -0.0, and finds one NaN equal to another.
-        t.note_pin(_spell(host.value))
-        t.guards.append(Equals(Computed(_spell, (host.source,)), _spell(host.value)))
-        t.memo[pin, host] = True
-    return host.value
+        t.note_pin(_spell(eager.value))
+        t.guards.append(Equals(Computed(_spell, (eager.source,)), _spell(eager.value)))
+        t.memo[pin, eager] = True
+    return eager.value
 
 
 def _spell(number: Any) -> str:

@@ -13,7 +13,7 @@ from tensolve.graph.effects import is_mutable
 from tensolve.graph.nodes import DType, Fresh, Node, Order, Shape, Update
 from tensolve.symbolic import Expr, product
 from tensolve.trace.aborts import UnknownOrder
-from tensolve.trace.host import Call, Host
+from tensolve.trace.eager import Call, EagerValue
 from tensolve.trace.merging import with_reshape
 from tensolve.trace.recorder import Recorder, real_dtype
 from tensolve.trace.strides import (
@@ -89,7 +89,7 @@ class Array:
         """Whether NumPy might make it an ``np.memmap``."""
         self.writable = True
         self.origin: Origin | None = None
-        self.host: Host | None = None
+        self.eager: EagerValue | None = None
         """The real thing: an input, or a scalar that no array's data has touched."""
         self.owner: Array | None = None
         """The input that this is, or is a view of."""

@@ -9,9 +9,9 @@ import numpy as np
 from tensolve.graph.guards import Fixed
 from tensolve.trace import memmap, orders, rounding
 from tensolve.trace.aborts import PlainRaises, UnknownOrder, Unsupported
-from tensolve.trace.arithmetic import host_call, is_host
+from tensolve.trace.arithmetic import eager_call, is_eager
 from tensolve.trace.arrays import Array, Origin
-from tensolve.trace.host import Call, Host, Method, Property
+from tensolve.trace.eager import Call, EagerValue, Method, Property
 from tensolve.trace.longlong import with_scalar_types
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules import Rule, find_rule
@@ -49,10 +49,10 @@ def trace_call(t: Recorder, call: Call) -> Any:
         for item, part in enumerate(result):
             _note_origin(part, given, call, item)
     elif isinstance(result, Array) and result.is_scalar:
-        if _give_host(t, result, call) and rounding.may_fold(t, result, call):
-            assert result.host is not None
-            return constant_scalar(t, result.host.value)
-    elif type(result) in (Host, float, complex):
+        if _give_eager(t, result, call) and rounding.may_fold(t, result, call):
+            assert result.eager is not None
+            return constant_scalar(t, result.eager.value)
+    elif type(result) in (EagerValue, float, complex):
         return rounding.with_node(t, call, result)
     else:
         _note_origin(result, given, call, None)
@@ -60,16 +60,16 @@ def trace_call(t: Recorder, call: Call) -> Any:
     return result
 
 
-def _give_host(t: Recorder, scalar: Array, call: Call) -> bool:
+def _give_eager(t: Recorder, scalar: Array, call: Call) -> bool:
     """Python may ask for a scalar that no data went into: ``int(np.sqrt(n))``.
 
     Returns whether it is a constant that NumPy makes without a floating-point error.
     """
-    if scalar.host is not None or not is_host(t, (*call.args, *call.kwargs.values())):
+    if scalar.eager is not None or not is_eager(t, (*call.args, *call.kwargs.values())):
         return False
     errors: list[str] = []
-    scalar.host = host_call(t, call, errors)
-    return isinstance(scalar.host.source, Fixed) and not errors
+    scalar.eager = eager_call(t, call, errors)
+    return isinstance(scalar.eager.source, Fixed) and not errors
 
 
 def _diagnose(t: Recorder, call: Call, rule: Rule, error: Exception) -> Exception:

@@ -62,7 +62,7 @@ def _is_same(t: Recorder, left: Node, right: Node, depth: int) -> bool:
 
 def data_integer(t: Recorder, value: Any) -> Node | None:
     """The node of an integer that came out of an array, if this is one."""
-    is_scalar = isinstance(value, Array) and value.is_scalar and value.host is None
+    is_scalar = isinstance(value, Array) and value.is_scalar and value.eager is None
     if is_scalar or isinstance(value, GraphNumber):
         node: Node = value.node
         if node.dtype != BOOL and np.can_cast(node.dtype, INT64):
@@ -96,7 +96,7 @@ def dynamic_size(t: Recorder, value: Node | Expr) -> Expr:
 
 
 def new_extent(t: Recorder, value: Node | Expr) -> Expr:
-    """As ``dynamic_size``, for the shape of a new array, where less than 0 is an error."""
+    """As ``dynamic_size``, for a new array, where less than 0 is an error."""
     if isinstance(value, Expr) and is_nonnegative(value):
         return value
     node = t.size(value) if isinstance(value, Expr) else value

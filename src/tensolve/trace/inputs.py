@@ -27,7 +27,7 @@ from tensolve.symbolic import ONE, ZERO, Expr, Symbol, as_expr
 from tensolve.trace import spans
 from tensolve.trace.aborts import Retrace, Unsupported
 from tensolve.trace.arrays import Array, Storage
-from tensolve.trace.host import Host
+from tensolve.trace.eager import EagerValue
 from tensolve.trace.longlong import is_longlong
 from tensolve.trace.recorder import Recorder, unsupported_dtype
 from tensolve.trace.spans import Real
@@ -38,7 +38,7 @@ from tensolve.trace.windows import Window
 @dataclass(frozen=True, eq=False)
 class _Bound:
     array: Array
-    host: Host
+    eager: EagerValue
     number: int
     offset: Symbol | None
 
@@ -69,11 +69,11 @@ class Inputs:
         else:
             node = t.append(Input, shape, real.dtype, number, strides)
             array = Array(t, Storage(node), shape, strides)
-        host = Host(source, real)
-        array.host, array.owner, array.writable = host, array, real.flags.writeable
+        eager = EagerValue(source, real)
+        array.eager, array.owner, array.writable = eager, array, real.flags.writeable
         array.is_mapped, array.dtype = is_mapped, real.dtype
         t.has_longlong |= is_longlong(array)
-        self._bound.append(_Bound(array, host, number, offset))
+        self._bound.append(_Bound(array, eager, number, offset))
         return array
 
     def guard_writes(self) -> None:
@@ -92,7 +92,7 @@ class Inputs:
 
     def release(self) -> None:
         for bound in self._bound:
-            bound.array.host = None
+            bound.array.eager = None
         self._bound.clear()
 
     def _extent(self, real: Real, axis: int) -> Expr:
@@ -125,8 +125,8 @@ class Inputs:
         return self._spans[group][1]
 
     def _guard_writable(self, bound: _Bound) -> None:
-        if overlaps_itself(bound.host.value):
-            test = Computed(overlaps_itself, (bound.host.source,))
+        if overlaps_itself(bound.eager.value):
+            test = Computed(overlaps_itself, (bound.eager.source,))
             self.t.guards.append(Is(test, True))
             raise Unsupported(
                 "it writes to an array whose elements share memory", "pass a copy"
@@ -137,21 +137,21 @@ class Inputs:
         """Join the groups of any two inputs that clash, and start again."""
         groups: dict[int, list[_Bound]] = {}
         for bound in self._bound:
-            key = id(bound.host.value)
+            key = id(bound.eager.value)
             groups.setdefault(self._groups.get(key, key), []).append(bound)
         joined = False
         while clash := _find_clash(groups):
             first, second = clash
             groups[first] += groups.pop(second)
-            hosts = [bound.host for bound in groups[first]]
-            if not spans.is_one_grid(*(host.value for host in hosts)):
-                test = Computed(spans.overlap_off_grid, tuple(h.source for h in hosts))
+            eagers = [bound.eager for bound in groups[first]]
+            if not spans.is_one_grid(*(eager.value for eager in eagers)):
+                test = Computed(spans.overlap_off_grid, tuple(h.source for h in eagers))
                 self.t.guards.append(Is(test, True))
                 raise Unsupported(
                     "it writes to an array that overlaps one of another dtype",
                     "pass a copy of one of them",
                 )
-            self._groups.update((id(host.value), first) for host in hosts)
+            self._groups.update((id(eager.value), first) for eager in eagers)
             joined = True
         if joined:
             raise Retrace
@@ -161,18 +161,20 @@ class Inputs:
         if members[0].offset is None:
             return members[0].number
         t = self.t
-        node, _ = self._spans[self._groups[id(members[0].host.value)]]
-        hosts = [m.host for m in sorted(members, key=lambda m: not m.array.is_written)]
-        span = spans.span(*(host.value for host in hosts))
-        source = Computed(spans.span, tuple(host.source for host in hosts))
+        node, _ = self._spans[self._groups[id(members[0].eager.value)]]
+        eagers = [
+            m.eager for m in sorted(members, key=lambda m: not m.array.is_written)
+        ]
+        span = spans.span(*(eager.value for eager in eagers))
+        source = Computed(spans.span, tuple(eager.source for eager in eagers))
         t.guards.append(BindArray(source, node.index, node.dtype, node.shape, (ONE,)))
         t.guards.append(Writable(node.index))
         t.sizes.values[node.shape[0].factors[0]] = len(span)
         for member in members:
             assert member.offset is not None
-            offset = Computed(spans.offset, (member.host.source, source))
+            offset = Computed(spans.offset, (member.eager.source, source))
             t.guards.append(BindInteger(offset, member.offset))
-            t.sizes.values[member.offset] = spans.offset(member.host.value, span)
+            t.sizes.values[member.offset] = spans.offset(member.eager.value, span)
         return node.index
 
 
@@ -233,7 +235,7 @@ def _find_clash(groups: dict[int, list[_Bound]]) -> tuple[int, int] | None:
         if not _is_written(members):
             continue
         for other, others in groups.items():
-            pairs = ((a.host.value, b.host.value) for a in members for b in others)
+            pairs = ((a.eager.value, b.eager.value) for a in members for b in others)
             if other != key and any(spans.overlap(a, b) for a, b in pairs):
                 return key, other
     return None

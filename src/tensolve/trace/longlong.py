@@ -12,7 +12,7 @@ import numpy as np
 from tensolve.graph.nodes import DType
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
-from tensolve.trace.host import Call
+from tensolve.trace.eager import Call
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.validation import arrays_in, sample_results
 

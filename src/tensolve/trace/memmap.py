@@ -12,7 +12,7 @@ import numpy as np
 
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
-from tensolve.trace.host import Method
+from tensolve.trace.eager import Method
 
 _FOLDS = "sum prod min max mean var std any all clip"
 _MAKE_PLAIN_ARRAYS = {

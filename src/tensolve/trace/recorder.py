@@ -37,8 +37,8 @@ from tensolve.graph.traverse import fields, prune, transform
 from tensolve.graph.warnings import DISCARDS_IMAGINARY
 from tensolve.symbolic import Expr
 from tensolve.trace.aborts import TooLong, Unsupported
+from tensolve.trace.eager import EagerValue
 from tensolve.trace.history import History
-from tensolve.trace.host import Host
 from tensolve.trace.sizes import Sizes
 from tensolve.trace.warnings import Warnings, is_small
 from tensolve.trace.windows import Part, Picked, Step, Window, broadcast, compose, whole
@@ -73,7 +73,7 @@ class Recorder(Builder):
         """Assignments between vectors in one memory, for ``hazards`` to judge."""
         self.routines: set[Routine] = set()
         """The inexact functions of the graph, in this attempt or an earlier one."""
-        self.routines_on_host: set[Routine] = set()
+        self.eager_routines: set[Routine] = set()
         self.pins: dict[Hashable, Hashable] = {}
         self.answers: Answers = ()
         """What this trace takes the data to say; it begins as ``known`` does."""
@@ -169,16 +169,16 @@ class Recorder(Builder):
         self.sizes.require_fit(value)
         return self.add(Size, (), INT64, value)
 
-    def scalar(self, host: Host) -> Node:
+    def scalar(self, eager: EagerValue) -> Node:
         """A float, complex or NumPy scalar that each call passes in."""
-        node: Node | None = host.node or self.memo.get(host)
+        node: Node | None = eager.node or self.memo.get(eager)
         if node is None:
-            source, dtype = host.source, np.dtype(type(host.value))
-            if type(host.value) is complex:
+            source, dtype = eager.source, np.dtype(type(eager.value))
+            if type(eager.value) is complex:
                 source = Computed(np.complex128, (source,))
             number = next(self.input_numbers)
             self.guards.append(BindScalar(source, number, dtype))
-            node = self.memo[host] = self.append(Input, (), dtype, number, ())
+            node = self.memo[eager] = self.append(Input, (), dtype, number, ())
         return node
 
     def integer(self, source: Source, value: int) -> Expr:

@@ -19,7 +19,7 @@ from tensolve.graph.nodes import Constant, Input, Map, Node
 from tensolve.graph.traverse import operands
 from tensolve.trace.aborts import Retrace
 from tensolve.trace.arrays import Array
-from tensolve.trace.host import Call, Host, Method, Property
+from tensolve.trace.eager import Call, EagerValue, Method, Property
 from tensolve.trace.recorder import FLOAT64, Recorder, Routine
 from tensolve.trace.rules.numbers import REAL_FUNCTIONS
 from tensolve.trace.rules.operands import node_as, weak_kind
@@ -65,7 +65,7 @@ def note_routines(t: Recorder, nodes: Iterable[Node]) -> None:
 
 def require_one_rounding(t: Recorder) -> None:
     """Start again if the graph took up a function after a scalar had needed it."""
-    if not t.routines.isdisjoint(t.routines_on_host):
+    if not t.routines.isdisjoint(t.eager_routines):
         raise Retrace
 
 
@@ -99,8 +99,12 @@ def with_node(t: Recorder, call: Call, number: Any) -> Any:
     if _is_shared(t, routine) if routine else _is_computed(call.args):
         node = _apply(t, op, [node_as(t, x, dtype) for x in call.args])
         if node is not None:
-            host = number if type(number) is Host else Host(Fixed(number), number)
-            return Host(host.source, host.value, node)
+            eager = (
+                number
+                if type(number) is EagerValue
+                else EagerValue(Fixed(number), number)
+            )
+            return EagerValue(eager.source, eager.value, node)
     return number
 
 
@@ -131,7 +135,7 @@ def _is_computed(number: Any) -> bool:
         return any(map(_is_computed, number))
     if type(number) is Array:
         return not isinstance(number.node, Constant | Input)
-    return type(number) is Host and number.node is not None
+    return type(number) is EagerValue and number.node is not None
 
 
 def _routine_of(node: Node) -> Routine | None:
@@ -155,10 +159,10 @@ def _routine(op: str, dtype: Any, exponent: Any) -> Routine | None:
 
 
 def _is_shared(t: Recorder, routine: Routine) -> bool:
-    """Whether the graph has this routine. If not, it is noted as the host's."""
+    """Whether the graph has this routine. If not, it is noted as eager."""
     op, dtype, _ = routine
     alike = {routine, (op, dtype, None)}
     if t.routines.isdisjoint(alike):
-        t.routines_on_host |= alike
+        t.eager_routines |= alike
         return False
     return True

@@ -11,7 +11,7 @@ from tensolve.graph.warnings import ABOUT_USAGE, ignore, overhearing
 from tensolve.symbolic import Expr
 from tensolve.trace.aborts import PlainRaises, warned_about
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.host import Call, Host, Method
+from tensolve.trace.eager import Call, EagerValue, Method
 from tensolve.trace.recorder import Recorder
 
 _SMALL = 3
@@ -99,7 +99,7 @@ def _form(value: Any) -> Any:
         return _form(tuple(value.items()))
     if kind in (tuple, list):
         return kind, *map(_form, value)
-    if kind is Host:
+    if kind is EagerValue:
         return type(value.value)
     if kind is GraphNumber:
         return _form(value.kind())
@@ -145,13 +145,13 @@ class _Dummies:
 
     def _array(self, x: Array) -> Any:
         if x.is_scalar:
-            return x.dtype.type(self._fill) if x.host is None else self.of(x.host)
+            return x.dtype.type(self._fill) if x.eager is None else self.of(x.eager)
         shape = tuple(map(self._number, x.shape))
         if not self._fill:
             array = np.zeros(shape, x.dtype)
-        elif x.host is not None and not x.is_written:
+        elif x.eager is not None and not x.is_written:
             # No one number makes a permutation, or a matrix with an inverse.
-            array = np.array(x.host.value)
+            array = np.array(x.eager.value)
         else:  # Unlike zeros, real ones would take memory.
             array = as_strided(np.ones(1, x.dtype), shape, [0] * x.ndim)
         if not x.writable:
@@ -166,7 +166,7 @@ class _Dummies:
             return value.evaluate(counts | self._t.sizes.values)
         if isinstance(value, GraphNumber):
             return value.kind(self._fill)
-        return value.value if isinstance(value, Host) else value
+        return value.value if isinstance(value, EagerValue) else value
 
 
 class _Miniatures(_Dummies):

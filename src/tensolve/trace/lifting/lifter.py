@@ -43,7 +43,7 @@ from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arithmetic import lift_number
 from tensolve.trace.arrays import Array, Storage
 from tensolve.trace.calls import SUBSCRIPTED
-from tensolve.trace.host import Host
+from tensolve.trace.eager import EagerValue
 from tensolve.trace.inputs import defect
 from tensolve.trace.lifting.containers import (
     MUTATION,
@@ -259,17 +259,17 @@ class Lifter:
         return self._opaque(value, source, unsupported_dtype(value))
 
     def _lift_number(self, value: Any, source: Source) -> Any:
-        t, host = self._session.t, Host(source, value)
+        t, eager = self._session.t, EagerValue(source, value)
         if isinstance(value, np.generic):
             self._guard(source, HasType(source, type(value)))
-            scalar = Array(t, Storage(t.scalar(host)), (), ())
-            scalar.is_scalar, scalar.host = True, host
+            scalar = Array(t, Storage(t.scalar(eager)), (), ())
+            scalar.is_scalar, scalar.eager = True, eager
             return self._session.wrap(scalar)
         if isinstance(source, Fixed):
             return value
         if self._exact and type(value) is int and value in SHARED_INTS:
             return self._identical(value, source)
-        return self._session.wrap(lift_number(t, host))
+        return self._session.wrap(lift_number(t, eager))
 
     def _lift_function(self, value: FunctionType, source: Source) -> Any:
         """A closure or lambda may be made anew for each call, so its code counts."""

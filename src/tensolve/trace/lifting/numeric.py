@@ -11,7 +11,7 @@ from tensolve.graph.guards import Computed, Fixed, Is, Source
 from tensolve.trace.aborts import AVOID_BRANCHING, PlainRaises, TooLong
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.host import Host, Method, Property
+from tensolve.trace.eager import EagerValue, Method, Property
 from tensolve.trace.lifting.tracer import (
     BINARY_OPERATORS,
     ORDERINGS,
@@ -114,11 +114,11 @@ class IntTracer(NumericTracer):
 class FloatTracer(NumericTracer):
     """A Python float or complex, or a bool that came out of an array."""
 
-    _traced_: Host | GraphNumber
+    _traced_: EagerValue | GraphNumber
 
     def _real_type_(self) -> type:
         number = self._traced_
-        return type(number.value) if isinstance(number, Host) else number.kind
+        return type(number.value) if isinstance(number, EagerValue) else number.kind
 
 
 class ArrayTracer(NumericTracer):
@@ -184,11 +184,11 @@ class ArrayTracer(NumericTracer):
 def _inexact(number: Any) -> tuple[Source, Any] | None:
     """The source and the value of a real float or complex number, if it is one."""
     if isinstance(number, NumericTracer):
-        host = number._traced_
-        host = host.host if isinstance(host, Array) else host
-        if not isinstance(host, Host):
+        eager = number._traced_
+        eager = eager.eager if isinstance(eager, Array) else eager
+        if not isinstance(eager, EagerValue):
             return None
-        source, number = host.source, host.value
+        source, number = eager.source, eager.value
     else:
         source = Fixed(number)
     is_inexact = isinstance(number, float | complex | np.inexact)

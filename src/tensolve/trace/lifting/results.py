@@ -15,7 +15,7 @@ from tensolve.symbolic import Expr
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arithmetic import integer_source
 from tensolve.trace.arrays import Array, GraphNumber, Storage
-from tensolve.trace.host import Host
+from tensolve.trace.eager import EagerValue
 from tensolve.trace.lifting.containers import RecordTracer
 from tensolve.trace.lifting.instances import InstanceTracer, rebuild
 from tensolve.trace.lifting.lifter import CONSTANT_TYPES
@@ -62,9 +62,9 @@ class Results:
         kind = type(value)
         if kind is Array:
             return self._array(value)
-        if kind is Host:
-            host: Host = value
-            return host.source
+        if kind is EagerValue:
+            eager: EagerValue = value
+            return eager.source
         if kind is Expr:
             value = self._t.sizes.resolve(value)
             if not self._t.sizes.depends_on_data(value):
@@ -112,8 +112,8 @@ class Results:
 
     def _root(self, array: Array) -> Source:
         order = array.storage.order
-        if order is None and array.host is not None:
-            return array.host.source
+        if order is None and array.eager is not None:
+            return array.eager.source
         if array.is_mapped:
             raise unknown_type()
         if order is not None and array.origin is None and _repeats_elements(array):

@@ -23,7 +23,7 @@ from tensolve.trace.aborts import (
 )
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.calls import trace_call
-from tensolve.trace.host import Call, Host
+from tensolve.trace.eager import Call, EagerValue
 from tensolve.trace.inputs import Inputs
 from tensolve.trace.lifting.classes import Classes
 from tensolve.trace.lifting.containers import make_record
@@ -193,7 +193,7 @@ class Session:
         if isinstance(value, Expr):
             value = self.t.sizes.resolve(value)
             return IntTracer(self, value) if value.constant is None else value.constant
-        if isinstance(value, Host | GraphNumber):
+        if isinstance(value, EagerValue | GraphNumber):
             kind = weak_kind(value)
             self._has_truth |= kind is bool
             return (IntTracer if kind is int else FloatTracer)(self, value)
@@ -220,7 +220,7 @@ class Session:
 def _returns_its_argument(call: Call, result: Any) -> bool:
     """``float(x)`` and ``+x`` are the very object ``x``, which `is` can tell."""
     given = call.args[0]
-    if isinstance(result, Host) and isinstance(given, Host):
+    if isinstance(result, EagerValue) and isinstance(given, EagerValue):
         return result.value is given.value and call.function in _KEEP_A_NUMBER
     is_number = isinstance(result, Expr | GraphNumber)
     return is_number and result is given and call.function in _KEEP_A_NUMBER

@@ -14,8 +14,8 @@ is one more name below. Rules call one another as ordinary functions.
 - ``Array`` for an array or NumPy scalar. Its ``shape`` holds ``Expr`` extents, of
   which 0 and 1 are always literal, so ``extent == 1`` needs no guard. Only
   an extent that depends on data may hide either: ask ``t.sizes`` where that matters;
-- ``Expr`` for a Python int, ``Host`` for a float or complex, and ``GraphNumber`` for a
-  Python number that came out of an array.
+- ``Expr`` for a Python int, ``EagerValue`` for a float or complex, and ``GraphNumber``
+  for a Python number that came out of an array.
 
 Pass each through a function of ``operands`` (``as_array``, ``as_shape``, ``as_axis``,
 ``as_flag``...) before use. Ask about sizes through ``t.sizes``, which guards its

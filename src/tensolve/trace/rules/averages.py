@@ -9,9 +9,9 @@ import numpy as np
 from tensolve.graph.dtypes import is_half, kind_of
 from tensolve.graph.nodes import DType
 from tensolve.symbolic import Expr, product
-from tensolve.trace.arithmetic import arithmetic, is_host
+from tensolve.trace.arithmetic import arithmetic, is_eager
 from tensolve.trace.arrays import Array
-from tensolve.trace.host import Method
+from tensolve.trace.eager import Method
 from tensolve.trace.recorder import FLOAT64, INT64, Recorder, real_dtype
 from tensolve.trace.rules.elementwise import choose
 from tensolve.trace.rules.operands import (
@@ -119,7 +119,7 @@ def deviation(t: Recorder, variance: Array) -> Array:
 def positive(t: Recorder, count: Any, text: str | None, otherwise: float = 0) -> Any:
     """The count; but where it is not above 0, another number and a warning."""
     assert text is not None
-    if not is_host(t, count):
+    if not is_eager(t, count):
         flags = t.warn_where(apply(t, np.less_equal, count, 0).node, text)
         chosen = choose(t, Array.of(t, flags), otherwise, count)
         return Array.result(t, chosen.node, chosen.storage.order)
@@ -167,7 +167,7 @@ def divided(t: Recorder, total: Array, count: Any, dtype: DType) -> Array:
         name = operator_name(
             name, np.promote_types(total.dtype, INT64), total.dtype, INT64
         )
-    is_safe = isinstance(count, Expr) and is_host(t, count) and count != 0
+    is_safe = isinstance(count, Expr) and is_eager(t, count) and count != 0
     with t.warnings.silence() if is_safe and wide.kind != "c" else nullcontext():
         with t.warnings.operation(name):
             operands = t.cast(total.node, wide), node_as(t, count, wide)

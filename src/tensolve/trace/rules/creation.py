@@ -14,8 +14,8 @@ from tensolve.trace.aborts import PlainRaises
 from tensolve.trace.arithmetic import arithmetic, as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import data_integer, dynamic_size, new_extent
+from tensolve.trace.eager import Method
 from tensolve.trace.hazards import note_copy, require_mask_apart
-from tensolve.trace.host import Method
 from tensolve.trace.orders import require_known_order, view_or_copy
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder
 from tensolve.trace.rules.indexing import assigned

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.symbolic import Expr, product
-from tensolve.trace.arithmetic import as_integer, is_host
+from tensolve.trace.arithmetic import as_integer, is_eager
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.creation import array
@@ -20,7 +20,7 @@ from tensolve.trace.rules.shapes import broadcast_to, moveaxis, transpose, with_
 
 
 def _place(t: Recorder, index: Any, extent: Expr, last: Expr) -> Expr:
-    if not is_host(t, index):
+    if not is_eager(t, index):
         raise TypeError("the position is not one known integer")
     return from_start(t, as_integer(t, index), extent, last)
 

@@ -9,7 +9,7 @@ from tensolve.graph.nodes import Node
 from tensolve.symbolic import Expr
 from tensolve.trace.arithmetic import arithmetic
 from tensolve.trace.arrays import Array
-from tensolve.trace.host import Method, Property
+from tensolve.trace.eager import Method, Property
 from tensolve.trace.recorder import BOOL, FLOAT64, Recorder, real_dtype
 from tensolve.trace.rules.masks import nonzero
 from tensolve.trace.rules.operands import (

@@ -14,7 +14,7 @@ from tensolve.graph.nodes import Moves, Node, Order, Shape
 from tensolve.graph.strides import dense_strides
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 from tensolve.trace.aborts import TooLong, UnknownSize
-from tensolve.trace.arithmetic import as_integer, is_host
+from tensolve.trace.arithmetic import as_integer, is_eager
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.dynamic_sizes import (
     Bound,
@@ -290,7 +290,7 @@ def _item(t: Recorder, item: Any) -> Any:
         index = as_array(t, item, INT64)
     if index.dtype.kind not in ("iub" if index.ndim else "iu"):
         raise IndexError("an index is not an integer or a mask")
-    return as_integer(t, index) if is_host(t, index) else index
+    return as_integer(t, index) if is_eager(t, index) else index
 
 
 def _axes_taken(item: Any) -> int:

@@ -14,7 +14,7 @@ from tensolve.graph.nodes import Order, Returned, Shape
 from tensolve.symbolic import Expr
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.host import Host
+from tensolve.trace.eager import EagerValue
 from tensolve.trace.recorder import Recorder, qualified_name
 from tensolve.trace.rules.operands import node_as, weak_kind
 from tensolve.trace.validation import arrays_in, silenced
@@ -43,14 +43,14 @@ def call(
     sends_numbers = all(x.ndim for x in arrays)
 
     def argument(value: Any) -> Any:
-        if isinstance(value, Host | GraphNumber) and sends_numbers:
+        if isinstance(value, EagerValue | GraphNumber) and sends_numbers:
             return node_as(t, value, np.dtype(weak_kind(value)))
-        if isinstance(value, Host | GraphNumber):
+        if isinstance(value, EagerValue | GraphNumber):
             return pin(t, value)
         return value.node if isinstance(value, Array) else value
 
     name = qualified_name(function)
-    if sends_numbers and any(isinstance(x, Host | GraphNumber) for x in leaves):
+    if sends_numbers and any(isinstance(x, EagerValue | GraphNumber) for x in leaves):
         name, args = qualified_name(with_numbers), (name, *args)
     named = {key: _mapped(argument, value) for key, value in kwargs.items()}
     nodes = t.library(
@@ -91,7 +91,7 @@ def _sample_results(
             return extent if is_unknown else t.sizes.value(value)
         if isinstance(value, GraphNumber):
             return value.kind(1)
-        return value.value if isinstance(value, Host) else value
+        return value.value if isinstance(value, EagerValue) else value
 
     named = {key: _mapped(stand_in, value) for key, value in kwargs.items()}
     with silenced():

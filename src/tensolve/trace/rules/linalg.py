@@ -9,7 +9,7 @@ from tensolve.graph.nodes import DType, Returned, Shape
 from tensolve.symbolic import Expr, product
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array, Origin
-from tensolve.trace.host import Call, Property
+from tensolve.trace.eager import Call, Property
 from tensolve.trace.orders import result_order
 from tensolve.trace.recorder import FLOAT64, Recorder, real_dtype
 from tensolve.trace.rules.elementwise import real

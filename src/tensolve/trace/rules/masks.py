@@ -8,7 +8,7 @@ from tensolve.graph.nodes import LIST_POSITIONS, Node, Returned, Shape
 from tensolve.symbolic import ZERO
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import first_made
-from tensolve.trace.host import Method
+from tensolve.trace.eager import Method
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.operands import as_array
 from tensolve.trace.rules.registry import rule

@@ -9,7 +9,7 @@ import numpy as np
 from tensolve.symbolic import product
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array
-from tensolve.trace.host import Method
+from tensolve.trace.eager import Method
 from tensolve.trace.recorder import FLOAT64, Recorder
 from tensolve.trace.rules.averages import deviation, squared_magnitude
 from tensolve.trace.rules.linalg import svdvals

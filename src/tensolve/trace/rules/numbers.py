@@ -14,7 +14,7 @@ import numpy as np
 from tensolve.graph.nodes import Constant, Map, Node, Reduce, Returned
 from tensolve.symbolic import Expr, product
 from tensolve.trace.aborts import UnknownSize
-from tensolve.trace.arithmetic import arithmetic, as_integer, is_host
+from tensolve.trace.arithmetic import arithmetic, as_integer, is_eager
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64, Recorder, qualified_name
 from tensolve.trace.rules.operands import as_flag, node_as, weak_kind
@@ -49,7 +49,7 @@ def _on_floats(
     t: Recorder, op: Any, name: str, operands: tuple[Any, ...], kinds: list[Any]
 ) -> GraphNumber | None:
     kind = complex if complex in kinds else float
-    if op is operator.truediv and is_host(t, operands[1]):
+    if op is operator.truediv and is_eager(t, operands[1]):
         if not as_flag(t, operands[1]):
             raise ZeroDivisionError
     elif op is operator.truediv or (op is operator.pow and kinds == [float, int]):
@@ -101,7 +101,7 @@ def in_python(name: str, *numbers: Any) -> Any:
 def _on_integers(
     t: Recorder, op: Any, name: str, operands: tuple[Any, ...]
 ) -> GraphNumber | None:
-    divides = op in (operator.floordiv, operator.mod) and is_host(t, operands[1])
+    divides = op in (operator.floordiv, operator.mod) and is_eager(t, operands[1])
     if not divides and op not in (*_NEVER_RAISE, operator.abs):
         return None
     if divides and not as_flag(t, operands[1]):

@@ -13,7 +13,7 @@ from tensolve.symbolic import ONE, Expr, as_expr
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arithmetic import arithmetic, as_integer
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.host import Host
+from tensolve.trace.eager import EagerValue
 from tensolve.trace.inputs import literal
 from tensolve.trace.orders import result_order
 from tensolve.trace.recorder import BOOL, FLOAT64, Recorder, unsupported_dtype
@@ -30,7 +30,7 @@ def weak_kind(value: Any) -> type | None:
     kind = type(value)
     if kind is Expr:
         return int
-    if kind is Host:
+    if kind is EagerValue:
         return type(value.value)
     if kind is GraphNumber:
         number: GraphNumber = value
@@ -70,7 +70,7 @@ def as_array(t: Recorder, value: Any, dtype: DType | None = None) -> Array:
 
 def constant_scalar(t: Recorder, value: np.generic) -> Array:
     scalar = Array.result(t, literal(t, np.array(value)))
-    scalar.host = Host(Fixed(value), value)
+    scalar.eager = EagerValue(Fixed(value), value)
     return scalar
 
 
@@ -134,7 +134,7 @@ def _number_as(t: Recorder, value: Any, dtype: DType) -> Node:
                 "keep it a NumPy scalar, without int(), float() or .item()",
             )
         return t.cast(value.node, dtype)
-    if isinstance(value, Host):
+    if isinstance(value, EagerValue):
         if isinstance(value.value, complex) and dtype.kind not in "cb":
             raise TypeError("a complex number is not real")
         if dtype.kind in "iu":

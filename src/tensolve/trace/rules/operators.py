@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.dtypes import is_bfloat16
-from tensolve.trace.arithmetic import is_host
+from tensolve.trace.arithmetic import is_eager
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import FLOAT64, Recorder
 from tensolve.trace.rules.numbers import on_numbers
@@ -136,7 +136,7 @@ def _array_power(t: Recorder, base: Any, exponent: Any, out: Array | None) -> Ar
         return apply(t, shortcut.ufunc, base, out=out)
     operands = base, exponent
     if (
-        not is_host(t, exponent)
+        not is_eager(t, exponent)
         and takes_root(operator.pow, *operands)
         and not takes_root(np.power, *operands)
     ):

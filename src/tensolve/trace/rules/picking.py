@@ -8,11 +8,11 @@ import numpy as np
 from tensolve.graph.nodes import Iota, Node, Returned
 from tensolve.graph.strides import dense_strides
 from tensolve.symbolic import ONE, Expr, product, total
-from tensolve.trace.arithmetic import is_host
+from tensolve.trace.arithmetic import is_eager
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import first_made
+from tensolve.trace.eager import Method
 from tensolve.trace.hazards import require_apart
-from tensolve.trace.host import Method
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.bounds import in_range
 from tensolve.trace.rules.indexing import getitem, setitem
@@ -129,7 +129,7 @@ def put_along_axis(t: Recorder, arr: Any, indices: Any, values: Any, axis: Any) 
 def repeat(t: Recorder, a: Any, repeats: Any, axis: Any = None) -> Array:
     x, axis = on_axis(t, a, axis)
     is_sequence = isinstance(repeats, list | tuple | range)
-    if is_sequence or not is_host(t, repeats):
+    if is_sequence or not is_eager(t, repeats):
         return Array.of(t, _repeated(t, x, axis, repeats))
     count, shape = as_extent(t, repeats), x.shape
     apart = (*shape[: axis + 1], count, *shape[axis + 1 :])
@@ -147,7 +147,7 @@ def _repeated(t: Recorder, x: Array, axis: int, repeats: Any) -> Node:
         raise TypeError("the counts are not a vector of integers")
     key = _repeated, extent, first_made(t, counts.node)
     if key not in t.memo:
-        if isinstance(repeats, list | tuple) and repeats[1:] and is_host(t, repeats):
+        if isinstance(repeats, list | tuple) and repeats[1:] and is_eager(t, repeats):
             t.memo[key] = as_extent(t, total(as_extent(t, n) for n in repeats))
         else:
             t.memo[key] = t.sizes.symbol(None, 0).expr

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import Node
-from tensolve.trace.arithmetic import arithmetic, is_host
+from tensolve.trace.arithmetic import arithmetic, is_eager
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.rules.creation import array, copyto, full_like
@@ -69,7 +69,7 @@ def isclose(
     elif weak_kind(y) is int:
         y = to_python(t, float, y)
     for tolerance in (rtol, atol) if first_warning(_with_infinite_tolerance) else ():
-        if is_host(t, tolerance) and not arithmetic(t, cmath.isfinite, tolerance):
+        if is_eager(t, tolerance) and not arithmetic(t, cmath.isfinite, tolerance):
             raise ValueError("a tolerance is not finite")
     with t.warnings.errstate(invalid="ignore"):
         gap = Term(t, apply(t, np.subtract, x, y))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.nodes import DType, Node
-from tensolve.trace.arithmetic import arithmetic, is_host
+from tensolve.trace.arithmetic import arithmetic, is_eager
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.rules.operands import node_as, weak_kind
@@ -65,7 +65,7 @@ def operator_shortcut(t: Recorder, base: Any, exponent: Any) -> Shortcut | None:
     usual = np.result_type(base.dtype, kind())
     is_plain = usual.kind != "c" and base.dtype.kind != "b"
     is_plain &= all(x.dtype == usual for x in shortcuts.values())
-    if is_host(t, exponent):
+    if is_eager(t, exponent):
         telling = (x for x in shortcuts if not is_plain or x not in (0, 1))
         return next((shortcuts[x] for x in telling if equals(t, exponent, x)), None)
     if is_plain:
@@ -123,7 +123,7 @@ def float_power(
             return t.map("sqrt", dtype, base)
         return t.map("power", dtype, base, t.constant(0.5, dtype))
     result = t.map("power", dtype, base, power)
-    if not is_host(t, exponent) and takes_root(function, *operands):
+    if not is_eager(t, exponent) and takes_root(function, *operands):
         return as_root(t, result, base, power)
     return result
 
@@ -145,6 +145,6 @@ def as_root(t: Recorder, power: Node, base: Node, exponent: Node) -> Node:
 
 def equals(t: Recorder, value: Any, number: float) -> bool:
     """Whether an operand is known, before the graph runs, to be this number."""
-    if not is_host(t, value) or (weak_kind(value) is int and number % 1):
+    if not is_eager(t, value) or (weak_kind(value) is int and number % 1):
         return False
     return bool(arithmetic(t, operator.eq, value, number))

@@ -12,7 +12,7 @@ from tensolve.graph.dtypes import is_bfloat16, is_half
 from tensolve.graph.nodes import Contract, DType, Node, Order, Reduce
 from tensolve.symbolic import ONE, ZERO, Expr
 from tensolve.trace.arrays import Array, long_axes
-from tensolve.trace.host import Method
+from tensolve.trace.eager import Method
 from tensolve.trace.orders import require_known_order, result_order
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import (

@@ -10,9 +10,9 @@ import numpy as np
 from tensolve.graph.dtypes import kind_of
 from tensolve.symbolic import Expr
 from tensolve.trace.aborts import AVOID_BRANCHING, Unsupported
-from tensolve.trace.arithmetic import arithmetic, as_integer, compute, is_host
+from tensolve.trace.arithmetic import arithmetic, as_integer, compute, is_eager
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.host import Call, Method
+from tensolve.trace.eager import Call, Method
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.numbers import REAL_FUNCTIONS, real_function, rounded
 from tensolve.trace.rules.operands import node_as, weak_kind
@@ -29,8 +29,8 @@ _PYTHON_KINDS = {"i": int, "u": int, "f": float, "c": complex}
 
 
 @rule_for_each(*_MATH, round, pow, Method("bit_length"), Method("is_integer"))
-def on_host(t: Recorder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if not kwargs and not is_host(t, args):
+def eagerly(t: Recorder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not kwargs and not is_eager(t, args):
         match args:
             case [value] if function in REAL_FUNCTIONS:
                 return real_function(t, function, value)
@@ -50,7 +50,7 @@ def on_host(t: Recorder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
 def to_python(t: Recorder, kind: Any, /, *args: Any) -> Any:
     if len(args) == 1 and weak_kind(args[0]) is kind:
         return args[0]
-    if is_host(t, args):
+    if is_eager(t, args):
         return arithmetic(t, kind, *args)
     (value,) = args
     if isinstance(value, Array) and value.ndim:
@@ -70,7 +70,7 @@ def to_python(t: Recorder, kind: Any, /, *args: Any) -> Any:
 def item(t: Recorder, x: Array) -> Any:
     if x.size != 1:
         raise ValueError("only an array of one element is a number")
-    if is_host(t, x):
+    if is_eager(t, x):
         return arithmetic(t, Method("item"), x)
     if x.dtype.kind == "b":
         return truth(t, x)
@@ -82,7 +82,7 @@ def item(t: Recorder, x: Array) -> Any:
 def truth(t: Recorder, value: Any) -> Any:
     if isinstance(value, Array) and not t.sizes.equal(value.size, 1):
         raise ValueError("the truth of an array is ambiguous")
-    if not is_host(t, value) and not isinstance(value, Expr):
+    if not is_eager(t, value) and not isinstance(value, Expr):
         raise Unsupported("it branches on the values in an array", AVOID_BRANCHING)
     return arithmetic(t, bool, value)
 

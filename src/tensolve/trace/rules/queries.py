@@ -9,7 +9,7 @@ from tensolve.graph.warnings import only_warns
 from tensolve.symbolic import Expr
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
-from tensolve.trace.host import Property
+from tensolve.trace.eager import Property
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import (
     as_array,

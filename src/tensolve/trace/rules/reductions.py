@@ -9,8 +9,8 @@ from tensolve.graph.dtypes import is_half, kind_of
 from tensolve.graph.nodes import Concatenate, Constant, DType, Node, Order, Reduce, Scan
 from tensolve.symbolic import ONE, ZERO, Expr, product
 from tensolve.trace.arrays import Array
+from tensolve.trace.eager import Method
 from tensolve.trace.hazards import require_apart
-from tensolve.trace.host import Method
 from tensolve.trace.orders import result_order
 from tensolve.trace.recorder import BOOL, INT64, Recorder, real_dtype
 from tensolve.trace.rules.operands import (

@@ -12,7 +12,7 @@ from tensolve.trace.aborts import PlainRaises, UnknownSize
 from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import fit_vector
-from tensolve.trace.host import Method, Property
+from tensolve.trace.eager import Method, Property
 from tensolve.trace.orders import require_known_order, view_or_copy
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import (

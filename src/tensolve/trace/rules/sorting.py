@@ -10,7 +10,7 @@ from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import first_made
-from tensolve.trace.host import Method
+from tensolve.trace.eager import Method
 from tensolve.trace.orders import note_short_axes
 from tensolve.trace.recorder import INT64, Recorder, qualified_name
 from tensolve.trace.rules.creation import asarray

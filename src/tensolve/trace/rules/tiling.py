@@ -6,7 +6,7 @@ import numpy as np
 
 from tensolve.graph.nodes import Iota
 from tensolve.symbolic import ONE, Expr
-from tensolve.trace.arithmetic import as_integer, is_host
+from tensolve.trace.arithmetic import as_integer, is_eager
 from tensolve.trace.arrays import Array
 from tensolve.trace.orders import note_short_axes
 from tensolve.trace.recorder import INT64, Recorder
@@ -57,7 +57,7 @@ def roll(t: Recorder, a: Any, shift: Any, axis: Any = None) -> Array:
 
 def _rolled(t: Recorder, x: Array, axis: int, shift: Any) -> Array:
     extent, sizes = x.shape[axis], t.sizes
-    if not is_host(t, shift) or sizes.depends_on_data(extent):
+    if not is_eager(t, shift) or sizes.depends_on_data(extent):
         by = as_array(t, shift)
         if by.ndim or not np.can_cast(by.dtype, INT64):
             raise TypeError("a shift is not an integer")

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tensolve.symbolic import ONE, ZERO
 from tensolve.trace.aborts import TooLong
 from tensolve.trace.arrays import Array
-from tensolve.trace.host import Method
+from tensolve.trace.eager import Method
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.indexing import MAX_KEYS, sliced
 from tensolve.trace.rules.operands import (

@@ -11,7 +11,7 @@ from tensolve.graph.nodes import Node
 
 
 @dataclass(frozen=True, eq=False)
-class Host:
+class EagerValue:
     """How any call gets the value, and what it is in the present one.
 
     A rule meets one wherever the user has a Python float or complex that may change.
