@@ -68,6 +68,10 @@ CANCELLING = {
         *(PAIRS, whole(2 * N, N) / 8 + 1e5 * np.outer(UNSEEN, ZERO_SUM).astype("f4")),
     ),
     "a penalty on one row": (chain, PENALTY, TWINS, V / 3),
+    "a diagonal": (
+        lambda a, b: np.trace(a @ b),
+        *(np.tile(ZERO_SUM, (N, 1)).astype("f4"), OFFSETS[1:]),
+    ),
     "a scalar": (lambda d, b, v: 0.5 * (d @ b) @ v, DIFFERENCES, OFFSETS, V),
     "complex": (chain, *(x.astype("c8") * 1j for x in (DIFFERENCES, OFFSETS, V))),
     "float64": (chain, DIFFERENCES.astype("f8"), OFFSETS + np.float64(1e15), V),

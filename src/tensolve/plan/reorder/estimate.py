@@ -52,12 +52,16 @@ class Estimate:
         is_loop = len(operands) == 1 or _is_narrow(*operands)
         norm = partial(self._norm, kept=kept, is_loop=is_loop)
         inexact = [at for at, node in enumerate(nodes) if node in self._steps]
-        if len(operands) == 2 and not inexact:
+        terms, *others = operands
+        if others and not inexact and {*terms.labels} == {*others[0].labels}:
+            # Neither is the smaller one, but the loop passes over all their terms.
+            terms = self._writer.multiply(terms, others[0], terms.labels)
+        elif others and not inexact:
             # A loop finds the larger factor's norms in passing. A tiled product cannot.
             pick = min if is_loop else max
             inexact = [pick((0, 1), key=lambda at: self._size(nodes[at].shape))]
         pairs = [(nodes[at], norm(operands[1 - at])) for at in inexact]
-        alone = [] if pairs else [norm(operands[0])]
+        alone = [] if pairs else [norm(terms)]
 
         def rule(peak: Node) -> Node:
             # A variance is at least an element's square, so it covers the terms too.

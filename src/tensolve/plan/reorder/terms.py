@@ -87,6 +87,8 @@ class Reading:
         sums = [x for x in self.opened if isinstance(x, Contract | Reduce)]
         if len(sums) != 1 or not isinstance(sums[0], Contract):
             return False
+        if isinstance(self.root, View):  # A loop adds a diagonal in another order.
+            return False
         if others or self.has_diagonal or term.scalars or len(term.arrays) != 2:
             return False
         return all(
