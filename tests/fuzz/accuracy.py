@@ -6,9 +6,10 @@ more than NumPy's. So is any value where NumPy's is not finite.
 
 import numpy as np
 
+from tests.fuzz.rivals import in_other_orders
+
 _ROUNDINGS = 1000
 _TIMES_NUMPYS = 8
-_ORDERS = 12
 _WIDER = {"f": np.float64, "d": np.longdouble}
 
 
@@ -20,13 +21,13 @@ def check(case, call, actual, expected):
     if not doubtful:
         return set()
     values, _ = case.arguments(call)
-    exact, needed = _results(case, map(_widened, values)), set()
+    exact, needed = _results(case.function(), map(_widened, values)), set()
     for at in doubtful:
         assert at < len(exact), "an argument has changed"
         ours, theirs = pairs[at]
         error, numpys = (_error(x, exact[at], theirs) for x in pairs[at])
         if error > max(_small(exact[at], ours), _TIMES_NUMPYS * numpys):
-            others = (_numpys_error(case, x, at) for x in in_other_orders(values))
+            others = (_numpys_error(case, *x, at) for x in in_other_orders(case, call))
             assert any(error <= _TIMES_NUMPYS * other for other in others), (
                 f"inaccurate\nin result {at}: off by {error:.3g}, and NumPy by"
                 f" {numpys:.3g}, beside {_largest(exact[at]):.3g}"
@@ -35,27 +36,14 @@ def check(case, call, actual, expected):
     return needed
 
 
-def in_other_orders(values):
-    """The arguments, with all the axes of one length shuffled alike."""
-
-    def shuffled(x, seed):
-        if not isinstance(x, np.ndarray) or not x.ndim:
-            return x
-        y = np.empty_like(x)
-        y[np.ix_(*(np.random.default_rng(seed).permutation(n) for n in x.shape))] = x
-        return y
-
-    return ([shuffled(x, seed) for x in values] for seed in range(_ORDERS))
+def _numpys_error(case, function, values, at):
+    exact = _results(case.function(), map(_widened, values))[at]
+    return _error(_results(function, values)[at], exact, exact)
 
 
-def _numpys_error(case, values, at):
-    exact = _results(case, map(_widened, values))[at]
-    return _error(_results(case, values)[at], exact, exact)
-
-
-def _results(case, values):
+def _results(function, values):
     with np.errstate(all="ignore"):
-        results = case.function()(*values)
+        results = function(*values)
     return list(map(np.asarray, results if type(results) is tuple else [results]))
 
 

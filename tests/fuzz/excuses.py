@@ -1,6 +1,5 @@
 """Differences that are NumPy's own accidents, each shown from NumPy's values alone."""
 
-import ast
 import math
 import re
 from collections import Counter
@@ -10,14 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tests.fuzz.accuracy import in_other_orders
-from tests.fuzz.cases import FILE
 from tests.fuzz.outcomes import run, unequal
+from tests.fuzz.rivals import in_other_orders, with_either_zero
 
 _SUMS = re.compile(
     r"@|sum\(|dot\(|\b(inner|trace|(nan)?mean|var|std|norm|convolve|matrix_power)\("
 )
-_CHOOSING = {"max", "min", "fmax", "fmin", "nanmax", "sort", "median"}
 _RIVALS = 32
 
 ROUNDED = "a sum outgrows its float, so its order shows"
@@ -73,9 +70,8 @@ def for_warnings(case, call, actual, expected):
 
 
 def _counts_in_other_orders(case, call, warned):
-    plain = case.function()
-    for values in in_other_orders(case.arguments(call)[0]):
-        yield run(plain, case, values).warned.count(warned)
+    for function, values in in_other_orders(case, call):
+        yield run(function, case, values).warned.count(warned)
 
 
 @dataclass
@@ -145,25 +141,5 @@ def _magnitude(value):
 
 
 def _rivals(case, call):
-    """Runs of a NumPy that breaks ties between zeros at random."""
-    random, tree = np.random.default_rng(0), ast.parse(case.source)
-
-    def choose(function, *operands, **options):
-        result = function(*operands, **options)
-        arrays = map(np.asarray, [getattr(function, "__self__", 0), *operands])
-        zeros = [x[x == 0] for x in arrays if x.dtype.kind == "f"]
-        if np.result_type(result).kind != "f" or not any(
-            np.signbit(x).any() for x in zeros
-        ):
-            return result
-        flipped = (result == 0) & (random.random(np.shape(result)) < 0.5)
-        return np.where(flipped, -result, result)[()]
-
-    calls = [x for x in ast.walk(tree) if isinstance(x, ast.Call)]
-    calls = [x for x in calls if getattr(x.func, "attr", "") in _CHOOSING]
-    for node in calls:
-        node.func, node.args = ast.Name("choose", ast.Load()), [node.func, *node.args]
-    names = {"np": np, "math": math, "choose": choose}
-    exec(compile(ast.fix_missing_locations(tree), FILE, "exec"), names)
-    for _ in range(_RIVALS if calls else 0):
-        yield run(names["f"], case, call)
+    if rival := with_either_zero(case):
+        yield from (run(rival, case, call) for _ in range(_RIVALS))
