@@ -13,10 +13,11 @@ from tensolve.symbolic import Symbol
 from tensolve.trace.aborts import Aborted, PlainRaises, Retrace, TooLong, Unsupported
 from tensolve.trace.hazards import guard_copies
 from tensolve.trace.history import History
+from tensolve.trace.lifting.context import RetraceState
 from tensolve.trace.lifting.frames import is_user_frame
 from tensolve.trace.lifting.handlers import is_provoked
 from tensolve.trace.lifting.results import Results
-from tensolve.trace.lifting.session import RetraceState, Session
+from tensolve.trace.lifting.session import Session
 from tensolve.trace.patches import refuse_patches
 from tensolve.trace.recorder import Recorder, Routine
 from tensolve.trace.rounding import require_one_rounding

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from tensolve.graph.guards import Attribute, Fixed
+from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.functions import Jitted, lift_defaults
 from tensolve.trace.lifting.numeric import ArrayTracer
 from tensolve.trace.lifting.tracer import StandIn
-
-if TYPE_CHECKING:
-    from tensolve.trace.lifting.session import Session
 
 MUTATION = (
     "it changes a list or dict that was made outside it",
@@ -39,7 +37,7 @@ def _puts_back(held: Any, value: Any) -> bool:
 
 class ListTracer(StandIn, list[Any]):
     __slots__ = ("_session_",)
-    _session_: Session
+    _session_: Context
 
     append = extend = insert = pop = remove = clear = _refuse_mutation
     sort = reverse = __delitem__ = _refuse_mutation
@@ -57,7 +55,7 @@ class ListTracer(StandIn, list[Any]):
 
 class DictTracer(StandIn, dict[Any, Any]):
     __slots__ = ("_session_",)
-    _session_: Session
+    _session_: Context
 
     update = setdefault = pop = popitem = clear = _refuse_mutation
     __delitem__ = __ior__ = _refuse_mutation
@@ -73,7 +71,7 @@ class DictTracer(StandIn, dict[Any, Any]):
 class RecordTracer(StandIn, tuple[Any, ...]):
     """A named tuple. The methods and properties that its class adds are inlined."""
 
-    _session_: Session
+    _session_: Context
     _kind_: Any
 
     def _real_type_(self) -> Any:
@@ -102,11 +100,11 @@ class RecordTracer(StandIn, tuple[Any, ...]):
         self._session_.refuse("it turns a named tuple into text")
 
 
-def _is_field(session: Session, kind: type, name: str) -> bool:
+def _is_field(session: Context, kind: type, name: str) -> bool:
     return type(session.classes.attribute(kind, name)).__name__ == "_tuplegetter"
 
 
-def _added(session: Session, record: RecordTracer, kind: type, name: str) -> Any:
+def _added(session: Context, record: RecordTracer, kind: type, name: str) -> Any:
     found, source = vars(kind)[name], session.classes.source(kind, name)
     if type(found) is property:
         with session:
@@ -118,7 +116,7 @@ def _added(session: Session, record: RecordTracer, kind: type, name: str) -> Any
         return MethodType(session.lifter.lift(found, source), record)
 
 
-def is_record_type(session: Session, kind: type) -> bool:
+def is_record_type(session: Context, kind: type) -> bool:
     """Whether this is a named tuple that behaves as a tuple in every way."""
     if kind.__bases__ != (tuple,) or "_field_defaults" not in vars(kind):
         return False
@@ -126,7 +124,7 @@ def is_record_type(session: Session, kind: type) -> bool:
     return {name for name in vars(kind) if name.startswith("__")} <= _RECORD_SPECIALS
 
 
-def make_record(session: Session, kind: type, items: Iterable[Any]) -> RecordTracer:
+def make_record(session: Context, kind: type, items: Iterable[Any]) -> RecordTracer:
     record = RecordTracer(items)
     own = tuple.__getattribute__(record, "__dict__")
     own.update(_session_=session, _kind_=kind)
@@ -134,7 +132,7 @@ def make_record(session: Session, kind: type, items: Iterable[Any]) -> RecordTra
 
 
 def build_record(
-    session: Session, kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    session: Context, kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> RecordTracer:
     """What calling the class gives."""
     new, source = kind.__new__, Attribute(Fixed(kind), "__new__")

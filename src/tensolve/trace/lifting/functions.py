@@ -6,17 +6,15 @@ import operator
 from collections.abc import Callable, Container
 from functools import partial
 from types import CellType, FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tensolve.graph.guards import Attribute, Computed, Fixed, Is, Item, Source
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.lifting.bytecode import scan
+from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.frames import LiftedGlobals
 from tensolve.trace.lifting.inspectors import import_module
 from tensolve.trace.lifting.tracer import Tracer
-
-if TYPE_CHECKING:
-    from tensolve.trace.lifting.session import Session
 
 
 class Jitted:
@@ -115,7 +113,7 @@ class FunctionTracer(Tracer):
 
 
 def _lookup(
-    session: Session, scopes: list[tuple[dict[str, Any], Source]], name: str
+    session: Context, scopes: list[tuple[dict[str, Any], Source]], name: str
 ) -> Any:
     with session:
         for scope, source in scopes:
@@ -125,13 +123,13 @@ def _lookup(
     raise KeyError(name)
 
 
-def guard_absent(session: Session, scope: Source, name: str) -> None:
+def guard_absent(session: Context, scope: Source, name: str) -> None:
     present = Computed(operator.contains, (scope, Fixed(name)))
     session.t.guards.append(Is(present, False))
 
 
 def lift_defaults(
-    session: Session, function: FunctionType, source: Source, given: Container[str]
+    session: Context, function: FunctionType, source: Source, given: Container[str]
 ) -> dict[str, Any]:
     """The defaults of the other parameters, for a function that is not inlined."""
     code, lift = function.__code__, session.lifter.lift

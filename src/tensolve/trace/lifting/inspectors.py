@@ -8,24 +8,22 @@ from abc import ABCMeta
 from collections.abc import Callable
 from functools import partial
 from types import GetSetDescriptorType, UnionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tensolve.graph.guards import Fixed, Item
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.lifting.bytecode import is_internal
+from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer, bounded
 from tensolve.trace.lifting.tracer import StandIn, Tracer, real_type
-
-if TYPE_CHECKING:
-    from tensolve.trace.lifting.session import Session
 
 _CHECKS = "__instancecheck__", "__subclasscheck__"
 
 
 def import_module(
-    session: Session,
+    session: Context,
     name: str,
     scope: Any = None,
     local_scope: Any = None,
@@ -44,17 +42,17 @@ def import_module(
         return session.lifter.lift(sys.modules[key], Item(Fixed(sys.modules), key))
 
 
-def _len(session: Session, value: Any, /) -> Any:
+def _len(session: Context, value: Any, /) -> Any:
     if isinstance(value, NumericTracer):
         return session.call(len, (value,))
     return len(value)
 
 
-def _range(session: Session, *bounds: Any) -> range:
+def _range(session: Context, *bounds: Any) -> range:
     return bounded(session, range(*bounds))
 
 
-def _type(session: Session, value: Any, *definition: Any) -> Any:
+def _type(session: Context, value: Any, *definition: Any) -> Any:
     if definition:
         session.refuse("it defines a class", "define it outside the function")
     if isinstance(value, ArrayTracer):
@@ -62,7 +60,7 @@ def _type(session: Session, value: Any, *definition: Any) -> Any:
     return session.lifter.lift_fixed(real_type(value))
 
 
-def _isinstance(session: Session, value: Any, classes: Any, /) -> bool:
+def _isinstance(session: Context, value: Any, classes: Any, /) -> bool:
     real, kind = _real_classes(session, classes), real_type(value)
     answer = _is_subclass(session, kind, real)
     if type(session.classes.attribute(kind, "__class__")) is not GetSetDescriptorType:
@@ -72,18 +70,18 @@ def _isinstance(session: Session, value: Any, classes: Any, /) -> bool:
     return answer
 
 
-def _issubclass(session: Session, kind: Any, classes: Any, /) -> bool:
+def _issubclass(session: Context, kind: Any, classes: Any, /) -> bool:
     real = _real_classes(session, kind), _real_classes(session, classes)
     return _is_subclass(session, *real)
 
 
-def _is_subclass(session: Session, kind: Any, classes: Any) -> bool:
+def _is_subclass(session: Context, kind: Any, classes: Any) -> bool:
     if isinstance(classes, tuple):
         return any(_is_subclass(session, kind, item) for item in classes)
     return session.classes.is_subclass(kind, classes)
 
 
-def _real_classes(session: Session, classes: Any) -> Any:
+def _real_classes(session: Context, classes: Any) -> Any:
     if isinstance(classes, tuple):
         return tuple(_real_classes(session, item) for item in classes)
     real = classes._traced_ if isinstance(classes, Tracer) else classes
@@ -94,24 +92,24 @@ def _real_classes(session: Session, classes: Any) -> Any:
     return real
 
 
-def _has_usual_check(session: Session, metaclass: type, name: str) -> bool:
+def _has_usual_check(session: Context, metaclass: type, name: str) -> bool:
     if metaclass in (type, ABCMeta):
         return True
     found = session.classes.attribute(metaclass, name)
     return found is vars(type)[name] or found is vars(ABCMeta)[name]
 
 
-def _callable(session: Session, value: Any, /) -> bool:
+def _callable(session: Context, value: Any, /) -> bool:
     return session.classes.has(real_type(value), "__call__")
 
 
-def _getattr(session: Session, value: Any, name: str, /, *default: Any) -> Any:
+def _getattr(session: Context, value: Any, name: str, /, *default: Any) -> Any:
     if is_internal(name):
         session.refuse(f"it looks inside an object through `{name}`")
     return getattr(value, name, *default)
 
 
-def _hasattr(session: Session, value: Any, name: str, /) -> bool:
+def _hasattr(session: Context, value: Any, name: str, /) -> bool:
     if not isinstance(value, StandIn):
         return hasattr(value, name)
     in_class = session.classes.has(real_type(value), name)
@@ -126,7 +124,7 @@ def _hasattr(session: Session, value: Any, name: str, /) -> bool:
 
 
 def _fromfunction(
-    session: Session, function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any
+    session: Context, function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any
 ) -> Any:
     """It calls the user's function, as no rule can."""
     if "like" in kwargs:

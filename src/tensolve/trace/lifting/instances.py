@@ -6,16 +6,14 @@ import dataclasses
 import inspect
 from abc import ABCMeta
 from types import FunctionType, MemberDescriptorType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tensolve.graph.guards import Attribute, Computed, Fixed, Is
 from tensolve.trace.aborts import PlainRaises
+from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.functions import lift_defaults
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
 from tensolve.trace.lifting.tracer import real_type
-
-if TYPE_CHECKING:
-    from tensolve.trace.lifting.session import Session
 
 
 class InstanceTracer(ObjectTracer):
@@ -73,7 +71,7 @@ def is_plain_class(kind: Any) -> bool:
     )
 
 
-def _instantiate(session: Session, kind: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _instantiate(session: Context, kind: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     blank, source = object.__new__(kind), Computed(object.__new__, (Fixed(kind),))
     made = InstanceTracer(
         session, blank, _source_=source, _defect_=None, _read_={}, _own_={}

@@ -19,7 +19,7 @@ from types import (
     NoneType,
     UnionType,
 )
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +52,7 @@ from tensolve.trace.lifting.containers import (
     is_record_type,
     make_record,
 )
+from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.functions import FunctionTracer, Jitted
 from tensolve.trace.lifting.instances import ClassTracer, ReplaceTracer, is_plain_class
 from tensolve.trace.lifting.modules import ModuleTracer, is_library_module
@@ -59,9 +60,6 @@ from tensolve.trace.lifting.numeric import NumericTracer
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
 from tensolve.trace.lifting.tracer import Tracer
 from tensolve.trace.recorder import unsupported_dtype
-
-if TYPE_CHECKING:
-    from tensolve.trace.lifting.session import Session
 
 CONSTANT_TYPES = frozenset(
     (NoneType, EllipsisType, bool, int, float, complex, str, bytes, range)
@@ -101,7 +99,7 @@ class Lifter:
     function is known to compare identities.
     """
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Context) -> None:
         self._session = session
         self._exact = session.carried.compares_identity
         self._seen: dict[int, tuple[Any, Source, Any]] = {}

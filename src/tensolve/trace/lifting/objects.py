@@ -13,7 +13,7 @@ from types import (
     MethodType,
     SimpleNamespace,
 )
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from tensolve.graph.guards import (
 from tensolve.trace.aborts import PlainRaises, Unsupported
 from tensolve.trace.calls import describe
 from tensolve.trace.lifting.containers import build_record, is_record_type
+from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.frames import user_frames
 from tensolve.trace.lifting.functions import Jitted
 from tensolve.trace.lifting.inspectors import INSPECTORS
@@ -45,9 +46,6 @@ from tensolve.trace.lifting.tracer import (
     real_type,
 )
 from tensolve.trace.rules import find_rule
-
-if TYPE_CHECKING:
-    from tensolve.trace.lifting.session import Session
 
 _QUIET_DESCRIPTORS = (FunctionType, staticmethod, MemberDescriptorType, Jitted)
 _PLAIN_STORES: tuple[Any, ...] = (object.__setattr__, SimpleNamespace.__setattr__)
@@ -257,7 +255,7 @@ class SuperTracer(StandIn):
 
     def __repr__(self) -> NoReturn:
         _, owner = object.__getattribute__(self, "_place_")
-        session: Session = owner._session_
+        session: Context = owner._session_
         session.refuse("it turns `super()` into text")
 
     def __getattribute__(self, name: str) -> Any:
@@ -273,7 +271,7 @@ class SuperTracer(StandIn):
             return MethodType(owner._session_.lifter.lift(method, source), owner)
 
 
-def _super(session: Session, *args: Any) -> SuperTracer:
+def _super(session: Context, *args: Any) -> SuperTracer:
     if not args:
         frame = next(user_frames())
         names = "__class__", *frame.f_code.co_varnames[: frame.f_code.co_argcount][:1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -20,14 +20,12 @@ from tensolve.trace.lifting.containers import RecordTracer
 from tensolve.trace.lifting.instances import InstanceTracer, rebuild
 from tensolve.trace.lifting.lifter import CONSTANT_TYPES
 from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer
+from tensolve.trace.lifting.session import Session
 from tensolve.trace.lifting.tracer import real_type
 from tensolve.trace.longlong import may_be_longlong, retyped
 from tensolve.trace.memmap import unknown_type
 from tensolve.trace.orders import require_no_aliases
 from tensolve.trace.windows import Window
-
-if TYPE_CHECKING:
-    from tensolve.trace.lifting.session import Session
 
 
 class Results:

@@ -4,7 +4,6 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Any, NoReturn
 
@@ -27,6 +26,7 @@ from tensolve.trace.eager import Call, EagerValue
 from tensolve.trace.inputs import Inputs
 from tensolve.trace.lifting.classes import Classes
 from tensolve.trace.lifting.containers import make_record
+from tensolve.trace.lifting.context import RetraceState
 from tensolve.trace.lifting.frames import blame_caller, user_line, user_would_handle
 from tensolve.trace.lifting.handlers import Watch
 from tensolve.trace.lifting.lifter import CONSTANT_TYPES, SHARED_INTS, Lifter
@@ -42,14 +42,6 @@ _HANDLED = (
 )
 _BRANCHES = "it may branch on the values in an array", AVOID_BRANCHING
 _KEEP_A_NUMBER = (int, float, complex, operator.pos, operator.index)
-
-
-@dataclass
-class RetraceState:
-    """What one attempt at a trace passes on to the next."""
-
-    compares_identity: bool = False
-    overlaps: dict[int, int] = field(default_factory=dict)
 
 
 class Session:

@@ -5,12 +5,10 @@ Their own attributes have names like ``_this_``, which no real value has.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from tensolve.trace.aborts import RETURN_IT
-
-if TYPE_CHECKING:
-    from tensolve.trace.lifting.session import Session
+from tensolve.trace.lifting.context import Context
 
 BINARY_OPERATORS = (
     *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"),
@@ -28,13 +26,13 @@ class StandIn:
 
 
 class Tracer(StandIn):
-    _session_: Session
+    _session_: Context
     _traced_: Any
 
     __array_ufunc__ = None
     """A real NumPy scalar leaves its operators to us."""
 
-    def __init__(self, session: Session, traced: Any, **more: Any) -> None:
+    def __init__(self, session: Context, traced: Any, **more: Any) -> None:
         vars(self).update(more, _session_=session, _traced_=traced)
 
     def _real_type_(self) -> type:

@@ -1,0 +1,51 @@
+"""What stand-ins ask of the ``Session`` that makes them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, Protocol
+
+from tensolve.graph.guards import Source
+from tensolve.trace.inputs import Inputs
+from tensolve.trace.lifting.classes import Classes
+from tensolve.trace.lifting.handlers import Watch
+from tensolve.trace.recorder import Recorder
+
+
+@dataclass
+class RetraceState:
+    """What one attempt at a trace passes on to the next."""
+
+    compares_identity: bool = False
+    overlaps: dict[int, int] = field(default_factory=dict)
+
+
+class Lifts(Protocol):
+    def lift(self, value: Any, source: Source) -> Any: ...
+    def lift_fixed(self, value: Any) -> Any: ...
+    def adopt(self, made: Any) -> None: ...
+
+
+class Context(Protocol):
+    t: Recorder
+    root: Callable[..., Any]
+    carried: RetraceState
+    compares_truth: bool
+    inputs: Inputs
+    classes: Classes
+    watch: Watch
+
+    def __enter__(self) -> None: ...
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None: ...
+    @property
+    def lifter(self) -> Lifts: ...
+    def is_lasting(self, scope: dict[str, Any]) -> bool: ...
+    def require_identity(self) -> None: ...
+    def refuse(self, cause: str, advice: str = ...) -> NoReturn: ...
+    def abort(self, reason: Exception) -> NoReturn: ...
+    def wrap(self, value: Any) -> Any: ...
+    def call(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any: ...
