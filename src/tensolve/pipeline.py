@@ -79,7 +79,7 @@ class Planner:
         )
         if self.reuses_memory:
             memory = reuse_memory(fusion, bands, placement.memory, assumptions)
-            placement = replace(placement, memory=memory)
+            placement = placement._replace(memory=memory)
         conditions = (*variant.conditions, *assumptions.conditions)
         return Plan(
             variant.decisions, fusion, bands, split_k, watched, placement, conditions

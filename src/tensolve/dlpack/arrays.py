@@ -22,7 +22,7 @@ _ADDRESSES = memoryview((ctypes.c_char * (sys.maxsize >> 1)).from_address(_LOWES
 _READ_ONLY_ADDRESSES = _ADDRESSES.toreadonly()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class DeviceArray:
     """Strides count bytes. The memory lasts as long as ``owner``."""
 

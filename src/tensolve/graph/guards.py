@@ -30,21 +30,21 @@ def is_mutable_class(kind: type) -> bool:
     return not kind.__flags__ & _IMMUTABLE_TYPE
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Argument:
     """A positional argument by number, or a keyword argument by name."""
 
     key: int | str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Fixed:
     """This very object: a function, its globals, a cell, a literal."""
 
     value: Any
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Weak:
     """As ``Fixed``, but a guard fails once the object has died.
 
@@ -54,19 +54,19 @@ class Weak:
     reference: weakref.ref[Any]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Item:
     container: Source
     key: Any
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Attribute:
     owner: Source
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Computed:
     """A pure function of other sources, such as ``operator.mul`` on two floats."""
 
@@ -74,14 +74,14 @@ class Computed:
     operands: tuple[Source, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Integer:
     """A size expression as a Python int."""
 
     value: Expr
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Packed:
     """A new tuple or list."""
 
@@ -89,7 +89,7 @@ class Packed:
     items: tuple[Source, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Produced:
     """The array of ``Graph.outputs[index]``; only a result can mention it."""
 
@@ -115,13 +115,13 @@ class CallForm:
     code: CodeType | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Is:
     source: Source
     expected: Any
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class HasType:
     """``type(source) is expected``."""
 
@@ -129,7 +129,7 @@ class HasType:
     expected: type | Weak
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Equals:
     """The source has the type of ``expected`` and equals it."""
 
@@ -220,7 +220,7 @@ Guard: TypeAlias = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Trace:
     """While the guards hold, running the graph and building ``result`` is the call.
 
@@ -239,7 +239,7 @@ class Trace:
     """Which of the returned arrays, counted depth first, may not lie as NumPy's do."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Refusal:
     """While the guards hold, the function runs as plain NumPy, for this reason."""
 

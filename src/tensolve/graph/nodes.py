@@ -1,8 +1,10 @@
 """The array IR.
 
-Nodes are values, compared by identity. Casts and broadcasts are explicit, so no
-later pass knows NumPy's rules. Side effects happen in the order of ``Graph.nodes``,
-and ``effects`` says which each node has.
+Casts and broadcasts are explicit, so no later pass knows NumPy's rules. Side effects
+happen in the order of ``Graph.nodes``, and ``effects`` says which each node has.
+
+Nodes are compared by identity, and never changed once made. They are not declared
+``frozen``, which would make them much slower to import and to create.
 """
 
 from __future__ import annotations
@@ -31,7 +33,7 @@ class Location:
         return f"{self.file}:{self.line}"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class _Array:
     shape: Shape
     dtype: DType
@@ -40,7 +42,7 @@ class _Array:
     """Under what number its floating-point errors are reported, if they are."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Input(_Array):
     """The caller's array or scalar number ``index``; strides count elements."""
 
@@ -48,7 +50,7 @@ class Input(_Array):
     strides: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Constant(_Array):
     """One number everywhere, held as its bytes so that -0.0 and NaN compare right."""
 
@@ -60,19 +62,19 @@ class Constant(_Array):
         return value
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Size(_Array):
     """A size expression as an int64 scalar."""
 
     value: Expr
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Iota(_Array):
     """The int64 vector 0, 1, 2..."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Map(_Array):
     """An elementwise operation on operands of the result's shape.
 
@@ -91,7 +93,7 @@ def unqualified(op: str) -> str:
     return op.rpartition(" ")[2]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Addressing(Map):
     """A step from an index to a coordinate. It is stored only if read many times."""
 
@@ -100,7 +102,7 @@ Moves: TypeAlias = tuple[tuple[int, Expr], ...]
 """What one step along a view's axis does: ``(operand axis, step)`` pairs."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class View(_Array):
     """A strided window: any mix of transpose, slice, broadcast and diagonal.
 
@@ -113,14 +115,14 @@ class View(_Array):
     moves: tuple[Moves, ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Reshape(_Array):
     """The same elements in row-major order."""
 
     operand: Node
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Gather(_Array):
     """A view whose coordinates are data.
 
@@ -132,13 +134,13 @@ class Gather(_Array):
     coordinates: tuple[Node | int, ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Concatenate(_Array):
     operands: tuple[Node, ...]
     axis: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Reduce(_Array):
     """Fold away ``axes``, which are sorted.
 
@@ -151,7 +153,7 @@ class Reduce(_Array):
     axes: tuple[int, ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Scan(_Array):
     """``op.accumulate`` along an axis."""
 
@@ -160,7 +162,7 @@ class Scan(_Array):
     axis: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Contract(_Array):
     """An einsum of two or more operands of the result's dtype.
 
@@ -174,19 +176,19 @@ class Contract(_Array):
     in_loops: bool = False
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Fresh(_Array):
     """The operand in memory of its own, which an ``Update`` may overwrite."""
 
     operand: Node
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Unused(Fresh):
     """Computed only for the warnings that it may give, and not stored."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Update(_Array):
     """An array after ``target[...] = value``, done in place.
 
@@ -222,7 +224,7 @@ class Returned:
     order: Order
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Call(_Array):
     """Python between kernels; ``Result`` nodes pick what it returns.
 
@@ -244,7 +246,7 @@ class Call(_Array):
     binds: tuple[Symbol, ...] = ()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Check(_Array):
     """Python that runs only ``when`` a bool scalar is true, and returns nothing.
 
@@ -259,7 +261,7 @@ class Check(_Array):
     amends: bool = False
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class BindSize(_Array):
     """Gives a symbol the value of an int64 scalar or a size, with no Python.
 
@@ -277,7 +279,7 @@ LIST_POSITIONS = "numpy:flatnonzero"
 """The library function that lists what a mask selects. Passes may do without it."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Result(_Array):
     call: Call | Check
     index: int
@@ -322,7 +324,7 @@ class Output:
     order: Order
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Graph:
     """Nodes in program order, each after its operands, and what the caller gets."""
 

@@ -93,7 +93,7 @@ class _InThisThread:
         return is_here
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Operation:
     """One of NumPy's, which warns once of each error that any of its ``sites`` has.
 

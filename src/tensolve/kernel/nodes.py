@@ -20,7 +20,7 @@ from tensolve.index import Access, Lookup
 from tensolve.symbolic import Condition, Expr, Loop
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Tile:
     """The part of ``node`` that one iteration of the ``shared`` loops needs."""
 
@@ -33,7 +33,7 @@ class Tile:
         return self.node.dtype
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Nest:
     """Loops nested directly in one another, inside the loops ``within``.
 
@@ -45,7 +45,7 @@ class Nest:
     phase: float = float("inf")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Value:
     dtype: DType
     loops: frozenset[Loop]
@@ -53,19 +53,19 @@ class _Value:
     site: int | None = field(default=None, kw_only=True)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Literal(_Value):
     value: np.generic
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Position(_Value):
     """An index expression as a number. Its operands are those of its lookups."""
 
     value: Expr
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Read(_Value):
     """A load, or anything at all where a guard fails. Operands are its lookups."""
 
@@ -73,7 +73,7 @@ class Read(_Value):
     access: Access
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Apply(_Value):
     """An elementwise operation, whose errors count only where its ``guards`` hold."""
 
@@ -81,14 +81,14 @@ class Apply(_Value):
     guards: tuple[Condition, ...] = field(default=(), kw_only=True)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Choose(_Value):
     """The first operand whose guards hold. Operands after those are lookups."""
 
     guards: tuple[tuple[Condition, ...], ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Fold(_Value):
     """The operand reduced over a nest, which sibling folds may share."""
 
@@ -98,7 +98,7 @@ class Fold(_Value):
     """Whether a sum may do without compensation."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Running(_Value):
     """The operand accumulated along ``loop``, up to this iteration."""
 
@@ -106,7 +106,7 @@ class Running(_Value):
     loop: Loop
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Product(_Value):
     """An element of a matrix product: ``left * right`` summed over ``depth``.
 
@@ -121,7 +121,7 @@ class Product(_Value):
     depth: tuple[Loop, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Write(_Value):
     """A store of the first operand; the others are its lookups."""
 
@@ -135,7 +135,7 @@ Value: TypeAlias = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Kernel:
     """One pass over ``nest``, which makes ``writes`` and computes ``nodes``.
 

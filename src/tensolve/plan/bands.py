@@ -32,7 +32,7 @@ SharedLoop = dict[Kernel, Loop]
 """One shared loop, as each kernel calls it."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Band:
     """Consecutive kernels run one iteration of ``fixed`` and some ``rows`` at a time.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tensolve.graph.nodes import (
     Concatenate,
@@ -41,16 +41,14 @@ from tensolve.symbolic import Expr, Loop
 Element: TypeAlias = tuple[Node, Access]
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(NamedTuple):
     """The elements that one element is made of, and the loops opened to do so."""
 
     operands: tuple[Element, ...]
     nest: Nest | None = None
 
 
-@dataclass(frozen=True)
-class Store:
+class Store(NamedTuple):
     """``array[place] = value``; ``place`` may look up other elements."""
 
     array: Node | Tile

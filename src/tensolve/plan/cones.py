@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.effects import is_pure, overwritten
@@ -35,8 +35,7 @@ _REDUCTION_COST = 100
 _MOST_SOURCES = 16
 
 
-@dataclass(frozen=True)
-class Cone:
+class Cone(NamedTuple):
     """A summary of a node's cone: what would be computed if it were inlined.
 
     ``cost`` counts operations an element and ``phase`` nested reductions. After the
@@ -103,7 +102,7 @@ def _as_loaded(node: Node, cone: Cone, deadline: float) -> Cone:
 def _as_operand(node: Node, cone: Cone, consumers: int) -> Cone:
     """A product with several consumers will likely be stored, and cost them a load."""
     if isinstance(node, Contract) and consumers > 1:
-        return replace(cone, cost=1, sources=frozenset([node]))
+        return cone._replace(cost=1, sources=frozenset([node]))
     return cone
 
 

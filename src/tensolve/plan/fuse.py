@@ -9,7 +9,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from tensolve.graph.nodes import (
     Addressing,
@@ -64,8 +65,7 @@ _MOST_NODES = 200
 """Compile time grows faster than a kernel's length, so long chains are cut."""
 
 
-@dataclass(frozen=True)
-class Fusion:
+class Fusion(NamedTuple):
     """The steps in order, and for each temporary why it is stored."""
 
     graph: Graph

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tensolve.graph.nodes import (
     Constant,
@@ -24,15 +25,14 @@ from tensolve.plan.memory import under_windows
 from tensolve.symbolic import ONE, ZERO
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Snapshot(Fresh):
     """A value that is complete before any kernel that needs it begins."""
 
     reason: str
 
 
-@dataclass(frozen=True)
-class Hazard:
+class Hazard(NamedTuple):
     """Why an update cannot read as it goes, and whether that is for each operand."""
 
     reason: str

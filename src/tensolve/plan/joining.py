@@ -24,7 +24,7 @@ from tensolve.plan.costs import UNROLLED, is_short
 from tensolve.symbolic import ONE, ZERO
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Blank(Fresh):
     """Memory that updates will cover, so that its operand need not be written."""
 

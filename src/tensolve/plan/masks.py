@@ -48,7 +48,7 @@ POSITION_BYTES = 8
 _COMPRESS = "tensolve.graph.movers:compress"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class MaskedUpdate(Update):
     """Its value is a ``where`` whose last operand is the target."""
 

@@ -11,9 +11,8 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensolve.graph.nodes import Node, Order
 from tensolve.graph.strides import dense_strides
@@ -56,8 +55,7 @@ _BRIEF = 24
 """A fold shorter than this gets a plan of its own."""
 
 
-@dataclass(frozen=True)
-class Orientation:
+class Orientation(NamedTuple):
     """How a product runs.
 
     One factor is packed into vector panels, and the other streamed past them;
@@ -70,8 +68,7 @@ class Orientation:
     finishes_down: bool
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     memory: Memory
     vector_loops: dict[Kernel, frozenset[Loop]]
     orientations: dict[Kernel, Orientation]

@@ -1,6 +1,6 @@
 """What the planning passes decided, for a back end to carry out."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
@@ -11,8 +11,7 @@ from tensolve.plan.split_k import SplitK
 from tensolve.symbolic import Condition
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """A plan is right at all sizes, and meant for those that meet ``conditions``."""
 
     orders: tuple[Decision, ...]

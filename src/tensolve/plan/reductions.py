@@ -32,7 +32,7 @@ ChunkCount: TypeAlias = Callable[[Reduce], Expr | None]
 """Into how many chunks a back end cuts a reduction, or None to leave it whole."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class ChunkedReduce(Reduce):
     """A reduction of each chunk of its first axis; the chunks lead its shape."""
 
@@ -43,7 +43,7 @@ class ChunkedReduce(Reduce):
         return (extent + chunks - 1) // chunks
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class RoughSum(Reduce):
     """A sum of which only the first digit matters."""
 

@@ -23,7 +23,7 @@ Operand: TypeAlias = str | list[str] | Address
 """A name or number; several in braces, in parentheses or around ``|``; an address."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Variable:
     name: str
     space: str

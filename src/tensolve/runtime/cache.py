@@ -25,7 +25,7 @@ MOST_PROGRAMS = 32
 _log = logging.getLogger("tensolve")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Executable:
     """A program whose routines, by digest, are loaded on some device."""
 

@@ -15,8 +15,8 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
 
@@ -40,14 +40,12 @@ def default_folder() -> Path:
         return Path(os.devnull)
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(NamedTuple):
     entries: int
     size: int
 
 
-@dataclass(frozen=True)
-class DiskCache:
+class DiskCache(NamedTuple):
     folder: Path
     limit: int = LIMIT
 

@@ -4,16 +4,14 @@ import inspect
 import traceback
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensolve.errors import CompilerFaultWarning, NotCompiledWarning
 from tensolve.graph.nodes import Location
 from tensolve.signals import check_interrupt
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(NamedTuple):
     category: type[Warning]
     location: Location
     text: str

@@ -5,9 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import reduce
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from tensolve.graph.guards import (
     ABSENT,
@@ -39,8 +38,7 @@ _FEW_TERMS = 4
 _RELATIONS = {"==": Op.SAME, "!=": Op.DIFFERENT, ">=": Op.AT_LEAST}
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(NamedTuple):
     """Where an array's elements start, and the object that keeps them there."""
 
     owner: Cell

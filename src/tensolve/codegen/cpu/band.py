@@ -132,7 +132,7 @@ class BandEmitter:
             dense = zip(shape, dense_strides(shape, order), strict=True)
             strides[tile] = tuple(ZERO if n == 1 else step for n, step in dense)
             self._row_steps[tile] = strides[tile][rows]
-        placement = replace(self.placement, memory=replace(memory, blocks=strides))
+        placement = self.placement._replace(memory=replace(memory, blocks=strides))
         members = []
         for kernel in self.band.kernels:
             pairs = zip(self.band.fixed, self.symbols, strict=True)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,8 +45,7 @@ PREFETCHED_BYTES = 256
 """Hardware prefetches a walk with steps up to this long, but not down a strip."""
 
 
-@dataclass(frozen=True)
-class _Share:
+class _Share(NamedTuple):
     """Nested loops, and the range of all their units that is to run."""
 
     blocks: Sequence[Block]
@@ -53,7 +53,7 @@ class _Share:
     end: ir.Value
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Sums(Read):
     """A product's element, from the block in which it was summed."""
 
@@ -398,7 +398,7 @@ class NestEmitter(FlagEmitter):
         if self.padded and elements.mask is not None:
             number = tuple(elements.mask.select(part, 0) for part in number)
         if self.padded:
-            elements = replace(elements, step=1, mask=None)
+            elements = elements._replace(step=1, mask=None)
         transfer.store(elements, number, self.target)
 
     def _elements(self, touch: Read | Write) -> transfer.Elements:
@@ -413,7 +413,7 @@ class NestEmitter(FlagEmitter):
         found = self._elements_at(touch, position * vector.width + vector.loop.expr)
         self.vector = vector
         start = advance(found.start, -self.bindings[vector.loop], touch.dtype)
-        return replace(found, start=start)
+        return found._replace(start=start)
 
     def _elements_at(self, touch: Read | Write, position: Expr) -> transfer.Elements:
         vector, guards = self.vector, touch.access.guards

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tensolve.codegen import ir
 from tensolve.codegen.cpu.loops import PREFETCHED_BYTES, NestEmitter, shared_loops
@@ -35,8 +35,7 @@ _PREFETCHED_RUN_BYTES = 4096
 _ALL = 1 << 60
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(NamedTuple):
     """A vector loop, the shared loops around it, and the matrix that it walks down."""
 
     block: Block

@@ -3,15 +3,14 @@
 A sparse mask then costs little more than reading its flags, as it does in NumPy.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tensolve.kernel.blocks import Block
 from tensolve.kernel.nodes import Apply, Literal, Value, Write, ordered
 from tensolve.plan.masks import MaskedUpdate
 
 
-@dataclass(frozen=True)
-class Masked:
+class Masked(NamedTuple):
     """A loop's values, in the order to compute them."""
 
     flags: Value

@@ -1,7 +1,8 @@
 """Index-set splitting: a loop is cut where guards or quotients change, not masked."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from tensolve.codegen import ir
 from tensolve.codegen.nest import Indexing
@@ -13,8 +14,7 @@ from tensolve.symbolic import Atom, Condition, Expr, Loop, Quotient, Remainder, 
 _SHORTEST_SEGMENT = 8
 
 
-@dataclass(frozen=True)
-class SplitPoint:
+class SplitPoint(NamedTuple):
     """A guard that changes at most once along a loop, where its margin crosses zero.
 
     One near the end of its loops, as a pad's is, has a ``usual`` answer.
@@ -46,8 +46,7 @@ def find_split_points(block: Block, indexing: Indexing) -> Iterator[SplitPoint]:
             yield SplitPoint(guard, slope.constant, early if early == late else None)
 
 
-@dataclass(frozen=True)
-class Digit:
+class Digit(NamedTuple):
     """A quotient that keeps its value, ``name``, for a segment of a loop."""
 
     name: Symbol

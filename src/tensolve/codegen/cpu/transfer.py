@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.elementwise import Number, pack, part_count, storage, unpack
@@ -16,8 +16,7 @@ _SHUFFLED_STEP = 4
 """Up to this step, loading the gaps too is cheaper than picking each element."""
 
 
-@dataclass(frozen=True)
-class Elements:
+class Elements(NamedTuple):
     """``lanes`` elements, ``step`` apart from ``start``.
 
     With no step, ``start`` is a vector that holds each element's address.
@@ -76,7 +75,7 @@ def store(elements: Elements, number: Number, target: Target) -> None:
         # A masked store is slow on many processors, even with every lane on.
         function, some_off = elements.mask.function, (~elements.mask).any()
         with function.when(~some_off):
-            _store_dense(replace(elements, mask=None), parts)
+            _store_dense(elements._replace(mask=None), parts)
         with function.when(some_off):
             _store_parts(elements, parts, target)
     else:
@@ -109,7 +108,7 @@ def _diverted(elements: Elements, enabled: Value) -> Elements:
     if step is not None and not elements.is_dense:
         step = enabled.select(function.index(step), 0)
     start = enabled.select(elements.start, zeros)
-    return replace(elements, start=start, step=step, mask=None)
+    return elements._replace(start=start, step=step, mask=None)
 
 
 def _can_mask(elements: Elements, target: Target) -> bool:
@@ -206,7 +205,7 @@ def _load_masked_lanes(elements: Elements, mask: Value) -> Number:
         # A tail that steps back to end on a whole vector has every lane on.
         is_whole = ~(~mask).any()
         with mask.function.when(is_whole):
-            parts = _load_dense(replace(elements, mask=None))
+            parts = _load_dense(elements._replace(mask=None))
             for slot, part in zip(slots, parts, strict=True):
                 slot.store(part)
         mask &= ~is_whole

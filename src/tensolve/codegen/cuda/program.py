@@ -39,7 +39,7 @@ class GpuTarget:
         return VECTOR_BYTES
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Workspace(Fresh):
     """A kernel's own memory. ``purpose`` follows its name in a report."""
 

@@ -43,7 +43,7 @@ _MOST_FACTORS = 4
 _TERMWISE = ("add", "subtract", "equal", "not_equal", "negative", "cast", "copy")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class InOrder(Contract):
     """A matrix product whose sums no pass may regroup."""
 

@@ -45,7 +45,7 @@ class Factor:
         return tuple(dict.fromkeys(x for x in self.labels if x is not None))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Term:
     """A product of ``arrays`` and ``scalars``, summed over labels not in ``result``.
 
@@ -70,7 +70,7 @@ class Term:
         return Network(axes, (x for x in held if x in self.result))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Reading:
     """A root as the sum of ``terms``, which take the place of the ``opened`` nodes."""
 

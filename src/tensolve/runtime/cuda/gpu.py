@@ -28,7 +28,7 @@ from tensolve.runtime.cuda.pool import Block, Pool
 _MOST_CONSTANTS = _MOST_TENSOR_MAPS = 256
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Module:
     """A loaded routine, which is unloaded some time after the last reference."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tensolve.codegen.ir import (
     BOOL,
@@ -21,8 +21,7 @@ from tensolve.codegen.ir import (
 from tensolve.runtime import abi
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     """A member of a record, ``offset`` bytes in."""
 
     offset: int

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tensolve.codegen.ir import BOOL, I32, I64, PTR, Module, Value, Variable
 from tensolve.runtime.bytecode import DECLINE, Header, Op
@@ -24,8 +25,7 @@ DECLINED = 1
 """What a script that does not apply gives; no object has this address."""
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(NamedTuple):
     """The cell that an operand names."""
 
     address: Value

@@ -6,7 +6,7 @@ which cannot change a result, depend on the number of threads.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tensolve.codegen.cpu.product import drivers
 from tensolve.codegen.cpu.product.microkernel import STRIP, microkernel
@@ -44,8 +44,7 @@ def product_launches(
     return tasks.direct() if split is None else tasks.split_k(split)
 
 
-@dataclass(frozen=True)
-class _Cut:
+class _Cut(NamedTuple):
     """A task's size, as in the drivers' header, and its scratch memory in elements."""
 
     tall: Expr

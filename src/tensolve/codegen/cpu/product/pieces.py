@@ -10,8 +10,9 @@ if it must. ``finish`` takes rows and columns, whose sums are in the block.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import gcd
+from typing import NamedTuple
 
 from tensolve.codegen import ir
 from tensolve.codegen.cpu.loops import NestEmitter, Sums
@@ -45,14 +46,12 @@ _COUNTS = Symbol("count"), Symbol("count2")
 _PITCH = Symbol("pitch")
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     code: Code
     parameters: tuple[Parameter, ...]
 
 
-@dataclass(frozen=True)
-class Strips:
+class Strips(NamedTuple):
     """How ``stream`` leaves its rows: interleaved in groups, ``group_step`` apart."""
 
     are_copied: bool

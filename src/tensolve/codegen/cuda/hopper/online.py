@@ -25,7 +25,7 @@ from tensolve.symbolic import Loop
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Weight(Apply):
     """``exp(x - shift)`` for its two operands. ``shift`` is ``peak``, kept finite.
 

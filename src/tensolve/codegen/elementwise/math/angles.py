@@ -1,8 +1,8 @@
 """Reduction of an angle by multiples of pi, accurate for every finite float."""
 
 import math
-from dataclasses import dataclass
 from math import inf
+from typing import NamedTuple
 
 from tensolve.codegen.elementwise.ieee import bits, narrowed, signed, widened
 from tensolve.codegen.elementwise.math.arithmetic import fused, mul_add, nearest_integer
@@ -23,8 +23,7 @@ _TABLE = "tensolve_inverse_pi"
 _TABLE_BYTES = 152
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     """The multiples ``k`` of ``pi / 2**halvings``, or the points halfway between."""
 
     name: str
