@@ -2,14 +2,14 @@
 
 import math
 import random
+from itertools import islice
 
 import numpy as np
 import pytest
 
 from tensolve.kernel.nodes import Choose, Fold, Product, Running, Write
 from tests.compiling import whole
-from tests.fuzz.cases import arguments as fuzzed_arguments
-from tests.fuzz.programs import sample
+from tests.fuzz.programs import cases
 from tests.oracle import WHOLE_GRID, observe
 from tests.passes import assert_stages_agree
 from tests.trace.expressions import ROWS
@@ -59,8 +59,8 @@ def test_the_function_grid(row):
 
 def test_generated_programs():
     planned = 0
-    for case in sample("interpreted", 400 if WHOLE_GRID else 40):
-        values, _ = fuzzed_arguments(case.calls[0])
+    for _, case in islice(cases("interpreted", ["whole"]), 400 if WHOLE_GRID else 40):
+        values, _ = case.arguments(case.calls[0])
         if max((math.prod(np.shape(x)) for x in values), default=0) <= 150:
             try:
                 planned += bool(assert_stages_agree(case.function(), *values))
