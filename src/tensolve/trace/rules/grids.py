@@ -67,7 +67,7 @@ def _points(
     """Along a new first axis; and the step between them."""
     span, gaps = _span(t, first, last), count - int(closed)
     if not span.is_dense(c_order(span.ndim)):
-        raise ValueError("versions of NumPy lay such points out differently")
+        t.order_is_unknown = True  # Versions of NumPy differ.
     counter = along(Array.of(t, t.add(Iota, (count,), INT64)), 0, span.ndim + 1)
     ticks = Term(t, array(t, counter, span.dtype))
     step: Any = math.nan
