@@ -52,6 +52,7 @@ np.linalg.pinv(np.zeros((0, 2), int))
 np.einsum("ij->ji", x, dtype=complex) + 1
 np.einsum("", x[0, 0], optimize=True)
 np.repeat(x[0, :3], 2**62 - 1)
+x.astype(np.floating)
 np.cov(None, x)
 np.cov(x, bias=None)
 np.fft.fftfreq(4, False)

@@ -18,6 +18,7 @@ from tensolve.trace.inputs import literal
 from tensolve.trace.orders import result_order
 from tensolve.trace.recorder import BOOL, FLOAT64, Recorder, unsupported_dtype
 from tensolve.trace.strides import c_order, f_order, is_order_stable, iteration_order
+from tensolve.trace.validation import silenced
 from tensolve.trace.warnings import is_small
 from tensolve.trace.windows import rearranged
 
@@ -211,7 +212,10 @@ def as_shape(t: Recorder, value: Any) -> Shape:
 def as_dtype(value: Any) -> DType:
     if isinstance(value, Array):
         raise TypeError("an array is not a dtype")
-    dtype: DType = np.dtype(value)
+    if not isinstance(value, np.dtype):
+        with silenced():  # A deprecated spelling runs plain, and warns there.
+            value = np.dtype(value)
+    dtype: DType = value
     if not compiles(dtype):
         raise unsupported_dtype(dtype)
     return dtype
