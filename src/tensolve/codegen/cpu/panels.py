@@ -97,6 +97,9 @@ class PanelEmitter(NestEmitter):
     ) -> None:
         super().__init__(routine, indexing, lookups)
         self.columns, block = columns, columns.block
+        # Several folds have more to save between passes, and so make fewer.
+        self._is_busy = any(len(child.folds) > 1 for child in block.children)
+        self._height = 2 * _ROWS if self._is_busy else _ROWS
         width, extent = self._width(block), block.loop.extent
         self._widest = max(_PANEL_BYTES // columns.itemsize, width)
         wanted = blocks(THREADS.expr, self._units(columns.around))
@@ -111,14 +114,14 @@ class PanelEmitter(NestEmitter):
 
     def _span(self, child: Block) -> ir.Value:
         rows = self.evaluate(child.loop.extent).intrinsic("smax", 1)
-        return (rows + (_ROWS - 1)) & -_ROWS
+        return (rows + (self._height - 1)) & -self._height
 
     def _range(self, block: Block, start: ir.Value, stop: ir.Value) -> None:
         if block is not self.columns.block:
             return super()._range(block, start, stop)
         function, large = self.function, self.evaluate(self.columns.is_large).ne(0)
         panel = large.select(self.evaluate(self._panel), _ALL)
-        height = large.select(function.index(_ROWS), _ALL)
+        height = large.select(function.index(self._height), _ALL)
         self._rows = sum(map(self._span, block.children), function.index(0))
         with (
             function.loop(start, stop, panel) as self._left,
@@ -170,7 +173,9 @@ class PanelEmitter(NestEmitter):
         return self.routine.reserve(room).at(strip * (kind.lanes * size))
 
     def _rows_ahead(self) -> Expr:
-        """Hardware prefetches a pass across a wide panel."""
+        """Hardware prefetches a pass across a wide panel, unless the loop is busy."""
+        if self._is_busy:
+            return super()._rows_ahead()
         run = quotient(self._panel * self.columns.itemsize, _PREFETCHED_RUN_BYTES)
         return super()._rows_ahead() * (1 - least(run, self.columns.is_large))
 
