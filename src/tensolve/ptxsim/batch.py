@@ -1,14 +1,8 @@
-"""Running a grid: batches of blocks, each divided into teams of threads.
-
-A simple kernel runs many blocks side by side as one team. A cooperative kernel runs
-one block at a time, with a team for each warpgroup and a strict priority among them:
-a team runs only while all those before it wait. Taking turns instead would hide a
-producer that overtakes its consumer.
-"""
+"""The state of a launch, of a batch of its blocks, and of each team of threads."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from math import prod
 from typing import TypeAlias
@@ -20,24 +14,22 @@ from tensolve.ptxsim.barriers import Barriers, CopyGroups, Mbarrier
 from tensolve.ptxsim.clocks import WARP, Clocks
 from tensolve.ptxsim.errors import Deadlock, Race
 from tensolve.ptxsim.formats import Array
-from tensolve.ptxsim.frame import Frame, Routine, Source, Threads
 from tensolve.ptxsim.memory import Heap, Memory, Region, aligned
 from tensolve.ptxsim.records import WARPGROUP, Records, shared_slots
-from tensolve.ptxsim.syntax import Variable
+from tensolve.ptxsim.syntax import Function, Variable
 from tensolve.ptxsim.tensorcores import TensorCores
 
 Special: TypeAlias = Callable[["Team"], Array | int]
 
-# Enough threads to hide the cost of a NumPy call, and few enough to stay in cache.
-_BATCH_THREADS = 1 << 14
-_BATCH_BYTES = 1 << 22
 _REGISTER_FILE = 1 << 16
 
 
 @dataclass
 class Launch:
     heap: Heap
-    kernel: Routine
+    kernel: Function
+    is_cooperative: bool
+    stack_bytes: int
     grid: Dim3
     block: Dim3
     parameters: Region
@@ -50,40 +42,17 @@ class Launch:
         self.threads = aligned(prod(self.block), WARP)
         self.published = np.zeros(prod(self.grid), np.int64)
 
-    def run(self) -> None:
-        blocks = range(prod(self.grid))
-        if self.kernel.is_cooperative:
-            if self.threads > WARPGROUP:
-                self._rehearse()
-            for block in blocks:
-                Batch(self, blocks[block : block + 1]).run(backwards=block % 2 == 1)
-            return
-        block_bytes = self.shared.stop + self.threads * self.kernel.stack_bytes
-        size = max(1, min(_BATCH_THREADS // self.threads, _BATCH_BYTES // block_bytes))
-        for first in blocks[::size]:
-            Batch(self, blocks[first : first + size]).run(backwards=False)
-
-    def _rehearse(self) -> None:
-        """Try the first block under the priority that it will not get, and undo it."""
-        batch = Batch(self, range(1))
-        batch.memory.undo = {}
-        batch.run(backwards=True)
-        for region, data in batch.memory.undo.items():
-            region.data = data
-        self.records.clear()
-        self.published[:] = 0
-
 
 class Batch:
     def __init__(self, launch: Launch, blocks: range) -> None:
         self.launch, self.blocks = launch, blocks
-        threads, cooperative = launch.threads, launch.kernel.is_cooperative
+        threads, cooperative = launch.threads, launch.is_cooperative
         ids = np.arange(len(blocks) * threads)
         self.clocks = Clocks(blocks, threads, launch.published, cooperative)
         spaces = {
             "param": launch.parameters,
             "shared": Region("shared memory", launch.shared, ids // threads),
-            "local": Region("local memory", range(launch.kernel.stack_bytes), ids),
+            "local": Region("local memory", range(launch.stack_bytes), ids),
         }
         slots = shared_slots(threads, cooperative)
         self.memory = Memory(launch.heap, spaces, self.clocks, launch.records, slots)
@@ -98,21 +67,9 @@ class Batch:
             Team(self, ids[at : at + size]) for at in range(0, len(ids), size)
         ]
         fair_share = min(_REGISTER_FILE // threads // 8 * 8, 256)
-        limit = launch.kernel.function.directives.get("maxnreg", (fair_share,))[0]
+        limit = launch.kernel.directives.get("maxnreg", (fair_share,))[0]
         self.register_limits, self.spare_registers = np.full(len(ids), limit), 0
         self._steps = 0
-
-    def run(self, backwards: bool) -> None:
-        frames = [team.start() for team in self.teams][:: -1 if backwards else 1]
-        stuck_at = None
-        while frames := [frame for frame in frames if frame.paths]:
-            if any(frame.team.advance(frame) for frame in frames):
-                continue
-            if stuck_at == self.clocks.now:
-                raise self.deadlock(frames)
-            stuck_at = self.clocks.now
-            self.timeouts += 1
-        self._check_nothing_runs()
 
     def exit(self, ids: Array) -> None:
         self.exited[ids] = True
@@ -122,16 +79,10 @@ class Batch:
     def count_step(self) -> None:
         self._steps += 1
         if self._steps > self.launch.most_steps:
-            name = self.launch.kernel.function.name
+            name = self.launch.kernel.name
             raise Deadlock(f"{name} still runs after {self._steps - 1} basic blocks")
 
-    def deadlock(self, frames: list[Frame]) -> Deadlock:
-        lines = [line for frame in frames for line in frame.waits()]
-        lines += [f"mbarrier at {at}: {state}" for at, state in self.mbarriers.items()]
-        name = self.launch.kernel.function.name
-        return Deadlock("\n  ".join([f"every thread of {name} waits", *lines]))
-
-    def _check_nothing_runs(self) -> None:
+    def check_nothing_runs(self) -> None:
         unfinished = {
             "a bulk load": any(m.copies for m in self.mbarriers.values()),
             "a bulk store": self.bulk_copies.unfinished,
@@ -140,7 +91,7 @@ class Batch:
         for what, found in unfinished.items():
             if found:
                 raise Race(
-                    f"block {self.blocks[0]} of {self.launch.kernel.function.name} "
+                    f"block {self.blocks[0]} of {self.launch.kernel.name} "
                     f"gives up its shared memory with no wait for {what}"
                 )
 
@@ -153,23 +104,11 @@ class Team:
         self.span = slice(int(ids[0]), int(ids[-1]) + 1)
         self.tensor_cores = TensorCores()
         self._specials: dict[str, Array] = {}
-        self._given_up: dict[Source, int] = {}
-        self._stalled_at: tuple[int, int] | None = None
+        self._given_up: dict[Hashable, int] = {}
+        self.stalled_at: tuple[int, int] | None = None
+        """The time and the count of timeouts when its threads last all waited."""
 
-    def start(self) -> Frame:
-        live = ~self.batch.exited[self.span]
-        return Frame(self, self.batch.launch.kernel, Threads(live, int(live.sum())))
-
-    def advance(self, frame: Frame) -> bool:
-        """Like the frame's own, but gates are asked again only after some event."""
-        if self._stalled_at == (self.batch.clocks.now, self.batch.timeouts):
-            return False
-        if frame.advance():
-            return True
-        self._stalled_at = (self.batch.clocks.now, self.batch.timeouts)
-        return False
-
-    def gives_up(self, wait: Source) -> bool:
+    def gives_up(self, wait: Hashable) -> bool:
         """Whether a wait may fail now: each does once for each timeout of the batch."""
         is_due = self._given_up.get(wait, 0) < self.batch.timeouts
         self._given_up[wait] = self.batch.timeouts

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from tensolve.ptxsim.batch import SPECIALS
+from tensolve.ptxsim.bindings import Bindings
 from tensolve.ptxsim.errors import UnsupportedPtx
 from tensolve.ptxsim.formats import DTYPES, PAIRS, Array, bits_of
 from tensolve.ptxsim.frame import Frame, Source, Step, Target
@@ -24,9 +25,6 @@ from tensolve.ptxsim.syntax import (
     Variable,
     number,
 )
-
-if TYPE_CHECKING:
-    from tensolve.ptxsim.program import RoutineBuilder
 
 Handler: TypeAlias = Callable[["Decoder"], Step]
 
@@ -71,8 +69,8 @@ def on_halves(function: Callable[..., Array], type: str) -> Callable[..., Array]
 
 
 class Decoder:
-    def __init__(self, builder: RoutineBuilder, instruction: Instruction) -> None:
-        self.builder, self.scope = builder, instruction.scope
+    def __init__(self, bindings: Bindings, instruction: Instruction) -> None:
+        self.bindings, self.scope = bindings, instruction.scope
         self.operands = instruction.operands
         self.modifiers = instruction.opcode.split(".")
         self.name = ""
@@ -91,9 +89,9 @@ class Decoder:
                 break
         else:
             raise UnsupportedPtx("unknown instruction")
-        if opcode.since > self.builder.program.capability:
+        if opcode.since > self.bindings.capability:
             raise UnsupportedPtx(f"the target is older than sm_{opcode.since}")
-        self.builder.routine.is_cooperative |= opcode.is_cooperative
+        self.bindings.routine.is_cooperative |= opcode.is_cooperative
         step = opcode.handler(self)
         if self.modifiers:
             raise UnsupportedPtx(f"unknown modifier .{self.modifiers[0]}")
@@ -142,7 +140,7 @@ class Decoder:
             raise UnsupportedPtx(f"{operand} is not a register")
         if register.bits < bits or (bits == 1) != (register.bits == 1):
             raise UnsupportedPtx(f"{operand} does not hold {bits} bits")
-        uses.append(slot := self.builder.slot(register))
+        uses.append(slot := self.bindings.slot(register))
         return slot, register.bits
 
     def source(self, operand: Operand, type: str) -> Source:
@@ -158,7 +156,7 @@ class Decoder:
             constant = number(name, type)
             return lambda frame: constant
         if isinstance(found, Variable):
-            place, shift = self.builder.place(found), self.integer(offset or "0")
+            place, shift = self.bindings.place(found), self.integer(offset or "0")
             return lambda frame: np.array([place(frame) + shift]).astype(dtype)
         slot, bits = self.slot(name, bits_of(type), self.reads)
         if bits > bits_of(type):

@@ -11,16 +11,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from tensolve.ptxsim.batch import Team
 from tensolve.ptxsim.errors import KernelFault
 from tensolve.ptxsim.formats import POISON, Array
 from tensolve.ptxsim.syntax import Function, Instruction, Variable
-
-if TYPE_CHECKING:
-    from tensolve.ptxsim.batch import Team
 
 Step: TypeAlias = Callable[["Frame"], None]
 Source: TypeAlias = Callable[["Frame"], Array]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
 
 import tensolve.ptxsim.instructions  # noqa: F401  Registers the opcodes.
+from tensolve.ptxsim.bindings import Bindings
 from tensolve.ptxsim.decoder import Decoder
 from tensolve.ptxsim.errors import KernelFault, UnsupportedPtx
 from tensolve.ptxsim.flow import running_order
@@ -17,9 +17,7 @@ from tensolve.ptxsim.syntax import (
     Function,
     Instruction,
     Operand,
-    Register,
     Scope,
-    Variable,
     parse,
 )
 
@@ -60,10 +58,10 @@ def load_program(text: str) -> Program:
 
 class RoutineBuilder:
     def __init__(self, program: Program, function: Function) -> None:
-        self.program = program
         self.routine = Routine(function)
-        self._slots: dict[Register, int] = {}
-        self._arguments: dict[tuple[str, int], int] = {}
+        self._bindings = Bindings(
+            self.routine, program.module, program.capability, program.routine
+        )
         self._blocks = [Block()]
         self._defined: set[int] = set()
         """The registers written so far in the last block."""
@@ -75,7 +73,7 @@ class RoutineBuilder:
         routine, body = self.routine, self.routine.function.body
         if not routine.function.is_kernel:
             for variable in (*routine.function.parameters, *routine.function.results):
-                self.local(variable)
+                self._bindings.local(variable)
         scopes = {
             outer for scope in {i.scope for i in body} for outer in scope.outwards()
         }
@@ -94,46 +92,6 @@ class RoutineBuilder:
         routine.frame_bytes = aligned(routine.frame_bytes, _FRAME_ALIGN)
         return routine
 
-    def slot(self, register: Register) -> int:
-        if register not in self._slots:
-            self._slots[register] = len(self._slots)
-            self.routine.register_bits.append(register.bits)
-        return self._slots[register]
-
-    def is_local(self, variable: Variable) -> bool:
-        """Arguments of calls live in local memory; those of a kernel do not."""
-        function = self.routine.function
-        if variable.space == "param":
-            return not (function.is_kernel and variable in function.parameters)
-        return variable.space == "local"
-
-    def local(self, variable: Variable) -> int:
-        """The offset in the frame. Every call reuses the places of its arguments."""
-        routine = self.routine
-        if variable not in routine.locals:
-            offset = aligned(routine.frame_bytes, variable.align)
-            if variable.space == "param":
-                key = (variable.name, variable.size)
-                offset = self._arguments.setdefault(key, offset)
-            routine.locals[variable] = offset
-            routine.frame_bytes = max(routine.frame_bytes, offset + variable.size)
-        return routine.locals[variable]
-
-    def place(self, variable: Variable) -> Callable[[Frame], int]:
-        """The address within the variable's own space."""
-        if self.is_local(variable):
-            offset = self.local(variable)
-            return lambda frame: frame.base + offset
-        self.routine.variables[variable] = None
-        return lambda frame: frame.batch.launch.addresses[variable]
-
-    def callee(self, name: str) -> Routine:
-        callee = self.program.routine(name)
-        self.routine.callees.append(callee)
-        self.routine.variables |= callee.variables
-        self.routine.is_cooperative |= callee.is_cooperative
-        return callee
-
     def _begin(self, falls_through: bool = True) -> int:
         if falls_through:
             self._blocks[-1].successors.append(len(self._blocks))
@@ -142,7 +100,7 @@ class RoutineBuilder:
         return len(self._blocks) - 1
 
     def _add(self, instruction: Instruction) -> None:
-        decoder = Decoder(self, instruction)
+        decoder = Decoder(self._bindings, instruction)
         guard = decoder.source(instruction.guard, "pred") if instruction.guard else None
         if instruction.opcode in _JUMPS:
             self._add_jump(decoder, instruction, guard)

@@ -13,6 +13,7 @@ from tensolve.ptxsim import tensormaps
 from tensolve.ptxsim.batch import Launch
 from tensolve.ptxsim.clocks import MOST_BLOCKS
 from tensolve.ptxsim.frame import Routine
+from tensolve.ptxsim.grid import run_grid
 from tensolve.ptxsim.memory import Heap, Region, aligned
 from tensolve.ptxsim.program import Program, load_program
 from tensolve.ptxsim.syntax import Function, Variable
@@ -89,7 +90,9 @@ class Simulator:
         _check_shape(routine.function, grid, block)
         launch = Launch(
             self._heap,
-            routine,
+            routine.function,
+            routine.is_cooperative,
+            routine.stack_bytes,
             grid,
             block,
             _place_parameters(routine.function, parameters, addresses),
@@ -98,7 +101,7 @@ class Simulator:
             self._most_steps,
         )
         with np.errstate(all="ignore"):
-            launch.run()
+            run_grid(launch, routine)
 
     def allocate(self, size: int) -> int:
         if size < 0:

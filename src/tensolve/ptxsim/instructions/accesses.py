@@ -39,8 +39,8 @@ def _shape(d: Decoder, address: Operand) -> tuple[str | None, str, int]:
     space = d.space("global", "shared", "local", "param", "const")
     if space == "param" and isinstance(address, Address):
         base = d.find(address.base)
-        is_kernel = d.builder.routine.function.is_kernel
-        if d.builder.is_local(base) if isinstance(base, Variable) else not is_kernel:
+        is_kernel = d.bindings.routine.function.is_kernel
+        if d.bindings.is_local(base) if isinstance(base, Variable) else not is_kernel:
             space = "local"
     while d.take(*_CACHE_HINTS):
         pass

@@ -101,7 +101,7 @@ def _with_carry(d: Decoder) -> Step:
     type = f"u{bits_of(d.need(*INTEGERS))}"
     first, *others = d.exactly(3)
     write, (left, right) = d.target(first, type), (d.source(o, type) for o in others)
-    flag = d.builder.slot(Register(d.builder.program.module.scope, "carry", 1))
+    flag = d.bindings.slot(Register(d.bindings.module.scope, "carry", 1))
     d.reads.append(flag)
     adds, takes, gives = d.name[:3] == "add", d.name[3] == "c", d.name.endswith(".cc")
 

@@ -6,6 +6,7 @@ from tensolve.ptxsim.decoder import Decoder, decodes, nothing
 from tensolve.ptxsim.errors import KernelFault, UnsupportedPtx
 from tensolve.ptxsim.formats import DTYPES, Array, bits_of
 from tensolve.ptxsim.frame import Frame, Step
+from tensolve.ptxsim.grid import deadlock
 from tensolve.ptxsim.memory import WINDOWS, window_of
 from tensolve.ptxsim.syntax import Operand, Register, Variable
 from tensolve.ptxsim.tensorcores import is_unfinished
@@ -23,7 +24,7 @@ def _move(d: Decoder) -> Step:
     if not isinstance(d.find(second), Register):
         return lambda frame: write(frame, read(frame))
     origin, slot = d.reads[-1], d.writes[-1]
-    if len({d.builder.routine.register_bits[n] for n in (origin, slot)}) > 1:
+    if len({d.bindings.routine.register_bits[n] for n in (origin, slot)}) > 1:
         raise UnsupportedPtx("the registers differ in width")
 
     def step(frame: Frame) -> None:
@@ -106,7 +107,7 @@ def _call(d: Decoder) -> Step:
     results = operands.pop(0) if operands and isinstance(operands[0], list) else []
     if len(operands) not in (1, 2):
         raise UnsupportedPtx("only direct calls are known")
-    callee = d.builder.callee(d.items(operands[0], 1)[0])
+    callee = d.bindings.callee(d.items(operands[0], 1)[0])
 
     def pairs(given: Operand, formal: list[Variable]) -> list[tuple[int, int, int]]:
         """The offsets in the caller's frame and the callee's, and the size."""
@@ -115,7 +116,7 @@ def _call(d: Decoder) -> Step:
             outer = d.find(name)
             if not isinstance(outer, Variable) or outer.size != inner.size:
                 raise UnsupportedPtx(f"{name} does not match {inner.name}")
-            found.append((d.builder.local(outer), callee.locals[inner], inner.size))
+            found.append((d.bindings.local(outer), callee.locals[inner], inner.size))
         return found
 
     inputs = pairs(operands[1] if operands[1:] else [], callee.function.parameters)
@@ -130,7 +131,7 @@ def _call(d: Decoder) -> Step:
         running = Frame(frame.team, callee, frame.active, base)
         while running.paths:
             if not running.advance():
-                raise frame.batch.deadlock([running])
+                raise deadlock(frame.batch, [running])
         for outer, inner, size in outputs:
             own[ids, outer : outer + size] = called[ids, inner : inner + size]
 

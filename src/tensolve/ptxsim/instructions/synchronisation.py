@@ -28,7 +28,7 @@ def _barrier(d: Decoder) -> Step:
     if len(operands) not in ((2,) if kind == "arrive" else (1, 2)):
         raise UnsupportedPtx("expected a barrier and a number of threads")
     sources = [d.source(operand, "u32") for operand in operands]
-    d.builder.routine.is_cooperative |= len(operands) == 2
+    d.bindings.routine.is_cooperative |= len(operands) == 2
 
     def arrive(frame: Frame) -> None:
         barriers = frame.batch.barriers

@@ -30,7 +30,7 @@ _ACCUMULATORS = {
 def _need_hopper(d: Decoder) -> None:
     d.need("sync")
     d.need("aligned")
-    if d.builder.program.module.target != "sm_90a":
+    if d.bindings.module.target != "sm_90a":
         raise UnsupportedPtx("the target must be sm_90a")
 
 
