@@ -136,7 +136,7 @@ class Compiler(Planner):
         variant = self.orders.choose(sizes)
         program = self._recall(variant.graph, sizes)
         if program is None:
-            plan = self._plan(replace(variant, conditions=()), sizes)
+            plan = self._plan(variant._replace(conditions=()), sizes)
             program = emit(plan, self.target, on_routine)
             self._made.append((variant.graph, program))
         return replace(program, conditions=variant.conditions + program.conditions)

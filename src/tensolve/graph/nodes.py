@@ -3,7 +3,7 @@
 Casts and broadcasts are explicit, so no later pass knows NumPy's rules. Side effects
 happen in the order of ``Graph.nodes``, and ``effects`` says which each node has.
 
-Nodes are compared by identity, and never changed once made. They are not declared
+Nodes are compared by identity, and never changed after tracing. They are not declared
 ``frozen``, which would make them much slower to import and to create.
 """
 

@@ -48,7 +48,7 @@ class Storage:
     may_be_read_only: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Origin:
     """The NumPy call that made a view of ``parent``, to repeat if it is returned."""
 
@@ -238,7 +238,7 @@ class Array:
         raise TypeError("a traced array has no truth value")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class GraphNumber:
     """A Python number taken from an array's data, as by ``float(x.sum())``."""
 

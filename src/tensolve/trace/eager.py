@@ -10,7 +10,7 @@ from tensolve.graph.guards import Computed, Fixed, Source
 from tensolve.graph.nodes import Node
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class EagerValue:
     """How any call gets the value, and what it is in the present one.
 
@@ -46,7 +46,7 @@ class Property:
         return getattr(owner, self.name)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Call:
     function: Callable[..., Any]
     args: tuple[Any, ...]

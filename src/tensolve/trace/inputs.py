@@ -35,7 +35,7 @@ from tensolve.trace.strides import Strides, c_order, f_order
 from tensolve.trace.windows import Window
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Bound:
     array: Array
     eager: EagerValue

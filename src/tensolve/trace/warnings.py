@@ -37,9 +37,9 @@ class Warnings:
 
     def site_of(self, node: Node) -> int:
         """A node gets its site when first heard, which may be after it is made."""
-        site = self.new_site() if node.site is None else node.site
-        object.__setattr__(node, "site", site)
-        return site
+        if node.site is None:
+            node.site = self.new_site()
+        return node.site
 
     def merge_sites(self, merged: Mapping[int | None, int | None]) -> None:
         """Nodes have turned out equal, and each of these sites stands for another."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from tensolve.graph.nodes import (
@@ -48,8 +48,7 @@ def left_to_right(count: int) -> Path:
     return tuple(Step((1 << at) - 1, 1 << at) for at in range(1, count))
 
 
-@dataclass(frozen=True)
-class Prices:
+class Prices(NamedTuple):
     model: Picoseconds
 
     def chain(self, term: Term) -> Chain | None:

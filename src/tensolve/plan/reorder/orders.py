@@ -1,7 +1,7 @@
 """The pass itself: once for each trace, then once for each set of winning orders."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tensolve.graph.nodes import Graph
 from tensolve.order import Dispatcher
@@ -16,8 +16,7 @@ from tensolve.symbolic import Atom, Condition, Symbol, as_expr
 MAX_GRAPHS = 64
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(NamedTuple):
     """A graph, and conditions on the sizes under which its orders win."""
 
     graph: Graph
@@ -25,8 +24,7 @@ class Variant:
     decisions: tuple[Decision, ...]
 
 
-@dataclass(frozen=True)
-class _Choice:
+class _Choice(NamedTuple):
     winner: Candidate
     rivals: Sequence[Candidate]
     conditions: list[Condition]

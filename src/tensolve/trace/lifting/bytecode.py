@@ -1,10 +1,10 @@
 """What a function's code does that no stand-in could notice."""
 
 import dis
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
+from typing import NamedTuple
 
 from tensolve.graph.nodes import Location
 from tensolve.trace.aborts import MOVE_IT_OUT, RETURN_IT, Unsupported
@@ -21,8 +21,7 @@ _FORBIDDEN = {
 _SINGLETONS = (None, True, False, Ellipsis)
 
 
-@dataclass(frozen=True)
-class Findings:
+class Findings(NamedTuple):
     obstacle: tuple[str, str, Location] | None
     compares_identity: bool
     """Whether it uses ``is`` on anything but None, True, False or Ellipsis."""

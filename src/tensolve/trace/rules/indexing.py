@@ -67,7 +67,7 @@ class _Slice(NamedTuple):
     step: Bound
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Pick:
     """An array in a key, with its first axis in the window and in the indexed array."""
 

@@ -6,9 +6,8 @@ dtype. Which there are depends on the version, so the installed NumPy is asked.
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +21,7 @@ from tensolve.trace.speculation import speculate
 _EXPONENTS = (2, 0.5, -1, 1, 0)
 
 
-@dataclass(frozen=True)
-class Shortcut:
+class Shortcut(NamedTuple):
     """``array ** number`` casts the array to ``dtype`` and calls ``ufunc`` on it."""
 
     ufunc: np.ufunc
