@@ -106,6 +106,11 @@ FINDS = {
         """,
         [[Array("f8", (40,))]],
     ),
+    "an_einsum_whose_last_factor_sums_nothing_has_no_negative_zero": Case(
+        "a, b, c",
+        "return np.einsum('ii,ip,i->i', a, b, c)",
+        [[Array("f8", (10, 10)), Array("f8", (10, 7)), Array("f8", (10,))]],
+    ),
     "constant_indices": Case(
         "a",
         "return (a * 2)[np.zeros(len(a), int)]",

@@ -72,6 +72,7 @@ class _Builder(Writer):
         if not is_opened:
             node = self.checks.guard(node)
         if isinstance(node, Contract) and len(node.operands) > 2:
+            original = node
             network = Network(node.labels, node.result_labels)
             value, *middle, last = map(Value, node.operands, node.labels)
             self.site = node.site
@@ -81,7 +82,15 @@ class _Builder(Writer):
             self.site = None
             operands, labels = (value.node, last.node), (value.labels, last.labels)
             node = replace(node, operands=operands, labels=labels)
+            self.keep(node)
+            return self._with_zeros_of(original, node)
         self.keep(node)
+        return node
+
+    def _with_zeros_of(self, original: Node, node: Node) -> Node:
+        """A sum has no negative zeros, even if it now ends in a product."""
+        if node.dtype.kind in "fc" and starts_at_zero(original) > starts_at_zero(node):
+            return self.map("add", node, self.constant(0, node))
         return node
 
     def rewrite(self, rewrite: Rewrite) -> Node:
@@ -99,8 +108,7 @@ class _Builder(Writer):
             else:
                 total = self.map("negative", node) if term.negative else node
         assert total is not None
-        if root.dtype.kind in "fc" and starts_at_zero(root) > starts_at_zero(total):
-            total = self.map("add", total, self.constant(0, total))
+        total = self._with_zeros_of(root, total)
         self.site = None
         if rounds(root.dtype) and not reading.is_plain:
             return self.checks.root(self.written(root), total, terms, estimate)
