@@ -102,10 +102,10 @@ def _large(p):
 
 
 KINDS = {
-    "whole": (_whole, 40),
-    "warnings": (_warning, 28),
-    "accuracy": (_accuracy, 14),
-    "scalars": (scalars.case, 12),
+    "whole": (_whole, 34),
+    "warnings": (_warning, 35),
+    "accuracy": (_accuracy, 10),
+    "scalars": (scalars.case, 15),
     "chains": (chains.case, 4),
     "large": (_large, 2),
 }
