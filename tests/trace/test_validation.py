@@ -53,6 +53,8 @@ np.einsum("ij->ji", x, dtype=complex) + 1
 np.einsum("", x[0, 0], optimize=True)
 np.repeat(x[0, :3], 2**62 - 1)
 x.astype(np.floating)
+np.reciprocal(x + 0j)
+np.nanmin(x[0, 0] + np.nan)
 np.cov(None, x)
 np.cov(x, bias=None)
 np.fft.fftfreq(4, False)

@@ -12,7 +12,7 @@ from tensolve.trace.rules.operands import MISSING, as_array, deliver
 from tensolve.trace.rules.reductions import all_, position, reduce, sum_
 from tensolve.trace.rules.registry import RULES, rule, rule_for_each
 from tensolve.trace.rules.ufuncs import any_true, apply
-from tensolve.trace.rules.wordings import ALL_NAN, EMPTY_MEAN, NO_FREEDOM
+from tensolve.trace.rules.wordings import ALL_NAN, ALL_NAN_AXIS, EMPTY_MEAN, NO_FREEDOM
 
 _NEUTRAL: dict[Any, tuple[Any, float]] = {
     np.nansum: (np.sum, 0),
@@ -52,7 +52,8 @@ def extreme(
     result = reduce(t, ufunc, a, axis, None, *args, **kwargs)
     if result.dtype.kind in "biu":
         return result
-    hopeless = t.warn_where(t.map("isnan", BOOL, result.node), ALL_NAN)
+    text = ALL_NAN if isinstance(a, Array) and not a.is_scalar else ALL_NAN_AXIS
+    hopeless = t.warn_where(t.map("isnan", BOOL, result.node), text)
     if result.dtype.kind == "c" or result.is_view or result.storage.order is None:
         return result
     nan = t.constant(np.nan, result.dtype)

@@ -97,6 +97,8 @@ def apply(
                 t.warnings.always(DISCARDS_IMAGINARY)  # It reads `out` into its buffer.
             if ufunc is np.power:
                 node = _power(t, nodes, operands, mask)
+            elif ufunc is np.reciprocal and result.kind == "c":
+                node = _complex_reciprocal(t, *nodes)
             else:
                 node = t.map(op, result, *nodes)
             node = node if out is None else t.cast(node, out.dtype)
@@ -187,6 +189,18 @@ def _beyond_range(
             sign = 1 if t.sizes.at_least(number, 0) else -1
             return bool(ufunc(0, sign) if side else ufunc(sign, 0))
     return None
+
+
+def _complex_reciprocal(t: Recorder, z: Node) -> Node:
+    """Newer versions of NumPy divide by a zero, where older ones give only NaN."""
+    dtype = z.dtype
+    with np.errstate(all="ignore"):
+        if not np.isinf(np.reciprocal(np.zeros(1, dtype))[0]):
+            return t.map("reciprocal", dtype, z)
+    is_nonzero, one = t.cast(z, BOOL), t.constant(1, dtype)
+    usual = t.map("reciprocal", dtype, t.map("where", dtype, is_nonzero, z, one))
+    pole = t.map("divide", dtype, one, t.map("where", dtype, is_nonzero, one, z))
+    return t.map("where", dtype, is_nonzero, usual, pole)
 
 
 def _power(

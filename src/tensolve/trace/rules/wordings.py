@@ -16,6 +16,8 @@ from tensolve.trace.recorder import BOOL, Recorder
 NO_FREEDOM = "Degrees of freedom <= 0 for slice"
 EMPTY_MEAN = "Mean of empty slice"
 ALL_NAN = "All-NaN slice encountered"
+ALL_NAN_AXIS = "All-NaN axis encountered"
+"""For a list or a scalar."""
 
 Probe = Callable[[Any], Any]
 """A call that warns, given a matrix of numbers whose products overflow."""
