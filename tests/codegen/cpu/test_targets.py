@@ -11,7 +11,7 @@ import tensolve
 from tensolve.codegen.cpu.machine import compile_assembly
 from tensolve.codegen.cpu.target import Target, host
 from tensolve.pipeline import Compiler, Options
-from tensolve.runtime import dispatch
+from tensolve.runtime.cpu import executor
 from tensolve.trace import History, trace
 from tests.compiling import whole
 from tests.fuzz.guarded import guarded
@@ -123,7 +123,7 @@ def two_threads():
 @pytest.mark.parametrize("name", [x for x in TARGETS if runs_here(TARGETS[x])])
 def test_it_runs_within_its_arrays(name, program, monkeypatch, two_threads):
     function, calls = PROGRAMS[program]
-    monkeypatch.setattr(dispatch, "host", lambda: TARGETS[name])
+    monkeypatch.setattr(executor, "host", lambda: TARGETS[name])
     compiled = tensolve.jit(function, strict=True)
     for at_end in (False, True):
         with guarded(at_end):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from math import inf
 
 from tensolve.codegen.elementwise import ieee
+from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.elementwise.ieee import (
     at_least,
     at_most,
@@ -134,7 +135,9 @@ def log(z: Number) -> Number:
 def log1p(z: Number) -> Number:
     real, imaginary = log((z[0] + 1, z[1]))
     # NumPy takes the logarithm of the modulus, which may have overflowed.
-    return (real > (bias(real) + 1) * LOG_2).select(inf, real), imaginary
+    overflows = (real > (bias(real) + 1) * LOG_2) & (real < inf)
+    raise_flag_where(overflows)
+    return overflows.select(inf, real), imaginary
 
 
 def _is_huge(z: Number) -> Value:
