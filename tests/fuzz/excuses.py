@@ -51,6 +51,10 @@ def for_warnings(case, call, actual, expected):
         # A sum that is already infinite or NaN takes any further term in silence.
         if step.overflows and (is_invalid or shows or has_inf or has_nan):
             return OVERFLOWS
+        # Terms that overflow both ways meet as inf - inf, unless they are fused.
+        beside = warned._replace(text=warned.text.replace("invalid value", "overflow"))
+        if is_invalid and step.sums and beside in theirs:
+            return OVERFLOWS
         if any(x.overflows for x in earlier):
             return OVERFLOWS
         if is_whole and any(x.rounds for x in earlier):
