@@ -260,3 +260,18 @@ def test_a_filter_may_turn_into_an_error_between_calls():
     _, error, (ours, _) = heard(jitted, args, "error")
     assert error
     np.testing.assert_array_equal(ours, heard(scale_twice, args, "error")[2][0])
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (lambda x: np.logaddexp(x, 1) * 2, "f2"),
+        (lambda x: np.logaddexp2(1, x) * 2, "f8"),
+        (lambda x: np.spacing(x), "f2"),
+        (lambda x: x < 1, "c16"),
+        (lambda x: np.exp(x + 1j), "c8"),
+    ],
+)
+def test_nan_is_invalid_where_the_installed_numpy_says_so(function, dtype):
+    assert_warns_alike(function, poked(noise(37, dtype=dtype), middle=np.nan))
+    assert not assert_warns_alike(function, noise(37, dtype=dtype))

@@ -61,10 +61,8 @@ f: np.errstate(all="ignore")(lambda: x / 0)(), np.errstate(divide="ignore")(lamb
 ROWS = [*expressions.ROWS, *_MORE.strip().split("\n")]
 PARAMETERS = "x, y, z, k, a, b, p, q"
 
-# BLAS multiplies infinities by its padding, and C compares NaN aloud or not.
-_ACCIDENTS = re.compile(
-    "invalid .* (dot|matmul|vecdot|matvec|vecmat|less|greater|logaddexp)"
-)
+# BLAS multiplies infinities by its padding.
+_ACCIDENTS = re.compile("invalid .* (dot|matmul|vecdot|matvec|vecmat)")
 _LEFT_OUT = re.compile(
     "|".join(
         [

@@ -24,6 +24,7 @@ from tensolve.graph.dtypes import kind_of
 from tensolve.graph.float_errors import (
     SCALAR,
     keeps_non_finite,
+    objects_to_nan,
     possible_errors,
     shows_in_result,
 )
@@ -188,7 +189,8 @@ def _is_not_finite(number: Number) -> ir.Value:
 def _is_suspect(step: Step) -> ir.Value:
     """NaN often stands for missing data, and passing it on is no error."""
     suspect = _is_not_finite(step.result)
-    if any(kind_of(dtype) != "f" for dtype in step.dtypes):
+    is_real = all(kind_of(dtype) == "f" for dtype in step.dtypes)
+    if not is_real or objects_to_nan(step.op, step.dtypes[0]):
         return suspect
     (first,), (last,) = step.operands[0], step.operands[-1]
     return suspect & first.eq(first) & last.eq(last)

@@ -38,7 +38,8 @@ _REAL = _table(
 _FLOAT16 = _REAL | _table({"over invalid": "tan", "": "logaddexp logaddexp2"})
 _COMPLEX = _table(
     {
-        "divide": "log log2 log10 log1p arctan arctanh",
+        "divide": "log log2 log10 arctan arctanh",
+        "divide over": "log1p",
         "invalid": "tan tanh",
         "over invalid": "add subtract multiply square reciprocal power float_power"
         " exp exp2 expm1 sin cos sinh cosh",
@@ -54,6 +55,11 @@ _BY_KIND = {"f": _REAL, "c": _COMPLEX, "i": _SIGNED, "u": _UNSIGNED}
 _WRAPPING = {
     "i": ("add", "subtract", "multiply", "negative", "absolute"),
     "u": ("add", "subtract", "multiply", "negative"),
+}
+
+_MAY_OBJECT = {
+    "f": ("logaddexp", "logaddexp2", "spacing"),
+    "c": ("less", "less_equal", "greater", "greater_equal", "exp"),
 }
 
 # A step of NumPy's formula can overflow, and the result still be finite.
@@ -85,7 +91,23 @@ def possible_errors(op: str, dtypes: Sequence[DType], dtype: DType) -> frozenset
     if name != op and name in _WRAPPING.get(kind, ()):
         return frozenset({"over"})
     table = _FLOAT16 if dtypes[0] == np.float16 else _BY_KIND.get(kind, {})
-    return table.get(name, frozenset())
+    errors = table.get(name, frozenset())
+    return errors | {"invalid"} if objects_to_nan(name, dtypes[0]) else errors
+
+
+@cache
+def objects_to_nan(op: str, dtype: DType) -> bool:
+    """Whether NumPy calls a NaN operand invalid. That varies, so it is asked."""
+    if op not in _MAY_OBJECT.get(kind_of(dtype), ()):
+        return False
+    ufunc = getattr(np, op)
+    nan = np.full(1, complex(np.nan, 1) if dtype.kind == "c" else np.nan, dtype)
+    try:
+        with np.errstate(invalid="raise"):
+            ufunc(*[nan] * ufunc.nin)
+    except FloatingPointError:
+        return True
+    return False
 
 
 def shows_in_result(op: str, dtypes: Sequence[DType], dtype: DType) -> bool:

@@ -11,6 +11,7 @@ from itertools import count
 from weakref import WeakValueDictionary
 
 import llvmlite.binding as llvm
+import numpy as np
 
 from tensolve.codegen.cpu.target import Target
 from tensolve.program.steps import ENTRY, Routine
@@ -44,8 +45,8 @@ def disk() -> DiskCache:
 
 
 def cache_key(target: object, *parts: str) -> str:
-    """A key that no other target, LLVM or version of tensolve shares."""
-    versions = fingerprint.SOURCE, str(llvm.llvm_version_info)
+    """A key that no other target or version of tensolve, LLVM or NumPy shares."""
+    versions = fingerprint.SOURCE, str(llvm.llvm_version_info), np.__version__
     return "\n".join([*versions, repr(target), *parts])
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from tensolve.graph.float_errors import (
     keeps_non_finite,
+    objects_to_nan,
     possible_errors,
     shows_in_result,
 )
@@ -25,15 +26,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning
 
 def accidents(loop, inputs):
     """Where NumPy's answer depends on its version, the processor or the C library."""
-    if loop.op in ("add", "subtract", "cast") or loop.dtypes[0].kind in "biu":
+    if loop.op in ("add", "subtract", "cast", "exp") or loop.dtypes[0].kind in "biu":
+        return False
+    if loop.to.kind == "b" and objects_to_nan(loop.op, loop.dtypes[0]):
         return False
     if loop.dtypes[0].kind == "c":
         return complex_accidents(loop, inputs)
-    if loop.op in ("power", "float_power"):
-        return np.isinf(inputs[1])
-    if loop.op in ("logaddexp", "logaddexp2"):
-        return np.isnan(inputs).any(axis=0)
-    return loop.op == "spacing" and ~np.isfinite(inputs[0])
+    return loop.op in ("power", "float_power") and np.isinf(inputs[1])
 
 
 def complex_accidents(loop, inputs):

@@ -2,8 +2,7 @@
 
 As in IEEE 754, NaN from operands with none is invalid, and infinity from finite
 operands is a division by zero at a pole and an overflow elsewhere. The rest of this
-module is where NumPy's loops depart from that in every version and on every
-processor.
+module is where NumPy's loops depart from that.
 """
 
 import operator
@@ -17,7 +16,7 @@ from tensolve.codegen.elementwise.casts import convert, is_out_of_range, truth
 from tensolve.codegen.elementwise.complexes import smith
 from tensolve.codegen.elementwise.ieee import fabs, is_finite, is_infinite, is_nan
 from tensolve.codegen.elementwise.integers import division_overflows
-from tensolve.codegen.elementwise.operations import apply
+from tensolve.codegen.elementwise.operations import apply, nan_objection
 from tensolve.codegen.elementwise.representation import Number
 from tensolve.codegen.ir import F64, Value
 from tensolve.graph.dtypes import is_bfloat16
@@ -44,6 +43,9 @@ def float_errors(
     if not possible:
         return {}
     op = unqualified(op)
+    objection = nan_objection(op, dtypes[0], operands)
+    if objection is not None and dtype.kind == "b":
+        return {"invalid": objection}
     if is_bfloat16(dtype):
         # ml_dtypes computes in float32, and rounds to bfloat16 without a word.
         dtypes = [_FLOAT32 if x == dtype else x for x in dtypes]
@@ -56,6 +58,8 @@ def float_errors(
         errors = _of_integers(op, [x for (x,) in operands], result[0])
     else:
         errors = _of_floats(op, dtype, [x for (x,) in operands], result[0])
+    if objection is not None:
+        errors["invalid"] |= objection
     return {name: errors[name] for name in sorted(possible)}
 
 
@@ -109,6 +113,7 @@ def _of_floats(
         errors["over"] = is_infinite(result) & is_finite(operands[0])
     elif op in ("logaddexp", "logaddexp2"):
         errors = _by_ieee(operands, (operands[0] - operands[1],))
+        errors["invalid"] = is_nan(result) & ~_any(map(is_nan, operands))
     return errors
 
 
@@ -122,6 +127,9 @@ def _of_complexes(op: str, operands: Sequence[Number], result: Number) -> Errors
     errors["over"] = _all_finite(flat) & ~_all_finite(result)
     if op in ("power", "float_power"):
         errors["over"] &= truth(operands[0])
+    elif op == "log1p":
+        errors["divide"] &= result[0] < 0
+        errors["over"] &= result[0] > 0
     elif op in ("divide", "reciprocal"):
         w = operands[-1]
         at_pole = ~truth(w)

@@ -8,14 +8,16 @@ import numpy as np
 from tensolve.codegen.elementwise import bfloat, complexes, half
 from tensolve.codegen.elementwise.casts import cast, truth
 from tensolve.codegen.elementwise.complexes import COMPLEX
+from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.elementwise.floats import FLOAT, HALF, POWERS
-from tensolve.codegen.elementwise.ieee import bias
+from tensolve.codegen.elementwise.ieee import bias, is_finite, is_nan
 from tensolve.codegen.elementwise.integers import BOOLEAN, DIVISIONS, INTEGER
 from tensolve.codegen.elementwise.math.power import constant_power
 from tensolve.codegen.elementwise.math.short_powers import integer_power
 from tensolve.codegen.elementwise.representation import Number, choose, constant
 from tensolve.codegen.ir import Value
 from tensolve.graph.dtypes import compiles, is_bfloat16, kind_of
+from tensolve.graph.float_errors import objects_to_nan
 from tensolve.graph.nodes import DType
 
 _ANY_DTYPE: dict[str, Callable[..., Number]] = {
@@ -51,6 +53,8 @@ def apply(
         return cast(operands[0], dtypes[0], to)
     if op in _ANY_DTYPE:
         return _ANY_DTYPE[op](*operands)
+    if (objection := nan_objection(op, dtypes[0], operands)) is not None:
+        raise_flag_where(objection)
     second = known[1] if len(known) == 2 else None
     if dtypes[0].kind == "c":
         if op == "power" and second is not None:
@@ -64,6 +68,22 @@ def apply(
     if is_bfloat16(to):
         return (bfloat.rounded(result),)
     return (half.rounded(result) if to == np.float16 else result,)
+
+
+def nan_objection(op: str, dtype: DType, operands: Sequence[Number]) -> Value | None:
+    """The lanes whose NaN operand NumPy calls invalid, though IEEE 754 does not."""
+    if not objects_to_nan(op, dtype):
+        return None
+    z, w = operands[0], operands[-1]
+    if op == "spacing":
+        return ~is_finite(z[0])
+    if op == "exp":
+        x, y = z
+        return is_nan(x) & ~is_nan(y) & y.ne(0) | is_finite(x) & is_nan(y)
+    unordered = is_nan(z[0]) | is_nan(w[0])
+    if dtype.kind == "c":
+        unordered |= z[0].eq(w[0]) & (is_nan(z[1]) | is_nan(w[1]))
+    return unordered
 
 
 def _real_operations(dtype: DType) -> dict[str, Callable[..., Value]]:

@@ -54,7 +54,9 @@ def exp(z: Number) -> Number:
     size = exponential.precise_exp(large.select(x * 0.5, x))
     real, imaginary = _polar(size, size, large.select(size, 1), y)
     result = (x.eq(inf) & is_nan(real)).select(inf, real), imaginary
-    return choose(is_finite(x) & ~is_finite(y), (y - y, y - y), result)
+    vanished = (x.like(0), copysign(x.like(0), y))
+    lost = choose(is_finite(x), (y - y, y - y), choose(x < 0, vanished, result))
+    return choose(is_finite(y), result, lost)
 
 
 def _hyperbolic(z: Number, odd: bool) -> Number:
