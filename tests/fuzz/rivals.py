@@ -89,9 +89,10 @@ class _Resummed(_Rewriter):
         return self.matmul(left[0], right[0]) + self.matmul(left[1], right[1])
 
     def einsum(self, subscripts, *operands):
-        """With any of the summed labels as the outer loops."""
+        """With any of the summed labels as outer loops, which add term by term."""
         terms, result = subscripts.split("->")
         summed = sorted({*terms} - {*result, ","})
         outer = "".join(label for label in summed if self.random.random() < 0.5)
         partial = np.einsum(f"{terms}->{outer}{result}", *operands)
-        return partial.sum(tuple(range(len(outer))))
+        terms = partial.reshape(-1, *partial.shape[len(outer) :])
+        return self.random.permutation(terms).cumsum(0)[-1]
