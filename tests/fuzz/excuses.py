@@ -23,6 +23,7 @@ EITHER_ZERO = "a largest or least element is either of 0.0 and -0.0"
 OTHER_ORDER = "NumPy warns so with the same terms in another order"
 HIDDEN_BY_NAN = "the order of a sum decides whether a NaN hides inf - inf"
 PADDING = "BLAS calls a product invalid that has no new NaN"
+INDEXED_LOOP = "one of NumPy's loops for maximum.at calls NaN invalid, and one does not"
 
 
 def for_values(case, call, actual, wrong):
@@ -63,6 +64,8 @@ def for_warnings(case, call, actual, expected):
             return HIDDEN_BY_NAN
         if is_invalid and warned not in ours and step.is_padded(warned.text):
             return PADDING
+        if is_invalid and has_nan and warned not in ours and "maximum" in warned.text:
+            return INDEXED_LOOP
         if not is_whole and ours[warned] in _counts_in_other_orders(case, call, warned):
             return OTHER_ORDER
         if any(x.warned == actual.warned for x in _rivals(case, call)):
