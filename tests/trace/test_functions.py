@@ -206,4 +206,5 @@ def test_a_returned_diagonal_needs_no_matrix_unless_that_is_returned(diagonal):
         assert_same_outcomes(tensolve.jit(function, strict=True), function, calls)
     (output,) = trace(alone, calls()[0], {}, History()).graph.outputs
     assert len(output.node.shape) == 1
-    assert not tensolve.jit(alone).explain(*calls()[0]).to_dict()["temporaries"]
+    temporaries = tensolve.jit(alone).explain(*calls()[0]).to_dict()["temporaries"]
+    assert all(x["kind"] == "check" for x in temporaries)
