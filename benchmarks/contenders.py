@@ -63,6 +63,19 @@ def _tensolve_without(solver: str, workload: Workload, inputs: Inputs) -> Functi
     return Dispatcher(function, True, History(), lambda _: executor).call
 
 
+def _tensolve_under(action: str, workload: Workload, inputs: Inputs) -> Function:
+    """Ignoring errors inside the function leaves out all the code that notices them."""
+    import tensolve
+
+    function = workload.function
+
+    def wrapped(*arguments: Any) -> Any:
+        with np.errstate(divide=action, over=action, invalid=action):
+            return function(*arguments)
+
+    return tensolve.jit(wrapped, strict=True)
+
+
 def _torch(workload: Workload, inputs: Inputs) -> Function:
     import torch
 
@@ -140,7 +153,8 @@ _WITHOUT_WRITES: dict[str, Function] = {
 
 PEERS = ("jax", "torch", "numba")
 WITHOUT = {f"no {solver}": solver for solver in ("reorder", "fuse", "place")}
-OURS = ("tensolve", *WITHOUT)
+ERROR_ACTIONS = ("warn", "ignore")
+OURS = ("tensolve", *WITHOUT, *ERROR_ACTIONS)
 
 CONTENDERS = {
     "numpy": Contender("numpy", _numpy),
@@ -152,5 +166,9 @@ CONTENDERS = {
     **{
         name: Contender("tensolve.decorator", partial(_tensolve_without, solver))
         for name, solver in WITHOUT.items()
+    },
+    **{
+        action: Contender("tensolve.decorator", partial(_tensolve_under, action))
+        for action in ERROR_ACTIONS
     },
 }

@@ -210,6 +210,15 @@ def _solvers(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
         yield title, _by_family(columns, group)
 
 
+def _warnings(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
+    columns: list[Column] = [
+        ("our time", figure("warn"), _duration),
+        ("over ignoring", speed_up("ignore", "warn"), "{:.3f}".format),
+    ]
+    for size, group in by("size", rows).items():
+        yield f"What being ready to warn costs at {size}", _by_family(columns, group)
+
+
 def _storage(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
     earned = ("place earns", speed_up("tensolve", "no place"), _times)
     for size, group in by("size", rows).items():
@@ -248,6 +257,7 @@ _TABLES = {
     "speed": _speed,
     "extras": _extras,
     "solvers": _solvers,
+    "warnings": _warnings,
     "storage": _storage,
     "scaling": _scaling,
     "imports": _imports,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from benchmarks.bench import Bench, Row, row
 from benchmarks.cases import FIRST_OF_ALL, GROWING, STORED_OTHERWISE, Case
-from benchmarks.contenders import CONTENDERS, WITHOUT
+from benchmarks.contenders import CONTENDERS, ERROR_ACTIONS, WITHOUT
 from benchmarks.process import ROOT
 from benchmarks.workloads import WORKLOADS
 
@@ -60,6 +60,11 @@ def solvers(bench: Bench, chosen: Selection) -> list[Row]:
     return bench.race(["tensolve", *WITHOUT], chosen.cases)
 
 
+def warnings(bench: Bench, chosen: Selection) -> list[Row]:
+    """Calls that meet no floating-point error, with and without watching for one."""
+    return bench.race(list(ERROR_ACTIONS), chosen.cases)
+
+
 def storage(bench: Bench, chosen: Selection) -> list[Row]:
     """Transposed and Fortran-ordered operands, with placement on and off."""
     cases = [
@@ -99,5 +104,14 @@ def _import_time(statement: str) -> float:
 # In the order in which they run: latency needs processes that have compiled nothing.
 SECTIONS: dict[str, Callable[[Bench, Selection], list[Row]]] = {
     section.__name__: section
-    for section in (latency, speed, extras, solvers, storage, scaling, imports)
+    for section in (
+        latency,
+        speed,
+        extras,
+        solvers,
+        warnings,
+        storage,
+        scaling,
+        imports,
+    )
 }
