@@ -55,11 +55,12 @@ def along_an_axis(p):
 
 @family("functions")
 def pointwise(p):
+    # Past the largest uint32, what NumPy rounds to varies with the element's place.
     _call(
         p,
         """np.select([{x} > 1, {y} < 0], [{y}, {x}], 2) | np.isclose({x}, {y})
         | np.nan_to_num({x}, posinf=3, neginf=-3) | np.polyval([2, 0, 1], {x})
-        | np.round({x}, -1) | np.clip({x}, {y}, 2)""",
+        | np.round({x} // 2, -1) | np.clip({x}, {y}, 2)""",
         kinds=REAL,
     )
 
