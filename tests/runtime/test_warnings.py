@@ -275,3 +275,24 @@ def test_a_filter_may_turn_into_an_error_between_calls():
 def test_nan_is_invalid_where_the_installed_numpy_says_so(function, dtype):
     assert_warns_alike(function, poked(noise(37, dtype=dtype), middle=np.nan))
     assert not assert_warns_alike(function, noise(37, dtype=dtype))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, s: (6 / np.full(x.shape, s)[x > 0.7]).sum(),
+        lambda x, s: np.log(np.full((x > 0.7).sum(), s)).prod() + x,
+        lambda x, s: np.append(1 / np.full((x > 0.7).sum(), s), x) * 2,
+        lambda x, s: (1 / (x[:, None] * np.full((x > 0.7).sum(), s))).sum(1),
+    ],
+)
+def test_an_invariant_operation_on_no_elements_is_silent(function):
+    assert not assert_warns_alike(function, noise(37) / 2, 0.0)
+    assert assert_warns_alike(function, noise(37), 0.0)
+
+
+def test_what_is_broadcast_to_no_elements_still_warns():
+    def function(x, s):
+        return (np.ones((x > 2).sum())[:, None] * (x / s)).sum(1)
+
+    assert assert_warns_alike(function, noise(37), 0.0)

@@ -36,7 +36,7 @@ from tensolve.kernel.nodes import (
     Write,
 )
 from tensolve.plan.reductions import RoughSum
-from tensolve.symbolic import Expr, Loop
+from tensolve.symbolic import Condition, Expr, Loop, is_nonnegative
 
 Element: TypeAlias = tuple[Node, Access]
 
@@ -242,4 +242,11 @@ def _is_square(value: Value) -> bool:
 def _apply(node: Map | Reduce, access: Access, *operands: Value) -> Apply:
     loops = frozenset().union(*(operand.loops for operand in operands))
     guards = tuple(guard for guard in access.guards if guard.value.loops <= loops)
+    if node.site is not None:
+        # Hoisted out of its loops, it would report errors even for an empty array.
+        guards += tuple(
+            Condition.below(0, extent)
+            for coordinate, extent in zip(access.coordinates, node.shape, strict=True)
+            if not coordinate.loops <= loops and not is_nonnegative(extent - 1)
+        )
     return Apply(node.dtype, loops, operands, node.op, site=node.site, guards=guards)
