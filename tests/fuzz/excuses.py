@@ -19,7 +19,7 @@ _RIVALS = 32
 
 ROUNDED = "a sum outgrows its float, so its order shows"
 OVERFLOWS = "the order of a sum decides whether its terms overflow"
-EITHER_ZERO = "a largest or least element is either of 0.0 and -0.0"
+EITHER_ZERO = "an extreme element or a complex product has either of 0.0 and -0.0"
 OTHER_ORDER = "NumPy warns so with the same terms in another order"
 HIDDEN_BY_NAN = "the order of a sum decides whether a NaN hides inf - inf"
 PADDING = "BLAS calls a product invalid that has no new NaN"

@@ -9,6 +9,7 @@ from tests.fuzz.cases import FILE
 
 _ORDERS = 12
 _CHOOSING = {"max", "min", "fmax", "fmin", "nanmax", "sort", "median"}
+_BLAS = {"dot", "matmul", "tensordot", "inner", "multi_dot", "matrix_power"}
 
 
 def in_other_orders(case, call):
@@ -21,7 +22,7 @@ def in_other_orders(case, call):
 
 def with_either_zero(case):
     """A function that breaks ties between zeros at random, if the case has any."""
-    has_ties = any(f"{name}(" in case.body for name in _CHOOSING)
+    has_ties = "@" in case.body or any(f"{x}(" in case.body for x in _CHOOSING | _BLAS)
     return _rival(case, _Tied()) if has_ties else None
 
 
@@ -55,19 +56,32 @@ class _Rewriter(ast.NodeTransformer):
 class _Tied(_Rewriter):
     def visit_Call(self, node):
         self.generic_visit(node)
-        if getattr(node.func, "attr", "") not in _CHOOSING:
-            return node
-        return self.call("choose", [node.func, *node.args], node.keywords)
+        name = getattr(node.func, "attr", "")
+        if name in _CHOOSING:
+            return self.call("choose", [node.func, *node.args], node.keywords)
+        return self.call("scaled", [node]) if name in _BLAS else node
+
+    def visit_BinOp(self, node):
+        self.generic_visit(node)
+        return self.call("scaled", [node]) if isinstance(node.op, ast.MatMult) else node
 
     def choose(self, function, *operands, **options):
         result = function(*operands, **options)
         arrays = map(np.asarray, [getattr(function, "__self__", 0), *operands])
-        zeros = [x[x == 0] for x in arrays if x.dtype.kind == "f"]
-        has_negative = any(np.signbit(x).any() for x in zeros)
-        if np.result_type(result).kind != "f" or not has_negative:
-            return result
-        flipped = (result == 0) & (self.random.random(np.shape(result)) < 0.5)
-        return np.where(flipped, -result, result)[()]
+        parts = (y for x in arrays if x.dtype.kind in "fc" for y in (x.real, x.imag))
+        has_negative = any(np.signbit(x[x == 0]).any() for x in parts)
+        is_inexact = np.result_type(result).kind in "fc"
+        return self.flipped(result) if is_inexact and has_negative else result
+
+    def scaled(self, product):
+        """Some BLAS kernels end by multiplying by 1 + 0j, which can negate a zero."""
+        return self.flipped(product) if np.iscomplexobj(product) else product
+
+    def flipped(self, value):
+        array = np.array(value)
+        for part in (array.real, array.imag)[: 1 + np.iscomplexobj(array)]:
+            part[(part == 0) & (self.random.random(part.shape) < 0.5)] *= -1
+        return array[()]
 
 
 class _Resummed(_Rewriter):
