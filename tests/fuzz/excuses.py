@@ -68,6 +68,8 @@ def for_warnings(case, call, actual, expected):
             return INDEXED_LOOP
         if not is_whole and ours[warned] in _counts_in_other_orders(case, call, warned):
             return OTHER_ORDER
+        if not is_whole and shows and _overflows_in_other_orders(case, call, expected):
+            return OTHER_ORDER
         if any(x.warned == actual.warned for x in _rivals(case, call)):
             return EITHER_ZERO
         return None
@@ -79,6 +81,16 @@ def for_warnings(case, call, actual, expected):
 def _counts_in_other_orders(case, call, warned):
     for function, values in in_other_orders(case, call):
         yield run(function, case, values).warned.count(warned)
+
+
+def _overflows_in_other_orders(case, call, expected):
+    """A residual of rounding, where NumPy's own order happens to leave none, can."""
+
+    def finite(arrays):
+        return sum(np.count_nonzero(np.isfinite(x)) for x in arrays)
+
+    others = (run(f, case, values) for f, values in in_other_orders(case, call))
+    return any(finite(x.arrays) < finite(expected.arrays) for x in others)
 
 
 @dataclass
