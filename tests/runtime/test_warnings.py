@@ -296,3 +296,20 @@ def test_what_is_broadcast_to_no_elements_still_warns():
         return (np.ones((x > 2).sum())[:, None] * (x / s)).sum(1)
 
     assert assert_warns_alike(function, noise(37), 0.0)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (3,), (37,)])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda m, x: np.rint(6 / m),
+        lambda m, x: 1 / np.where(m, 2.0, 0.0) + 1,
+        lambda m, x: 1 / np.where(m, x, 0.0) + 1,
+        lambda m, x: (x < 2) * HUGE * 4,
+        lambda m, x: np.sqrt(m - 1.0),
+        lambda m, x: np.where(m, 1.0, 1e300).astype("f4"),
+        lambda m, x: 1 / np.append(np.ones_like(x), np.zeros_like(x)),
+    ],
+)
+def test_an_operation_on_a_choice_of_constants(function, shape):
+    assert assert_warns_alike(function, np.zeros(shape, bool), np.ones(shape))

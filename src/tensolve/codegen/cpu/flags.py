@@ -17,7 +17,7 @@ from tensolve.codegen.values import ValueEmitter, widened
 from tensolve.codegen.watch import Step
 from tensolve.graph.float_errors import harmless_operands, possible_errors
 from tensolve.graph.nodes import unqualified
-from tensolve.kernel.nodes import Apply, Value
+from tensolve.kernel.nodes import Apply, Choose, Value
 from tensolve.plan.costs import operation_cost
 
 
@@ -85,10 +85,15 @@ class FlagEmitter(ValueEmitter):
         )
 
     def _is_foldable(self, value: Value) -> bool:
-        """Whether LLVM may work the value out for itself, and so raise nothing."""
+        """Whether LLVM may work the value out for itself, and so raise nothing.
+
+        It does so for each arm of a choice between constants, which a flag is too.
+        """
         pending, seen = list(value.operands), set[Value]()
         while pending:
-            if isinstance(operand := pending.pop(), Apply):
+            if (operand := pending.pop()).dtype.kind == "b":
+                continue
+            if isinstance(operand, Apply | Choose):
                 pending += () if operand in seen else operand.operands
                 seen.add(operand)
             elif not all(part.is_constant for part in self.numbers[operand]):
