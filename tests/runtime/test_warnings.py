@@ -313,3 +313,19 @@ def test_what_is_broadcast_to_no_elements_still_warns():
 )
 def test_an_operation_on_a_choice_of_constants(function, shape):
     assert assert_warns_alike(function, np.zeros(shape, bool), np.ones(shape))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x + np.full(37, 1e5, "i4").astype("f2"),
+        lambda x: x + np.ones(37, int) // np.zeros(37, int),
+        lambda x: x + np.log(np.zeros(37)) * np.exp(np.full(37, 1e4, "f4")),
+        lambda x: x + np.full(37, 1e300).astype("i4") + np.ones(37, "c8") / 0,
+        lambda x: x + np.full(37, np.inf) * np.zeros(37) + np.zeros(37) ** -1,
+        lambda x: x + np.zeros(37) / np.zeros(37) + np.ones(37) % np.zeros(37),
+        lambda x: x + np.full(37, 6e4, "f2") * 2 + np.full(37, 1e300).astype("f4"),
+    ],
+)
+def test_an_operation_on_constants(function):
+    assert assert_warns_alike(function, noise(37))

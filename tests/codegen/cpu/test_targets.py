@@ -95,6 +95,9 @@ PROGRAMS = {
     "guards-f4": grids(guards),
     "guards-i2": grids(guards, "i2"),
     "masks": grids(masks),
+    "choices": grids(
+        lambda x: (2.0 * (x > 0) - 1, np.where(x > 0, 3, x.dtype.type(1)) * 4)
+    ),
     "sums": grids(lambda x: (x.sum(axis=0), x.min(axis=1), x.sum())),
     "scans": grids(lambda x: (x.argmax(axis=1), x.cumsum(axis=1), x.T.copy())),
     "product-f4": products(lambda a, b: a @ b, "f4", (25, 257, 33), (60, 70, 301)),

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tensolve.codegen import elementwise
+from tensolve.codegen import elementwise, ir
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.flags import raise_flag_where
@@ -32,6 +32,8 @@ class FlagEmitter(ValueEmitter):
             and operation_cost(op, dtypes[0]) > 1
         ):
             operands = self._harmless_when_idle(value, operands)
+        if value.site is not None and self._is_foldable(value):
+            operands = [tuple(map(_opaque, operands[0])), *operands[1:]]
         if self._may_skip_operands(value):
             for operand in value.operands:
                 if isinstance(operand, Apply):
@@ -41,8 +43,7 @@ class FlagEmitter(ValueEmitter):
         return super().apply(value, operands)
 
     def report(self, value: Value, step: Step) -> None:
-        is_native = possible_errors(step.op, step.dtypes, step.dtype)
-        if not is_native or self._is_foldable(value):
+        if not possible_errors(step.op, step.dtypes, step.dtype):
             for lanes in step.errors().values():
                 raise_flag_where(lanes)
         super().report(value, step)
@@ -84,7 +85,7 @@ class FlagEmitter(ValueEmitter):
             not np.isfinite(x) or (x == 0 and "power" in value.op) for x in numbers
         )
 
-    def _is_foldable(self, value: Value) -> bool:
+    def _is_foldable(self, value: Apply) -> bool:
         """Whether LLVM may work the value out for itself, and so raise nothing.
 
         It does so for each arm of a choice between constants, which a flag is too.
@@ -98,7 +99,12 @@ class FlagEmitter(ValueEmitter):
                 seen.add(operand)
             elif not all(part.is_constant for part in self.numbers[operand]):
                 return False
-        return isinstance(value, Apply)
+        return True
+
+
+def _opaque(part: ir.Value) -> ir.Value:
+    """The same number, at no cost, though LLVM no longer knows it."""
+    return part.intrinsic("arithmetic.fence") if part.type.kind == "float" else part
 
 
 def keep(number: Number) -> None:
