@@ -60,7 +60,7 @@ def for_warnings(case, call, actual, expected):
             return OVERFLOWS
         if is_whole and any(x.rounds for x in earlier):
             return ROUNDED
-        if is_invalid and step.sums and has_inf and has_nan:
+        if is_invalid and step.sums and has_inf and (has_nan or warned in ours):
             return HIDDEN_BY_NAN
         if is_invalid and warned not in ours and step.is_padded(warned.text):
             return PADDING

@@ -92,8 +92,16 @@ class _Resummed(_Rewriter):
 
     def visit_Call(self, node):
         self.generic_visit(node)
-        is_einsum = getattr(node.func, "attr", "") == "einsum"
-        return self.call("einsum", node.args) if is_einsum else node
+        name = getattr(node.func, "attr", "")
+        if name in ("sum", "mean") and getattr(node.func.value, "id", "") != "np":
+            owner = self.call("laid_out", [node.func.value])
+            node.func = ast.Attribute(owner, name, ast.Load())
+        return self.call("einsum", node.args) if name == "einsum" else node
+
+    def laid_out(self, x):
+        """In any order of its axes, which a sum then follows."""
+        order = self.random.permutation(np.ndim(x))
+        return np.transpose(x, order).copy().transpose(np.argsort(order))
 
     def matmul(self, a, b):
         """Pairwise, and with no fused multiply-add."""

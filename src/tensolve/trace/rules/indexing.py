@@ -200,14 +200,17 @@ def at(t: Recorder, ufunc: Any, x: Any, key: Any, value: Any, /) -> None:
     parsed = _parse(t, x, key)
     target, _ = _select(t, x, parsed)
     values = stretch(t, node, target.shape)
-    if parsed.is_basic:
-        with t.warnings.operation("at"):
+    # NumPy's quick loop for vectors warns in the name of the ufunc.
+    is_uncast = wide == x.dtype and getattr(operand, "dtype", wide) == wide
+    is_slice = parsed.is_basic and target.ndim > 0
+    is_quick = is_uncast and x.ndim == 1 and len(node.shape) < 2 and not is_slice
+    with t.warnings.operation(ufunc.__name__ if is_quick else "at"):
+        if parsed.is_basic:
             apply(t, ufunc, target, Array.of(t, values), out=target, casting="unsafe")
-    elif ufunc.resolve_dtypes((wide, wide, None))[-1] == wide:
-        with t.warnings.operation("at"):
+        elif ufunc.resolve_dtypes((wide, wide, None))[-1] == wide:
             target.write(values, operation_name(ufunc))
-    else:
-        raise TypeError("the results have another dtype than the operands")
+        else:
+            raise TypeError("the results have another dtype than the operands")
 
 
 @cache
