@@ -333,9 +333,9 @@ def test_an_operation_on_constants(function):
 
 @pytest.mark.parametrize("key", [np.array([0, 2, 2]), COUNTS[:4] > 0, 1, slice(3)])
 def test_at_is_named_as_numpy_names_it(key):
-    def scatter(x, key, value):
+    def scatter(x, value):
         np.add.at(x, key, value)
 
     x = np.full(4, 3e38, "f4")
     for array, value in ((x, x[0]), (x, np.float64(3e38)), (np.stack([x] * 4), x[0])):
-        assert assert_warns_alike(scatter, array, key, value)
+        assert assert_warns_alike(scatter, array, value)
