@@ -98,6 +98,8 @@ def _large(p):
         if _fit(p, larger, 10 * _MOST_ELEMENTS, 30 * _MOST_ITERATIONS):
             sizes = larger
     case = _case(p, [_call(p, sizes, [""])])
+    if "@" in case.body and not p.dtypes[0].startswith("f"):
+        return None  # NumPy's own product of such integer matrices takes minutes.
     return replace(case, measure="memory", filters=("always",))
 
 
