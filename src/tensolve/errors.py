@@ -19,6 +19,15 @@ class CompilerFaultWarning(UserWarning):
     """A call runs as plain NumPy because of a fault in tensolve itself."""
 
 
+class Replay(Exception):
+    """The plain function must take the call, with the arguments as they were."""
+
+
+def replay() -> None:
+    """A check calls this where compiled code cannot go on, as when an int is huge."""
+    raise Replay
+
+
 class Misspeculation(Exception):
     """The data contradict the last of a trace's guesses; nothing is written yet.
 

@@ -65,6 +65,7 @@ class Buffers:
             value = node.value
             given = self._window(value).start if isinstance(value, Node) else value
             return Bind(node.symbol, given)
+        assert not isinstance(node, nodes.Control)
         arguments = self._argument(node.arguments)
         if node.amends:
             arguments = (replace(arguments[0], is_writable=True), *arguments[1:])

@@ -78,6 +78,9 @@ class Builder:
         kind, parts = cast(Callable[..., N], type(node)), fields(node).values()
         return self.shared((kind, self.site_for(kind), *parts), kind, *parts)
 
-    def raise_if(self, when: Node, function: str, *arguments: Any) -> None:
+    def raise_if(
+        self, when: Node, function: str, *arguments: Any, must_raise: bool = False
+    ) -> None:
         """A check, unless an earlier one has passed the same flag."""
-        self.shared((when, function), Check, (), BOOL, function, arguments, when)
+        form = function, arguments, when, True, False, must_raise
+        self.shared((when, function), Check, (), BOOL, *form)

@@ -7,17 +7,21 @@ twice, up to its ``deadline``: the first write to memory that it reads.
 
 import math
 from collections.abc import Iterable, Mapping, Set
+from weakref import WeakKeyDictionary
 
 from tensolve.graph.nodes import (
     BindSize,
     Call,
     Check,
+    Control,
     Fresh,
     Gather,
     Graph,
     HostOp,
     Input,
     Node,
+    Order,
+    Repeat,
     Reshape,
     Result,
     Unused,
@@ -29,6 +33,8 @@ from tensolve.symbolic import Symbol
 RETAINING = ("numpy.linalg:eig", "numpy.linalg:eigvals")
 """Their results are used again by a call that starts anew after a wrong guess."""
 
+_homes: WeakKeyDictionary[Control, tuple[int | None, ...]] = WeakKeyDictionary()
+
 
 def is_pure(node: Node) -> bool:
     """Whether it is only a value, so that an equal node may stand for it."""
@@ -37,13 +43,22 @@ def is_pure(node: Node) -> bool:
 
 def is_mutable(node: Node) -> bool:
     """Whether it is memory that an ``Update`` may overwrite."""
+    if isinstance(node, Result):
+        return isinstance(node.call, Control)
     return isinstance(node, Input | Fresh | Update)
+
+
+def is_callers(owner: Node) -> bool:
+    """Whether what is written to this memory may be seen outside the graph."""
+    if isinstance(owner, Result) and isinstance(owner.call, Control):
+        return owner.index in owner.call.by_reference
+    return isinstance(owner, Input)
 
 
 def is_retained(node: Node) -> bool:
     """Whether Python holds on to its memory, which nothing may then overwrite."""
     call = node.call if isinstance(node, Result) else None
-    return call is not None and call.function in RETAINING
+    return isinstance(call, Call) and call.function in RETAINING
 
 
 def reads(operands: Iterable[Node]) -> set[Node]:
@@ -63,12 +78,14 @@ def writes(node: Node) -> tuple[Node, ...]:
     """The arrays that it overwrites, and so consumes: no later node reads them."""
     if isinstance(node, Update):
         return (node.base,)
+    if isinstance(node, Control):
+        return node.consumed
     return node.arguments[:1] if isinstance(node, Call | Check) and node.amends else ()
 
 
 def writes_input(node: Node) -> bool:
     """Whether it is the first write to one of the caller's arrays."""
-    return any(isinstance(array, Input) for array in writes(node))
+    return any(map(is_callers, writes(node)))
 
 
 def binds(node: Node) -> tuple[Symbol, ...]:
@@ -79,12 +96,14 @@ def binds(node: Node) -> tuple[Symbol, ...]:
 
 
 def may_raise(node: Node) -> bool:
+    if isinstance(node, Control):
+        return any(may_raise(x) for body in node.bodies for x in body.nodes)
     return isinstance(node, Call | Check) and node.may_raise
 
 
 def must_run(node: Node) -> bool:
     """Whether it stays though no node uses it. Results may use a size that it binds."""
-    return type(node) is Unused or may_raise(node) or bool(binds(node))
+    return isinstance(node, Unused | Control) or may_raise(node) or bool(binds(node))
 
 
 def is_stale(operands: Iterable[Node], consumed: Set[Node]) -> bool:
@@ -103,10 +122,48 @@ def deadline(operands: Iterable[Node], ends: Mapping[Node, int]) -> float:
 
 
 def owners(graph: Graph) -> dict[Node, Node]:
-    """For each array that a write leaves, the ``Input`` or ``Fresh`` it lives in."""
+    """For each array that a write leaves, the first array of the memory it lives in."""
     found: dict[Node, Node] = {}
     for node in graph.nodes:
-        if isinstance(node, Update | Result):
-            for base in writes(node.call if isinstance(node, Result) else node):
-                found[node] = found.get(base, base)
+        if isinstance(node, Update | Result) and (base := predecessor(node)):
+            found[node] = found.get(base, base)
     return found
+
+
+def predecessor(node: Node) -> Node | None:
+    """The array whose memory it takes over, if there is one."""
+    if isinstance(node, Result) and isinstance(node.call, Control):
+        home = homes(node.call)[node.index]
+        return None if home is None else node.call.consumed[home]
+    if isinstance(node, Update | Result):
+        return next(iter(writes(node.call if isinstance(node, Result) else node)), None)
+    return None
+
+
+def result_order(node: Result) -> Order | None:
+    """That of a result in new memory."""
+    if predecessor(node) is not None:
+        return None
+    if isinstance(node.call, Control):
+        return node.call.bodies[0].outputs[node.index].order
+    assert isinstance(node.call, Call)
+    return node.call.returns[node.index].order
+
+
+def homes(control: Control) -> tuple[int | None, ...]:
+    """For each result, the consumed array in which every body leaves it, if any."""
+    if control not in _homes:
+        rows = [_inputs_under_outputs(body) for body in control.bodies]
+        if isinstance(control, Repeat):  # It may take no step.
+            rows.append(list(range(len(control.consumed))))
+        _homes[control] = tuple(
+            first if all(x == first for x in others) else None
+            for first, *others in zip(*rows, strict=True)
+        )
+    return _homes[control]
+
+
+def _inputs_under_outputs(body: Graph) -> list[int | None]:
+    owner = owners(body)
+    roots = (owner.get(output.node, output.node) for output in body.outputs)
+    return [root.index if isinstance(root, Input) else None for root in roots]

@@ -1,5 +1,6 @@
 """What a graph means, in slow and simple NumPy."""
 
+import itertools
 import operator
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from tensolve.graph.effects import writes
+from tensolve.graph.effects import is_mutable, writes
 from tensolve.graph.float_errors import possible_errors
 from tensolve.graph.nodes import (
     BindSize,
@@ -19,17 +20,20 @@ from tensolve.graph.nodes import (
     Concatenate,
     Constant,
     Contract,
+    Control,
     DType,
     Fresh,
     Gather,
     Graph,
     HostOp,
+    If,
     Input,
     Iota,
     Map,
     Node,
     Order,
     Reduce,
+    Repeat,
     Reshape,
     Result,
     Scan,
@@ -139,6 +143,8 @@ class Evaluation:
             case BindSize(symbol=symbol):
                 size, low = int(self._argument(node.value)), symbol.low
                 self.sizes[symbol] = size if low is None else max(size, low)
+            case Control():
+                return self._control(node)
             case Result():
                 return values[node.call][node.index]
             case _:
@@ -189,6 +195,32 @@ class Evaluation:
             flat[numbers.ravel()] = self.values[node.value].ravel()
         base[...] = flat.reshape(base.shape)
         return base
+
+    def _control(self, node: Control) -> list[Array]:
+        state = [self.values[x] for x in node.consumed]
+        captured = [self.values[x] for x in node.captured]
+
+        def run(body: Graph, sizes: Mapping[Any, int]) -> list[Array]:
+            known: dict[Any, int] = {**self.sizes, **sizes}
+            inner = Evaluation(state + captured, known, self.witness)
+            for each in body.nodes:
+                inner.run(each)
+            # Only memory that the body owns is sure to be no other array's.
+            results = (x.node for x in body.outputs)
+            return [
+                inner.values[x] if is_mutable(x) else inner.values[x].copy()
+                for x in results
+            ]
+
+        if isinstance(node, If):
+            return run(node.bodies[not self.values[node.condition]], {})
+        assert isinstance(node, Repeat)
+        count = None if node.count is None else max(node.count.evaluate(self.sizes), 0)
+        for step in itertools.islice(itertools.count(), count):
+            if node.is_conditional and not state[0]:
+                break
+            state = run(node.bodies[0], {node.counter: step})
+        return state
 
     def _argument(self, value: Any) -> Any:
         if isinstance(value, tuple):

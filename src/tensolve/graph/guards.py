@@ -237,6 +237,8 @@ class Trace:
     warnings: tuple[Operation, ...] = ()
     unknown_orders: tuple[int, ...] = ()
     """Which of the returned arrays, counted depth first, may not lie as NumPy's do."""
+    deferred: tuple[Source, ...] = ()
+    """What checks ``EVALUATE``. ``Produced`` is a copy of one of the check's arrays."""
 
 
 @dataclass(eq=False)

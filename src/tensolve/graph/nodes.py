@@ -189,14 +189,19 @@ class Unused(Fresh):
 
 
 @dataclass(eq=False, repr=False)
+class Blank(Fresh):
+    """Memory that is written before it is read, so its operand need not be stored."""
+
+
+@dataclass(eq=False, repr=False)
 class Update(_Array):
     """An array after ``target[...] = value``, done in place.
 
     ``target`` is a chain, possibly empty, of views, reshapes and gathers that ends
-    in the ``base``: an ``Input``, a ``Fresh`` or an earlier ``Update``. The node
-    has the base's shape and *consumes* it: no later node reads the base, directly
-    or through such a chain. ``value`` has the target's shape and dtype, and is read
-    whole before anything is written.
+    in the ``base``: an ``Input``, a ``Fresh``, an earlier ``Update`` or the result of a
+    loop or branch. The node has the base's shape and *consumes* it: no later node reads
+    the base, directly or through such a chain. ``value`` has the target's shape and
+    dtype, and is read whole before anything is written.
 
     Through a gather, elements are written in row-major order, and ``combine`` may
     name a ufunc to apply as ``ufunc.at`` does. The value may then have a wider dtype,
@@ -251,7 +256,7 @@ class Check(_Array):
     """Python that runs only ``when`` a bool scalar is true, and returns nothing.
 
     It raises, or it ``amends`` a value as a ``Call`` does: its ``Result`` is that
-    memory, whether or not it runs.
+    memory, whether or not it runs. One that ``must_raise`` never returns.
     """
 
     function: str
@@ -259,6 +264,7 @@ class Check(_Array):
     when: Node
     may_raise: bool = True
     amends: bool = False
+    must_raise: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -272,8 +278,53 @@ class BindSize(_Array):
     value: Node | Expr
 
 
-HostOp: TypeAlias = Call | Check | BindSize
+@dataclass(eq=False, repr=False)
+class Control(_Array):
+    """A loop or a branch. ``Result`` nodes pick the outputs of the last body to run.
+
+    A body is closed: its ``Input`` nodes count through ``consumed`` and then
+    ``captured``, and it shares only size symbols with the graph around it. It owns the
+    consumed arrays, and may update them or give them as outputs. It only reads the
+    captured ones. A size that it binds has no meaning outside it.
+
+    A result that every body leaves in one consumed array keeps that array's strides.
+    Any other is dense in the order of its outputs, and so is an array that is consumed
+    to become one. The results ``by_reference`` may lie in a caller's array, so no copy
+    can stand for them.
+    """
+
+    consumed: tuple[Node, ...]
+    captured: tuple[Node, ...]
+    bodies: tuple[Graph, ...]
+    by_reference: tuple[int, ...]
+
+
+@dataclass(eq=False, repr=False)
+class If(Control):
+    """Runs the first body if a bool scalar is true, and otherwise the second."""
+
+    condition: Node
+
+
+@dataclass(eq=False, repr=False)
+class Repeat(Control):
+    """Runs its body for each ``counter`` from 0 below ``count``, or else without end.
+
+    The outputs of a step replace the consumed arrays, one for one, and their extents
+    may be sizes that the body binds. If it ``is_conditional``, the first is a bool
+    scalar, and the loop ends before any step for which that is false.
+    """
+
+    counter: Symbol
+    count: Expr | None
+    is_conditional: bool
+
+
+HostOp: TypeAlias = Call | Check | BindSize | Control
 """It runs between kernels, and is no array: its shape and dtype mean nothing."""
+
+EVALUATE = "tensolve:evaluate"
+"""As the function of a check: evaluate the trace's ``deferred[arguments[0]]``."""
 
 LIST_POSITIONS = "numpy:flatnonzero"
 """The library function that lists what a mask selects. Passes may do without it."""
@@ -281,15 +332,8 @@ LIST_POSITIONS = "numpy:flatnonzero"
 
 @dataclass(eq=False, repr=False)
 class Result(_Array):
-    call: Call | Check
+    call: Call | Check | Control
     index: int
-
-    @property
-    def order(self) -> Order | None:
-        """That of the new array, or None for one that is amended."""
-        if isinstance(self.call, Check) or self.call.amends:
-            return None
-        return self.call.returns[self.index].order
 
 
 Node: TypeAlias = (
@@ -307,7 +351,10 @@ Node: TypeAlias = (
     | Contract
     | Fresh
     | Update
-    | HostOp
+    | Call
+    | Check
+    | BindSize
+    | Control
     | Result
 )
 
@@ -317,7 +364,8 @@ class Output:
     """A new array for the caller, dense in ``order``.
 
     No two outputs share a node, and none lives in an input's memory: wrap such a
-    node in ``Fresh``. A ``Result`` keeps the order that its call declares.
+    node in ``Fresh``. A ``Result`` keeps the order that its call declares. Only a
+    body's output may live in an input, if the body has consumed that.
     """
 
     node: Node

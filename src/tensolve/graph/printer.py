@@ -1,27 +1,32 @@
 """A graph as text, one line a node. Equal graphs give equal text."""
 
 from collections.abc import Iterable, Mapping
+from textwrap import indent
 from typing import Any, assert_never
 
 from tensolve.graph.dtypes import is_bfloat16
 from tensolve.graph.nodes import (
     BindSize,
+    Blank,
     Call,
     Check,
     Concatenate,
     Constant,
     Contract,
+    Control,
     DType,
     Fresh,
     Gather,
     Graph,
     HostOp,
+    If,
     Input,
     Iota,
     Map,
     Node,
     Order,
     Reduce,
+    Repeat,
     Reshape,
     Result,
     Scan,
@@ -39,8 +44,13 @@ def names(graph: Graph) -> dict[Node, str]:
 
 
 def format_graph(graph: Graph) -> str:
-    name = names(graph)
-    lines = [format_node(node, name) for node in graph.nodes]
+    """Each body stands indented under its node, and has names of its own."""
+    name, lines = names(graph), []
+    for node in graph.nodes:
+        lines.append(format_node(node, name))
+        if isinstance(node, Control):
+            bodies = (indent(format_graph(body), "    ") for body in node.bodies)
+            lines.append("\nelse\n".join(bodies))
     outputs = (name[output.node] + _order(output.order) for output in graph.outputs)
     return "\n".join([*lines, f"return {_list(outputs)}".rstrip()])
 
@@ -90,6 +100,8 @@ def _definition(node: Node, name: Mapping[Node, str]) -> str:
             return f"contract({terms} -> [{_list(node.result_labels)}])"
         case Unused():
             return f"unused({name[node.operand]})"
+        case Blank():
+            return "blank()"
         case Fresh():
             return f"fresh({name[node.operand]})"
         case Update():
@@ -100,10 +112,22 @@ def _definition(node: Node, name: Mapping[Node, str]) -> str:
         case BindSize():
             value = name[node.value] if isinstance(node.value, Node) else node.value
             return f"bind({node.symbol.expr} = {value})"
+        case Control():
+            return _control(node, name)
         case Result():
             return f"{name[node.call]}.{node.index}"
         case _:
             assert_never(node)
+
+
+def _control(node: Control, name: Mapping[Node, str]) -> str:
+    head = f"if {name[node.condition]}" if isinstance(node, If) else "run"
+    if isinstance(node, Repeat):
+        head = f"repeat {node.counter}" + f" < {node.count}" * (node.count is not None)
+        head += " while input 0" * node.is_conditional
+    parts = ("consuming", node.consumed), ("reading", node.captured)
+    given = (f"{verb} {_list(name[x] for x in xs)}" for verb, xs in parts if xs)
+    return "; ".join([head, *given])
 
 
 def _call(call: Call | Check, name: Mapping[Node, str]) -> str:

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from tensolve.graph.effects import must_run, owners
+from tensolve.graph.effects import binds, is_callers, must_run, owners
 from tensolve.graph.nodes import (
+    Control,
     Graph,
     HostOp,
-    Input,
     Map,
     Node,
     Output,
+    Repeat,
     Returned,
     Unused,
     View,
@@ -45,8 +46,22 @@ def _nodes_in(values: Iterable[Any]) -> Iterator[Any]:
 
 
 def symbols(node: Node) -> set[Symbol]:
-    """The sizes that the node mentions."""
-    return set(_symbols_in(vars(node).values()))
+    """The sizes that the node mentions, other than those that its bodies bind."""
+    found = set(_symbols_in(vars(node).values()))
+    if isinstance(node, Control):
+        inner = [x for body in node.bodies for x in body.nodes]
+        found.update(*map(symbols, inner))
+        found.difference_update(*map(binds, inner))
+    return found - {node.counter} if isinstance(node, Repeat) else found
+
+
+def walk(graph: Graph) -> Iterator[Node]:
+    """Every node, those in bodies included, each after the node that holds it."""
+    for node in graph.nodes:
+        yield node
+        if isinstance(node, Control):
+            for body in node.bodies:
+                yield from walk(body)
 
 
 def _symbols_in(values: Iterable[Any]) -> Iterator[Symbol]:
@@ -71,11 +86,25 @@ def transform(
             return tuple(map(visit, value))
         if isinstance(value, Returned):
             return replace(value, shape=visit(value.shape))
+        if isinstance(value, Graph) and sizes and isinstance(node, Control):
+            return substitute(value, {}, sizes)
         return value.substitute(sizes) if sizes and isinstance(value, Expr) else value
 
     if not sizes and all(nodes.get(x, x) is x for x in operands(node)):
         return node
     return replace(node, **{name: visit(old) for name, old in fields(node).items()})
+
+
+def substitute(
+    graph: Graph, nodes: Mapping[Node, Node], sizes: Mapping[Atom, Expr] | None = None
+) -> Graph:
+    """The graph with some nodes and sizes replaced, and the rest rebuilt on them."""
+    made = dict(nodes)
+    for node in graph.nodes:
+        if node not in made:
+            made[node] = transform(node, made, sizes)
+    outputs = tuple(Output(made[x.node], x.order) for x in graph.outputs)
+    return Graph(tuple(dict.fromkeys(map(made.__getitem__, graph.nodes))), outputs)
 
 
 def rewrite(graph: Graph, rule: Callable[[Node], Iterable[Node]]) -> Graph:
@@ -106,7 +135,7 @@ def prune(graph: Graph, keep_warnings: bool = False) -> Graph:
     With ``keep_warnings``, a node that may warn stays too, under an ``Unused``.
     """
     live = {output.node for output in graph.outputs}
-    live.update(n for n, owner in owners(graph).items() if isinstance(owner, Input))
+    live.update(n for n, owner in owners(graph).items() if is_callers(owner))
     kept: list[Node] = []
     for node in reversed(graph.nodes):
         if not (node in live or must_run(node)):

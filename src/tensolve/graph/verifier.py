@@ -5,7 +5,16 @@ from typing import assert_never
 
 import numpy as np
 
-from tensolve.graph.effects import binds, is_mutable, is_stale, owners, reads, writes
+from tensolve.graph.effects import (
+    binds,
+    homes,
+    is_mutable,
+    is_stale,
+    owners,
+    reads,
+    result_order,
+    writes,
+)
 from tensolve.graph.nodes import (
     BindSize,
     Call,
@@ -13,14 +22,17 @@ from tensolve.graph.nodes import (
     Concatenate,
     Constant,
     Contract,
+    Control,
     Fresh,
     Gather,
     Graph,
+    If,
     Input,
     Iota,
     Map,
     Node,
     Reduce,
+    Repeat,
     Reshape,
     Result,
     Scan,
@@ -40,7 +52,8 @@ class InvalidGraph(Exception):
     """A pass broke one of the rules."""
 
 
-def verify(graph: Graph) -> None:
+def verify(graph: Graph, owned: int | None = None) -> None:
+    """For a body, ``owned`` says how many of its inputs are consumed."""
     name = names(graph)
     defined: set[Node] = set()
     consumed: set[Node] = set()
@@ -57,24 +70,32 @@ def verify(graph: Graph) -> None:
         unbound.difference_update(binds(node))
         if unbound and not unbound.isdisjoint(symbols(node)):
             raise InvalidGraph(f"{name[node]}: a size is bound before it is used")
+        if isinstance(node, Control):
+            for body in node.bodies:
+                verify(body, len(node.consumed))
         defined.add(node)
         consumed.update(writes(node))
-    for obeyed, rule in _output_claims(graph, consumed):
+    for obeyed, rule in _output_claims(graph, consumed, owned):
         if not obeyed:
             raise InvalidGraph(rule)
 
 
-def _output_claims(graph: Graph, consumed: set[Node]) -> Claims:
+def _output_claims(graph: Graph, consumed: set[Node], owned: int | None) -> Claims:
+    def is_borrowed(node: Node) -> bool:
+        return isinstance(node, Input) and node.index >= (owned or 0)
+
     owner, nodes = owners(graph), [output.node for output in graph.outputs]
+    if owned is not None:
+        yield not any(map(is_borrowed, consumed)), "a body only reads its captures"
     yield set(nodes) <= set(graph.nodes), "outputs are nodes of the graph"
     yield len(set(nodes)) == len(nodes), "no two outputs share a node"
     for output in graph.outputs:
         node, order = output.node, output.order
         yield sorted(order) == list(range(len(node.shape))), "an order has each axis"
         yield not is_stale([node], consumed), "no output is overwritten"
-        yield not isinstance(owner.get(node, node), Input), "no output is an input"
+        yield not is_borrowed(owner.get(node, node)), "no output is an input"
         if isinstance(node, Result) and node not in owner:
-            yield order == node.order, "a result keeps order"
+            yield order == result_order(node), "a result keeps order"
 
 
 def _claims(node: Node) -> Claims:
@@ -143,12 +164,44 @@ def _claims(node: Node) -> Claims:
         case BindSize():
             is_size = isinstance(node.value, Expr) or _is_scalar(node.value, np.int64)
             yield is_size, "a size is an int64 scalar"
+        case Control():
+            yield from _control_claims(node)
+        case Result(call=Control() as control):
+            given_back = control.bodies[0].outputs[node.index].node
+            yield _are_alike(node, given_back), "a result is as its bodies give it"
         case Result():
             declared = writes(node.call) or getattr(node.call, "returns", ())
             forms = [(x.shape, x.dtype) for x in declared][node.index :][:1]
             yield forms == [(node.shape, node.dtype)], "a result is as declared"
         case _:
             assert_never(node)
+
+
+def _control_claims(node: Control) -> Claims:
+    arguments = (*node.consumed, *node.captured)
+    yield all(map(is_mutable, node.consumed)), "what is consumed owns memory"
+    yield len(set(node.consumed)) == len(node.consumed), "an array is consumed once"
+    yield not is_stale(node.captured, {*node.consumed}), "no capture is consumed"
+    for x in (x for body in node.bodies for x in body.nodes if isinstance(x, Input)):
+        yield _are_alike(x, arguments[x.index]), "an input is as its argument"
+    gives = [[output.node for output in body.outputs] for body in node.bodies]
+    if isinstance(node, If):
+        yield _is_scalar(node.condition, np.bool_), "a branch has a flag"
+    if isinstance(node, Repeat):
+        gives.append(list(node.consumed))
+        flags = node.consumed[: node.is_conditional]
+        yield all(_is_scalar(x, np.bool_) for x in flags), "a loop goes on by a flag"
+    yield len(set(map(len, gives))) == 1, "bodies give as many results"
+    for first, *others in zip(*gives, strict=True):
+        yield all(_are_alike(first, x) for x in others), "bodies give results alike"
+    for index, home in enumerate(homes(node)):
+        orders = {body.outputs[index].order for body in node.bodies}
+        yield home is not None or len(orders) == 1, "a result has one order"
+
+
+def _are_alike(left: Node, right: Node) -> bool:
+    """Their extents may be sizes that different scopes bind."""
+    return (left.dtype, len(left.shape)) == (right.dtype, len(right.shape))
 
 
 def _is_scalar(node: Node, dtype: type) -> bool:

@@ -26,7 +26,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import operands, rewrite, transform
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import WIDEST_HALO
-from tensolve.plan.masks import LONG_MASK, POSITION_BYTES, list_in, shaped
+from tensolve.plan.masks import LONG_MASK, POSITION_BYTES, flags_of, list_in, shaped
 from tensolve.plan.memory import bytes_of, is_large, under_windows
 from tensolve.symbolic import ONE, ZERO, Condition, product
 
@@ -108,7 +108,7 @@ def _put_under_mask(
     target = update.target
     if not isinstance(target, Gather) or (listed := list_in(target)) is None:
         return None
-    (flags,) = listed.call.arguments
+    flags = flags_of(listed)
     if update.dtype.itemsize >= POSITION_BYTES or is_stale([flags], consumed):
         return None
     if update.base in (viewed(flags), viewed(update.value)):

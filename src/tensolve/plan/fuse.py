@@ -15,8 +15,10 @@ from typing import NamedTuple
 from tensolve.graph.nodes import (
     Addressing,
     BindSize,
+    Blank,
     Concatenate,
     Contract,
+    Control,
     Graph,
     HostOp,
     Input,
@@ -51,7 +53,6 @@ from tensolve.plan.costs import is_short
 from tensolve.plan.equations import network_of, through_views
 from tensolve.plan.folding import Folding, write_by_table
 from tensolve.plan.inplace import Snapshot, find_hazards, take_snapshots
-from tensolve.plan.joining import Blank
 from tensolve.plan.memory import Memory, arrays_given
 from tensolve.plan.reductions import ChunkedReduce
 from tensolve.symbolic import ZERO, Expr, as_expr, product
@@ -338,6 +339,8 @@ def _in_own_loops(use: Use) -> Use:
 
 
 def _why_needed(step: HostOp) -> str:
+    if isinstance(step, Control):
+        return "goes to a loop or a branch"
     return "gives a size" if isinstance(step, BindSize) else f"goes to {step.function}"
 
 

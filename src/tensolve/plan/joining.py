@@ -5,12 +5,11 @@ roll or a pad, but not for many pieces, or for several that are costly.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from tensolve.graph.nodes import (
+    Blank,
     Concatenate,
     Constant,
-    Fresh,
     Graph,
     Node,
     Update,
@@ -22,11 +21,6 @@ from tensolve.index.decisions import RECOMPUTE_BUDGET
 from tensolve.plan.cones import Cone, summarize_cones
 from tensolve.plan.costs import UNROLLED, is_short
 from tensolve.symbolic import ONE, ZERO
-
-
-@dataclass(eq=False, repr=False)
-class Blank(Fresh):
-    """Memory that updates will cover, so that its operand need not be written."""
 
 
 def join_in_memory(graph: Graph) -> Graph:

@@ -77,11 +77,15 @@ def _is_list(node: Node) -> TypeGuard[Result]:
     return isinstance(node, Result) and _makes_list(node.call)
 
 
+def flags_of(listed: Result) -> Node:
+    return operands(listed.call)[0]
+
+
 def list_in(node: Node) -> Result | None:
     """The list, if the node is what a mask selects from an array of its own size."""
     match node:
         case Gather(coordinates=(Result() as listed,)) if _is_list(listed):
-            (flags,) = listed.call.arguments
+            flags = flags_of(listed)
             return listed if node.operand.shape == (product(flags.shape),) else None
     return None
 
@@ -177,7 +181,7 @@ def compress_long(graph: Graph, assumptions: Assumptions) -> Graph:
     most: dict[Atom, Expr] = {}
     counts = set()
     for listed in filter(_is_list, graph.nodes):
-        (count,), (flags,) = listed.shape, listed.call.arguments
+        (count,), flags = listed.shape, flags_of(listed)
         assert count.atom is not None
         size = most[count.atom] = product(flags.shape).substitute(most)
         users = readers[listed]
@@ -194,7 +198,7 @@ def compress_long(graph: Graph, assumptions: Assumptions) -> Graph:
     def rule(node: Node) -> Iterator[Node]:
         consumed.update(writes(node))
         if isinstance(node, Gather) and (listed := list_in(node)):
-            flags = listed.call.arguments[0]
+            flags = flags_of(listed)
             if listed.shape[0] in counts and not is_stale([flags], consumed):
                 array = shaped(node.operand, flags.shape)
                 returns = (Returned(node.shape, node.dtype, (0,)),)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from tensolve.graph.effects import owners
+from tensolve.graph.effects import owners, predecessor, result_order
 from tensolve.graph.nodes import (
     Graph,
     HostOp,
@@ -14,7 +14,6 @@ from tensolve.graph.nodes import (
     Order,
     Reshape,
     Result,
-    Update,
     View,
 )
 from tensolve.graph.strides import dense_strides
@@ -43,8 +42,8 @@ class Memory:
     def of(graph: Graph) -> Memory:
         memory = Memory(owners(graph), {})
         for node in graph.nodes:
-            if isinstance(node, Result) and node.order is not None:
-                memory.orders[node] = node.order
+            if isinstance(node, Result) and (order := result_order(node)) is not None:
+                memory.orders[node] = order
             elif isinstance(node, Input):
                 memory.orders[node] = input_order(node)
         for number, output in enumerate(graph.outputs):
@@ -137,8 +136,8 @@ def window_on(stored: Node, strides: Strides, node: Node) -> tuple[Expr, Strides
 
 def _given_strides(node: Node) -> Strides | None:
     """Those of an array whose memory no pass lays out."""
-    while isinstance(node, Update):
-        node = node.base
-    if isinstance(node, Result) and node.order is not None:
-        return dense_strides(node.shape, node.order)
+    while earlier := predecessor(node):
+        node = earlier
+    if isinstance(node, Result):
+        return dense_strides(node.shape, result_order(node))
     return node.strides if isinstance(node, Input) else None

@@ -19,7 +19,8 @@ from tensolve.graph.traverse import fields
 from tensolve.program import steps
 from tensolve.symbolic import Condition, Expr, Minimum, Quotient, Remainder, Symbol
 
-_NODES = (*get_args(Node), nodes.Addressing)
+_NODES = (*get_args(Node), nodes.Addressing, nodes.Blank, nodes.Unused)
+_NODES += (nodes.If, nodes.Repeat)
 _RECORDS = (
     Condition,
     Graph,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tensolve.codegen.cuda.program import Workspace
-from tensolve.graph.nodes import Fresh, Node, Result, Unused
+from tensolve.graph.nodes import Control, Fresh, Node, Result, Unused
 from tensolve.kernel.nodes import Read, Tile
 from tensolve.plan.reorder.checks import REDO
 from tensolve.plan.split_k import SplitK
@@ -26,7 +26,7 @@ def temporaries(compiled: Compiled) -> Iterator[ArrayFacts]:
     """Every array that the program allocates, or gets from a library, and drops."""
     cuts = compiled.plan.fusion.cuts
     for node in compiled.allocated:
-        if isinstance(node, Result):
+        if isinstance(node, Result) and not isinstance(node.call, Control):
             reason = f"comes from {function_name(node.call.function)}"
             yield _array(compiled, node, "library", "memory", reason, node.call)
         elif node in cuts:

@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from tensolve.graph.nodes import Map, Node, Reduce, Result
+from tensolve.graph.nodes import Control, Map, Node, Reduce, Result
 from tensolve.plan.reorder import Decision
 from tensolve.report.facts import Candidate, OrderFacts, Tree
 from tensolve.report.names import Names, function_name
@@ -58,7 +58,7 @@ def _operands(order: str) -> set[str]:
 
 
 def _origin(node: Node) -> str:
-    if isinstance(node, Result):
+    if isinstance(node, Result) and not isinstance(node.call, Control):
         maker = function_name(node.call.function)
     elif isinstance(node, Map | Reduce):
         maker = node.op

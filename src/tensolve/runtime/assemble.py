@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
+from tensolve.errors import Replay
 from tensolve.graph.guards import Guard, Integer, Trace
 from tensolve.runtime import abi, support
 from tensolve.runtime.bytecode import DECLINE, Cell, Op, Script, Writer
 from tensolve.runtime.cache import Executable
 from tensolve.runtime.guards import Guards
 from tensolve.runtime.operands import Operands, in_order
-from tensolve.runtime.warnings import Replay, Reporter
+from tensolve.runtime.warnings import Reporter
 from tensolve.symbolic import Symbol
 
 Function = Callable[..., Any]

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tensolve.errors import Replay
 from tensolve.graph.warnings import ERRORS, Operation, category_of, overhearing
 from tensolve.runtime import abi
 from tensolve.runtime.tracebacks import without_our_frames
@@ -31,10 +32,6 @@ _WATCHFUL_CALLS = 64
 
 HARMLESS_FILTERS: list[Any] = [None]
 """The last ``warnings.filters`` that were found to make no exception of a warning."""
-
-
-class Replay(Exception):
-    """The arguments are as the call found them, and the plain function must run."""
 
 
 class _Logged(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.errors import Answers
+from tensolve.errors import Answers, replay
 from tensolve.graph.builder import Builder
 from tensolve.graph.dtypes import compiles
 from tensolve.graph.effects import is_mutable, is_pure, writes_input
@@ -69,6 +69,8 @@ class Recorder(Builder):
         """How many of the calls so far may raise at run time."""
         self.input_numbers = count()
         self.has_written_input = False
+        self.depth = 0
+        """How many loops and branches of the graph lie around the present node."""
         self.copies: dict[tuple[Expr, ...], Location] = {}
         """Assignments between vectors in one memory, for ``hazards`` to judge."""
         self.routines: set[Routine] = set()
@@ -293,6 +295,19 @@ class Recorder(Builder):
             return
         self.checks += 1
         self.raise_if(when, qualified_name(function), *arguments)
+
+    def reject(
+        self, when: Node, function: Callable[..., None], *arguments: Any
+    ) -> None:
+        """As ``check``, for a function that raises whenever the flag is set."""
+        if not isinstance(when, Constant) or when.value:
+            self.checks += 1
+            self.raise_if(when, qualified_name(function), *arguments, must_raise=True)
+
+    def bail_out(self, when: Node) -> None:
+        """If a flag is set at run time, undo the call and have Python make it."""
+        if not isinstance(when, Constant) or when.value:
+            self.raise_if(when, qualified_name(replay), must_raise=True)
 
     def graph(self, outputs: Sequence[Output]) -> Graph:
         """What is live, with all that the trace has learnt about sizes."""

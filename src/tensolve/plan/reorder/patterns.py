@@ -142,7 +142,7 @@ def under_transposes(
     return node, labels
 
 
-def is_inversion(node: Node) -> bool:
+def is_inversion(node: Node) -> TypeGuard[Call]:
     return isinstance(node, Call) and node.function == "numpy.linalg:inv"
 
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from tensolve.graph.effects import writes
+from tensolve.graph.effects import predecessor
 from tensolve.graph.nodes import (
     Check,
     Contract,
@@ -67,8 +67,8 @@ def _unchecked(graph: Graph) -> Graph:
     def rule(node: Node) -> Iterator[Node]:
         if isinstance(node, Check) and node.amends:
             node = replace(node, may_raise=False)
-        elif isinstance(node, Result) and node.call.amends:
-            (node,) = writes(node.call)
+        elif isinstance(node, Result) and (amended := predecessor(node)):
+            node = amended
         yield node
 
     return rewrite(graph, rule)

@@ -17,12 +17,13 @@ from numpy.typing import NDArray
 from tensolve.dlpack.arrays import DeviceArray, Numbers, behind
 from tensolve.dlpack.libraries import Borrowed
 from tensolve.driver import DEFAULT_STREAM
+from tensolve.errors import Replay
 from tensolve.graph.nodes import DType
 from tensolve.program.steps import ERROR_TABLE
 from tensolve.runtime.cuda.gpu import Gpu
 from tensolve.runtime.cuda.launches import LaunchPlan
 from tensolve.runtime.cuda.pool import Block
-from tensolve.runtime.warnings import Journal, Replay, Reporter
+from tensolve.runtime.warnings import Journal, Reporter
 from tensolve.trace.devices import is_on_gpu
 
 _KEPT_BYTES = 4096

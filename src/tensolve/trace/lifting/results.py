@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from tensolve.graph.effects import result_order
 from tensolve.graph.guards import Computed, Fixed, Item, Packed, Produced, Source
 from tensolve.graph.nodes import Fresh, Node, Order, Output, Result
 from tensolve.symbolic import Expr
@@ -130,7 +131,7 @@ class Results:
         return produced if array.writable else Computed(_read_only, (produced,))
 
     def _produce(self, node: Node, order: Order) -> Source:
-        reordered = isinstance(node, Result) and node.order != order
+        reordered = isinstance(node, Result) and result_order(node) not in (order, None)
         if reordered or node in self._produced:
             node = self._t.append(Fresh, node.shape, node.dtype, node)
         self._produced.add(node)
