@@ -72,9 +72,22 @@ def run_graph(graph, inputs, sizes):
     return [evaluation.values[output.node] for output in graph.outputs]
 
 
-def run_kernels(fusion, inputs, sizes):
-    evaluation = Evaluation(inputs, sizes)
-    memory = evaluation.values = Memory(fusion, evaluation)
+class KernelEvaluation(PlannedEvaluation):
+    """Runs each body that has a plan by its kernels."""
+
+    def __init__(self, plan, inputs, sizes):
+        super().__init__(inputs, sizes)
+        self.plan, self.values = plan, Memory(plan.fusion, self)
+
+    def run_body(self, control, number, inputs, sizes):
+        if control not in self.plan.bodies:
+            return run_graph(control.bodies[number], inputs, sizes)
+        return run_kernels(self.plan.bodies[control][number], inputs, sizes)
+
+
+def run_kernels(plan, inputs, sizes):
+    fusion, evaluation = plan.fusion, KernelEvaluation(plan, inputs, sizes)
+    memory = evaluation.values
     for step in fusion.steps:
         if not isinstance(step, Kernel):
             evaluation.run(step)
@@ -117,7 +130,7 @@ def assert_stages_agree(function, *args, **options):
     stages = {
         "reordering": partial(run_graph, reordered),
         "the rewrites before fusion": partial(run_graph, plan.fusion.graph),
-        "fusion": partial(run_kernels, plan.fusion),
+        "fusion": partial(run_kernels, plan),
     }
     error, expected = outcome(partial(run_graph, traced.graph), call.inputs, sizes)
     for stage, run in stages.items():

@@ -7,7 +7,7 @@ from functools import partial
 
 from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.target import Target
-from tensolve.graph.nodes import Graph, Node, Order
+from tensolve.graph.nodes import Control, Graph, Node, Order
 from tensolve.graph.traverse import rewrite
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
@@ -53,21 +53,42 @@ class Planner:
 
     def __init__(self, graph: Graph, options: Options, vector_bytes: int) -> None:
         self.options, self.vector_bytes = options, vector_bytes
-        graph = simplify(write_in_place(choose_routines(graph)))
-        self.orders = Orders(graph, options.reorder, vector_bytes)
+        self.orders = self._orders(choose_routines(graph))
 
     def plan_for(self, sizes: Mapping[Symbol, int]) -> Plan:
         return self._plan(self.orders.choose(sizes), sizes)
 
+    def _orders(self, graph: Graph) -> Orders:
+        graph = simplify(write_in_place(graph))
+        return Orders(graph, self.options.reorder, self.vector_bytes)
+
     def _plan(self, variant: Variant, sizes: Mapping[Symbol, int]) -> Plan:
-        options, assumptions = self.options, Assumptions(sizes)
+        assumptions = Assumptions(sizes)
+        plan = self._plan_graph(variant, sizes, assumptions)
+        conditions = dict.fromkeys((*plan.conditions, *assumptions.conditions))
+        return plan._replace(conditions=tuple(conditions))
+
+    def _plan_graph(
+        self,
+        variant: Variant,
+        sizes: Mapping[Symbol, int],
+        assumptions: Assumptions,
+        within: Control | None = None,
+        is_watched: bool = False,
+    ) -> Plan:
+        """Its conditions are only those of the orders, here and in its bodies."""
+        options = self.options
         graph = join_in_memory(self.prepare(variant.graph, assumptions))
         graph = self.cover(simplify(graph), assumptions)
+        graph = self.outline(graph, assumptions, within)
         fusion, bands = self._fuse(graph, assumptions)
         if early := self.find_early_stores(fusion, bands, assumptions):
             fusion, bands = self._fuse(store_first(fusion.graph, early), assumptions)
         split_k = find_split_k(fusion.kernels, bands, assumptions)
-        watched = self.find_watched(fusion, bands, assumptions)
+        if within is None:
+            watched = self.find_watched(fusion, bands, assumptions)
+        else:
+            watched = frozenset(fusion.work if is_watched else ())
         placement = place(
             fusion,
             bands,
@@ -80,10 +101,21 @@ class Planner:
         if self.reuses_memory:
             memory = reuse_memory(fusion, bands, placement.memory, assumptions)
             placement = placement._replace(memory=memory)
-        conditions = (*variant.conditions, *assumptions.conditions)
-        return Plan(
-            variant.decisions, fusion, bands, split_k, watched, placement, conditions
-        )
+        conditions, bodies = variant.conditions, dict[Control, tuple[Plan, ...]]()
+        for step in fusion.work:
+            if isinstance(step, Control) and self.needs_plans(step):
+                from tensolve.plan.bodies import placed_bodies
+
+                bodies[step] = ()
+                for body in placed_bodies(step, placement.memory):
+                    chosen = self._orders(body).choose(sizes)
+                    plan = self._plan_graph(
+                        chosen, sizes, assumptions, step, step in watched
+                    )
+                    conditions += plan.conditions
+                    bodies[step] += (plan._replace(conditions=()),)
+        decided = variant.decisions, fusion, bands, split_k, watched, placement
+        return Plan(*decided, conditions, bodies)
 
     def _fuse(
         self, graph: Graph, assumptions: Assumptions
@@ -99,6 +131,16 @@ class Planner:
         graph = prepare(graph, "f", chunks, large)
         return rewrite(graph, partial(with_narrow_places, assumptions))
 
+    def outline(
+        self, graph: Graph, assumptions: Assumptions, within: Control | None
+    ) -> Graph:
+        """A device's last change before fusion, to a graph or a body of ``within``."""
+        return graph
+
+    def needs_plans(self, control: Control) -> bool:
+        """False if the device runs its bodies from their nodes, with no kernels."""
+        return True
+
     def find_early_stores(
         self, fusion: Fusion, bands: Sequence[Band], assumptions: Assumptions
     ) -> dict[Node, str]:
@@ -113,7 +155,7 @@ class Planner:
 
     def find_watched(
         self, fusion: Fusion, bands: Sequence[Band], assumptions: Assumptions
-    ) -> frozenset[Kernel]:
+    ) -> frozenset[Kernel | Control]:
         return find_watched(fusion, bands, assumptions)
 
     def allows_order(self, temporary: Node, order: Order) -> bool:

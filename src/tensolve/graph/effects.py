@@ -19,6 +19,7 @@ from tensolve.graph.nodes import (
     Graph,
     HostOp,
     Input,
+    Local,
     Node,
     Order,
     Repeat,
@@ -52,7 +53,7 @@ def is_callers(owner: Node) -> bool:
     """Whether what is written to this memory may be seen outside the graph."""
     if isinstance(owner, Result) and isinstance(owner.call, Control):
         return owner.index in owner.call.by_reference
-    return isinstance(owner, Input)
+    return isinstance(owner, Input) and not isinstance(owner, Local)
 
 
 def is_retained(node: Node) -> bool:
@@ -99,6 +100,12 @@ def may_raise(node: Node) -> bool:
     if isinstance(node, Control):
         return any(may_raise(x) for body in node.bodies for x in body.nodes)
     return isinstance(node, Call | Check) and node.may_raise
+
+
+def may_warn(node: Node) -> bool:
+    if isinstance(node, Control):
+        return any(may_warn(x) for body in node.bodies for x in body.nodes)
+    return node.site is not None
 
 
 def must_run(node: Node) -> bool:
@@ -161,6 +168,20 @@ def homes(control: Control) -> tuple[int | None, ...]:
             for first, *others in zip(*rows, strict=True)
         )
     return _homes[control]
+
+
+def consumed_orders(control: Control) -> dict[int, Order]:
+    """The consumed arrays that must be dense, by number, since they change places."""
+    found: dict[int, Order] = {}
+    moved = [k for k, home in enumerate(homes(control)) if home is None]
+    for body in control.bodies:
+        sources = _inputs_under_outputs(body)
+        for k in moved:
+            if (source := sources[k]) is not None:
+                found[source] = body.outputs[k].order
+            if isinstance(control, Repeat):
+                found[k] = body.outputs[k].order
+    return found
 
 
 def _inputs_under_outputs(body: Graph) -> list[int | None]:

@@ -200,27 +200,30 @@ class Evaluation:
         state = [self.values[x] for x in node.consumed]
         captured = [self.values[x] for x in node.captured]
 
-        def run(body: Graph, sizes: Mapping[Any, int]) -> list[Array]:
-            known: dict[Any, int] = {**self.sizes, **sizes}
-            inner = Evaluation(state + captured, known, self.witness)
-            for each in body.nodes:
-                inner.run(each)
-            # Only memory that the body owns is sure to be no other array's.
-            results = (x.node for x in body.outputs)
-            return [
-                inner.values[x] if is_mutable(x) else inner.values[x].copy()
-                for x in results
-            ]
-
         if isinstance(node, If):
-            return run(node.bodies[not self.values[node.condition]], {})
+            arm = int(not self.values[node.condition])
+            return self.run_body(node, arm, state + captured, self.sizes)
         assert isinstance(node, Repeat)
         count = None if node.count is None else max(node.count.evaluate(self.sizes), 0)
         for step in itertools.islice(itertools.count(), count):
             if node.is_conditional and not state[0]:
                 break
-            state = run(node.bodies[0], {node.counter: step})
+            sizes = {**self.sizes, node.counter: step}
+            state = self.run_body(node, 0, state + captured, sizes)
         return state
+
+    def run_body(
+        self, control: Control, number: int, inputs: list[Array], sizes: dict[Any, int]
+    ) -> list[Array]:
+        body, inner = control.bodies[number], Evaluation(inputs, sizes, self.witness)
+        for node in body.nodes:
+            inner.run(node)
+        # Only memory that the body owns is sure to be no other array's.
+        results = (output.node for output in body.outputs)
+        return [
+            inner.values[x] if is_mutable(x) else inner.values[x].copy()
+            for x in results
+        ]
 
     def _argument(self, value: Any) -> Any:
         if isinstance(value, tuple):

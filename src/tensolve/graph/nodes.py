@@ -50,6 +50,10 @@ class Input(_Array):
     strides: tuple[Expr, ...]
 
 
+class Local(Input):
+    """An input of a body that planning has found to lie in no array of the caller's."""
+
+
 @dataclass(eq=False, repr=False)
 class Constant(_Array):
     """One number everywhere, held as its bytes so that -0.0 and NaN compare right."""
@@ -297,6 +301,10 @@ class Control(_Array):
     captured: tuple[Node, ...]
     bodies: tuple[Graph, ...]
     by_reference: tuple[int, ...]
+
+    @property
+    def arguments(self) -> tuple[Node, ...]:
+        return self.consumed + self.captured
 
 
 @dataclass(eq=False, repr=False)

@@ -178,12 +178,11 @@ def _claims(node: Node) -> Claims:
 
 
 def _control_claims(node: Control) -> Claims:
-    arguments = (*node.consumed, *node.captured)
     yield all(map(is_mutable, node.consumed)), "what is consumed owns memory"
     yield len(set(node.consumed)) == len(node.consumed), "an array is consumed once"
     yield not is_stale(node.captured, {*node.consumed}), "no capture is consumed"
     for x in (x for body in node.bodies for x in body.nodes if isinstance(x, Input)):
-        yield _are_alike(x, arguments[x.index]), "an input is as its argument"
+        yield _are_alike(x, node.arguments[x.index]), "an input is as its argument"
     gives = [[output.node for output in body.outputs] for body in node.bodies]
     if isinstance(node, If):
         yield _is_scalar(node.condition, np.bool_), "a branch has a flag"

@@ -79,6 +79,11 @@ class Fusion(NamedTuple):
     def kernels(self) -> list[Kernel]:
         return [step for step in self.steps if isinstance(step, Kernel)]
 
+    @property
+    def work(self) -> list[Kernel | Control]:
+        """The steps that compiled code carries out."""
+        return [step for step in self.steps if isinstance(step, Kernel | Control)]
+
 
 def fuse(graph: Graph, assumptions: Assumptions, enabled: bool = True) -> Fusion:
     while True:

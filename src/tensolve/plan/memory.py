@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from tensolve.graph.effects import owners, predecessor, result_order
+from tensolve.graph.effects import (
+    consumed_orders,
+    is_callers,
+    owners,
+    predecessor,
+    result_order,
+)
 from tensolve.graph.nodes import (
+    Control,
     Graph,
     HostOp,
     Input,
@@ -48,7 +56,15 @@ class Memory:
                 memory.orders[node] = input_order(node)
         for number, output in enumerate(graph.outputs):
             memory.outputs[memory.owner(output.node)] = number
-            memory.orders[memory.owner(output.node)] = output.order
+            if not isinstance(memory.owner(output.node), Input):
+                memory.orders[memory.owner(output.node)] = output.order
+        controls = [node for node in graph.nodes if isinstance(node, Control)]
+        for node in controls:
+            for number, order in consumed_orders(node).items():
+                memory.orders.setdefault(memory.owner(node.consumed[number]), order)
+        for node in controls:
+            for argument, order in _orders_traced(node):
+                memory.orders.setdefault(memory.owner(argument), order)
         return memory
 
     def owner(self, node: Node) -> Node:
@@ -56,7 +72,7 @@ class Memory:
 
     def is_argument(self, write: Write) -> bool:
         array = write.array
-        return not isinstance(array, Tile) and isinstance(self.owner(array), Input)
+        return not isinstance(array, Tile) and is_callers(self.owner(array))
 
     def fixed_order(self, node: Node) -> Order | None:
         return self.orders.get(self.owner(node))
@@ -89,6 +105,15 @@ def input_order(node: Input) -> Order:
     """Its axes from the slowest to the fastest, in a call of typical size."""
     speeds = [-abs(typical(stride)) for stride in node.strides]
     return tuple(sorted(range(len(speeds)), key=speeds.__getitem__))
+
+
+def _orders_traced(control: Control) -> Iterator[tuple[Node, Order]]:
+    """Placement does not look into bodies, so their arrays lie as NumPy's would."""
+    for node in (x for body in control.bodies for x in body.nodes):
+        if isinstance(node, Input) and len(node.shape) > 1:
+            argument = control.arguments[node.index]
+            if under_windows(argument) is argument:
+                yield argument, input_order(node)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -1,7 +1,11 @@
 """What the planning passes decided, for a back end to carry out."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from tensolve.graph.nodes import Control
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
 from tensolve.plan.fuse import Fusion
@@ -12,12 +16,17 @@ from tensolve.symbolic import Condition
 
 
 class Plan(NamedTuple):
-    """A plan is right at all sizes, and meant for those that meet ``conditions``."""
+    """A plan is right at all sizes, and meant for those that meet ``conditions``.
+
+    Those include the conditions of its ``bodies``, which have none of their own. A loop
+    or a branch is ``watched`` if all that runs inside it is.
+    """
 
     orders: tuple[Decision, ...]
     fusion: Fusion
     bands: tuple[Band, ...]
     split_k: dict[Kernel, SplitK]
-    watched: frozenset[Kernel]
+    watched: frozenset[Kernel | Control]
     placement: Placement
     conditions: tuple[Condition, ...]
+    bodies: Mapping[Control, tuple[Plan, ...]]

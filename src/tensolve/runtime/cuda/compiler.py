@@ -8,7 +8,7 @@ from tensolve.codegen.cuda.backend import emit
 from tensolve.codegen.cuda.estimates import is_below
 from tensolve.codegen.cuda.program import GpuTarget
 from tensolve.graph.dtypes import is_half
-from tensolve.graph.nodes import Graph, Node, Order, Reduce, Unused, View
+from tensolve.graph.nodes import Control, Graph, Node, Order, Reduce, Unused, View
 from tensolve.graph.traverse import prune, rewrite
 from tensolve.kernel.nodes import Kernel
 from tensolve.pipeline import Options, Planner
@@ -61,8 +61,8 @@ class GpuCompiler(Planner):
 
     def find_watched(
         self, fusion: Fusion, bands: Sequence[Band], assumptions: Assumptions
-    ) -> frozenset[Kernel]:
-        return frozenset(fusion.kernels if is_watchful(assumptions) else ())
+    ) -> frozenset[Kernel | Control]:
+        return frozenset(fusion.work if is_watchful(assumptions) else ())
 
     def allows_order(self, temporary: Node, order: Order) -> bool:
         """Tensor cores take either orientation, but only lines of whole vectors.
