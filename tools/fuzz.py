@@ -4,6 +4,7 @@
 
 A seed always draws the same programs. A find is printed as a row for
 ``tests/fuzz/test_finds.py``, and the summary counts each difference that was excused.
+Progress goes to standard error.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from tests.fuzz.shrink import shrink
 from tests.fuzz.worker import Worker
 
 _FAILURE_LINES = 20
+_PROGRESS_EVERY = 250
 
 
 def symptom(failure):
@@ -55,6 +57,11 @@ def fuzz(options):
             in_time = time.monotonic() - start < options.seconds
             return next(drawn, None) if in_time else None
 
+    def progress():
+        rate = programs["run"] / (time.monotonic() - start)
+        counts = (f"{programs[x]} {x}" for x in ("run", "ran compiled", "failed"))
+        return f"Programs: {', '.join(counts)}; {rate:.1f} a second."
+
     def work(_):
         with closing(Worker(options.vector_bytes)) as worker:
             for kind, case in iter(draw, None):
@@ -65,6 +72,8 @@ def fuzz(options):
                     programs["run"] += 1
                     programs["ran compiled"] += "compiled" in verdict.tally
                     programs["failed"] += bool(verdict.failure)
+                    if programs["run"] % _PROGRESS_EVERY == 0:
+                        print(progress(), file=sys.stderr)
                 if verdict.failure:
                     report(case, verdict.failure, worker, options.shrink)
 
@@ -73,9 +82,7 @@ def fuzz(options):
             list(pool.map(work, range(options.workers)))
         finally:
             drawn = iter(())
-    rate = programs["run"] / (time.monotonic() - start)
-    counts = (f"{programs[x]} {x}" for x in ("run", "ran compiled", "failed"))
-    print(f"Programs: {', '.join(counts)}; {rate:.1f} a second.")
+    print(progress())
     print(f"Kinds: {', '.join(f'{n} {x}' for x, n in kinds.most_common())}. Calls:")
     for outcome, count in calls.most_common():
         print(f"{count:8} {outcome}")

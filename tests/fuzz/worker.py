@@ -3,6 +3,7 @@
 import faulthandler
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,10 @@ from pathlib import Path
 from tensolve.codegen.cpu.target import Target
 from tests.fuzz.judge import check
 
-_PATIENCE_SECONDS = 60
+_BUSY_SECONDS = 60
+"""In processor time, so that a loaded machine makes no case look like a hang."""
+_BLOCKED_SECONDS = 1200
+"""By the clock, since a deadlock takes no processor time."""
 _CASES_IN_A_LIFE = 1000
 """Machine code is never unloaded, so a process is replaced now and then."""
 
@@ -72,16 +76,19 @@ class Worker:
 
 
 def _verdict(case):
-    faulthandler.dump_traceback_later(_PATIENCE_SECONDS, exit=True)
+    signal.setitimer(signal.ITIMER_PROF, _BUSY_SECONDS)
+    faulthandler.dump_traceback_later(_BLOCKED_SECONDS, exit=True)
     try:
         return Verdict(check(case))
     except Exception as error:
         return Verdict(failure="".join(traceback.format_exception_only(error)))
     finally:
         faulthandler.cancel_dump_traceback_later()
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def serve(vector_bytes):
+    faulthandler.register(signal.SIGPROF, chain=True)
     if vector_bytes:
         Target.vector_bytes, Target.registers = vector_bytes, 32
     with suppress(EOFError):
