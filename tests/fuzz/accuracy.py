@@ -4,13 +4,20 @@ An error is allowed if it is small beside the result's largest element, or not m
 more than NumPy's. So is any value where NumPy's is not finite.
 """
 
+import re
+
 import numpy as np
 
+from tensolve import jit
+from tests.fuzz.cases import Case
 from tests.fuzz.rivals import in_other_orders
 
 _ROUNDINGS = 1000
 _TIMES_NUMPYS = 8
 _WIDER = {"f": np.float64, "d": np.longdouble}
+
+OTHER_ORDER = "NumPy errs as much with the same terms in another order"
+MAGNIFIED = "later lines, as written, magnify the rounding of an accurate result"
 
 
 def check(case, call, actual, expected):
@@ -25,15 +32,41 @@ def check(case, call, actual, expected):
     for at in doubtful:
         assert at < len(exact), "an argument has changed"
         ours, theirs = pairs[at]
+        if _is_accurate(ours, theirs, exact[at]):
+            continue
         error, numpys = (_error(x, exact[at], theirs) for x in pairs[at])
-        if error > max(_small(exact[at], ours), _TIMES_NUMPYS * numpys):
-            others = (_numpys_error(case, *x, at) for x in in_other_orders(case, call))
-            assert any(error <= _TIMES_NUMPYS * other for other in others), (
-                f"inaccurate\nin result {at}: off by {error:.3g}, and NumPy by"
-                f" {numpys:.3g}, beside {_largest(exact[at]):.3g}"
-            )
-            needed.add("NumPy errs as much with the same terms in another order")
+        others = (_numpys_error(case, *x, at) for x in in_other_orders(case, call))
+        if any(error <= _TIMES_NUMPYS * other for other in others):
+            needed.add(OTHER_ORDER)
+            continue
+        assert any(_is_near(ours, x[at]) for x in _continuations(case, call)), (
+            f"inaccurate\nin result {at}: off by {error:.3g}, and NumPy by"
+            f" {numpys:.3g}, beside {_largest(exact[at]):.3g}"
+        )
+        needed.add(MAGNIFIED)
     return needed
+
+
+def _is_accurate(ours, theirs, exact):
+    error, numpys = (_error(x, exact, theirs) for x in (ours, theirs))
+    return error <= max(_small(exact, ours), _TIMES_NUMPYS * numpys)
+
+
+def _continuations(case, call):
+    """NumPy's results for the last lines, from accurate compiled ones of the first.
+
+    A rewrite answers for its own result. One across the cut would not give these.
+    """
+    values, _ = case.arguments(call)
+    for cut in range(1, len(case.lines) - 1):
+        first, last = ("\n".join(x) for x in (case.lines[:cut], case.lines[cut:]))
+        assigned = re.findall(r"^(\w+) =", first, re.MULTILINE)
+        names = "".join(f"{x}, " for x in assigned if re.search(rf"\b{x}\b", last))
+        start = Case(case.parameters, f"{first}\nreturn ({names})", []).function()
+        ours, theirs = (_results(x, values) for x in (jit(start), start))
+        if all(map(_is_accurate, ours, theirs, _results(start, map(_widened, values)))):
+            end = Case(names + case.parameters, last, []).function()
+            yield _results(end, [*ours, *values])
 
 
 def _numpys_error(case, function, values, at):

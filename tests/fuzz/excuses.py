@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tests.fuzz.outcomes import run, unequal
-from tests.fuzz.rivals import in_other_orders, with_either_zero
+from tests.fuzz.rivals import in_other_orders, with_either_zero, with_standard_powers
 
 _SUMS = re.compile(
     r"@|sum\(|dot\(|\b(inner|trace|(nan)?mean|var|std|norm|convolve|matrix_power)\("
@@ -24,6 +24,7 @@ OTHER_ORDER = "NumPy warns so with the same terms in another order"
 HIDDEN_BY_NAN = "the order of a sum decides whether a NaN hides inf - inf"
 PADDING = "BLAS calls a product invalid that has no new NaN"
 INDEXED_LOOP = "one of NumPy's loops for maximum.at calls NaN invalid, and one does not"
+INFINITE_POWER = "NumPy warns of an infinite exponent on some processors only"
 
 
 def for_values(case, call, actual, wrong):
@@ -66,6 +67,10 @@ def for_warnings(case, call, actual, expected):
             return PADDING
         if is_invalid and has_nan and warned not in ours and "maximum" in warned.text:
             return INDEXED_LOOP
+        if has_inf and warned.text.endswith("power"):
+            standard = run(with_standard_powers(case), case, call)
+            if standard.warned.count(warned) == ours[warned]:
+                return INFINITE_POWER
         if not is_whole and ours[warned] in _counts_in_other_orders(case, call, warned):
             return OTHER_ORDER
         if not is_whole and shows and _overflows_in_other_orders(case, call, expected):

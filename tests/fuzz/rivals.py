@@ -26,6 +26,11 @@ def with_either_zero(case):
     return _rival(case, _Tied()) if has_ties else None
 
 
+def with_standard_powers(case):
+    """A function whose powers warn as in IEEE 754, and not as on AVX-512."""
+    return _rival(case, _Standard())
+
+
 def _shuffled(x, seed):
     """All the axes of one length are shuffled alike."""
     if not isinstance(x, np.ndarray) or not x.ndim:
@@ -84,6 +89,27 @@ class _Tied(_Rewriter):
         return array[()]
 
 
+class _Standard(_Rewriter):
+    def visit_BinOp(self, node):
+        self.generic_visit(node)
+        is_power = isinstance(node.op, ast.Pow)
+        operands = [ast.Name("pow", ast.Load()), node.left, node.right]
+        return self.call("power", operands) if is_power else node
+
+    def visit_Call(self, node):
+        self.generic_visit(node)
+        is_power = getattr(node.func, "attr", "") == "power"
+        return self.call("power", [node.func, *node.args]) if is_power else node
+
+    def power(self, function, base, exponent):
+        """An infinite exponent gives an exact result, and so no warning."""
+        if not np.isinf(exponent).any():
+            return function(base, exponent)
+        function(base, np.nan_to_num(exponent, nan=np.nan, posinf=1, neginf=1))
+        with np.errstate(all="ignore"):
+            return function(base, exponent)
+
+
 class _Resummed(_Rewriter):
     def visit_BinOp(self, node):
         self.generic_visit(node)
@@ -94,12 +120,19 @@ class _Resummed(_Rewriter):
         self.generic_visit(node)
         name = getattr(node.func, "attr", "")
         if name in ("sum", "mean") and getattr(node.func.value, "id", "") != "np":
-            owner = self.call("laid_out", [node.func.value])
+            axes = node.args[:1] or [x.value for x in node.keywords if x.arg == "axis"]
+            owner = self.call("scattered", [node.func.value, *axes])
             node.func = ast.Attribute(owner, name, ast.Load())
         return self.call("einsum", node.args) if name == "einsum" else node
 
-    def laid_out(self, x):
-        """In any order of its axes, which a sum then follows."""
+    def scattered(self, x, axis=None):
+        """With each sum's terms in any order, and its axes too, which it follows."""
+        summed = np.atleast_1d(range(np.ndim(x)) if axis is None else axis)
+        if len(summed) > 1 and self.random.random() < 0.5:
+            leading = range(len(summed))
+            x = np.moveaxis(x, summed, leading)
+            terms = self.random.permutation(x.reshape(-1, *x.shape[len(summed) :]))
+            x = np.moveaxis(terms.reshape(x.shape), leading, summed)
         order = self.random.permutation(np.ndim(x))
         return np.transpose(x, order).copy().transpose(np.argsort(order))
 

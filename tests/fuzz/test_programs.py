@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import tensolve
+from tests.fuzz import accuracy, excuses
 from tests.fuzz.cases import Array, Case, Derived, Same
 from tests.fuzz.judge import check
 from tests.fuzz.programs import cases
@@ -59,6 +60,13 @@ CANCELLING = Case(
     [[Array("f4", (99, 99), fill=x) for x in ("differences", "offset")]],
     "accuracy",
 )
+RESIDUAL = Case(
+    "a, b, c",
+    "t0 = a @ b\nt1 = a.T @ (t0 - c)\nreturn t1",
+    [[Array("f4", (99, 9), fill="noise"), Array("f4", (9, 9)), Derived("a @ b")]],
+    "accuracy",
+)
+POWER = Case("a, b", "t = a ** b\nreturn 0", [[Array("f8", (99,), fill="wild")] * 2])
 LARGE = Case("a", "a += 1", [[Array("u1", (4 << 20,))]], "memory")
 WRONG = {
     "values": (SLICING, "return a[::2] + 1", "shared|values"),
@@ -70,6 +78,8 @@ WRONG = {
     "count": (DIVIDING, "1 // a; 1 // a\na += 1", "other warnings"),
     "early write": (DIVIDING, "b = +a; a += 1; 1 // b", "values"),
     "regrouping": (CANCELLING, "return a @ b.sum(1)", "inaccurate"),
+    "regrouped lines": (RESIDUAL, "return a.T @ a @ b - a.T @ c", "inaccurate"),
+    "power": (POWER, "return 0", "lost"),
     "memory": (LARGE, "a[...] = a + 1.0", "peak"),
 }
 
@@ -83,6 +93,32 @@ def test_a_wrong_answer_is_seen(monkeypatch, fault):
     monkeypatch.setattr(tensolve, "jit", lambda *_, **__: wrong)
     with pytest.raises(AssertionError, match=complaint):
         check(case)
+
+
+NOISE, DIFFERENCES = (Array("f4", (200, 200), fill=x) for x in ("noise", "differences"))
+EXCUSED = {
+    accuracy.MAGNIFIED: Case(
+        "a, b, c, d",
+        "t0 = (a @ b - c).sum(0)\nt1 = t0 @ d.mT\nreturn t1",
+        [[DIFFERENCES, NOISE, Derived("a @ b + 1"), DIFFERENCES]],
+        "accuracy",
+    ),
+    accuracy.OTHER_ORDER: Case(
+        "a, b",
+        "t0 = a @ b\nreturn t0.sum((0, 1))",
+        [[replace(NOISE, fill="scaled"), replace(DIFFERENCES, shape=(200, 2))]],
+        "accuracy",
+    ),
+    excuses.INFINITE_POWER: Case(
+        "a, b", "return np.power(a, b)", [[Array("f8", (40,)), -np.inf]]
+    ),
+}
+
+
+@pytest.mark.parametrize("excuse", EXCUSED)
+def test_an_accident_is_excused(excuse):
+    """On another processor it may need none."""
+    assert check(EXCUSED[excuse]).keys() <= {"compiled", "warned", f"excused: {excuse}"}
 
 
 @pytest.mark.parametrize(("at_end", "offset"), [(True, 5), (False, -1)])
