@@ -18,6 +18,8 @@ import tensolve
 from benchmarks import chart, report
 from benchmarks.bench import Bench
 from benchmarks.contenders import OURS, PEERS
+from benchmarks.loops.workloads import FAMILIES as LOOP_FAMILIES
+from benchmarks.loops.workloads import LOOPS
 from benchmarks.options import Parser, output_file, positive
 from benchmarks.sections import SECTIONS, Selection
 from benchmarks.workloads import FAMILIES, SIZES, WORKLOADS
@@ -62,8 +64,9 @@ def _parser() -> argparse.ArgumentParser:
             help=f"of {', '.join(choices)} (default: {usual})",
         )
 
-    several("--workloads", list(WORKLOADS), list(WORKLOADS))
-    several("--families", FAMILIES, FAMILIES)
+    workloads, families = [*WORKLOADS, *LOOPS], [*FAMILIES, *LOOP_FAMILIES]
+    several("--workloads", workloads, workloads)
+    several("--families", families, families)
     several("--sizes", SIZES, SIZES)
     several("--peers", [*PEERS, "none"], [peer for peer in PEERS if find_spec(peer)])
     several("--sections", [*SECTIONS, "all"], ["latency", "speed"])
@@ -88,17 +91,24 @@ def _read(path: Path, parser: argparse.ArgumentParser) -> report.Results:
 
 
 def _select(options: argparse.Namespace, parser: argparse.ArgumentParser) -> Selection:
-    names = [
-        name
-        for name, workload in WORKLOADS.items()
-        if name in options.workloads and workload.family in options.families
-    ]
-    if not names:
+    names, loops = (
+        [
+            name
+            for name, workload in table.items()
+            if name in options.workloads and workload.family in options.families
+        ]
+        for table in (WORKLOADS, LOOPS)
+    )
+    if not names and not loops:
         parser.error("none of those workloads is in those families")
+    if not names and options.sections != ["loops"]:
+        parser.error("those workloads have loops: use --sections loops")
+    if not loops and "loops" in options.sections:
+        parser.error("none of those workloads is in the section loops")
     peers = [peer for peer in PEERS if peer in options.peers]
     if missing := [peer for peer in peers if not find_spec(peer)]:
         parser.error(f"not installed: {', '.join(missing)}")
-    return Selection(names, [size for size in SIZES if size in options.sizes], peers)
+    return Selection(names, loops, [x for x in SIZES if x in options.sizes], peers)
 
 
 def _measure(options: argparse.Namespace, chosen: Selection) -> report.Results:

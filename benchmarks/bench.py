@@ -80,6 +80,12 @@ class Bench:
                 _tick()
         return rows
 
+    def traces(self, case: Case, growths: Sequence[int]) -> Finding:
+        try:
+            return {"traces": self._team("tensolve")[0].ask("traces", case, growths)}
+        except Failure as failure:
+            return {"error": f"at other sizes, {failure}"}
+
     def limits(self) -> Limits:
         return self._team("numpy")[0].ask("limits", self._threads)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from benchmarks.loops.workloads import LOOPS
 from benchmarks.workloads import SIZES, WORKLOADS, Array, Inputs, Workload
 
 
@@ -56,7 +57,7 @@ _EXTRAS = (
     Workload("long_map", "elementwise", long_map, _stepped, _LENGTHS),
     Workload("many_reductions", "reduction", many_reductions, _stepped, _LENGTHS),
 )
-PROGRAMS = {**WORKLOADS, **{extra.name: extra for extra in _EXTRAS}}
+PROGRAMS = {**WORKLOADS, **{extra.name: extra for extra in _EXTRAS}, **LOOPS}
 
 GROWING = ("long_map", "many_reductions")
 """Programs whose size ``long`` has ten times the steps of ``short``."""

@@ -83,15 +83,22 @@ def _torch(workload: Workload, inputs: Inputs) -> Function:
     return torch.compile(workload.function, dynamic=False)
 
 
-def _numba(workload: Workload, inputs: Inputs) -> Function:
-    return _numba_dispatcher(workload.function)
+def _numba(parallel: bool, workload: Workload, inputs: Inputs) -> Function:
+    return _numba_dispatcher(workload.function, parallel)
 
 
 @cache
-def _numba_dispatcher(function: Function) -> Function:
+def _numba_dispatcher(function: Function, parallel: bool) -> Function:
     import numba
 
-    return _rebound(function, {}, numba.njit(parallel=True, cache=True))
+    return _rebound(function, {}, numba.njit(parallel=parallel, cache=True))
+
+
+def _expert(workload: Workload, inputs: Inputs) -> Function:
+    """The program that starts a process up has no rewrite."""
+    from benchmarks.loops import experts
+
+    return getattr(experts, workload.name, None) or _numba(False, workload, inputs)
 
 
 def _jax(workload: Workload, inputs: Inputs) -> Function:
@@ -152,6 +159,7 @@ _WITHOUT_WRITES: dict[str, Function] = {
 }
 
 PEERS = ("jax", "torch", "numba")
+SAME_SOURCE = ("numba serial", "numba parallel")
 WITHOUT = {f"no {solver}": solver for solver in ("reorder", "fuse", "place")}
 ERROR_ACTIONS = ("warn", "ignore")
 OURS = ("tensolve", *WITHOUT, *ERROR_ACTIONS)
@@ -162,7 +170,11 @@ CONTENDERS = {
     "jax": Contender("jax.numpy", _jax, starts_quickly=True),
     # Its compiles take most of a run, so two go on at once.
     "torch": Contender("torch._inductor.compile_fx", _torch, processes=2),
-    "numba": Contender("numba", _numba),
+    "numba": Contender("numba", partial(_numba, True)),
+    "numba serial": Contender("numba", partial(_numba, False)),
+    # As "numba", for loops: no table has its first calls, so two compile at once.
+    "numba parallel": Contender("numba", partial(_numba, True), processes=2),
+    "expert": Contender("benchmarks.loops.experts", _expert),
     **{
         name: Contender("tensolve.decorator", partial(_tensolve_without, solver))
         for name, solver in WITHOUT.items()

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from benchmarks.bench import Row
 from benchmarks.cases import Case
-from benchmarks.contenders import CONTENDERS, OURS, PEERS, WITHOUT
+from benchmarks.contenders import CONTENDERS, OURS, PEERS, SAME_SOURCE, WITHOUT
 from benchmarks.floors import WORKING_SETS, Limits, floor
 
 Results = dict[str, Any]
@@ -28,7 +28,7 @@ def show(results: Results) -> None:
             console.print(table)
     for contender, case, error in failures(results):
         console.print(
-            f"{contender} fails on {case}: {error}", no_wrap=contender in PEERS
+            f"{contender} fails on {case}: {error}", no_wrap=contender not in OURS
         )
 
 
@@ -50,7 +50,7 @@ def failures(results: Results) -> list[tuple[str, str, str]]:
 
 
 def figure(contender: str, key: str = "seconds") -> Figure:
-    return lambda row: row["findings"][contender].get(key)
+    return lambda row: row["findings"].get(contender, {}).get(key)
 
 
 def ratio(above: Figure, below: Figure) -> Figure:
@@ -72,9 +72,11 @@ def by(key: str, rows: Iterable[Row]) -> dict[str, list[Row]]:
     return groups
 
 
-def _best_rival(row: Row) -> float | None:
-    times = (figure(name)(row) for name in row["findings"] if name not in OURS)
-    return min(filter(None, times), default=None)
+def _best_of(names: Sequence[str]) -> Figure:
+    return lambda row: min(filter(None, (figure(x)(row) for x in names)), default=None)
+
+
+_best_rival = _best_of(["numpy", *PEERS])
 
 
 def _duration(seconds: float) -> str:
@@ -195,6 +197,41 @@ def _latency(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
             yield title, _table(columns(name), start_up, summaries, median)
 
 
+def _loops(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
+    def numba_first_call(row: Row) -> float | None:
+        serial, expert = (figure(x, "first_call") for x in ("numba serial", "expert"))
+        return serial(row) or expert(row)
+
+    if not rows:
+        return
+    ours, first_call = figure("tensolve"), figure("tensolve", "first_call")
+    right = sum("error" not in row["findings"]["tensolve"] for row in rows)
+    steady: list[Column] = [
+        ("numpy time", figure("numpy"), _duration),
+        ("our time", ours, _duration),
+        ("over numpy", speed_up("tensolve"), _times),
+        ("over numba", ratio(_best_of(SAME_SOURCE), ours), _times),
+        ("over the expert", speed_up("tensolve", "expert"), _times),
+    ]
+    title = (
+        f"Loops at {rows[0]['size']}, of which {right} of {len(rows)} compile and "
+        "agree, with geometric means. Numba is the better of serial and parallel"
+    )
+    yield title, _by_family(steady, rows)
+    first: list[Column] = [
+        ("empty cache", first_call, _duration),
+        ("warm cache", figure("tensolve", "warm_call"), _duration),
+        ("numba", numba_first_call, _duration),
+        ("numba / ours", ratio(numba_first_call, first_call), _times),
+        ("traces", figure("tensolve", "traces"), "{:.3g}".format),
+    ]
+    title = (
+        "First calls of loops: ours each in a new process, and Numba's after its "
+        "start-up, serial, or of the expert's rewrite where it refuses the source"
+    )
+    yield title, _by_family(first, rows)
+
+
 def _extras(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
     labelled = [(_label(row), row) for row in rows]
     yield "Speed-up over NumPy", _table(_race_columns(rows[0]), labelled)
@@ -255,6 +292,7 @@ def _imports(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
 _TABLES = {
     "latency": _latency,
     "speed": _speed,
+    "loops": _loops,
     "extras": _extras,
     "solvers": _solvers,
     "warnings": _warnings,

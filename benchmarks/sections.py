@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from benchmarks.bench import Bench, Row, row
 from benchmarks.cases import FIRST_OF_ALL, GROWING, STORED_OTHERWISE, Case
-from benchmarks.contenders import CONTENDERS, ERROR_ACTIONS, WITHOUT
+from benchmarks.contenders import CONTENDERS, ERROR_ACTIONS, SAME_SOURCE, WITHOUT
+from benchmarks.loops.workloads import GROWTHS
 from benchmarks.process import ROOT
 from benchmarks.workloads import WORKLOADS
 
@@ -15,6 +16,7 @@ from benchmarks.workloads import WORKLOADS
 @dataclass(frozen=True)
 class Selection:
     workloads: list[str]
+    loops: list[str]
     sizes: list[str]
     peers: list[str]
 
@@ -47,6 +49,30 @@ def latency(bench: Bench, chosen: Selection) -> list[Row]:
 def speed(bench: Bench, chosen: Selection) -> list[Row]:
     """Steady calls against NumPy, the peers and the machine's limits."""
     return bench.race(chosen.contenders, chosen.cases)
+
+
+def loops(bench: Bench, chosen: Selection) -> list[Row]:
+    """Programs with loops and branches, against Numba and an expert's rewrite."""
+    size = "small" if chosen.sizes == ["small"] else "large"
+    cases = [Case(name, size) for name in chosen.loops]
+    nests = [case for case in cases if case.workload.family == "nest"]
+    simulations = [case for case in cases if case not in nests]
+    rows = []
+    for group, rivals in (
+        (simulations, [*SAME_SOURCE, "expert"]),
+        (nests, SAME_SOURCE),
+    ):
+        if group:
+            names = ["numpy", "tensolve", *(rivals if "numba" in chosen.peers else ())]
+            alone = bench.first_calls_alone(["tensolve"], group)["tensolve"]
+            for case, raced in zip(group, bench.race(names, group), strict=True):
+                ours = raced["findings"]["tensolve"]
+                if "error" not in ours:
+                    ours |= alone[case] | bench.traces(
+                        Case(case.name, "small"), GROWTHS
+                    )
+                rows.append(raced)
+    return rows
 
 
 def extras(bench: Bench, chosen: Selection) -> list[Row]:
@@ -107,6 +133,7 @@ SECTIONS: dict[str, Callable[[Bench, Selection], list[Row]]] = {
     for section in (
         latency,
         speed,
+        loops,
         extras,
         solvers,
         warnings,

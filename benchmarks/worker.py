@@ -5,6 +5,7 @@ import pickle
 import sys
 import time
 import timeit
+from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from statistics import median
@@ -19,6 +20,9 @@ from benchmarks.workloads import Array, Inputs
 
 GROWTH = 3
 """What a new shape adds to every free extent."""
+
+_LONG_CALL = 0.1
+"""Seconds, from which one call is a fair sample without warming up."""
 
 
 class WrongResult(Exception):
@@ -73,6 +77,14 @@ class Worker:
     def time(self, seconds: float) -> float:
         assert self._call is not None
         return _steady(self._call, seconds)
+
+    def traces(self, case: Case, growths: Sequence[int]) -> int:
+        """How many one function needs for all these sizes and numbers of steps."""
+        function: Any = CONTENDERS[self._name].compile(case.workload, case.inputs())
+        for grow in growths:
+            inputs = case.inputs(grow)
+            self._verify(case, grow, _outputs(case, inputs, function(*inputs)))
+        return function.cache_info().traces
 
     def limits(self, threads: int) -> Limits:
         _settle()
@@ -132,6 +144,8 @@ def _steady(call: Function, seconds: float) -> float:
     while (elapsed := time.perf_counter() - start) < seconds / 3 or not calls:
         call()
         calls += 1
+    if calls == 1 and elapsed > _LONG_CALL:
+        return elapsed
     # A sample lasts long enough for the clock's own cost not to matter.
     batch = max(1, int(2e-4 * calls / elapsed))
     samples: list[float] = []

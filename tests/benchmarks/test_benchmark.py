@@ -83,6 +83,24 @@ def test_ratios_and_means(tmp_path, capsys):
     assert "<cpu>" in "".join(ElementTree.parse(picture).getroot().itertext())
 
 
+def test_loops_are_set_against_the_better_numba_and_the_expert(tmp_path, capsys):
+    findings = {
+        "numpy": {"seconds": 8e-3},
+        "tensolve": {"seconds": 1e-3, "first_call": 0.5, "warm_call": 0.1, "traces": 1},
+        "numba serial": {"error": "refused"},
+        "numba parallel": {"seconds": 3e-3},
+        "expert": {"seconds": 5e-4, "first_call": 2.0},
+    }
+    case = {"name": "loop_wave", "size": "large", "storage": "c", "family": "loop"}
+    machine = {"processor": "cpu", "threads": 2, "versions": {}}
+    run, rows = tmp_path / "run", [{**case, "findings": findings}]
+    run.write_text(json.dumps({**machine, "sections": {"loops": rows}}))
+    assert main(["--load", str(run)]) == 0
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert "loop_wave 8.00 ms 1.00 ms 8.00 3.00 0.50" in lines
+    assert "loop_wave 500 ms 100 ms 2.00 s 4.00 1" in lines
+
+
 def test_a_failure_of_ours_fails_the_run(tmp_path):
     assert main(["--load", saved_run(tmp_path / "run", {"error": "wrong"})]) == 1
 
@@ -91,6 +109,8 @@ def test_a_failure_of_ours_fails_the_run(tmp_path):
     "options",
     [
         "--workloads gemm --families chain",
+        "--workloads scalar_dtw",
+        "--workloads gemm --sections loops",
         "--rounds 0",
         "--sections imports --chart run.svg",
         "--json no/such/directory/run.json",

@@ -1,0 +1,1 @@
+"""Programs with loops and branches. ``workloads.LOOPS`` has them with their inputs."""
