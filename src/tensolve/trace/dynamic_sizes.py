@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.effects import is_pure
-from tensolve.graph.nodes import BindSize, Node, Shape
+from tensolve.graph.nodes import BindSize, Node, Shape, Size
 from tensolve.graph.traverse import fields, operands, transform
 from tensolve.symbolic import (
     ONE,
     ZERO,
+    Condition,
     Expr,
     as_expr,
     is_nonnegative,
@@ -70,27 +71,32 @@ def data_integer(t: Recorder, value: Any) -> Node | None:
     return None
 
 
-def _bound(t: Recorder, value: Node | Expr, low: int = 0) -> Expr:
-    """A symbol for the greater of the two numbers. Equal numbers share one."""
-    if (_bound, value, low) not in t.memo:
+def bind_integer(t: Recorder, value: Node | Expr, low: int | None = None) -> Expr:
+    """A symbol for an int64 scalar or a size, raised to ``low``. Equals share one."""
+    key = bind_integer, value, low
+    if key not in t.memo:
         symbol = t.sizes.symbol(None, low)
         t.sizes.newly_bound([symbol.expr])
         t.append(BindSize, (), BOOL, symbol, value)
-        t.memo[_bound, value, low] = symbol.expr
-    size: Expr = t.memo[_bound, value, low]
+        t.memo[key] = symbol.expr
+        known = value.value if isinstance(value, Size) else value
+        if isinstance(known, Expr):
+            raised = known if low is None else maximum(known, low)
+            t.sizes.assume(Condition.equal(symbol.expr, raised))
+    size: Expr = t.memo[key]
     return size
 
 
 def dynamic_size(t: Recorder, value: Node | Expr) -> Expr:
     """The greater of a number and 0, as an extent."""
     if not isinstance(value, Expr):
-        return _bound(t, value)
+        return bind_integer(t, value, 0)
     if is_nonnegative(value):
         return value
     # Cutting twice leaves what one longer cut does.
     if (uncut := t.memo.get((dynamic_size, value - value.constant_term))) is not None:
         return dynamic_size(t, uncut + value.constant_term)
-    size = _bound(t, value)
+    size = bind_integer(t, value, 0)
     t.memo[dynamic_size, size] = value
     return size
 
@@ -126,7 +132,7 @@ def dynamic_slice(
             return default
         # Bounds this far out act alike, and leave room for the arithmetic.
         if isinstance(given, Node):
-            given = _bound(t, given, -MAX_INTEGER)
+            given = bind_integer(t, given, -MAX_INTEGER)
         elif (number := as_expr(given).constant) is not None:
             given = max(-MAX_INTEGER, min(number, MAX_INTEGER))
         is_negative = minimum(-minimum(given, 0), 1)
@@ -135,8 +141,8 @@ def dynamic_slice(
     first = clamp(start, low if forward else high)
     end = clamp(stop, high if forward else low)
     span, stride = (end - first, step) if forward else (first - end, -step)
-    length = _bound(t, (span + stride - 1) // stride)
-    first = ZERO if first == 0 else _bound(t, first * minimum(length, 1))
+    length = bind_integer(t, (span + stride - 1) // stride, 0)
+    first = ZERO if first == 0 else bind_integer(t, first * minimum(length, 1), 0)
     t.memo[key] = earlier | {extent: (first, length)}
     return first, length
 

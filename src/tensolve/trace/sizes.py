@@ -3,10 +3,18 @@
 An answer also sharpens what is known. An equality eliminates a symbol, and a small
 lower bound replaces a symbol by one that carries it. Guards keep the symbols they
 were written with; ``resolve`` brings any other expression up to date.
+
+A *run-time* symbol, such as a loop's counter or an int from the data, has no value in
+the present call. A question about one is answered from the facts of its scope, or by
+a guard on the worst case that they allow, or not at all.
 """
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal
 
 from tensolve.graph.guards import Define, Guard, Holds
 from tensolve.graph.nodes import Shape
@@ -21,13 +29,16 @@ from tensolve.symbolic import (
 )
 from tensolve.trace.aborts import UnknownSize
 
+if TYPE_CHECKING:
+    from tensolve.symbolic.facts import Facts
+
 MAX_INTEGER = 2**62
 """Python ints beyond this are constants, so that guards stay within 64 bits."""
 
 _MAX_CARRIED_BOUND = 16
 
-
-"""What the data might make of some sizes."""
+_RUN_TIME_AGE = 1 << 32
+"""Proofs eliminate run-time symbols first, as if they were the youngest."""
 
 
 class Sizes:
@@ -48,6 +59,104 @@ class Sizes:
         self._defined: dict[Expr, Expr] = {}
         self._pins: list[int] = []
         self._bound: set[Symbol] = set()
+        self._stated: list[Condition] = []
+        """The facts of this scope and those around it."""
+        self._prover: tuple[Facts, int, int] | None = None
+        """With the version that it knows, and how many facts it has been told."""
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Facts that are assumed within it end with it."""
+        outer, count = self._facts(), len(self._stated)
+        version = self.version
+        self._prover = outer.copy(), version, count
+        try:
+            yield
+        finally:
+            del self._stated[count:]
+            self._prover = outer, version, count
+
+    def assume(self, condition: Condition) -> None:
+        """State what is so whenever the rest of the scope runs."""
+        self._stated.append(condition)
+
+    def proves(self, condition: Condition) -> bool:
+        """Whether the facts alone show it. It guards nothing."""
+        if condition.value.constant is not None:
+            return condition.holds({})
+        return self._facts().proves(self._current(condition))
+
+    def decide(self, condition: Condition, may_guard: bool = True) -> bool | None:
+        """Whether it holds, or None if only run time can tell.
+
+        Without ``may_guard``, a question about run-time symbols gets only a proof.
+        No guard here holds just for short loops, which would soon be traced again.
+        """
+        current = self._current(condition)
+        if not self.depends_on_data(current.value):
+            if condition.relation == "!=":
+                return not self._ask(condition.value, "==")
+            return self._ask(condition.value, condition.relation)
+        if current.relation != ">=":
+            current = Condition(_primitive(current.value), current.relation)
+            if not self.depends_on_data(current.value):
+                return self.decide(current)
+        cases = (True, current), (False, ~current)
+        for answer, case in cases:
+            if self._facts().proves(case):
+                return answer
+        for answer, case in cases if may_guard else ():
+            if self._guard_worst_case(case, self._holds_with_room):
+                return answer
+        return None
+
+    def expect(self, condition: Condition) -> bool:
+        """Whether a proof or a guard secures what rarely fails, such as a bound."""
+        current = self._current(condition)
+        if not self.depends_on_data(current.value):
+            return bool(self.decide(condition))
+        return self.proves(current) or self._guard_worst_case(current, self._holds_now)
+
+    def _current(self, condition: Condition) -> Condition:
+        value = self.resolve(condition.value)
+        is_same = value is condition.value
+        return condition if is_same else Condition(value, condition.relation)
+
+    def _facts(self) -> Facts:
+        if self._prover is None or self._prover[1] != self.version:
+            from tensolve.symbolic.facts import Facts
+
+            self._prover = Facts(self._age), self.version, 0
+        facts, version, told = self._prover
+        for condition in self._stated[told:]:
+            facts.assume(self._current(condition))
+        self._prover = facts, version, len(self._stated)
+        return facts
+
+    def _age(self, symbol: Atom) -> int:
+        assert isinstance(symbol, Symbol)
+        return self._births[symbol.name] + _RUN_TIME_AGE * (symbol not in self.values)
+
+    def _guard_worst_case(
+        self, condition: Condition, admits: Callable[[Expr], bool]
+    ) -> bool:
+        premises = self._facts().premises(condition, admits)
+        if premises is None:
+            return False
+        for premise in premises:
+            self._ask(premise, ">=")
+        self.assume(condition)
+        return True
+
+    def _holds_now(self, gap: Expr) -> bool:
+        if self.depends_on_data(gap) or any(abs(c) > MAX_INTEGER for _, c in gap.terms):
+            return False
+        return 0 <= self.value(gap) <= MAX_INTEGER
+
+    def _holds_with_room(self, gap: Expr) -> bool:
+        """It holds now, and not just because the sizes are small."""
+        may_grow = any(monomial and scale > 0 for monomial, scale in gap.terms)
+        return may_grow and self._holds_now(gap)
 
     def symbol(self, value: int | None, low: int | None) -> Symbol:
         """A new symbol for the caller to bind; one with no value depends on data."""
@@ -92,7 +201,8 @@ class Sizes:
         return resolved
 
     def depends_on_data(self, value: Expr) -> bool:
-        return any(atom not in self.values for atom in value.atoms)
+        """Whether it has a run-time symbol."""
+        return any(x not in self.values and not x.operands for x in value.atoms)
 
     def newly_bound(self, extents: Iterable[Expr]) -> tuple[Symbol, ...]:
         """The symbols among these extents that nothing has bound until now."""
@@ -108,18 +218,16 @@ class Sizes:
         return value.evaluate(self.values)
 
     def equal(self, left: ExprLike, right: ExprLike) -> bool:
-        if left == right:
-            return True
-        return self._ask(as_expr(left) - right, "==", self._decide_zero)
+        return left == right or self._ask(as_expr(left) - right, "==")
 
     def at_least(self, left: ExprLike, right: ExprLike) -> bool:
-        return self._ask(as_expr(left) - right, ">=", self._decide_sign)
+        return self._ask(as_expr(left) - right, ">=")
 
     def extent(self, value: ExprLike) -> Expr:
         """A value as an extent: 0, 1, or known to be more. Less than 0 is an error."""
         value = self.resolve(value)
-        if self.depends_on_data(value) and is_nonnegative(value):
-            return value
+        if self.depends_on_data(value) and self.expect(Condition(value, ">=")):
+            return self.resolve(value)
         if self.at_least(value, 2):
             return self.resolve(value)
         if not self.at_least(value, 0):
@@ -153,7 +261,8 @@ class Sizes:
                 raise ZeroDivisionError
             dividend, divisor = -dividend, -divisor
         quotient = self.resolve(dividend) // self.resolve(divisor)
-        if all(isinstance(atom, Symbol) for atom in quotient.atoms):
+        is_plain = all(isinstance(atom, Symbol) for atom in quotient.atoms)
+        if is_plain or self.depends_on_data(quotient):
             return quotient
         self.require_fit(self.resolve(dividend))
         self.require_fit(self.resolve(divisor))
@@ -177,13 +286,19 @@ class Sizes:
             self._answers[value, "fits"] = True
             self._guards.append(Holds(Condition.at_least(value, -MAX_INTEGER)))
 
-    def _ask(self, gap: Expr, relation: str, decide: Callable[[Expr], bool]) -> bool:
+    def _ask(self, gap: Expr, relation: Literal["==", ">="]) -> bool:
         if gap.constant is not None:
             return gap.constant == 0 if relation == "==" else gap.constant >= 0
         answer = self._answers.get((gap, relation))
-        if answer is None:
-            answer = self._answers[gap, relation] = decide(self.resolve(gap))
-        return answer
+        if answer is not None:
+            return answer
+        current = self.resolve(gap)
+        if self.depends_on_data(current):
+            if (answer := self.decide(Condition(current, relation))) is None:
+                raise UnknownSize
+            return answer
+        decide = self._decide_zero if relation == "==" else self._decide_sign
+        return self._answers.setdefault((gap, relation), decide(current))
 
     def _decide_zero(self, gap: Expr) -> bool:
         gap = _primitive(gap)
@@ -197,9 +312,6 @@ class Sizes:
         return answer
 
     def _decide_sign(self, gap: Expr) -> bool:
-        if self.depends_on_data(gap):
-            answer = Condition(gap, ">=").decide()
-            return self.value(gap) >= 0 if answer is None else answer
         answer = self.value(gap) >= 0
         self._assume_nonnegative(gap if answer else -gap - 1)
         return answer
@@ -211,8 +323,9 @@ class Sizes:
         varying = gap + least
         (monomial, scale), *others = varying.terms
         low = -(-least // scale)
-        bounds_one_symbol = not others and len(monomial) == 1 and scale > 0
-        if bounds_one_symbol and 0 <= low <= _MAX_CARRIED_BOUND:
+        bounds_one_atom = not others and len(monomial) == 1 and scale > 0
+        is_small = 0 <= low <= _MAX_CARRIED_BOUND
+        if bounds_one_atom and is_small and isinstance(monomial[0], Symbol):
             return self._raise_bound(monomial[0], low)
         # A loop over indices asks for ever more; only the strongest guard is kept.
         guard = Holds(Condition(gap, ">="))
@@ -222,8 +335,7 @@ class Sizes:
             self._least[varying] = position, least
         return None
 
-    def _raise_bound(self, symbol: Atom, low: int) -> None:
-        assert isinstance(symbol, Symbol)
+    def _raise_bound(self, symbol: Symbol, low: int) -> None:
         sharper = Symbol(symbol.name, low)
         self.values[sharper] = self.values[symbol]
         self._guards.append(Define(sharper, symbol.expr))
