@@ -1,6 +1,5 @@
 """A tensor compiler for plain NumPy functions."""
 
-import gc
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -32,21 +31,12 @@ _HOMES = {
 
 if not TYPE_CHECKING:
 
-    def _import(module):
-        """Importing makes no garbage, so the time to search for some is saved."""
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            return import_module(module)
-        finally:
-            if was_enabled:
-                gc.enable()
-
     def __getattr__(name):
         if name in _HOMES:
+            from tensolve.importing import import_lasting
             from tensolve.signals import interruptible
 
-            globals()[name] = getattr(interruptible(_import)(_HOMES[name]), name)
+            globals()[name] = getattr(interruptible(import_lasting)(_HOMES[name]), name)
             return globals()[name]
         if name in __all__:
             return import_module(f"{__name__}.{name}")

@@ -370,6 +370,17 @@ def test_llvm_comes_with_jit_and_the_passes_with_a_first_call(python):
     """)
 
 
+def test_the_order_solver_comes_with_a_choice_of_orders(python, tmp_path):
+    source = """
+        x = sample(40, 40)
+        agrees(jit(lambda x: softmax(x @ x)), x)
+        assert "tensolve.plan" in sys.modules and "tensolve.order" not in sys.modules
+        agrees(jit(lambda x: x @ x @ x[0]), x)
+        assert "tensolve.order" in sys.modules
+    """
+    python(source, TENSOLVE_CACHE_DIR=tmp_path)
+
+
 def run_bare(python, tmp_path, source):
     """Without the prelude, which asks for ``jit``."""
     (script := tmp_path / "bare.py").write_text(textwrap.dedent(source))
@@ -382,6 +393,19 @@ def test_the_package_and_its_solvers_load_no_llvm(python, tmp_path):
 
         tensolve.get_num_threads()
         assert "llvmlite" not in sys.modules
+    """
+    run_bare(python, tmp_path, source)
+
+
+@pytest.mark.parametrize("setting", ["pass", "gc.disable()", "gc.freeze()"])
+def test_importing_leaves_the_collector_as_it_was(python, tmp_path, setting):
+    source = f"""
+        import gc, tensolve
+
+        {setting}
+        before = gc.isenabled(), bool(gc.get_freeze_count())
+        tensolve.jit
+        assert before == (gc.isenabled(), bool(gc.get_freeze_count()))
     """
     run_bare(python, tmp_path, source)
 

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Sequence
 from tensolve.graph.dtypes import kind_of
 from tensolve.graph.nodes import DType
 from tensolve.kernel.nodes import Read, Value, Write
-from tensolve.order.costs import SHORT
 from tensolve.plan.memory import Strides, continues, offset
 from tensolve.symbolic import Expr, Loop
 
-UNROLLED = SHORT
-"""A loop of this many iterations or fewer is written out."""
+UNROLLED = 4
+"""A loop of this many iterations or fewer is written out, as ``order`` assumes."""
 
 SPARE_PACKED_BYTES = 24 << 20
 """What packed factors may take, beyond half of the results that NumPy would hold."""

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensolve.graph.nodes import Control
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.place import Placement
-from tensolve.plan.reorder import Decision
 from tensolve.plan.split_k import SplitK
 from tensolve.symbolic import Condition
+
+if TYPE_CHECKING:
+    from tensolve.plan.reorder.decisions import Decision
 
 
 class Plan(NamedTuple):

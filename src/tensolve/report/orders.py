@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from tensolve.graph.nodes import Control, Map, Node, Reduce, Result
-from tensolve.plan.reorder import Decision
+from tensolve.plan.reorder.decisions import Decision
 from tensolve.report.facts import Candidate, OrderFacts, Tree
 from tensolve.report.names import Names, function_name
 

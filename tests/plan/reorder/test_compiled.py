@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import tensolve
+from tensolve.order.costs import SHORT
+from tensolve.plan.costs import UNROLLED
 from tensolve.plan.reorder import Orders
 from tests.oracle import assert_close
 from tests.plan.reorder.harness import normal
@@ -81,3 +83,7 @@ def test_a_singular_matrix_raises_before_a_later_write():
     with pytest.raises(np.linalg.LinAlgError, match="Singular"):
         solve_in_place(np.ones((100, 100)), v)
     assert (v == 1).all()
+
+
+def test_the_solver_takes_for_loops_the_products_that_are_unrolled():
+    assert SHORT == UNROLLED

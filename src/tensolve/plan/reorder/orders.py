@@ -1,19 +1,18 @@
 """The pass itself: once for each trace, then once for each set of winning orders."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from __future__ import annotations
 
-from tensolve.graph.nodes import Graph
-from tensolve.order import Dispatcher
-from tensolve.plan.assumptions import is_known
-from tensolve.plan.reorder.build import LONGEST_BLOCKED_SUM, blocked_length, build
-from tensolve.plan.reorder.candidates import Candidate, Problem
-from tensolve.plan.reorder.decisions import Alternative, Decision, Notation
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from tensolve.graph.nodes import Contract, Graph, Node
+from tensolve.graph.traverse import prune
 from tensolve.plan.reorder.equal_sums import align_sums
 from tensolve.plan.reorder.regions import Survey
-from tensolve.symbolic import Atom, Condition, Symbol, as_expr
+from tensolve.symbolic import Condition, Symbol
 
-MAX_GRAPHS = 64
+if TYPE_CHECKING:
+    from tensolve.plan.reorder.decisions import Decision
 
 
 class Variant(NamedTuple):
@@ -24,94 +23,23 @@ class Variant(NamedTuple):
     decisions: tuple[Decision, ...]
 
 
-class _Choice(NamedTuple):
-    winner: Candidate
-    rivals: Sequence[Candidate]
-    conditions: list[Condition]
-    reason: str
-
-
 class Orders:
-    """The candidate orders of a graph."""
+    """The candidate orders of a graph. Most have one, and never import the solver."""
 
     def __init__(self, graph: Graph, enabled: bool, vector_bytes: int) -> None:
-        self._graph = graph = align_sums(graph)
-        self._notation = Notation()
-        self._graphs: dict[Hashable, Graph] = {}
-        self._dispatchers: dict[Problem, Dispatcher[Candidate]] = {}
-        if enabled:
-            survey = Survey(graph)
-            for region in survey.regions:
-                problem = Problem(region, survey, vector_bytes)
-                dispatcher = Dispatcher(problem)
-                if not (problem.is_lone and _keeps_written(dispatcher)):
-                    self._dispatchers[problem] = dispatcher
+        graph = align_sums(graph)
+        survey = Survey(graph) if enabled else None
+        self._written, self._choices = prune(graph), None
+        if (survey and survey.regions) or any(map(_needs_brackets, graph.nodes)):
+            from tensolve.plan.reorder.choices import Choices
+
+            self._choices = Choices(graph, survey, vector_bytes)
 
     def choose(self, sizes: Mapping[Symbol, int]) -> Variant:
-        values: dict[Atom, int] = dict(sizes.items())
-        choices = [_choose(x, values) for x in self._dispatchers.values()]
-        rewrites = [rewrite for choice in choices for rewrite in choice.winner.rewrites]
-        lengths = [c for choice in choices for c in _sum_lengths(choice.winner, values)]
-        key = (*rewrites, *lengths)
-        if key not in self._graphs:
-            if len(self._graphs) == MAX_GRAPHS:
-                del self._graphs[next(iter(self._graphs))]
-            self._graphs[key] = build(self._graph, rewrites, values)
-        conditions = [c for choice in choices for c in choice.conditions] + lengths
-        return Variant(
-            self._graphs[key],
-            tuple(c for c in dict.fromkeys(conditions) if c.value.constant is None),
-            tuple(
-                self._decision(problem, choice, values)
-                for problem, choice in zip(self._dispatchers, choices, strict=True)
-            ),
-        )
-
-    def _decision(
-        self, problem: Problem, choice: _Choice, sizes: Mapping[Atom, int]
-    ) -> Decision:
-        def alternative(candidate: Candidate) -> Alternative:
-            order, cost = self._notation.describe(problem, candidate), candidate.cost
-            value = cost.evaluate(sizes) if is_known(cost, sizes) else None
-            return Alternative(order, str(cost), value)
-
-        candidates = dict.fromkeys([problem.written, *choice.rivals])
-        shown = {candidate: alternative(candidate) for candidate in candidates}
-        return Decision(
-            problem.region.roots[-1].location,
-            shown[problem.written].order,
-            tuple(shown.values()),
-            shown[choice.winner].order,
-            choice.reason,
-            self._notation.computed,
-        )
+        if self._choices is None:
+            return Variant(self._written, (), ())
+        return Variant(*self._choices.choose(sizes))
 
 
-def _keeps_written(dispatcher: Dispatcher[Candidate]) -> bool:
-    return list(dispatcher.candidates or ()) == [dispatcher.written]
-
-
-def _choose(dispatcher: Dispatcher[Candidate], sizes: Mapping[Atom, int]) -> _Choice:
-    extents = list(map(as_expr, dispatcher.problem.extents))
-    if _keeps_written(dispatcher):
-        return _Choice(dispatcher.written, [], [], "that is cheapest at every size")
-    if not all(is_known(extent, sizes) for extent in extents):
-        return _Choice(dispatcher.written, [], [], "its sizes depend on the data")
-    winner, conditions = dispatcher.select(sizes)
-    if any(extent.evaluate(sizes) < 1 for extent in extents):
-        return _Choice(winner, [], conditions, "an array is empty")
-    if dispatcher.candidates is None:
-        return _Choice(winner, [winner], conditions, "planned for these sizes")
-    rivals = list(dispatcher.candidates)
-    reason = "the sizes decide" if rivals[1:] else "one order is cheapest at every size"
-    return _Choice(winner, rivals, conditions, reason)
-
-
-def _sum_lengths(winner: Candidate, sizes: Mapping[Atom, int]) -> Iterator[Condition]:
-    """Which sums are short enough for a matrix product, and which are not."""
-    for reading, paths in winner.rewrites:
-        for term, path in zip(reading.terms, paths, strict=True):
-            for step in path:
-                if (length := blocked_length(term, step)) is not None:
-                    is_short = Condition.at_least(LONGEST_BLOCKED_SUM, length)
-                    yield is_short if is_short.holds(sizes) else ~is_short
+def _needs_brackets(node: Node) -> bool:
+    return isinstance(node, Contract) and len(node.operands) > 2

@@ -6,6 +6,7 @@ from tensolve.codegen.cpu.target import Target, host
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Graph
 from tensolve.graph.warnings import WATCHFUL
+from tensolve.importing import import_lasting
 from tensolve.program.steps import Program
 from tensolve.runtime import compile_queue, loader
 from tensolve.runtime.cache import Sizes
@@ -25,6 +26,7 @@ class CpuExecutor(Executor):
         return host()
 
     def _compiler_for(self, graph: Graph, target: Target) -> Any:
+        import_lasting("tensolve.pipeline")
         from tensolve.pipeline import Compiler, Options
 
         return Compiler(graph, Options(**self._options), target)
