@@ -40,7 +40,8 @@ def _check_call(case, call, compiled, plain):
     notes = {"compiled" if wanted["always"].outcome.error is None else "raised"}
     notes |= {"warned"} if wanted["always"].warned else set()
     for number, action in enumerate(case.filters):
-        actual = run(compiled, case, call, action, at_end=number % 2 == 0)
+        at_end = number % 2 == 0 and not _is_read_past(case, call)
+        actual = run(compiled, case, call, action, at_end)
         try:
             notes |= _compare(case, call, actual, wanted[action])
         except AssertionError as failure:
@@ -58,6 +59,11 @@ def _check_call(case, call, compiled, plain):
         limit += SPARE_PACKED_BYTES if _PRODUCTS.search(case.body) else 0
         assert ours <= limit, f"peak memory: {ours >> 20} MiB against {theirs >> 20}"
     return notes
+
+
+def _is_read_past(case, call):
+    """NumPy's einsum, which a trace tries on dummies, can read an empty operand."""
+    return "einsum" in case.body and any(0 in getattr(x, "shape", ()) for x in call)
 
 
 def _compare(case, call, actual, expected):
