@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal
 
 from tensolve.graph import nodes
 from tensolve.graph.nodes import Input, Node, Result
@@ -14,21 +14,13 @@ from tensolve.program.steps import (
     Bind,
     Buffer,
     Call,
+    Control,
     Origins,
     Pointer,
     Release,
+    Step,
     Window,
 )
-
-
-class _Launch(Protocol):
-    """A launch of any back end."""
-
-    @property
-    def parameters(self) -> tuple[object, ...]: ...
-
-
-L = TypeVar("L", bound=_Launch)
 
 
 class Buffers:
@@ -63,14 +55,14 @@ class Buffers:
     def step(self, node: nodes.HostOp) -> Bind | Call:
         if isinstance(node, nodes.BindSize):
             value = node.value
-            given = self._window(value).start if isinstance(value, Node) else value
+            given = self.window(value).start if isinstance(value, Node) else value
             return Bind(node.symbol, given)
         assert not isinstance(node, nodes.Control)
         arguments = self._argument(node.arguments)
         if node.amends:
             arguments = (replace(arguments[0], is_writable=True), *arguments[1:])
         if isinstance(node, nodes.Check):
-            when = self._window(node.when).start
+            when = self.window(node.when).start
             return Call(node.function, arguments, (), (), when, node.site)
         returns = []
         for index, returned in enumerate(() if node.amends else node.returns):
@@ -84,22 +76,26 @@ class Buffers:
     def _argument(self, value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(self._argument, value))
-        return self._window(value) if isinstance(value, Node) else value
+        return self.window(value) if isinstance(value, Node) else value
 
-    def _window(self, node: Node) -> Window:
+    def window(self, node: Node) -> Window:
         stored = under_windows(node)
         buffer = self.of(stored)
         start, strides = window_on(stored, buffer.strides, node)
         return Window(Pointer(buffer, start), node.shape, strides)
 
-    def with_lifetimes(
-        self, work: Sequence[L | Bind | Call]
-    ) -> tuple[Allocate | Release | L | Bind | Call, ...]:
+    def result(self, control: nodes.Control, index: int) -> Buffer | None:
+        """That of a result in memory of its own, if anything uses it."""
+        node = self._results.get((control, index))
+        return None if node is None else self.of(node)
+
+    def with_lifetimes(self, work: Sequence[Step]) -> tuple[Step, ...]:
         """Allocate each buffer before its first step, and release it after its last."""
         last = {x: at for at, step in enumerate(work) for x in _buffers_in(step)}
-        returned = {x for step in work if isinstance(step, Call) for x in step.returns}
+        givers = (step for step in work if isinstance(step, Call | Control))
+        returned = {x for step in givers for x in step.returns}
         existing = {x for x in last if x.role in ("input", "errors")} | returned
-        steps: list[Allocate | Release | L | Bind | Call] = []
+        steps: list[Step] = []
         for at, step in enumerate(work):
             used = dict.fromkeys(_buffers_in(step))
             steps += [Allocate(buffer) for buffer in used if buffer not in existing]
@@ -109,7 +105,7 @@ class Buffers:
                 Release(x) for x in used if last[x] == at and x.role == "temporary"
             ]
         # No kernel writes an empty output.
-        outputs = map(self.of, self.memory.outputs)
+        outputs = (x for x in map(self.of, self.memory.outputs) if x.role == "output")
         return (*steps, *(Allocate(x) for x in outputs if x not in existing))
 
 
@@ -126,6 +122,8 @@ def _buffers_in(value: object) -> Iterator[Buffer]:
         case Call():
             parts = (value.arguments, value.keywords, value.returns, value.when)
             yield from _buffers_in(parts)
+        case Control():
+            yield from _buffers_in((value.head, value.arguments, value.returns))
         case tuple():
             for item in value:
                 yield from _buffers_in(item)

@@ -28,10 +28,14 @@ _RECORDS = (
     Returned,
     steps.Allocate,
     steps.Bind,
+    steps.Body,
     steps.Boxes,
     steps.Buffer,
     steps.Call,
     steps.Code,
+    steps.Compute,
+    steps.Control,
+    steps.Counted,
     steps.GridLaunch,
     steps.Launch,
     steps.Pointer,
@@ -40,7 +44,12 @@ _RECORDS = (
     steps.Routine,
     steps.Window,
 )
-_OMITTED = {steps.GridLaunch: "layouts", steps.Program: "origins", steps.Routine: "ir"}
+_OMITTED = {
+    steps.Body: "origins",
+    steps.GridLaunch: "layouts",
+    steps.Program: "origins",
+    steps.Routine: "ir",
+}
 """The last field of each of these is of no use in running a compiled program."""
 
 _LEAVES: dict[str, Callable[[Any], Any]] = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
@@ -180,7 +180,61 @@ class Bind:
 Work: TypeAlias = Allocate | Release | Launch | GridLaunch
 """The steps that a device takes by itself. A program has one kind of launch."""
 
-Step: TypeAlias = Work | Bind | Call
+
+class Compute(NamedTuple):
+    """A GPU program's bool or int64 scalar that stays on the host, in place of memory.
+
+    It is the ``op`` of a ``Map`` on these values of these dtypes. No kernel reads it.
+    """
+
+    buffer: Buffer
+    op: str
+    values: tuple[Expr, ...]
+    dtypes: tuple[DType, ...]
+
+
+class Body(NamedTuple):
+    """Steps with buffers of their own, whose inputs are a ``Control``'s arguments."""
+
+    steps: tuple[Step, ...]
+    outputs: tuple[Buffer, ...]
+    origins: Origins | None = None
+
+
+class Counted(NamedTuple):
+    """How often a loop runs, as in a ``Repeat`` node."""
+
+    counter: Symbol
+    limit: Expr | None
+    is_conditional: bool
+
+
+class Control(NamedTuple):
+    """A loop around a GPU's launches, or a branch on the flag at its ``head``.
+
+    The bodies take over the arguments that are ``moved``, and share the others. Their
+    outputs replace the moved ones for the next step, and at last become the buffers
+    that it ``returns``; None is for one that nothing uses. An array that stays in the
+    memory of a shared argument is not among those.
+    """
+
+    head: Counted | Pointer
+    arguments: tuple[Pointer, ...]
+    moved: tuple[int, ...]
+    bodies: tuple[Body, ...]
+    returns: tuple[Buffer | None, ...]
+
+
+Step: TypeAlias = Work | Bind | Call | Compute | Control
+
+
+def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
+    """Those in bodies included."""
+    for step in steps:
+        yield step
+        if isinstance(step, Control):
+            for body in step.bodies:
+                yield from all_steps(body.steps)
 
 
 @dataclass(frozen=True)

@@ -153,15 +153,24 @@ class Writer:
         self.emit(op, result, *operands)
         return result
 
+    def reserve(self) -> Cell:
+        """An empty owned cell."""
+        if self._vacant:
+            return self._vacant.pop()
+        self._owned += 1
+        return Cell((self._owned - 1) << 2 | _OWNED)
+
     def create(self, op: Op, *operands: Cell) -> Cell:
         """An instruction whose first operand is an empty owned cell."""
-        if self._vacant:
-            result = self._vacant.pop()
-        else:
-            result = Cell(self._owned << 2 | _OWNED)
-            self._owned += 1
+        result = self.reserve()
         self.emit(op, result, *operands)
         return result
+
+    def copy(self, target: Cell, source: Cell) -> None:
+        self.emit(Op.ADD, target, source, self.number(0))
+
+    def jump(self, label: Cell) -> None:
+        self.emit(Op.IF, self.number(0), label)
 
     def call(self, function: Callable[..., Any], *arguments: Cell) -> Cell:
         """Call a Python function, whose result gets an owned cell."""

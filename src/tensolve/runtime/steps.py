@@ -30,11 +30,16 @@ class Steps(Compiled):
                 continue
             self._work(block)
             block = []
-            if isinstance(step, Bind):
-                self._bind(step)
-            else:
-                self._call(step)
+            self._step(step)
         self._work(block)
+
+    def _step(self, step: Step) -> None:
+        """One that the host takes."""
+        if isinstance(step, Bind):
+            self._bind(step)
+        else:
+            assert isinstance(step, Call)
+            self._call(step)
 
     @abstractmethod
     def _work(self, block: Sequence[Work]) -> None:

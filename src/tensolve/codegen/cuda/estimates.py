@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from tensolve.codegen.cuda.dealing import Pair
@@ -11,7 +11,7 @@ from tensolve.layout import Holder, Tiled
 from tensolve.layout.base import LANES
 from tensolve.layout.memory import BANK_BYTES, LINE_BYTES
 from tensolve.plan.assumptions import Assumptions
-from tensolve.symbolic import Condition, Expr, Loop, product
+from tensolve.symbolic import ZERO, Atom, Condition, Expr, Loop, product
 
 SECTOR_BYTES = 32
 _BANKS = LINE_BYTES // BANK_BYTES
@@ -52,6 +52,17 @@ def is_below(size: Expr, limit: int, assumptions: Assumptions) -> bool:
     """A size that follows a loop counts by its first value; an unknown one is large."""
     first = size.substitute(dict.fromkeys(size.loops, 0))
     return assumptions.holds(Condition.below(first, limit))
+
+
+def is_multiple(value: Expr, divisor: int, assumptions: Assumptions) -> bool:
+    """Whatever the sizes are that get their values during the call, as counters do."""
+    weights: dict[tuple[Atom, ...], Expr] = defaultdict(lambda: ZERO)
+    for monomial, coefficient in value.terms:
+        known = tuple(atom for atom in monomial if assumptions.knows(atom.expr))
+        others = tuple(atom for atom in monomial if atom not in known)
+        weights[others] += Expr(((known, coefficient),))
+    conditions = (Condition.equal(weight % divisor, 0) for weight in weights.values())
+    return all(map(assumptions.holds, conditions))
 
 
 def is_large(loops: Iterable[Loop], assumptions: Assumptions) -> bool:

@@ -6,11 +6,7 @@ from dataclasses import dataclass
 
 from tensolve.driver import Card
 from tensolve.graph.nodes import Fresh
-from tensolve.program.steps import (
-    Buffer,
-    Pointer,
-)
-from tensolve.symbolic import ZERO, Condition, Expr, Symbol
+from tensolve.symbolic import Symbol
 
 VECTOR_BYTES = 16
 """The widest load or store of one thread."""
@@ -49,14 +45,3 @@ class Workspace(Fresh):
 def address_symbol(input_index: int) -> Symbol:
     """An input's address modulo ``VECTOR_BYTES``, which calls bind as they do sizes."""
     return Symbol(f"address{input_index}")
-
-
-def base_address(buffer: Buffer) -> Expr:
-    """Where a buffer begins, as far as alignment goes; ours are always aligned."""
-    return address_symbol(buffer.index).expr if buffer.role == "input" else ZERO
-
-
-def is_aligned(start: Pointer, size: int = VECTOR_BYTES) -> Condition:
-    """That an element's address is a multiple of ``size``, for ``Assumptions``."""
-    address = base_address(start.buffer) + start.offset * start.buffer.dtype.itemsize
-    return Condition.equal(address % size, 0)

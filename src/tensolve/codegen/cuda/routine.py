@@ -5,8 +5,8 @@ Every pointer is written as a generic one. LLVM infers which are global or share
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from tensolve.codegen.cuda.program import GpuTarget
 from tensolve.codegen.frame import Frame
@@ -21,9 +21,10 @@ from tensolve.program.steps import (
     GridLaunch,
     Layouts,
     Parameter,
+    Pointer,
     Routine,
 )
-from tensolve.symbolic import Expr
+from tensolve.symbolic import ZERO, Expr
 
 _SHARED = "@shared = external addrspace(3) global [0 x i8], align 1024"
 _TENSOR_MAP = 'ptr byval([128 x i8]) align 64 "nvvm.grid_constant"'
@@ -31,13 +32,22 @@ _TENSOR_MAP = 'ptr byval([128 x i8]) align 64 "nvvm.grid_constant"'
 
 @dataclass(frozen=True)
 class Context:
-    """What all kernels of one program share. ``routines`` collects them."""
+    """What all kernels of one plan share. ``routines`` collects them.
+
+    ``addresses`` says where each buffer begins, as far as alignment goes. Those that
+    it leaves out are our own allocations, and so are aligned.
+    """
 
     target: GpuTarget
     buffer: Callable[[Node], Buffer]
     assumptions: Assumptions
-    is_watched: bool = False
-    routines: dict[str, Routine] = field(default_factory=dict)
+    addresses: Mapping[Buffer, Expr]
+    is_watched: bool
+    routines: dict[str, Routine]
+
+    def address(self, start: Pointer) -> Expr:
+        base = self.addresses.get(start.buffer, ZERO)
+        return base + start.offset * start.buffer.dtype.itemsize
 
 
 class KernelFrame(Frame):

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from tensolve.codegen import ir
 from tensolve.codegen.cuda import transfer
-from tensolve.codegen.cuda.program import VECTOR_BYTES, base_address
+from tensolve.codegen.cuda.estimates import is_multiple
+from tensolve.codegen.cuda.program import VECTOR_BYTES
 from tensolve.codegen.cuda.routine import KernelBuilder
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.frame import Bindings, advance
@@ -61,8 +62,7 @@ class ThreadEmitter(ValueEmitter):
             return True
         if not self.is_large or value.loops:
             return False
-        assumptions = self.builder.context.assumptions
-        return assumptions.holds(Condition.equal(value % divisor, 0))
+        return is_multiple(value, divisor, self.builder.context.assumptions)
 
     def vector_along(self, loop: Loop, width: int) -> Vector:
         """Iterations from the loop's present one, masked where they pass its end."""
@@ -120,7 +120,8 @@ class ThreadEmitter(ValueEmitter):
         size = array.dtype.itemsize
         offset = (position - self.vector.loop.expr) * size
         if not isinstance(array, Tile):
-            offset += base_address(self.builder.context.buffer(array))
+            context = self.builder.context
+            offset += context.addresses.get(context.buffer(array), 0)
         steps = self.frame.weights(offset).values()
         return all(self.divides(min(lanes * size, VECTOR_BYTES), x) for x in steps)
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from tensolve.codegen.cuda.backend import emit
 from tensolve.codegen.cuda.estimates import is_below
+from tensolve.codegen.cuda.host import keep_on_host
 from tensolve.codegen.cuda.program import GpuTarget
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import Control, Graph, Node, Order, Reduce, Unused, View
@@ -43,6 +44,11 @@ class GpuCompiler(Planner):
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
         graph = rewrite(graph, partial(_long_axis_first, assumptions))
         return prepare(graph, "biuf", partial(_chunks, assumptions))
+
+    def outline(
+        self, graph: Graph, assumptions: Assumptions, within: Control | None
+    ) -> Graph:
+        return keep_on_host(graph) if within is None else graph
 
     def find_early_stores(
         self, fusion: Fusion, bands: Sequence[Band], assumptions: Assumptions

@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,11 @@ from tensolve.program.steps import ERROR_TABLE
 from tensolve.runtime.cuda.gpu import Gpu
 from tensolve.runtime.cuda.launches import LaunchPlan
 from tensolve.runtime.cuda.pool import Block
+from tensolve.runtime.cuda.queue import Batches, Queue
 from tensolve.runtime.warnings import Journal, Reporter
 from tensolve.trace.devices import is_on_gpu
+
+T = TypeVar("T")
 
 _KEPT_BYTES = 4096
 """Numbers and literals up to this size stay on the GPU between calls."""
@@ -52,14 +55,14 @@ class Execution(ABC):
         return self.gpu.constant(host.tobytes(), host.shape, host.dtype, self._stream)
 
     def launch(self, plan: LaunchPlan, *addresses: int) -> list[Any]:
-        try:
-            return plan.run(addresses, self._empty, self._stream)
-        except BaseException:
-            self._abort()
-            raise
+        return self._guarded(plan.run, addresses, self._empty, self._stream)
+
+    def queue(self, batches: Batches) -> Queue:
+        """For the launches of one loop or branch."""
+        return Queue(self.gpu, self._stream, batches, self._empty, self._guarded)
 
     def integer(self, address: int, width: int) -> int:
-        return self.gpu.integer(address, width, self._stream)
+        return self._guarded(self.gpu.integer, address, width, self._stream)
 
     def window(
         self, address: int, shape: Numbers, strides: Numbers, dtype: DType, writes: bool
@@ -93,6 +96,13 @@ class Execution(ABC):
     @abstractmethod
     def _abort(self) -> None:
         """An exception ends the call."""
+
+    def _guarded(self, function: Callable[..., T], *arguments: Any) -> T:
+        try:
+            return function(*arguments)
+        except BaseException:
+            self._abort()
+            raise
 
     def _empty(self, shape: Numbers, strides: Numbers, dtype: DType) -> DeviceArray:
         return self.gpu.empty(shape, strides, dtype, self._stream)

@@ -6,7 +6,7 @@ tend to give the same addresses again, so batches are kept too.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -58,10 +58,13 @@ class Suballocation(NamedTuple):
 
 
 class BasicBlock:
-    """Work that ``takes`` some arrays, and ``leaves`` others to later steps."""
+    """Work that ``takes`` some arrays, and ``leaves`` others to later steps.
 
-    def __init__(self, work: Sequence[Work]) -> None:
-        self.work = work
+    Those that are ``moved`` to a loop or a branch may become outputs there.
+    """
+
+    def __init__(self, work: Sequence[Work], moved: Set[Key]) -> None:
+        self.work, self.moved = work, moved
         self.launches = [step for step in work if isinstance(step, GridLaunch)]
         self.allocated = {
             key_of(x.buffer): x.buffer for x in work if isinstance(x, Allocate)
@@ -128,7 +131,7 @@ class LaunchPlan:
         lengths = {
             key: DeviceArray(0, *layout).bounds[1]
             for key, layout in self._layouts.items()
-            if key[0] == "temporary"
+            if key[0] == "temporary" and key not in block.moved
         }
         local = {key: lengths[key] for key in block.released if key in lengths}
         small = {x: n for x, n in lengths.items() if x not in local and n <= _SMALL}
@@ -169,7 +172,7 @@ class LaunchPlan:
             return self._address(start)._replace(boxes=(size, *layout, box, swizzle))
         if isinstance(parameter, Pointer):
             return self._address(parameter)
-        return _word(self._size(parameter))
+        return word(self._size(parameter))
 
     def _address(self, pointer: Pointer) -> _Address:
         key = key_of(pointer.buffer)
@@ -205,12 +208,12 @@ def _batch(
         address = bases[parameter.array] + parameter.offset
         if parameter.boxes:
             return gpu.tensor_map(address, *parameter.boxes)
-        return _word(address)
+        return word(address)
 
     return gpu.batch(
         [launch._replace(parameters=list(map(packed, xs))) for launch, xs in launches]
     )
 
 
-def _word(number: int) -> bytes:
+def word(number: int) -> bytes:
     return (number % 2**64).to_bytes(8, "little")

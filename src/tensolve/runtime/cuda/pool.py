@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import threading
 import weakref
 from collections import deque
@@ -69,8 +70,9 @@ class Pool:
         return self._driver.allocate(size)
 
     def _take(self, size: int, order: Hashable) -> int:
+        """The lowest, so that a call gets the same addresses as the last one did."""
         addresses = self._spares.pop((size, order))
-        address = addresses.pop()
+        address = heapq.heappop(addresses)
         self._held -= size
         if addresses:
             self._spares[size, order] = addresses
@@ -87,7 +89,8 @@ class Pool:
     def _settle(self) -> None:
         while self._returned:
             spare = self._returned.popleft()
-            self._spares.setdefault((spare.size, spare.order), []).append(spare.address)
+            addresses = self._spares.setdefault((spare.size, spare.order), [])
+            heapq.heappush(addresses, spare.address)
             self._held += spare.size
         self._trim(self._limit)
 

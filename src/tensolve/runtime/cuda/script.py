@@ -14,17 +14,25 @@ from tensolve.codegen.cuda.program import VECTOR_BYTES, address_symbol
 from tensolve.dlpack.arrays import address_of
 from tensolve.errors import NotCompiledError
 from tensolve.graph.guards import BindArray, Computed, Fixed, Item, Source, Trace
-from tensolve.graph.nodes import DType
 from tensolve.graph.warnings import WATCHFUL
-from tensolve.program.steps import ERROR_TABLE, Buffer, Call, Pointer, Window, Work
+from tensolve.program.steps import (
+    ERROR_TABLE,
+    Buffer,
+    Call,
+    Control,
+    GridLaunch,
+    Pointer,
+    Work,
+    all_steps,
+)
 from tensolve.runtime.assemble import Function
 from tensolve.runtime.bytecode import DECLINE, Cell, Op
 from tensolve.runtime.cache import Executable
 from tensolve.runtime.cuda.execution import Execution, InPlace, OnCopies
+from tensolve.runtime.cuda.flow import ControlFlow
 from tensolve.runtime.cuda.launches import BasicBlock, LaunchPlan, key_of
 from tensolve.runtime.notices import Notices
 from tensolve.runtime.operands import Memory
-from tensolve.runtime.steps import Steps
 from tensolve.runtime.warnings import Reporter
 from tensolve.symbolic import Symbol
 
@@ -35,7 +43,7 @@ _MOST_PLANS = 256
 """For one block, by their sizes."""
 
 
-class GpuScript(Steps):
+class GpuScript(ControlFlow):
     """The ``data`` of each ``Memory`` is an address on the GPU.
 
     ``begin`` gives a call's ``Execution``. It is told the reporter, whether there are
@@ -88,7 +96,18 @@ class GpuScript(Steps):
         operands, outputs = self.operands, self.operands.outputs
         self._modules, inputs = program.routines, self.guards.inputs.items()
         self._memory = {("input", n): self._upload(n, x) for n, x in inputs}
+        self._moved = {
+            key_of(step.arguments[number].buffer)
+            for step in program.steps
+            if isinstance(step, Control)
+            for number in step.moved
+        }
         outputs.clear()
+        launches = (x for x in all_steps(program.steps) if isinstance(x, GridLaunch))
+        pointers = (x for y in launches for x in y.parameters if isinstance(x, Pointer))
+        if any(pointer.buffer.role == "errors" for pointer in pointers):
+            zeros = self._located(self._do(OnCopies.error_table), ERROR_TABLE.dtype)
+            self._memory[key_of(ERROR_TABLE)] = self._borrow(zeros.data, zeros.dtype)
         self._emit(program.steps)
         kind = OnCopies if self.guards.borrowed is None else InPlace
         for index, array in outputs.items():
@@ -101,22 +120,16 @@ class GpuScript(Steps):
         return result
 
     def _upload(self, index: int, memory: Memory) -> Memory:
-        if index in self.guards.on_device:
-            return memory
-        upload: Function = Execution.constant
-        if index in self._copied:
-            is_written = index in self.guards.written
-            upload = OnCopies.upload_to_write if is_written else Execution.upload
-        return self._located(self._do(upload, memory.owner), memory.dtype)
+        if index not in self.guards.on_device:
+            upload: Function = Execution.constant
+            if index in self._copied:
+                is_written = index in self.guards.written
+                upload = OnCopies.upload_to_write if is_written else Execution.upload
+            memory = self._located(self._do(upload, memory.owner), memory.dtype)
+        return self._borrow(memory.data, memory.dtype)
 
-    def _work(self, work: Sequence[Work]) -> None:
-        if not work:
-            return
-        writer, memory, block = self.writer, self._memory, BasicBlock(work)
-        table = key_of(ERROR_TABLE)
-        if table in block.takes and table not in memory:
-            zeros = self._do(OnCopies.error_table)
-            memory[table] = self._located(zeros, ERROR_TABLE.dtype)
+    def _work_at_once(self, work: Sequence[Work]) -> None:
+        writer, memory, block = self.writer, self._memory, BasicBlock(work, self._moved)
         symbols, sizes = self.operands.symbols(), self.operands.boxed_symbols()
         planner = partial(LaunchPlan, block, self._modules, symbols)
         gpu = writer.create(Op.ATTRIBUTE, self._execution, writer.object("gpu"))
@@ -126,29 +139,8 @@ class GpuScript(Steps):
         for position, key in enumerate(block.leaves):
             array = writer.create(Op.ITEM, arrays, writer.object(position))
             self._keep_on_gpu(block.allocated[key], array)
-        ended = [memory.pop(key).owner for key in block.released if key in memory]
-        for cell in (gpu, *sizes, plan, *taken, arrays, *ended):
-            writer.vacate(Op.DROP, cell)
-
-    def _load(self, integer: Pointer) -> Cell:
-        writer = self.writer
-        address = writer.create(Op.BOX, self._address(integer))
-        width = writer.object(integer.buffer.dtype.itemsize)
-        value = self.operands.unboxed(self._do(Execution.integer, address, width))
-        writer.vacate(Op.DROP, address)
-        return value
-
-    def _skip_unless(self, flag: Pointer, label: Cell) -> None:
-        self.writer.emit(Op.IF, self._load(flag), label)
-
-    def _window(self, window: Window, made: list[Cell]) -> None:
-        writer, dtype = self.writer, window.start.buffer.dtype
-        address = writer.create(Op.BOX, self._address(window.start))
-        made.append(address)
-        strides = tuple(stride * dtype.itemsize for stride in window.strides)
-        layout = window.shape, strides, dtype, window.is_writable
-        arguments = [self._argument(value, made) for value in layout]
-        made.append(self._do(Execution.window, address, *arguments))
+        ended = self._owners([memory.pop(x) for x in block.released if x in memory])
+        self._drop(gpu, *sizes, plan, *taken, arrays, *ended)
 
     def _invoke(
         self, function: Callable[..., Any], call: Call, arguments: Sequence[Cell]
@@ -159,15 +151,6 @@ class GpuScript(Steps):
     def _keep_returned(self, buffer: Buffer, array: Cell) -> None:
         self._keep_on_gpu(buffer, self._do(Execution.upload, array))
         self.writer.vacate(Op.DROP, array)
-
-    def _keep_on_gpu(self, buffer: Buffer, array: Cell) -> None:
-        self._keep(buffer, array, self._located(array, buffer.dtype).data)
-
-    def _located(self, array: Cell, dtype: DType) -> Memory:
-        return Memory(array, self.operands.integer_field(array, "address"), dtype)
-
-    def _do(self, method: Callable[..., Any], *arguments: Cell) -> Cell:
-        return self.writer.call(method, self._execution, *arguments)
 
     def _on_device(self, part: Source) -> Cell | None:
         """The parts of a result that NumPy cannot make by itself."""

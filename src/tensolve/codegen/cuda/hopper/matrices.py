@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from tensolve.codegen.cuda.estimates import is_multiple
 from tensolve.codegen.cuda.hopper.design import Design
 from tensolve.codegen.cuda.hopper.layouts import SharedTile
 from tensolve.codegen.cuda.loops import NestEmitter
-from tensolve.codegen.cuda.program import VECTOR_BYTES, Workspace, is_aligned
+from tensolve.codegen.cuda.program import VECTOR_BYTES, Workspace
 from tensolve.codegen.cuda.routine import Context
 from tensolve.codegen.geometry import round_up
 from tensolve.codegen.ir import Value as Number
@@ -90,8 +91,8 @@ class Matrices:
         )
 
     def _divides(self, size: int, elements: Expr, touch: Read | Write) -> bool:
-        multiple = Condition.equal(elements % max(size // touch.dtype.itemsize, 1), 0)
-        return self.context.assumptions.holds(multiple)
+        divisor = max(size // touch.dtype.itemsize, 1)
+        return is_multiple(elements, divisor, self.context.assumptions)
 
     def _affine(
         self, touch: Read | Write, inner: Loop, outer: Loop, alignment: int
@@ -112,7 +113,8 @@ class Matrices:
         assert not isinstance(touch.array, Tile)
         offset = position.substitute(dict.fromkeys(position.loops, 0))
         start = Pointer(self.context.buffer(touch.array), offset)
-        aligned = self.context.assumptions.holds(is_aligned(start, alignment)) and all(
+        address, assumptions = self.context.address(start), self.context.assumptions
+        aligned = is_multiple(address, alignment, assumptions) and all(
             self._divides(alignment, stride, touch) for stride in strides.values()
         )
         return Matrix(start, inner, strides) if aligned else None
