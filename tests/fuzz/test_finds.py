@@ -111,6 +111,15 @@ FINDS = {
         "return np.einsum('ii,ip,i->i', a, b, c)",
         [[Array("f8", (10, 10)), Array("f8", (10, 7)), Array("f8", (10,))]],
     ),
+    "a_kernel_that_only_warns_is_not_reused_for_one_that_stores": Case(
+        "a, b",
+        """
+        t = a.astype('f4')
+        t[:] = b
+        return t
+        """,
+        [[Array("f8", (20,)), Array("f8", (20,))]],
+    ),
     "constant_indices": Case(
         "a",
         "return (a * 2)[np.zeros(len(a), int)]",

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tensolve.codegen.cpu.literals import arguments
 from tensolve.codegen.frame import Parameter
-from tensolve.graph.nodes import Node
+from tensolve.graph.nodes import Node, Unused
 from tensolve.graph.warnings import ERRORS
 from tensolve.index import Access
 from tensolve.kernel.keys import structural_key
@@ -82,7 +82,8 @@ class Signature:
     def _name(self, node: Node) -> Hashable:
         buffer = self._buffer(node)
         number = self._arrays.setdefault(buffer, len(self._arrays))
-        return number, node in self._owners, buffer.shape, buffer.strides
+        is_stored = not isinstance(node, Unused)
+        return number, is_stored, node in self._owners, buffer.shape, buffer.strides
 
     def _row(self, site: int) -> Hashable:
         if self.is_watched and site not in self.rows:
