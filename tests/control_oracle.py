@@ -32,15 +32,23 @@ def assert_same_calls(compiled, plain, makers, **options):
                 raise
 
 
+def telling_assertions_apart(function):
+    def call(*args):
+        try:
+            return function(*args)
+        except AssertionError as failure:
+            raise FailedAssertion(*failure.args) from failure
+
+    return call
+
+
 def _watch(function, args):
     categories = set()
 
     def call(*_):
         with warnings.catch_warnings(record=True, action="always") as seen:
             try:
-                return function(*args)
-            except AssertionError as failure:
-                raise FailedAssertion(*failure.args) from failure
+                return telling_assertions_apart(function)(*args)
             finally:
                 categories.update(x.category for x in seen)
 

@@ -1,10 +1,11 @@
 """Compare generated NumPy programs with NumPy, and print what differs, made small.
 
     python -m tools.fuzz --programs 10000 --seed 1 --workers 2
+    python -m tools.fuzz --kinds control    # only loops and branches
 
-A seed always draws the same programs. A find is printed as a row for
-``tests/fuzz/test_finds.py``, and the summary counts each difference that was excused.
-Progress goes to standard error.
+A seed always draws the same programs. A find is printed as a row for a
+``test_finds.py`` under ``tests/fuzz``, and the summary counts each difference that was
+excused. Progress goes to standard error.
 """
 
 import argparse
@@ -21,12 +22,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from benchmarks.options import Parser, positive
+from tests.fuzz.control.judge import BAILED_OUT
+from tests.fuzz.control.scripts import Script
+from tests.fuzz.control.shrink import shrink as shrink_script
 from tests.fuzz.programs import KINDS, cases
 from tests.fuzz.shrink import shrink
 from tests.fuzz.worker import Worker
 
 _FAILURE_LINES = 20
 _PROGRESS_EVERY = 250
+_ENDINGS = ("compiled", BAILED_OUT, "refused")
+"""A program counts for each way in which one of its calls ended."""
 
 
 def symptom(failure):
@@ -42,7 +48,7 @@ def report(case, failure, worker, shrinks):
         return bool(found) and symptom(found) == symptom(failure)
 
     if shrinks:
-        case = shrink(case, fails)
+        case = (shrink_script if isinstance(case, Script) else shrink)(case, fails)
         failure = worker.judge(case).failure or failure
     print("\n".join([f"{case!r},", *failure.splitlines()[:_FAILURE_LINES]]), flush=True)
 
@@ -58,9 +64,10 @@ def fuzz(options):
             return next(drawn, None) if in_time else None
 
     def progress():
-        rate = programs["run"] / (time.monotonic() - start)
-        counts = (f"{programs[x]} {x}" for x in ("run", "ran compiled", "failed"))
-        return f"Programs: {', '.join(counts)}; {rate:.1f} a second."
+        run, failed = programs["run"], programs["failed"]
+        shares = (f"{programs[x] / max(run, 1):.1%} {x}" for x in _ENDINGS)
+        rate = f"{run / (time.monotonic() - start):.1f} a second"
+        return f"Programs: {run} run, {failed} failed; {', '.join(shares)}; {rate}."
 
     def work(_):
         with closing(Worker(options.vector_bytes)) as worker:
@@ -70,7 +77,7 @@ def fuzz(options):
                     kinds[kind] += 1
                     calls.update(verdict.tally)
                     programs["run"] += 1
-                    programs["ran compiled"] += "compiled" in verdict.tally
+                    programs.update({x.partition(":")[0] for x in verdict.tally})
                     programs["failed"] += bool(verdict.failure)
                     if programs["run"] % _PROGRESS_EVERY == 0:
                         print(progress(), file=sys.stderr)

@@ -26,13 +26,17 @@ def check(case):
         try:
             tally.update(_check_call(case, call, compiled, plain))
         except tensolve.NotCompiledError as refusal:
-            if "a fault in tensolve" in str(refusal):
-                raise
-            tally["refused: " + str(refusal).split(", ", 1)[-1].split(". ")[0]] += 1
+            tally[note_refusal(refusal)] += 1
         except AssertionError as failure:
             failure.add_note(f"in call {number}")
             raise
     return tally
+
+
+def note_refusal(refusal):
+    if "a fault in tensolve" in str(refusal):
+        raise refusal
+    return "refused: " + str(refusal).split(", ", 1)[-1].split(". ")[0]
 
 
 def _check_call(case, call, compiled, plain):
@@ -80,16 +84,16 @@ def _compare(case, call, actual, expected):
         wrong = list(map(unequal, actual.arrays, expected.arrays))
         if any(map(np.any, wrong)):
             excuse = excuses.for_values(case, call, actual, wrong)
-            assert excuse, _describe(actual, expected, wrong)
+            assert excuse, describe_values(actual, expected, wrong)
             needed.add(excuse)
     if actual.warned != expected.warned:
         excuse = excuses.for_warnings(case, call, actual, expected)
-        assert excuse, _describe_warnings(actual.warned, expected.warned)
+        assert excuse, describe_warnings(actual.warned, expected.warned)
         needed.add(excuse)
     return {f"excused: {excuse}" for excuse in needed}
 
 
-def _describe(actual, expected, wrong):
+def describe_values(actual, expected, wrong):
     at = next(at for at, places in enumerate(wrong) if np.any(places))
     ours, theirs = actual.arrays[at][wrong[at]], expected.arrays[at][wrong[at]]
     what = "zeros' signs" if np.array_equal(ours, theirs) else "values"
@@ -97,7 +101,7 @@ def _describe(actual, expected, wrong):
     return f"{what} differ\nin {places}: {ours[:4]} for {theirs[:4]}"
 
 
-def _describe_warnings(ours, theirs):
+def describe_warnings(ours, theirs):
     what = (
         "lost" if {*theirs} - {*ours} else "false" if {*ours} - {*theirs} else "other"
     )

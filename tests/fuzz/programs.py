@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from tests.fuzz import chains, functions, hazards, products, scalars, sums  # noqa: F401
 from tests.fuzz.cases import Array, Case, Derived, Same
+from tests.fuzz.control import drawing
 from tests.fuzz.draft import SIZES, Draft, Misfit, estimate, extent, measure
 from tests.fuzz.fills import ILL_CONDITIONED
 from tests.fuzz.statements import FAMILIES
@@ -110,8 +111,9 @@ KINDS = {
     "scalars": (scalars.case, 15),
     "chains": (chains.case, 4),
     "large": (_large, 2),
+    "control": (drawing.case, 50),
 }
-"""How each is drawn, and its share in a hundred."""
+"""How each is drawn, and its share."""
 
 
 def _some_families(p):

@@ -14,14 +14,14 @@ _NAME = re.compile(r"(?<![\w'.])(?:t\d+|[a-gjs])\b(?!')")
 
 def shrink(case, fails):
     """A smaller case that still ``fails``."""
-    steps = _fewer_calls, _plainer_settings, _fewer_lines, _plainer_arguments
+    steps = fewer_calls, _plainer_settings, _fewer_lines, plainer_arguments
     for edits in (*steps, _smaller_sizes) * 2:
         while smaller := next(filter(fails, edits(case)), None):
             case = smaller
     return case
 
 
-def _fewer_calls(case):
+def fewer_calls(case):
     for at in reversed(range(len(case.calls) if case.calls[1:] else 0)):
         yield replace(case, calls=case.calls[:at] + case.calls[at + 1 :])
 
@@ -70,7 +70,7 @@ def _is_tied(spec):
     return isinstance(spec, Same | Derived) or bool(getattr(spec, "over", ()))
 
 
-def _plainer_arguments(case):
+def plainer_arguments(case):
     for number, call in enumerate(case.calls):
         for at, spec in enumerate(call):
             if isinstance(spec, Same):

@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tensolve.codegen.cpu.target import Target
+from tests.fuzz.control.judge import check as check_script
+from tests.fuzz.control.scripts import Script
 from tests.fuzz.judge import check
 
 _BUSY_SECONDS = 60
@@ -79,7 +81,7 @@ def _verdict(case):
     signal.setitimer(signal.ITIMER_PROF, _BUSY_SECONDS)
     faulthandler.dump_traceback_later(_BLOCKED_SECONDS, exit=True)
     try:
-        return Verdict(check(case))
+        return Verdict((check_script if isinstance(case, Script) else check)(case))
     except Exception as error:
         return Verdict(failure="".join(traceback.format_exception_only(error)))
     finally:

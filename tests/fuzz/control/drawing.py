@@ -1,0 +1,70 @@
+"""Drawing a script: a few themes, a program of them, and calls that suit it."""
+
+import math
+from dataclasses import replace
+
+from tests.fuzz.cases import Array, Same
+from tests.fuzz.control.grammar import THEMES
+from tests.fuzz.control.scripts import Script
+from tests.fuzz.control.writer import write
+from tests.fuzz.draft import Misfit
+
+_LENGTHS = (9, 10, 11, 13, 17)
+_INTS = (2, 3, 5, -4, 1, 0, 100, -1, 2**31, 2**62, -(2**63))
+_FLOATS = (0.5, 2.0, -1.5, 3.0, 0.1, 0.0, -0.0, 1e300, math.inf, math.nan)
+_FILTERS = [*[Script.filters] * 5, ("always", "error"), ("ignore", "always")]
+
+
+def case(p):
+    """A few themes at a time reach their corners sooner than all of them at once."""
+    themes = sorted({p.pick([*THEMES]) for _ in range(p.pick((1, 2, 2, 3, 3, 4, 6)))})
+    script = Script(write(p, themes, p.pick((2, 3, 4, 4, 5, 6, 8, 11))), [])
+    names = [x.arg for x in script.tree().body[-1].args.args]
+    dtype = p.one_of("f8 | f8 | f8 | f8 | i8 | i8 | f4 | i4 | i1 | u1")
+    other = p.one_of("f8 | f4 | i8 | u1 | ?") if "mixing" in themes else dtype
+    layout = _layout(p, dtype, other)
+    # Compiling is what takes the time, so most calls can reuse the first one's code.
+    calls = [_call(p, layout, p.pick(_LENGTHS), usual=n == 0) for n in range(4)]
+    if p.one_in(4):
+        calls.append(_call(p, layout, p.pick((0, 1, 1, 2, 3, 70)), usual=False))
+    if p.one_in(8):
+        calls.append(_unmatched(p, calls[0], names))
+    calls = [[call[name] for name in names] for call in calls]
+    script = replace(script, calls=calls, filters=p.pick(_FILTERS))
+    # A call that raises ends in plain Python, and tests little else.
+    if script.rehearse()[0] and not p.one_in(20):
+        raise Misfit
+    return script
+
+
+def _layout(p, dtype, other):
+    def vector(dtype):
+        return Array(dtype, (), steps=p.pick([*[()] * 8, (2,), (-1,)]))
+
+    matrix = Array(dtype, (), order=p.pick([(), (), (), (1, 0)]))
+    places = Array(p.one_of("i8 | i8 | i4"), ())
+    return {"a": vector(dtype), "b": vector(other), "c": matrix, "k": places}
+
+
+def _call(p, layout, length, usual):
+    fills = ["", "", "positive", "distinct"]
+    fills += [] if usual else ["zeros", "wild", "extreme", "tenths"]
+    call = {
+        name: replace(layout[name], shape=(length,) * axes, fill=p.pick(fills))
+        for name, axes in (("a", 1), ("b", 1), ("c", 2))
+    }
+    call["k"] = replace(layout["k"], shape=(length,), within=length)
+    counts = [length, length - 1, min(length, 9)]
+    counts += [] if usual else [0, 1, 2, 5, -1, length + 1]
+    ints, floats = (x[:4] if usual else x for x in (_INTS, _FLOATS))
+    numbers = p.pick(counts), p.pick(counts), p.pick(ints), p.pick(floats)
+    return call | dict(zip("nmps", numbers, strict=True))
+
+
+def _unmatched(p, call, names):
+    """The second vector is of another length, or shares the first one's memory."""
+    a, b = call["a"], call["b"]
+    options = [replace(b, shape=(b.shape[0] + change,)) for change in (-1, 2)]
+    if "a" in names and a.dtype == b.dtype:
+        options += [Same(0), replace(b, over=(0, p.pick((0, 1, 3))))]
+    return call | {"b": p.pick(options)}
