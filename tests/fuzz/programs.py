@@ -104,9 +104,35 @@ def _large(p):
     return replace(case, measure="memory", filters=("always",))
 
 
+def _twins(p):
+    """A program twice, on two sets of arrays, so that its kernels are reused.
+
+    Either copy's results may be dropped, which leaves only its writes and warnings.
+    """
+    case = p.pick([_whole, _warning, _warning])(p)
+    specs = [x for call in case.calls for x in call]
+    if any(isinstance(x, Same) or getattr(x, "over", ()) for x in specs):
+        return None
+    names = "|".join([r"t\d+", *case.names])
+    words = re.compile(rf"('[^']*')|(?<![.\w])({names})\b")
+    *lines, result = case.lines
+    *again, second, parameters = (
+        words.sub(lambda found: found[1] or f"{found[2]}_", text)
+        for text in (*case.lines, case.parameters)
+    )
+    end = p.pick([result, second, f"{result}, {second.removeprefix('return ')}"])
+    return replace(
+        case,
+        parameters=", ".join(filter(None, (case.parameters, parameters))),
+        body="\n".join([*lines, *again, end]),
+        calls=[call * 2 for call in case.calls],
+    )
+
+
 KINDS = {
-    "whole": (_whole, 34),
-    "warnings": (_warning, 35),
+    "whole": (_whole, 30),
+    "warnings": (_warning, 31),
+    "twins": (_twins, 8),
     "accuracy": (_accuracy, 10),
     "scalars": (scalars.case, 15),
     "chains": (chains.case, 4),

@@ -21,6 +21,7 @@ from tests.fuzz.worker import Worker
 SAMPLE = {
     "whole": 20,
     "warnings": 12,
+    "twins": 4,
     "accuracy": 4,
     "scalars": 6,
     "chains": 3,
