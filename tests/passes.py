@@ -11,9 +11,11 @@ import numpy as np
 
 from tensolve.codegen.cpu.target import host
 from tensolve.errors import Misspeculation
+from tensolve.graph.effects import consumed_orders, homes, is_callers
 from tensolve.graph.evaluator import Evaluation
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Input, Reduce, Reshape, Result, View
+from tensolve.graph.strides import dense_strides
 from tensolve.graph.verifier import verify as verify_graph
 from tensolve.kernel.interpreter import interpret
 from tensolve.kernel.nodes import Kernel, identity
@@ -50,8 +52,9 @@ class PlannedEvaluation(Evaluation):
 class Memory(dict):
     """The arrays of a fused program, made when first touched."""
 
-    def __init__(self, fusion, evaluation):
-        self.owners, self.evaluation = fusion.memory.owners, evaluation
+    def __init__(self, plan, evaluation):
+        fusion = plan.fusion
+        self.owners, self.evaluation = plan.placement.memory.owners, evaluation
         self.stored = {x.array for kernel in fusion.kernels for x in kernel.writes}
 
     def __missing__(self, node):
@@ -77,7 +80,7 @@ class KernelEvaluation(PlannedEvaluation):
 
     def __init__(self, plan, inputs, sizes):
         super().__init__(inputs, sizes)
-        self.plan, self.values = plan, Memory(plan.fusion, self)
+        self.plan, self.values = plan, Memory(plan, self)
 
     def run_body(self, control, number, inputs, sizes):
         if control not in self.plan.bodies:
@@ -99,6 +102,29 @@ def run_kernels(plan, inputs, sizes):
             failure.add_note(format_kernel(step, fusion.names))
             raise
     return [memory[output.node] for output in fusion.graph.outputs]
+
+
+def verify_bodies(plan):
+    """Arrays which change places lie as the loop expects."""
+
+    def assert_dense(memory, node, order):
+        strides = memory.strides(node), dense_strides(node.shape, order)
+        axes = zip(node.shape, *strides, strict=True)
+        assert is_callers(memory.owner(node)) or all(
+            n == 1 or a == b for n, a, b in axes
+        )
+
+    for control, bodies in plan.bodies.items():
+        for number, order in consumed_orders(control).items():
+            assert_dense(plan.placement.memory, control.consumed[number], order)
+        for body in bodies:
+            memory, graph = body.placement.memory, body.fusion.graph
+            for home, output in zip(homes(control), graph.outputs, strict=True):
+                if home is None:
+                    assert_dense(memory, output.node, output.order)
+                else:
+                    assert memory.owner(output.node).index == home
+            verify_bodies(body)
 
 
 def outcome(run, inputs, sizes):
@@ -124,18 +150,23 @@ def assert_stages_agree(function, *args, **options):
         return None
     call, sizes = GuardedCall(args, {}), traced.sizes
     assert call.passes(traced.guards)
-    compiler = Compiler(traced.graph, Options(**options), host())
+    return assert_graph_agrees(traced.graph, call.inputs, sizes, **options)
+
+
+def assert_graph_agrees(graph, inputs, sizes, **options):
+    compiler = Compiler(graph, Options(**options), host())
     reordered, plan = compiler.orders.choose(sizes).graph, compiler.plan_for(sizes)
     verify_graph(reordered)
+    verify_bodies(plan)
     stages = {
         "reordering": partial(run_graph, reordered),
         "the rewrites before fusion": partial(run_graph, plan.fusion.graph),
         "fusion": partial(run_kernels, plan),
     }
-    error, expected = outcome(partial(run_graph, traced.graph), call.inputs, sizes)
+    error, expected = outcome(partial(run_graph, graph), inputs, sizes)
     for stage, run in stages.items():
         try:
-            raised, actual = outcome(run, call.inputs, sizes)
+            raised, actual = outcome(run, inputs, sizes)
             assert raised is error, f"raised {raised}, and the traced graph {error}"
             for ours, theirs in zip(actual, expected, strict=True):
                 assert_close(ours, theirs, slack=5)

@@ -53,14 +53,33 @@ class Planner:
 
     def __init__(self, graph: Graph, options: Options, vector_bytes: int) -> None:
         self.options, self.vector_bytes = options, vector_bytes
-        self.orders = self._orders(choose_routines(graph))
+        self._may_break: bool | None = None
+        self._traced = graph = choose_routines(graph)
+        if _has_control(graph):
+            from tensolve.plan.bodies import copy_misplaced
+            from tensolve.plan.control.moves import elide_copies
+
+            graph = copy_misplaced(elide_copies(graph))
+        self.orders = self._orders(graph, None)
 
     def plan_for(self, sizes: Mapping[Symbol, int]) -> Plan:
         return self._plan(self.orders.choose(sizes), sizes)
 
-    def _orders(self, graph: Graph) -> Orders:
-        graph = simplify(write_in_place(graph))
-        return Orders(graph, self.options.reorder, self.vector_bytes)
+    def _orders(self, graph: Graph, within: Control | None) -> Orders:
+        graph, exact = simplify(write_in_place(graph)), partial(self._exact, within)
+        return Orders(graph, self.options.reorder, self.vector_bytes, exact)
+
+    def _exact(self, within: Control | None, graph: Graph) -> set[Node]:
+        if not _has_control(self._traced):
+            return set()
+        from tensolve.plan.control.invariants import Once
+        from tensolve.plan.reorder.escapes import leaving, may_break_elsewhere
+
+        if self._may_break is None:
+            self._may_break = may_break_elsewhere(self._traced)
+        # What is hoisted has left a graph that could have redone it.
+        must_keep = self._may_break or isinstance(within, Once)
+        return leaving(graph, within is not None) if must_keep else set()
 
     def _plan(self, variant: Variant, sizes: Mapping[Symbol, int]) -> Plan:
         assumptions = Assumptions(sizes)
@@ -77,8 +96,12 @@ class Planner:
         is_watched: bool = False,
     ) -> Plan:
         """Its conditions are only those of the orders, here and in its bodies."""
-        options = self.options
-        graph = join_in_memory(self.prepare(variant.graph, assumptions))
+        options, graph = self.options, variant.graph
+        if options.fuse and _has_control(graph):
+            from tensolve.plan.control.hoisting import hoist
+
+            graph = hoist(graph, assumptions)
+        graph = join_in_memory(self.prepare(graph, assumptions))
         graph = self.cover(simplify(graph), assumptions)
         graph = self.outline(graph, assumptions, within)
         fusion, bands = self._fuse(graph, assumptions)
@@ -99,7 +122,8 @@ class Planner:
             self.widens_tiles,
         )
         if self.reuses_memory:
-            memory = reuse_memory(fusion, bands, placement.memory, assumptions)
+            is_body = within is not None
+            memory = reuse_memory(fusion, bands, placement.memory, assumptions, is_body)
             placement = placement._replace(memory=memory)
         conditions, bodies = variant.conditions, dict[Control, tuple[Plan, ...]]()
         for step in fusion.work:
@@ -108,7 +132,7 @@ class Planner:
 
                 bodies[step] = ()
                 for body in placed_bodies(step, placement.memory):
-                    chosen = self._orders(body).choose(sizes)
+                    chosen = self._orders(body, step).choose(sizes)
                     plan = self._plan_graph(
                         chosen, sizes, assumptions, step, step in watched
                     )
@@ -160,6 +184,11 @@ class Planner:
 
     def allows_order(self, temporary: Node, order: Order) -> bool:
         return True
+
+
+def _has_control(graph: Graph) -> bool:
+    """If not, the passes for loops and branches are never imported."""
+    return any(isinstance(node, Control) for node in graph.nodes)
 
 
 class Compiler(Planner):

@@ -6,7 +6,7 @@ twice, up to its ``deadline``: the first write to memory that it reads.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from weakref import WeakKeyDictionary
 
 from tensolve.graph.nodes import (
@@ -34,12 +34,19 @@ from tensolve.symbolic import Symbol
 RETAINING = ("numpy.linalg:eig", "numpy.linalg:eigvals")
 """Their results are used again by a call that starts anew after a wrong guess."""
 
-_homes: WeakKeyDictionary[Control, tuple[int | None, ...]] = WeakKeyDictionary()
+_sources: WeakKeyDictionary[Graph, list[int | None]] = WeakKeyDictionary()
 
 
 def is_pure(node: Node) -> bool:
     """Whether it is only a value, so that an equal node may stand for it."""
     return not isinstance(node, Fresh | Update | Result | HostOp)
+
+
+def is_repeatable(node: Node) -> bool:
+    """Whether it is a call that only gives arrays, and the same for equal arguments."""
+    if not isinstance(node, Call) or node.function in RETAINING:
+        return False
+    return bool(node.returns) and not (node.amends or node.binds)
 
 
 def is_mutable(node: Node) -> bool:
@@ -54,6 +61,13 @@ def is_callers(owner: Node) -> bool:
     if isinstance(owner, Result) and isinstance(owner.call, Control):
         return owner.index in owner.call.by_reference
     return isinstance(owner, Input) and not isinstance(owner, Local)
+
+
+def callers_inputs(control: Control, is_seen: Callable[[Node], bool]) -> set[int]:
+    """The inputs of its bodies that may be the caller's, as those arguments are."""
+    found = {number for number, x in enumerate(control.consumed) if is_seen(x)}
+    # From one step to the next, such an array may move to any of these.
+    return found.union(control.by_reference) if isinstance(control, Repeat) else found
 
 
 def is_retained(node: Node) -> bool:
@@ -140,7 +154,7 @@ def owners(graph: Graph) -> dict[Node, Node]:
 def predecessor(node: Node) -> Node | None:
     """The array whose memory it takes over, if there is one."""
     if isinstance(node, Result) and isinstance(node.call, Control):
-        home = homes(node.call)[node.index]
+        home = _home(node.call, node.index)
         return None if home is None else node.call.consumed[home]
     if isinstance(node, Update | Result):
         return next(iter(writes(node.call if isinstance(node, Result) else node)), None)
@@ -159,15 +173,14 @@ def result_order(node: Result) -> Order | None:
 
 def homes(control: Control) -> tuple[int | None, ...]:
     """For each result, the consumed array in which every body leaves it, if any."""
-    if control not in _homes:
-        rows = [_inputs_under_outputs(body) for body in control.bodies]
-        if isinstance(control, Repeat):  # It may take no step.
-            rows.append(list(range(len(control.consumed))))
-        _homes[control] = tuple(
-            first if all(x == first for x in others) else None
-            for first, *others in zip(*rows, strict=True)
-        )
-    return _homes[control]
+    return tuple(_home(control, k) for k in range(len(control.bodies[0].outputs)))
+
+
+def _home(control: Control, number: int) -> int | None:
+    found = {_inputs_under_outputs(body)[number] for body in control.bodies}
+    if isinstance(control, Repeat):  # It may take no step.
+        found.add(number)
+    return found.pop() if len(found) == 1 else None
 
 
 def consumed_orders(control: Control) -> dict[int, Order]:
@@ -177,14 +190,15 @@ def consumed_orders(control: Control) -> dict[int, Order]:
     for body in control.bodies:
         sources = _inputs_under_outputs(body)
         for k in moved:
-            if (source := sources[k]) is not None:
-                found[source] = body.outputs[k].order
-            if isinstance(control, Repeat):
-                found[k] = body.outputs[k].order
+            source = k if isinstance(control, Repeat) else sources[k]
+            if source is not None:
+                found.setdefault(source, body.outputs[k].order)
     return found
 
 
 def _inputs_under_outputs(body: Graph) -> list[int | None]:
-    owner = owners(body)
-    roots = (owner.get(output.node, output.node) for output in body.outputs)
-    return [root.index if isinstance(root, Input) else None for root in roots]
+    if body not in _sources:
+        owner = owners(body)
+        roots = (owner.get(output.node, output.node) for output in body.outputs)
+        _sources[body] = [x.index if isinstance(x, Input) else None for x in roots]
+    return _sources[body]

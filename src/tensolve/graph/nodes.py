@@ -51,7 +51,7 @@ class Input(_Array):
 
 
 class Local(Input):
-    """An input of a body that planning has found to lie in no array of the caller's."""
+    """An input that a body has consumed, and that is no array of the caller's."""
 
 
 @dataclass(eq=False, repr=False)

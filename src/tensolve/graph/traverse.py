@@ -7,12 +7,15 @@ from typing import Any
 from tensolve.graph.effects import binds, is_callers, must_run, owners
 from tensolve.graph.nodes import (
     Control,
+    Fresh,
     Graph,
     HostOp,
+    Input,
     Map,
     Node,
     Output,
     Repeat,
+    Result,
     Returned,
     Unused,
     View,
@@ -62,6 +65,34 @@ def walk(graph: Graph) -> Iterator[Node]:
         if isinstance(node, Control):
             for body in node.bodies:
                 yield from walk(body)
+
+
+def copied(node: Node) -> Node | None:
+    """The operand, if the node is only a copy of it."""
+    if type(node) is Fresh:
+        return node.operand
+    return node.operands[0] if isinstance(node, Map) and node.op == "copy" else None
+
+
+def crossings(graph: Graph) -> dict[Node, list[Node]]:
+    """For each input of a body and each result of one, the nodes that it may be."""
+    found: dict[Node, list[Node]] = {}
+    for node in walk(graph):
+        if isinstance(node, Result) and isinstance(node.call, Control):
+            found[node] = _given_back(node.call, node.index)
+        elif isinstance(node, Control):
+            carried = len(node.consumed) if isinstance(node, Repeat) else 0
+            for x in (x for body in node.bodies for x in body.nodes):
+                if isinstance(x, Input) and x.index < carried:
+                    found[x] = _given_back(node, x.index)
+                elif isinstance(x, Input):
+                    found[x] = [node.arguments[x.index]]
+    return found
+
+
+def _given_back(control: Control, number: int) -> list[Node]:
+    first = [control.consumed[number]] if isinstance(control, Repeat) else []
+    return first + [body.outputs[number].node for body in control.bodies]
 
 
 def _symbols_in(values: Iterable[Any]) -> Iterator[Symbol]:
@@ -129,10 +160,23 @@ def rewrite(graph: Graph, rule: Callable[[Node], Iterable[Node]]) -> Graph:
     return prune(Graph(tuple(nodes), outputs))
 
 
+def rewrite_all(graph: Graph, rule: Callable[[Node], Iterable[Node]]) -> Graph:
+    """As ``rewrite``, and in every body too."""
+
+    def deeply(node: Node) -> Iterable[Node]:
+        if isinstance(node, Control):
+            bodies = tuple(rewrite_all(body, rule) for body in node.bodies)
+            node = replace(node, bodies=bodies)
+        return rule(node)
+
+    return rewrite(graph, deeply)
+
+
 def prune(graph: Graph, keep_warnings: bool = False) -> Graph:
     """Keep what an output, a write to an input or a node that must run needs.
 
-    With ``keep_warnings``, a node that may warn stays too, under an ``Unused``.
+    With ``keep_warnings``, a node that may warn stays too, under an ``Unused``. Loops
+    and branches stay as they are: ``pruning`` looks into them.
     """
     live = {output.node for output in graph.outputs}
     live.update(n for n, owner in owners(graph).items() if is_callers(owner))

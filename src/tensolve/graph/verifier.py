@@ -94,7 +94,8 @@ def _output_claims(graph: Graph, consumed: set[Node], owned: int | None) -> Clai
         yield sorted(order) == list(range(len(node.shape))), "an order has each axis"
         yield not is_stale([node], consumed), "no output is overwritten"
         yield not is_borrowed(owner.get(node, node)), "no output is an input"
-        if isinstance(node, Result) and node not in owner:
+        # Planning sees to the orders of a body, once it knows those of its inputs.
+        if isinstance(node, Result) and node not in owner and owned is None:
             yield order == result_order(node), "a result keeps order"
 
 

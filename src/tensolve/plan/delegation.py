@@ -51,9 +51,9 @@ def delegate(graph: Graph, assumptions: Assumptions) -> Graph:
                     or _shift(node, assumptions)
                     or _put_under_mask(node, consumed, assumptions)
                 )
-            consumed.update(writes(node))
         elif _is_sort(node):
             made = _sort_computed(node, assumptions)
+        consumed.update(writes(node))
         yield from made or [node]
 
     return rewrite(graph, rule)

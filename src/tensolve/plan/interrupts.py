@@ -7,7 +7,8 @@ its operand first, which leaves one quick pass, as in NumPy.
 
 from collections import Counter
 
-from tensolve.graph.nodes import Input, Node, Reduce, Scan, Update
+from tensolve.graph.effects import is_callers
+from tensolve.graph.nodes import Node, Reduce, Scan, Update
 from tensolve.index import iterations
 from tensolve.kernel.nodes import Apply, Fold, Kernel, Product, Read
 from tensolve.plan.assumptions import Assumptions
@@ -30,7 +31,7 @@ def find_long_waits(fusion: Fusion, assumptions: Assumptions) -> dict[Node, str]
         each = max((n for loops, n in _costs(kernel).items() if loops), default=0)
         for node in kernel.nodes:
             if isinstance(node, Update):
-                must_end = kernel.serial or isinstance(fusion.memory.owner(node), Input)
+                must_end = kernel.serial or is_callers(fusion.memory.owner(node))
                 if must_end and is_long(kernel, assumptions):
                     found[node.value] = "is made first, so that Ctrl-C can stop it"
             elif isinstance(node, Scan | Reduce) and each >= _COSTLY:

@@ -7,9 +7,19 @@ temporary where it can. Fusion alone would do neither.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from tensolve.graph.effects import is_retained
-from tensolve.graph.nodes import HostOp, Input, Node, Result, Unused, Update, View
+from tensolve.graph.effects import is_callers, is_mutable, is_retained
+from tensolve.graph.nodes import (
+    Control,
+    HostOp,
+    Input,
+    Node,
+    Result,
+    Unused,
+    Update,
+    View,
+)
 from tensolve.graph.traverse import operands
 from tensolve.index import typical
 from tensolve.kernel.nodes import Kernel, Read, Tile, Write
@@ -99,27 +109,36 @@ def _new(kernel: Kernel, memory: Memory) -> Iterator[tuple[Write, Node]]:
 
 
 def reuse_memory(
-    fusion: Fusion, bands: Sequence[Band], memory: Memory, assumptions: Assumptions
+    fusion: Fusion,
+    bands: Sequence[Band],
+    memory: Memory,
+    assumptions: Assumptions,
+    is_body: bool = False,
 ) -> Memory:
     """Let a kernel write over a temporary that it reads last, element by element.
 
-    An output may also take one that has ended, which would wait as a spare block.
+    An output may also take one that has ended, which would wait as a spare block. In a
+    body even small arrays gain, since every step then works in the same memory.
     """
     banded = {kernel for band in bands for kernel in band.kernels}
     ended: list[Node] = []
     donors: dict[Node, Node] = {}
+    has_control = is_body or any(isinstance(x, Control) for x in fusion.steps)
     for kernel, ending in _ending(fusion).items():
         if kernel in banded:
             continue
+        if has_control:
+            ending = list(filter(_may_pass_through_loops, ending))
         for write, array in _new(kernel, memory):
             free = ending + ended[::-1] if array in memory.outputs else ending
+            free = sorted(free, key=partial(_fitness, memory.outputs.get(array)))
             fitting = (x for x in free if _fits(kernel, write, x, memory))
             if (donor := next(fitting, None)) is not None:
                 (ending if donor in ending else ended).remove(donor)
                 donors[array] = donor
-        ended += (array for array in ending if not isinstance(array, Result))
+        ended += (array for array in ending if not isinstance(array, Input | Result))
     # One question serves for all, since each one is a condition that calls must meet.
-    if not is_large(total({*map(bytes_of, donors)}), assumptions):
+    if not (is_body or is_large(total({*map(bytes_of, donors)}), assumptions)):
         return memory
     roots: dict[Node, Node] = {}
     for array, donor in donors.items():
@@ -127,6 +146,16 @@ def reuse_memory(
     owners = {node: roots.get(owner, owner) for node, owner in memory.owners.items()}
     outputs = {roots.get(node, node): at for node, at in memory.outputs.items()}
     return replace(memory, owners=owners | roots, outputs=outputs)
+
+
+def _may_pass_through_loops(array: Node) -> bool:
+    """A loop exchanges and frees arrays, but not Python's. It holds numbers apart."""
+    return bool(array.shape) and (is_mutable(array) or not isinstance(array, Result))
+
+
+def _fitness(output: int | None, donor: Node) -> int:
+    """Best is the input that the output replaces, and worst the input of another."""
+    return 1 if not isinstance(donor, Input) else 0 if donor.index == output else 2
 
 
 def _fits(kernel: Kernel, write: Write, donor: Node, memory: Memory) -> bool:
@@ -159,6 +188,6 @@ def _ending(fusion: Fusion) -> dict[Kernel, list[Node]]:
                 last[memory.owner(array)] = step
     ending: dict[Kernel | HostOp, list[Node]] = defaultdict(list)
     for node in fusion.graph.nodes:
-        if node in last and not isinstance(node, Input) and node not in memory.outputs:
+        if node in last and not is_callers(node) and node not in memory.outputs:
             ending[last[node]].append(node)
     return {kernel: ending[kernel] for kernel in fusion.kernels}

@@ -14,8 +14,8 @@ from dataclasses import replace
 import numpy as np
 
 from tensolve.graph.dtypes import kind_of
-from tensolve.graph.nodes import Constant, DType, Graph, Map, Node, Reshape, View
-from tensolve.graph.traverse import operands, rewrite
+from tensolve.graph.nodes import Constant, DType, Fresh, Graph, Map, Node, Reshape, View
+from tensolve.graph.traverse import crossings, operands, rewrite_all, walk
 
 _SAME_IN_EVERY_ROUTINE = (-1, 0, 0.5, 1, 2)
 _SCALINGS = ("multiply", "divide")
@@ -31,7 +31,7 @@ def choose_routines(graph: Graph) -> Graph:
 def _choose_precise(graph: Graph) -> Graph:
     """Only in float64: NumPy's own float32 routines do not round once."""
     uses = {
-        x for x in graph.nodes if _is_map(x, "exp", "log") and x.dtype == np.float64
+        x for x in walk(graph) if _is_map(x, "exp", "log") and x.dtype == np.float64
     }
     if not uses:
         return graph
@@ -44,11 +44,11 @@ def _choose_precise(graph: Graph) -> Graph:
             node = replace(node, op=f"precise {node.op}")
         yield node
 
-    return rewrite(graph, rule) if ops else graph
+    return rewrite_all(graph, rule) if ops else graph
 
 
 def _choose_powers(graph: Graph) -> Graph:
-    powers = list(filter(_is_real_power, graph.nodes))
+    powers = list(filter(_is_real_power, walk(graph)))
     if not powers:
         return graph
     varying = [x for x in powers if _exponent(x) is None]
@@ -72,7 +72,7 @@ def _choose_powers(graph: Graph) -> Graph:
                 node = replace(node, op="rough power")
         yield node
 
-    return rewrite(graph, rule)
+    return rewrite_all(graph, rule)
 
 
 def _is_map(node: Node, *ops: str) -> bool:
@@ -105,19 +105,24 @@ def _magnifies(node: Node) -> bool:
 def _leading_to(
     graph: Graph, is_goal: Callable[[Node], bool], carriers: tuple[str, ...]
 ) -> set[Node]:
-    """The operands of the goals, and theirs through views and these operations."""
+    """The operands of the goals, and theirs through views, bodies and these ops."""
     found: set[Node] = set()
-    for node in reversed(graph.nodes):
-        carries = isinstance(node, View | Reshape) or _is_map(node, *carriers)
-        if is_goal(node) or (carries and node in found):
-            found.update(operands(node))
+    sources = crossings(graph)
+    pending = [x for node in walk(graph) if is_goal(node) for x in operands(node)]
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            if isinstance(node, View | Reshape | Fresh) or _is_map(node, *carriers):
+                pending += operands(node)
+            pending += sources.get(node, ())
     return found
 
 
 def _terms(graph: Graph) -> set[Node]:
     """The nodes that are used as anything but a factor, which is rounded again."""
     found = {output.node for output in graph.outputs}
-    for node in reversed(graph.nodes):
+    found.update(*crossings(graph).values())
+    for node in reversed(list(walk(graph))):
         is_view = isinstance(node, View | Reshape)
         if node in found if is_view else not _is_map(node, *_SCALINGS):
             found.update(operands(node))

@@ -5,8 +5,9 @@ earlier ones by number. Equal values therefore give equal text, whatever objects
 they share, and reading builds only the kinds that are listed here.
 """
 
+import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, get_args
 
@@ -98,11 +99,18 @@ def loads(text: str | bytes) -> Any:
 def describe(graph: Graph) -> str:
     """Text that two graphs share only if they compute alike, wherever written."""
     table = _Table()
-    for position, node in enumerate(graph.nodes):
-        parts = map(table.refer, (node.site, *fields(node).values()))
-        table.remember(node, table.add((type(node).__name__, position, *parts)))
+    _number_nodes(graph, table, itertools.count())
     table.add(("outputs", table.refer(graph.outputs)))
     return table.text()
+
+
+def _number_nodes(graph: Graph, table: "_Table", positions: Iterator[int]) -> None:
+    """Its position tells a node from an equal one, which is other memory."""
+    for node in graph.nodes:
+        for body in node.bodies if isinstance(node, nodes.Control) else ():
+            _number_nodes(body, table, positions)
+        parts = map(table.refer, (node.site, *fields(node).values()))
+        table.remember(node, table.add((type(node).__name__, next(positions), *parts)))
 
 
 class _Table:

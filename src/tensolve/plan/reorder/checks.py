@@ -26,7 +26,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import operands
 from tensolve.plan.cones import broadcasts, is_resident
 from tensolve.plan.inplace import Snapshot
-from tensolve.plan.reorder.domains import Influence, restriction_of
+from tensolve.plan.reorder.domains import Influence, is_factorisation, restriction_of
 from tensolve.plan.reorder.enclosure import Enclosure, enclose
 from tensolve.plan.reorder.estimate import Estimate
 from tensolve.plan.reorder.patterns import is_gram, varying
@@ -53,6 +53,8 @@ class Checks:
     def note(self, node: Node, is_computed: bool = True) -> None:
         """A redo computes a large factor again, since a call may never store it."""
         self._influence.follow(node)
+        if not isinstance(node, Call | Check):
+            self._consumers |= dict.fromkeys(writes(node), node)
         if isinstance(node, HostOp) or not is_computed:
             return
         depth = 1 + max((self._depths.get(x, 0) for x in operands(node)), default=0)
@@ -60,7 +62,6 @@ class Checks:
         is_stored = is_resident(node) or isinstance(node, Contract | Reduce)
         is_kept = is_stored or len(varying(node)) < 2 or depth > _DEEPEST_FACTOR
         self._depths[node] = 0 if is_kept and not is_free else depth
-        self._consumers |= dict.fromkeys(writes(node), node)
 
     def root(
         self, written: Node, total: Node, terms: Sequence[Node], estimate: Estimate
@@ -77,7 +78,7 @@ class Checks:
 
     def guard(self, node: Node) -> Node:
         """The node, on an operand that is redone if a new order spoils it."""
-        if isinstance(node, Call) and node.function == "numpy.linalg:cholesky":
+        if is_factorisation(node):
             return self._factorisation(node)
         restriction = restriction_of(node)
         if restriction is None or not isinstance(node, Map):

@@ -4,9 +4,10 @@ That is in an operation with a restricted domain, such as ``sqrt`` or a division
 operand follows from a reordered value.
 """
 
+from collections.abc import Iterable
 from enum import IntEnum
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,6 +76,11 @@ _BOUNDED = ("maximum", "fmax", "clip")
 _SIGN_KEEPING = ("add", "multiply", "divide", "reciprocal", "minimum", "fmin", "power")
 
 
+def is_factorisation(node: Node) -> TypeGuard[Call]:
+    """Whether it needs a matrix that is positive definite."""
+    return isinstance(node, Call) and node.function == "numpy.linalg:cholesky"
+
+
 def restriction_of(node: Node) -> Restriction | None:
     if not isinstance(node, Map):
         return None
@@ -91,7 +97,7 @@ def restriction_of(node: Node) -> Restriction | None:
     return restriction
 
 
-class _Harm(IntEnum):
+class Harm(IntEnum):
     """The worst that a new order's error can make of a positive value."""
 
     POSITIVE, ZERO, NEGATIVE = range(3)
@@ -105,11 +111,11 @@ class Influence:
         """For each checked value, its written form."""
         self._distances: dict[Node, int] = {}
         """From the nearest root."""
-        self._harms: dict[Node, _Harm] = {}
+        self._harms: dict[Node, Harm] = {}
 
-    def begin(self, root: Node, written: Node) -> None:
+    def begin(self, root: Node, written: Node, harm: Harm = Harm.NEGATIVE) -> None:
         self.written[root] = written
-        self._distances[root], self._harms[root] = 0, _Harm.NEGATIVE
+        self._distances[root], self._harms[root] = 0, harm
 
     def pass_through(self, guarded: Node, source: Node) -> None:
         self.written[guarded] = source
@@ -125,12 +131,16 @@ class Influence:
     def reaches(self, node: Node) -> bool:
         return node in self._distances
 
+    def harms(self, nodes: Iterable[Node]) -> list[Harm]:
+        """Of those that it reaches."""
+        return [self._harms[node] for node in nodes if node in self._harms]
+
     def may_break(self, node: Node, restriction: Restriction) -> bool:
         if restriction.limit > 0:
             return self.reaches(node)
         is_at_zero = restriction.has_pole and restriction.limit == 0
-        least = _Harm.ZERO if is_at_zero else _Harm.NEGATIVE
-        return self._harms.get(node, _Harm.POSITIVE) >= least
+        least = Harm.ZERO if is_at_zero else Harm.NEGATIVE
+        return self._harms.get(node, Harm.POSITIVE) >= least
 
     def paths_to(self, node: Node) -> set[Node]:
         """The nodes between the roots and this one, with both ends."""
@@ -145,31 +155,31 @@ class Influence:
             }
         return found
 
-    def _harm(self, node: Node) -> _Harm:
+    def _harm(self, node: Node) -> Harm:
         """Other terms and factors, such as a small ``eps``, count as positive."""
         parts = operands(node)
         op = unqualified(node.op) if isinstance(node, Map | Reduce | Scan) else "copy"
         if isinstance(node, Call | Result):
-            return _Harm.NEGATIVE
+            return Harm.NEGATIVE
         if op in _POSITIVE or node.dtype.kind == "b":
-            return _Harm.POSITIVE
+            return Harm.POSITIVE
         harms = [self._harm_of(part) for part in parts]
         worst = max(harms)
         if op in _BOUNDED:
             return min(harms[:2])
         if op in _NEVER_NEGATIVE or _is_square(node):
-            worst = min(worst, _Harm.ZERO)
+            worst = min(worst, Harm.ZERO)
         elif op not in (*_SIGN_KEEPING, "where", "cast", "copy"):
-            return _Harm.NEGATIVE
-        if worst is _Harm.ZERO and isinstance(node, Reduce | Contract):
+            return Harm.NEGATIVE
+        if worst is Harm.ZERO and isinstance(node, Reduce | Contract):
             # A result that is zero throughout has not passed its own check.
-            return worst if node.shape or op == "minimum" else _Harm.POSITIVE
-        return min(harms) if worst is _Harm.ZERO and op == "add" else worst
+            return worst if node.shape or op == "minimum" else Harm.POSITIVE
+        return min(harms) if worst is Harm.ZERO and op == "add" else worst
 
-    def _harm_of(self, node: Node) -> _Harm:
+    def _harm_of(self, node: Node) -> Harm:
         if (number := _number(node)) is None or number > 0:
-            return self._harms.get(node, _Harm.POSITIVE)
-        return _Harm.NEGATIVE if number else _Harm.ZERO
+            return self._harms.get(node, Harm.POSITIVE)
+        return Harm.NEGATIVE if number else Harm.ZERO
 
 
 def _can_redo(node: Node) -> bool:

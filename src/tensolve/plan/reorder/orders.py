@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Set
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensolve.graph.nodes import Contract, Graph, Node
@@ -24,11 +24,23 @@ class Variant(NamedTuple):
 
 
 class Orders:
-    """The candidate orders of a graph. Most have one, and never import the solver."""
+    """The candidate orders of a graph. Most have one, and never import the solver.
 
-    def __init__(self, graph: Graph, enabled: bool, vector_bytes: int) -> None:
+    ``exact`` finds the nodes of a graph that no new order may round differently.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        enabled: bool,
+        vector_bytes: int,
+        exact: Callable[[Graph], Set[Node]] = lambda graph: frozenset(),
+    ) -> None:
         graph = align_sums(graph)
         survey = Survey(graph) if enabled else None
+        if survey and survey.regions:
+            kept = exact(graph)
+            survey.regions = [x for x in survey.regions if kept.isdisjoint(x.roots)]
         self._written, self._choices = prune(graph), None
         if (survey and survey.regions) or any(map(_needs_brackets, graph.nodes)):
             from tensolve.plan.reorder.choices import Choices

@@ -1,0 +1,5 @@
+"""Passes that make loops and branches quicker. A graph is right without any of them.
+
+``moves`` hands arrays on without copying them, and ``hoisting`` computes once what
+every step would compute again.
+"""
