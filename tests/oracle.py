@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 import numpy as np
 
 from tensolve import NotCompiledError, NotCompiledWarning, jit
-from tensolve.errors import Misspeculation
+from tensolve.errors import Misspeculation, Replay
 from tensolve.graph import guards as g
 from tensolve.graph.evaluator import evaluate
 from tensolve.graph.verifier import verify
@@ -209,11 +209,17 @@ class Interpreted(Jitted):
     def _run(self, verdict, call):
         if isinstance(verdict, g.Trace):
             witness = Witness(verdict.warnings)
+            written = (x for x in verdict.guards if isinstance(x, g.Writable))
+            before = {x.index: call.inputs[x.index].copy() for x in written}
             try:
                 call.outputs = evaluate(verdict.graph, call.inputs, call.sizes, witness)
             except Misspeculation as wrong:
                 wiser = Interpreted(self.__wrapped__, self.strict, wrong.answers)
                 return wiser(*call.args, **call.kwargs)
+            except Replay:
+                for index, values in before.items():
+                    call.inputs[index][...] = values
+                return self.__wrapped__(*call.args, **call.kwargs)
             witness.report()
             return call.get(verdict.result)
         if self.strict:

@@ -492,7 +492,7 @@ def counts():
         (lambda x: x if x[0] else -x, "branches"),
         (lambda x: math.gamma(x[0]), "value of an array"),
         (lambda x: f"{x}", "value of an array"),
-        (lambda x: x[x > 2] + x[x > 3], "depends on the data"),
+        (lambda x: np.squeeze(x[x > 2]), "depends on the data"),
         (lambda x: np.pad(x, 1, "median"), "'median'"),
         (lambda x: VECTORIZED(x), "`np.vectorize`"),
         (lambda x: scipy.special.erf(x + 1j), "complex"),

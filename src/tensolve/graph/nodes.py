@@ -84,8 +84,9 @@ class Map(_Array):
 
     ``op`` names a ufunc, whose operands have the dtypes of one of its loops, or is
     ``"where"``, ``"clip"``, ``"cast"``, ``"copy"``, ``"real"``, ``"imag"`` or
-    ``"complex"``. ``"power"`` is C's ``pow``, without NumPy's shortcuts. Planning
-    may put a word before an ``op`` to choose its routine, as in ``"precise log"``.
+    ``"complex"``. ``"wrap"`` adds an extent to an index if that is negative.
+    ``"power"`` is C's ``pow``, without NumPy's shortcuts. Planning may put a word
+    before an ``op`` to choose its routine, as in ``"precise log"``.
     """
 
     op: str

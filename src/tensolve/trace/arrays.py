@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from tensolve.graph.effects import is_mutable
 from tensolve.graph.nodes import DType, Fresh, Node, Order, Shape, Update
 from tensolve.symbolic import Expr, product
-from tensolve.trace.aborts import UnknownOrder
+from tensolve.trace.aborts import UnknownOrder, UnknownSize
 from tensolve.trace.eager import Call, EagerValue
 from tensolve.trace.merging import with_reshape
 from tensolve.trace.recorder import Recorder, real_dtype
@@ -146,7 +146,11 @@ class Array:
         return node
 
     def kept_order(self) -> Order:
-        return kept_order(self.t.sizes, self.shape, self.strides)
+        try:
+            return kept_order(self.t.sizes, self.shape, self.strides)
+        except UnknownSize:
+            self.t.order_is_unknown = True
+            return c_order(self.ndim)
 
     def is_dense(self, order: Order) -> bool:
         self.t.order_is_unknown |= self.has_unknown_order

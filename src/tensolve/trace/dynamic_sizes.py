@@ -1,35 +1,32 @@
-"""Sizes that only the data decide.
+"""Sizes that only run time decides, and checks on them.
 
-Each is a symbol that a ``BindSize`` gives its value. Such a size may be 0 or 1, so
-nothing can be broadcast against it until a check has passed.
+Each has a symbol that a loop or a ``BindSize`` gives its value. Such a size may be 0
+or 1, and is never broadcast: it is proved or checked to equal the size that it meets.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tensolve.graph.effects import is_pure
-from tensolve.graph.nodes import BindSize, Node, Shape, Size
+from tensolve.graph.nodes import BindSize, Node, Size
 from tensolve.graph.traverse import fields, operands, transform
 from tensolve.symbolic import (
-    ONE,
     ZERO,
     Condition,
     Expr,
-    as_expr,
-    is_nonnegative,
     maximum,
-    minimum,
-    product,
 )
-from tensolve.trace.aborts import UnknownSize
+from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.recorder import BOOL, INT64, Recorder
-from tensolve.trace.sizes import MAX_INTEGER
-from tensolve.trace.windows import whole
+from tensolve.trace.strides import may_be_one
 
-Bound = Node | Expr | int | None
+Rejection = tuple[Callable[..., None], *tuple[Any, ...]]
+"""A function that raises as NumPy does, and its arguments."""
+
+_COMPARISONS = {">=": "greater_equal", "==": "equal", "!=": "not_equal"}
 
 _RECENT, _DEPTH = 8, 8
 
@@ -87,12 +84,20 @@ def bind_integer(t: Recorder, value: Node | Expr, low: int | None = None) -> Exp
     return size
 
 
+def as_size(t: Recorder, value: Any) -> Expr:
+    """As ``as_integer``, also for an integer from the data."""
+    node = data_integer(t, value)
+    return as_integer(t, value) if node is None else bind_integer(t, node)
+
+
 def dynamic_size(t: Recorder, value: Node | Expr) -> Expr:
     """The greater of a number and 0, as an extent."""
     if not isinstance(value, Expr):
         return bind_integer(t, value, 0)
-    if is_nonnegative(value):
-        return value
+    if t.sizes.expect(Condition.at_least(value, 0)):
+        return t.sizes.extent(value)
+    if t.sizes.decide(Condition.below(value, 1)):
+        return ZERO
     # Cutting twice leaves what one longer cut does.
     if (uncut := t.memo.get((dynamic_size, value - value.constant_term))) is not None:
         return dynamic_size(t, uncut + value.constant_term)
@@ -101,99 +106,57 @@ def dynamic_size(t: Recorder, value: Node | Expr) -> Expr:
     return size
 
 
-def new_extent(t: Recorder, value: Node | Expr) -> Expr:
-    """As ``dynamic_size``, for a new array, where less than 0 is an error."""
-    if isinstance(value, Expr) and is_nonnegative(value):
-        return value
-    node = t.size(value) if isinstance(value, Expr) else value
-    t.check(t.map("less", BOOL, node, t.constant(0, INT64)), reject_negative_extent)
+def new_extent(t: Recorder, value: Node | Expr, error: Rejection | None = None) -> Expr:
+    """As ``dynamic_size``, where less than 0 is an error."""
+    if not isinstance(value, Expr):
+        _stop_if(t, t.map("less", BOOL, value, t.constant(0, INT64)), error)
+    elif t.sizes.depends_on_data(value):
+        require(t, Condition.at_least(value, 0), error)
+    else:
+        return t.sizes.extent(value)
     return dynamic_size(t, value)
 
 
-def reject_negative_extent() -> None:
-    np.empty(-1)
+def require(t: Recorder, condition: Condition, error: Rejection | None = None) -> None:
+    """Go on only where a condition holds: by proof, by a guard or by a check.
 
-
-def dynamic_slice(
-    t: Recorder, extent: Expr, start: Bound, stop: Bound, step: Expr
-) -> tuple[Expr, Expr]:
-    """The first position and the length. Equal slices of equal axes share them."""
-    key = dynamic_slice, start, stop, step
-    earlier: dict[Expr, tuple[Expr, Expr]] = t.memo.get(key, {})
-    for other, found in earlier.items():
-        comparable = not t.sizes.depends_on_data(extent - other)
-        if comparable and t.sizes.equal(extent, other):
-            return found
-    forward = t.sizes.at_least(step, 1)
-    low, high = (ZERO, extent) if forward else (-ONE, extent - 1)
-
-    def clamp(given: Bound, default: Expr) -> Expr:
-        if given is None:
-            return default
-        # Bounds this far out act alike, and leave room for the arithmetic.
-        if isinstance(given, Node):
-            given = bind_integer(t, given, -MAX_INTEGER)
-        elif (number := as_expr(given).constant) is not None:
-            given = max(-MAX_INTEGER, min(number, MAX_INTEGER))
-        is_negative = minimum(-minimum(given, 0), 1)
-        return maximum(minimum(given + is_negative * extent, high), low)
-
-    first = clamp(start, low if forward else high)
-    end = clamp(stop, high if forward else low)
-    span, stride = (end - first, step) if forward else (first - end, -step)
-    length = bind_integer(t, (span + stride - 1) // stride, 0)
-    first = ZERO if first == 0 else bind_integer(t, first * minimum(length, 1), 0)
-    t.memo[key] = earlier | {extent: (first, length)}
-    return first, length
-
-
-def fit_operands(t: Recorder, given: Sequence[Any], out: Array | None) -> list[Any]:
-    """A ufunc's operands and ``out``, once their unknown extents are checked.
-
-    An extent that cannot be 1 broadcasts only with an equal one.
+    Where the check fails, ``error`` raises; or with none, Python takes the call.
     """
-    arrays = [x for x in (*given, out) if isinstance(x, Array)]
-    shapes = tuple(getattr(x, "shape", ()) for x in given)
-    fitted = {x: list(x.shape) for x in arrays}
-    for axis in range(-max(x.ndim for x in arrays), 0):
-        long = [x for x in arrays if x.ndim >= -axis and x.shape[axis] != 1]
-        extents = dict.fromkeys(x.shape[axis] for x in long)
-        unknown = [n for n in extents if t.sizes.depends_on_data(n)]
-        if len(extents) < 2 or not unknown:
-            continue
-        if not all(is_nonnegative(n - 2) for n in unknown):
-            raise UnknownSize
-        common = min(extents, key=t.sizes.depends_on_data)
-        for x in long:
-            if x.shape[axis] in unknown:
-                details = shapes, None if out is None else out.shape
-                _require(t, x.shape[axis], common, reject_broadcast, *details)
-                fitted[x][axis] = common
-    return [
-        x.view(whole(tuple(fitted[x]))) if isinstance(x, Array) else x
-        for x in (*given, out)
-    ]
+    if t.sizes.expect(condition):
+        return
+    if not t.sizes.depends_on_data(t.sizes.resolve(condition.value)):
+        raise ValueError("the sizes do not fit")
+    _stop_if(t, flag_of(t, ~condition), error)
+    t.sizes.assume(condition)
 
 
-def reject_broadcast(shapes: Any, out: Any) -> None:
-    ufunc: Any = np.add if len(shapes) == 2 else np.negative
-    dummies = (np.broadcast_to(0.0, shape) for shape in shapes)
-    ufunc(*dummies, out=None if out is None else np.empty(out))
+def _stop_if(t: Recorder, when: Node, error: Rejection | None) -> None:
+    if error is None:
+        t.bail_out(when)
+    else:
+        t.reject(when, *error)
 
 
-def fit_vector(t: Recorder, vector: Array, shape: Shape) -> Array:
-    """A vector, once it is checked to have as many elements as a new shape."""
-    _require(t, vector.size, product(shape), reject_reshape, vector.size, shape)
-    return vector.view(whole((product(shape),)))
+def flag_of(t: Recorder, condition: Condition) -> Node:
+    """A bool scalar. The sides are compared, since their difference may overflow."""
+    left = Expr(tuple(term for term in condition.value.terms if term[1] > 0))
+    right, op = left - condition.value, _COMPARISONS[condition.relation]
+    if op == "greater_equal" and right.constant_term > 0:
+        op, right = "greater", right - 1
+    return t.map(op, BOOL, t.size(left), t.size(right))
 
 
-def reject_reshape(size: int, shape: Any) -> None:
-    np.broadcast_to(0.0, size).reshape(shape)
-
-
-def _require(
-    t: Recorder, size: Expr, wanted: Expr, reject: Callable[..., None], *details: Any
-) -> None:
-    if size != wanted:
-        differs = t.map("not_equal", BOOL, t.size(size), t.size(wanted))
-        t.check(differs, reject, *details)
+def common_extent(
+    t: Recorder, left: Expr, right: Expr, error: Rejection | None = None
+) -> Expr:
+    """What two extents broadcast to. Here ``error`` returns if NumPy would go on."""
+    if left == right or left == 1 or right == 1:
+        return right if left == 1 else left
+    same, sizes = Condition.equal(left, right), t.sizes
+    if error is not None and sizes.depends_on_data(same.value):
+        if not may_be_one(sizes, left) and not may_be_one(sizes, right):
+            require(t, same, error)
+        elif not sizes.expect(same):
+            t.check(flag_of(t, ~same), *error)
+    require(t, same)
+    return min(left, right, key=sizes.depends_on_data)

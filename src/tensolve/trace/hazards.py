@@ -14,7 +14,7 @@ import numpy as np
 
 from tensolve.graph.guards import Computed, Is
 from tensolve.graph.nodes import Input, Node, Shape, Update
-from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative, total
+from tensolve.symbolic import ONE, ZERO, Condition, Expr, is_nonnegative, total
 from tensolve.trace.aborts import UnknownSize, Unsupported
 from tensolve.trace.arithmetic import integer_source
 from tensolve.trace.arrays import Array
@@ -91,6 +91,13 @@ def note_copy(t: Recorder, target: Array, source: Array) -> None:
         return
     require_known_order(target, "an assignment between overlapping vectors")
     walks = (*_start_and_stride(t, target), *_start_and_stride(t, source))
+    if any(map(t.sizes.depends_on_data, (count, *walks))):
+        # The facts that could tell end with the scope.
+        start, step, first, stride = walks
+        if t.sizes.decide(Condition.below(step * stride, 1)):
+            return
+        if _keeps_ahead(t, (start, step), (first, stride)):
+            return
     t.copies.setdefault((count, *walks), t.location)
 
 
@@ -107,7 +114,7 @@ def guard_copies(t: Recorder) -> None:
 
 def _may_overwrite(t: Recorder, walks: tuple[Expr, ...]) -> bool:
     _, _, step, _, stride = walks
-    if step == stride or not t.sizes.at_least(step * stride, 1):
+    if step == stride or t.sizes.decide(Condition.below(step * stride, 1)):
         return False
     if any(map(t.sizes.depends_on_data, walks)):
         return True
@@ -148,7 +155,7 @@ def _is_harmless(t: Recorder, target: Array, source: Array) -> bool:
     )
     (count,) = target.shape
     return any(
-        _stays_below(count, x, y) or _stays_below(count, y, x) for x, y in axes
+        _stays_below(t, count, x, y) or _stays_below(t, count, y, x) for x, y in axes
     ) or any(_meet_in_step(*one, *other) for one, other in combinations(axes, 2))
 
 
@@ -165,12 +172,25 @@ def _coordinates(t: Recorder, shape: Shape, steps: Sequence[Step]) -> list[_Affi
     ]
 
 
-def _stays_below(count: Expr, low: _Affine, high: _Affine) -> bool:
+def _stays_below(t: Recorder, count: Expr, low: _Affine, high: _Affine) -> bool:
     rise, fall = low[1].constant, high[1].constant
     if rise is None or fall is None:
         return False
     approach = (count - 1) * (max(rise, 0) - min(fall, 0))
-    return is_nonnegative(high[0] - low[0] - approach - 1)
+    return _is_sure(t, high[0] - low[0] - approach - 1)
+
+
+def _keeps_ahead(t: Recorder, written: _Affine, read: _Affine) -> bool:
+    """Whether reads are never behind writes, as in ``x[:h] = x[::2]``."""
+    gaps = written[1] - 1, read[0] - written[0], read[1] - written[1]
+    return all(_is_sure(t, gap) for gap in gaps)
+
+
+def _is_sure(t: Recorder, gap: Expr) -> bool:
+    """Whether it is at least 0. Static sizes get an exact judgement later."""
+    if t.sizes.depends_on_data(gap):
+        return t.sizes.expect(Condition.at_least(gap, 0))
+    return is_nonnegative(gap)
 
 
 def _meet_in_step(x: _Affine, y: _Affine, u: _Affine, v: _Affine) -> bool:

@@ -69,7 +69,9 @@ def view_or_copy(x: Array, node: Node, order: Order | None = None) -> Array:
     copy, source = Array.of(x.t, node, order), x.storage
     source.aliases = copy.storage.aliases = source.aliases or [source]
     source.aliases.append(copy.storage)
-    copy.storage.may_be_read_only = source.may_be_read_only or not x.writable
+    # The caller would see a write to a view of an argument.
+    is_closed = source.may_be_read_only or not x.writable or x.owner is not None
+    copy.storage.may_be_read_only = is_closed
     return copy
 
 
@@ -80,4 +82,4 @@ def require_no_aliases(returned: Collection[Array]) -> None:
         if len(storages.intersection(storage.aliases)) > 1:
             raise UnknownOrder("whether two results share memory")
         if storage.may_be_read_only:
-            raise UnknownOrder("whether a result is read-only")
+            raise UnknownOrder("whether a result is read-only or a view")

@@ -26,6 +26,7 @@ from tensolve.symbolic import (
     Symbol,
     as_expr,
     is_nonnegative,
+    minimum,
 )
 from tensolve.trace.aborts import UnknownSize
 
@@ -222,6 +223,16 @@ class Sizes:
 
     def at_least(self, left: ExprLike, right: ExprLike) -> bool:
         return self._ask(as_expr(left) - right, ">=")
+
+    def lesser(self, left: Expr, right: Expr) -> Expr:
+        is_ordered = self.decide(Condition.at_least(right, left))
+        return (
+            minimum(left, right)
+            if is_ordered is None
+            else left
+            if is_ordered
+            else right
+        )
 
     def extent(self, value: ExprLike) -> Expr:
         """A value as an extent: 0, 1, or known to be more. Less than 0 is an error."""

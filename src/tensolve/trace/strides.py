@@ -1,10 +1,11 @@
 """How NumPy would lay an array out. Strides count elements."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 
 from tensolve.graph.nodes import Order, Shape
 from tensolve.graph.strides import dense_strides
-from tensolve.symbolic import ONE, ZERO, Expr, is_nonnegative
+from tensolve.symbolic import ONE, ZERO, Condition, Expr, is_nonnegative
 from tensolve.trace.aborts import UnknownSize
 from tensolve.trace.sizes import Sizes
 
@@ -29,10 +30,12 @@ def is_dense(sizes: Sizes, shape: Shape, strides: Strides, order: Order) -> bool
         return True
     is_doubtful = False
     for axis, expected in enumerate(dense_strides(shape, order)):
-        if shape[axis] != 1 and not sizes.equal(strides[axis], expected):
-            if not may_be_one(sizes, shape[axis]):
-                return False
-            is_doubtful = True
+        if shape[axis] == 1 or strides[axis] == expected:
+            continue
+        fits = sizes.decide(Condition.equal(strides[axis], expected), may_guard=False)
+        if fits is False and not may_be_one(sizes, shape[axis]):
+            return False
+        is_doubtful |= not fits
     if is_doubtful:
         raise UnknownSize
     return True
@@ -40,7 +43,9 @@ def is_dense(sizes: Sizes, shape: Shape, strides: Strides, order: Order) -> bool
 
 def may_be_one(sizes: Sizes, extent: Expr) -> bool:
     """If the data make it so, NumPy pays no heed to the axis's stride."""
-    return sizes.depends_on_data(extent) and not is_nonnegative(extent - 2)
+    return sizes.depends_on_data(extent) and not sizes.proves(
+        Condition.at_least(extent, 2)
+    )
 
 
 def iteration_order(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> Order:
@@ -49,6 +54,11 @@ def iteration_order(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> 
     An axis moves inwards past another only if all operands that move along both
     agree, so C order wins a dispute.
     """
+    with _as_if_long(sizes, [(shape, strides) for strides in operands]):
+        return _iteration_order(sizes, shape, operands)
+
+
+def _iteration_order(sizes: Sizes, shape: Shape, operands: Sequence[Strides]) -> Order:
     inside_out = list(reversed(range(len(shape))))
     for position in range(1, len(shape)):
         axis, place = inside_out[position], position
@@ -88,6 +98,11 @@ def _moves(sizes: Sizes, *strides: Expr) -> bool:
 
 def joined_order(sizes: Sizes, parts: Sequence[tuple[Shape, Strides]]) -> Order:
     """The order of a concatenation. An axis moves outwards if all parts agree."""
+    with _as_if_long(sizes, parts):
+        return _joined_order(sizes, parts)
+
+
+def _joined_order(sizes: Sizes, parts: Sequence[tuple[Shape, Strides]]) -> Order:
     order = list(range(len(parts[0][0])))
     for position in range(1, len(order)):
         axis, place = order[position], position
@@ -103,8 +118,13 @@ def joined_order(sizes: Sizes, parts: Sequence[tuple[Shape, Strides]]) -> Order:
 
 def kept_order(sizes: Sizes, shape: Shape, strides: Strides) -> Order:
     """The order of a copy made with ``order="K"``: longest stride first."""
-    if 0 in shape:
+    if 0 in shape or len(shape) < 2:
         return c_order(len(shape))
+    with _as_if_long(sizes, [(shape, strides)]):
+        return _kept_order(sizes, shape, strides)
+
+
+def _kept_order(sizes: Sizes, shape: Shape, strides: Strides) -> Order:
     ranked: list[int] = []
     for axis in (axis for axis, extent in enumerate(shape) if extent != 1):
         place = len(ranked)
@@ -119,17 +139,32 @@ def is_shorter(sizes: Sizes, left: Expr, right: Expr) -> bool:
 
 
 def _magnitude(sizes: Sizes, stride: Expr) -> Expr:
-    # Order means nothing along an axis of 0 or 1 elements, so assume more.
-    if sizes.depends_on_data(stride):
-        stride = stride.substitute(dict.fromkeys(stride.atoms - sizes.values.keys(), 2))
     return stride if sizes.at_least(stride, 0) else -stride
+
+
+@contextmanager
+def _as_if_long(
+    sizes: Sizes, arrays: Sequence[tuple[Shape, Strides]]
+) -> Iterator[None]:
+    """Order means nothing along an axis of 0 or 1 elements, so assume more."""
+    unknown = [x for _, strides in arrays for x in strides if sizes.depends_on_data(x)]
+    with sizes.scope() if unknown else nullcontext():
+        for extent in (n for shape, _ in arrays for n in shape) if unknown else ():
+            if not sizes.proves(Condition.below(extent, 2)):
+                sizes.assume(Condition.at_least(extent, 2))
+        for stride in filter(is_nonnegative, unknown):
+            sizes.assume(Condition.at_least(stride, 1))
+        yield
 
 
 def reshaped(sizes: Sizes, old: Shape, strides: Strides, new: Shape) -> Strides | None:
     """The strides of a row-major reshape, or None where NumPy has to copy."""
-    if is_dense(sizes, old, strides, c_order(len(old))):
-        return allocated(new, None)
+    with suppress(UnknownSize):
+        if is_dense(sizes, old, strides, c_order(len(old))):
+            return allocated(new, None)
     sources = [(n, stride) for n, stride in zip(old, strides, strict=True) if n != 1]
+    if len(sources) == 1 and any(map(sizes.depends_on_data, new)):
+        return tuple(sources[0][1] * stride for stride in dense_strides(new))
     targets = [axis for axis, extent in enumerate(new) if extent != 1]
     result = [ZERO] * len(new)
     while sources:
@@ -144,6 +179,8 @@ def reshaped(sizes: Sizes, old: Shape, strides: Strides, new: Shape) -> Strides 
             else:
                 extent, stride = sources.pop()
                 if not sizes.equal(stride, step * taken):
+                    if may_be_one(sizes, extent) or may_be_one(sizes, taken):
+                        raise UnknownSize
                     return None
                 taken *= extent
     return tuple(result)

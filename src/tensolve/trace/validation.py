@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tensolve.graph.warnings import ABOUT_USAGE, ignore, overhearing
-from tensolve.symbolic import Expr
+from tensolve.symbolic import Atom, Expr, Symbol
 from tensolve.trace.aborts import PlainRaises, warned_about
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.eager import Call, EagerValue, Method
@@ -146,7 +146,7 @@ class _Dummies:
     def _array(self, x: Array) -> Any:
         if x.is_scalar:
             return x.dtype.type(self._fill) if x.eager is None else self.of(x.eager)
-        shape = tuple(map(self._number, x.shape))
+        shape = self._shape(x)
         if not self._fill:
             array = np.zeros(shape, x.dtype)
         elif x.eager is not None and not x.is_written:
@@ -158,11 +158,17 @@ class _Dummies:
             array.flags.writeable = False
         return array
 
+    def _shape(self, x: Array) -> tuple[int, ...]:
+        """The values given to run-time symbols need not agree with their facts."""
+        return tuple(max(self._number(extent), 0) for extent in x.shape)
+
     def _number(self, value: Any) -> Any:
         if isinstance(value, Expr):
             # A dummy mask selects nothing, or a few.
-            least = {x: getattr(x, "low", None) or 0 for x in value.atoms}
-            counts = {x: n + 4 * self._fill for x, n in least.items()}
+            least = {
+                x: max(x.low or 0, 0) for x in value.atoms if isinstance(x, Symbol)
+            }
+            counts: dict[Atom, int] = {x: n + 4 * self._fill for x, n in least.items()}
             return value.evaluate(counts | self._t.sizes.values)
         if isinstance(value, GraphNumber):
             return value.kind(self._fill)
@@ -183,7 +189,7 @@ class _Miniatures(_Dummies):
     def _array(self, x: Array) -> Any:
         if x.is_scalar:
             return super()._array(x) if x.dtype == bool else x.dtype.type(1)
-        return np.ones(tuple(map(self._number, x.shape)), x.dtype)
+        return np.ones(self._shape(x), x.dtype)
 
     def _number(self, value: Any) -> Any:
         value = super()._number(value)

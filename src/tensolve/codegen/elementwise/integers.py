@@ -169,6 +169,7 @@ INTEGER: dict[str, Callable[..., Value]] = {
     "square": lambda x: x * x,
     "reciprocal": lambda x: convert(1 / convert(x, F32), x.type),
     "clip": lambda x, low, high: _minimum(_maximum(x, low), high),
+    "wrap": lambda index, extent: (index < 0).select(index + extent, index),
     **{name: _flagging(divide) for name, divide in DIVISIONS.items()},
     "power": _power,
     "gcd": _gcd,

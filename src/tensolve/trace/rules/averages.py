@@ -8,7 +8,7 @@ import numpy as np
 
 from tensolve.graph.dtypes import is_half, kind_of
 from tensolve.graph.nodes import DType
-from tensolve.symbolic import Expr, product
+from tensolve.symbolic import Condition, Expr, product
 from tensolve.trace.arithmetic import arithmetic, is_eager
 from tensolve.trace.arrays import Array
 from tensolve.trace.eager import Method
@@ -119,6 +119,8 @@ def deviation(t: Recorder, variance: Array) -> Array:
 def positive(t: Recorder, count: Any, text: str | None, otherwise: float = 0) -> Any:
     """The count; but where it is not above 0, another number and a warning."""
     assert text is not None
+    if _is_above_zero(t, count):
+        return count
     if not is_eager(t, count):
         flags = t.warn_where(apply(t, np.less_equal, count, 0).node, text)
         chosen = choose(t, Array.of(t, flags), otherwise, count)
@@ -127,6 +129,10 @@ def positive(t: Recorder, count: Any, text: str | None, otherwise: float = 0) ->
         t.warnings.always(text)
         return otherwise
     return count
+
+
+def _is_above_zero(t: Recorder, count: Any) -> bool:
+    return isinstance(count, Expr) and t.sizes.expect(Condition.at_least(count, 1))
 
 
 def _empty_mean(x: Any) -> Any:
@@ -167,7 +173,7 @@ def divided(t: Recorder, total: Array, count: Any, dtype: DType) -> Array:
         name = operator_name(
             name, np.promote_types(total.dtype, INT64), total.dtype, INT64
         )
-    is_safe = isinstance(count, Expr) and is_eager(t, count) and count != 0
+    is_safe = _is_above_zero(t, count)
     with t.warnings.silence() if is_safe and wide.kind != "c" else nullcontext():
         with t.warnings.operation(name):
             operands = t.cast(total.node, wide), node_as(t, count, wide)

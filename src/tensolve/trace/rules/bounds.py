@@ -1,16 +1,80 @@
-"""Arrays of indices: their bounds, and those that count from the end."""
+"""Indices and arrays of them: their bounds, and those that count from the end."""
 
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tensolve.graph.nodes import Addressing, DType, Iota, Node, viewed
-from tensolve.symbolic import Expr
+from tensolve.graph.nodes import Addressing, DType, Iota, Node, Size, viewed
+from tensolve.symbolic import Condition, Expr
 from tensolve.trace.arrays import Array
+from tensolve.trace.dynamic_sizes import bind_integer, require
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.ufuncs import any_true
 from tensolve.trace.strides import Strides
+
+_UINT64 = np.dtype(np.uint64)
+
+
+def from_start(t: Recorder, index: Expr, extent: Expr, last: Expr) -> Expr | None:
+    """An index as a position from 0 to ``last``, unless only run time can tell."""
+    sizes = t.sizes
+    position = index + extent if sizes.decide(Condition.below(index, 0)) else index
+    bounds = Condition.at_least(position, 0), Condition.at_least(last, position)
+    if all(map(sizes.expect, bounds)):
+        return position
+    if any(map(sizes.depends_on_data, (position, last))):
+        return None
+    raise IndexError("the index is out of bounds")
+
+
+def checked_position(t: Recorder, index: Node | Expr, extent: Expr, axis: int) -> Expr:
+    """One integer as a position on an axis, which a check has found it to be."""
+    key = checked_position, index, extent
+    if key not in t.memo:
+        t.memo[key] = _checked_position(t, index, extent, axis)
+    position: Expr = t.memo[key]
+    return position
+
+
+def _checked_position(t: Recorder, given: Node | Expr, extent: Expr, axis: int) -> Expr:
+    sizes, error = t.sizes, (reject_index, given, extent, axis)
+    index = _with_range(t, given) if isinstance(given, Node) else given
+    if isinstance(index, Node):
+        node, may_wrap = t.cast(index, INT64), index.dtype.kind == "i"
+    elif sizes.decide(Condition.below(index, 0)):
+        require(t, Condition.at_least(index, -extent), error)
+        return index + extent
+    elif sizes.expect(Condition.at_least(index, 0)):
+        require(t, Condition.below(index, extent), error)
+        return index
+    else:
+        node, may_wrap = t.size(index), True
+    size = t.size(extent)
+    node = t.map("wrap", INT64, node, size) if may_wrap else node
+    # Without its sign, what is still negative is larger than any extent.
+    unsigned = (t.cast(x, _UINT64) for x in (node, size))
+    t.reject(t.map("greater_equal", BOOL, *unsigned), *error)
+    position = bind_integer(t, node)
+    sizes.assume(Condition.at_least(position, 0))
+    sizes.assume(Condition.below(position, extent))
+    return position
+
+
+def _with_range(t: Recorder, index: Node) -> Node | Expr:
+    """A size, if the node is one or its dtype bounds it, as for a table of bytes."""
+    if isinstance(index, Size):
+        return t.sizes.resolve(index.value)
+    if index.dtype.kind == "i" or index.dtype == _UINT64:
+        return index
+    bound = bind_integer(t, t.cast(index, INT64), 0)
+    t.sizes.assume(Condition.at_least(np.iinfo(index.dtype).max, bound))
+    return bound
+
+
+def reject_index(index: Any, size: int, axis: int) -> None:
+    number = index[()] if isinstance(index, np.ndarray) else index
+    np.broadcast_to(False, (*[1] * axis, size))[(*[0] * axis, number)]
 
 
 def in_range(

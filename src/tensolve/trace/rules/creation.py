@@ -2,6 +2,7 @@
 
 import math
 import operator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ import numpy as np
 from tensolve.graph.dtypes import TYPE_CODES
 from tensolve.graph.float_errors import possible_errors
 from tensolve.graph.nodes import DType, Iota, Node, Order, Shape
-from tensolve.symbolic import ZERO, Expr
-from tensolve.trace.aborts import PlainRaises
+from tensolve.symbolic import Condition, Expr
+from tensolve.trace.aborts import PlainRaises, UnknownOrder, UnknownSize
 from tensolve.trace.arithmetic import arithmetic, as_integer
 from tensolve.trace.arrays import Array
-from tensolve.trace.dynamic_sizes import data_integer, dynamic_size, new_extent
+from tensolve.trace.dynamic_sizes import as_size, data_integer, dynamic_size, require
 from tensolve.trace.eager import Method
 from tensolve.trace.hazards import note_copy, require_mask_apart
 from tensolve.trace.orders import require_known_order, view_or_copy
@@ -23,11 +24,10 @@ from tensolve.trace.rules.operands import (
     as_array,
     as_constant,
     as_dtype,
-    as_extent,
     as_flag,
     as_operand,
     as_order,
-    as_tuple,
+    as_shape,
     node_as,
     order_like,
     result_type,
@@ -86,13 +86,11 @@ def full_like(
 
 
 def _new_shape(t: Recorder, shape: Any) -> Shape:
-    def extent(value: Any) -> Expr:
-        if isinstance(value, Expr) and t.sizes.depends_on_data(value):
-            return new_extent(t, value)
-        node = data_integer(t, value)
-        return as_extent(t, value) if node is None else new_extent(t, node)
+    return as_shape(t, shape, (reject_negative_extent,))
 
-    return t.sizes.resolve_all(tuple(map(extent, as_tuple(shape))))
+
+def reject_negative_extent() -> None:
+    np.empty(-1)
 
 
 def _filled_with(
@@ -107,7 +105,7 @@ def eye(
     t: Recorder, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C"
 ) -> Array:
     shape = _new_shape(t, (N, N if M is None else M))
-    mask = band(t, "equal", shape, as_integer(t, k))
+    mask = band(t, "equal", shape, as_size(t, k))
     return Array.of(t, t.cast(mask, as_dtype(dtype)), as_order(order, 2))
 
 
@@ -142,11 +140,7 @@ def arange(t: Recorder, *args: Any, dtype: Any = None, **named: Any) -> Array:
     dtype = (INT64 if integral else FLOAT64) if dtype is None else as_dtype(dtype)
     if dtype == BOOL:
         raise TypeError(f"the dtype is {dtype}")
-    count = step_count(t, start, stop, step)
-    if t.sizes.depends_on_data(count):
-        length = dynamic_size(t, count)
-    else:
-        length = as_extent(t, count) if t.sizes.at_least(count, 0) else ZERO
+    length = dynamic_size(t, step_count(t, start, stop, step))
     wide = np.dtype("f") if dtype == "e" else dtype
     node = t.cast(t.add(Iota, (length,), INT64), wide)
     # NumPy finds the step again from the first two values, once they are stored.
@@ -180,6 +174,8 @@ def _count(t: Recorder, stop: Any) -> Any:
 def step_count(t: Recorder, start: Any, stop: Any, step: Any) -> Expr:
     if all(weak_kind(bound) is int for bound in (start, stop, step)):
         first, end, stride = (as_integer(t, bound) for bound in (start, stop, step))
+        if not t.sizes.decide(Condition.below(stride, 0)):
+            require(t, Condition.at_least(stride, 1))
         return -t.sizes.floor_divide(first - end, stride)
     return as_integer(t, arithmetic(t, _float_count, start, stop, step))
 
@@ -215,9 +211,9 @@ def array(
     wanted = x.dtype if wanted is None else wanted
     must_copy = copy is not None and as_flag(t, copy)
     may_stay = not must_copy and x is object and x.dtype == wanted
-    if may_stay and x.has_unknown_order and order in ("C", "F"):
+    if may_stay and order in ("C", "F") and _may_or_may_not_be(x, order):
         if copy is not None:
-            require_known_order(x, "whether `copy=False` raises")
+            raise UnknownOrder("whether `copy=False` raises")
         x = view_or_copy(x, x.node, as_order(order, x.ndim))
         t.has_unknown_identity = True
     elif not may_stay or not _is_already(x, order):
@@ -227,6 +223,15 @@ def array(
     elif x.is_mapped and not as_flag(t, subok):
         x = x.rearrange(*range(x.ndim))
     return with_rank(x, as_constant(t, ndmin))
+
+
+def _may_or_may_not_be(x: Array, order: Any) -> bool:
+    """Whether the trace cannot tell if it lies in this order."""
+    if not x.has_unknown_order:
+        with suppress(UnknownSize):
+            _is_already(x, order)
+            return False
+    return True
 
 
 def _is_already(x: Array, order: Any) -> bool:

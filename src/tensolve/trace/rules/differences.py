@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.symbolic import ONE
+from tensolve.symbolic import ONE, Condition
 from tensolve.trace.arrays import Array
+from tensolve.trace.dynamic_sizes import require
 from tensolve.trace.recorder import BOOL, FLOAT64, Recorder
 from tensolve.trace.rules.creation import array
 from tensolve.trace.rules.elementwise import choose
@@ -80,8 +81,7 @@ def _inexact(t: Recorder, x: Array) -> Array:
 
 
 def _slope(t: Recorder, x: Array, axis: int, step: Any, order: int) -> Array:
-    if not t.sizes.at_least(x.shape[axis], order + 1):
-        raise ValueError("the axis is too short")
+    require(t, Condition.at_least(x.shape[axis], order + 1))
     if not getattr(step, "ndim", 0):
         parts = _even_slopes(t, x, axis, Term(t, step), order)
     else:

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.symbolic import Expr, product
-from tensolve.trace.arithmetic import as_integer, is_eager
+from tensolve.symbolic import Condition, Expr, product
 from tensolve.trace.arrays import Array
+from tensolve.trace.dynamic_sizes import as_size, bind_integer, require
 from tensolve.trace.recorder import BOOL, INT64, Recorder
+from tensolve.trace.rules.bounds import from_start
 from tensolve.trace.rules.creation import array
-from tensolve.trace.rules.indexing import from_start, sliced
+from tensolve.trace.rules.indexing import sliced
 from tensolve.trace.rules.joining import joined, stack
 from tensolve.trace.rules.masks import nonzero, unravelled
 from tensolve.trace.rules.operands import as_array, as_shape, order_like
@@ -20,9 +21,15 @@ from tensolve.trace.rules.shapes import broadcast_to, moveaxis, transpose, with_
 
 
 def _place(t: Recorder, index: Any, extent: Expr, last: Expr) -> Expr:
-    if not is_eager(t, index):
-        raise TypeError("the position is not one known integer")
-    return from_start(t, as_integer(t, index), extent, last)
+    if getattr(index, "ndim", 0):
+        raise TypeError("the position is not one integer")
+    given = as_size(t, index)
+    if (place := from_start(t, given, extent, last)) is not None:
+        return place
+    place = bind_integer(t, t.map("wrap", INT64, t.size(given), t.size(extent)))
+    require(t, Condition.at_least(place, 0))
+    require(t, Condition.at_least(last, place))
+    return place
 
 
 @rule(np.insert)

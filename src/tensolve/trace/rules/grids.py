@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.nodes import Iota
-from tensolve.symbolic import Expr
+from tensolve.symbolic import Condition, Expr
 from tensolve.trace.arithmetic import arithmetic
 from tensolve.trace.arrays import Array
+from tensolve.trace.dynamic_sizes import require
 from tensolve.trace.recorder import FLOAT64, INT64, Recorder
 from tensolve.trace.rules.creation import arange, array, as_bound, step_count
 from tensolve.trace.rules.elementwise import choose
@@ -71,6 +72,8 @@ def _points(
     counter = along(Array.of(t, t.add(Iota, (count,), INT64)), 0, span.ndim + 1)
     ticks = Term(t, array(t, counter, span.dtype))
     step: Any = math.nan
+    if t.sizes.depends_on_data(gaps):
+        require(t, Condition.at_least(gaps, 1))
     if t.sizes.at_least(gaps, 1):
         step = (Term(t, span) / gaps).value
         # A step that underflows would put every point at the start.

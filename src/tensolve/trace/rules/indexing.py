@@ -6,26 +6,21 @@ Slices, ints and new axes make a window. Arrays of ints and masks then pick from
 import operator
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tensolve.graph.nodes import Moves, Node, Order, Shape
 from tensolve.graph.strides import dense_strides
-from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
-from tensolve.trace.aborts import TooLong, UnknownSize
+from tensolve.symbolic import ONE, ZERO, Expr, product
+from tensolve.trace.aborts import TooLong
 from tensolve.trace.arithmetic import as_integer, is_eager
 from tensolve.trace.arrays import Array, GraphNumber
-from tensolve.trace.dynamic_sizes import (
-    Bound,
-    data_integer,
-    dynamic_size,
-    dynamic_slice,
-)
+from tensolve.trace.dynamic_sizes import Rejection
 from tensolve.trace.hazards import note_copy, require_apart, require_mask_apart
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules import masks
-from tensolve.trace.rules.bounds import in_range
+from tensolve.trace.rules.bounds import checked_position, from_start, in_range
 from tensolve.trace.rules.operands import (
     as_array,
     as_operand,
@@ -38,16 +33,13 @@ from tensolve.trace.rules.operands import (
     stretch,
 )
 from tensolve.trace.rules.registry import UfuncMethod, rule
+from tensolve.trace.rules.slices import Slice, as_slice, span_of
 from tensolve.trace.rules.ufuncs import apply, operation_name
-from tensolve.trace.sizes import MAX_INTEGER
 from tensolve.trace.strides import Strides
 from tensolve.trace.windows import Picked, Reshaped, Window, rearranged
 
 MAX_KEYS = 2_500
 """A loop over elements or rows is told by its many keys, long before its size."""
-
-_MAX_REACH = 2**20
-"""A dynamic slice may start or step past the end, so far that no offset overflows."""
 
 _WRAPPING = (
     np.add,
@@ -59,12 +51,6 @@ _WRAPPING = (
 )
 _EXTREMES = np.maximum, np.minimum, np.fmax, np.fmin
 _LOGICAL = np.logical_and, np.logical_or
-
-
-class _Slice(NamedTuple):
-    start: Bound
-    stop: Bound
-    step: Bound
 
 
 @dataclass(eq=False)
@@ -134,7 +120,9 @@ def setitem(t: Recorder, x: Array, key: Any, value: Any) -> None:
     is_whole_mask = mask is not None and mask.index.ndim == x.ndim
     if value.ndim > target.ndim and (is_element or from_list or is_whole_mask):
         raise ValueError("the value has too many axes")
-    node = assigned(t, node, target.shape)
+    shapes = value.shape, target.shape
+    error = (check_assignment, *shapes) if parsed.is_basic else None
+    node = assigned(t, node, target.shape, error)
     if parsed.is_basic:
         note_copy(t, target, value)
     return target.write(node)
@@ -163,14 +151,20 @@ def _copies_indices() -> bool:
     return bool(probe[0] == 5)
 
 
-def assigned(t: Recorder, node: Node, shape: Shape) -> Node:
+def check_assignment(value: tuple[int, ...], target: tuple[int, ...]) -> None:
+    np.empty(target, bool)[...] = np.broadcast_to(False, value)
+
+
+def assigned(
+    t: Recorder, node: Node, shape: Shape, error: Rejection | None = None
+) -> Node:
     """A value in the shape of its target; it may have extra axes of one element."""
     old = t.shape(node)
     extra = len(old) - len(shape)
     if extra > 0 and all(extent == 1 for extent in old[:extra]):
         axes = tuple(range(extra, len(old)))
         node = t.select(node, rearranged(len(old), old[extra:], axes))
-    return stretch(t, node, shape)
+    return stretch(t, node, shape, error)
 
 
 def _fill_masked(t: Recorder, target: Array, pick: _Pick, value: Node) -> None:
@@ -225,14 +219,20 @@ def _parse(t: Recorder, x: Array, key: Any) -> _Key:
     items = [_item(t, item) for item in (key if isinstance(key, tuple) else (key,))]
     if any(isinstance(item, Array) for item in items):
         return _lay_out(t, x, items)
-    known = t.memo.setdefault(_parse, set())
-    known.add(place := tuple(items))
-    if len(known) > MAX_KEYS:
-        raise TooLong(f"it indexes arrays at more than {MAX_KEYS:,} different places")
+    place = tuple(items)
+    if not t.depth:
+        _count_place(t, place)
     parsed: _Key | None = t.memo.get((_parse, place, x.shape))
     if parsed is None:
         parsed = t.memo[_parse, place, x.shape] = _lay_out(t, x, items)
     return parsed
+
+
+def _count_place(t: Recorder, place: tuple[Any, ...]) -> None:
+    known = t.memo.setdefault(_count_place, set())
+    known.add(place)
+    if len(known) > MAX_KEYS:
+        raise TooLong(f"it indexes arrays at more than {MAX_KEYS:,} different places")
 
 
 def _lay_out(t: Recorder, x: Array, items: list[Any]) -> _Key:
@@ -247,18 +247,15 @@ def _lay_out(t: Recorder, x: Array, items: list[Any]) -> _Key:
     picks: list[_Pick] = []
     advanced: list[tuple[int, int]] = []
     for number, item in enumerate(items if ellipses else [*items, ...]):
-        if isinstance(item, Expr):
-            item = _position(t, item, old[axis])
+        if isinstance(item, Expr | Node):
+            item = _position(t, item, old[axis], axis)
         if isinstance(item, Expr | Array):
             advanced.append((number, len(shape)))
         if item is None:
             shape.append(ONE)
             moves.append(())
-        elif isinstance(item, _Slice):
-            try:
-                starts[axis], step, length = _slice(t, item, old[axis])
-            except UnknownSize:
-                starts[axis], step, length = _dynamic_span(t, item, old[axis])
+        elif isinstance(item, Slice):
+            starts[axis], step, length = span_of(t, item, old[axis])
             shape.append(length)
             moves.append(((axis, step),))
             axis += 1
@@ -283,7 +280,7 @@ def _item(t: Recorder, item: Any) -> Any:
     if item is None or item is ...:
         return item
     if isinstance(item, slice):
-        return _Slice(_bound(t, item.start), _bound(t, item.stop), _bound(t, item.step))
+        return as_slice(t, item)
     if type(item) in (int, Expr):
         return t.sizes.resolve(item)
     index = as_array(t, item)
@@ -293,7 +290,9 @@ def _item(t: Recorder, item: Any) -> Any:
         index = as_array(t, item, INT64)
     if index.dtype.kind not in ("iub" if index.ndim else "iu"):
         raise IndexError("an index is not an integer or a mask")
-    return as_integer(t, index) if is_eager(t, index) else index
+    if is_eager(t, index):
+        return as_integer(t, index)
+    return index.node if index.is_scalar and t.depth else index
 
 
 def _axes_taken(item: Any) -> int:
@@ -302,78 +301,17 @@ def _axes_taken(item: Any) -> int:
     return 0 if item is None or item is ... else 1
 
 
-def _position(t: Recorder, index: Expr, extent: Expr) -> Expr | Array:
-    """Counted from the start; or a scalar, if only a check can find it in bounds."""
-    try:
-        return from_start(t, index, extent, extent - 1)
-    except UnknownSize:
-        return Array.result(t, t.size(index))
+def _position(t: Recorder, index: Node | Expr, extent: Expr, axis: int) -> Expr | Array:
+    """Counted from the start; or a scalar, which is checked as arrays of them are.
 
-
-def from_start(t: Recorder, index: Expr, extent: Expr, last: Expr) -> Expr:
-    """An index that may count from the end, as a position from 0 to ``last``."""
-    position = index if t.sizes.at_least(index, 0) else index + extent
-    if t.sizes.at_least(position, 0) and t.sizes.at_least(last, position):
-        return position
-    raise IndexError("the index is out of bounds")
-
-
-def _bound(t: Recorder, bound: Any) -> Bound:
-    if isinstance(bound, int):
-        return max(-MAX_INTEGER // 2, min(+bound, MAX_INTEGER // 2))
-    return None if bound is None else data_integer(t, bound) or as_integer(t, bound)
-
-
-def _known(bound: Bound, default: Expr) -> Expr:
-    if isinstance(bound, Node):
-        raise UnknownSize
-    return default if bound is None else as_expr(bound)
-
-
-def _slice(t: Recorder, given: _Slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
-    """The first position, the step and the length."""
-    if given == (None, None, None):
-        return ZERO, ONE, extent
-    sizes, step = t.sizes, _known(given.step, ONE)
-    forward = sizes.at_least(step, 1)
-    if not forward and sizes.equal(step, 0):
-        raise ValueError("the step is zero")
-    low, high = (ZERO, extent) if forward else (-ONE, extent - 1)
-
-    def clamp(part: Bound, default: Expr) -> Expr:
-        if part is None:
-            return default
-        bound = _known(part, default)
-        if sizes.at_least(bound, 0):
-            return bound if sizes.at_least(high, bound) else high
-        return bound + extent if sizes.at_least(bound + extent, low) else low
-
-    first = clamp(given.start, low if forward else high)
-    end = clamp(given.stop, high if forward else low)
-    span, stride = (end - first, step) if forward else (first - end, -step)
-    if stride == 1 and sizes.depends_on_data(span):
-        return first, step, sizes.extent(span)
-    if sizes.at_least(span, stride + 1):
-        return first, step, sizes.extent(sizes.floor_divide(span + stride - 1, stride))
-    return first, ONE, ONE if sizes.at_least(span, 1) else ZERO
-
-
-def _dynamic_span(t: Recorder, given: _Slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
-    """As ``_slice``, where the extent or a bound depends on the data."""
-    start, stop, _ = given
-    step = _known(given.step, ONE)
-    if t.sizes.equal(step, 0):
-        raise ValueError("the step is zero")
-    if not all(t.sizes.at_least(_MAX_REACH, way) for way in (step, -step)):
-        raise UnknownSize
-    head, tail = 0 if start is None else start, -1 if stop is None else stop
-    match head, tail:
-        case int(), int() if step == 1 and 0 <= head <= _MAX_REACH and tail < 0:
-            # However a trim is split between the ends, what is left has one length.
-            cut = head if stop is None else head - tail
-            return as_expr(head), ONE, dynamic_size(t, extent - cut)
-    first, length = dynamic_slice(t, extent, start, stop, step)
-    return first, step, length
+    Outside a loop, that keeps the index in the kernel which uses it.
+    """
+    if isinstance(index, Expr):
+        if (position := from_start(t, index, extent, extent - 1)) is not None:
+            return position
+        if not t.depth:
+            return Array.result(t, t.size(index))
+    return checked_position(t, index, extent, axis)
 
 
 def _select(

@@ -71,12 +71,7 @@ def square(t: Recorder, a: Any) -> Array:
 def _sides(t: Recorder, x: Array) -> tuple[Shape, Expr, Expr, Expr]:
     """The batch, the rows, the columns, and the lesser of those two."""
     *batch, rows, columns = x.shape
-    return (
-        tuple(batch),
-        rows,
-        columns,
-        columns if t.sizes.at_least(rows, columns) else rows,
-    )
+    return tuple(batch), rows, columns, t.sizes.lesser(columns, rows)
 
 
 @rule(np.linalg.solve)

@@ -9,10 +9,17 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from tensolve.graph.dtypes import compiles, is_bfloat16
 from tensolve.graph.guards import Fixed
 from tensolve.graph.nodes import Concatenate, DType, Node, Order, Shape
-from tensolve.symbolic import ONE, Expr, as_expr
-from tensolve.trace.aborts import Unsupported
+from tensolve.symbolic import ONE, Condition, Expr, as_expr
+from tensolve.trace.aborts import UnknownSize, Unsupported
 from tensolve.trace.arithmetic import arithmetic, as_integer
 from tensolve.trace.arrays import Array, GraphNumber
+from tensolve.trace.dynamic_sizes import (
+    Rejection,
+    common_extent,
+    data_integer,
+    new_extent,
+    require,
+)
 from tensolve.trace.eager import EagerValue
 from tensolve.trace.inputs import literal
 from tensolve.trace.orders import result_order
@@ -201,12 +208,13 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list | range) else (value,)
 
 
-def as_extent(t: Recorder, value: Any) -> Expr:
-    return t.sizes.extent(as_integer(t, value))
+def as_extent(t: Recorder, value: Any, error: Rejection | None = None) -> Expr:
+    """``error`` is for one that turns out negative at run time."""
+    return new_extent(t, data_integer(t, value) or as_integer(t, value), error)
 
 
-def as_shape(t: Recorder, value: Any) -> Shape:
-    return t.sizes.resolve_all(tuple(as_extent(t, n) for n in as_tuple(value)))
+def as_shape(t: Recorder, value: Any, error: Rejection | None = None) -> Shape:
+    return t.sizes.resolve_all(tuple(as_extent(t, n, error) for n in as_tuple(value)))
 
 
 def as_dtype(value: Any) -> DType:
@@ -259,14 +267,21 @@ def order_like(t: Recorder, order: Any, like: Array, shape: Shape) -> Order:
     return result_order(t, shape, [like], order_of)
 
 
-def same_shape(t: Recorder, first: Shape, *others: Shape) -> Shape:
+def same_shape(
+    t: Recorder, first: Shape, *others: Shape, error: Rejection | None = None
+) -> Shape:
+    """The first. Equal extents may be spelt differently, so broadcast nodes to it."""
     for other in others:
-        if len(other) != len(first) or not all(map(t.sizes.equal, first, other)):
+        if len(other) != len(first):
             raise ValueError("the shapes differ")
+        for left, right in zip(first, other, strict=True) if other != first else ():
+            require(t, Condition.equal(left, right), error)
     return t.sizes.resolve_all(first)
 
 
-def broadcast_shapes(t: Recorder, *shapes: Shape) -> Shape:
+def broadcast_shapes(
+    t: Recorder, *shapes: Shape, error: Rejection | None = None
+) -> Shape:
     result: Shape = ()
     for shape in shapes:
         if not result or not shape or shape == result:
@@ -274,19 +289,16 @@ def broadcast_shapes(t: Recorder, *shapes: Shape) -> Shape:
             continue
         gap = len(result) - len(shape)
         pairs = zip((*[ONE] * -gap, *result), (*[ONE] * gap, *shape), strict=True)
-        result = tuple(common_extent(t, left, right) for left, right in pairs)
+        result = tuple(common_extent(t, *pair, error) for pair in pairs)
     return t.sizes.resolve_all(result)
 
 
-def common_extent(t: Recorder, left: Expr, right: Expr) -> Expr:
-    if left == 1 or right == 1 or t.sizes.equal(left, right):
-        return right if left == 1 else left
-    raise ValueError("the shapes do not broadcast")
-
-
-def stretch(t: Recorder, node: Node, shape: Shape) -> Node:
+def stretch(
+    t: Recorder, node: Node, shape: Shape, error: Rejection | None = None
+) -> Node:
     """Broadcast one way only, as an assignment does."""
-    same_shape(t, shape, broadcast_shapes(t, shape, t.shape(node)))
+    both = broadcast_shapes(t, shape, t.shape(node), error=error)
+    same_shape(t, shape, both, error=error)
     return t.broadcast(node, t.sizes.resolve_all(shape))
 
 
@@ -298,7 +310,10 @@ def elementwise_order(t: Recorder, shape: Shape, operands: Sequence[Any]) -> Ord
     key = (elementwise_order, shape, strides)
     if key not in t.memo:
         walk = t.sizes, shape, strides
-        t.memo[key] = iteration_order(*walk), is_order_stable(*walk)
+        try:
+            t.memo[key] = iteration_order(*walk), is_order_stable(*walk)
+        except UnknownSize:
+            t.memo[key] = c_order(len(shape)), False
     order: Order = t.memo[key][0]
     t.order_is_unknown |= not t.memo[key][1]
     return order

@@ -7,10 +7,10 @@ import numpy as np
 
 from tensolve.graph.nodes import Iota, Node, Returned
 from tensolve.graph.strides import dense_strides
-from tensolve.symbolic import ONE, Expr, product, total
+from tensolve.symbolic import ONE, Condition, Expr, product, total
 from tensolve.trace.arithmetic import is_eager
 from tensolve.trace.arrays import Array
-from tensolve.trace.dynamic_sizes import first_made
+from tensolve.trace.dynamic_sizes import first_made, require
 from tensolve.trace.eager import Method
 from tensolve.trace.hazards import require_apart
 from tensolve.trace.recorder import BOOL, INT64, Recorder
@@ -25,7 +25,7 @@ from tensolve.trace.rules.operands import (
     deliver,
 )
 from tensolve.trace.rules.registry import rule
-from tensolve.trace.rules.shapes import along, flattened, ravel, with_extent
+from tensolve.trace.rules.shapes import along, flatten, flattened, with_extent
 from tensolve.trace.strides import c_order
 from tensolve.trace.windows import Picked, Reshaped, rearranged
 
@@ -70,13 +70,13 @@ def take(
     if index.dtype == BOOL:  # Here they count as 0 and 1, and are no mask.
         index = Array.of(t, t.cast(index.node, INT64))
     reads = 0 not in (*x.shape[:axis], *index.shape)
+    if reads and mode != "raise":
+        require(t, Condition.at_least(extent, 1))
     if mode == "raise":
         if reads and t.sizes.depends_on_data(extent):
             _check_not_empty(t, extent, index.size * product(x.shape[axis + 1 :]))
         strides = dense_strides(index.shape)
         positions = in_range(t, index, strides, axis, extent, reads, ONE)
-    elif reads and not t.sizes.at_least(extent, 1):
-        raise IndexError("the axis is empty")
     elif mode == "wrap":
         positions = t.map("remainder", INT64, t.cast(index.node, INT64), t.size(extent))
     else:
@@ -129,7 +129,7 @@ def put_along_axis(t: Recorder, arr: Any, indices: Any, values: Any, axis: Any) 
 def repeat(t: Recorder, a: Any, repeats: Any, axis: Any = None) -> Array:
     x, axis = on_axis(t, a, axis)
     is_sequence = isinstance(repeats, list | tuple | range)
-    if is_sequence or not is_eager(t, repeats):
+    if is_sequence or not (isinstance(repeats, Expr) or is_eager(t, repeats)):
         return Array.of(t, _repeated(t, x, axis, repeats))
     count, shape = as_extent(t, repeats), x.shape
     apart = (*shape[: axis + 1], count, *shape[axis + 1 :])
@@ -171,4 +171,4 @@ def _repeated(t: Recorder, x: Array, axis: int, repeats: Any) -> Node:
 
 @rule(np.flatnonzero)
 def flatnonzero(t: Recorder, a: Any) -> Array:
-    return nonzero(t, ravel(t, a))[0]
+    return nonzero(t, flatten(t, as_array(t, a)))[0]

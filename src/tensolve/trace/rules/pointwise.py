@@ -8,8 +8,10 @@ import numpy as np
 
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import Node
+from tensolve.symbolic import Condition
 from tensolve.trace.arithmetic import arithmetic, is_eager
 from tensolve.trace.arrays import Array, GraphNumber
+from tensolve.trace.dynamic_sizes import flag_of
 from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.rules.creation import array, copyto, full_like
 from tensolve.trace.rules.elementwise import by_halves, choose, imag, real
@@ -31,6 +33,7 @@ from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import as_ndarray
 from tensolve.trace.rules.ufuncs import apply, divmod_
 from tensolve.trace.rules.wordings import first_warning
+from tensolve.trace.windows import whole
 
 _EXPONENT = np.dtype(np.intc)
 
@@ -94,12 +97,20 @@ def array_equal(
     t: Recorder, a1: Any, a2: Any, equal_nan: Any = False
 ) -> GraphNumber | bool:
     x, y = as_array(t, a1), as_array(t, a2)
-    if x.ndim != y.ndim or not all(map(t.sizes.equal, x.shape, y.shape)):
+    pairs = zip(x.shape, y.shape, strict=False)
+    fits = [Condition.equal(*pair) for pair in pairs]
+    if x.ndim != y.ndim or any(t.sizes.decide(fit) is False for fit in fits):
         return False
+    if doubts := [fit for fit in fits if not t.sizes.decide(fit)]:
+        both = whole(tuple(map(t.sizes.lesser, x.shape, y.shape)))
+        x, y = x.view(both), y.view(both)
     same = Term(t, apply(t, np.equal, x, y))
     if as_flag(t, equal_nan):
         same |= Term(t, apply(t, np.isnan, x)) & apply(t, np.isnan, y)
-    return GraphNumber(all_(t, same.value).node, bool)
+    verdict = all_(t, same.value).node
+    for doubt in doubts:
+        verdict = t.map("logical_and", BOOL, verdict, flag_of(t, doubt))
+    return GraphNumber(verdict, bool)
 
 
 @rule(np.nan_to_num)

@@ -12,6 +12,7 @@ from tensolve.graph.dtypes import is_bfloat16, is_half
 from tensolve.graph.nodes import Contract, DType, Node, Order, Reduce
 from tensolve.symbolic import ONE, ZERO, Expr
 from tensolve.trace.arrays import Array, long_axes
+from tensolve.trace.dynamic_sizes import Rejection, common_extent
 from tensolve.trace.eager import Method
 from tensolve.trace.orders import require_known_order, result_order
 from tensolve.trace.recorder import Recorder
@@ -22,7 +23,6 @@ from tensolve.trace.rules.operands import (
     as_dtype,
     as_order,
     as_tuple,
-    common_extent,
     deliver,
     loop_dtype,
     result_type,
@@ -127,7 +127,8 @@ def matmul(
     t: Recorder, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None
 ) -> Array:
     a, b = factors_as(t, dtype, x1, x2)
-    same_shape(t, (a.shape[-1],), (b.shape[-min(b.ndim, 2)],))
+    error = reject_product, "matmul", a.shape, b.shape
+    same_shape(t, (a.shape[-1],), (b.shape[-min(b.ndim, 2)],), error=error)
     batch = tuple(range(max(a.ndim, b.ndim) - 2))
     row, inner, column = -1, -2, -3
     factors = [
@@ -139,6 +140,10 @@ def matmul(
         node = contract(t, factors, result, loop_dtype(a, b))
     order = walk_order(t, factors, batch, result)
     return deliver(t, Array.result(t, node, order), out, "same_kind")
+
+
+def reject_product(name: str, *shapes: tuple[int, ...]) -> None:
+    getattr(np, name)(*(np.broadcast_to(False, shape) for shape in shapes))
 
 
 @rule(np.dot, Method("dot"))
@@ -160,7 +165,9 @@ def dot(t: Recorder, a: Any, b: Any, out: Any = None) -> Array:
         # BLAS adds the products to an array of zeros.
         with t.warnings.silence():
             return scaled if scaled.size == 1 else apply(t, np.add, scaled, 0)
-    return _paired(t, left, right, (left.ndim - 1,), (max(right.ndim - 2, 0),))
+    summed = (left.ndim - 1,), (max(right.ndim - 2, 0),)
+    error = reject_product, "dot", left.shape, right.shape
+    return _paired(t, left, right, *summed, error=error)
 
 
 @rule(np.inner)
@@ -182,10 +189,17 @@ def tensordot(t: Recorder, a: Any, b: Any, axes: Any = 2) -> Array:
     return as_ndarray(t, _paired(t, left, right, *summed))
 
 
-def _paired(t: Recorder, a: Array, b: Array, *summed: tuple[int, ...]) -> Array:
+def _paired(
+    t: Recorder,
+    a: Array,
+    b: Array,
+    *summed: tuple[int, ...],
+    error: Rejection | None = None,
+) -> Array:
     """Sum over pairs of axes; the others of ``a`` come before those of ``b``."""
     own, other = summed
-    same_shape(t, tuple(a.shape[i] for i in own), tuple(b.shape[i] for i in other))
+    extents = tuple(a.shape[i] for i in own), tuple(b.shape[i] for i in other)
+    same_shape(t, *extents, error=error)
     partners = dict(zip(other, own, strict=True))
     left = tuple(range(a.ndim))
     right = tuple(partners.get(axis, a.ndim + axis) for axis in range(b.ndim))

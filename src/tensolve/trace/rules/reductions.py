@@ -7,8 +7,9 @@ import numpy as np
 
 from tensolve.graph.dtypes import is_half, kind_of
 from tensolve.graph.nodes import Concatenate, Constant, DType, Node, Order, Reduce, Scan
-from tensolve.symbolic import ONE, ZERO, Expr, product
+from tensolve.symbolic import ONE, ZERO, Condition, Expr, product
 from tensolve.trace.arrays import Array
+from tensolve.trace.dynamic_sizes import require
 from tensolve.trace.eager import Method
 from tensolve.trace.hazards import require_apart
 from tensolve.trace.orders import result_order
@@ -121,12 +122,15 @@ def _fold(
     count = product(shape[a] for a in axes)
     if count == 0 and neutral is not None:
         return t.broadcast(start or neutral, kept)
-    if ufunc is np.multiply and is_inexact and axes and start is not None:
-        # Whether a product overflows depends on the order of its factors.
+    needs_terms = ufunc.identity is None and not t.sizes.expect(
+        Condition.at_least(count, 1)
+    )
+    if needs_terms and start is None:
+        _require_elements(t, count, op)
+    # Whether a product overflows depends on the order of its factors.
+    elif (needs_terms or (ufunc is np.multiply and is_inexact)) and axes and start:
         node, axes, start = _as_sequence(t, node, axes, start), (0,), None
     if axes:
-        if ufunc.identity is None:
-            _require_elements(t, count, op, start is None)
         # NumPy accumulates float16 in float32.
         wide = np.dtype("f") if is_half(dtype) and ufunc.identity is not None else dtype
         node = t.cast(t.add(Reduce, kept, wide, op, t.cast(node, wide), axes), dtype)
@@ -167,8 +171,8 @@ def _fold_in_order(
     first = start or _identity(t, ufunc, dtype)
     node = _as_sequence(t, node, axes, first)
     count, *kept = shape = t.shape(node)
-    if first is None and not t.sizes.at_least(count, 1):
-        reject_empty(ufunc.__name__)
+    if first is None:
+        _require_elements(t, count, ufunc.__name__)
     node = t.add(Scan, shape, dtype, ufunc.__name__, node, 0)
     moves = [((axis + 1, ONE),) for axis in range(len(kept))]
     starts = [count - 1, *[ZERO] * len(kept)]
@@ -215,12 +219,8 @@ def _initial(t: Recorder, value: Any, dtype: DType) -> Node:
     return stretch(t, stored(t, as_operand(t, value), dtype), ())
 
 
-def _require_elements(t: Recorder, count: Expr, name: str, may_check: bool) -> None:
-    if may_check and t.sizes.depends_on_data(count):
-        empty = t.map("equal", BOOL, t.size(count), t.constant(0, INT64))
-        t.check(empty, reject_empty, name)
-    elif not t.sizes.at_least(count, 1):
-        reject_empty(name)
+def _require_elements(t: Recorder, count: Expr, name: str) -> None:
+    require(t, Condition.at_least(count, 1), (reject_empty, name))
 
 
 def reject_empty(name: str) -> None:
@@ -305,7 +305,7 @@ def position(
     node = flattened(t, x.node) if axis is None else x.node
     along = 0 if axis is None else as_axis(t, axis, x.ndim)
     shape = t.shape(node)
-    _require_elements(t, shape[along], op, True)
+    _require_elements(t, shape[along], op)
     kept = shape[:along] + shape[along + 1 :]
     node = t.add(Reduce, kept, INT64, op, node, (along,))
     if as_flag(t, keepdims):

@@ -1,17 +1,23 @@
 """The same elements, arranged differently."""
 
 import operator
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from tensolve.graph.nodes import Node, Shape
-from tensolve.symbolic import ONE, ZERO, Expr, product
-from tensolve.trace.aborts import PlainRaises, UnknownSize
-from tensolve.trace.arithmetic import as_integer
+from tensolve.symbolic import ONE, ZERO, Condition, Expr, minimum, product
+from tensolve.trace.aborts import PlainRaises, UnknownOrder, UnknownSize
 from tensolve.trace.arrays import Array
-from tensolve.trace.dynamic_sizes import fit_vector
+from tensolve.trace.dynamic_sizes import (
+    as_size,
+    bind_integer,
+    dynamic_size,
+    new_extent,
+    require,
+)
 from tensolve.trace.eager import Method, Property
 from tensolve.trace.orders import require_known_order, view_or_copy
 from tensolve.trace.recorder import Recorder
@@ -77,14 +83,7 @@ def reshape(
     t: Recorder, a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None
 ) -> Array:
     x = as_array(t, a)
-    try:
-        new = _complete_shape(t, x.size, as_tuple(shape))
-    except UnknownSize:
-        given = (as_integer(t, extent) for extent in as_tuple(shape))
-        if x.ndim != 1 or not all(t.sizes.at_least(n, 1) for n in given):
-            raise
-        new = as_shape(t, shape)
-        x = fit_vector(t, x, new)
+    new = _complete_shape(t, x.size, as_tuple(shape))
     if order != "C":
         as_order(order, x.ndim)
         return transpose(t, reshape(t, transpose(t, x), new[::-1], copy=copy))
@@ -94,17 +93,18 @@ def reshape(
         return Array.of(t, t.select(x.node, step))
     if isinstance(step, Window):
         return x.view(step)
-    if x.has_unknown_order and _merges_axes(x.shape, new):
-        if copy is not None:
-            require_known_order(x, "whether `copy=False` raises")
-        result = view_or_copy(x, t.select(x.node, step))
-        result.storage.is_order_known = False
-        return result
-    if (strides := reshaped(t.sizes, x.shape, x.strides, new)) is not None:
-        return x.through(step, strides)
+    if not x.has_unknown_order or not _merges_axes(x.shape, new):
+        with suppress(UnknownSize):
+            if (strides := reshaped(t.sizes, x.shape, x.strides, new)) is not None:
+                return x.through(step, strides)
+            if copy is not None:
+                raise PlainRaises
+            return Array.of(t, t.select(x.node, step))
     if copy is not None:
-        raise PlainRaises
-    return Array.of(t, t.select(x.node, step))
+        raise UnknownOrder("whether `copy=False` raises")
+    result = view_or_copy(x, t.select(x.node, step))
+    result.storage.is_order_known = False
+    return result
 
 
 def _merges_axes(old: Shape, new: Shape) -> bool:
@@ -121,18 +121,27 @@ def reshape_method(
 
 
 def _complete_shape(t: Recorder, size: Expr, given: tuple[Any, ...]) -> Shape:
-    sizes = t.sizes
-    extents = [as_integer(t, extent) for extent in given]
-    known = {a: sizes.extent(n) for a, n in enumerate(extents) if sizes.at_least(n, 0)}
+    """An extent whose sign only run time tells is taken not to be left out."""
+    sizes, extents = t.sizes, [as_size(t, extent) for extent in given]
+    known = {
+        axis: new_extent(t, extent)
+        for axis, extent in enumerate(extents)
+        if not sizes.decide(Condition.below(extent, 0))
+    }
     if len(known) < len(extents) - 1:
         raise ValueError("only one extent can be left out")
-    rest = ONE
+    rest, error = ONE, (reject_reshape, size, tuple(extents))
     if len(known) < len(extents):
-        rest = sizes.extent(sizes.floor_divide(size, product(known.values())))
+        divisor = product(known.values())
+        require(t, Condition.at_least(divisor, 1), error)
+        rest = new_extent(t, sizes.floor_divide(size, divisor))
     shape = tuple(known.get(axis, rest) for axis in range(len(extents)))
-    if not sizes.equal(size, product(shape)):
-        raise ValueError("the size changes")
+    require(t, Condition.equal(size, product(shape)), error)
     return sizes.resolve_all(shape)
+
+
+def reject_reshape(size: int, shape: tuple[int, ...]) -> None:
+    np.broadcast_to(False, size).reshape(shape)
 
 
 @rule(np.ravel, Method("ravel"))
@@ -141,15 +150,21 @@ def ravel(t: Recorder, a: Any, order: Any = "C") -> Array:
     if order in ("A", "K"):
         require_known_order(x, f"the meaning of `order={order!r}`")
     walked = x.rearrange(*as_order(order, x.ndim, x))
-    if x.has_unknown_order:
-        return view_or_copy(x, flattened(t, walked.node))
-    if order == "K" and not walked.is_dense(c_order(x.ndim)):
-        raise ValueError("order='K' of an array that is not contiguous")
-    return reshape(t, walked, -1, copy=not walked.is_dense(c_order(x.ndim)))
+    if not x.has_unknown_order:
+        with suppress(UnknownSize):
+            is_dense = walked.is_dense(c_order(x.ndim))
+            if order == "K" and not is_dense:
+                raise ValueError("order='K' of an array that is not contiguous")
+            return reshape(t, walked, x.size, copy=not is_dense)
+    if order == "K":
+        raise UnknownSize
+    return view_or_copy(x, flattened(t, walked.node))
 
 
 @rule(Method("flatten"))
 def flatten(t: Recorder, x: Array, order: Any = "C") -> Array:
+    if order == "C":
+        return Array.of(t, flattened(t, x.node))
     return ravel(t, x, order).copy()
 
 
@@ -196,9 +211,9 @@ def moveaxis(t: Recorder, a: Any, source: Any, destination: Any) -> Array:
 def squeeze(t: Recorder, a: Any, axis: Any = None) -> Array:
     x = as_array(t, a)
     axes = as_axes(t, axis, x.ndim)
+    for named in axes if axis is not None else ():
+        require(t, Condition.equal(x.shape[named], 1))
     dropped = [a for a in axes if t.sizes.equal(x.shape[a], 1)]
-    if axis is not None and len(dropped) < len(axes):
-        raise ValueError("an axis to squeeze has other than one element")
     return (
         x.rearrange(*(a for a in range(x.ndim) if a not in dropped)) if dropped else x
     )
@@ -236,16 +251,17 @@ def flip(t: Recorder, m: Any, axis: Any = None) -> Array:
 def diagonal(
     t: Recorder, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1
 ) -> Array:
-    x, sizes, shift = as_array(t, a), t.sizes, as_integer(t, offset)
+    x, sizes, shift = as_array(t, a), t.sizes, as_size(t, offset)
     rows, columns = as_axes(t, (axis1, axis2), x.ndim)
     starts = [ZERO] * x.ndim
-    if sizes.at_least(shift, 0):
-        starts[columns] = shift
-    else:
-        starts[rows] = -shift
+    is_above = sizes.decide(Condition.at_least(shift, 0))
+    for axis, start in ((columns, shift), (rows, -shift)):
+        if is_above is None:
+            starts[axis] = bind_integer(t, minimum(start, x.shape[axis]), 0)
+        elif is_above == (axis == columns):
+            starts[axis] = start
     down, across = (x.shape[axis] - starts[axis] for axis in (rows, columns))
-    shorter = down if sizes.at_least(across, down) else across
-    length = sizes.extent(shorter) if sizes.at_least(shorter, 0) else ZERO
+    length = dynamic_size(t, sizes.lesser(down, across))
     others = [axis for axis in range(x.ndim) if axis not in (rows, columns)]
     both = tuple((axis, ONE) for axis in sorted((rows, columns)))
     shape = (*(x.shape[axis] for axis in others), length)

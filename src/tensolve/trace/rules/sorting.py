@@ -5,11 +5,16 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.nodes import Returned, Shape
-from tensolve.symbolic import ONE
+from tensolve.symbolic import ONE, ZERO, Condition
 from tensolve.trace.aborts import Unsupported
-from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
-from tensolve.trace.dynamic_sizes import first_made
+from tensolve.trace.dynamic_sizes import (
+    as_size,
+    dynamic_size,
+    first_made,
+    new_extent,
+    require,
+)
 from tensolve.trace.eager import Method
 from tensolve.trace.orders import note_short_axes
 from tensolve.trace.recorder import INT64, Recorder, qualified_name
@@ -122,8 +127,8 @@ def percentile(
 ) -> Array:
     x, q = as_array(t, a), as_operand(t, q)
     shape, options = _reduced(t, x, axis, keepdims)
-    if function in _SKIP_NAN and not t.sizes.at_least(x.size, 1):
-        raise ValueError("the array is empty")
+    if function in _SKIP_NAN:
+        require(t, Condition.at_least(x.size, 1))
     shape = (*getattr(q, "shape", ()), *shape)
     with t.warnings.operation("", relays=function in _SKIP_NAN):
         (result,) = call(t, function, [shape], x, q, method=method, **options)
@@ -184,10 +189,9 @@ def slide(t: Recorder, function: Any, a: Any, v: Any, mode: Any = MISSING) -> Ar
     (m,), (n,) = with_rank(first, 1).shape, with_rank(second, 1).shape
     if mode is MISSING:
         mode = "full" if function is np.convolve else "valid"
-    if mode != "full" and not t.sizes.at_least(m, n):
-        m, n = n, m
-    length = {"full": m + n - 1, "same": m, "valid": m - n + 1}[mode]
-    return call(t, function, [(t.sizes.extent(length),)], first, second, mode)[0]
+    cut = ZERO if mode == "full" else t.sizes.lesser(n, m) - 1
+    length = m + n - 1 - {"full": 0, "same": 1, "valid": 2}[mode] * cut
+    return call(t, function, [(dynamic_size(t, length),)], first, second, mode)[0]
 
 
 @rule(np.histogram)
@@ -203,7 +207,7 @@ def histogram(
         count = t.sizes.symbol(None, 1).expr
     elif as_array(t, bins).ndim:
         bins = asarray(t, bins)
-        count = t.sizes.extent(bins.shape[0] - 1)
+        count = new_extent(t, bins.shape[0] - 1)
     else:
         count = bins = as_extent(t, bins)
     args = as_array(t, a), bins, range, as_flag(t, density), _optional(t, weights)
@@ -214,7 +218,7 @@ def histogram(
 
 @rule(np.bincount)
 def bincount(t: Recorder, x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
-    labels, least = as_array(t, x), as_integer(t, minlength)
+    labels, least = as_array(t, x), as_size(t, minlength)
     if not isinstance(x, Array) and labels.dtype.kind != "i":
         raise TypeError("it is not given integers")
     if weights is not None and t.sizes.depends_on_data(labels.size):

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.nodes import Iota
-from tensolve.symbolic import ONE, Expr
+from tensolve.symbolic import ONE, Condition, Expr
 from tensolve.trace.arithmetic import as_integer, is_eager
 from tensolve.trace.arrays import Array
+from tensolve.trace.dynamic_sizes import require
 from tensolve.trace.orders import note_short_axes
 from tensolve.trace.recorder import INT64, Recorder
 from tensolve.trace.rules.averages import mean
@@ -26,8 +27,8 @@ from tensolve.trace.rules.reductions import amax, amin
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import (
     broadcast_to,
+    flatten,
     flip,
-    ravel,
     reshape,
     with_extent,
     with_rank,
@@ -43,7 +44,7 @@ _PERIODIC = ("wrap", "reflect", "symmetric")
 def roll(t: Recorder, a: Any, shift: Any, axis: Any = None) -> Array:
     x = as_array(t, a)
     if axis is None:
-        return reshape(t, roll(t, ravel(t, x), shift, 0), x.shape).copy()
+        return reshape(t, roll(t, flatten(t, x), shift, 0), x.shape).copy()
     if not x.ndim:
         raise ValueError("the array has no axes")
     shifts, axes = as_tuple(shift), as_tuple(axis)
@@ -110,8 +111,8 @@ def pad(
         widths = as_shape(t, given)
         if all(width == 0 for width in widths):
             continue
-        if mode != "constant" and not t.sizes.at_least(x.shape[axis], 1):
-            raise ValueError("an empty axis has nothing to repeat")
+        if mode != "constant":
+            require(t, Condition.at_least(x.shape[axis], 1))
         if mode in _PERIODIC and x.shape[axis] != 1:
             padded = _continued(t, padded, axis, widths, mode)
             continue
@@ -153,11 +154,14 @@ def _continued(
     """Views serve while one period covers each side."""
     (before, after), extent = widths, x.shape[axis]
     skip = int(mode == "reflect")
-    if all(t.sizes.at_least(extent - skip, width) for width in widths):
+    if all(
+        t.sizes.expect(Condition.at_least(extent - skip, width)) for width in widths
+    ):
         source = x if mode == "wrap" else flip(t, x, axis)
         left = sliced(t, source, axis, extent - skip - before, extent - skip)
         right = sliced(t, source, axis, skip, skip + after)
         return Array.of(t, joined(t, (left, x, right), axis))
+    require(t, Condition.at_least(extent - skip, 1))
     period = extent if mode == "wrap" else 2 * (extent - skip)
     counter = t.add(Iota, (before + extent + after,), INT64)
     offsets = t.map("subtract", INT64, counter, t.size(before))

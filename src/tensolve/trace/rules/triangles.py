@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
+from tensolve.trace.dynamic_sizes import as_size
 from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.rules.creation import band, full
 from tensolve.trace.rules.elementwise import choose
@@ -18,7 +18,7 @@ from tensolve.trace.windows import rearranged
 
 @rule(np.diag)
 def diag(t: Recorder, v: Any, k: Any = 0) -> Array:
-    x, shift = as_array(t, v), as_integer(t, k)
+    x, shift = as_array(t, v), as_size(t, k)
     if x.ndim == 2:
         return diagonal(t, x, shift)
     if x.ndim != 1:
@@ -35,7 +35,7 @@ def diag(t: Recorder, v: Any, k: Any = 0) -> Array:
 @rule(np.tri)
 def tri(t: Recorder, N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
     shape = as_shape(t, (N, N if M is None else M))
-    mask = band(t, "greater_equal", shape, as_integer(t, k))
+    mask = band(t, "greater_equal", shape, as_size(t, k))
     return Array.of(t, t.cast(mask, as_dtype(dtype)))
 
 
@@ -48,7 +48,7 @@ def tril(t: Recorder, m: Any, k: Any = 0) -> Array:
 @rule(np.triu)
 def triu(t: Recorder, m: Any, k: Any = 0) -> Array:
     x = as_array(t, m)
-    return choose(t, _lower(t, x, as_integer(t, k) - 1), full(t, (), 0, x.dtype), x)
+    return choose(t, _lower(t, x, as_size(t, k) - 1), full(t, (), 0, x.dtype), x)
 
 
 def _lower(t: Recorder, x: Array, k: Any) -> Array:

@@ -11,9 +11,8 @@ from tensolve.graph.float_errors import harmless_operands, possible_errors
 from tensolve.graph.nodes import DType, Node, Reduce
 from tensolve.graph.warnings import DISCARDS_IMAGINARY
 from tensolve.symbolic import Expr
-from tensolve.trace.aborts import UnknownSize, Unsupported
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
-from tensolve.trace.dynamic_sizes import fit_operands
 from tensolve.trace.recorder import BOOL, INT64, Recorder, unsupported_dtype
 from tensolve.trace.rules.operands import (
     as_array,
@@ -60,17 +59,15 @@ def apply(
     if op in ("erf", "erfc") and result.kind == "c":
         raise Unsupported(f"`{op}` of complex numbers does not compile")
     arrays = [x for x in (*operands, mask, out) if type(x) is Array]
-    try:
-        shape = broadcast_shapes(t, *(x.shape for x in arrays))
-    except UnknownSize:
-        if mask is not None:
-            raise
-        *operands, part = fit_operands(t, operands, out)
-        options = {"dtype": dtype, "casting": casting, "order": order}
-        fitted = apply(t, ufunc, *operands, out=part, **options)
-        return fitted if out is None else out
+    shapes = tuple(x.shape if type(x) is Array else () for x in operands)
+    error = (
+        None
+        if mask is not None
+        else (check_broadcast, shapes, getattr(out, "shape", None))
+    )
+    shape = broadcast_shapes(t, *(x.shape for x in arrays), error=error)
     if out is not None:
-        shape = same_shape(t, out.shape, shape)
+        shape = same_shape(t, out.shape, shape, error=error)
 
     verdict = _beyond_range(t, ufunc, operands, loop)
     if verdict is not None:
@@ -115,6 +112,12 @@ def apply(
         node = t.map("where", out.dtype, t.broadcast(mask.node, shape), node, out.node)
     target.write(node)
     return target
+
+
+def check_broadcast(shapes: Any, out: Any) -> None:
+    ufunc: Any = np.logical_or if len(shapes) == 2 else np.logical_not
+    dummies = (np.broadcast_to(False, shape) for shape in shapes)
+    ufunc(*dummies, out=None if out is None else np.empty(out, bool))
 
 
 def _harmless_outside(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tensolve.symbolic import as_expr
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.creation import array, eye, full_like
@@ -31,8 +32,8 @@ from tensolve.trace.rules.products import (
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import (
     expand_dims,
+    flatten,
     moveaxis,
-    ravel,
     reshape,
     with_rank,
 )
@@ -45,7 +46,8 @@ def vdot(t: Recorder, a: Any, b: Any, /) -> Array:
     labels = tuple(range(left.ndim))
     with t.warnings.silence():
         if left.shape != right.shape:
-            return dot(t, ravel(t, left), ravel(t, right))
+            same_shape(t, (left.size,), (right.size,))
+            return dot(t, flatten(t, left), flatten(t, right))
         return Array.result(t, contract(t, [(left, labels), (right, labels)], ()))
 
 
@@ -144,8 +146,7 @@ def cross(
     if axis is not None:
         axisa = axisb = axisc = axis
     vectors = moveaxis(t, a, axisa, -1), moveaxis(t, b, axisb, -1)
-    if not all(t.sizes.equal(x.shape[-1], 3) for x in vectors):
-        raise ValueError("the vectors do not have three elements")
+    same_shape(t, (as_expr(3),), *((x.shape[-1],) for x in vectors))
     dtype = result_type(*vectors)
     u, v = (
         [Term(t, getitem(t, array(t, x, dtype, copy=None), (..., i))) for i in range(3)]

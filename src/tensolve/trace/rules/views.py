@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tensolve.symbolic import ONE, ZERO
+from tensolve.symbolic import ONE, ZERO, Condition, as_expr
 from tensolve.trace.aborts import TooLong
 from tensolve.trace.arrays import Array
+from tensolve.trace.dynamic_sizes import require
 from tensolve.trace.eager import Method
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.indexing import MAX_KEYS, sliced
@@ -73,12 +74,9 @@ def split(
             raise TooLong(f"it splits an array into more than {MAX_KEYS:,} parts")
         each = t.sizes.floor_divide(extent, count)
         spare = extent - each * count
-        if function is np.split and not t.sizes.equal(spare, 0):
-            raise ValueError("the sections would differ in size")
-        cuts = [
-            i * each + (i if t.sizes.at_least(spare, i) else spare)
-            for i in range(1, count)
-        ]
+        if function is np.split:
+            require(t, Condition.equal(spare, 0))
+        cuts = [i * each + t.sizes.lesser(as_expr(i), spare) for i in range(1, count)]
     return [sliced(t, ary, axis, *span) for span in pairwise((None, *cuts, None))]
 
 
@@ -110,8 +108,7 @@ def sliding_windows(t: Recorder, x: Any, window_shape: Any, axis: Any = None) ->
     given = range(a.ndim) if axis is None else as_tuple(axis)
     axes, places = [as_axis(t, each, a.ndim) for each in given], list(a.shape)
     for each, width in zip(axes, widths, strict=True):
-        if not t.sizes.at_least(places[each], width):
-            raise ValueError("a window is larger than the array")
+        require(t, Condition.at_least(places[each], width))
         places[each] = t.sizes.extent(places[each] - width + 1)
     moves = [((each, ONE),) for each in (*range(a.ndim), *axes)]
     shape = t.sizes.resolve_all((*places, *widths))
