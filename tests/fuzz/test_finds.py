@@ -120,6 +120,17 @@ FINDS = {
         """,
         [[Array("f8", (20,)), Array("f8", (20,))]],
     ),
+    "a_division_that_comes_back_once_resolved_is_not_resolved_again": Case(
+        "a",
+        """
+        a = a.reshape(419, -1)[:, ::-1].ravel()
+        a = np.tile(a, 2)[1 : 1 + a.size]
+        a = np.tile(a, 2)[419 : 419 + a.size]
+        a = np.roll(a, 1)
+        return np.tile(a, 2)[1 : 1 + a.size] * 2
+        """,
+        [[Array("f4", (419,), fill="distinct")]],
+    ),
     "constant_indices": Case(
         "a",
         "return (a * 2)[np.zeros(len(a), int)]",

@@ -12,6 +12,8 @@ from tensolve.kernel.nodes import guards_of
 from tensolve.symbolic import Atom, Condition, Expr, Loop, Quotient, Remainder, Symbol
 
 _SHORTEST_SEGMENT = 8
+_MOST_DIGITS = 32
+"""Resolving one division simplifies those around it, which can make new ones."""
 
 
 class SplitPoint(NamedTuple):
@@ -62,7 +64,7 @@ def find_digits(block: Block, indexing: Indexing) -> tuple[list[Digit], Indexing
     """For a loop over a flattened array: the digits, and addresses in their terms."""
     digits: list[Digit] = []
     inner, values = {child.loop for child in block.descendants()}, list(block.values())
-    while True:
+    while len(digits) < _MOST_DIGITS:
         atoms = {a for x in indexing.positions(values) for a in x.atoms}
         divisions = (x for x in atoms if isinstance(x, Quotient | Remainder))
         steady = [
@@ -70,10 +72,11 @@ def find_digits(block: Block, indexing: Indexing) -> tuple[list[Digit], Indexing
             for dividend, base in (x.operands for x in sorted(divisions))
             if dividend.slope(block.loop) == 1
             and not (dividend.loops & inner or base.loops)
+            and Quotient(dividend, base) not in indexing.resolved
             and typical(base) >= _SHORTEST_SEGMENT
         ]
         if not steady or any(isinstance(atom, Lookup) for atom in atoms):
-            return digits, indexing
+            break
         (dividend, base), name = steady[0], Symbol(f"digit {len(digits)}", low=None)
         digits.append(Digit(name, Quotient(dividend, base)))
         resolved: dict[Atom, Expr] = {
@@ -81,6 +84,7 @@ def find_digits(block: Block, indexing: Indexing) -> tuple[list[Digit], Indexing
             Remainder(dividend, base): dividend - name.expr * base,
         }
         indexing = replace(indexing, resolved={**indexing.resolved, **resolved})
+    return digits, indexing
 
 
 def _holds_at(guard: Condition, quarters: int) -> bool:
