@@ -55,10 +55,13 @@ class Planner:
         self.options, self.vector_bytes = options, vector_bytes
         self._may_break: bool | None = None
         self._traced = graph = choose_routines(graph)
+        self._ranges = None
         if _has_control(graph):
             from tensolve.plan.bodies import copy_misplaced
             from tensolve.plan.control.moves import elide_copies
+            from tensolve.plan.control.ranges import Ranges
 
+            self._ranges = Ranges(graph)
             graph = copy_misplaced(elide_copies(graph))
         self.orders = self._orders(graph, None)
 
@@ -82,7 +85,7 @@ class Planner:
         return leaving(graph, within is not None) if must_keep else set()
 
     def _plan(self, variant: Variant, sizes: Mapping[Symbol, int]) -> Plan:
-        assumptions = Assumptions(sizes)
+        assumptions = Assumptions(sizes, self._ranges)
         plan = self._plan_graph(variant, sizes, assumptions)
         conditions = dict.fromkeys((*plan.conditions, *assumptions.conditions))
         return plan._replace(conditions=tuple(conditions))

@@ -1,8 +1,14 @@
 """Questions about sizes whose answers a plan then depends on."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from tensolve.symbolic import Atom, Condition, Expr, Symbol
+
+if TYPE_CHECKING:
+    from tensolve.plan.control.ranges import Ranges
 
 
 def is_known(value: Expr, sizes: Mapping[Atom, int]) -> bool:
@@ -16,19 +22,35 @@ class Assumptions:
     Another answer means another program, so passes ask few and coarse questions.
     """
 
-    def __init__(self, sizes: Mapping[Symbol, int]) -> None:
+    def __init__(
+        self, sizes: Mapping[Symbol, int], ranges: Ranges | None = None
+    ) -> None:
         self._sizes: dict[Atom, int] = dict(sizes.items())
+        self._ranges = ranges
         self._made: dict[Condition, None] = {}
 
     def holds(self, condition: Condition) -> bool:
-        """False, and no assumption, for a size that is known only during the call."""
+        """For sizes that are known only during the call, whether it always does."""
         if (known := condition.decide()) is not None:
             return known
         if not is_known(condition.value, self._sizes):
-            return False
+            return self._holds_at_worst(condition)
         answer = condition.holds(self._sizes)
         self._made[condition if answer else ~condition] = None
         return answer
+
+    def _holds_at_worst(self, condition: Condition) -> bool:
+        if self._ranges is None:
+            return False
+        facts = self._ranges.facts_about(condition.value)
+        # Failing that, a premise which is false now keeps other sizes from this plan.
+        for admits in (self._is_met, self.knows):
+            if (premises := facts.premises(condition, admits)) is not None:
+                return all(self.holds(Condition(x, ">=")) for x in premises)
+        return False
+
+    def _is_met(self, premise: Expr) -> bool:
+        return self.knows(premise) and premise.evaluate(self._sizes) >= 0
 
     def value(self, symbol: Symbol) -> int | None:
         """In the present call, unless the data decide it. It assumes nothing."""
