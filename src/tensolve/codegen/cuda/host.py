@@ -9,7 +9,7 @@ comes from the data is read back once, and a kernel gets any of them as a parame
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -59,16 +59,26 @@ class OnHost(Blank):
     dtypes: tuple[DType, ...]
 
 
-def keep_on_host(graph: Graph) -> Graph:
-    if not any(isinstance(node, Control) for node in graph.nodes):
+class _ForHost(Fresh):
+    """Marks the output of a body, until that is planned."""
+
+
+def keep_on_host(
+    graph: Graph, within: Control | None, names: Iterator[Symbol]
+) -> Graph:
+    """For a graph, or a body of ``within``. ``names`` serves a whole program."""
+    if within is None and not any(isinstance(node, Control) for node in graph.nodes):
         return graph
-    names = (Symbol(f"host{number}", low=None) for number in itertools.count())
-    return _Rewriter(graph, names).run((), ())
+    arguments = enumerate(within.arguments if within else ())
+    inputs = {number for number, x in arguments if isinstance(x, OnHost)}
+    return _Rewriter(graph, names).run(inputs)
+
+
+def host_symbols() -> Iterator[Symbol]:
+    return (Symbol(f"host{number}", low=None) for number in itertools.count())
 
 
 class _Rewriter:
-    """For one graph or body."""
-
     def __init__(self, graph: Graph, names: Iterator[Symbol]) -> None:
         self.graph, self.names = graph, names
         self.owners, self.written = owners(graph), overwritten(graph)
@@ -76,12 +86,15 @@ class _Rewriter:
         self.known: dict[Node, Expr] = {}
         self.consumed: set[Node] = set()
 
-    def run(self, inputs: Collection[int], outputs: Collection[int]) -> Graph:
-        """The inputs and outputs with these numbers are on the host."""
+    def run(self, inputs: Collection[int]) -> Graph:
+        """The inputs with these numbers are on the host."""
         made: dict[Node, Node] = {}
         results: dict[Node, Collection[int]] = {}
         for old in self.graph.nodes:
             node = transform(old, made)
+            if isinstance(node, _ForHost):
+                made[old] = self._on_host(node.operand)
+                continue
             if isinstance(node, Control):
                 assert isinstance(old, Control)
                 node, results[old] = self._control(old, node)
@@ -97,13 +110,8 @@ class _Rewriter:
             ):
                 node = self._as_size(node, is_written=old in self.written)
             made[old] = node
-        given = [
-            Output(
-                self._on_host(made[x.node]) if k in outputs else made[x.node], x.order
-            )
-            for k, x in enumerate(self.graph.outputs)
-        ]
-        return prune(Graph(tuple(self.nodes), tuple(given)))
+        outputs = tuple(Output(made[x.node], x.order) for x in self.graph.outputs)
+        return prune(Graph(tuple(self.nodes), outputs))
 
     def _control(self, old: Control, node: Control) -> tuple[Control, set[int]]:
         """It, and which of its results are on the host."""
@@ -114,10 +122,10 @@ class _Rewriter:
         ]
         if isinstance(node, If):
             node = replace(node, condition=self._on_host(node.condition))
-        bodies = (_Rewriter(x, self.names).run(inputs, results) for x in node.bodies)
+        bodies = tuple(_marked(body, results) for body in node.bodies)
         owned = len(node.consumed)
         consumed, captured = tuple(arguments[:owned]), tuple(arguments[owned:])
-        node = replace(node, consumed=consumed, captured=captured, bodies=(*bodies,))
+        node = replace(node, consumed=consumed, captured=captured, bodies=bodies)
         return node, results
 
     def _choose(self, old: Control, node: Control) -> tuple[set[int], set[int]]:
@@ -209,6 +217,15 @@ class _Rewriter:
     def _add(self, node: Node) -> Node:
         self.nodes.append(node)
         return node
+
+
+def _marked(body: Graph, numbers: Iterable[int]) -> Graph:
+    nodes, outputs = list(body.nodes), list(body.outputs)
+    for number in sorted(numbers):
+        given = outputs[number].node
+        nodes.append(_ForHost((), given.dtype, given, location=given.location))
+        outputs[number] = Output(nodes[-1], ())
+    return Graph(tuple(nodes), tuple(outputs))
 
 
 def _bound(graph: Graph) -> Iterator[Node | Expr]:

@@ -6,7 +6,7 @@ from functools import partial
 
 from tensolve.codegen.cuda.backend import emit
 from tensolve.codegen.cuda.estimates import is_below
-from tensolve.codegen.cuda.host import keep_on_host
+from tensolve.codegen.cuda.host import host_symbols, keep_on_host
 from tensolve.codegen.cuda.program import GpuTarget
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import Control, Graph, Node, Order, Reduce, Unused, View
@@ -39,7 +39,7 @@ class GpuCompiler(Planner):
 
     def __init__(self, graph: Graph, options: Options, target: GpuTarget) -> None:
         super().__init__(graph, options, target.vector_bytes)
-        self.target = target
+        self.target, self._names = target, host_symbols()
 
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
         graph = rewrite(graph, partial(_long_axis_first, assumptions))
@@ -48,7 +48,7 @@ class GpuCompiler(Planner):
     def outline(
         self, graph: Graph, assumptions: Assumptions, within: Control | None
     ) -> Graph:
-        return keep_on_host(graph) if within is None else graph
+        return keep_on_host(graph, within, self._names)
 
     def find_early_stores(
         self, fusion: Fusion, bands: Sequence[Band], assumptions: Assumptions
