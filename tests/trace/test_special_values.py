@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tensolve
-from tests.oracle import Interpreted
+from tests.oracle import Interpreted, jitted
 
 
 def assert_same_specials(actual, expected):
@@ -128,3 +128,13 @@ def test_a_modulus_that_overflows_under_log1p():
 def test_a_product_starts_from_its_initial_value(axis):
     calls = [(np.full((2, 2), 1e160), start) for start in (1e-300, 0.0)]
     assert_agrees(f"lambda x, p: x.prod({axis}, initial=p)", calls)
+
+
+@pytest.mark.parametrize(
+    "form", ["np.arange(0, n + 1, n // 10)", "np.arange(n, -1, -n // 10)"]
+)
+def test_the_steps_of_a_wide_range_are_counted_in_floats(form):
+    plain = eval(f"lambda n: {form}")
+    compiled = jitted(plain, strict=False)
+    for n in (1000, 10**15, 10**18):
+        assert_same_specials(compiled(n), plain(n))

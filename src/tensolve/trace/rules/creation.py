@@ -174,8 +174,11 @@ def _count(t: Recorder, stop: Any) -> Any:
 def step_count(t: Recorder, start: Any, stop: Any, step: Any) -> Expr:
     if all(weak_kind(bound) is int for bound in (start, stop, step)):
         first, end, stride = (as_integer(t, bound) for bound in (start, stop, step))
-        if not t.sizes.decide(Condition.below(stride, 0)):
+        if not (descends := t.sizes.decide(Condition.below(stride, 0))):
             require(t, Condition.at_least(stride, 1))
+        # NumPy counts in floats, and so can miss the last step of a very wide range.
+        if stride not in (1, -1):
+            require(t, Condition.below(first - end if descends else end - first, 2**53))
         return -t.sizes.floor_divide(first - end, stride)
     return as_integer(t, arithmetic(t, _float_count, start, stop, step))
 
