@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tensolve.graph.nodes import Addressing, DType, Iota, Node, Size, viewed
-from tensolve.symbolic import Condition, Expr
+from tensolve.symbolic import Condition, Expr, minimum
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import bind_integer, require
 from tensolve.trace.recorder import BOOL, INT64, Recorder
@@ -48,6 +48,8 @@ def _checked_position(t: Recorder, given: Node | Expr, extent: Expr, axis: int) 
     elif sizes.expect(Condition.at_least(index, 0)):
         require(t, Condition.below(index, extent), error)
         return index
+    elif all(sizes.expect(Condition.below(x, extent)) for x in (index, -index - 1)):
+        return _known_position(t, wrapped(index, extent), extent)
     else:
         node, may_wrap = t.size(index), True
     size = t.size(extent)
@@ -55,9 +57,18 @@ def _checked_position(t: Recorder, given: Node | Expr, extent: Expr, axis: int) 
     # Without its sign, what is still negative is larger than any extent.
     unsigned = (t.cast(x, _UINT64) for x in (node, size))
     t.reject(t.map("greater_equal", BOOL, *unsigned), *error)
-    position = bind_integer(t, node)
-    sizes.assume(Condition.at_least(position, 0))
-    sizes.assume(Condition.below(position, extent))
+    return _known_position(t, node, extent)
+
+
+def wrapped(index: Expr, extent: Expr) -> Expr:
+    """With the extent added if it is negative. It must be above the least int64."""
+    return index + extent * minimum(-minimum(index, 0), 1)
+
+
+def _known_position(t: Recorder, value: Node | Expr, extent: Expr) -> Expr:
+    position = bind_integer(t, value)
+    t.sizes.assume(Condition.at_least(position, 0))
+    t.sizes.assume(Condition.below(position, extent))
     return position
 
 

@@ -169,12 +169,19 @@ def stored(t: Recorder, value: Any, dtype: DType) -> Node:
     """As ``node_as``, where NumPy also checks a scalar against a signed dtype."""
     is_scalar = isinstance(value, Array) and value.is_scalar
     if is_scalar and dtype.kind == "i" and not np.can_cast(value.dtype, dtype):
-        wide, limits = t.cast(value.node, FLOAT64), np.iinfo(dtype)
-        above = t.map("greater", BOOL, wide, t.constant(limits.min, FLOAT64))
-        below = t.map("less", BOOL, wide, t.constant(limits.max, FLOAT64))
-        doubt = t.map("logical_not", BOOL, t.map("logical_and", BOOL, above, below))
-        t.check(doubt, check_storable, value.node, dtype.name)
+        t.check(
+            _may_not_fit(t, value.node, dtype), check_storable, value.node, dtype.name
+        )
     return node_as(t, value, dtype)
+
+
+def _may_not_fit(t: Recorder, node: Node, dtype: DType) -> Node:
+    if node.dtype.kind == "i":
+        return t.map("not_equal", BOOL, t.cast(t.cast(node, dtype), node.dtype), node)
+    wide, limits = t.cast(node, FLOAT64), np.iinfo(dtype)
+    above = t.map("greater", BOOL, wide, t.constant(limits.min - 1.0, FLOAT64))
+    below = t.map("less", BOOL, wide, t.constant(limits.max + 1.0, FLOAT64))
+    return t.map("logical_not", BOOL, t.map("logical_and", BOOL, above, below))
 
 
 def check_storable(value: Any, dtype: str) -> None:

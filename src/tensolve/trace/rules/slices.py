@@ -27,6 +27,7 @@ from tensolve.trace.dynamic_sizes import (
     require,
 )
 from tensolve.trace.recorder import INT64, Recorder
+from tensolve.trace.rules.bounds import wrapped
 from tensolve.trace.sizes import MAX_INTEGER
 
 _MAX_REACH = 2**20
@@ -158,8 +159,7 @@ def _clamped_at_run_time(
     if position is None:
         if not is_nonnegative(bound + MAX_INTEGER):
             bound = bind_integer(t, bound, -MAX_INTEGER)
-        is_negative = minimum(-minimum(bound, 0), 1)
-        position = bound + is_negative * extent
+        position = wrapped(bound, extent)
     clamped = bind_integer(t, minimum(position, extent + low), low)
     sizes.assume(Condition.at_least(extent + low, clamped))
     t.memo[key] = earlier | {extent: clamped}

@@ -6,9 +6,8 @@ import numpy as np
 
 from tensolve.graph.nodes import Iota
 from tensolve.symbolic import ONE, Condition, Expr
-from tensolve.trace.arithmetic import as_integer, is_eager
 from tensolve.trace.arrays import Array
-from tensolve.trace.dynamic_sizes import require
+from tensolve.trace.dynamic_sizes import as_size, bind_integer, require
 from tensolve.trace.orders import note_short_axes
 from tensolve.trace.recorder import INT64, Recorder
 from tensolve.trace.rules.averages import mean
@@ -58,18 +57,17 @@ def roll(t: Recorder, a: Any, shift: Any, axis: Any = None) -> Array:
 
 def _rolled(t: Recorder, x: Array, axis: int, shift: Any) -> Array:
     extent, sizes = x.shape[axis], t.sizes
-    if not is_eager(t, shift) or sizes.depends_on_data(extent):
-        by = as_array(t, shift)
-        if by.ndim or not np.can_cast(by.dtype, INT64):
-            raise TypeError("a shift is not an integer")
-        counter, size = t.add(Iota, (extent,), INT64), t.size(extent)
-        offset = t.map("remainder", INT64, t.cast(by.node, INT64), size)
-        moved = t.map("subtract", INT64, counter, offset)
-        return Array.of(t, gathered(t, x, axis, t.map("remainder", INT64, moved, size)))
-    cut = -as_integer(t, shift)
+    if getattr(shift, "ndim", 0):
+        raise TypeError("a shift is not an integer")
+    cut = -as_size(t, shift)
     if extent in (0, 1):
         return x
-    if not (sizes.at_least(cut, -extent) and sizes.at_least(extent, cut)):
+    if any(map(sizes.depends_on_data, (cut, extent))):
+        may_be_empty = not sizes.expect(Condition.at_least(extent, 1))
+        period = bind_integer(t, extent, 1) if may_be_empty else extent
+        cut = extent - bind_integer(t, -cut % period, 0)
+        sizes.assume(Condition.at_least(cut, 0))
+    elif not (sizes.at_least(cut, -extent) and sizes.at_least(extent, cut)):
         cut -= extent * sizes.floor_divide(cut, extent)
     halves = sliced(t, x, axis, cut, None), sliced(t, x, axis, None, cut)
     return Array.of(t, joined(t, halves, axis))
