@@ -104,6 +104,7 @@ class Planner:
             from tensolve.plan.control.hoisting import hoist
 
             graph = hoist(graph, assumptions)
+        graph = self.set_aside(graph, assumptions)
         graph = join_in_memory(self.prepare(graph, assumptions))
         graph = self.cover(simplify(graph), assumptions)
         graph = self.outline(graph, assumptions, within)
@@ -157,6 +158,10 @@ class Planner:
         large = partial(is_large, assumptions=assumptions)
         graph = prepare(graph, "f", chunks, large)
         return rewrite(graph, partial(with_narrow_places, assumptions))
+
+    def set_aside(self, graph: Graph, assumptions: Assumptions) -> Graph:
+        """Take from a graph or a body what the device computes as it is written."""
+        return graph
 
     def outline(
         self, graph: Graph, assumptions: Assumptions, within: Control | None
@@ -214,6 +219,18 @@ class Compiler(Planner):
             program = emit(plan, self.target, on_routine)
             self._made.append((variant.graph, program))
         return replace(program, conditions=variant.conditions + program.conditions)
+
+    def set_aside(self, graph: Graph, assumptions: Assumptions) -> Graph:
+        if not _has_control(self._traced):
+            return graph
+        from tensolve.plan.outline import outline, with_short_axes
+
+        return outline(with_short_axes(graph, assumptions))
+
+    def needs_plans(self, control: Control) -> bool:
+        from tensolve.plan.outline import runs_directly
+
+        return not runs_directly(control)
 
     def _recall(self, graph: Graph, sizes: Mapping[Symbol, int]) -> Program | None:
         """Orders that are planned shape by shape mostly come out as they did before."""

@@ -19,6 +19,7 @@ from tensolve.program.steps import (
     Pointer,
     Release,
     Step,
+    Subroutine,
     Window,
 )
 
@@ -91,13 +92,15 @@ class Buffers:
 
     def with_lifetimes(self, work: Sequence[Step]) -> tuple[Step, ...]:
         """Allocate each buffer before its first step, and release it after its last."""
-        last = {x: at for at, step in enumerate(work) for x in _buffers_in(step)}
-        givers = (step for step in work if isinstance(step, Call | Control))
+        last = {x: at for at, step in enumerate(work) for x in buffers_in(step)}
+        givers = (
+            step for step in work if isinstance(step, Call | Control | Subroutine)
+        )
         returned = {x for step in givers for x in step.returns}
         existing = {x for x in last if x.role in ("input", "errors")} | returned
         steps: list[Step] = []
         for at, step in enumerate(work):
-            used = dict.fromkeys(_buffers_in(step))
+            used = dict.fromkeys(buffers_in(step))
             steps += [Allocate(buffer) for buffer in used if buffer not in existing]
             existing.update(used)
             steps.append(step)
@@ -109,7 +112,7 @@ class Buffers:
         return (*steps, *(Allocate(x) for x in outputs if x not in existing))
 
 
-def _buffers_in(value: object) -> Iterator[Buffer]:
+def buffers_in(value: object) -> Iterator[Buffer]:
     match value:
         case Buffer():
             yield value
@@ -118,14 +121,16 @@ def _buffers_in(value: object) -> Iterator[Buffer]:
         case Window():
             yield value.start.buffer
         case Bind():
-            yield from _buffers_in(value.value)
+            yield from buffers_in(value.value)
         case Call():
             parts = (value.arguments, value.keywords, value.returns, value.when)
-            yield from _buffers_in(parts)
+            yield from buffers_in(parts)
         case Control():
-            yield from _buffers_in((value.head, value.arguments, value.returns))
+            yield from buffers_in((value.head, value.arguments, value.returns))
+        case Subroutine():
+            yield from buffers_in((value.parameters, value.lent, value.claimed))
         case tuple():
             for item in value:
-                yield from _buffers_in(item)
+                yield from buffers_in(item)
         case _ if hasattr(value, "parameters"):
-            yield from _buffers_in(value.parameters)
+            yield from buffers_in(value.parameters)

@@ -34,7 +34,7 @@ from tensolve.kernel.nodes import Apply, Value
 from tensolve.program.steps import ERROR_TABLE, Pointer
 from tensolve.symbolic import ZERO, Expr
 
-_LONGEST_CHAIN = 8
+LONGEST_CHAIN = 8
 """Its operands wait in registers until the gate."""
 
 
@@ -71,7 +71,7 @@ def find_gates(values: Sequence[Value]) -> dict[Value, list[Apply]]:
             chains.setdefault(value, []).append(value)
         if value in chains and (carrier := carriers.get(value)):
             longer = chains.get(carrier, []) + chains[value]
-            if len(longer) < _LONGEST_CHAIN:
+            if len(longer) < LONGEST_CHAIN:
                 chains[carrier] = longer
                 del chains[value]
     return chains
@@ -108,30 +108,34 @@ class Watch:
     def examine(self, value: Value, step: Step) -> None:
         """Record the step's errors, now or at the gate that stands for the value."""
         if not shows_in_result(step.op, step.dtypes, step.dtype):
-            errors = step.errors()
-            with self._function.when(reduce(or_, errors.values()).any(), rare=True):
-                self.record(step.site, errors)
+            self.examine_now(step)
         elif isinstance(value, Apply):
             self._steps[value] = step
         else:
             self._pending.append(step)
 
+    def examine_now(self, step: Step) -> None:
+        errors = step.errors()
+        with self._function.when(reduce(or_, errors.values()).any(), rare=True):
+            self.record(step.site, errors)
+
     def settle(self) -> None:
         """One gate for the steps of folds, scans and writes since the last call."""
         if steps := self._pending:
-            self._gate([step.result for step in steps], steps)
+            self.gate([step.result for step in steps], steps)
             self._pending = []
 
     def passes(self, value: Value, number: Number) -> None:
         """Call this with each value that is computed."""
         self.settle()
         if value in self._gates:
-            self._gate([number], [self._steps[x] for x in self._gates[value]])
+            self.gate([number], [self._steps[x] for x in self._gates[value]])
 
     def if_not_finite(self, *numbers: Number) -> AbstractContextManager[None]:
         return self._function.when(_anywhere(map(_is_not_finite, numbers)), rare=True)
 
-    def _gate(self, numbers: Sequence[Number], steps: Sequence[Step]) -> None:
+    def gate(self, numbers: Sequence[Number], steps: Sequence[Step]) -> None:
+        """Examine the steps if one of the numbers is not finite."""
         function = self._function
         with (
             self.if_not_finite(*numbers),

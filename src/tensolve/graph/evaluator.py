@@ -203,7 +203,8 @@ class Evaluation:
         if isinstance(node, If):
             arm = int(not self.values[node.condition])
             return self.run_body(node, arm, state + captured, self.sizes)
-        assert isinstance(node, Repeat)
+        if not isinstance(node, Repeat):
+            return self.run_body(node, 0, state + captured, self.sizes)
         count = None if node.count is None else max(node.count.evaluate(self.sizes), 0)
         for step in itertools.islice(itertools.count(), count):
             if node.is_conditional and not state[0]:

@@ -329,6 +329,10 @@ class Repeat(Control):
     is_conditional: bool
 
 
+class Outlined(Control):
+    """Runs its one body. Planning makes these, to keep some nodes out of kernels."""
+
+
 HostOp: TypeAlias = Call | Check | BindSize | Control
 """It runs between kernels, and is no array: its shape and dtype mean nothing."""
 

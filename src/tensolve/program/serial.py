@@ -21,7 +21,7 @@ from tensolve.program import steps
 from tensolve.symbolic import Condition, Expr, Minimum, Quotient, Remainder, Symbol
 
 _NODES = (*get_args(Node), nodes.Addressing, nodes.Blank, nodes.Unused)
-_NODES += (nodes.If, nodes.Repeat)
+_NODES += (nodes.If, nodes.Outlined, nodes.Repeat)
 _RECORDS = (
     Condition,
     Graph,
@@ -38,11 +38,13 @@ _RECORDS = (
     steps.Control,
     steps.Counted,
     steps.GridLaunch,
+    steps.Handler,
     steps.Launch,
     steps.Pointer,
     steps.Program,
     steps.Release,
     steps.Routine,
+    steps.Subroutine,
     steps.Window,
 )
 _OMITTED = {

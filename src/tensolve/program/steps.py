@@ -39,10 +39,11 @@ class Buffer:
     """An array in memory; strides count elements.
 
     An input or output has the ``index`` that the graph gave it. A library call
-    provides the memory of what it returns, be that an output or a temporary.
+    provides the memory of what it returns, be that an output or a temporary. Only a
+    ``Handler`` mentions a slot, by its number, or the words from a byte on.
     """
 
-    role: Literal["input", "output", "temporary", "errors"]
+    role: Literal["input", "output", "temporary", "errors", "slot", "words"]
     index: int
     dtype: DType
     shape: Shape
@@ -181,6 +182,41 @@ Work: TypeAlias = Allocate | Release | Launch | GridLaunch
 """The steps that a device takes by itself. A program has one kind of launch."""
 
 
+class Handler(NamedTuple):
+    """A call that a ``Subroutine`` asks for. What it returns goes into slots.
+
+    The routine passes the symbols that are ``given``, and gets those that are
+    ``bound``, each at an offset in its words.
+    """
+
+    call: Call
+    given: tuple[tuple[Symbol, int], ...]
+    bound: tuple[tuple[Symbol, int], ...]
+
+
+class Subroutine(NamedTuple):
+    """Call ``i32 run(ptr parameters, ptr record)``: a loop or a branch on the CPU.
+
+    ``activation`` describes the record. Slots, by number, start with the buffers that
+    are ``lent``, and end with those that are ``claimed``. Its sites are below ``end``.
+    """
+
+    code: Code
+    parameters: tuple[Pointer | Code | Expr, ...]
+    slots: int
+    words_bytes: int
+    lent: tuple[tuple[int, Buffer], ...]
+    claimed: tuple[tuple[int, Buffer], ...]
+    handlers: tuple[Handler, ...]
+    writes_input: bool
+    is_watched: bool
+    end: int
+
+    @property
+    def returns(self) -> tuple[Buffer, ...]:
+        return tuple(buffer for _, buffer in self.claimed)
+
+
 class Compute(NamedTuple):
     """A GPU program's bool or int64 scalar that stays on the host, in place of memory.
 
@@ -225,7 +261,7 @@ class Control(NamedTuple):
     returns: tuple[Buffer | None, ...]
 
 
-Step: TypeAlias = Work | Bind | Call | Compute | Control
+Step: TypeAlias = Work | Bind | Call | Subroutine | Compute | Control
 
 
 def all_steps(steps: Iterable[Step]) -> Iterator[Step]:

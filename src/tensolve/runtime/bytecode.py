@@ -8,6 +8,9 @@ An instruction can *fail*, which jumps to the last ``ELSE``, or *raise*, which
 leaves the script unless the last ``CATCH`` matches; none matches what a signal
 handler raised. A new reference always lands in an *owned* cell, and leaving the
 script, by any way, drops them all. That is the whole of our reference counting.
+
+A routine that ``ACTIVATE`` calls may call back into the script, at a *handler*. That
+runs on the same frame until it meets ``RESUME`` or raises, and drops nothing.
 """
 
 from __future__ import annotations
@@ -42,6 +45,7 @@ class Op(IntEnum):
     DIFFERENT = auto()
     AT_LEAST = auto()
     LOAD = auto()
+    STORE = auto()
     COUNT_DOWN = auto()
     FLAG = auto()
     RECALL = auto()
@@ -77,6 +81,12 @@ class Op(IntEnum):
     CLEAR = auto()
     RECYCLE = auto()
     LAUNCH = auto()
+
+    ACTIVATE = auto()
+    RESUME = auto()
+    FILL = auto()
+    CLAIM = auto()
+    EMPTY = auto()
 
 
 class Header(IntEnum):
@@ -191,6 +201,15 @@ class Writer:
         yield
         added = [Cell(n << 2 | _OWNED) for n in range(owned, self._owned)]
         self._vacant = vacant + added
+
+    @contextmanager
+    def dropping(self) -> Iterator[None]:
+        """Code that may run again, and so drops all the references that it makes."""
+        vacant, owned = list(self._vacant), self._owned
+        yield
+        for cell in (*vacant, *(n << 2 | _OWNED for n in range(owned, self._owned))):
+            if cell not in self._vacant:
+                self.vacate(Op.DROP, Cell(cell))
 
     @contextmanager
     def remembering(self, keys: Sequence[Cell]) -> Iterator[None]:

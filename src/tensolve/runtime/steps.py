@@ -4,7 +4,10 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tensolve.graph.nodes import DType
+import numpy as np
+
+from tensolve.graph.guards import Computed, Produced, Source
+from tensolve.graph.nodes import EVALUATE, DType
 from tensolve.program.steps import Bind, Buffer, Call, Pointer, Step, Window, Work
 from tensolve.runtime import support
 from tensolve.runtime.assemble import Compiled
@@ -88,6 +91,9 @@ class Steps(Compiled):
         self.writer.place(skip)
 
     def _call_now(self, call: Call) -> None:
+        if call.function == EVALUATE:
+            self._evaluate(call)
+            return
         writer, made = self.writer, list[Cell]()
         function = support.LibraryCall(
             call.function,
@@ -105,6 +111,22 @@ class Steps(Compiled):
             writer.emit(Op.ELSE, self._exits.overflow)
         for cell in (arrays, *made):
             writer.vacate(Op.DROP, cell)
+
+    def _evaluate(self, call: Call) -> None:
+        """Its last step counts as a library call, since that is what raises."""
+        writer, operands = self.writer, self.operands
+        number, *values = call.arguments
+        source = self._trace.deferred[number]
+        assert isinstance(source, Computed)
+
+        def copy(part: Source) -> Cell | None:
+            if not isinstance(part, Produced):
+                return None
+            return writer.call(np.array, self._argument(values[part.index], []))
+
+        with writer.dropping(), operands.branch():
+            parts = [operands.source(part, copy) for part in source.operands]
+            self._invoke(source.function, call, parts)
 
     def _argument(self, value: Any, made: list[Cell]) -> Cell:
         writer = self.writer

@@ -102,6 +102,12 @@ def with_strides(array: NDArray[Any], *strides: int) -> NDArray[Any]:
     return array.transpose(order).copy().transpose(np.argsort(order))
 
 
+def whole(window: NDArray[Any], owner: NDArray[Any]) -> NDArray[Any]:
+    """The owner if that is the very array that the window shows, and else a copy."""
+    is_same = (owner.shape, owner.dtype) == (window.shape, window.dtype)
+    return with_strides(owner, *window.strides) if is_same else window.copy("K")
+
+
 def writable(window: NDArray[Any]) -> NDArray[Any]:
     window.flags.writeable = True
     return window

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensolve.errors import Replay
+from tensolve.errors import Misspeculation, Replay
 from tensolve.graph.warnings import ERRORS, Operation, category_of, overhearing
 from tensolve.runtime import abi
 from tensolve.runtime.tracebacks import without_our_frames
@@ -106,11 +106,16 @@ class Reporter:
         function: Callable[..., Any],
         site: int | None,
         has_written: bool,
+        looped: int | None,
         journal: Journal,
         table: Table,
         *arguments: Any,
     ) -> Any:
-        """Make a library call. If it raises, the warnings before it come first."""
+        """Make a library call. If it raises, the warnings before it come first.
+
+        Once a loop has run, whose sites are below ``looped``, the plain function could
+        take too long to get as far.
+        """
         outside = _ERROR_STATE.set(_LOGGING if site in self._at else _IGNORING)
         try:
             try:
@@ -121,14 +126,13 @@ class Reporter:
             finally:
                 _ERROR_STATE.reset(outside)
                 if _log.lines:
-                    journal += (
-                        _Logged(site, x) if isinstance(x, str) else x
-                        for x in _log.lines
-                    )
-                    _log.lines = ()
+                    _note(journal, site)
         except BaseException as error:
             error.__traceback__ = without_our_frames(error.__traceback__)
-            if _is_numpys(error) and self._may_warn_before(site):
+            if looped is not None:
+                if _is_the_programs(error):
+                    self.report(journal, table, max(looped, site or 0))
+            elif _is_numpys(error) and self._may_warn_before(site):
                 # Fusion may have put off some of what precedes the exception.
                 if (not has_written or _restore(journal)) and self.is_heard():
                     raise Replay from None
@@ -245,6 +249,19 @@ def _filter_actions() -> set[str]:
             if issubclass(RuntimeWarning, category) and not (text or module or line):
                 return actions
     return actions | {vars(warnings)["defaultaction"]}
+
+
+def _note(journal: Journal, site: int | None) -> None:
+    """Move the log's lines to the journal, unless an earlier step of a loop has."""
+    known = {x for x in journal if isinstance(x, _Logged | _Marked)}
+    entries = (_Logged(site, x) if isinstance(x, str) else x for x in _log.lines)
+    journal += (entry for entry in entries if entry not in known)
+    _log.lines = ()
+
+
+def _is_the_programs(error: BaseException) -> bool:
+    is_ours = isinstance(error, Replay | Misspeculation)
+    return not is_ours and not is_from_handler(error.__traceback__)
 
 
 def _is_numpys(error: BaseException) -> bool:

@@ -85,6 +85,7 @@ def _swapped(verdict: V, swap: Callable[[Any], Any]) -> V:
     changes: dict[str, Any] = {"guards": tuple(map(guard, verdict.guards))}
     if isinstance(verdict, Trace):
         changes["result"] = source(verdict.result)
+        changes["deferred"] = tuple(map(source, verdict.deferred))
     return replace(verdict, **changes)
 
 

@@ -2,7 +2,8 @@
 
 The emitters vectorise, hoist and unroll for themselves, so only a few cleaning
 passes run before code generation: LLVM's full pipeline costs several times as
-much and gains nothing steady.
+much and gains nothing steady. Loops of scalar code are written naively, and do get
+LLVM's passes that simplify a function.
 """
 
 import weakref
@@ -15,6 +16,10 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from tensolve.codegen.cpu.target import Target, host
+from tensolve.program.steps import ENTRY
+
+OPTIMISED = "simplify"
+"""The attribute by which a module's entry asks for those passes."""
 
 _idle: defaultdict[Target, list[llvm.TargetMachine]] = defaultdict(list)
 
@@ -97,4 +102,6 @@ def _cleaned(ir: str, machine: llvm.TargetMachine, target: Target) -> llvm.Modul
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, builder)
+    if f'"{OPTIMISED}"' in ir:
+        builder.getFunctionPassManager().run(module.get_function(ENTRY), builder)
     return module

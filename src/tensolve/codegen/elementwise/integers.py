@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tensolve.codegen.elementwise.casts import convert
 from tensolve.codegen.elementwise.flags import raise_flag_where
-from tensolve.codegen.ir import F32, F64, I32, U8, Value, Variable
+from tensolve.codegen.ir import BOOL, F32, F64, I32, U8, Value, Variable
 
 
 def _unsigned(x: Value) -> Value:
@@ -91,6 +91,17 @@ def _remainder(a: Value, b: Value) -> Value:
     if a.type.kind == "uint":
         return rest
     return (rest.ne(0) & ((rest ^ b) < 0)).select(rest + b, rest)
+
+
+def with_overflow(op: str, a: Value, b: Value) -> tuple[Value, Value]:
+    """A wrapping ``add``, ``sub`` or ``mul``, and whether it wrapped."""
+    function, flag = a.function, BOOL.times(a.type.lanes)
+    sign, pair = "s" if a.type.kind == "int" else "u", f"{{{a.type}, {flag}}}"
+    name = f"llvm.{sign}{op}.with.overflow.{a.type.suffix}"
+    function.module.declare(name, f"declare {pair} @{name}({a.type}, {a.type})")
+    both = function.emit(a.type, f"call {pair} @{name}({a}, {b})")
+    extract = f"extractvalue {pair} {both.text}"
+    return function.emit(a.type, f"{extract}, 0"), function.emit(flag, f"{extract}, 1")
 
 
 def division_overflows(a: Value, b: Value) -> Value:

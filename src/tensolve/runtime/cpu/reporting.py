@@ -23,7 +23,9 @@ class Reporting:
         self, writer: Writer, reporter: Reporter, restart: Cell | None
     ) -> None:
         self._writer, self._reporter = writer, reporter
-        self._restart = restart
+        self.restart = restart
+        self.looped: int | None = None
+        """Once a subroutine has begun, the end of its sites."""
         self.flags = writer.compute(Op.ADD_CAPPED, *[writer.number(0)] * 2)
         self.table: Memory | None = None
         self._journal: Cell | None = None
@@ -34,7 +36,7 @@ class Reporting:
         if not reporter.operations:
             return None
         self._restart_if_flagged()
-        self._restart = None
+        self.restart = None
         data, size = writer.register(), writer.number(reporter.table_bytes)
         self.table = Memory(
             writer.create(Op.TEMPORARY, data, size), data, ERROR_TABLE.dtype
@@ -62,7 +64,10 @@ class Reporting:
         arguments: Sequence[Cell],
     ) -> Cell:
         """A library call, whose result is an owned cell."""
-        reported = partial(self._reporter.call, function, site, has_written)
+        if self.looped is not None:
+            self._restart_if_flagged()
+        state = site, has_written, self.looped
+        reported = partial(self._reporter.call, function, *state)
         with self._records() as records:
             return self._writer.call(reported, *records, *arguments)
 
@@ -84,13 +89,14 @@ class Reporting:
 
     def _restart_if_flagged(self) -> None:
         writer = self._writer
-        if self._restart is None:
+        if self.restart is None:
             return
         with self._if(self.flags):
             answer = writer.call(self._reporter.suspect)
             is_calm = self._differs(answer, True)
             writer.vacate(Op.DROP, answer)
-            writer.emit(Op.IF, is_calm, self._restart)
+            writer.emit(Op.IF, is_calm, self.restart)
+            writer.copy(self.flags, writer.number(0))
 
     def _differs(self, thing: Cell, other: object) -> Cell:
         return self._writer.compute(Op.DIFFERS, thing, self._writer.object(other))

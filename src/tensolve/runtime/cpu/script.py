@@ -1,7 +1,7 @@
 """The script of a trace for the CPU, whose work needs no Python."""
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, get_args
 
@@ -15,11 +15,13 @@ from tensolve.program.steps import (
     Buffer,
     Call,
     Code,
+    Handler,
     Launch,
     Pointer,
     Release,
     Step,
     Stops,
+    Subroutine,
     Window,
     Work,
 )
@@ -27,9 +29,10 @@ from tensolve.runtime import support, threads
 from tensolve.runtime.bytecode import Cell, Op
 from tensolve.runtime.cache import Executable
 from tensolve.runtime.cpu import lapack
+from tensolve.runtime.cpu.records import Record
 from tensolve.runtime.cpu.reporting import Reporting
 from tensolve.runtime.steps import Steps
-from tensolve.symbolic import Expr, product
+from tensolve.symbolic import ZERO, Expr, product
 
 
 class CpuScript(Steps):
@@ -47,18 +50,33 @@ class CpuScript(Steps):
         restart = self._restart if can_restart else None
         self._reporting = Reporting(self.writer, self._reporter, restart)
         self._memory = {("input", n): x for n, x in self.guards.inputs.items()}
-        self._temporaries: dict[Cell, None] = {}
+        self._temporaries: dict[Cell, bool] = {}
+        """Whether each is surely a block, and not what a subroutine was given."""
+        self._claimed: list[Buffer] = []
         self._routines, steps = program.routines, program.steps
         setting = self.writer.number(threads.SETTING_ADDRESS)
         self.operands.bind(THREADS, self.writer.compute(Op.LOAD, setting))
         self.operands.remember(size for step in steps for size in _sizes(step))
-        if any(isinstance(step, Call) and not step.only_checks for step in steps):
+        if any(map(self._may_log, steps)):
             self._reporting.journal()
         self._emit(steps)
+        for buffer in self._claimed:
+            self._own(buffer)
         for owner in list(self._temporaries):
             self._release(owner)
         self._reporting.finish()
         return self.operands.source(self._trace.result)
+
+    def _may_log(self, step: Step) -> bool:
+        if isinstance(step, Subroutine):
+            return bool(step.handlers and self._trace.warnings)
+        return isinstance(step, Call) and not step.only_checks
+
+    def _step(self, step: Step) -> None:
+        if isinstance(step, Subroutine):
+            self._subroutine(step)
+        else:
+            super()._step(step)
 
     def _work(self, block: Sequence[Work]) -> None:
         for step in block:
@@ -78,7 +96,7 @@ class CpuScript(Steps):
         data = self.writer.register()
         size = self._bytes(product(buffer.shape), buffer.dtype)
         owner = self.writer.create(Op.TEMPORARY, data, size)
-        self._temporaries[owner] = None
+        self._temporaries[owner] = True
         self._keep(buffer, owner, data)
 
     def _new_array(self, buffer: Buffer) -> Cell:
@@ -93,10 +111,8 @@ class CpuScript(Steps):
 
     def _launch(self, launch: Launch) -> None:
         size, reporting = self.operands.size, self._reporting
-        if launch.is_watched and reporting.table is None:
-            written = [self.guards.inputs[n].owner for n in self.guards.written]
-            if table := reporting.begin_watching(written):
-                self._memory[ERROR_TABLE.role, ERROR_TABLE.index] = table
+        if launch.is_watched:
+            self._watch()
         may_write = any(
             isinstance(parameter, Pointer)
             and parameter.buffer.role == "input"
@@ -113,9 +129,87 @@ class CpuScript(Steps):
             self.writer.number(get_args(Stops).index(launch.stops)),
             *map(self._parameter, launch.parameters),
         )
-        if may_write and self._exits is not self._written:
+        if may_write:
+            self._note_write()
+
+    def _watch(self) -> None:
+        if self._reporting.table is None:
+            written = [self.guards.inputs[n].owner for n in self.guards.written]
+            if table := self._reporting.begin_watching(written):
+                self._memory[ERROR_TABLE.role, ERROR_TABLE.index] = table
+
+    def _note_write(self) -> None:
+        if self._exits is not self._written:
             self._exits = self._written
             self.writer.emit(Op.ELSE, self._exits.overflow)
+
+    def _subroutine(self, step: Subroutine) -> None:
+        writer, reporting = self.writer, self._reporting
+        if step.is_watched:
+            self._watch()
+        parameters = list(map(self._parameter, step.parameters))
+        capacities = [self._capacity(buffer) for _, buffer in step.lent]
+        record = Record(self.operands, step)
+        for (number, buffer), capacity in zip(step.lent, capacities, strict=True):
+            record.fill(number, self._memory[buffer.role, buffer.index], capacity)
+        if step.writes_input:
+            self._note_write()
+        reporting.looped = max(reporting.looped or 0, step.end)
+        labels, after = [writer.label() for _ in step.handlers], writer.label()
+        writer.emit(
+            Op.ACTIVATE,
+            reporting.flags,
+            record.header,
+            writer.number(step.slots),
+            self._parameter(step.code),
+            labels[0] if labels else after,
+            self._restart,
+            *parameters,
+        )
+        if labels:
+            writer.jump(after)
+            self._handlers(zip(labels, step.handlers, strict=True), record)
+        writer.place(after)
+        for number, buffer in step.claimed:
+            owner, data, _ = record.claim(number, buffer.dtype)
+            self._temporaries[owner] = False
+            self._keep(buffer, owner, data)
+            self._claimed += [buffer] * (buffer.role == "output")
+        record.release()
+
+    def _capacity(self, buffer: Buffer) -> Cell:
+        """A block that is lent may serve other arrays too."""
+        if not self._temporaries.get(self._memory[buffer.role, buffer.index].owner):
+            return self.writer.number(0)
+        return self.operands.size(product(buffer.shape) * buffer.dtype.itemsize + 1)
+
+    def _handlers(
+        self, handlers: Iterable[tuple[Cell, Handler]], record: Record
+    ) -> None:
+        """None can end the call, so what would do that ends the routine first."""
+        writer, reporting, abandon = self.writer, self._reporting, self.writer.label()
+        outside = self._exits, reporting.restart, dict(self._memory)
+        self._exits = self._written
+        reporting.restart = None if reporting.restart is None else abandon
+        for label, handler in handlers:
+            writer.place(label)
+            writer.emit(Op.ELSE, self._exits.overflow)
+            with writer.dropping(), self.operands.branch():
+                self._memory |= record.passed(handler)
+                self._call_now(handler.call)
+                record.hand_back(handler, self._memory)
+            writer.emit(Op.RESUME, writer.number(1))
+        writer.place(abandon)
+        writer.emit(Op.RESUME, writer.number(0))
+        self._exits, reporting.restart, self._memory = outside
+
+    def _own(self, output: Buffer) -> None:
+        """An output must be an array of its own, which a slot's block is not."""
+        writer, made = self.writer, list[Cell]()
+        self._window(Window(Pointer(output, ZERO), output.shape, output.strides), made)
+        owner = self._memory[output.role, output.index].owner
+        self.operands.outputs[output.index] = writer.call(support.whole, *made, owner)
+        writer.vacate(Op.DROP, *made)
 
     def _load(self, integer: Pointer) -> Cell:
         return self.writer.compute(Op.LOAD, self._address(integer))

@@ -78,7 +78,7 @@ class Execution(ABC):
         self, function: Callable[..., Any], site: int | None, *arguments: Any
     ) -> Any:
         # The host's arrays are as they were until the call ends.
-        state = site, False, self._journal, None
+        state = site, False, None, self._journal, None
         try:
             arrays = self._reporter.call(function, *state, *arguments)
         except BaseException as error:

@@ -1,10 +1,12 @@
 """What each instruction does. A ``result`` that is an object must be an owned cell."""
 
 from tensolve.codegen.cpu.target import Target
+from tensolve.codegen.elementwise.integers import with_overflow
 from tensolve.codegen.ir import BOOL, I8, I32, I64, PTR, U8, Module, Value, Variable
+from tensolve.program.activation import Outcome
 from tensolve.runtime import abi
 from tensolve.runtime.bytecode import LARGEST
-from tensolve.runtime.native import launch, memory, overlap, pool, results
+from tensolve.runtime.native import launch, memory, overlap, pool, results, services
 from tensolve.runtime.native.idioms import (
     DATA,
     DTYPE,
@@ -37,6 +39,7 @@ def runtime_ir(target: Target) -> str:
     overlap.define(module)
     pool.define(module, target)
     launch.define(module, target)
+    services.define(module, target)
     _define_verdict(module)
     Interpreter(module)
     define_entry(module)
@@ -80,21 +83,21 @@ class Interpreter(Machine):
     # Integers.
 
     def op_add(self, result: Slot, left: Slot, right: Slot) -> None:
-        value, overflowed = self._overflowing("sadd", left, right)
+        value, overflowed = with_overflow("add", left.number, right.number)
         self.require(~overflowed)
         result.set(value)
 
     def op_multiply(self, result: Slot, left: Slot, right: Slot) -> None:
-        value, overflowed = self._overflowing("smul", left, right)
+        value, overflowed = with_overflow("mul", left.number, right.number)
         self.require(~overflowed)
         result.set(value)
 
     def op_add_capped(self, result: Slot, left: Slot, right: Slot) -> None:
-        value, overflowed = self._overflowing("sadd", left, right)
+        value, overflowed = with_overflow("add", left.number, right.number)
         result.set(overflowed.select(LARGEST, value))
 
     def op_multiply_capped(self, result: Slot, left: Slot, right: Slot) -> None:
-        value, overflowed = self._overflowing("smul", left, right)
+        value, overflowed = with_overflow("mul", left.number, right.number)
         result.set(overflowed.select(LARGEST, value))
 
     def op_divide(self, whole: Slot, left_over: Slot, left: Slot, right: Slot) -> None:
@@ -125,6 +128,9 @@ class Interpreter(Machine):
 
     def op_load(self, result: Slot, address: Slot) -> None:
         result.set(address.pointer.load(I64))
+
+    def op_store(self, address: Slot, value: Slot) -> None:
+        address.pointer.store(value.number)
 
     def op_count_down(self, result: Slot, address: Slot) -> None:
         """Take 1 from a word in memory unless it is 0, and give what was taken."""
@@ -330,15 +336,52 @@ class Interpreter(Machine):
         sizes = units.number, work.number, scratch.number, stops.number
         self.check(self.f.call("launch", BOOL, *pointers, *sizes))
 
+    # Subroutines.
+
+    def op_activate(
+        self,
+        errors: Slot,
+        record: Slot,
+        slots: Slot,
+        code: Slot,
+        handlers: Slot,
+        abandoned: Slot,
+        rest: Rest,
+    ) -> None:
+        """``handlers`` is the first of their labels, which are in adjacent cells.
+
+        Unless the routine ends well, its slots are emptied. It fails if a size
+        overflows, and goes to ``abandoned`` if a handler has said not to go on.
+        """
+        f, header = self.f, services.Header
+        header.ERRORS.set(record.pointer, errors.address)
+        header.HANDLERS.set(record.pointer, handlers.address)
+        for field, value in zip(header.SCRIPT, self.invocation, strict=True):
+            field.set(record.pointer, value)
+        outcome = services.activate(record.pointer, code.pointer, rest.values)
+        with f.when(outcome.ne(Outcome.DONE), rare=True):
+            services.empty(record.pointer, slots.number)
+            self.require(outcome.ne(Outcome.OVERFLOWED))
+            self.check(f.call("PyErr_Occurred", PTR).eq(0))
+            self.go_to(abandoned.number)
+
+    def op_resume(self, goes_on: Slot) -> None:
+        """End a handler. With 0, the routine ends too."""
+        self.leave(goes_on.pointer)
+
+    def op_fill(self, slot: Slot, owner: Slot, data: Slot, capacity: Slot) -> None:
+        given = retained(owner.pointer), data.pointer, capacity.number
+        services.fill(slot.pointer, *given)
+
+    def op_claim(self, result: Slot, data: Slot, slot: Slot) -> None:
+        result.set(retained(services.Slot.OWNER.get(slot.pointer)))
+        data.set(services.Slot.DATA.get(slot.pointer))
+
+    def op_empty(self, record: Slot, slots: Slot) -> None:
+        services.empty(record.pointer, slots.number)
+
     def _copy(self, target: Value, source: Value, words: Value) -> None:
         self.f.call("memcpy", PTR, target, source, words * 8)
-
-    def _overflowing(self, op: str, left: Slot, right: Slot) -> tuple[Value, Value]:
-        f, name = self.f, f"llvm.{op}.with.overflow.i64"
-        f.module.declare(name, f"declare {{i64, i1}} @{name}(i64, i64)")
-        pair = f.emit(I64, f"call {{i64, i1}} @{name}({left.number}, {right.number})")
-        extract = f"extractvalue {{i64, i1}} {pair.text}"
-        return f.emit(I64, f"{extract}, 0"), f.emit(BOOL, f"{extract}, 1")
 
     def _create(self, result: Slot, function: str, *arguments: Value) -> None:
         self.own(result, self.f.call(function, PTR, *arguments))

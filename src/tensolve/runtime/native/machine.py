@@ -18,11 +18,14 @@ from tensolve.runtime.native.idioms import (
     private,
     repeat,
     retained,
+    return_if,
     word,
 )
 
 DECLINED = 1
 """What a script that does not apply gives; no object has this address."""
+
+_FIRST_PLACE = DECLINE + 2
 
 
 class Slot(NamedTuple):
@@ -59,21 +62,28 @@ class Machine:
 
     def __init__(self, module: Module) -> None:
         f = self.f = private(
-            module, "run_script", PTR, PTR, I64, PTR, returns=PTR, hot=True
+            module, "run_script", PTR, PTR, I64, PTR, PTR, I64, returns=PTR, hot=True
         )
-        script, self.arguments, self.positional, self.keywords = f.arguments
+        script, self.arguments, self.positional, self.keywords, shared, start = (
+            f.arguments
+        )
         self._next, self._failed, self._raised, self._leave = (
             f.label() for _ in range(4)
         )
         preset, cells = word(script, Header.PRESET), word(script, Header.CELLS)
-        # Not on the stack: workers may read parameters after exit ends this thread.
-        self._frame = f.call("malloc", PTR, cells * 8)
-        with f.when(self._frame.eq(0), rare=True):
-            f.ret(f.call("PyErr_NoMemory", PTR))
-        f.call("memcpy", PTR, self._frame, script.at(len(Header), I64), preset * 8)
+        frame, self._is_handler = Variable(shared), shared.ne(0)
+        with f.when(~self._is_handler):
+            # Not on the stack: workers may read parameters after exit ends this thread.
+            frame.set(made := f.call("malloc", PTR, cells * 8))
+            with f.when(made.eq(0), rare=True):
+                f.ret(f.call("PyErr_NoMemory", PTR))
+            f.call("memcpy", PTR, made, script.at(len(Header), I64), preset * 8)
+        self._frame = frame.get()
+        self.invocation = *f.arguments[:4], self._frame
+        """What a handler is run with, before its place."""
         self._list = self._frame.at(word(script, Header.LIST), I64)
         self._code = script.at(preset + len(Header), I64)
-        self._at, self._result = Variable(self._code.at(2, I64)), Variable(null(f))
+        self._at, self._result = Variable(self._code.at(start, I64)), Variable(null(f))
         self.on_failure = Variable(f.index(DECLINE))
         self.on_catch = Variable(f.index(DECLINE))
         self.caught = Variable(null(f))
@@ -145,6 +155,7 @@ class Machine:
         f.jump(self._next)
 
         f.begin(self._leave)
+        return_if(self._is_handler, self._result.get())
         with f.loop(0, word(script, Header.OWNED)) as cell:
             drop(word(self._frame, cell, PTR))
         f.call_void("free", self._frame)
@@ -188,7 +199,7 @@ def define_entry(module: Module) -> None:
     with repeat(f) as answered:
         script = f.call("PyTuple_GetItem", PTR, scripts, index.get())
         words = DATA.get(f.call("PyTuple_GetItem", PTR, script, f.index(0)))
-        result = f.call("run_script", PTR, words, *call)
+        result = f.call("run_script", PTR, words, *call, null(f), f.index(_FIRST_PLACE))
         jump_if(result.ne(DECLINED), answered)
         index.set(index.get() + 1)
     drop(scripts)

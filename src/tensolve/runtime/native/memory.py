@@ -8,6 +8,8 @@ oldest first, is touched only under the GIL.
 from tensolve.codegen.ir import I32, I64, PTR, Function, Module, Value, Variable
 from tensolve.runtime.native.idioms import (
     DATA,
+    DTYPE,
+    RANK,
     REFERENCES,
     SHAPE,
     Field,
@@ -71,6 +73,11 @@ def start(block: Value) -> Value:
     return data.at(-data.convert("ptrtoint", I64) & (ALIGNMENT - 1))
 
 
+def capacity(block: Value) -> Value:
+    """Any size below this fits from the ``start``."""
+    return _size(block) - (ALIGNMENT - 1)
+
+
 def _spares(f: Function) -> Value:
     return static(f, "spares", 8 * (_FIRST_BLOCK + SPARE_BLOCKS))
 
@@ -120,10 +127,10 @@ def _define_recycle(module: Module) -> None:
     f = private(module, "recycle_block", PTR)
     (block,), spares = f.arguments, _spares(f)
     return_if(block.eq(0))
-    size = _size(block)
-    with f.when(REFERENCES.get(block).ne(1) | (size > SPARE_BYTES)):
-        drop(block)
-        f.ret()
+    # A slot may hold any array.
+    is_block = DTYPE.get(block).eq(imported(f, "byte")) & RANK.get(block).eq(1)
+    _drop_if(~is_block | REFERENCES.get(block).ne(1), block)
+    _drop_if((size := _size(block)) > SPARE_BYTES, block)
     with repeat(f) as has_room:
         fits = _BYTES.get(spares) + size <= SPARE_BYTES
         jump_if(fits & (_COUNT.get(spares) < SPARE_BLOCKS), has_room)
@@ -132,6 +139,12 @@ def _define_recycle(module: Module) -> None:
     _COUNT.set(spares, _COUNT.get(spares) + 1)
     _BYTES.set(spares, _BYTES.get(spares) + size)
     f.ret()
+
+
+def _drop_if(condition: Value, block: Value) -> None:
+    with block.function.when(condition):
+        drop(block)
+        block.function.ret()
 
 
 def _define_free_spares(module: Module) -> None:

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.ir import I32, I64, Function, Value
-from tensolve.runtime.native.idioms import WORD
+from tensolve.runtime.native.idioms import WORD, word
 
 _DEFAULT_MXCSR = 0x1F80
 _MXCSR_ERRORS, _FPSR_ERRORS = 0b1101, 0b111
 """The sticky flags for overflow, invalid and division by zero."""
+_ARM_REGISTERS = "fpcr", "fpsr"
 _FULL_SYSTEM = 15
 
 
@@ -27,27 +28,36 @@ def default_floats(f: Function, target: Target, errors: Value) -> Iterator[None]
 
     If the body raises the flag of an error, the word at ``errors`` is set.
     """
+    saved = f.stack(I64, 2)
+    enter_default_floats(target, saved)
+    yield
+    leave_default_floats(target, saved, errors)
 
-    def note_errors(flags: Value) -> None:
-        with f.when(flags.ne(0), rare=True):
-            WORD.publish(errors, 1)
 
+def enter_default_floats(target: Target, saved: Value) -> None:
+    """``saved`` has room for two words."""
+    f = saved.function
     if target.is_x86:
-        saved, default = f.stack(I32), f.stack(I32)
+        default = f.stack(I32)
         f.call_void("llvm.x86.sse.stmxcsr", saved)
         # Changing the register is slow, so the harmless flags that are up stay up.
         default.store(saved.load(I32) & (0x3F ^ _MXCSR_ERRORS) | _DEFAULT_MXCSR)
         f.call_void("llvm.x86.sse.ldmxcsr", default)
-        yield
-        f.call_void("llvm.x86.sse.stmxcsr", default)
-        note_errors(default.load(I32) & _MXCSR_ERRORS)
+        return
+    for position, register in enumerate(_ARM_REGISTERS):
+        saved.at(position, I64).store(f.call(f"llvm.aarch64.get.{register}", I64))
+        f.call_void(f"llvm.aarch64.set.{register}", f.index(0))
+
+
+def leave_default_floats(target: Target, saved: Value, errors: Value) -> None:
+    f = saved.function
+    if target.is_x86:
+        f.call_void("llvm.x86.sse.stmxcsr", status := f.stack(I32))
+        flags = status.load(I32) & _MXCSR_ERRORS
         f.call_void("llvm.x86.sse.ldmxcsr", saved)
     else:
-        modes = f.call("llvm.aarch64.get.fpcr", I64)
-        flags = f.call("llvm.aarch64.get.fpsr", I64)
-        f.call_void("llvm.aarch64.set.fpcr", f.index(0))
-        f.call_void("llvm.aarch64.set.fpsr", f.index(0))
-        yield
-        note_errors(f.call("llvm.aarch64.get.fpsr", I64) & _FPSR_ERRORS)
-        f.call_void("llvm.aarch64.set.fpcr", modes)
-        f.call_void("llvm.aarch64.set.fpsr", flags)
+        flags = f.call("llvm.aarch64.get.fpsr", I64) & _FPSR_ERRORS
+        for position, register in enumerate(_ARM_REGISTERS):
+            f.call_void(f"llvm.aarch64.set.{register}", word(saved, position))
+    with f.when(flags.ne(0), rare=True):
+        WORD.publish(errors, 1)

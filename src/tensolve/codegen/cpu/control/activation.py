@@ -1,0 +1,90 @@
+"""The routine's side of its activation record: services, exits and fuel."""
+
+from tensolve.codegen.frame import Frame
+from tensolve.codegen.ir import BOOL, I32, PTR, Function, Type, Value, Variable
+from tensolve.program.activation import FUEL, WORDS, Outcome, Service
+
+
+class AliasClasses:
+    """Tags for loads and stores. LLVM takes those of different classes to be apart."""
+
+    def __init__(self) -> None:
+        self._parents: list[int] = []
+
+    def new(self) -> int:
+        self._parents.append(len(self._parents))
+        return self._parents[-1]
+
+    def join(self, first: int, second: int) -> None:
+        """This holds for the accesses that are already written, too."""
+        self._parents[self._root(first)] = self._root(second)
+
+    def _root(self, tag: int) -> int:
+        while self._parents[tag] != tag:
+            tag = self._parents[tag]
+        return tag
+
+    def __str__(self) -> str:
+        tags = range(len(self._parents))
+        kinds = (f'!{{!"m{self._root(x)}", !{{!"memory"}}, i64 0}}' for x in tags)
+        return "\n".join(f"!{n} = !{{{x}, {x}, i64 0}}" for n, x in enumerate(kinds))
+
+
+def load(address: Value, type: Type, tag: int) -> Value:
+    return address.function.emit(type, f"load {type}, {address}, align 1, !tbaa !{tag}")
+
+
+def store(address: Value, value: Value, tag: int) -> None:
+    address.function.statement(f"store {value}, {address}, align 1, !tbaa !{tag}")
+
+
+class Activation:
+    """``words_bytes`` grows to the most that the routine passes at once."""
+
+    def __init__(self, function: Function) -> None:
+        parameters, self._record = function.arguments
+        self.function, self.frame = function, Frame(function, parameters)
+        self.aliases = AliasClasses()
+        self.words_bytes = 0
+        self.tag = self.aliases.new()
+        self._exits = {outcome: function.label() for outcome in Outcome}
+        self._fuel = Variable(function.index(FUEL))
+
+    def at(self, offset: int) -> Value:
+        return self._record.at(offset)
+
+    def words(self, offset: int, size: int = 8) -> Value:
+        self.words_bytes = max(self.words_bytes, offset + size)
+        return self.at(WORDS + offset)
+
+    def ask(self, service: Service, *arguments: Value, is_pure: bool = False) -> None:
+        """One that ``is_pure`` touches no array, so values may stay in registers."""
+        callee = load(self.at(service), PTR, self.tag)
+        given = ", ".join(map(str, (self._record, *arguments)))
+        tag = f", !tbaa !{self.tag}" * is_pure
+        call = f"call i1 {callee.text}({given}) nounwind{tag}"
+        self.leave_if(~self.function.emit(BOOL, call), Outcome.FAILED)
+
+    def leave(self, outcome: Outcome) -> None:
+        self.function.jump(self._exits[outcome])
+
+    def leave_if(self, condition: Value, outcome: Outcome) -> None:
+        following = self.function.label()
+        self.function.branch(condition, self._exits[outcome], following, rare=True)
+        self.function.begin(following)
+
+    def burn(self, cycles: Value | int) -> None:
+        """Count work, and poll once there has been enough."""
+        left = self._fuel.get() - cycles
+        self._fuel.set(left)
+        with self.function.when(left < 0, rare=True):
+            self.ask(Service.POLL, is_pure=True)
+            self._fuel.set(FUEL)
+
+    def finish(self) -> None:
+        function = self.function
+        self.leave(Outcome.DONE)
+        for outcome, label in self._exits.items():
+            function.begin(label)
+            function.ret(function.constant(I32, outcome))
+        function.module.declare("alias classes", str(self.aliases))

@@ -1,0 +1,100 @@
+"""Operations on scalars, such that their floating-point errors are noticed.
+
+Most operations pass infinity and NaN on, so only the *tips* of chains of them need
+care. A watched routine tests those. Any other keeps LLVM from dropping or sinking them.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensolve.codegen import elementwise, ir
+from tensolve.codegen.elementwise import Number
+from tensolve.codegen.watch import LONGEST_CHAIN, Step, Watch
+from tensolve.graph.float_errors import (
+    keeps_non_finite,
+    possible_errors,
+    shows_in_result,
+)
+from tensolve.graph.nodes import DType, unqualified
+
+
+class Arithmetic:
+    """Call ``settle`` before control can leave the code that was written so far."""
+
+    def __init__(self, function: ir.Function, watch: Watch | None) -> None:
+        self._function, self._watch = function, watch
+        self._tips: dict[str, Number] = {}
+        self._steps: list[Step] = []
+
+    def apply(
+        self,
+        op: str,
+        operands: Sequence[Number],
+        dtypes: Sequence[DType],
+        dtype: DType,
+        site: int | None,
+        known: Sequence[np.generic | None] = (),
+    ) -> Number:
+        result = elementwise.apply(op, _unfoldable(op, operands), dtypes, dtype, known)
+        if op == "cast" and dtypes[0].kind in "biu":
+            result = tuple(map(_opaque, result))
+        op = unqualified(op)
+        if self._tips and all(x is None or np.isfinite(x) for x in known):
+            for position, operand in enumerate(operands):
+                is_tip = _name(operand) in self._tips
+                if is_tip and keeps_non_finite(op, dtypes, dtype, position):
+                    del self._tips[_name(operand)]
+                    self._tips[_name(result)] = result
+        if site is not None:
+            self._report(Step(site, op, dtypes, dtype, operands, result, None))
+        return result
+
+    def _report(self, step: Step) -> None:
+        form = step.op, step.dtypes, step.dtype
+        if possible_errors(*form) and shows_in_result(*form):
+            self._tips[_name(step.result)] = step.result
+            self._steps.append(step)
+            if self._watch and len(self._steps) == LONGEST_CHAIN:
+                self.settle()
+        elif self._watch:
+            self._watch.examine_now(step)
+        elif possible_errors(*form):
+            self._keep(step.result)
+        else:
+            for wraps in step.errors().values():
+                elementwise.raise_flag_where(wraps)
+
+    def settle(self) -> None:
+        tips = list(self._tips.values())
+        if self._watch and tips:
+            self._watch.gate(tips, self._steps)
+        else:
+            for number in tips:
+                self._keep(number)
+        self._tips, self._steps = {}, []
+
+    def _keep(self, number: Number) -> None:
+        self._function.module.declare("use", "declare void @llvm.fake.use(...)")
+        for part in number:
+            if part.type.kind == "float":
+                self._function.statement(f"call void (...) @llvm.fake.use({part})")
+
+
+def opaque_if_constant(number: Number) -> Number:
+    """For a number that is stored: LLVM would work out what is later done with it."""
+    return tuple(_opaque(x) if x.is_constant else x for x in number)
+
+
+def _unfoldable(op: str, operands: Sequence[Number]) -> Sequence[Number]:
+    if op in ("where", "complex") or all(x[0].is_constant for x in operands):
+        return list(map(opaque_if_constant, operands))
+    return operands
+
+
+def _opaque(part: ir.Value) -> ir.Value:
+    return part.intrinsic("arithmetic.fence") if part.type.kind == "float" else part
+
+
+def _name(number: Number) -> str:
+    return " ".join(part.text for part in number)

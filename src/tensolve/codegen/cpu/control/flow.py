@@ -1,0 +1,210 @@
+"""The control flow of one loop or branch, and the places of the arrays it passes on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from tensolve.codegen.cpu.control.arithmetic import opaque_if_constant
+from tensolve.codegen.cpu.control.emitter import Emitter
+from tensolve.codegen.cpu.control.storage import Memory, Slot, Stored, slot_of
+from tensolve.codegen.elementwise.representation import part_count, register
+from tensolve.codegen.ir import Value, Variable
+from tensolve.graph.effects import homes
+from tensolve.graph.nodes import (
+    Control,
+    Graph,
+    HostOp,
+    Input,
+    Node,
+    Repeat,
+    Result,
+    Shape,
+)
+from tensolve.graph.strides import dense_strides
+from tensolve.graph.traverse import walk
+from tensolve.plan.outline import is_small
+from tensolve.program.activation import FUEL
+from tensolve.symbolic import ZERO
+
+Place = list[Variable] | Memory
+"""Where a result is between bodies. A scalar has a variable for each part."""
+
+
+def results_of(graph: Graph) -> dict[HostOp, dict[int, Result]]:
+    found: dict[HostOp, dict[int, Result]] = defaultdict(dict)
+    for node in graph.nodes:
+        if isinstance(node, Result):
+            found[node.call][node.index] = node
+    return found
+
+
+class Flow:
+    """``run`` emits a body, given its number and its inputs, and gives its outputs."""
+
+    def __init__(
+        self,
+        emitter: Emitter,
+        control: Control,
+        results: Mapping[int, Result],
+        run: Callable[[int, Sequence[Stored]], list[Stored]],
+    ) -> None:
+        self._emitter, self._control, self._results = emitter, control, results
+        self._function, self._storage = emitter.function, emitter.storage
+        self._run, self._homes = run, homes(control)
+        self._places: list[Place] = []
+
+    def emit(self, arguments: list[Stored], condition: Value | None) -> list[Stored]:
+        """The slots of the consumed arrays become free, unless results are in them."""
+        control, storage = self._control, self._storage
+        consumed = arguments[: len(control.consumed)]
+        others = storage.in_use - set(map(slot_of, consumed))
+        if isinstance(control, Repeat):
+            results = self._repeat(control, arguments)
+        elif condition is not None:
+            results = self._branch(arguments, condition)
+        else:
+            results = self._once(arguments)
+        kept = (slot_of(results[index]) for index in self._results)
+        storage.in_use = others | {slot for slot in kept if slot}
+        return results
+
+    def _once(self, arguments: list[Stored]) -> list[Stored]:
+        outputs, declared = self._run(0, arguments), self._control.bodies[0].outputs
+        for index, output in enumerate(declared):
+            if self._homes[index] is None and self._is_copied(index):
+                outputs[index] = self._storage.read(outputs[index], output.node.shape)
+        return outputs
+
+    def _branch(self, arguments: list[Stored], condition: Value) -> list[Stored]:
+        function, storage = self._function, self._storage
+        self._settle_homes(arguments)
+        arms, after = (function.label(), function.label()), function.label()
+        function.branch(condition, *arms)
+        in_use = storage.in_use
+        for number, label in enumerate(arms):
+            function.begin(label)
+            storage.in_use = set(in_use)
+            outputs = self._control.bodies[number].outputs
+            self._pass_on(self._run(number, arguments), [x.node for x in outputs])
+            function.jump(after)
+        function.begin(after)
+        return self._held({x: node.shape for x, node in self._results.items()})
+
+    def _repeat(self, loop: Repeat, arguments: list[Stored]) -> list[Stored]:
+        (body,) = loop.bodies
+        self._settle_homes(arguments)
+        self._pass_on(arguments[: len(loop.consumed)], loop.consumed)
+        shapes = {x.index: x.shape for x in body.nodes if isinstance(x, Input)}
+        with self._steps(loop):
+            inputs = self._held(shapes) + arguments[len(loop.consumed) :]
+            self._pass_on(self._run(0, inputs), [x.node for x in body.outputs])
+        return self._held({x: node.shape for x, node in self._results.items()})
+
+    @contextmanager
+    def _steps(self, loop: Repeat) -> Iterator[None]:
+        """A plain innermost loop runs in strips, so that its steps burn no fuel."""
+        function, emitter = self._function, self._emitter
+        inside = list(walk(loop.bodies[0]))
+        cost = len(inside) + 1
+        is_plain = not (
+            loop.is_conditional or any(isinstance(x, Repeat) for x in inside)
+        )
+        count = None if loop.count is None else emitter.sizes.exact(loop.count)
+        done = Variable(function.index(0))
+
+        def goes_on() -> Value:
+            tests = [] if count is None else [done.get() < count]
+            if loop.is_conditional:
+                tests += self._storage.read(self._value(0, None), ())[()]
+            return tests[0] & tests[-1] if tests else done.get().eq(done.get())
+
+        with function.loop_while(goes_on):
+            first = done.get()
+            if is_plain and count is not None:
+                length = (count - first).intrinsic("smin", FUEL // cost + 1)
+                done.set(stop := first + length)
+                with function.loop(first, stop) as step:
+                    emitter.sizes.bind_counter(loop.counter, step, loop.count)
+                    yield
+                emitter.activation.burn(length * cost)
+            else:
+                emitter.sizes.bind_counter(loop.counter, first, loop.count)
+                yield
+                done.set(function.emit(first.type, f"add nuw nsw {first}, 1"))
+                emitter.activation.burn(cost)
+
+    def _settle_homes(self, arguments: list[Stored]) -> None:
+        """An array that is updated in place, on any path, needs one place for all."""
+        for home in self._homes:
+            if home is not None and (node := self._control.consumed[home]).shape:
+                arguments[home] = self._storage.in_memory(arguments[home], node)
+        self._arguments = arguments
+
+    def _is_copied(self, index: int) -> bool:
+        """Whether a result that has no home is small and the routine's own."""
+        control = self._control
+        forms = [body.outputs[index].node for body in control.bodies]
+        forms += [self._results[index]] if index in self._results else []
+        if isinstance(control, Repeat):
+            forms.append(control.consumed[index])
+            inputs = (x for x in control.bodies[0].nodes if isinstance(x, Input))
+            forms += (x for x in inputs if x.index == index)
+        shape, *others = {node.shape for node in forms}
+        return not others and is_small(shape) and index not in control.by_reference
+
+    def _strides(self, index: int, shape: Shape) -> Shape:
+        return dense_strides(shape, self._control.bodies[0].outputs[index].order)
+
+    def _new_place(self, index: int, array: Stored, node: Node) -> Place:
+        """A slot is taken over from the first array that is passed on."""
+        if (home := self._homes[index]) is not None:
+            if isinstance(given := self._arguments[home], Memory):
+                return given
+        elif not self._is_copied(index):
+            strides = self._strides(index, node.shape)
+            slot = self._storage.to_slot(array, node, strides)
+            return Memory(slot, node.dtype, ZERO, strides)
+        if node.shape:
+            strides = self._strides(index, node.shape)
+            return self._storage.on_stack(node.shape, node.dtype, strides)
+        with self._function.prologue():
+            nothing = self._function.poison(register(node.dtype))
+            return [Variable(nothing) for _ in range(part_count(node.dtype))]
+
+    def _pass_on(self, arrays: Sequence[Stored], nodes: Sequence[Node]) -> None:
+        """Put each array in its place. All are read before any place is written."""
+        storage, is_first = self._storage, not self._places
+        copies, targets, sources = [], list[Slot](), list[Slot]()
+        for index, (array, node) in enumerate(zip(arrays, nodes, strict=True)):
+            if is_first:
+                self._places.append(self._new_place(index, array, node))
+            place = self._places[index]
+            if isinstance(place, Memory) and self._homes[index] is not None:
+                continue
+            if not (isinstance(place, Memory) and isinstance(place.region, Slot)):
+                copies.append((place, storage.read(array, node.shape)))
+            elif not is_first:
+                strides = self._strides(index, node.shape)
+                targets.append(place.region)
+                sources.append(storage.to_slot(array, node, strides))
+        for place, elements in copies:
+            if isinstance(place, Memory):
+                storage.write(place, elements)
+            else:
+                parts = opaque_if_constant(elements[()])
+                for variable, part in zip(place, parts, strict=True):
+                    variable.set(part)
+        storage.move(targets, sources)
+
+    def _held(self, shapes: Mapping[int, Shape]) -> list[Stored]:
+        return [self._value(x, shapes.get(x)) for x in range(len(self._places))]
+
+    def _value(self, index: int, shape: Shape | None) -> Stored:
+        place = self._places[index]
+        if not isinstance(place, Memory):
+            return {(): tuple(variable.get() for variable in place)}
+        if shape is None or self._homes[index] is not None:
+            return place
+        return Memory(place.region, place.dtype, ZERO, self._strides(index, shape))

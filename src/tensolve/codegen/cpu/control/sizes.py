@@ -1,0 +1,134 @@
+"""Size expressions as integers in a routine that binds symbols of its own."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import reduce
+from operator import add, mul
+
+from tensolve.codegen.cpu.control.activation import Activation
+from tensolve.codegen.elementwise.integers import with_overflow
+from tensolve.codegen.ir import U64, Value
+from tensolve.program.activation import Outcome
+from tensolve.symbolic import Atom, Expr, Minimum, Quotient, Symbol, is_nonnegative
+
+_LARGEST = (1 << 63) - 1
+
+_LARGEST_COUNT = 1 << 56
+"""No loop takes so many steps, and no array has so many elements."""
+
+
+class Sizes:
+    """A symbol that is not ``bound`` is a parameter. ``extents`` are arrays' own."""
+
+    def __init__(self, activation: Activation, extents: Iterable[Atom]) -> None:
+        self._activation, self._function = activation, activation.function
+        self.bound: dict[Atom, Value] = {}
+        self._parameters: dict[Atom, Value] = {}
+        self._limits = dict.fromkeys(extents, _LARGEST_COUNT)
+        self._counts: dict[Atom, Expr] = {}
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        outside = dict(self.bound)
+        yield
+        self.bound = outside
+
+    def bind(self, symbol: Symbol, value: Value) -> None:
+        low = symbol.low
+        self.bound[symbol] = value if low is None else value.intrinsic("smax", low)
+
+    def bind_counter(self, symbol: Symbol, value: Value, count: Expr | None) -> None:
+        self.bound[symbol], self._limits[symbol] = value, _LARGEST_COUNT
+        if count is not None:
+            self._counts[symbol] = count
+
+    def coordinate(self, value: Value) -> Expr:
+        """A new symbol for a value that is known to lie inside an array."""
+        symbol = Symbol(f"at{value.text}")
+        self.bound[symbol], self._limits[symbol] = value, _LARGEST_COUNT
+        return symbol.expr
+
+    def wrapping(self, value: Expr) -> Value:
+        """For a value that surely fits, or is only an estimate."""
+        return self._polynomial(value, add, mul)
+
+    def exact(self, value: Expr) -> Value:
+        """The routine ends if the value does not fit in 64 bits."""
+        if self._fits(value):
+            return self.wrapping(value)
+        if any(abs(coefficient) > _LARGEST for _, coefficient in value.terms):
+            self._overflow_if(self._function.index(0).eq(0))
+        return self._polynomial(value, self._checked("add"), self._checked("mul"))
+
+    def _fits(self, value: Expr) -> bool:
+        if value.atom is not None or self._limit(value) <= _LARGEST:
+            return True
+        # A value that moves steadily with a counter lies between its two ends.
+        for counter in filter(self._counts.__contains__, value.factors):
+            slope, first = value.split(counter)
+            if slope.constant is not None and counter not in first.atoms:
+                last = first + slope * self._counts[counter]
+                return self._fits(first) and (
+                    self._fits(last) or self._fits(last - slope)
+                )
+        return False
+
+    def _limit(self, value: Expr) -> int:
+        """A bound on its magnitude."""
+        return sum(
+            reduce(mul, map(self._atom_limit, monomial), abs(coefficient))
+            for monomial, coefficient in value.terms
+        )
+
+    def _atom_limit(self, atom: Atom) -> int:
+        inner = max(map(self._limit, atom.operands), default=_LARGEST)
+        return self._limits.get(atom, min(inner, _LARGEST))
+
+    def _checked(self, op: str) -> Callable[[Value, Value], Value]:
+        def checked(left: Value, right: Value) -> Value:
+            result, overflowed = with_overflow(op, left, right)
+            self._overflow_if(overflowed)
+            return result
+
+        return checked
+
+    def _overflow_if(self, condition: Value) -> None:
+        self._activation.leave_if(condition, Outcome.OVERFLOWED)
+
+    def _polynomial(
+        self,
+        value: Expr,
+        plus: Callable[[Value, Value], Value],
+        times: Callable[[Value, Value], Value],
+    ) -> Value:
+        terms = []
+        for monomial, coefficient in value.terms:
+            factors = list(map(self._atom, monomial))
+            if coefficient != 1 or not factors:
+                factors.append(self._function.index(coefficient))
+            terms.append(reduce(times, factors))
+        return reduce(plus, terms[::-1]) if terms else self._function.index(0)
+
+    def _atom(self, atom: Atom) -> Value:
+        if isinstance(atom, Symbol):
+            return self.bound[atom] if atom in self.bound else self._parameter(atom)
+        left, right = map(self.exact, atom.operands)
+        if isinstance(atom, Minimum):
+            return left.intrinsic("smin", right)
+        if not is_nonnegative(atom.operands[1] - 1):
+            right = right.intrinsic("smax", 1)  # It is the extent of an empty array.
+        if is_nonnegative(atom.operands[0]):
+            quotient = (left.resize(U64) // right).resize(left.type)
+        else:
+            sign = left >> 63
+            quotient = ((left ^ sign).resize(U64) // right).resize(left.type) ^ sign
+        return quotient if isinstance(atom, Quotient) else left - quotient * right
+
+    def _parameter(self, symbol: Symbol) -> Value:
+        if symbol not in self._parameters:
+            value = self._activation.frame.parameter(symbol.expr)
+            self._parameters[symbol] = value
+            if symbol.low is not None:
+                with self._function.prologue():
+                    self._function.call_void("llvm.assume", value >= symbol.low)
+        return self._parameters[symbol]

@@ -1,0 +1,106 @@
+"""A loop or a branch at the top of a graph, as a step of its program."""
+
+from tensolve.codegen.buffers import Buffers
+from tensolve.codegen.cpu.control.bodies import run_body
+from tensolve.codegen.cpu.control.emitter import Emitter
+from tensolve.codegen.cpu.control.flow import Flow, results_of
+from tensolve.codegen.cpu.control.storage import Memory, Stored
+from tensolve.codegen.cpu.routine import Context
+from tensolve.graph.effects import homes, is_callers
+from tensolve.graph.nodes import Control, If, Input, Node
+from tensolve.graph.traverse import walk
+from tensolve.plan.outline import is_small
+from tensolve.plan.plan import Plan
+from tensolve.program.steps import Buffer, Routine, Subroutine
+from tensolve.symbolic import ZERO
+
+
+def subroutine(
+    control: Control, plan: Plan, buffers: Buffers, context: Context
+) -> Subroutine:
+    graph, plans = plan.fusion.graph, plan.bodies.get(control, ())
+    inputs = (node for node in graph.nodes if isinstance(node, Input))
+    extents = {x.atom for node in inputs for x in node.shape if x.atom is not None}
+    inside = (node for body in control.bodies for node in walk(body))
+    sites = {node.site for node in inside if node.site is not None}
+    is_watched = control in plan.watched
+    emitter = Emitter(context, extents, sites if is_watched else ())
+    boundary = _Boundary(emitter, control, buffers)
+    results = results_of(graph).get(control, {})
+    flow = Flow(
+        emitter,
+        control,
+        results,
+        lambda number, given: run_body(emitter, control, plans, number, given),
+    )
+    arguments = [*map(boundary.consumed, control.consumed)]
+    arguments += map(boundary.captured, control.captured)
+    condition = None
+    if isinstance(control, If):
+        (condition,) = emitter.storage.read(boundary.captured(control.condition), ())[
+            ()
+        ]
+    arrays = flow.emit(arguments, condition)
+    for index, result in results.items():
+        boundary.give_back(result, arrays[index], homes(control)[index] is not None)
+    emitter.activation.finish()
+    return Subroutine(
+        context.code(Routine.of(str(emitter.module))),
+        emitter.activation.frame.parameters,
+        len(emitter.storage.slots) + 1,
+        emitter.activation.words_bytes,
+        tuple(boundary.lent),
+        tuple(boundary.claimed),
+        tuple(emitter.handlers),
+        any(map(boundary.is_callers, control.consumed)),
+        is_watched,
+        max(sites, default=-1) + 1,
+    )
+
+
+class _Boundary:
+    """Between the script's buffers and the routine's arrays."""
+
+    def __init__(self, emitter: Emitter, control: Control, buffers: Buffers) -> None:
+        self._storage, self._buffers = emitter.storage, buffers
+        self._staying = {control.consumed[x] for x in homes(control) if x is not None}
+        self.lent: list[tuple[int, Buffer]] = []
+        self.claimed: list[tuple[int, Buffer]] = []
+
+    def is_callers(self, node: Node) -> bool:
+        return is_callers(self._buffers.memory.owner(node))
+
+    def captured(self, node: Node) -> Stored:
+        memory = self._given(node)
+        return memory if node.shape else self._storage.read(memory, ())
+
+    def consumed(self, node: Node) -> Stored:
+        storage, buffer = self._storage, self._buffers.of(node)
+        if self._is_copied(node):
+            elements = storage.read(self._given(node), node.shape)
+            return (
+                storage.write(storage.allocate(buffer), elements)
+                if node.shape
+                else elements
+            )
+        if node in self._staying:
+            return self._given(node)
+        slot = storage.take(node.shape, node.dtype)
+        self.lent.append((slot.number, buffer))
+        return Memory(slot, node.dtype, ZERO, buffer.strides)
+
+    def give_back(self, result: Node, array: Stored, has_home: bool) -> None:
+        storage, buffer = self._storage, self._buffers.of(result)
+        if self._is_copied(result):
+            storage.write(self._given(result), storage.read(array, result.shape))
+        elif not has_home:
+            slot = storage.to_slot(array, result, buffer.strides)
+            self.claimed.append((slot.number, buffer))
+
+    def _is_copied(self, node: Node) -> bool:
+        return is_small(node.shape) and not self.is_callers(node)
+
+    def _given(self, node: Node) -> Memory:
+        window = self._buffers.window(node)
+        region = self._storage.given(window.start.buffer)
+        return Memory(region, node.dtype, window.start.offset, window.strides)

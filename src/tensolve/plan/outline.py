@@ -1,0 +1,325 @@
+"""Small values, which a CPU routine computes in registers with no kernel.
+
+A body that has only such nodes needs no plan. In any other, each run of them becomes
+one ``Outlined`` node, which the later passes take for a single step.
+"""
+
+import math
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
+
+import numpy as np
+
+from tensolve.graph.dtypes import is_half
+from tensolve.graph.effects import (
+    binds,
+    homes,
+    is_callers,
+    reads,
+    result_order,
+    writes,
+)
+from tensolve.graph.nodes import (
+    BindSize,
+    Blank,
+    Call,
+    Check,
+    Constant,
+    Contract,
+    Control,
+    Gather,
+    Graph,
+    HostOp,
+    Input,
+    Iota,
+    Map,
+    Node,
+    Order,
+    Outlined,
+    Output,
+    Reduce,
+    Repeat,
+    Reshape,
+    Result,
+    Scan,
+    Shape,
+    Size,
+    Unused,
+    Update,
+    View,
+)
+from tensolve.graph.strides import dense_strides
+from tensolve.graph.traverse import operands, substitute, symbols, transform, walk
+from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.costs import operation_cost
+from tensolve.plan.memory import Memory, under_windows
+from tensolve.symbolic import Atom, Condition, Expr, Symbol, as_expr, product
+
+MOST_ELEMENTS = 36
+
+_MOST_WORK = 4 * MOST_ELEMENTS
+"""Beyond this a kernel's vectors earn their launch, and it compiles sooner too."""
+
+_MOST_PRODUCTS = 216
+
+_LONGEST_AXIS = 8
+"""Each shorter length gets a program of its own."""
+
+_INT64 = np.dtype(np.int64)
+
+_Free = Constant | Size | Iota | View | Reshape
+"""No work by itself, so whatever uses one may have a copy."""
+
+
+def _count(extents: Iterable[Expr]) -> float:
+    numbers = [math.inf if x.constant is None else x.constant for x in extents]
+    return math.inf if math.inf in numbers else math.prod(numbers)
+
+
+def is_small(shape: Shape) -> bool:
+    return not shape or _count(shape) <= MOST_ELEMENTS
+
+
+def runs_directly(control: Control) -> bool:
+    """Whether nothing inside it needs a kernel."""
+    return all(
+        all(map(_is_direct, body.nodes))
+        and all(map(_is_row_major, _moving(control, body)))
+        and all(is_small(x.node.shape) or not _is_lazy(x.node) for x in body.outputs)
+        for body in control.bodies
+    )
+
+
+def _moving(control: Control, body: Graph) -> Iterator[Output]:
+    """The arrays that take a slot. Among several orders, one might need a copy."""
+    for index, home in enumerate(homes(control)):
+        output = body.outputs[index]
+        is_copied = is_small(output.node.shape) and index not in control.by_reference
+        if home is None and not is_copied:
+            yield output
+    for node in body.nodes:
+        if isinstance(node, Result) and not is_small(node.shape):
+            yield Output(node, result_order(node) or ())
+
+
+def _is_row_major(array: Output) -> bool:
+    return list(array.order) == sorted(array.order)
+
+
+def _is_lazy(node: Node) -> bool:
+    return isinstance(node, Gather | _Free)
+
+
+def _is_direct(node: Node) -> bool:
+    """Whether it needs no kernel, if its operands are small or in memory."""
+    if isinstance(node, Input | Result | Blank | BindSize | _Free):
+        return True
+    if isinstance(node, HostOp):
+        is_inert = not isinstance(node, Control) or runs_directly(node)
+        return is_inert and all(map(_can_hand_over, operands(node)))
+    if isinstance(node, Update):
+        links = (x for x in _chain(node.target) if isinstance(x, Gather))
+        return is_small(node.value.shape) and all(is_small(x.shape) for x in links)
+    if not is_small(node.shape):
+        return False
+    if isinstance(node, Map):
+        cost = operation_cost(node.op, node.operands[0].dtype)
+        return _count(node.shape) <= 3 or _count(node.shape) * cost <= _MOST_WORK
+    if isinstance(node, Reduce | Scan | Contract):
+        given = operands(node)
+        if is_half(given[0].dtype) or not all(is_small(x.shape) for x in given):
+            return False
+    if isinstance(node, Contract):
+        axes = zip(node.labels, node.operands, strict=True)
+        extents = {k: n for xs, x in axes for k, n in zip(xs, x.shape, strict=True)}
+        return (
+            _count(extents.values()) * (1 + 3 * (node.dtype.kind == "c"))
+            <= _MOST_PRODUCTS
+        )
+    return True
+
+
+def _can_hand_over(node: Node) -> bool:
+    """Whether it is small, or else a window on some array that is stored anyway."""
+    while isinstance(node, View) and not is_small(node.shape):
+        node = node.operand
+    return is_small(node.shape) or not _is_lazy(node)
+
+
+def _chain(node: Node) -> Iterator[Node]:
+    while isinstance(node, View | Reshape | Gather):
+        yield node
+        node = node.operand
+
+
+def with_short_axes(graph: Graph, assumptions: Assumptions) -> Graph:
+    """Compile in the extents that make the arrays computed in a loop small."""
+    loops = (node for node in walk(graph) if isinstance(node, Repeat))
+    inside = (node for loop in loops for node in walk(loop.bodies[0]))
+    shapes = (x.shape for x in inside if isinstance(x, Map | Contract))
+    fixed: dict[Atom, Expr] = {}
+    for shape in dict.fromkeys(shapes):
+        if is_small(shape) or not assumptions.knows(size := product(shape)):
+            continue
+        sizes = sorted(x for x in size.atoms if isinstance(x, Symbol))
+        # One question serves for all of them, since each is a condition of the program.
+        bound = MOST_ELEMENTS if shape[1:] else _LONGEST_AXIS
+        if assumptions.holds(Condition.at_least(bound, size)):
+            for symbol in sizes:
+                value = as_expr(assumptions.value(symbol) or 0)
+                assumptions.holds(Condition.equal(symbol.expr, value))
+                fixed[symbol] = value
+    return substitute(graph, {}, fixed) if fixed else graph
+
+
+def outline(graph: Graph) -> Graph:
+    """Small nodes that only feed large ones stay, to be fused with them."""
+    graph = _with_copies(graph)
+    chosen = _choose(graph)
+    nodes = (node for node in graph.nodes if not _is_free(node))
+    groups = [(x, list(run)) for x, run in groupby(nodes, chosen.__contains__)]
+    outer, memory = _Scope(), Memory.of(graph)
+    # What is read after each group, and the sizes that are mentioned there.
+    later = [_needs([x.node for x in graph.outputs])]
+    for _, group in groups[:0:-1]:
+        later.append(later[-1] | _needs(group, *map(operands, group)))
+    for (is_chosen, group), needed in zip(groups, later[::-1], strict=False):
+        if is_chosen and not all(map(_is_idle, group)):
+            _enclose(group, needed, outer, memory)
+        else:
+            for node in group:
+                outer.copy(node)
+    outputs = tuple(Output(outer.copy(x.node), x.order) for x in graph.outputs)
+    return Graph(tuple(outer.nodes), outputs)
+
+
+def _is_free(node: Node) -> bool:
+    return isinstance(node, _Free) or (
+        isinstance(node, Gather) and is_small(node.shape)
+    )
+
+
+def _is_idle(node: Node) -> bool:
+    """Whether it is no better off in a routine."""
+    return isinstance(node, BindSize | Check) and not any(map(_is_free, operands(node)))
+
+
+def _with_copies(graph: Graph) -> Graph:
+    """Give a small free node a value of its own where it would have to be stored."""
+    nodes: list[Node] = []
+
+    def copied(node: Node) -> Node:
+        if is_small(node.shape) and _is_free(node):
+            nodes.append(node := Map(node.shape, node.dtype, "copy", (node,)))
+        return node
+
+    scope = _Scope(nodes)
+    for node in graph.nodes:
+        stays = isinstance(node, HostOp) and not _may_join(node)
+        unstored = [x for x in operands(node) if stays and _is_free(under_windows(x))]
+        copies = {x: copied(scope.made[x]) for x in unstored}
+        scope.made[node] = transform(node, ChainMap(copies, scope.made))
+        nodes.append(scope.made[node])
+    outputs = tuple(Output(copied(scope.made[x.node]), x.order) for x in graph.outputs)
+    return Graph(tuple(nodes), outputs)
+
+
+def _choose(graph: Graph) -> set[Node]:
+    """The direct nodes that have effects, and those that such nodes or outputs need."""
+    wanted = {output.node for output in graph.outputs}
+    chosen: set[Node] = set()
+    for node in reversed(graph.nodes):
+        if isinstance(node, Input | Result):
+            continue
+        if node not in wanted and not isinstance(node, HostOp | Update | Unused):
+            continue
+        if _may_join(node):
+            chosen.add(node)
+            wanted.update(operands(node))
+        elif isinstance(node, Call | Check | Control):
+            is_amended = not isinstance(node, Control) and node.amends
+            wanted.update(operands(node)[is_amended:])
+    results = (node for node in graph.nodes if isinstance(node, Result))
+    return chosen | {node for node in results if node.call in chosen}
+
+
+def _may_join(node: Node) -> bool:
+    """Later passes may do something for large arrays of calls, and for their memory."""
+    if isinstance(node, Call | Check):
+        returned = node.returns if isinstance(node, Call) else ()
+        shapes = [x.shape for x in operands(node)] + [x.shape for x in returned]
+        return all(map(is_small, shapes))
+    return is_small(node.shape) if isinstance(node, Blank) else _is_direct(node)
+
+
+def _needs(*nodes: Sequence[Node]) -> set[Node | Symbol]:
+    used = reads(chain(*nodes))
+    return {*used, *(symbol for node in used for symbol in symbols(node))}
+
+
+class _Scope:
+    """Nodes that are rebuilt on what was made for their operands."""
+
+    def __init__(self, nodes: list[Node] | None = None) -> None:
+        self.nodes = [] if nodes is None else nodes
+        self.made: dict[Node, Node] = {}
+
+    def copy(self, node: Node) -> Node:
+        """With any free nodes that it needs."""
+        if node not in self.made:
+            for operand in operands(node):
+                self.copy(operand)
+            self.add(node, transform(node, self.made))
+        return self.made[node]
+
+    def add(self, old: Node, new: Node) -> None:
+        self.nodes.append(new)
+        self.made[old] = new
+
+
+def _enclose(
+    run: Sequence[Node], needed: set[Node | Symbol], outer: _Scope, memory: Memory
+) -> None:
+    def order(node: Node) -> Order:
+        return memory.fixed_order(node) or tuple(range(len(node.shape)))
+
+    own, inner, where = set(run), _Scope(), run[0].location
+    consumed = [x for node in run for x in writes(node) if x not in own]
+    captured = [x for x in _sources(run) if x not in own and x not in consumed]
+    for index, node in enumerate(consumed + captured):
+        strides = dense_strides(node.shape, order(node))
+        inner.add(node, Input(node.shape, node.dtype, index, strides))
+    for node in run:
+        inner.copy(node)
+    arrays = [x for x in run if x in needed and not isinstance(x, HostOp)]
+    needed = needed.union(*map(symbols, arrays))
+    bound = [x for node in run for x in binds(node) if x in needed]
+    sizes = [Size((), _INT64, symbol.expr) for symbol in bound]
+    outputs = [Output(inner.copy(x), order(x)) for x in (*sizes, *arrays)]
+    roots = map(memory.owner, (*sizes, *arrays))
+    by_reference = [at for at, x in enumerate(roots) if x in own and is_callers(x)]
+    taken, read = (tuple(map(outer.copy, xs)) for xs in (consumed, captured))
+    body = Graph(tuple(inner.nodes), tuple(outputs))
+    call = Outlined(
+        (), _INT64, taken, read, (body,), tuple(by_reference), location=where
+    )
+    outer.nodes.append(call)
+    for index, node in enumerate((*sizes, *arrays)):
+        outer.add(
+            node, Result(node.shape, node.dtype, call, index, location=node.location)
+        )
+        if index < len(bound):
+            outer.nodes.append(BindSize((), _INT64, bound[index], outer.made[node]))
+
+
+def _sources(run: Sequence[Node]) -> dict[Node, None]:
+    """What the nodes use, directly or through free ones, in a steady order."""
+    found: dict[Node, None] = {}
+    pending = [x for node in run for x in operands(node)][::-1]
+    while pending:
+        if _is_free(node := pending.pop()):
+            pending += operands(node)
+        else:
+            found[node] = None
+    return found

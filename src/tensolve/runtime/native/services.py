@@ -1,0 +1,187 @@
+"""What the runtime does for a running ``Subroutine``.
+
+The routine runs in the default floating-point mode, and without the GIL once it has
+polled. A service that needs Python takes the GIL and the caller's mode back.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import get_args
+
+from tensolve.codegen.cpu.target import Target
+from tensolve.codegen.ir import BOOL, I32, I64, PTR, U64, Function, Module, Type, Value
+from tensolve.program import activation
+from tensolve.program.activation import Service
+from tensolve.program.steps import Stops
+from tensolve.runtime.native import memory, processor
+from tensolve.runtime.native.idioms import Field, null, private, return_if, word
+from tensolve.runtime.native.launch import WORK_PER_THREAD
+
+_BETWEEN_SIGNAL_CHECKS = 20_000_000
+"""In nanoseconds. Each time, a busy Python thread may keep the GIL for 5 ms."""
+
+_LAUNCH_CYCLES = 20
+
+
+class Header:
+    """The runtime's own part of an activation record, which starts as zeros."""
+
+    THREAD = Field(32, PTR)
+    """The thread's state while the GIL is released, and else null."""
+    CHECKED, SPENT = Field(40), Field(48)
+    ERRORS, HANDLERS = Field(56, PTR), Field(64, PTR)
+    SCRIPT = tuple(
+        Field(72 + 8 * n, x) for n, x in enumerate((PTR, PTR, I64, PTR, PTR))
+    )
+    """What ``run_script`` takes, up to the frame."""
+    MODES = 112
+
+
+class Slot:
+    OWNER, DATA = Field(activation.OWNER, PTR), Field(activation.DATA, PTR)
+    CAPACITY = Field(activation.CAPACITY)
+
+
+def define(module: Module, target: Target) -> None:
+    _define_switches(module, target)
+    _define_slots(module)
+    _define_grow(module)
+    _define_poll(module)
+    _define_call(module)
+    _define_launch(module)
+    _define_activate(module)
+
+
+def activate(record: Value, code: Value, parameters: Value) -> Value:
+    """Run a routine, and give its ``Outcome``."""
+    return record.function.call("activate", I32, record, code, parameters)
+
+
+def fill(slot: Value, owner: Value, data: Value, capacity: Value) -> None:
+    """The slot takes over the reference to ``owner``, and gives up its old block."""
+    slot.function.call_void("fill_slot", slot, owner, data, capacity)
+
+
+def empty(record: Value, slots: Value) -> None:
+    record.function.call_void("empty_slots", record, slots)
+
+
+@contextmanager
+def _in_python(record: Value) -> Iterator[None]:
+    record.function.call_void("to_python", record)
+    yield
+    record.function.call_void("from_python", record)
+
+
+def _service(module: Module, service: Service, *parameters: Type) -> Function:
+    is_hot = service is Service.LAUNCH
+    return private(module, _name(service), PTR, *parameters, returns=BOOL, hot=is_hot)
+
+
+def _name(service: Service) -> str:
+    return f"serve_{service.name.lower()}"
+
+
+def _define_switches(module: Module, target: Target) -> None:
+    f = private(module, "from_python", PTR)
+    processor.enter_default_floats(target, f.arguments[0].at(Header.MODES))
+    f.ret()
+
+    f = private(module, "to_python", PTR)
+    (record,) = f.arguments
+    errors = Header.ERRORS.get(record)
+    processor.leave_default_floats(target, record.at(Header.MODES), errors)
+    with f.when(Header.THREAD.get(record).ne(0)):
+        f.call_void("PyEval_RestoreThread", Header.THREAD.get(record))
+        Header.THREAD.set(record, 0)
+    f.ret()
+
+
+def _define_slots(module: Module) -> None:
+    f = private(module, "fill_slot", PTR, PTR, PTR, I64)
+    slot, *values = f.arguments
+    memory.recycle(Slot.OWNER.get(slot))
+    for field, value in zip(
+        (Slot.OWNER, Slot.DATA, Slot.CAPACITY), values, strict=True
+    ):
+        field.set(slot, value)
+    f.ret()
+
+    f = private(module, "empty_slots", PTR, I64)
+    record, slots = f.arguments
+    with f.loop(0, slots) as number:
+        memory.recycle(Slot.OWNER.get(record.at((number + 1) * -activation.SLOT_BYTES)))
+    f.ret()
+
+
+def _define_activate(module: Module) -> None:
+    f = private(module, "activate", PTR, PTR, PTR, returns=I32)
+    record, code, parameters = f.arguments
+    for service in Service:
+        record.at(service).store(Value(f, PTR, f"@{_name(service)}"))
+    f.call_void("from_python", record)
+    outcome = f.call(code, I32, parameters, record)
+    f.call_void("to_python", record)
+    f.ret(outcome)
+
+
+def _define_grow(module: Module) -> None:
+    f = _service(module, Service.GROW, PTR, I64)
+    record, slot, size = f.arguments
+    with _in_python(record):
+        # An array that outgrows its block is likely to go on growing.
+        wanted = size + Slot.CAPACITY.get(slot).intrinsic("smin", 1 << 24) // 2
+        fill(slot, null(f), null(f), f.index(0))
+        block = memory.take(wanted.intrinsic("smax", size))
+        with f.when(block.ne(0)):
+            fill(slot, block, memory.start(block), memory.capacity(block))
+    f.ret(block.ne(0))
+
+
+def _define_poll(module: Module) -> None:
+    f = _service(module, Service.POLL)
+    (record,), time = f.arguments, f.stack(I64, 2)
+    f.call("clock_gettime", I32, f.constant(I32, 0), time)
+    now = word(time, 0) * 1_000_000_000 + word(time, 1)
+    with f.when(
+        (now - Header.CHECKED.get(record)).resize(U64) > _BETWEEN_SIGNAL_CHECKS
+    ):
+        Header.CHECKED.set(record, now)
+        with _in_python(record):
+            status = f.call("PyErr_CheckSignals", I32)
+        return_if(status < 0, f.constant(BOOL, 0))
+    with f.when(Header.THREAD.get(record).eq(0)):
+        Header.THREAD.set(record, f.call("PyEval_SaveThread", PTR))
+    f.ret(f.constant(BOOL, 1))
+
+
+def _define_call(module: Module) -> None:
+    f = _service(module, Service.CALL, I64)
+    record, number = f.arguments
+    with _in_python(record):
+        script = (field.get(record) for field in Header.SCRIPT)
+        place = word(Header.HANDLERS.get(record), number)
+        answer = f.call("run_script", PTR, *script, place)
+    f.ret(answer.ne(0))
+
+
+def _define_launch(module: Module) -> None:
+    f = _service(module, Service.LAUNCH, PTR, I64, I64, I64, I64)
+    record, code, units, work, scratch, stops = f.arguments
+    parameters, failure = record.at(activation.WORDS), f.constant(BOOL, 0)
+    with f.when(work.resize(U64) >= 2 * WORK_PER_THREAD, rare=True):
+        with _in_python(record):
+            pointers = code, parameters, Header.ERRORS.get(record)
+            finished = f.call("launch", BOOL, *pointers, units, work, scratch, stops)
+        f.ret(finished)
+    Header.SPENT.set(record, spent := Header.SPENT.get(record) + work + _LAUNCH_CYCLES)
+    may_stop = stops.ne(get_args(Stops).index("never"))
+    with f.when((spent > activation.FUEL) & may_stop, rare=True):
+        Header.SPENT.set(record, 0)
+        return_if(~f.call(_name(Service.POLL), BOOL, record), failure)
+    slot = record.at(activation.slot_offset(activation.SCRATCH_SLOT))
+    with f.when(scratch > Slot.CAPACITY.get(slot), rare=True):
+        return_if(~f.call(_name(Service.GROW), BOOL, record, slot, scratch), failure)
+    with f.when(units > 0):
+        f.call_void(code, parameters, f.index(0), units, Slot.DATA.get(slot))
+    f.ret(f.constant(BOOL, 1))
