@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from tensolve.graph import python_numbers
 from tensolve.graph.effects import is_mutable, writes
 from tensolve.graph.float_errors import possible_errors
 from tensolve.graph.nodes import (
@@ -281,6 +282,8 @@ def apply(op: str, operands: Sequence[Array], dtype: DType) -> Any:
             joined = operands[0].astype(dtype)
             joined.imag = operands[1]
             return joined
+    if op in python_numbers.OPERATIONS:
+        return python_numbers.apply(op, operands, dtype)
     module = np if hasattr(np, op) else pkgutil.resolve_name("scipy.special")
     return getattr(module, op)(*operands)
 

@@ -84,9 +84,10 @@ class Map(_Array):
 
     ``op`` names a ufunc, whose operands have the dtypes of one of its loops, or is
     ``"where"``, ``"clip"``, ``"cast"``, ``"copy"``, ``"real"``, ``"imag"`` or
-    ``"complex"``. ``"wrap"`` adds an extent to an index if that is negative.
-    ``"power"`` is C's ``pow``, without NumPy's shortcuts. Planning may put a word
-    before an ``op`` to choose its routine, as in ``"precise log"``.
+    ``"complex"``, or is defined in ``python_numbers``. ``"wrap"`` adds an extent to an
+    index if that is negative. ``"power"`` is C's ``pow``, without NumPy's shortcuts.
+    Planning may put a word before an ``op`` to choose its routine, as in
+    ``"precise log"``.
     """
 
     op: str
@@ -338,6 +339,9 @@ HostOp: TypeAlias = Call | Check | BindSize | Control
 
 EVALUATE = "tensolve:evaluate"
 """As the function of a check: evaluate the trace's ``deferred[arguments[0]]``."""
+
+BAIL_OUT = "tensolve.errors:replay"
+"""As the function of a check: undo the call, and leave it to the plain function."""
 
 LIST_POSITIONS = "numpy:flatnonzero"
 """The library function that lists what a mask selects. Passes may do without it."""

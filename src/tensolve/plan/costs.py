@@ -22,7 +22,8 @@ _SIMPLE = frozenset(
     copysign deg2rad degrees equal fabs floor fmax fmin greater greater_equal invert
     isfinite isinf isnan left_shift less less_equal logical_and logical_not logical_or
     logical_xor maximum minimum multiply negative not_equal rad2deg radians right_shift
-    rint sign signbit square subtract trunc where wrap""".split()  # noqa: SIM905
+    rint sign signbit square subtract trunc where wrap truncate bit_length multiply_high
+    add_overflows subtract_overflows multiply_overflows""".split()  # noqa: SIM905
 )
 
 

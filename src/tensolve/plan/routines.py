@@ -20,7 +20,15 @@ from tensolve.graph.traverse import crossings, operands, rewrite_all, walk
 _SAME_IN_EVERY_ROUTINE = (-1, 0, 0.5, 1, 2)
 _SCALINGS = ("multiply", "divide")
 _CARRIERS = (*_SCALINGS, "negative", "absolute", "cast", "copy")
-_TRUNCATIONS = ("floor", "ceil", "trunc", "floor_divide", "remainder", "fmod")
+_TRUNCATIONS = (
+    "floor",
+    "ceil",
+    "trunc",
+    "truncate",
+    "floor_divide",
+    "remainder",
+    "fmod",
+)
 _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 
 

@@ -27,7 +27,7 @@ from tensolve.graph.guards import (
     Trace,
     Weak,
 )
-from tensolve.runtime import assemble, retries, support
+from tensolve.runtime import assemble, retries, support, undo
 from tensolve.runtime.assemble import Function
 from tensolve.runtime.bytecode import Script
 from tensolve.runtime.cache import Executable, Sizes
@@ -216,7 +216,10 @@ class _Traced(Variant):
         if (sizes := executor.first_sizes(trace)) is not None:
             with suppress(Exception):  # A call that does need it meets the fault again.
                 programs.append(executor.load(trace.graph, sizes))
-        function = self._guard_failed() if self._on_gpu else dispatcher.function
+        function = dispatcher.function
+        if self._on_gpu:
+            can_bail_out = undo.bails_out(trace.graph)
+            function = self._bailed_out() if can_bail_out else self._guard_failed()
         reporter = Reporter(trace.warnings)
         super().__init__(trace, executor, function, reporter, programs)
 
@@ -251,6 +254,14 @@ class _Traced(Variant):
             retries.attempt, self._entry(script), self._dispatcher.knowing
         )
         return assemble.forwarding(attempt, self._trace.guards)
+
+    def _bailed_out(self) -> Function:
+        notice = self._notices.refusal(
+            "the data led to something that only Python can do, such as an int beyond "
+            "64 bits, and arguments that it writes may have changed",
+            "keep numbers as NumPy scalars, or pass NumPy arrays",
+        )
+        return self._decline(notice)
 
     def _guard_failed(self) -> Function:
         notice = self._notices.refusal(

@@ -4,6 +4,7 @@ An int is an ``Expr`` for as long as polynomials can say what it is. Everything 
 is left to Python itself, in the guards, so it keeps Python's results and errors.
 """
 
+import math
 import operator
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -36,6 +37,15 @@ from tensolve.trace.recorder import Recorder
 from tensolve.trace.sizes import MAX_INTEGER, Sizes
 
 _MAX_TERMS = 32
+_ERRORS = (ArithmeticError, LookupError, TypeError, ValueError)
+
+_INVERTIBLE = "sin cos tan sinh cosh tanh"
+_SAME_NAME = f"sqrt cbrt exp exp2 expm1 log log2 log10 log1p {_INVERTIBLE}"
+REAL_FUNCTIONS: dict[Any, str] = {
+    **{getattr(math, name): name for name in _SAME_NAME.split()},
+    **{getattr(math, f"a{name}"): f"arc{name}" for name in _INVERTIBLE.split()},
+}
+"""The ufunc that each computes."""
 
 _POLYNOMIAL: dict[Callable[..., Any], Callable[..., Any]] = {
     operator.add: lambda s, a, b: a + b,
@@ -56,6 +66,27 @@ _POLYNOMIAL: dict[Callable[..., Any], Callable[..., Any]] = {
     bool: lambda s, a: not s.equal(a, 0),
     int: lambda s, a: a,
 }
+
+
+class WideInteger:
+    """A ufunc on Python's ints, not yet computed since 64 bits may be too few.
+
+    It lies from ``low`` to ``high``. Only the operators on ints are given one.
+    """
+
+    def __init__(self, op: str, operands: tuple[Any, ...], low: int, high: int) -> None:
+        self.op, self.operands, self.low, self.high = op, operands, low, high
+        self.depth: int = 1 + max(getattr(x, "depth", 0) for x in operands)
+        self.has_top_bit: bool = any(map(_has_top_bit, operands))
+        """Whether it is made from something that only a uint64 can hold."""
+
+
+def _has_top_bit(number: Any) -> bool:
+    if isinstance(number, GraphNumber):
+        return bool(number.node.dtype == np.uint64)
+    if isinstance(number, WideInteger):
+        return number.has_top_bit
+    return isinstance(number, int) and number >= 2**63
 
 
 def arithmetic(t: Recorder, function: Callable[..., Any], *operands: Any) -> Any:
@@ -120,7 +151,10 @@ def eager_call(t: Recorder, call: Call, errors: list[str] | None = None) -> Eage
         else:
             with noting_errors() as met, overhearing(heard.append, *ABOUT_USAGE):
                 value = run()
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+    except _ERRORS as error:
+        # The trace goes on if this stands in an arm that the data may never take.
+        doomed = Call(partial(_raises, call.function), tuple(args), kwargs)
+        t.guards.append(Is(doomed.source(lambda eager: eager.source), True))
         raise PlainRaises from error
     except ABOUT_USAGE as warning:
         raise warned_about(warning) from None
@@ -141,6 +175,14 @@ def eager_call(t: Recorder, call: Call, errors: list[str] | None = None) -> Eage
 @np.errstate(all="ignore")
 def _silently(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
+
+
+def _raises(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> bool:
+    try:
+        _unheard(function, *args, **kwargs)
+    except _ERRORS:
+        return True
+    return False
 
 
 def _unheard(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -174,7 +216,7 @@ def is_eager(t: Recorder, value: Any) -> bool:
         return all(is_eager(t, item) for item in value)
     if isinstance(value, Expr):
         return not t.sizes.depends_on_data(value)
-    return not isinstance(value, GraphNumber | slice)
+    return not isinstance(value, GraphNumber | WideInteger | slice)
 
 
 def to_eager(t: Recorder, value: Any) -> EagerValue:

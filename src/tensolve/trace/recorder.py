@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.errors import Answers, replay
+from tensolve.errors import Answers
 from tensolve.graph.builder import Builder
 from tensolve.graph.dtypes import compiles
-from tensolve.graph.effects import is_mutable, is_pure, writes_input
+from tensolve.graph.effects import binds, is_mutable, is_pure, writes_input
 from tensolve.graph.guards import BindInteger, BindScalar, Computed, Guard, Source
 from tensolve.graph.nodes import (
+    BAIL_OUT,
+    BindSize,
     Call,
     Check,
     Constant,
@@ -35,7 +37,7 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import fields, prune, transform
 from tensolve.graph.warnings import DISCARDS_IMAGINARY
-from tensolve.symbolic import Expr
+from tensolve.symbolic import Expr, Symbol
 from tensolve.trace.aborts import TooLong, Unsupported
 from tensolve.trace.eager import EagerValue
 from tensolve.trace.history import History
@@ -71,6 +73,8 @@ class Recorder(Builder):
         self.has_written_input = False
         self.depth = 0
         """How many loops and branches of the graph lie around the present node."""
+        self.bindings: dict[Symbol, BindSize | Call] = {}
+        """What gives each run-time symbol its value, but for a loop's counter."""
         self.copies: dict[tuple[Expr, ...], Location] = {}
         """Assignments between vectors in one memory, for ``hazards`` to judge."""
         self.routines: set[Routine] = set()
@@ -122,6 +126,8 @@ class Recorder(Builder):
         if isinstance(node, Update):
             self._listen(node)
             self.has_written_input |= writes_input(node)
+        elif isinstance(node, BindSize | Call):
+            self.bindings.update(dict.fromkeys(binds(node), node))
         if len(self.nodes) > MAX_NODES:
             raise TooLong(f"its graph has more than {MAX_NODES:,} nodes")
 
@@ -307,7 +313,7 @@ class Recorder(Builder):
     def bail_out(self, when: Node) -> None:
         """If a flag is set at run time, undo the call and have Python make it."""
         if not isinstance(when, Constant) or when.value:
-            self.raise_if(when, qualified_name(replay), must_raise=True)
+            self.raise_if(when, BAIL_OUT, must_raise=True)
 
     def graph(self, outputs: Sequence[Output]) -> Graph:
         """What is live, with all that the trace has learnt about sizes."""

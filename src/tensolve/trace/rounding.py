@@ -18,10 +18,10 @@ from tensolve.graph.guards import Fixed
 from tensolve.graph.nodes import Constant, Input, Map, Node
 from tensolve.graph.traverse import operands
 from tensolve.trace.aborts import Retrace
+from tensolve.trace.arithmetic import REAL_FUNCTIONS
 from tensolve.trace.arrays import Array
 from tensolve.trace.eager import Call, EagerValue, Method, Property
 from tensolve.trace.recorder import FLOAT64, Recorder, Routine
-from tensolve.trace.rules.numbers import REAL_FUNCTIONS
 from tensolve.trace.rules.operands import node_as, weak_kind
 from tensolve.trace.sizes import MAX_INTEGER
 

@@ -104,6 +104,15 @@ def with_overflow(op: str, a: Value, b: Value) -> tuple[Value, Value]:
     return function.emit(a.type, f"{extract}, 0"), function.emit(flag, f"{extract}, 1")
 
 
+def is_power_of_two(number: int) -> bool:
+    return number > 0 and number.bit_count() == 1
+
+
+def divide_by_power_of_two(x: Value, divisor: int) -> tuple[Value, Value]:
+    """The floored quotient and its remainder, whatever the sign of ``x``."""
+    return x >> divisor.bit_length() - 1, x & divisor - 1
+
+
 def division_overflows(a: Value, b: Value) -> Value:
     return a.eq(1 << a.type.bits - 1) & b.eq(-1)
 

@@ -11,9 +11,16 @@ from tensolve.codegen.elementwise.complexes import COMPLEX
 from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.elementwise.floats import FLOAT, HALF, POWERS
 from tensolve.codegen.elementwise.ieee import bias, is_finite, is_nan
-from tensolve.codegen.elementwise.integers import BOOLEAN, DIVISIONS, INTEGER
+from tensolve.codegen.elementwise.integers import (
+    BOOLEAN,
+    DIVISIONS,
+    INTEGER,
+    divide_by_power_of_two,
+    is_power_of_two,
+)
 from tensolve.codegen.elementwise.math.power import constant_power
 from tensolve.codegen.elementwise.math.short_powers import integer_power
+from tensolve.codegen.elementwise.python_numbers import PYTHON
 from tensolve.codegen.elementwise.representation import Number, choose, constant
 from tensolve.codegen.ir import Value
 from tensolve.graph.dtypes import compiles, is_bfloat16, kind_of
@@ -38,7 +45,7 @@ def supports(op: str, dtypes: Sequence[DType]) -> bool:
     if not all(map(compiles, dtypes)):
         return False
     table = COMPLEX if dtypes[0].kind == "c" else _real_operations(dtypes[0])
-    return op == "cast" or op in _ANY_DTYPE or op in table
+    return op == "cast" or op in _ANY_DTYPE or op in table or op in PYTHON
 
 
 def apply(
@@ -53,6 +60,8 @@ def apply(
         return cast(operands[0], dtypes[0], to)
     if op in _ANY_DTYPE:
         return _ANY_DTYPE[op](*operands)
+    if op in PYTHON:
+        return (PYTHON[op](*(value for (value,) in operands)),)
     if (objection := nan_objection(op, dtypes[0], operands)) is not None:
         raise_flag_where(objection)
     second = known[1] if len(known) == 2 else None
@@ -104,6 +113,9 @@ def _with_constant(op: str, x: Value, dtype: DType, known: np.generic) -> Value:
             return x * (1 / number)
     elif op == "power" and (count := int(known.item())) > 0:
         return integer_power(x, count)
+    elif op in ("floor_divide", "remainder") and is_power_of_two(known.item()):
+        quotient, rest = divide_by_power_of_two(x, known.item())
+        return rest if op == "remainder" else quotient
     elif op in DIVISIONS and known.item() not in (0, -1):
         return DIVISIONS[op](x, x.like(second))
     return _real_operations(dtype)[op](x, x.like(second))

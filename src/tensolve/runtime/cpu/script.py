@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, get_args
 
+from tensolve.errors import Replay
 from tensolve.graph.nodes import DType
 from tensolve.graph.warnings import WATCHFUL
 from tensolve.program.steps import (
@@ -25,7 +26,7 @@ from tensolve.program.steps import (
     Window,
     Work,
 )
-from tensolve.runtime import support, threads
+from tensolve.runtime import support, threads, undo
 from tensolve.runtime.bytecode import Cell, Op
 from tensolve.runtime.cache import Executable
 from tensolve.runtime.cpu import lapack
@@ -59,6 +60,8 @@ class CpuScript(Steps):
         self.operands.remember(size for step in steps for size in _sizes(step))
         if any(map(self._may_log, steps)):
             self._reporting.journal()
+        if self.guards.written and undo.bails_out_after_writing(self._trace.graph):
+            self._save_arguments()
         self._emit(steps)
         for buffer in self._claimed:
             self._own(buffer)
@@ -77,6 +80,19 @@ class CpuScript(Steps):
             self._subroutine(step)
         else:
             super()._step(step)
+
+    def _save_arguments(self) -> None:
+        """From here on, a replay first puts back what the arguments hold now."""
+        writer = self.writer
+        restoring, onward = writer.label(), writer.label()
+        written = (self.guards.inputs[n].owner for n in self.guards.written)
+        copies = writer.call(undo.save, *written)
+        writer.emit(Op.CATCH, restoring, writer.object(Replay))
+        writer.jump(onward)
+        writer.place(restoring)
+        writer.call(undo.restore, copies)
+        writer.jump(self._replay)
+        writer.place(onward)
 
     def _work(self, block: Sequence[Work]) -> None:
         for step in block:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import operator
 import sys
 from abc import ABCMeta
 from collections.abc import Callable
@@ -42,10 +43,19 @@ def import_module(
         return session.lifter.lift(sys.modules[key], Item(Fixed(sys.modules), key))
 
 
-def _len(session: Context, value: Any, /) -> Any:
+def _as_integer(function: Any, session: Context, value: Any, /) -> Any:
+    """``len`` and ``operator.index``, for which Python would demand a real int."""
     if isinstance(value, NumericTracer):
-        return session.call(len, (value,))
-    return len(value)
+        return session.call(function, (value,))
+    return function(value)
+
+
+def _pow(session: Context, base: Any, exp: Any, mod: Any = None) -> Any:
+    """With a modulus, Python asks only the base."""
+    is_traced = any(isinstance(x, NumericTracer) for x in (exp, mod))
+    if type(base) is int and mod is not None and is_traced:
+        return session.call(pow, (base, exp, mod))
+    return pow(base, exp, mod)
 
 
 def _range(session: Context, *bounds: Any) -> range:
@@ -133,7 +143,9 @@ def _fromfunction(
 
 
 INSPECTORS: dict[Any, Callable[..., Any]] = {
-    len: _len,
+    len: partial(_as_integer, len),
+    operator.index: partial(_as_integer, operator.index),
+    pow: _pow,
     range: _range,
     type: _type,
     isinstance: _isinstance,

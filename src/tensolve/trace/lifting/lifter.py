@@ -68,11 +68,11 @@ MAX_ITEMS = 2_000
 
 _HARMLESS_NAMES = {
     builtins: "abs all any bool chr dict divmod enumerate filter format frozenset iter"
-    " list map max min next object ord pow repr reversed round set slice sorted str"
+    " list map max min next object ord repr reversed round set slice sorted str"
     " sum tuple zip NotImplemented",
     itertools: "accumulate chain combinations combinations_with_replacement compress"
     " count cycle islice pairwise permutations product repeat starmap zip_longest",
-    operator: "abs add and_ eq floordiv ge getitem gt iadd imul index invert isub"
+    operator: "abs add and_ eq floordiv ge getitem gt iadd imul invert isub"
     " itemgetter itruediv le lshift lt matmul mod mul ne neg not_ or_ pos pow rshift"
     " setitem sub truediv truth xor",
     functools: "partial reduce",

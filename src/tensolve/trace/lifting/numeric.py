@@ -9,7 +9,7 @@ import numpy as np
 
 from tensolve.graph.guards import Computed, Fixed, Is, Source
 from tensolve.trace.aborts import AVOID_BRANCHING, PlainRaises, TooLong
-from tensolve.trace.arithmetic import pin
+from tensolve.trace.arithmetic import WideInteger, pin
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.eager import EagerValue, Method, Property
 from tensolve.trace.lifting.tracer import (
@@ -45,7 +45,12 @@ class NumericTracer(Tracer):
         return lambda *args, **named: session.call(Method(name), (self, *args), named)
 
     def __bool__(self) -> bool:
-        return bool(self._session_.call(bool, (self,)))
+        answer = self._session_.call(bool, (self,))
+        if type(answer) is not bool:
+            self._session_.refuse(
+                "it branches on the values in an array", AVOID_BRANCHING
+            )
+        return answer
 
     def __int__(self) -> Any:
         return self._converted_(int)
@@ -104,6 +109,20 @@ class NumericTracer(Tracer):
 
 
 class IntTracer(NumericTracer):
+    @property
+    def _exact_(self) -> Any:
+        return vars(self)["_traced_"]
+
+    @property
+    def _traced_(self) -> Any:
+        """To ask for a wide int makes its nodes, in the present scope."""
+        if not isinstance(self._exact_, WideInteger):
+            return self._exact_
+        from tensolve.trace.numbers.wide import narrow
+
+        with self._session_:
+            return narrow(self._session_.t, self._exact_)
+
     def _real_type_(self) -> type:
         return int
 
@@ -183,8 +202,8 @@ class ArrayTracer(NumericTracer):
 
 def _inexact(number: Any) -> tuple[Source, Any] | None:
     """The source and the value of a real float or complex number, if it is one."""
-    if isinstance(number, NumericTracer):
-        eager = number._traced_
+    if isinstance(number, FloatTracer | ArrayTracer):
+        eager: Any = number._traced_
         eager = eager.eager if isinstance(eager, Array) else eager
         if not isinstance(eager, EagerValue):
             return None

@@ -20,6 +20,7 @@ from tensolve.trace.aborts import (
     UnknownOrder,
     Unsupported,
 )
+from tensolve.trace.arithmetic import WideInteger
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.calls import trace_call
 from tensolve.trace.eager import Call, EagerValue
@@ -35,12 +36,14 @@ from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
 from tensolve.trace.lifting.tracer import real_type
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import constant_scalar, weak_kind
+from tensolve.trace.rules.operators import TAKE_WIDE_INTEGERS
 
 _HANDLED = (
     "an operation that can raise stands inside a `try`",
     "catch the exception outside the jitted function",
 )
 _BRANCHES = "it may branch on the values in an array", AVOID_BRANCHING
+_INTEGERS = (int, bool, IntTracer)
 _KEEP_A_NUMBER = (int, float, complex, operator.pos, operator.index)
 
 
@@ -139,7 +142,7 @@ class Session:
         with self:
             named = {key: self.unwrap(value) for key, value in (kwargs or {}).items()}
             checks = self.t.checks
-            call = Call(function, tuple(map(self.unwrap, args)), named)
+            call = Call(function, self._operands(function, args), named)
             result = trace_call(self.t, call)
             if self.t.checks > checks and user_would_handle():
                 raise Unsupported(*_HANDLED)
@@ -151,11 +154,15 @@ class Session:
                 return result if is_given else math.copysign(result, result)
             return self.wrap(result)
 
+    def _operands(self, function: Any, args: Sequence[Any]) -> tuple[Any, ...]:
+        """Only Python's own arithmetic takes an int that may not fit 64 bits."""
+        if function in TAKE_WIDE_INTEGERS and all(type(x) in _INTEGERS for x in args):
+            return tuple(x._exact_ if type(x) is IntTracer else x for x in args)
+        return tuple(map(self.unwrap, args))
+
     def unwrap(self, value: Any) -> Any:
         """A value of the user's as rules see it."""
         kind = type(value)
-        if kind is FloatTracer and real_type(value) is bool:
-            raise Unsupported(*_BRANCHES)
         if kind in (ArrayTracer, IntTracer, FloatTracer, LibraryTracer):
             return value._traced_
         if kind in CONSTANT_TYPES or isinstance(value, np.dtype | type):
@@ -180,8 +187,11 @@ class Session:
             if value.tracer is None:
                 value.tracer = ArrayTracer(self, value)
             return value.tracer
-        if self.carried.compares_identity and weak_kind(value) is int:
+        is_wide = isinstance(value, WideInteger)
+        if self.carried.compares_identity and (is_wide or weak_kind(value) is int):
             value = self._shared(value)
+        if is_wide:
+            return IntTracer(self, value)
         if isinstance(value, Expr):
             value = self.t.sizes.resolve(value)
             return IntTracer(self, value) if value.constant is None else value.constant
@@ -200,7 +210,7 @@ class Session:
         sizes = self.t.sizes
         if isinstance(number, int):
             return number
-        if isinstance(number, GraphNumber) or sizes.depends_on_data(number):
+        if not isinstance(number, Expr) or sizes.depends_on_data(number):
             raise Unsupported(
                 "it uses `is`, and an int that depends on the data", "use `==`"
             )

@@ -7,7 +7,6 @@ import numpy as np
 
 from tensolve.graph.nodes import Node
 from tensolve.symbolic import Expr
-from tensolve.trace.arithmetic import arithmetic
 from tensolve.trace.arrays import Array
 from tensolve.trace.eager import Method, Property
 from tensolve.trace.recorder import BOOL, FLOAT64, Recorder, real_dtype
@@ -26,6 +25,7 @@ from tensolve.trace.rules.operands import (
     result_type,
     weak_kind,
 )
+from tensolve.trace.rules.python import on_numbers
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.ufuncs import apply
 from tensolve.trace.windows import Part
@@ -165,7 +165,7 @@ def imag(t: Recorder, val: Any) -> Any:
 def _of_number(t: Recorder, name: str, number: Any) -> Any:
     if not weak_kind(number):
         raise TypeError("it is given a sequence")
-    return arithmetic(t, Property(name), number)
+    return on_numbers(t, Property(name), number)
 
 
 def _part(t: Recorder, op: str, x: Array) -> Array:
@@ -178,5 +178,5 @@ def _part(t: Recorder, op: str, x: Array) -> Array:
 @rule(Method("conj"), Method("conjugate"))
 def conjugate(t: Recorder, x: Any) -> Any:
     if type(x) is not Array:
-        return arithmetic(t, Method("conjugate"), x)
+        return on_numbers(t, Method("conjugate"), x)
     return apply(t, np.conjugate, x) if x.dtype.kind == "c" else x

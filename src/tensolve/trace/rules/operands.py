@@ -10,8 +10,8 @@ from tensolve.graph.dtypes import compiles, is_bfloat16
 from tensolve.graph.guards import Fixed
 from tensolve.graph.nodes import Concatenate, DType, Node, Order, Shape
 from tensolve.symbolic import ONE, Condition, Expr, as_expr
-from tensolve.trace.aborts import UnknownSize, Unsupported
-from tensolve.trace.arithmetic import arithmetic, as_integer
+from tensolve.trace.aborts import UnknownSize
+from tensolve.trace.arithmetic import arithmetic, as_integer, is_eager
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.dynamic_sizes import (
     Rejection,
@@ -47,8 +47,9 @@ def weak_kind(value: Any) -> type | None:
 
 
 def as_operand(t: Recorder, value: Any) -> Any:
-    """An array, or a Python number left as it is."""
-    return value if type(value) is Array or weak_kind(value) else as_array(t, value)
+    """An array, or a Python number left as it is. A bool does not adapt its dtype."""
+    is_kept = type(value) is Array or weak_kind(value) not in (None, bool)
+    return value if is_kept else as_array(t, value)
 
 
 def result_type(*operands: Any) -> DType:
@@ -121,27 +122,31 @@ def _nested(t: Recorder, value: Any, dtype: DType) -> Node:
     return t.add(Concatenate, (as_expr(len(rows)), *shape), dtype, rows, 0)
 
 
-def node_as(t: Recorder, value: Any, dtype: DType) -> Node:
-    """An operand's values in a dtype. A Python int that does not fit is an error."""
+def node_as(t: Recorder, value: Any, dtype: DType, is_strict: bool = False) -> Node:
+    """An operand's values in a dtype. A Python int that does not fit is an error.
+
+    If only run time can tell, the call bails out, unless NumPy surely ``is_strict``.
+    """
     if not compiles(dtype):
         raise unsupported_dtype(dtype)
     if isinstance(value, Array):
         return t.cast(value.node, dtype)
     # NumPy narrows a Python number before it starts on any operation.
     if dtype.char not in "efF" or is_small(value):
-        return _number_as(t, value, dtype)
+        return _number_as(t, value, dtype, is_strict)
     with t.warnings.operation("cast", is_first=True):
-        return _number_as(t, value, dtype)
+        return _number_as(t, value, dtype, is_strict)
 
 
-def _number_as(t: Recorder, value: Any, dtype: DType) -> Node:
-    if isinstance(value, GraphNumber):
-        if dtype.kind in "iu" and dtype != value.node.dtype:
-            raise Unsupported(
-                f"a Python number taken from an array is stored as {dtype}",
-                "keep it a NumPy scalar, without int(), float() or .item()",
-            )
-        return t.cast(value.node, dtype)
+def is_run_time_number(t: Recorder, value: Any) -> bool:
+    return type(value) in (GraphNumber, Expr) and not is_eager(t, value)
+
+
+def _number_as(t: Recorder, value: Any, dtype: DType, is_strict: bool) -> Node:
+    if is_run_time_number(t, value):
+        from tensolve.trace.numbers.conversions import to_dtype
+
+        return to_dtype(t, value, dtype, is_strict)
     if isinstance(value, EagerValue):
         if isinstance(value.value, complex) and dtype.kind not in "cb":
             raise TypeError("a complex number is not real")
@@ -172,7 +177,7 @@ def stored(t: Recorder, value: Any, dtype: DType) -> Node:
         t.check(
             _may_not_fit(t, value.node, dtype), check_storable, value.node, dtype.name
         )
-    return node_as(t, value, dtype)
+    return node_as(t, value, dtype, is_strict=True)
 
 
 def _may_not_fit(t: Recorder, node: Node, dtype: DType) -> Node:

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.dtypes import is_bfloat16
-from tensolve.trace.arithmetic import is_eager
+from tensolve.trace.arithmetic import arithmetic, is_eager
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import FLOAT64, Recorder
-from tensolve.trace.rules.numbers import on_numbers
 from tensolve.trace.rules.operands import (
     as_operand,
     deliver,
@@ -44,6 +43,7 @@ _BINARY: dict[Any, Any] = {
     operator.lshift: np.left_shift,
     operator.rshift: np.right_shift,
 }
+TAKE_WIDE_INTEGERS = frozenset({*_BINARY, operator.neg, operator.invert, pow})
 _UFUNCS: dict[Any, Any] = _BINARY | {
     operator.eq: np.equal,
     operator.ne: np.not_equal,
@@ -62,8 +62,12 @@ _IN_PLACE = {getattr(operator, f"i{op.__name__.rstrip('_')}"): op for op in _BIN
 @rule_for_each(*_UFUNCS)
 def operate(t: Recorder, op: Any, *operands: Any, out: Array | None = None) -> Any:
     arrays = [x for x in operands if type(x) is Array]
+    if not arrays and is_eager(t, operands):
+        return arithmetic(t, op, *operands)
     if not arrays:
-        return on_numbers(t, op, _UFUNCS[op].__name__, operands)
+        from tensolve.trace.numbers import calls
+
+        return calls.operate(t, op, *operands)
     if all(x.is_scalar for x in arrays):
         if weak_kind(operands[0]) is complex and arrays[0].dtype == FLOAT64:
             # A float64 is a Python float too, so the complex number takes it as one.
@@ -100,6 +104,10 @@ def divide_with_remainder(t: Recorder, left: Any, right: Any) -> tuple[Any, Any]
     if Array in (type(left), type(right)):
         with _operation(t, np.divmod, (left, right)):
             return divmod_(t, left, right)
+    if not is_eager(t, (left, right)):
+        from tensolve.trace.numbers import calls
+
+        return calls.divide_with_remainder(t, left, right)
     quotient = operate(t, operator.floordiv, left, right)
     return quotient, operate(t, operator.mod, left, right)
 
@@ -109,7 +117,7 @@ def _operation(
 ) -> AbstractContextManager[Any]:
     name, given = (
         ufunc.__name__,
-        [as_operand(t, x) for x in operands if type(x) is not bool],
+        [as_operand(t, x) for x in operands if bool not in (type(x), weak_kind(x))],
     )
     arrays = [x for x in given if type(x) is Array]
     if all(x.is_scalar for x in arrays):

@@ -10,7 +10,7 @@ from tensolve.graph.dtypes import compiles, is_bfloat16
 from tensolve.graph.float_errors import harmless_operands, possible_errors
 from tensolve.graph.nodes import DType, Node, Reduce
 from tensolve.graph.warnings import DISCARDS_IMAGINARY
-from tensolve.symbolic import Expr
+from tensolve.symbolic import Condition, Expr
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import BOOL, INT64, Recorder, unsupported_dtype
@@ -22,6 +22,7 @@ from tensolve.trace.rules.operands import (
     broadcast_shapes,
     elementwise_order,
     fits,
+    is_run_time_number,
     node_as,
     same_shape,
     weak_kind,
@@ -49,6 +50,8 @@ def apply(
 ) -> Array:
     op = operation_name(ufunc)
     operands = [as_operand(t, arg) for arg in args[: ufunc.nin]]
+    if ufunc in _COMPARISONS:
+        operands = _exactly_comparable(t, operands)
     out = _single_out(args[ufunc.nin :], out)
     mask = None if where is True else _mask(t, where, out)
     kinds = tuple(weak_kind(x) or x.dtype for x in operands)
@@ -76,7 +79,8 @@ def apply(
         # NumPy casts numbers and vectors beforehand, and other arrays as it goes.
         pairs = list(zip(operands, loop, strict=True))
         early = [
-            None if getattr(x, "ndim", 0) > 1 else node_as(t, x, to) for x, to in pairs
+            None if getattr(x, "ndim", 0) > 1 else node_as(t, x, to, True)
+            for x, to in pairs
         ]
         with t.warnings.operation(op):
             cast = (
@@ -180,6 +184,19 @@ def _loop(
     return tuple(loop)
 
 
+def _exactly_comparable(t: Recorder, operands: list[Any]) -> list[Any]:
+    """Beside integers, an int that may be out of their range keeps its own dtype."""
+    if not any(type(x) is Array and x.dtype.kind in "iu" for x in operands):
+        return operands
+
+    def exact(x: Any) -> Any:
+        if weak_kind(x) is not int or not is_run_time_number(t, x):
+            return x
+        return Array.result(t, t.size(x) if isinstance(x, Expr) else x.node)
+
+    return list(map(exact, operands))
+
+
 def _beyond_range(
     t: Recorder, ufunc: Any, operands: list[Any], loop: list[DType]
 ) -> bool | None:
@@ -222,9 +239,12 @@ def _power(
 def _check_exponent(
     t: Recorder, power: Node, exponent: Any, mask: Array | None
 ) -> None:
-    if isinstance(exponent, int | Expr):
-        if not t.sizes.at_least(exponent, 0):
-            reject_negative_power()
+    if isinstance(exponent, int | Expr) and t.sizes.decide(
+        Condition.at_least(exponent, 0), may_guard=False
+    ):
+        return
+    if weak_kind(exponent) and not is_run_time_number(t, exponent):
+        reject_negative_power()
     elif type(exponent) is not Array or exponent.dtype.kind == "i":
         negative = t.map("less", BOOL, t.cast(power, INT64), t.constant(0, INT64))
         if mask is not None:

@@ -1,4 +1,4 @@
-"""The common functions of ``scipy.special``."""
+"""The common functions of ``scipy.special``, and ``math.gamma``."""
 
 import math
 from math import inf, nan
@@ -35,7 +35,7 @@ from tensolve.codegen.elementwise.math.logarithm import (
     with_limits,
 )
 from tensolve.codegen.elementwise.math.trigonometric import sin_reduced
-from tensolve.codegen.ir import Value
+from tensolve.codegen.ir import Value, Variable
 
 _ERFC_UNDERFLOWS = {32: 10.25, 64: 27.5}
 
@@ -94,6 +94,23 @@ def xlogy(x: Value, y: Value) -> Value:
 
 def gammaln(x: Value) -> Value:
     return narrowed(_log_gamma(widened(x)), x)
+
+
+def gamma(x: Value) -> Value:
+    """In float64, by steps of 1 from between 1 and 2, so factorials come out exact."""
+    finite = is_finite(x).select(x, 1)
+    whole = finite.intrinsic("floor")
+    distance = fabs(whole - 1)
+    # Any more steps only turn the sign of a zero.
+    is_odd = (distance * 0.5).intrinsic("floor").ne(distance * 0.5)
+    steps = Variable(at_most(distance, is_odd.select(251, x.like(250))))
+    result = Variable(precise_exp(_log_gamma(finite - whole + 1)))
+    with x.function.loop_while(lambda: (steps.get() > 0).any()):
+        left, so_far = steps.get(), result.get()
+        moved = (x > 1).select(so_far * (x - left), so_far / (x + (left - 1)))
+        result.set((left > 0).select(moved, so_far))
+        steps.set(left - 1)
+    return is_finite(x).select(result.get(), x)
 
 
 def _log_gamma(x: Value) -> Value:

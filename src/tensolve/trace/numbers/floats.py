@@ -1,0 +1,169 @@
+"""The operators on Python's floats: IEEE 754's results, and Python's exceptions."""
+
+import math
+import operator
+import sys
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tensolve.graph.nodes import Constant, Map, Node
+from tensolve.trace.aborts import PlainRaises, Unsupported
+from tensolve.trace.arithmetic import arithmetic, is_eager
+from tensolve.trace.arrays import GraphNumber
+from tensolve.trace.numbers.comparisons import compare
+from tensolve.trace.numbers.flags import (
+    Flag,
+    bail_out_if,
+    every,
+    negation,
+    predicate,
+    raise_if,
+)
+from tensolve.trace.numbers.values import converted, is_integer, real
+from tensolve.trace.recorder import FLOAT64, Recorder
+
+LARGEST = sys.float_info.max
+
+_TOTAL: dict[Any, str] = {
+    operator.add: "add",
+    operator.sub: "subtract",
+    operator.mul: "multiply",
+    operator.neg: "negative",
+    operator.abs: "absolute",
+}
+_DIVISIONS: dict[Any, str] = {
+    operator.truediv: "divide",
+    operator.floordiv: "floor_divide",
+    operator.mod: "remainder",
+}
+_DEEPEST_PROOF = 8
+
+
+def operate(t: Recorder, op: Any, *operands: Any) -> Any:
+    """An arithmetic operator, on real numbers of which one is a float."""
+    if op in _TOTAL:
+        return real(t, _TOTAL[op], *operands)
+    if op in _DIVISIONS:
+        raise_if(t, compare(t, operator.eq, operands[1], 0), op, 1.0, 0.0)
+        return real(t, _DIVISIONS[op], *operands)
+    if op is operator.pow:
+        return power(t, *operands)
+    if op is operator.pos:
+        return operands[0]
+    raise PlainRaises
+
+
+def classify(t: Recorder, function: Callable[[Any], bool], number: Any) -> Flag:
+    """``math.isnan``, ``math.isinf`` or ``math.isfinite``."""
+    if is_integer(number):
+        return function(0)
+    if is_eager(t, number):
+        return bool(arithmetic(t, function, number))
+    return predicate(t, function.__name__, converted(t, number, FLOAT64))
+
+
+def is_whole(t: Recorder, number: Any) -> Flag:
+    if is_integer(number):
+        return True
+    if is_eager(t, number):
+        return bool(arithmetic(t, float.is_integer, number))
+    fraction = real(t, "subtract", number, real(t, "trunc", number))
+    return compare(t, operator.eq, fraction, 0.0)
+
+
+def is_negative(t: Recorder, number: Any) -> Flag:
+    """``number < 0``, which a sum of squares never is."""
+    if isinstance(number, GraphNumber) and _is_never_negative(number.node):
+        return False
+    return compare(t, operator.lt, number, 0)
+
+
+def _is_never_negative(node: Node, depth: int = _DEEPEST_PROOF) -> bool:
+    if isinstance(node, Constant):
+        return bool(node.value.item() >= 0)
+    if not isinstance(node, Map) or node.dtype.kind != "f" or not depth:
+        return False
+    if node.op == "multiply" and node.operands[0] is node.operands[1]:
+        return True
+    if node.op in ("add", "multiply", "cast", "copy"):
+        return all(_is_never_negative(x, depth - 1) for x in node.operands)
+    return node.op in ("square", "absolute", "sqrt", "exp", "hypot")
+
+
+@lru_cache(maxsize=64)
+def overflow_threshold(function: Any, safe: float, far: float, *more: float) -> float:
+    """The operand nearest to ``safe`` that overflows, or else ``far``."""
+    near_bits, far_bits = map(int, np.array([safe, far]).view(np.int64))
+    while abs(far_bits - near_bits) > 1:
+        middle = (near_bits + far_bits) // 2
+        try:
+            function(np.int64(middle).view(np.float64).item(), *more)
+            near_bits = middle
+        except OverflowError:
+            far_bits = middle
+    return float(np.int64(far_bits).view(np.float64))
+
+
+def reaches(t: Recorder, number: Any, threshold: float) -> Flag:
+    """Whether a number is that large, and yet finite."""
+    is_large = compare(t, operator.ge, number, threshold)
+    return every(t, is_large, compare(t, operator.le, number, LARGEST))
+
+
+def overflows(t: Recorder, result: Any, *operands: Any) -> Flag:
+    finite = (classify(t, math.isfinite, x) for x in operands)
+    return every(t, classify(t, math.isinf, result), *finite)
+
+
+def power(t: Recorder, base: Any, exponent: Any, function: Any = operator.pow) -> Any:
+    """``base ** exponent`` in floats. ``math.pow`` differs in what it raises."""
+    for usual in (2, 0.5):
+        if is_eager(t, exponent) and compare(t, operator.eq, exponent, usual):
+            exponent = usual
+    if (is_inverse := compare(t, operator.lt, exponent, 0)) is not False:
+        is_pole = every(t, is_inverse, classify(t, math.isfinite, exponent))
+        is_zero = compare(t, operator.eq, base, 0)
+        raise_if(t, every(t, is_zero, is_pole), function, 0.0, -1.0)
+    _require_real_power(t, base, exponent, function)
+    is_constant = type(exponent) in (int, float) and math.isfinite(exponent)
+    if is_constant:
+        raise_if(t, _leaves_range(t, base, exponent), function, LARGEST, 2.0)
+    if is_constant and exponent == 2:
+        return real(t, "square", base)
+    result = real(t, "power", base, exponent)
+    if not is_constant:
+        raise_if(t, overflows(t, result, base, exponent), function, LARGEST, 2.0)
+    return result
+
+
+def _require_real_power(t: Recorder, base: Any, exponent: Any, function: Any) -> None:
+    if is_integer(exponent) or (negative := is_negative(t, base)) is False:
+        return
+    is_fraction = negation(t, is_whole(t, exponent))
+    if is_fraction is False:
+        return
+    finite = (classify(t, math.isfinite, x) for x in (base, exponent))
+    is_complex = every(t, negative, is_fraction, *finite)
+    if function is math.pow:
+        raise_if(t, is_complex, function, -1.0, 0.5)
+    else:
+        bail_out_if(t, is_complex, _complex_power)
+
+
+def _complex_power() -> Unsupported:
+    return Unsupported("a power may be a float or complex", "make the base complex")
+
+
+def _leaves_range(t: Recorder, base: Any, exponent: float) -> Flag:
+    """Whether a power overflows. Its operand tells, so its result need not wait."""
+    far = math.inf if exponent > 0 else 0.0
+    threshold = overflow_threshold(math.pow, 1.0, far, exponent)
+    if threshold == far:
+        return False
+    size = real(t, "absolute", base)
+    if exponent > 0:
+        return reaches(t, size, threshold)
+    return compare(t, operator.le, size, threshold)  # Zero has been rejected.
