@@ -95,6 +95,11 @@ def _given_back(control: Control, number: int) -> list[Node]:
     return first + [body.outputs[number].node for body in control.bodies]
 
 
+def sites_in(control: Control) -> set[int]:
+    inside = (node for body in control.bodies for node in walk(body))
+    return {node.site for node in inside if node.site is not None}
+
+
 def _symbols_in(values: Iterable[Any]) -> Iterator[Symbol]:
     for value in values:
         if isinstance(value, Expr):

@@ -251,7 +251,7 @@ class Control(NamedTuple):
     The bodies take over the arguments that are ``moved``, and share the others. Their
     outputs replace the moved ones for the next step, and at last become the buffers
     that it ``returns``; None is for one that nothing uses. An array that stays in the
-    memory of a shared argument is not among those.
+    memory of a shared argument is not among those. Its sites are below ``end``.
     """
 
     head: Counted | Pointer
@@ -259,6 +259,7 @@ class Control(NamedTuple):
     moved: tuple[int, ...]
     bodies: tuple[Body, ...]
     returns: tuple[Buffer | None, ...]
+    end: int
 
 
 Step: TypeAlias = Work | Bind | Call | Subroutine | Compute | Control

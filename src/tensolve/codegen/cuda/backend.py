@@ -11,6 +11,7 @@ from tensolve.codegen.cuda.program import VECTOR_BYTES, GpuTarget, address_symbo
 from tensolve.codegen.cuda.routine import Context
 from tensolve.graph import nodes
 from tensolve.graph.effects import homes
+from tensolve.graph.traverse import sites_in
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.plan import Plan
@@ -105,7 +106,8 @@ class _Emitter:
             for body in (self.body(each, addresses) for each in plan.bodies[node])
         )
         results = {k: buffers.result(node, k) for k in given}
-        control = Control(head, arguments, moved, bodies, tuple(results.values()))
+        returns, end = tuple(results.values()), max(sites_in(node), default=-1) + 1
+        control = Control(head, arguments, moved, bodies, returns, end)
         return control, {x: anywhere[k] for k in passed if (x := results[k])}
 
 

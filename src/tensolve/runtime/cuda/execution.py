@@ -75,10 +75,20 @@ class Execution(ABC):
         return host
 
     def call(
-        self, function: Callable[..., Any], site: int | None, *arguments: Any
+        self,
+        function: Callable[..., Any],
+        site: int | None,
+        looped: int | None,
+        *arguments: Any,
     ) -> Any:
+        """The sites of the loops that have begun, if any, are below ``looped``."""
+        table = None
+        if looped is not None:
+            table = np.zeros(self._reporter.table_bytes, ERROR_TABLE.dtype)
+            arguments = function, table, *arguments
+            function = self._attempt
         # The host's arrays are as they were until the call ends.
-        state = site, False, None, self._journal, None
+        state = site, False, looped, self._journal, table
         try:
             arrays = self._reporter.call(function, *state, *arguments)
         except BaseException as error:
@@ -96,6 +106,12 @@ class Execution(ABC):
     @abstractmethod
     def _abort(self) -> None:
         """An exception ends the call."""
+
+    def _attempt(
+        self, function: Callable[..., Any], table: NDArray[Any], *arguments: Any
+    ) -> Any:
+        """If it raises, ``table`` gets the errors so far, whose warnings come first."""
+        return function(*arguments)
 
     def _guarded(self, function: Callable[..., T], *arguments: Any) -> T:
         try:
@@ -144,6 +160,17 @@ class OnCopies(Execution):
         self._write_back(contents)
         table = None if self._table is None else self._download(self._table)
         reporter.report(self._journal, table)
+
+    def _attempt(
+        self, function: Callable[..., Any], table: NDArray[Any], *arguments: Any
+    ) -> Any:
+        try:
+            return function(*arguments)
+        except Exception:
+            self._reporter.save(self._journal, *(host for host, _ in self._written))
+            if self._table is not None:
+                table[...] = self._download(self._table)
+            raise
 
     def _abort(self) -> None:
         self._write_back(self._contents())

@@ -64,6 +64,8 @@ class ControlFlow(Steps):
 
     _execution: Cell
     _modules: Mapping[str, Module]
+    _looped: int | None
+    """The ``end`` of the last loop or branch that has begun."""
 
     def __init__(self, trace: Trace, reporter: Reporter) -> None:
         super().__init__(trace, reporter)
@@ -84,6 +86,7 @@ class ControlFlow(Steps):
         elif self._queue is not None:
             self._control(step)
         else:
+            self._looped = max(step.end, self._looped or 0)
             self._queue = self._do(Execution.queue, self.writer.object(batches()))
             self._control(step)
             self._ask_queue(Queue.flush)

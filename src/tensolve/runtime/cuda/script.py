@@ -102,6 +102,7 @@ class GpuScript(ControlFlow):
             if isinstance(step, Control)
             for number in step.moved
         }
+        self._looped = None
         outputs.clear()
         launches = (x for x in all_steps(program.steps) if isinstance(x, GridLaunch))
         pointers = (x for y in launches for x in y.parameters if isinstance(x, Pointer))
@@ -145,7 +146,7 @@ class GpuScript(ControlFlow):
     def _invoke(
         self, function: Callable[..., Any], call: Call, arguments: Sequence[Cell]
     ) -> Cell:
-        callee = map(self.writer.object, (function, call.site))
+        callee = map(self.writer.object, (function, call.site, self._looped))
         return self._do(Execution.call, *callee, *arguments)
 
     def _keep_returned(self, buffer: Buffer, array: Cell) -> None:

@@ -8,7 +8,7 @@ from tensolve.codegen.cpu.control.storage import Memory, Stored
 from tensolve.codegen.cpu.routine import Context
 from tensolve.graph.effects import homes, is_callers
 from tensolve.graph.nodes import Control, If, Input, Node
-from tensolve.graph.traverse import walk
+from tensolve.graph.traverse import sites_in
 from tensolve.plan.outline import is_small
 from tensolve.plan.plan import Plan
 from tensolve.program.steps import Buffer, Routine, Subroutine
@@ -21,9 +21,7 @@ def subroutine(
     graph, plans = plan.fusion.graph, plan.bodies.get(control, ())
     inputs = (node for node in graph.nodes if isinstance(node, Input))
     extents = {x.atom for node in inputs for x in node.shape if x.atom is not None}
-    inside = (node for body in control.bodies for node in walk(body))
-    sites = {node.site for node in inside if node.site is not None}
-    is_watched = control in plan.watched
+    sites, is_watched = sites_in(control), control in plan.watched
     emitter = Emitter(context, extents, sites if is_watched else ())
     boundary = _Boundary(emitter, control, buffers)
     results = results_of(graph).get(control, {})
