@@ -107,3 +107,26 @@ def test_an_optimized_einsum_needs_no_guard_in_python():
     function = function_of("return np.einsum('ij,jk,kl', x, x, x, optimize=True)")
     guards = trace(function, calls()[0], {}, History()).guards
     assert not any(isinstance(getattr(x, "source", None), Computed) for x in guards)
+
+
+@pytest.mark.parametrize(
+    ("form", "side", "is_unknown"),
+    [
+        ("2 * x.T + x", 200, True),
+        ("x * -x.T", 200, True),
+        ("2 * x.T + x", 100, False),
+        ("2 * x + x.T", 200, False),
+        ("2 * x.T + x.T", 200, False),
+        ("2 * x.T + x[0]", 200, False),
+        ("x.T + x", 200, False),
+        ("np.add(2 * x.T, x)", 200, False),
+    ],
+)
+def test_an_operator_may_reuse_a_large_temporary(form, side, is_unknown):
+    def calls():
+        return [(whole(side, side).astype(float),)]
+
+    verdict = trace(function_of(f"return {form}"), calls()[0], {}, History())
+    assert bool(verdict.unknown_orders) == is_unknown
+    function = function_of(f"y = {form}; y.ravel()[1] = 99; return y.copy()")
+    assert_same_outcomes(Interpreted(function, not is_unknown), function, calls)

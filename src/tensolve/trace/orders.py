@@ -12,10 +12,13 @@ could tell the difference runs plain.
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from tensolve.graph.nodes import Node, Order, Shape
+from tensolve.symbolic import Condition, product
 from tensolve.trace.aborts import UnknownOrder, UnknownSize
 from tensolve.trace.arrays import Array, long_axes
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.strides import c_order, may_be_one
+
+_LEAST_ELIDED_BYTES = 256 << 10
 
 
 def result_order(
@@ -49,6 +52,21 @@ def _may_be_short(x: Array) -> bool:
 def _is_in_c_order(x: Array) -> bool:
     long = long_axes(x.shape)
     return [axis for axis in x.kept_order() if axis in long] == long
+
+
+def note_elision(t: Recorder, result: Array, operands: Iterable[Array]) -> None:
+    """An operator's result may take over a large operand that has no name.
+
+    Whether it does depends on the interpreter and the platform.
+    """
+    long = long_axes(result.shape)
+    new = (x for x in operands if not x.is_view and x.storage.order is not None)
+    alike = [x for x in new if (x.shape, x.dtype) == (result.shape, result.dtype)]
+    orders = (x.storage.order or () for x in (result, *alike))
+    if len({tuple(axis for axis in x if axis in long) for x in orders}) > 1:
+        size = product(result.shape) * result.dtype.itemsize
+        if not t.sizes.decide(Condition.below(size, _LEAST_ELIDED_BYTES)):
+            t.order_is_unknown = True
 
 
 def mark_unknown(results: Iterable[Array], operands: Sequence[Array]) -> None:

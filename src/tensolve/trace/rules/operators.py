@@ -9,6 +9,7 @@ import numpy as np
 from tensolve.graph.dtypes import is_bfloat16
 from tensolve.trace.arithmetic import arithmetic, is_eager
 from tensolve.trace.arrays import Array
+from tensolve.trace.orders import note_elision
 from tensolve.trace.recorder import FLOAT64, Recorder
 from tensolve.trace.rules.operands import (
     as_operand,
@@ -80,7 +81,10 @@ def operate(t: Recorder, op: Any, *operands: Any, out: Array | None = None) -> A
             return apply(t, _UFUNCS[op], *operands)
     if op is operator.pow:
         return _array_power(t, operands[0], operands[1], out)
-    return apply(t, _UFUNCS[op], *operands, out=out)
+    result = apply(t, _UFUNCS[op], *operands, out=out)
+    if out is None and op in _BINARY and result.ndim > 1:
+        note_elision(t, result, arrays)
+    return result
 
 
 @rule_for_each(*_IN_PLACE)
