@@ -19,8 +19,9 @@ from tensolve.plan.inplace import store_first
 from tensolve.plan.interrupts import find_long_waits
 from tensolve.plan.joining import join_in_memory
 from tensolve.plan.lifetimes import find_early_stores, reuse_memory
-from tensolve.plan.masks import compress_long, write_in_place
+from tensolve.plan.masks import avoid_lists, compress_long
 from tensolve.plan.memory import is_large
+from tensolve.plan.patches import absorb_updates
 from tensolve.plan.place import place
 from tensolve.plan.plan import Plan
 from tensolve.plan.prepare import prepare
@@ -54,7 +55,7 @@ class Planner:
     def __init__(self, graph: Graph, options: Options, vector_bytes: int) -> None:
         self.options, self.vector_bytes = options, vector_bytes
         self._may_break: bool | None = None
-        self._traced = graph = choose_routines(graph)
+        self._traced = graph = absorb_updates(choose_routines(graph))
         self._ranges = None
         if _has_control(graph):
             from tensolve.plan.bodies import copy_misplaced
@@ -69,7 +70,7 @@ class Planner:
         return self._plan(self.orders.choose(sizes), sizes)
 
     def _orders(self, graph: Graph, within: Control | None) -> Orders:
-        graph, exact = simplify(write_in_place(graph)), partial(self._exact, within)
+        graph, exact = simplify(avoid_lists(graph)), partial(self._exact, within)
         return Orders(graph, self.options.reorder, self.vector_bytes, exact)
 
     def _exact(self, within: Control | None, graph: Graph) -> set[Node]:

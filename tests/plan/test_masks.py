@@ -26,6 +26,9 @@ WITHOUT_A_LIST = [
     "w = x + 1; w[m] = w[m] * y[m]; return w",
     "x[m] += 1; y[m] -= x[m]; return len(x[m])",
     "x[m & False] /= 0",
+    "return x[m].mean(), y[m].max(), (x[m] * y[m]).sum(), k[m].min(), len(k[m])",
+    "return x[x > 0].std(), (z[m] - 1).sum(), (k[m] > 0).all(), x[m & False].sum()",
+    "return (y[x != 0] / x[x != 0]).sum(), np.sign(x)[m].prod()",
 ]
 WITH_A_LIST = [
     "x[m] = y[0][k[m]]",
@@ -39,6 +42,7 @@ WITH_A_LIST = [
     "n = m.copy(); w = k[n]; m[n] = False; k[n] = np.sort(w)",
     "x[m[:, 0]] += 1",
     "np.add.at(x, m, x[m])",
+    "w = x[m]; x += 1; return w.sum(), y[m].argmax(), np.exp(y[m]).max()",
 ]
 READS = [
     "return k[m]",

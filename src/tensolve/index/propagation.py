@@ -72,6 +72,10 @@ class Policy(Protocol):
         """The uses that make all of the tensor in a neighbour's loops, if any do."""
         return uses_in(group) if group.anchor.port.shape == tensor.port.shape else []
 
+    def covers(self, tensor: Tensor, use: Use) -> bool:
+        """Whether the use's loops reach each element of the tensor exactly once."""
+        return use.access.is_one_to_one(use.scope, tensor.port.shape)
+
     def may_write(self, tensor: Tensor, use: Use, in_passing: bool) -> bool:
         """Whether the group of another anchor may store the tensor."""
         return False
@@ -162,7 +166,7 @@ class Propagation:
         skipped = (loop for loop in group_of(use).loops if loop not in use.scope)
         if not all(is_nonnegative(loop.extent - 1) for loop in skipped):
             return []
-        whole = use.access.is_one_to_one(use.scope, tensor.port.shape)
+        whole = self._policy.covers(tensor, use)
         return [use] if whole and self._policy.may_write(tensor, use, True) else []
 
     def _sibling(self, tensor: Tensor, uses: list[Use]) -> list[Use]:

@@ -19,7 +19,7 @@ from tensolve.graph.nodes import (
     Size,
     Update,
 )
-from tensolve.index import Access, Group, Lookup
+from tensolve.index import Access, Group, Lookup, Use
 from tensolve.kernel.nodes import (
     Apply,
     Choose,
@@ -74,6 +74,15 @@ class KernelBuilder(Group):
     serial: frozenset[Loop] = frozenset()
     has_product: bool = False
     is_scan: bool = False
+    sweeps: dict[tuple[Shape, float], Use] = field(default_factory=dict)
+    """How its reductions of a whole array read that, by its shape and their phase."""
+
+    def is_sweep(self, node: Reduce, use: Use) -> bool:
+        """Whether this element, in all iterations together, folds all the operand."""
+        is_total = len(node.axes) == len(node.operand.shape)
+        if not is_total or use.scope != self.loops or len(self.places) > 1:
+            return False
+        return use.access.is_one_to_one(use.scope, node.shape)
 
     def open(
         self, within: Iterable[Loop], extents: tuple[Expr, ...], phase: float

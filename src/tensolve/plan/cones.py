@@ -31,7 +31,7 @@ from tensolve.index import typical
 from tensolve.plan.costs import operation_cost
 from tensolve.symbolic import product
 
-_REDUCTION_COST = 100
+REDUCTION_COST = 100
 _MOST_SOURCES = 16
 
 
@@ -122,10 +122,10 @@ def _cost(node: Node, costs: list[float]) -> float:
         case Concatenate():
             return max(costs)
         case Reduce() | Contract():
-            return _REDUCTION_COST
+            return REDUCTION_COST
         case Map():
             own = operation_cost(node.op, node.operands[0].dtype)
-            return min(own + operands_cost, _REDUCTION_COST)
+            return min(own + operands_cost, REDUCTION_COST)
         case View() if broadcasts(node):
             # What is broadcast is hoisted or stored, if it costs anything much.
             return min(operands_cost, 1)

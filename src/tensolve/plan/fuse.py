@@ -48,7 +48,12 @@ from tensolve.kernel.nodes import Kernel, Nest, Tile
 from tensolve.plan.anchor import begin_kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.builder import Definition, KernelBuilder, Store
-from tensolve.plan.cones import is_index_map, is_resident, summarize_cones
+from tensolve.plan.cones import (
+    REDUCTION_COST,
+    is_index_map,
+    is_resident,
+    summarize_cones,
+)
 from tensolve.plan.costs import is_short
 from tensolve.plan.equations import network_of, through_views
 from tensolve.plan.folding import Folding, write_by_table
@@ -241,7 +246,7 @@ class _Fuser(Policy):
             if builder.loops and not use.scope:
                 return f"is read at {place} by every iteration"
             is_coarse = not builder.loops or isinstance(builder.root, ChunkedReduce)
-            if use.scope and is_coarse:
+            if use.scope and is_coarse and not isinstance(node, ChunkedReduce):
                 return f"is read at {place} in a sum that threads share too coarsely"
         return None
 
@@ -264,6 +269,8 @@ class _Fuser(Policy):
         nest = self.nests.pop(tensor, None)
         if nest or self.cones[node].cost > RECOMPUTE_BUDGET:
             builder.pinned.add(frozenset(use.scope))
+        if nest and isinstance(node, Reduce) and builder.is_sweep(node, use):
+            builder.sweeps[node.operand.shape, nest.phase] = asks[0].use
         if isinstance(node, Concatenate):
             asks = [ask for ask in asks if not ask.use.access.never_happens] or asks[:1]
         elif isinstance(node, Contract):
@@ -300,6 +307,12 @@ class _Fuser(Policy):
         builder.stores.append(Store(node, use.access, (node, use.access)))
         builder.pinned.add(frozenset(use.scope))
 
+    def covers(self, tensor: Tensor, use: Use) -> bool:
+        sweeps = _builder_of(use).sweeps.items()
+        return super().covers(tensor, use) or any(
+            (shape, sweep) == (tensor.port.shape, use) for (shape, _), sweep in sweeps
+        )
+
     def may_write(self, tensor: Tensor, use: Use, in_passing: bool) -> bool:
         """Such a kernel runs later than the node's own place."""
         node, builder = self.nodes[tensor], _builder_of(use)
@@ -328,6 +341,14 @@ class _Fuser(Policy):
             self.delayed[node, group] = nest.phase
             places = group.looped_places(node.shape)
             return found or [Use(place, group.loops, group) for place in places]
+        cone = self.cones[node]
+        for (shape, phase), sweep in group.sweeps.items():
+            if (
+                shape == node.shape
+                and cone.phase < phase
+                and cone.cost < REDUCTION_COST
+            ):
+                return found or [sweep]
         return found
 
     def begin(self, anchor: Tensor) -> KernelBuilder:

@@ -27,12 +27,15 @@ from tensolve.graph.nodes import (
     Result,
     Returned,
     Shape,
+    Size,
     Update,
     View,
     unqualified,
 )
-from tensolve.graph.traverse import operands, prune, rewrite, symbols
+from tensolve.graph.traverse import operands, rewrite, symbols
+from tensolve.kernel.nodes import identity
 from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.costs import operation_cost
 from tensolve.symbolic import (
     Atom,
     Condition,
@@ -45,6 +48,9 @@ from tensolve.symbolic import (
 LONG_MASK = 1 << 20
 POSITION_BYTES = 8
 
+_LISTING_COST = 12
+"""The simple vector operations that take as long as making a list and reading by it."""
+
 _COMPRESS = "tensolve.graph.movers:compress"
 
 
@@ -53,17 +59,26 @@ class MaskedUpdate(Update):
     """Its value is a ``where`` whose last operand is the target."""
 
 
-def write_in_place(graph: Graph) -> Graph:
-    """Make ``x[m] = f(x[m], y[m])`` into ``x[...] = where(m, f(x, y), x)``."""
+def avoid_lists(graph: Graph) -> Graph:
+    """Work on whole arrays under the mask, in place of work on selections.
+
+    ``x[m] = f(x[m], y[m])`` becomes ``x[...] = where(m, f(x, y), x)``, and
+    ``f(x[m]).sum()`` becomes ``where(m, f(x), 0).sum()``.
+    """
     if not any(map(_makes_list, graph.nodes)):
         return graph
     consumed: set[Node] = set()
+    lists: dict[Shape, Result] = {}
 
     def rule(node: Node) -> Iterator[Node]:
-        if isinstance(node, Update) and (listed := list_in(node.target)):
-            yield _Expansion(listed).of_update(node, consumed) or node
-        else:
-            yield node
+        made: Node | None = None
+        if _is_list(node):
+            lists[node.shape] = node
+        elif isinstance(node, Update) and (listed := list_in(node.target)):
+            made = _Expansion(listed).of_update(node, consumed)
+        elif isinstance(node, Reduce) and (listed := lists.get(node.operand.shape)):
+            made = _Expansion(listed).of_reduction(node, consumed)
+        yield made or node
         consumed.update(writes(node))
 
     return _without_unused_lists(rewrite(graph, rule))
@@ -105,8 +120,31 @@ class _Expansion:
 
     def of_update(self, update: Update, consumed: set[Node]) -> Update | None:
         """None if it needs the list."""
+        whole = self._whole([update.value, update.target], consumed)
+        if whole is None or update.combine:
+            return None
+        old = whole[update.target]
+        value = self._where(whole[update.value], old)
+        return replace(MaskedUpdate(**vars(update)), target=old, value=value)
+
+    def of_reduction(self, node: Reduce, consumed: set[Node]) -> Reduce | None:
+        """None also if few may be selected, and the others would cost too much."""
+        whole = self._whole([node.operand], consumed)
+        if whole is None or node.op.startswith("arg") or not node.axes:
+            return None
+        if sum(map(self._cost, whole)) > _LISTING_COST:
+            return None
+        terms = self._filled(whole[node.operand], identity(node.op, node.dtype))
+        return replace(node, operand=terms, axes=tuple(range(len(terms.shape))))
+
+    def _cost(self, node: Node) -> int:
+        if isinstance(node, Map):
+            return operation_cost(node.op, node.operands[0].dtype)
+        return _LISTING_COST + 1 if self._elements_in(node) else 0
+
+    def _whole(self, stack: list[Node], consumed: set[Node]) -> dict[Node, Node] | None:
+        """What stands for these selections, and for all that they are made of."""
         whole: dict[Node, Node] = {}
-        stack = [update.value, update.target]
         while stack:
             node = stack[-1]
             if waiting := [x for x in self._elements_in(node) if x not in whole]:
@@ -115,11 +153,7 @@ class _Expansion:
                 if (expanded := self._expanded(node, whole)) is None:
                     return None
                 whole[node] = expanded
-        if update.combine or is_stale((self.flags, *whole.values()), consumed):
-            return None
-        old = whole[update.target]
-        value = self._where(whole[update.value], old)
-        return replace(MaskedUpdate(**vars(update)), target=old, value=value)
+        return None if is_stale((self.flags, *whole.values()), consumed) else whole
 
     def _elements_in(self, node: Node) -> tuple[Node, ...]:
         """The operands that have one element for each of the node's."""
@@ -157,7 +191,7 @@ class _Expansion:
                 numbers = numbers[:1]  # Dividing by a known number is much quicker.
         return *map(self._filled, given, numbers), *given[len(numbers) :]
 
-    def _filled(self, node: Node, number: int) -> Node:
+    def _filled(self, node: Node, number: int | np.generic) -> Node:
         bits = np.array(number, node.dtype).tobytes()
         rest = Constant(node.shape, node.dtype, bits, location=node.location)
         return self._where(node, rest)
@@ -218,16 +252,32 @@ def _without_unused_lists(graph: Graph) -> Graph:
     """Only count what a mask selects if no node reads the list, or not even that."""
     live = {output.node for output in graph.outputs}
     sizes: set[Symbol] = set()
+    numbers: set[Expr] = set()
+    unbound: set[Symbol] = set()
     nodes = []
     for node in reversed(graph.nodes):
         made = [node]
         if _makes_list(node) and node not in live:
-            made = [] if sizes.isdisjoint(node.binds) else _counting(node)
+            is_counted = node.binds[0].expr in numbers or node.binds[0] in sizes
+            made = _counting(node) if is_counted else []
+            unbound.update(set(node.binds) - sizes)
         for each in reversed(made):
             live.update(operands(each))
-            sizes |= symbols(each)
+            if isinstance(each, Size) and isinstance(each.value.atom, Symbol):
+                numbers.add(each.value)
+            else:
+                sizes |= symbols(each)
             nodes.append(each)
-    return prune(replace(graph, nodes=tuple(reversed(nodes))))
+    counts: dict[Expr, Node] = {}
+
+    def rule(node: Node) -> Iterator[Node]:
+        """A count that is only a number can share a kernel with the other sums."""
+        if isinstance(node, BindSize) and node.symbol in unbound:
+            yield counts.setdefault(node.symbol.expr, operands(node)[0])
+        else:
+            yield counts.get(node.value, node) if isinstance(node, Size) else node
+
+    return rewrite(replace(graph, nodes=tuple(reversed(nodes))), rule)
 
 
 def _counting(call: Call) -> list[Node]:
