@@ -21,6 +21,7 @@ N = TypeVar("N", bound=Node)
 
 class Scope(NamedTuple):
     nodes: list[Node]
+    memo: MutableMapping[Hashable, Any]
 
     def captures(self, results: Iterable[Node] = ()) -> list[Node]:
         """The outer nodes that it uses or gives as ``results``, in order of use."""
@@ -43,12 +44,16 @@ class Builder:
         """
         self._outermost = self.nodes
 
+    def new_scope(self) -> Scope:
+        outer = self.memo.maps if isinstance(self.memo, ChainMap) else [self.memo]
+        return Scope([], ChainMap({}, *outer))
+
     @contextmanager
-    def scope(self) -> Iterator[Scope]:
-        outside = self.nodes, self.memo
-        self.nodes, self.memo = [], ChainMap({}, self.memo)
+    def scope(self, resumed: Scope | None = None) -> Iterator[Scope]:
+        outside, scope = (self.nodes, self.memo), resumed or self.new_scope()
+        self.nodes, self.memo = scope
         try:
-            yield Scope(self.nodes)
+            yield scope
         finally:
             self.nodes, self.memo = outside
 

@@ -28,6 +28,8 @@ class Location:
 
     file: str
     line: int
+    label: str | None = field(default=None, compare=False)
+    """For reports: a loop's or a branch's statement, or the variable that it carries."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

@@ -26,6 +26,15 @@ class TooLong(Unsupported):
         super().__init__(cause, "work on whole arrays, or jit the loop's body instead")
 
 
+class TooManyValues(Unsupported):
+    def __init__(self) -> None:
+        super().__init__(
+            "it needs the value of a number that keeps changing, "
+            "and each value would be compiled anew",
+            "use that number outside the jitted function",
+        )
+
+
 class UnknownSize(Unsupported):
     def __init__(self) -> None:
         super().__init__(
@@ -44,6 +53,10 @@ class UnknownOrder(Unsupported):
 
 class PlainRaises(Exception):
     """The plain function raises an exception at this point."""
+
+
+class Raised(PlainRaises):
+    """It does so in a body, and a check has been made that raises it."""
 
 
 class Retrace(Exception):

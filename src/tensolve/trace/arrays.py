@@ -6,16 +6,17 @@ node whenever it is used, so a write through one view shows in all the others.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
 
 from tensolve.graph.effects import is_mutable
 from tensolve.graph.nodes import DType, Fresh, Node, Order, Shape, Update
 from tensolve.symbolic import Expr, product
-from tensolve.trace.aborts import UnknownOrder, UnknownSize
+from tensolve.trace.aborts import Retrace, UnknownOrder, UnknownSize, Unsupported
 from tensolve.trace.eager import Call, EagerValue
 from tensolve.trace.merging import with_reshape
 from tensolve.trace.recorder import Recorder, real_dtype
+from tensolve.trace.storage import Storage
 from tensolve.trace.strides import (
     Strides,
     allocated,
@@ -34,18 +35,11 @@ from tensolve.trace.windows import (
 )
 
 
-@dataclass(eq=False)
-class Storage:
-    """One allocation. Only a computed one has an ``order``."""
+class Identity(NamedTuple):
+    """Which object an array is, as a number, and the outermost ones that it may be."""
 
     node: Node
-    order: Order | None = None
-    is_order_known: bool = True
-    aliases: list[Storage] = field(default_factory=list)
-    """All that may be one memory in NumPy, this among them; or none."""
-    is_stale: bool = False
-    """Whether an alias has been written."""
-    may_be_read_only: bool = False
+    origins: frozenset[Array]
 
 
 @dataclass(eq=False)
@@ -95,6 +89,9 @@ class Array:
         """The input that this is, or is a view of."""
         self.is_written = False
         self.tracer: Any = None
+        self.depth, self.serial = t.depth, next(t.serials)
+        self.identity: Identity | None = None
+        """That of one which a loop or a branch has merged."""
 
     @staticmethod
     def of(t: Recorder, node: Node, order: Order | None = None) -> Array:
@@ -102,7 +99,7 @@ class Array:
         shape = t.shape(node)
         order = c_order(len(shape)) if order is None else order
         return Array(
-            t, Storage(t.snapshot(node), order), shape, allocated(shape, order)
+            t, Storage(t.snapshot(node), order, t.depth), shape, allocated(shape, order)
         )
 
     @staticmethod
@@ -139,8 +136,8 @@ class Array:
     def node(self) -> Node:
         """The present contents."""
         if self.storage.is_stale:
-            raise UnknownOrder("whether an earlier write shows in this array")
-        node = self.storage.node
+            raise _stale(self.storage)
+        node = self.storage.node if self.is_scalar else self.t.contents(self.storage)
         for step in self.steps:
             node = self.t.select(node, step)
         return node
@@ -161,7 +158,7 @@ class Array:
 
     def walked_as(self, dtype: DType) -> Array:
         """As an operand of a ufunc, which casts it and yet follows its strides."""
-        cast = Storage(self.t.cast(self.node, dtype), self.kept_order())
+        cast = Storage(self.t.cast(self.node, dtype), self.kept_order(), self.t.depth)
         operand = Array(self.t, cast, self.shape, self.strides)
         operand.is_view = True
         return operand
@@ -207,17 +204,22 @@ class Array:
         if storage.may_be_read_only:
             raise UnknownOrder("whether the array can be written")
         for alias in storage.aliases:
-            alias.is_stale |= alias is not storage
+            _require_reach(t, storage, alias)
+            t.make_stale(alias)
+        t.has_written_input |= storage.argument is not None or storage.is_reference
         if self.owner is not None:
             self.owner.is_written = True
         if 0 in self.shape:
             return
         if self.dtype != storage.node.dtype:
             return self._write_part(value, combine)
-        if storage.order is not None and not self.steps and combine is None:
+        base, is_own = (
+            t.contents(storage),
+            storage.order is not None and not storage.is_reference,
+        )
+        if is_own and not self.steps and combine is None:
             storage.node = t.snapshot(value)
             return
-        base = storage.node
         if not is_mutable(base):
             storage.node = t.append(Fresh, base.shape, base.dtype, base)
         target = self.node
@@ -240,6 +242,27 @@ class Array:
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a traced array has no truth value")
+
+
+def _require_reach(t: Recorder, written: Storage, alias: Storage) -> None:
+    """A write to a merged array must land in the argument, if it is one."""
+    if alias.argument is None or not written.is_merged:
+        return
+    if alias.argument not in t.moved_arguments:
+        t.moved_arguments.add(alias.argument)
+        raise Retrace
+    if not written.is_reference:
+        raise _stale(written)
+
+
+def _stale(storage: Storage) -> Unsupported:
+    if not any(x.is_merged for x in (storage, *storage.aliases)):
+        return UnknownOrder("whether an earlier write shows in this array")
+    return Unsupported(
+        "it writes to an array through one name and uses it through another, and "
+        "only the data tell whether they are the same array",
+        "copy the array where it gets its second name",
+    )
 
 
 @dataclass(eq=False)

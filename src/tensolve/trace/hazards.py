@@ -13,7 +13,7 @@ from itertools import combinations
 import numpy as np
 
 from tensolve.graph.guards import Computed, Is
-from tensolve.graph.nodes import Input, Node, Shape, Update
+from tensolve.graph.nodes import Node, Shape
 from tensolve.symbolic import ONE, ZERO, Condition, Expr, is_nonnegative, total
 from tensolve.trace.aborts import UnknownSize, Unsupported
 from tensolve.trace.arithmetic import integer_source
@@ -21,7 +21,7 @@ from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import first_made
 from tensolve.trace.orders import require_known_order
 from tensolve.trace.recorder import Recorder
-from tensolve.trace.strides import allocated, reshaped
+from tensolve.trace.strides import reshaped
 from tensolve.trace.windows import (
     Part,
     Picked,
@@ -201,11 +201,8 @@ def _meet_in_step(x: _Affine, y: _Affine, u: _Affine, v: _Affine) -> bool:
 
 def _start_and_stride(t: Recorder, x: Array) -> tuple[Expr, Expr]:
     """Where a vector begins in its storage, and its stride, both in whole elements."""
-    node, order = x.storage.node, x.storage.order
-    while isinstance(node, Update):
-        node = node.base
-    shape, start = t.shape(node), ZERO
-    strides = node.strides if isinstance(node, Input) else allocated(shape, order)
+    shape, start = t.shape(x.storage.node), ZERO
+    strides = t.sizes.resolve_all(x.storage.strides)
     for step in x.steps:
         if isinstance(step, Window | Picked):
             window = _as_window(t, step)

@@ -26,11 +26,12 @@ from tensolve.graph.strides import dense_strides
 from tensolve.symbolic import ONE, ZERO, Expr, Symbol, as_expr
 from tensolve.trace import spans
 from tensolve.trace.aborts import Retrace, Unsupported
-from tensolve.trace.arrays import Array, Storage
+from tensolve.trace.arrays import Array
 from tensolve.trace.eager import EagerValue
 from tensolve.trace.longlong import is_longlong
 from tensolve.trace.recorder import Recorder, unsupported_dtype
 from tensolve.trace.spans import Real
+from tensolve.trace.storage import Storage
 from tensolve.trace.strides import Strides, c_order, f_order
 from tensolve.trace.windows import Window
 
@@ -68,10 +69,10 @@ class Inputs:
             array = Array(t, self._span_of(real), shape, strides, (window,))
         else:
             node = t.append(Input, shape, real.dtype, number, strides)
-            array = Array(t, Storage(node), shape, strides)
+            array = Array(t, Storage(node, argument=id(real)), shape, strides)
         eager = EagerValue(source, real)
         array.eager, array.owner, array.writable = eager, array, real.flags.writeable
-        array.is_mapped, array.dtype = is_mapped, real.dtype
+        array.is_mapped, array.dtype, array.depth = is_mapped, real.dtype, 0
         t.has_longlong |= is_longlong(array)
         self._bound.append(_Bound(array, eager, number, offset))
         return array
@@ -121,7 +122,7 @@ class Inputs:
         if group not in self._spans:
             shape = (t.sizes.symbol(None, 1).expr,)
             node = t.append(Input, shape, real.dtype, next(t.input_numbers), (ONE,))
-            self._spans[group] = node, Storage(node)
+            self._spans[group] = node, Storage(node, argument=group)
         return self._spans[group][1]
 
     def _guard_writable(self, bound: _Bound) -> None:

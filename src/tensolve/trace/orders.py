@@ -85,8 +85,8 @@ def require_known_order(x: Array, step: str) -> None:
 def view_or_copy(x: Array, node: Node, order: Order | None = None) -> Array:
     """A copy, where NumPy may give a view of ``x``."""
     copy, source = Array.of(x.t, node, order), x.storage
-    source.aliases = copy.storage.aliases = source.aliases or [source]
-    source.aliases.append(copy.storage)
+    copy.storage.may_alias(source)
+    copy.storage.may_be_view = True
     # The caller would see a write to a view of an argument.
     is_closed = source.may_be_read_only or not x.writable or x.owner is not None
     copy.storage.may_be_read_only = is_closed
@@ -97,7 +97,7 @@ def require_no_aliases(returned: Collection[Array]) -> None:
     """The caller could tell whether these are views."""
     storages = {x.storage for x in returned}
     for storage in storages:
-        if len(storages.intersection(storage.aliases)) > 1:
+        if storage.may_be_view and not storages.isdisjoint(storage.aliases):
             raise UnknownOrder("whether two results share memory")
         if storage.may_be_read_only:
             raise UnknownOrder("whether a result is read-only or a view")

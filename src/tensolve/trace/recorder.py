@@ -11,7 +11,7 @@ import numpy as np
 from tensolve.errors import Answers
 from tensolve.graph.builder import Builder
 from tensolve.graph.dtypes import compiles
-from tensolve.graph.effects import binds, is_mutable, is_pure, writes_input
+from tensolve.graph.effects import binds, is_mutable, is_pure
 from tensolve.graph.guards import BindInteger, BindScalar, Computed, Guard, Source
 from tensolve.graph.nodes import (
     BAIL_OUT,
@@ -19,6 +19,7 @@ from tensolve.graph.nodes import (
     Call,
     Check,
     Constant,
+    Control,
     DType,
     Gather,
     Graph,
@@ -35,13 +36,14 @@ from tensolve.graph.nodes import (
     Update,
     View,
 )
-from tensolve.graph.traverse import fields, prune, transform
+from tensolve.graph.traverse import fields, prune, substitute, transform
 from tensolve.graph.warnings import DISCARDS_IMAGINARY
 from tensolve.symbolic import Expr, Symbol
-from tensolve.trace.aborts import TooLong, Unsupported
+from tensolve.trace.aborts import TooLong, TooManyValues, Unsupported
 from tensolve.trace.eager import EagerValue
 from tensolve.trace.history import History
 from tensolve.trace.sizes import Sizes
+from tensolve.trace.storage import Body, Opened, Storage
 from tensolve.trace.warnings import Warnings, is_small
 from tensolve.trace.windows import Part, Picked, Step, Window, broadcast, compose, whole
 
@@ -66,13 +68,18 @@ class Recorder(Builder):
         self.location = location
         self.guards: list[Guard] = []
         self.sizes = Sizes(self.guards, self.note_pin)
-        self.warnings = Warnings(lambda: self.location)
+        self.warnings = Warnings(lambda: self.location, lambda: not self.depth)
         self.checks = 0
         """How many of the calls so far may raise at run time."""
         self.input_numbers = count()
         self.has_written_input = False
         self.depth = 0
         """How many loops and branches of the graph lie around the present node."""
+        self.bodies: list[Body] = []
+        self.moved_arguments: set[int] = set()
+        """By id, those that must be merged by reference: see ``control.arrays``."""
+        self.deferred: list[Source] = []
+        self.serials = count(1)
         self.bindings: dict[Symbol, BindSize | Call] = {}
         """What gives each run-time symbol its value, but for a loop's counter."""
         self.copies: dict[tuple[Expr, ...], Location] = {}
@@ -91,14 +98,14 @@ class Recorder(Builder):
         """Whether NumPy may have returned an array itself where the trace copied it."""
         self.has_longlong = False
         """Whether it has met a ``longlong`` or a ``ulonglong``."""
-        self._operations = self._scalar_operations = 0
+        self._operations = self.scalar_operations = 0
         self._pins_at: Counter[Location] = Counter()
 
     def count_operation(self, makes_array: bool) -> None:
         """A loop over elements is hopeless, so it stops sooner than a time loop."""
         self._operations += 1
-        self._scalar_operations += not makes_array
-        if self._scalar_operations > MAX_SCALAR_OPERATIONS:
+        self.scalar_operations += not makes_array
+        if self.scalar_operations > MAX_SCALAR_OPERATIONS:
             raise TooLong(
                 f"it makes more than {MAX_SCALAR_OPERATIONS:,} scalar operations"
             )
@@ -110,11 +117,7 @@ class Recorder(Builder):
         self._pins_at[self.location] += 1
         place = self.location, self._pins_at[self.location]
         if not self.history.may_pin(place, value):
-            raise Unsupported(
-                "it needs the value of a number that keeps changing, "
-                "and each value would be compiled anew",
-                "loop or branch on that number outside the jitted function",
-            )
+            raise TooManyValues
         self.pins[place] = value
 
     def site_for(self, kind: Callable[..., Node]) -> int | None:
@@ -125,11 +128,30 @@ class Recorder(Builder):
         super().keep(node)
         if isinstance(node, Update):
             self._listen(node)
-            self.has_written_input |= writes_input(node)
         elif isinstance(node, BindSize | Call):
             self.bindings.update(dict.fromkeys(binds(node), node))
         if len(self.nodes) > MAX_NODES:
             raise TooLong(f"its graph has more than {MAX_NODES:,} nodes")
+
+    def contents(self, storage: Storage) -> Node:
+        """A body sees an outer storage as an input, since any step may write to it."""
+        for body in self.bodies[storage.depth :]:
+            if storage not in body.opened:
+                outside = storage.node
+                storage.node = Input(outside.shape, outside.dtype, -1, storage.strides)
+                body.opened[storage] = Opened(outside, storage.node)
+        return storage.node
+
+    def make_stale(self, storage: Storage) -> None:
+        if self.bodies and not storage.is_stale:
+            self.bodies[-1].staled.append(storage)
+        storage.is_stale = True
+
+    def move(self, storage: Storage) -> None:
+        """Its memory goes to a loop or a branch, and comes back as another storage."""
+        self.make_stale(storage)
+        if self.bodies:
+            self.bodies[-1].moved.append(storage)
 
     def add(
         self, kind: Callable[..., Node], shape: Shape, dtype: DType, *parts: Any
@@ -149,7 +171,7 @@ class Recorder(Builder):
 
     def _warns_already(self, node: Node) -> bool:
         """Let NumPy try an operation on constants, so that no call has to watch it."""
-        if not isinstance(node, Map):
+        if not isinstance(node, Map) or self.depth:
             return False
         constants = [x for x in node.operands if isinstance(x, Constant)]
         if (
@@ -317,8 +339,16 @@ class Recorder(Builder):
 
     def graph(self, outputs: Sequence[Output]) -> Graph:
         """What is live, with all that the trace has learnt about sizes."""
-        graph = prune(Graph(tuple(self.nodes), tuple(outputs)), keep_warnings=True)
-        if not (substitution := self.sizes.substitution):
+        graph, substitution = (
+            Graph(tuple(self.nodes), tuple(outputs)),
+            self.sizes.substitution,
+        )
+        if any(isinstance(node, Control) for node in graph.nodes):
+            from tensolve.graph.pruning import prune_control
+
+            return prune_control(substitute(graph, {}, substitution))
+        graph = prune(graph, keep_warnings=True)
+        if not substitution:
             return graph
         apart = {output.node for output in outputs}
         final: dict[Node, Node] = {}

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType, TracebackType
+from types import FunctionType
 from typing import Any
 
 from tensolve.errors import Answers
@@ -10,12 +10,19 @@ from tensolve.graph.guards import Argument, CallForm, Fixed, Refusal, Trace
 from tensolve.graph.nodes import Location
 from tensolve.signals import check_interrupt
 from tensolve.symbolic import Symbol
-from tensolve.trace.aborts import Aborted, PlainRaises, Retrace, TooLong, Unsupported
+from tensolve.trace.aborts import (
+    Aborted,
+    PlainRaises,
+    Retrace,
+    TooLong,
+    TooManyValues,
+    UnknownSize,
+    Unsupported,
+)
 from tensolve.trace.hazards import guard_copies
 from tensolve.trace.history import History
 from tensolve.trace.lifting.context import RetraceState
-from tensolve.trace.lifting.frames import is_user_frame
-from tensolve.trace.lifting.handlers import is_provoked
+from tensolve.trace.lifting.handlers import abort_reason
 from tensolve.trace.lifting.results import Results
 from tensolve.trace.lifting.session import Session
 from tensolve.trace.patches import refuse_patches
@@ -40,7 +47,12 @@ def trace(
     while True:
         t = Recorder(history, start)
         t.known, t.assumes_unlikely, t.routines = known, assumes_unlikely, routines
+        t.moved_arguments = carried.moved_arguments
         session = Session(t, function, carried)
+        if carried.rewrites:
+            from tensolve.trace.control.hooks import Rewriter
+
+            session.control = Rewriter(session)
         verdict: Trace | Refusal
         try:
             verdict = _attempt(session, args, kwargs)
@@ -52,10 +64,19 @@ def trace(
             assumes_unlikely = True  # It may raise only because a guess is wrong.
             continue
         except Unsupported as why:
+            why.location = why.location or t.location
+            if carried.has_rolled and not carried.unrolls_all:
+                # What stopped it may be a value that a loop left to run time.
+                carried.first_refusal = carried.first_refusal or why
+                carried.unrolls_all = True
+                continue
             if isinstance(why, TooLong):
                 t.sizes.widen_pins()
-            location = why.location or t.location
-            verdict = Refusal(tuple(t.guards), location, why.cause, why.advice)
+            is_from_unrolling = isinstance(why, TooLong | TooManyValues | UnknownSize)
+            told = (is_from_unrolling and carried.first_refusal) or why
+            verdict = Refusal(
+                tuple(t.guards), told.location or start, told.cause, told.advice
+            )
         finally:
             session.release()
         check_interrupt()
@@ -78,7 +99,7 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
         try:
             returned = lifted(*args, **kwargs)
         except Exception as error:
-            raise session.abort_reason or _abort_reason(error) from None
+            raise session.abort_reason or abort_reason(error) from None
         with session:
             t.location = start
             session.finish()
@@ -91,30 +112,8 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     sizes = {s: value for s, value in t.sizes.values.items() if isinstance(s, Symbol)}
     graph = t.graph(results.outputs)
     warnings = tuple(t.warnings.operations)
-    facts = bool(t.answers), warnings, results.unknown_orders
+    facts = bool(t.answers), warnings, results.unknown_orders, tuple(t.deferred)
     return Trace(tuple(t.guards), graph, result, sizes, *facts)
-
-
-def _abort_reason(error: Exception) -> Exception:
-    """Tell the function's own exceptions from those that a stand-in provoked."""
-    where = _last_user_line(error.__traceback__)
-    if isinstance(error, RecursionError):
-        return Unsupported("it recurses too deeply", "use a loop", where)
-    if is_provoked(error):
-        return Unsupported(
-            f"Python cannot do this to a traced value ({error})", location=where
-        )
-    return PlainRaises()
-
-
-def _last_user_line(traceback: TracebackType | None) -> Location | None:
-    location = None
-    while traceback is not None:
-        frame = traceback.tb_frame
-        if is_user_frame(frame):
-            location = Location(frame.f_code.co_filename, traceback.tb_lineno)
-        traceback = traceback.tb_next
-    return location
 
 
 def _definition(function: Callable[..., Any]) -> Location:

@@ -68,6 +68,11 @@ def _require_fresh_start(t: Recorder, subject: str) -> None:
             f"{MOST_SPECULATIONS} such results",
             "stack the operands and make one call, or jit the loop's body instead",
         )
+    if t.depth:
+        raise Unsupported(
+            f"the data decide {subject}, in a loop or a branch",
+            "make that call outside it",
+        )
     if t.has_written_input:
         raise Unsupported(
             f"the data decide {subject}, and an outside array is written before it",

@@ -21,10 +21,14 @@ from tensolve.graph.nodes import (
     Update,
 )
 from tensolve.graph.warnings import ERRORS, Operation, noting_errors
+from tensolve.trace.aborts import Unsupported
 
 
 class Warnings:
-    def __init__(self, location: Callable[[], Location]) -> None:
+    def __init__(
+        self, location: Callable[[], Location], is_sure_to_run: Callable[[], bool]
+    ) -> None:
+        self._is_sure_to_run = is_sure_to_run
         self.operations: list[Operation] = []
         self.modules: dict[str, str] = {}
         """The module of each file whose functions the trace has entered."""
@@ -98,7 +102,7 @@ class Warnings:
     def always(self, text: str) -> None:
         """A warning that every call gives."""
         with self.operation("", text) as operation:
-            operation.certain.add("invalid")
+            self._note_certain(operation, {"invalid"})
 
     @contextmanager
     def folding(self, name: str) -> Iterator[None]:
@@ -107,7 +111,14 @@ class Warnings:
             yield
         if met := {error for error in met if self._modes.get(error) != "ignore"}:
             with self.operation(name) as operation:
-                operation.certain.update(met)
+                self._note_certain(operation, met)
+
+    def _note_certain(self, operation: Operation, errors: Set[str]) -> None:
+        if not self._is_sure_to_run():
+            raise Unsupported(
+                "NumPy would warn of this line whenever it runs", "heed the warning"
+            )
+        operation.certain.update(errors)
 
     def listener(self, node: Node) -> Operation | None:
         """The operation that would report the node's errors, if it can have any."""

@@ -28,6 +28,7 @@ class Findings(NamedTuple):
     compares_truth: bool
     """Whether it uses ``is`` on True or False."""
     has_handler: bool
+    has_while: bool = False
 
     def raise_obstacle(self) -> None:
         if self.obstacle is not None:
@@ -43,6 +44,9 @@ def scan(code: CodeType) -> Findings:
 def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
     instructions = list(dis.get_instructions(code))
     loops = any("JUMP_BACKWARD" in step.opname for step in instructions)
+    names = {step.offset: step.opname for step in instructions}
+    heads = (names[x.argval] for x in instructions if "JUMP_BACKWARD" in x.opname)
+    has_while = not {*heads} <= {"FOR_ITER", "EXTENDED_ARG"}
     compares_identity = compares_truth = has_handler = False
     for previous, step in pairwise(instructions):
         if step.opname == "IS_OP":
@@ -64,7 +68,8 @@ def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
             compares_identity |= found.compares_identity
             compares_truth |= found.compares_truth
             has_handler |= found.has_handler
-    return Findings(None, compares_identity, compares_truth, has_handler)
+            has_while |= found.has_while
+    return Findings(None, compares_identity, compares_truth, has_handler, has_while)
 
 
 def _obstacle(

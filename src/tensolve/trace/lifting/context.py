@@ -1,10 +1,11 @@
 """What stand-ins ask of the ``Session`` that makes them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol
 
 from tensolve.graph.guards import Source
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.inputs import Inputs
 from tensolve.trace.lifting.classes import Classes
 from tensolve.trace.lifting.handlers import Watch
@@ -17,12 +18,23 @@ class RetraceState:
 
     compares_identity: bool = False
     overlaps: dict[int, int] = field(default_factory=dict)
+    moved_arguments: set[int] = field(default_factory=set)
+    rewrites: bool = False
+    """Whether functions are rewritten, so that loops and branches can be nodes."""
+    rolled: set[Hashable] = field(default_factory=set)
+    """The loops of a constant count that are too long to write out."""
+    unrolled: dict[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
+    """The loops that cannot be nodes, each with those around it."""
+    has_rolled: bool = False
+    unrolls_all: bool = False
+    first_refusal: Unsupported | None = None
 
 
 class Lifts(Protocol):
     def lift(self, value: Any, source: Source) -> Any: ...
     def lift_fixed(self, value: Any) -> Any: ...
     def adopt(self, made: Any) -> None: ...
+    def freeze(self, container: Any) -> None: ...
 
 
 class Context(Protocol):
@@ -33,6 +45,12 @@ class Context(Protocol):
     inputs: Inputs
     classes: Classes
     watch: Watch
+    abort_reason: Exception | None
+    control: Any
+    """A ``control.hooks.Rewriter``, which is built on the stand-ins; or None."""
+    tags: dict[Hashable, int]
+    has_merged: bool
+    has_plain_identity: bool
 
     def __enter__(self) -> None: ...
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None: ...
@@ -40,6 +58,8 @@ class Context(Protocol):
     def lifter(self) -> Lifts: ...
     def is_lasting(self, scope: dict[str, Any]) -> bool: ...
     def require_identity(self) -> None: ...
+    def require_control(self) -> None: ...
+    def unwrap(self, value: Any) -> Any: ...
     def refuse(self, cause: str, advice: str = ...) -> NoReturn: ...
     def abort(self, reason: Exception) -> NoReturn: ...
     def wrap(self, value: Any) -> Any: ...

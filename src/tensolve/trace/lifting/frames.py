@@ -10,6 +10,11 @@ from tensolve.graph.nodes import Location
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.lifting.bytecode import is_handled
 
+HANDLED = (
+    "an operation that can raise stands inside a `try`",
+    "catch the exception outside the jitted function",
+)
+
 
 class LiftedGlobals(dict[str, Any]):
     """A module's globals and builtins, each lifted when it is first read."""

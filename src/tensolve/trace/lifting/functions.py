@@ -62,13 +62,20 @@ class FunctionTracer(Tracer):
         findings.raise_obstacle()
         if findings.compares_identity:
             session.require_identity()
-        session.compares_truth |= findings.compares_truth
+        if findings.has_while:
+            session.require_control()
         module = str(real.__globals__.get("__name__", "<string>"))
         session.t.warnings.modules[real.__code__.co_filename] = module
         if findings.has_handler:
             session.watch.start()
         cells = tuple(map(self._lift_cell_, range(len(real.__closure__ or ()))))
         copy = FunctionType(real.__code__, self._globals_(), real.__name__, None, cells)
+        if session.control and (
+            hooked := session.control.rewritten(copy, real, self._source_)
+        ):
+            copy, findings = hooked, scan(hooked.__code__)
+        session.compares_truth |= findings.compares_truth
+        session.has_plain_identity |= findings.compares_identity
         vars(self)["_copy_"] = copy
         return copy
 

@@ -8,11 +8,11 @@ function looks at each exception that reaches the user's frames.
 import dis
 import sys
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any
 
 from tensolve.graph.nodes import Location
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import PlainRaises, Unsupported
 from tensolve.trace.lifting.frames import is_user_frame, user_would_handle
 
 _RAISES = (dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"])
@@ -24,6 +24,28 @@ def is_provoked(error: BaseException) -> bool:
     return any(
         "Tracer" in text or text.startswith("catching classes") for text in texts
     )
+
+
+def abort_reason(error: Exception) -> Exception:
+    """Tell the function's own exceptions from those that a stand-in provoked."""
+    where = _last_user_line(error.__traceback__)
+    if isinstance(error, RecursionError):
+        return Unsupported("it recurses too deeply", "use a loop", where)
+    if is_provoked(error):
+        return Unsupported(
+            f"Python cannot do this to a traced value ({error})", location=where
+        )
+    return PlainRaises()
+
+
+def _last_user_line(traceback: TracebackType | None) -> Location | None:
+    location = None
+    while traceback is not None:
+        frame = traceback.tb_frame
+        if is_user_frame(frame):
+            location = Location(frame.f_code.co_filename, traceback.tb_lineno)
+        traceback = traceback.tb_next
+    return location
 
 
 class Watch:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import operator
 import sys
 from abc import ABCMeta
@@ -17,8 +18,8 @@ from tensolve.graph.guards import Fixed, Item
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.lifting.bytecode import is_internal
 from tensolve.trace.lifting.context import Context
-from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer, bounded
-from tensolve.trace.lifting.tracer import StandIn, Tracer, real_type
+from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer, steps
+from tensolve.trace.lifting.tracer import Composite, StandIn, Tracer, real_type
 
 _CHECKS = "__instancecheck__", "__subclasscheck__"
 
@@ -45,7 +46,9 @@ def import_module(
 
 def _as_integer(function: Any, session: Context, value: Any, /) -> Any:
     """``len`` and ``operator.index``, for which Python would demand a real int."""
-    if isinstance(value, NumericTracer):
+    if isinstance(value, Composite) and function is len:
+        return value._length_()
+    if isinstance(value, NumericTracer | Composite):
         return session.call(function, (value,))
     return function(value)
 
@@ -58,8 +61,19 @@ def _pow(session: Context, base: Any, exp: Any, mod: Any = None) -> Any:
     return pow(base, exp, mod)
 
 
-def _range(session: Context, *bounds: Any) -> range:
-    return bounded(session, range(*bounds))
+def _range(session: Context, *bounds: Any) -> Any:
+    return (
+        session.control.range(*bounds) if session.control else steps(session, *bounds)
+    )
+
+
+def _ndindex(session: Context, *shape: Any) -> Any:
+    session.require_control()
+    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    positions = [steps(session, extent) for extent in extents]
+    if any(x.stop < 0 for x in positions):
+        raise ValueError("negative dimensions are not allowed")
+    return itertools.product(*positions)
 
 
 def _type(session: Context, value: Any, *definition: Any) -> Any:
@@ -147,6 +161,7 @@ INSPECTORS: dict[Any, Callable[..., Any]] = {
     operator.index: partial(_as_integer, operator.index),
     pow: _pow,
     range: _range,
+    np.ndindex: _ndindex,
     type: _type,
     isinstance: _isinstance,
     issubclass: _issubclass,

@@ -71,7 +71,7 @@ def is_plain_class(kind: Any) -> bool:
     )
 
 
-def _instantiate(session: Context, kind: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def blank_instance(session: Context, kind: Any) -> InstanceTracer:
     blank, source = object.__new__(kind), Computed(object.__new__, (Fixed(kind),))
     made = InstanceTracer(
         session, blank, _source_=source, _defect_=None, _read_={}, _own_={}
@@ -81,6 +81,11 @@ def _instantiate(session: Context, kind: Any, args: Any, kwargs: dict[str, Any])
             session.t.memo[is_plain_class, kind] = True
             session.t.guards.append(Is(Computed(is_plain_class, (Fixed(kind),)), True))
         session.lifter.adopt(made)
+    return made
+
+
+def _instantiate(session: Context, kind: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    made = blank_instance(session, kind)
     if _is_frozen_record(kind):
         _fill_fields(made, args, kwargs)
     elif made._special_("__init__", *args, **kwargs) is not None:

@@ -41,7 +41,7 @@ from tensolve.graph.warnings import only_warns
 from tensolve.trace import devices
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arithmetic import lift_number
-from tensolve.trace.arrays import Array, Storage
+from tensolve.trace.arrays import Array
 from tensolve.trace.calls import SUBSCRIPTED
 from tensolve.trace.eager import EagerValue
 from tensolve.trace.inputs import defect
@@ -60,6 +60,7 @@ from tensolve.trace.lifting.numeric import NumericTracer
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
 from tensolve.trace.lifting.tracer import Tracer
 from tensolve.trace.recorder import unsupported_dtype
+from tensolve.trace.storage import Storage
 
 CONSTANT_TYPES = frozenset(
     (NoneType, EllipsisType, bool, int, float, complex, str, bytes, range)
@@ -135,6 +136,10 @@ class Lifter:
     def adopt(self, made: ObjectTracer) -> None:
         """Bound methods of a blank instance lead to the object that it stands for."""
         self._seen[id(made._traced_)] = made._traced_, made._source_, made
+
+    def freeze(self, container: Any) -> None:
+        """Refuse the function if the container changes from now on."""
+        self._contents.append((container, _contents(container)))
 
     def finish(self) -> None:
         """Catch what got past the stand-ins, such as ``list.append(outer, 1)``."""
@@ -298,7 +303,7 @@ class Lifter:
         lifted = self._remember(value, source, ListTracer())
         lifted._session_ = session
         list.extend(lifted, items)
-        self._contents.append((lifted, _contents(lifted)))
+        self.freeze(lifted)
         return lifted
 
     def _lift_dict(self, value: dict[Any, Any], source: Source) -> Any:
@@ -314,7 +319,7 @@ class Lifter:
         for at, (key, item) in enumerate(value.items()):
             place = Item(source, key) if type(key) in (str, int) else Item(items, at)
             dict.__setitem__(lifted, keys[at], self.lift(item, place))
-        self._contents.append((lifted, _contents(lifted)))
+        self.freeze(lifted)
         return lifted
 
 

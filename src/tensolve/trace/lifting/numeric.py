@@ -9,9 +9,10 @@ import numpy as np
 
 from tensolve.graph.guards import Computed, Fixed, Is, Source
 from tensolve.trace.aborts import AVOID_BRANCHING, PlainRaises, TooLong
-from tensolve.trace.arithmetic import WideInteger, pin
+from tensolve.trace.arithmetic import WideInteger, is_eager, pin
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.eager import EagerValue, Method, Property
+from tensolve.trace.history import SMALL_EXTENT
 from tensolve.trace.lifting.tracer import (
     BINARY_OPERATORS,
     ORDERINGS,
@@ -21,12 +22,15 @@ from tensolve.trace.lifting.tracer import (
 from tensolve.trace.memmap import unknown_type
 
 MAX_ITERATIONS = 20_000
+_FEW_SCALAR_OPERATIONS = 40
 
 
 class NumericTracer(Tracer):
     def _pinned_(self) -> Any:
         """The real number, for Python's own use; the trace holds for it alone."""
         with self._session_:
+            if not is_eager(self._session_.t, self._traced_):
+                self._session_.require_control()
             return pin(self._session_.t, self._traced_)
 
     def _converted_(self, function: Callable[..., Any]) -> Any:
@@ -47,6 +51,7 @@ class NumericTracer(Tracer):
     def __bool__(self) -> bool:
         answer = self._session_.call(bool, (self,))
         if type(answer) is not bool:
+            self._session_.require_control()
             self._session_.refuse(
                 "it branches on the values in an array", AVOID_BRANCHING
             )
@@ -188,12 +193,16 @@ class ArrayTracer(NumericTracer):
         return self._converted_(len)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, bounded(self._session_, range(len(self))))
+        return map(self.__getitem__, self._positions_())
 
     def __reversed__(self) -> Iterator[Any]:
-        return map(self.__getitem__, bounded(self._session_, range(len(self))[::-1]))
+        return map(self.__getitem__, self._positions_()[::-1])
+
+    def _positions_(self) -> range:
+        return steps(self._session_, self._session_.call(len, (self,)))
 
     def __contains__(self, item: Any) -> NoReturn:
+        self._session_.require_control()
         self._session_.refuse("it asks whether an array holds a value", AVOID_BRANCHING)
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -212,6 +221,15 @@ def _inexact(number: Any) -> tuple[Source, Any] | None:
         source = Fixed(number)
     is_inexact = isinstance(number, float | complex | np.inexact)
     return (source, number) if is_inexact else None
+
+
+def steps(session: Any, *bounds: Any) -> range:
+    """A range for Python to loop over, if the loop is not better made a node."""
+    is_known = not any(isinstance(x, NumericTracer) for x in bounds)
+    is_short = is_known and not range(*bounds)[SMALL_EXTENT:]
+    if not is_short or session.t.scalar_operations > _FEW_SCALAR_OPERATIONS:
+        session.require_control()
+    return bounded(session, range(*bounds))
 
 
 def bounded(session: Any, steps: range) -> range:

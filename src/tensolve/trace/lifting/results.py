@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,18 +15,21 @@ from tensolve.graph.nodes import Fresh, Node, Order, Output, Result
 from tensolve.symbolic import Expr
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arithmetic import integer_source
-from tensolve.trace.arrays import Array, GraphNumber, Storage
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.eager import EagerValue
-from tensolve.trace.lifting.containers import RecordTracer
+from tensolve.trace.lifting.containers import DictTracer, ListTracer, RecordTracer
 from tensolve.trace.lifting.instances import InstanceTracer, rebuild
 from tensolve.trace.lifting.lifter import CONSTANT_TYPES
 from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer
 from tensolve.trace.lifting.session import Session
-from tensolve.trace.lifting.tracer import real_type
+from tensolve.trace.lifting.tracer import Composite, real_type
 from tensolve.trace.longlong import may_be_longlong, retyped
 from tensolve.trace.memmap import unknown_type
 from tensolve.trace.orders import require_no_aliases
+from tensolve.trace.storage import Storage
 from tensolve.trace.windows import Window
+
+_LIFTED = ListTracer, DictTracer
 
 
 class Results:
@@ -38,9 +41,10 @@ class Results:
         self._built: dict[int, tuple[Any, Source]] = {}
         self._produced: set[Node] = set()
         self._sharers: Counter[Storage] = Counter()
+        self._identified = Computed(dict, ())
 
     def returned(self, value: Any) -> Source:
-        arrays = [x for x in _arrays_in(value) if not x.is_scalar]
+        arrays = [x for x in arrays_in(value) if not x.is_scalar]
         require_no_aliases(arrays)
         self.unknown_orders = tuple(
             place for place, x in enumerate(arrays) if not x.storage.is_order_known
@@ -73,8 +77,10 @@ class Results:
             return Computed(value.kind, (self._produce(value.node, ()),))
         if kind in CONSTANT_TYPES or isinstance(value, np.generic | np.dtype | type):
             return Fixed(value)
-        if kind in (tuple, list):
-            return Packed(kind, tuple(map(self.source, value)))
+        if isinstance(value, Composite):
+            return value._result_(self)
+        if real_type(value) in (tuple, list):
+            return Packed(real_type(value), tuple(map(self.source, value)))
         if kind is dict:
             return Computed(dict, (self.source(list(value.items())),))
         if kind is RecordTracer:
@@ -89,6 +95,21 @@ class Results:
             f"it returns a `{real_type(value).__name__}`",
             "return arrays and numbers, in tuples, lists, dicts or dataclasses",
         )
+
+    def known_arrays(self, storage: Storage, origins: Iterable[Array]) -> Source:
+        """A dict of the arrays that a merged one may be, by their identities."""
+        seen = {
+            x for x in storage.aliases if x.argument is not None or x in self._sharers
+        }
+        if seen and storage.may_be_view:
+            raise Unsupported(
+                "it returns an array that is a view of another on some paths only",
+                "return a copy of it",
+            )
+        listed = sorted(origins, key=lambda x: x.serial)
+        visible = [x for x in listed if x.storage in seen or (seen and x.is_view)]
+        serials = Fixed(tuple(x.serial for x in visible))
+        return Computed(_noted, (self._identified, serials, *map(self.source, visible)))
 
     def _array(self, array: Array) -> Source:
         """A view is made for real, by the call that made it in the trace."""
@@ -117,18 +138,26 @@ class Results:
             raise unknown_type()
         if order is not None and array.origin is None and _repeats_elements(array):
             # No array was at hand to make this view of, as for a broadcast number.
-            whole = self._produce(array.storage.node, order)
+            whole = self._produce(self._t.contents(array.storage), order)
             layout = map(self.source, (array.shape, array.strides, array.writable))
             return Computed(_strided, (whole, *layout))
         if order is None or array.is_view:
             order = array.kept_order()
-        node = self._t.snapshot(array.node) if array.is_view else array.node
+        is_shared = array.is_view or array.storage.is_reference
+        node = self._t.snapshot(array.node) if is_shared else array.node
         produced = self._produce(node, order)
         if self._t.has_longlong and may_be_longlong(array.dtype):
             produced = Computed(retyped, (produced, Fixed(array.dtype)))
         if array.is_scalar:
             return Item(produced, ())
-        return produced if array.writable else Computed(_read_only, (produced,))
+        if not array.writable:
+            produced = Computed(_read_only, (produced,))
+        if array.identity is None:
+            return produced
+        known = self.known_arrays(array.storage, array.identity.origins)
+        return Computed(
+            _first, (known, self._produce(array.identity.node, ()), produced)
+        )
 
     def _produce(self, node: Node, order: Order) -> Source:
         reordered = isinstance(node, Result) and result_order(node) not in (order, None)
@@ -139,14 +168,16 @@ class Results:
         return Produced(len(self.outputs) - 1)
 
 
-def _arrays_in(value: Any) -> Iterator[Array]:
+def arrays_in(value: Any) -> Iterator[Array]:
     if isinstance(value, ArrayTracer):
         yield value._traced_
     elif type(value) is InstanceTracer:
-        yield from _arrays_in(value._own_)
-    elif type(value) in (tuple, list, dict, RecordTracer):
-        for item in value.values() if type(value) is dict else value:
-            yield from _arrays_in(item)
+        yield from arrays_in(value._own_)
+    elif isinstance(value, Composite):
+        yield from arrays_in(tuple(value._parts_()))
+    elif isinstance(value, tuple | list | dict) and type(value) not in _LIFTED:
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from arrays_in(item)
 
 
 def _repeats_elements(array: Array) -> bool:
@@ -156,6 +187,15 @@ def _repeats_elements(array: Array) -> bool:
             long = [move for move, n in zip(moves, shape, strict=True) if n != 1]
             return () in long or len(set(long)) < len(long)
     return False
+
+
+def _noted(known: dict[int, Any], serials: tuple[int, ...], *arrays: Any) -> Any:
+    known.update(zip(serials, arrays, strict=True))
+    return known
+
+
+def _first(known: dict[int, Any], identity: Any, array: Any) -> Any:
+    return known.setdefault(int(identity), array)
 
 
 def _strided(array: Any, shape: Any, strides: Any, writable: bool) -> Any:

@@ -3,7 +3,7 @@
 import math
 import operator
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, NoReturn
 
@@ -28,20 +28,21 @@ from tensolve.trace.inputs import Inputs
 from tensolve.trace.lifting.classes import Classes
 from tensolve.trace.lifting.containers import make_record
 from tensolve.trace.lifting.context import RetraceState
-from tensolve.trace.lifting.frames import blame_caller, user_line, user_would_handle
+from tensolve.trace.lifting.frames import (
+    HANDLED,
+    blame_caller,
+    user_line,
+    user_would_handle,
+)
 from tensolve.trace.lifting.handlers import Watch
 from tensolve.trace.lifting.lifter import CONSTANT_TYPES, SHARED_INTS, Lifter
 from tensolve.trace.lifting.numeric import ArrayTracer, FloatTracer, IntTracer
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
-from tensolve.trace.lifting.tracer import real_type
+from tensolve.trace.lifting.tracer import Composite, real_type
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import constant_scalar, weak_kind
 from tensolve.trace.rules.operators import TAKE_WIDE_INTEGERS
 
-_HANDLED = (
-    "an operation that can raise stands inside a `try`",
-    "catch the exception outside the jitted function",
-)
 _BRANCHES = "it may branch on the values in an array", AVOID_BRANCHING
 _INTEGERS = (int, bool, IntTracer)
 _KEEP_A_NUMBER = (int, float, complex, operator.pos, operator.index)
@@ -62,6 +63,10 @@ class Session:
         self.carried = carried
         self.abort_reason: Exception | None = None
         self.compares_truth = self._has_truth = False
+        self.control: Any = None
+        self.tags: dict[Hashable, int] = {}
+        self.has_merged = self.has_plain_identity = False
+        """Whether a loop or a branch made a value, and an `is` ran with no hook."""
         self.inputs = Inputs(t, carried.overlaps)
         self.classes = Classes(t.guards)
         self.lifter = Lifter(self)
@@ -84,7 +89,7 @@ class Session:
         if isinstance(error, RecursionError):
             error = Unsupported("it nests calls or data too deeply", "use a loop")
         elif isinstance(error, PlainRaises) and user_would_handle():
-            error = Unsupported(*_HANDLED)
+            error = Unsupported(*HANDLED)
         if isinstance(error, Unsupported):
             blame_caller(error)
         self.abort_reason = error
@@ -93,7 +98,9 @@ class Session:
     def finish(self) -> None:
         """Catch what no stand-in could notice."""
         self.lifter.finish()
-        if self._has_truth and (self.compares_truth or self.carried.compares_identity):
+        is_hidden = self.has_plain_identity and (self._has_truth or self.has_merged)
+        if is_hidden or (self._has_truth and self.compares_truth):
+            self.require_control()
             raise Unsupported(*_BRANCHES)
         if self.t.has_unknown_identity and self.carried.compares_identity:
             raise UnknownOrder("what `is` says of two arrays")
@@ -105,6 +112,7 @@ class Session:
         self.lifter.release()
         self.t.guards.clear()
         self.t.memo.clear()
+        self.t.deferred.clear()
         if isinstance(self.abort_reason, Unsupported | PlainRaises | Retrace):
             self.abort_reason.__traceback__ = None
         self.abort_reason = None
@@ -120,6 +128,12 @@ class Session:
         """Start again, unless values were lifted so that ``is`` can tell them apart."""
         if not self.carried.compares_identity:
             self.carried.compares_identity = True
+            self.abort(Retrace())
+
+    def require_control(self) -> None:
+        """Start again, unless functions were rewritten to show their control flow."""
+        if not self.carried.rewrites:
+            self.carried.rewrites = True
             self.abort(Retrace())
 
     def refuse(self, cause: str, advice: str = MOVE_IT_OUT) -> NoReturn:
@@ -139,13 +153,17 @@ class Session:
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         """Trace a call of something that has a rule."""
+        if self.control and (
+            by_cases := self.control.union_call(function, args, kwargs or {})
+        ):
+            return by_cases()
         with self:
             named = {key: self.unwrap(value) for key, value in (kwargs or {}).items()}
             checks = self.t.checks
             call = Call(function, self._operands(function, args), named)
             result = trace_call(self.t, call)
             if self.t.checks > checks and user_would_handle():
-                raise Unsupported(*_HANDLED)
+                raise Unsupported(*HANDLED)
             if call.args and _returns_its_argument(call, result):
                 return args[0]
             if type(result) is float and result != result:
@@ -167,6 +185,8 @@ class Session:
             return value._traced_
         if kind in CONSTANT_TYPES or isinstance(value, np.dtype | type):
             return value
+        if isinstance(value, Composite):
+            return value._operand_()
         if kind is slice:
             return slice(*map(self.unwrap, (value.start, value.stop, value.step)))
         if isinstance(value, tuple | list):
@@ -211,6 +231,9 @@ class Session:
         if isinstance(number, int):
             return number
         if not isinstance(number, Expr) or sizes.depends_on_data(number):
+            self.require_control()
+            if not self.has_plain_identity:
+                return number
             raise Unsupported(
                 "it uses `is`, and an int that depends on the data", "use `==`"
             )

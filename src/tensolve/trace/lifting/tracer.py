@@ -5,10 +5,14 @@ Their own attributes have names like ``_this_``, which no real value has.
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from collections.abc import Iterable, Iterator
+from typing import Any, NoReturn, Protocol
 
+from tensolve.graph.guards import Source
 from tensolve.trace.aborts import RETURN_IT
+from tensolve.trace.arrays import Array
 from tensolve.trace.lifting.context import Context
+from tensolve.trace.storage import Storage
 
 BINARY_OPERATORS = (
     *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"),
@@ -22,6 +26,32 @@ class StandIn:
     __slots__ = ()
 
     def _real_type_(self) -> type:
+        raise NotImplementedError
+
+
+class Sources(Protocol):
+    """How a call builds what it gives back."""
+
+    def source(self, value: Any) -> Source: ...
+    def known_arrays(self, storage: Storage, origins: Iterable[Array]) -> Source: ...
+
+
+class Composite(StandIn):
+    """A stand-in for something that several values of the trace make up."""
+
+    __slots__ = ()
+
+    def _parts_(self) -> Iterator[Any]:
+        raise NotImplementedError
+
+    def _length_(self) -> Any:
+        raise NotImplementedError
+
+    def _operand_(self) -> Any:
+        """What a rule gets."""
+        raise NotImplementedError
+
+    def _result_(self, results: Sources) -> Source:
         raise NotImplementedError
 
 

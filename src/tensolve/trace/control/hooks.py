@@ -1,0 +1,225 @@
+"""What rewritten code calls, and the making of that code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from tensolve.graph.guards import Attribute, Source
+from tensolve.trace.control.flags import as_bool, negated, reject
+from tensolve.trace.control.folds import Folds, Generator
+from tensolve.trace.control.integers import is_run_time
+from tensolve.trace.control.lists import GrowingListTracer, Indexed, LocalListTracer
+from tensolve.trace.control.raising import defer, raise_unbound
+from tensolve.trace.control.tracing import Closure, Control
+from tensolve.trace.control.unions import (
+    NOTHING,
+    UNBOUND,
+    UnionTracer,
+    each_case,
+    is_number,
+)
+from tensolve.trace.control.walks import RangeTracer, Walk
+from tensolve.trace.lifting.frames import user_would_handle
+from tensolve.trace.lifting.numeric import ArrayTracer
+from tensolve.trace.lifting.tracer import real_type
+from tensolve.trace.syntax import source
+from tensolve.trace.syntax.expressions import HOOKS
+from tensolve.trace.syntax.statements import Rewritten, rewrite
+
+
+class Rewriter(Control):
+    def rewritten(
+        self, copy: FunctionType, real: FunctionType, place: Source
+    ) -> FunctionType | None:
+        """A lifted copy of the function at this place, with hooks; None with no source."""
+        code = real.__code__
+        source.text_of(code, real.__globals__)  # This finds a module's loader.
+        if (made := _rewritten(code, code.co_filename)) is None:
+            return None
+        cells = dict(zip(code.co_freevars, copy.__closure__ or (), strict=True))
+        cells[HOOKS] = CellType(
+            Hooks(self, made, code.co_name, Attribute(place, "__globals__"))
+        )
+        closure = tuple(cells[name] for name in made.code.co_freevars)
+        return FunctionType(made.code, copy.__globals__, copy.__name__, None, closure)
+
+
+@lru_cache(maxsize=1 << 9)
+def _rewritten(code: CodeType, file: str) -> Rewritten | None:
+    """Code objects from different files can be equal."""
+    definition = source.definition(code)
+    return None if definition is None else rewrite(code, definition)
+
+
+class Hooks:
+    """For one function. Its statements are known by their numbers among its sites."""
+
+    def __init__(
+        self, control: Control, rewritten: Rewritten, name: str, scope: Source
+    ) -> None:
+        self._control, self._session, self._t = control, control.session, control.t
+        self._sites, self._name, self._scope = rewritten.sites, name, scope
+        self._code = id(rewritten.code)
+
+    # Variables.
+
+    def nothing(self) -> Any:
+        return NOTHING
+
+    def assign(self, variable: Closure, value: Any) -> Any:
+        (cell,) = variable.__closure__ or ()
+        cell.cell_contents = value
+        return value
+
+    def bound(self, value: Any, name: str) -> Any:
+        if type(value) is not UnionTracer:
+            return value
+        with self._session:
+            unbound = self._control.key_of(UNBOUND)
+            reject(self._t, value._test_(unbound), raise_unbound, name)
+            return value._only_([key for key in value._cases_ if key != unbound])
+
+    # Branches.
+
+    def branch(
+        self, site: int | None, test: Any, then: Closure, otherwise: Closure
+    ) -> Any:
+        if site is None:
+            return self._control.branch(test, then, otherwise)
+        place = self._sites[site]
+        return self._control.branch(test, then, otherwise, place, place.label)
+
+    def negate(self, value: Any) -> Any:
+        flag = self._control.truth(value)
+        with self._session:
+            return as_bool(self._session, negated(self._t, flag))
+
+    def connect_tests(self, is_and: bool, first: Any, second: Closure) -> Any:
+        flag = self._control.connect(is_and, self._control.truth(first), second)
+        return as_bool(self._session, flag)
+
+    def connect(self, is_and: bool, first: Any, second: Closure) -> Any:
+        arms = second, lambda: first
+        return self._control.branch(first, *arms[:: 1 if is_and else -1])
+
+    def is_same(self, left: Any, right: Any) -> Any:
+        if left is right:
+            return True
+        for union, other in ((left, right), (right, left)):
+            if type(union) is UnionTracer and other is None:
+                with self._session:
+                    return as_bool(
+                        self._session, union._test_(self._control.key_of(None))
+                    )
+            if type(union) is UnionTracer:
+                return union._split_(lambda case: self.is_same(case, other))  # noqa: B023
+        if real_type(left) is not real_type(right):
+            return False
+        if real_type(left) is bool:
+            return left == right
+        if self._may_be_same(left) or self._may_be_same(right):
+            self._session.refuse(
+                "it uses `is` on values that depend on the data",
+                "use `==`, or keep a flag",
+            )
+        return False
+
+    def _may_be_same(self, value: Any) -> bool:
+        """Whether a loop or a branch may have given another object this stand-in."""
+        if type(value) is ArrayTracer and not value._traced_.is_scalar:
+            return value._traced_.identity is not None or (
+                value._traced_.is_view and self._session.has_merged
+            )
+        is_container = isinstance(value, list | dict | tuple) or hasattr(
+            type(value), "_store_"
+        )
+        return is_run_time(self._session, value) or (
+            is_container and self._session.has_merged
+        )
+
+    def is_among(self, item: Any, items: Any) -> Any:
+        session = self._session
+        if type(items) is ArrayTracer and items._traced_.ndim:
+            return as_bool(session, self._control.truth((items == item).any()))
+        is_whole = (
+            type(item) is not UnionTracer
+            and is_number(kind := real_type(item))
+            and kind(1) / 2 != kind(0.5)
+        )  # type: ignore[operator]
+        if (
+            type(items) in (range, RangeTracer)
+            and is_whole
+            and type(items.step) is int
+            and items.step == 1
+        ):
+            return self.connect_tests(
+                True, items.start <= item, lambda: item < items.stop
+            )
+        is_listed = isinstance(items, tuple | list | frozenset | set)
+        if type(items) is GrowingListTracer:
+            is_listed = is_whole
+        elif is_listed:
+            is_listed = any(is_run_time(session, x) for x in (item, *items))
+        if not is_listed:
+            return each_case(items, lambda case: item in case)
+        listed = items if isinstance(items, list) else tuple(items)
+        return Folds(self._control, self._code, -1).contains(listed, item)
+
+    def fail(self, statement: Closure) -> None:
+        if not self._t.depth or user_would_handle():
+            statement()
+        with self._session:
+            defer(self._session, statement, self._name, self._scope)
+
+    def require(self, test: Any, statement: Closure) -> None:
+        self._control.branch(test, lambda: None, lambda: self.fail(statement))
+
+    # Loops.
+
+    def for_each(
+        self,
+        site: int,
+        items: Any,
+        step: Callable[[Any], None],
+        goes_on: Closure | None,
+    ) -> None:
+        place = self._sites[site]
+        self._control.each(
+            items, step, goes_on, place, (self._code, site), place.label or "for"
+        )
+
+    def while_true(
+        self,
+        site: int,
+        test: Closure,
+        step: Closure,
+        goes_on: Closure | None,
+        *known: Closure,
+    ) -> None:
+        self._control.repeat_while(
+            test, step, goes_on, known, self._sites[site], (self._code, site)
+        )
+
+    def walk(self, function: Any, /, *args: Any, **kwargs: Any) -> Walk:
+        return Walk(function, args, kwargs)
+
+    def generator(self, produce: Callable[..., None]) -> Generator:
+        return Generator(produce)
+
+    def fold(self, function: Any, site: int, /, *args: Any, **kwargs: Any) -> Any:
+        return Folds(self._control, self._code, site).call(function, *args, **kwargs)
+
+    # Lists.
+
+    def new_list(self, items: list[Any] | Generator) -> Any:
+        if type(items) is Generator:
+            return Folds(self._control, self._code, -1).listed(items)
+        return LocalListTracer.of(self._session, items)
+
+    def indexed(self, value: Any) -> Any:
+        return (
+            Indexed(self._session, value) if isinstance(value, tuple | list) else value
+        )

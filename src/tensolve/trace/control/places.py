@@ -1,0 +1,156 @@
+"""Where a body can keep a value: its variables, and the containers that they lead to.
+
+Whatever the function did not make itself cannot change at all.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import BuiltinMethodType, CellType, FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from tensolve.trace.aborts import Unsupported
+from tensolve.trace.control.unions import NOTHING, UNBOUND
+from tensolve.trace.lifting.containers import DictTracer, ListTracer
+from tensolve.trace.lifting.instances import InstanceTracer
+from tensolve.trace.lifting.tracer import Composite, StandIn, real_type
+from tensolve.trace.syntax.statements import Site
+
+
+class Resized(Exception):
+    """A list cannot stay a list of the trace's own, whose length and indices it knows."""
+
+    def __init__(self, items: list[Any]) -> None:
+        self.items = items
+
+
+class Place(NamedTuple):
+    """A cell with its variable's name, or a container with a key."""
+
+    holder: Any
+    key: Any
+
+    def get(self) -> Any:
+        if type(self.holder) is not CellType:
+            return self.holder[self.key]
+        try:
+            return self.holder.cell_contents
+        except ValueError:
+            return UNBOUND
+
+    def set(self, value: Any) -> None:
+        if type(self.holder) is not CellType:
+            self.holder[self.key] = value
+        elif value is not UNBOUND:
+            self.holder.cell_contents = value
+        elif self.get() is not UNBOUND:
+            del self.holder.cell_contents
+
+
+class Places:
+    """All that the closures of a loop or a branch reach, with its values on entry."""
+
+    def __init__(self, site: Site, *closures: Callable[..., Any] | None) -> None:
+        self.site = site
+        self.all: list[Place] = []
+        self.entry: list[Any] = []
+        self.existing: dict[int, Any] = {}
+        """By id, the objects that there were before."""
+        self._contents: list[tuple[Any, Any]] = []
+        self._names: dict[int, str] = {}
+        for closure in closures:
+            for name, cell in _cells(closure):
+                self._names[id(cell)] = name
+        pending: list[Any] = list(closures)
+        while pending:
+            if id(value := pending.pop()) not in self.existing:
+                self.existing[id(value)] = value
+                pending += self._enter(value)
+
+    def variable(self, number: int) -> str | None:
+        name = self._names.get(id(self.all[number].holder))
+        return name if name and name.isidentifier() else None
+
+    def name(self, number: int) -> str | None:
+        """That of a variable which the statement itself assigns."""
+        name = self._names.get(id(self.all[number].holder))
+        return name if name in self.site.assigned else None
+
+    def matters_after(self, number: int) -> bool:
+        return self.name(number) in (None, *self.site.read_after)
+
+    def matters_to_step(self, number: int) -> bool:
+        return self.name(number) in (None, *self.site.read_by_step)
+
+    def changes(self) -> dict[int, Any]:
+        """By number, the new values."""
+        for container, before in self._contents:
+            if isinstance(before, list):
+                if len(container) != len(before):
+                    raise Resized(container)
+            elif set(container) != set(before):
+                raise Unsupported(
+                    f"it changes the keys of a {type(container).__name__}, or adds an "
+                    "attribute, in a loop or a branch that depends on the data",
+                    "give each key a value beforehand, or use an array",
+                )
+        pairs = enumerate(zip(self.all, self.entry, strict=True))
+        return {k: now for k, (place, old) in pairs if (now := place.get()) is not old}
+
+    def as_read(self, number: int, value: Any) -> Any:
+        """The value, unless no one can read it."""
+        name = self.name(number)
+        is_safe = name is not None and name not in self.site.unsure
+        return NOTHING if value is UNBOUND and is_safe else value
+
+    def restore(self) -> None:
+        for container, before in self._contents:
+            container.clear()
+            (container.extend if isinstance(before, list) else container.update)(before)
+        for place, value in zip(self.all, self.entry, strict=True):
+            place.set(value)
+
+    def _add(self, holder: Any, key: Any) -> Any:
+        self.all.append(place := Place(holder, key))
+        self.entry.append(place.get())
+        return self.entry[-1]
+
+    def _enter(self, value: Any) -> Iterator[Any]:
+        """Note the value's own places, and give what it holds."""
+        kind = type(value)
+        if kind is FunctionType:
+            yield from (cell for _, cell in _cells(value))
+            yield from (value.__defaults__, value.__kwdefaults__)
+        elif kind is CellType:
+            yield self._add(value, None)
+        elif kind is InstanceTracer:
+            yield value._own_
+        elif isinstance(value, Composite):
+            yield from value._parts_()
+        elif isinstance(value, tuple):
+            yield from value
+        elif isinstance(value, list | dict | set) and kind not in (
+            ListTracer,
+            DictTracer,
+        ):
+            self._contents.append(
+                (value, list(value) if isinstance(value, list) else value.copy())
+            )
+            keys = range(len(value)) if isinstance(value, list) else value
+            yield from [self._add(value, key) for key in keys if kind is not set]
+        elif kind in (MethodType, BuiltinMethodType):
+            yield from (value.__self__, getattr(value, "__func__", None))
+        elif kind is partial:
+            yield from (value.func, value.args, value.keywords)
+        elif not isinstance(value, StandIn) and hasattr(kind, "__next__"):
+            raise Unsupported(
+                f"it uses a `{real_type(value).__name__}` that was begun outside a loop "
+                "or a branch that depends on the data",
+                "index a list or an array instead",
+            )
+
+
+def _cells(function: Any) -> Iterator[tuple[str, CellType]]:
+    if type(function) is FunctionType:
+        yield from zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        )

@@ -1,0 +1,47 @@
+"""``raise`` on a path that the data choose. Python runs the statement, on real values."""
+
+from collections.abc import Callable
+from types import CellType, CodeType, FunctionType
+from typing import Any, NoReturn
+
+from tensolve.graph.guards import Computed, Fixed, Source
+from tensolve.graph.nodes import EVALUATE
+from tensolve.trace.aborts import PlainRaises, Raised, Unsupported
+from tensolve.trace.control.places import Place
+from tensolve.trace.control.unions import NOTHING, UNBOUND
+from tensolve.trace.lifting.results import Results
+from tensolve.trace.lifting.session import Session
+from tensolve.trace.recorder import BOOL
+
+
+def defer(
+    session: Session, statement: Callable[[], Any], name: str, scope: Source
+) -> NoReturn:
+    """``statement`` is a closure of the function of this name, with these globals."""
+    t, results = session.t, Results(session)
+    code = statement.__code__.replace(co_name=name)
+    values = [Place(cell, None).get() for cell in statement.__closure__ or ()]
+    try:
+        sources = [
+            Fixed(UNBOUND) if x is NOTHING or x is UNBOUND else results.source(x)
+            for x in values
+        ]
+    except Unsupported:
+        raise PlainRaises from None
+    t.deferred.append(Computed(_run, (Fixed(code), scope, *sources)))
+    arrays = (output.node for output in results.outputs)
+    t.raise_if(
+        t.constant(True, BOOL), EVALUATE, len(t.deferred) - 1, *arrays, must_raise=True
+    )
+    raise Raised
+
+
+def _run(code: CodeType, scope: dict[str, Any], *values: Any) -> None:
+    cells = tuple(CellType() if x is UNBOUND else CellType(x) for x in values)
+    FunctionType(code, scope, closure=cells)()
+
+
+def raise_unbound(name: str) -> None:
+    raise UnboundLocalError(
+        f"cannot access local variable '{name}' where it is not associated with a value"
+    )

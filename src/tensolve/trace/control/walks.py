@@ -1,0 +1,276 @@
+"""What a loop walks through, as a count of steps and the item of each."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensolve.graph.guards import Computed, Source
+from tensolve.symbolic import ONE, Condition, Expr, maximum, minimum, product
+from tensolve.trace.aborts import UnknownSize
+from tensolve.trace.control.flags import assume, flag_of, reject
+from tensolve.trace.control.integers import integer_of
+from tensolve.trace.control.lists import GrowingListTracer
+from tensolve.trace.dynamic_sizes import bind_integer
+from tensolve.trace.lifting.context import Context
+from tensolve.trace.lifting.numeric import ArrayTracer, bounded
+from tensolve.trace.lifting.objects import LibraryTracer
+from tensolve.trace.lifting.tracer import Composite, Sources, Tracer, real_type
+from tensolve.trace.numbers.intervals import magnitude, set_magnitude
+
+
+class Steps(NamedTuple):
+    """A ``count`` below 0 means no steps, and None no end."""
+
+    count: Expr | None
+    item: Callable[[Expr], Any]
+    finish: Callable[[], None] | None = None
+    """What happens when the items run out."""
+    lists: tuple[GrowingListTracer, ...] = ()
+    """Those whose length it has relied on."""
+
+
+class RangeTracer(Tracer, Composite):
+    """A range that is long, or whose bounds may change. Python sees it pinned."""
+
+    start: Any
+    stop: Any
+    step: Any
+
+    def __init__(self, session: Context, start: Any, stop: Any, step: Any) -> None:
+        super().__init__(session, range(0), start=start, stop=stop, step=step)
+
+    def _operand_(self) -> range:
+        return bounded(self._session_, range(self.start, self.stop, self.step))
+
+    def _length_(self) -> Any:
+        with self._session_:
+            count = _of_range(self._session_, self).count
+            return self._session_.wrap(maximum(count or 0, 0))
+
+    def _parts_(self) -> Iterator[Any]:
+        return iter(())
+
+    def _result_(self, results: Sources) -> Source:
+        return Computed(
+            range, tuple(map(results.source, (self.start, self.stop, self.step)))
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._operand_(), name)
+
+
+def _pinned(name: str) -> Callable[..., Any]:
+    def method(self: RangeTracer, *others: Any) -> Any:
+        given = (x._operand_() if type(x) is RangeTracer else x for x in others)
+        return getattr(self._operand_(), name)(*given)
+
+    return method
+
+
+for _name in (
+    "iter",
+    "reversed",
+    "len",
+    "getitem",
+    "contains",
+    "eq",
+    "ne",
+    "hash",
+    "bool",
+):
+    setattr(RangeTracer, f"__{_name}__", _pinned(f"__{_name}__"))
+
+
+class Walk(NamedTuple):
+    """A call such as ``zip(a, b)`` that has not been made, as only a loop sees it."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+def real(items: Any) -> Any:
+    """An iterable that Python itself can walk through."""
+    if type(items) is not Walk:
+        return items
+    return items.function(*map(real, items.args), **items.kwargs)
+
+
+def steps_of(session: Context, items: Any) -> Steps | None:
+    """None for what only Python can walk through, such as a list of layers."""
+    if type(items) in (range, RangeTracer):
+        return _of_range(session, items)
+    if type(items) is ArrayTracer and items._traced_.ndim:
+        return Steps(items._traced_.shape[0], lambda k: items[session.wrap(k)])
+    if type(items) is GrowingListTracer:
+        return Steps(
+            items._stack_.length, lambda k: items[session.wrap(k)], None, (items,)
+        )
+    if type(items) is not Walk or (walker := _WALKERS.get(_function(items))) is None:
+        return None
+    try:
+        return walker(session, *items.args, **items.kwargs)
+    except TypeError:  # The real function will say what is wrong.
+        return None
+
+
+def factors(session: Context, items: Any) -> list[Any] | None:
+    """The iterables of the nested loops that would give the same tuples."""
+    if type(items) is not Walk or items.kwargs:
+        return None
+    if _function(items) is np.ndindex:
+        extents = [integer_of(session, x) for x in _extents(items.args)]
+        for extent in extents:
+            reject(
+                session.t,
+                flag_of(session.t, Condition.below(extent, 0)),
+                reject_ndindex,
+            )
+        return [RangeTracer(session, 0, session.wrap(x), 1) for x in extents]
+    are_ranges = all(type(x) in (range, RangeTracer) for x in items.args)
+    return (
+        list(items.args)
+        if _function(items) is itertools.product and are_ranges
+        else None
+    )
+
+
+def reject_ndindex() -> None:
+    np.ndindex(-1)
+
+
+def _function(walk: Walk) -> Any:
+    function = walk.function
+    return function._traced_ if type(function) is LibraryTracer else function
+
+
+def _extents(args: Sequence[Any]) -> Sequence[Any]:
+    return args[0] if len(args) == 1 and isinstance(args[0], tuple) else args
+
+
+def _of_range(session: Context, given: range | RangeTracer) -> Steps:
+    t = session.t
+    start, stop, step = (
+        integer_of(session, x) for x in (given.start, given.stop, given.step)
+    )
+    rises = t.sizes.decide(Condition.at_least(step, 0), may_guard=False)
+    if rises is None:
+        raise UnknownSize
+    low, high, stride = (start, stop, step) if rises else (stop, start, -step)
+    reject(t, flag_of(t, Condition.below(stride, 1)), reject_step)
+    largest = max(magnitude(t, start), magnitude(t, stop))
+    # The difference of two large numbers may wrap, unless it is clamped first.
+    span = high - (low if largest <= 2**62 else minimum(low, high))
+    count = span if stride == 1 else (span + stride - 1) // maximum(stride, 1)
+
+    def item(number: Expr) -> Any:
+        with session:
+            index = start + step * number
+            if number.constant is None and (step.constant is None or largest > 2**62):
+                index = bind_integer(t, index)
+                set_magnitude(t, index, largest)
+            if number.constant is None:
+                ends = (
+                    (index - start, stop - 1 - index)
+                    if rises
+                    else (start - index, index - stop - 1)
+                )
+                assume(t, (Condition(gap, ">=") for gap in ends))
+            return session.wrap(index)
+
+    return Steps(count, item)
+
+
+def reject_step() -> None:
+    range(0, 0, 0)
+
+
+def _enumerated(session: Context, iterable: Any, start: Any = 0) -> Steps | None:
+    if (steps := steps_of(session, iterable)) is None:
+        return None
+    first = session.wrap(integer_of(session, start))
+    return steps._replace(item=lambda k: (first + session.wrap(k), steps.item(k)))
+
+
+def _counted(session: Context, start: Any = 0, step: Any = 1) -> Steps | None:
+    if not real_type(start) is real_type(step) is int:
+        return None
+    return Steps(None, lambda k: start + step * session.wrap(k))
+
+
+def _reversed(session: Context, sequence: Any, /) -> Steps | None:
+    steps = None if type(sequence) is Walk else steps_of(session, sequence)
+    if steps is None or (count := steps.count) is None:
+        return None
+    return steps._replace(item=lambda k: steps.item(count - 1 - k))
+
+
+def _zipped(session: Context, *iterables: Any, strict: Any = False) -> Steps | None:
+    every = [steps for x in iterables if (steps := steps_of(session, x))]
+    if not every or len(every) < len(iterables) or any(x.finish for x in every):
+        return None
+    counts = [steps.count for steps in every if steps.count is not None]
+    if type(strict) is not bool or (strict and len(counts) < len(every)):
+        return None
+    return Steps(
+        reduce(partial(_shorter, session), counts) if counts else None,
+        lambda k: tuple([steps.item(k) for steps in every]),
+        partial(_require_equal, session, counts) if strict else None,
+        tuple(x for steps in every for x in steps.lists),
+    )
+
+
+def _shorter(session: Context, left: Expr, right: Expr) -> Expr:
+    is_shorter = session.t.sizes.decide(
+        Condition.at_least(right, left), may_guard=False
+    )
+    return minimum(left, right) if is_shorter is None else left if is_shorter else right
+
+
+def _require_equal(session: Context, counts: list[Expr]) -> None:
+    with session:
+        first, *others = lengths = [maximum(count, 0) for count in counts]
+        for other in others:
+            differ = flag_of(session.t, ~Condition.equal(first, other))
+            reject(session.t, differ, reject_lengths, *lengths)
+
+
+def reject_lengths(*lengths: int) -> None:
+    least = min(lengths)
+    list(zip(*(range(min(length - least, 1)) for length in lengths), strict=True))
+
+
+def _flattened(function: Any, session: Context, *args: Any) -> Steps | None:
+    """Nested loops as one, for what numbers or pairs their steps."""
+    ranges = factors(session, Walk(function, args, {}))
+    if ranges is None:
+        return None
+    every = [_of_range(session, x) for x in ranges]
+    counts = [maximum(steps.count or 0, 0) for steps in every]
+
+    def item(number: Expr) -> tuple[Any, ...]:
+        below = (maximum(product(counts[k + 1 :]), ONE) for k in range(len(counts)))
+        digits = (
+            number // size % maximum(count, ONE)
+            for size, count in zip(below, counts, strict=True)
+        )
+        return tuple(
+            [steps.item(digit) for steps, digit in zip(every, digits, strict=True)]
+        )
+
+    return Steps(product(counts), item)
+
+
+_WALKERS: dict[Any, Callable[..., Steps | None]] = {
+    enumerate: _enumerated,
+    reversed: _reversed,
+    zip: _zipped,
+    itertools.count: _counted,
+    itertools.product: partial(_flattened, itertools.product),
+    np.ndindex: partial(_flattened, np.ndindex),
+}

@@ -1,0 +1,205 @@
+"""Expressions that test a value or loop over one, as calls of hooks."""
+
+import ast
+import copy
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from tensolve.trace.syntax.names import own_nodes
+
+HOOKS = "<hooks>"
+
+FOLDS = frozenset(("sum", "min", "max", "any", "all", "list", "bool"))
+"""The builtins that would run a loop or a test out of the tracer's sight."""
+
+_WALKS = frozenset(("enumerate", "zip", "reversed", "ndindex", "product", "count"))
+
+
+def load(name: str) -> ast.expr:
+    return ast.Name(name, ast.Load())
+
+
+def hook(name: str, *arguments: Any) -> ast.Call:
+    """A call, in which whatever is not syntax is a constant."""
+    given = [x if isinstance(x, ast.AST) else ast.Constant(x) for x in arguments]
+    return ast.Call(ast.Attribute(load(HOOKS), name, ast.Load()), given, [])  # type: ignore[arg-type]
+
+
+def signature(*names: str) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+def delayed(body: ast.expr, *parameters: str) -> ast.expr:
+    return ast.copy_location(ast.Lambda(signature(*parameters), body), body)
+
+
+def consumed_generators(body: list[ast.stmt]) -> set[ast.AST]:
+    return {
+        node.args[0]
+        for node in own_nodes(body)
+        if _is_fold(node) and isinstance(node, ast.Call) and node.args
+    }
+
+
+def _is_fold(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(func=ast.Name(id=name)):
+            return name in FOLDS
+    return False
+
+
+class Expressions(ast.NodeTransformer):
+    """``unsure`` has the variables that may have no value when they are read."""
+
+    def __init__(
+        self, unsure: frozenset[str], first: str | None, new_site: Callable[[], int]
+    ) -> None:
+        self._unsure, self._first, self._new_site = unsure, first, new_site
+        self._numbers = count()
+
+    def visit(self, node: ast.AST) -> Any:
+        return ast.copy_location(super().visit(node), node)
+
+    def test(self, node: ast.expr) -> ast.expr:
+        """An expression of which only the truth matters."""
+        match node:
+            case ast.BoolOp():
+                made = self._connect(node.op, list(map(self.test, node.values)), True)
+            case ast.Compare(ops=[_, _, *_]):
+                made = self._chain(node.left, node.ops, node.comparators, True)
+            case _:
+                made = self.visit(node)
+        return ast.copy_location(made, node)
+
+    def iterable(self, node: ast.expr) -> ast.expr:
+        """An expression that is only walked through, once."""
+        match node:
+            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) if (
+                name in _WALKS
+            ):
+                made = hook(
+                    "walk", self.visit(node.func), *map(self.iterable, node.args)
+                )
+                made.keywords = list(map(self.visit, node.keywords))
+                return ast.copy_location(made, node)
+        return self.visit(node)  # type: ignore[no-any-return]
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        is_unsure = isinstance(node.ctx, ast.Load) and node.id in self._unsure
+        return hook("bound", node, node.id) if is_unsure else node
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
+        # It may end up in a lambda, where the name would be a local one.
+        variable = ast.Lambda(signature(), load(node.target.id))
+        return hook("assign", variable, self.visit(node.value))
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        binding = ast.NamedExpr | ast.Yield | ast.YieldFrom
+        binds = any(isinstance(x, binding) for x in ast.walk(node))
+        return node if binds else self.generic_visit(node)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        return self._connect(node.op, list(map(self.visit, node.values)), False)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.op, ast.Not):
+            return hook("negate", self.test(node.operand))
+        return self.generic_visit(node)
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
+        arms = (delayed(self.visit(arm)) for arm in (node.body, node.orelse))
+        return hook("branch", None, self.test(node.test), *arms)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        return self._chain(node.left, node.ops, node.comparators, False)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        container = ast.copy_location(hook("indexed", self.visit(node.value)), node)
+        return ast.Subscript(container, self.visit(node.slice), node.ctx)
+
+    def visit_List(self, node: ast.List) -> ast.AST:
+        made = self.generic_visit(node)
+        return hook("new_list", made) if isinstance(node.ctx, ast.Load) else made
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.expr:
+        return hook("new_list", self._generator(node))
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match node:
+            case ast.Call(func=ast.Name(id="super"), args=[]) if self._first:
+                node.args = [load("__class__"), load(self._first)]
+            case ast.Call(args=[first, *others]) if _is_fold(node):
+                if isinstance(first, ast.GeneratorExp):
+                    first = ast.copy_location(self._generator(first), first)
+                else:
+                    first = self.iterable(first)
+                given = first, *map(self.visit, others)
+                made = hook("fold", self.visit(node.func), self._new_site(), *given)
+                made.keywords = list(map(self.visit, node.keywords))
+                return made
+        return self.generic_visit(node)
+
+    def _connect(
+        self, op: ast.boolop, values: list[ast.expr], is_test: bool
+    ) -> ast.expr:
+        first, *others = values
+        if not others:
+            return first
+        rest = delayed(ast.copy_location(self._connect(op, others, is_test), others[0]))
+        name = "connect_tests" if is_test else "connect"
+        return hook(name, isinstance(op, ast.And), first, rest)
+
+    def _chain(
+        self,
+        left: ast.expr,
+        ops: list[ast.cmpop],
+        rights: list[ast.expr],
+        is_test: bool,
+    ) -> ast.expr:
+        if len(ops) == 1:
+            return self._compare(self.visit(left), ops[0], self.visit(rights[0]))
+        # Each operand is evaluated once, and so becomes a parameter.
+        names = [f"<operand {next(self._numbers)}>" for _ in range(2)]
+        before, middle = (ast.copy_location(load(name), left) for name in names)
+        first = self._compare(before, ops[0], middle)
+        rest = self._chain(copy.copy(middle), ops[1:], rights[1:], is_test)
+        both = self._connect(ast.And(), [first, ast.copy_location(rest, left)], is_test)
+        function = delayed(ast.copy_location(both, left), *names)
+        return ast.Call(function, [self.visit(left), self.visit(rights[0])], [])
+
+    def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> ast.expr:
+        if not isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn):
+            return ast.Compare(left, [op], [right])
+        name = "is_same" if isinstance(op, ast.Is | ast.IsNot) else "is_among"
+        made = hook(name, left, right)
+        return hook("negate", made) if isinstance(op, ast.IsNot | ast.NotIn) else made
+
+    def _generator(self, node: ast.ListComp | ast.GeneratorExp) -> ast.expr:
+        """Clauses become ``sink.each(site, items, step)`` and ``hooks.branch``."""
+        sink = load(sink_name := f"<sink {next(self._numbers)}>")
+
+        def tell(method: str, *arguments: ast.expr) -> ast.expr:
+            made = ast.Call(
+                ast.Attribute(sink, method, ast.Load()), list(arguments), []
+            )
+            return ast.copy_location(made, node)
+
+        inner = tell("take", self.visit(node.elt))
+        for clause in reversed(node.generators):
+            for test in reversed(clause.ifs):
+                nothing = ast.copy_location(ast.Constant(None), test)
+                arms = delayed(inner), delayed(nothing)
+                inner = ast.copy_location(
+                    hook("branch", None, self.test(test), *arms), test
+                )
+            # A comprehension over the one item gives its target a scope.
+            one = ast.comprehension(
+                clause.target, ast.Tuple([load("<item>")], ast.Load()), [], 0
+            )
+            step = delayed(
+                ast.copy_location(ast.ListComp(inner, [one]), node), "<item>"
+            )
+            site = ast.Constant(self._new_site())
+            inner = tell("each", site, self.iterable(clause.iter), step)
+        return hook("generator", delayed(inner, sink_name))
