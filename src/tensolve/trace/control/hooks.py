@@ -102,8 +102,7 @@ class Hooks:
         return as_bool(self._session, flag)
 
     def connect(self, is_and: bool, first: Any, second: Closure) -> Any:
-        arms = second, lambda: first
-        return self._control.branch(first, *arms[:: 1 if is_and else -1])
+        return self._control.either(is_and, first, second, lambda: first)
 
     def is_same(self, left: Any, right: Any) -> Any:
         if left is right:
@@ -148,7 +147,7 @@ class Hooks:
             type(item) is not UnionTracer
             and is_number(kind := real_type(item))
             and kind(1) / 2 != kind(0.5)
-        )  # type: ignore[operator]
+        )
         if (
             type(items) in (range, RangeTracer)
             and is_whole

@@ -231,12 +231,12 @@ class GrowingListTracer(LocalListTracer, Composite):
     def __radd__(self, other: Any) -> Any:
         return _concatenated(self._session_, other, self)
 
-    def __iadd__(self, items: Any) -> Any:  # type: ignore[misc]
+    def __iadd__(self, items: Any) -> Any:
         self.extend(items)
         return self
 
     def __len__(self) -> int:
-        return self._length_().__index__()  # type: ignore[no-any-return]
+        return self._length_().__index__()
 
     def __iter__(self) -> Iterator[Any]:
         for position in bounded(self._session_, range(2**62)[: len(self)]):

@@ -139,7 +139,7 @@ class Stacked(NamedTuple):
         )
 
     def flatten(self, value: Any, path: Path, into: Transfer) -> None:
-        stack: Stack | None = None if value is NOTHING else value
+        stack: Any = None if value is NOTHING else value
         length = self.length.put(stack and stack.length, (*path, "length"), into)
         capacity = self.capacity.put(
             stack and stack.capacity, (*path, "capacity"), into

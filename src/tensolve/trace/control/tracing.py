@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from tensolve.graph.nodes import Location
-from tensolve.symbolic import Condition, Expr
+from tensolve.symbolic import ZERO, Condition, Expr
 from tensolve.trace.aborts import Aborted, Unsupported
 from tensolve.trace.arrays import GraphNumber
 from tensolve.trace.control import cases, walks
@@ -132,6 +132,9 @@ class Control:
         trace = partial(trace_branch, self.session, flag=flag, arms=(then, otherwise))
         return self._with_places(trace, site, label, then, otherwise)()
 
+    def either(self, outcome: bool, test: Any, met: Closure, missed: Closure) -> Any:
+        return self.branch(test, *((met, missed) if outcome else (missed, met)))
+
     def connect(self, is_and: bool, first: Flag, second: Closure) -> Flag:
         """``first and second()`` or ``first or second()``, as truths."""
         if isinstance(first, bool):
@@ -144,8 +147,8 @@ class Control:
             return as_bool(session, flag)
 
         note = (also := _Notes()).add
-        arms = (go_on, lambda: not is_and)[:: 1 if is_and else -1]
-        both = self.truth(self.branch(as_bool(session, first), *arms))
+        test = as_bool(session, first)
+        both = self.truth(self.either(is_and, test, go_on, lambda: not is_and))
         if not isinstance(both, bool):
             imply(self.t, both, is_and, (*known, *also.conditions))
         return both
@@ -171,7 +174,7 @@ class Control:
             steps = None if factors else walks.steps_of(session, items)
         if factors:
             return self._nest((), factors, step, goes_on, site, key)
-        if steps is None or not self._unrolling.rolls(key, steps.count):
+        if steps is None or not self._unrolling.rolls(key, steps.total):
             return self._unroll(items, steps, step, goes_on, site, key)
         with self._unrolling.rolling(key):
             if type(items) is GrowingListTracer:
@@ -222,7 +225,7 @@ class Control:
                 self.session.refuse("a list changes its length in a loop over it")
             return self._still(goes_on)
 
-        self._loop(steps.count, goes_on and True, traced, site, label, step)
+        self._loop(steps.total, goes_on and True, traced, site, label, step)
 
     def _roll_over_list(
         self,
@@ -248,7 +251,7 @@ class Control:
                 lambda: as_bool(self.session, has(counter + 1)),
             )
 
-        if (starts := has(steps.count * 0 if steps.count else Expr(()))) is not False:
+        if (starts := has(ZERO)) is not False:
             self._loop(None, starts, traced, site, label, step)
 
     def _unroll(
@@ -261,9 +264,9 @@ class Control:
         key: Hashable,
     ) -> None:
         given = walks.real(items)
-        if steps is not None and steps.count is not None:
+        if steps is not None and steps.total is not None:
             with self.session:
-                count = self.t.sizes.pin(steps.count)
+                count = self.t.sizes.pin(steps.total)
             bounded(self.session, range(count))
             given = self._unrolling.steps(key, count, given)
         either = site._replace(read_after=site.read_after | site.read_by_step)
@@ -375,7 +378,7 @@ def _has_only_ints(closure: Closure) -> bool:
 def _can_run_ahead(items: Any, steps: Steps | None) -> bool:
     """Whether nothing shows that items were taken after the loop had ended."""
     if steps is not None:
-        return steps.count is not None and steps.finish is None
+        return steps.total is not None and steps.finish is None
     if type(items) is Walk:
         return not items.kwargs and all(_can_run_ahead(x, None) for x in items.args)
     return isinstance(items, _WALKED_AGAIN) or type(items) is type({}.items())

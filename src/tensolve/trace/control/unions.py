@@ -152,7 +152,7 @@ class UnionTracer(Tracer, Composite):
         return self._split_(lambda case: case(*args, **kwargs))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._split_(tuple))
+        yield from self._split_(tuple)
 
 
 def chosen(tag: int, codes: tuple[int, ...], *cases: Any) -> Any:
@@ -221,7 +221,8 @@ def _representative(
 
     A sum that starts from 0 is a Python number or a NumPy one, and that seldom shows.
     """
-    session, common, kinds = union._session_, union._common_, list(union._possible_())
+    session, common = union._session_, union._common_
+    kinds: list[Any] = list(union._possible_())
     if (
         common is None
         or common.dtype.type not in kinds
@@ -229,7 +230,7 @@ def _representative(
     ):
         return None
     arrays = [x._traced_ for x in args if type(x) is ArrayTracer]
-    samples: list[Any] = [x(0) for x in kinds]  # type: ignore[operator]
+    samples: list[Any] = [x(0) for x in kinds]
     dtype = result_type(*arrays, common)
     promote_alike = all(result_type(*arrays, x) == dtype for x in samples)
     are_alike = all(np.dtype(type(x)) == common.dtype for x in samples)

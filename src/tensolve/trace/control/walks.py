@@ -24,9 +24,9 @@ from tensolve.trace.numbers.intervals import magnitude, set_magnitude
 
 
 class Steps(NamedTuple):
-    """A ``count`` below 0 means no steps, and None no end."""
+    """A ``total`` below 0 means no steps, and None no end."""
 
-    count: Expr | None
+    total: Expr | None
     item: Callable[[Expr], Any]
     finish: Callable[[], None] | None = None
     """What happens when the items run out."""
@@ -49,7 +49,7 @@ class RangeTracer(Tracer, Composite):
 
     def _length_(self) -> Any:
         with self._session_:
-            count = _of_range(self._session_, self).count
+            count = _of_range(self._session_, self).total
             return self._session_.wrap(maximum(count or 0, 0))
 
     def _parts_(self) -> Iterator[Any]:
@@ -205,7 +205,7 @@ def _counted(session: Context, start: Any = 0, step: Any = 1) -> Steps | None:
 
 def _reversed(session: Context, sequence: Any, /) -> Steps | None:
     steps = None if type(sequence) is Walk else steps_of(session, sequence)
-    if steps is None or (count := steps.count) is None:
+    if steps is None or (count := steps.total) is None:
         return None
     return steps._replace(item=lambda k: steps.item(count - 1 - k))
 
@@ -214,7 +214,7 @@ def _zipped(session: Context, *iterables: Any, strict: Any = False) -> Steps | N
     every = [steps for x in iterables if (steps := steps_of(session, x))]
     if not every or len(every) < len(iterables) or any(x.finish for x in every):
         return None
-    counts = [steps.count for steps in every if steps.count is not None]
+    counts = [steps.total for steps in every if steps.total is not None]
     if type(strict) is not bool or (strict and len(counts) < len(every)):
         return None
     return Steps(
@@ -251,7 +251,7 @@ def _flattened(function: Any, session: Context, *args: Any) -> Steps | None:
     if ranges is None:
         return None
     every = [_of_range(session, x) for x in ranges]
-    counts = [maximum(steps.count or 0, 0) for steps in every]
+    counts = [maximum(steps.total or 0, 0) for steps in every]
 
     def item(number: Expr) -> tuple[Any, ...]:
         below = (maximum(product(counts[k + 1 :]), ONE) for k in range(len(counts)))

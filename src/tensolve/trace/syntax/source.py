@@ -57,7 +57,8 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
 def compiled(statements: list[ast.stmt], like: CodeType) -> CodeType:
     module, flags = ast.Module(statements, []), like.co_flags & FUTURE_FLAGS
     with overhearing(ignore):  # Python has warned of this code before.
-        return compile(module, like.co_filename, "exec", flags, dont_inherit=True)
+        code: CodeType = compile(module, like.co_filename, "exec", flags, True)
+    return code
 
 
 def _texts(code: CodeType) -> Iterator[str]:

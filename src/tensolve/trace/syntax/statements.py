@@ -81,7 +81,7 @@ def rewrite(code: CodeType, definition: source.Definition) -> Rewritten:
 
 def _with_defaults(kind: Any, **fields: Any) -> Any:
     """A definition whose other lists are empty. Versions of Python have different ones."""
-    empty = {
+    empty: dict[str, Any] = {
         name: None if name in ("returns", "type_comment") else []
         for name in kind._fields
     }
