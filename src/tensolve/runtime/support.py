@@ -91,12 +91,7 @@ def _on_writable(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 def with_strides(array: NDArray[Any], *strides: int) -> NDArray[Any]:
     """The array, or a copy if it does not have these dense strides."""
-    if array.strides == strides or all(
-        extent == 1 or actual == wanted
-        for extent, actual, wanted in zip(
-            array.shape, array.strides, strides, strict=True
-        )
-    ):
+    if _has_strides(array, strides):
         return array
     order = sorted(range(array.ndim), key=lambda axis: -strides[axis])
     return array.transpose(order).copy().transpose(np.argsort(order))
@@ -105,7 +100,16 @@ def with_strides(array: NDArray[Any], *strides: int) -> NDArray[Any]:
 def whole(window: NDArray[Any], owner: NDArray[Any]) -> NDArray[Any]:
     """The owner if that is the very array that the window shows, and else a copy."""
     is_same = (owner.shape, owner.dtype) == (window.shape, window.dtype)
-    return with_strides(owner, *window.strides) if is_same else window.copy("K")
+    return (
+        owner if is_same and _has_strides(owner, window.strides) else window.copy("K")
+    )
+
+
+def _has_strides(array: NDArray[Any], strides: tuple[int, ...]) -> bool:
+    if array.strides == strides:
+        return True
+    axes = zip(array.shape, array.strides, strides, strict=True)
+    return all(extent == 1 or actual == wanted for extent, actual, wanted in axes)
 
 
 def writable(window: NDArray[Any]) -> NDArray[Any]:

@@ -12,13 +12,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tensolve.codegen.elementwise.casts import convert, is_out_of_range, truth
+from tensolve.codegen.elementwise.casts import is_out_of_range, truth
 from tensolve.codegen.elementwise.complexes import smith
-from tensolve.codegen.elementwise.ieee import fabs, is_finite, is_infinite, is_nan
-from tensolve.codegen.elementwise.integers import division_overflows
+from tensolve.codegen.elementwise.ieee import is_finite, is_infinite, is_nan
+from tensolve.codegen.elementwise.integers import division_overflows, with_overflow
 from tensolve.codegen.elementwise.operations import apply, nan_objection
 from tensolve.codegen.elementwise.representation import Number
-from tensolve.codegen.ir import F64, Value
+from tensolve.codegen.ir import Value
 from tensolve.graph.dtypes import is_bfloat16
 from tensolve.graph.float_errors import possible_errors
 from tensolve.graph.nodes import DType, unqualified
@@ -141,25 +141,15 @@ def _of_complexes(op: str, operands: Sequence[Number], result: Number) -> Errors
     return errors
 
 
-def _sum_wraps(a: Value, b: Value, total: Value) -> Value:
-    return (a ^ total) & (b ^ total) < 0 if a.type.kind == "int" else total < a
-
-
-def _difference_wraps(a: Value, b: Value, difference: Value) -> Value:
-    return _sum_wraps(difference, b, a)
-
-
-def _product_wraps(a: Value, b: Value, product: Value) -> Value:
-    """Wrapping moves a product by far more than a float64 rounds it."""
-    error = convert(a, F64) * convert(b, F64) - convert(product, F64)
-    return fabs(error) > 2.0 ** (a.type.bits - 1)
+def _wraps(op: str) -> Callable[[Value, Value, Value], Value]:
+    return lambda a, b, _: with_overflow(op, a, b)[1]
 
 
 _WRAPS: dict[str, Callable[..., Value]] = {
-    "add": _sum_wraps,
-    "subtract": _difference_wraps,
-    "multiply": _product_wraps,
-    "negative": lambda x, negative: _difference_wraps(x.like(0), x, negative),
+    "add": _wraps("add"),
+    "subtract": _wraps("sub"),
+    "multiply": _wraps("mul"),
+    "negative": lambda x, _: with_overflow("sub", x.like(0), x)[1],
     "absolute": lambda _, size: size < 0,
     "floor_divide": lambda a, b, _: division_overflows(a, b),
 }

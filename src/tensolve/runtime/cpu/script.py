@@ -32,6 +32,7 @@ from tensolve.runtime.cache import Executable
 from tensolve.runtime.cpu import lapack
 from tensolve.runtime.cpu.records import Record
 from tensolve.runtime.cpu.reporting import Reporting
+from tensolve.runtime.operands import Memory
 from tensolve.runtime.steps import Steps
 from tensolve.symbolic import ZERO, Expr, product
 
@@ -52,9 +53,11 @@ class CpuScript(Steps):
         self._reporting = Reporting(self.writer, self._reporter, restart)
         self._memory = {("input", n): x for n, x in self.guards.inputs.items()}
         self._temporaries: dict[Cell, bool] = {}
-        """Whether each is surely a block, and not what a subroutine was given."""
+        """Whether each is surely the program's own, and not a subroutine's result."""
+        self._restoring: Cell | None = None
         self._claimed: list[Buffer] = []
         self._routines, steps = program.routines, program.steps
+        self._future_outputs = {x for step in steps for x in _future_outputs(step)}
         setting = self.writer.number(threads.SETTING_ADDRESS)
         self.operands.bind(THREADS, self.writer.compute(Op.LOAD, setting))
         self.operands.remember(size for step in steps for size in _sizes(step))
@@ -85,6 +88,7 @@ class CpuScript(Steps):
         """From here on, a replay first puts back what the arguments hold now."""
         writer = self.writer
         restoring, onward = writer.label(), writer.label()
+        self._restoring = restoring
         written = (self.guards.inputs[n].owner for n in self.guards.written)
         copies = writer.call(undo.save, *written)
         writer.emit(Op.CATCH, restoring, writer.object(Replay))
@@ -108,6 +112,9 @@ class CpuScript(Steps):
     def _allocate(self, buffer: Buffer) -> None:
         if buffer.role == "output":
             self._new_array(buffer)
+            return
+        if buffer in self._future_outputs:
+            self._temporaries[self._new_array(buffer)] = True
             return
         data = self.writer.register()
         size = self._bytes(product(buffer.shape), buffer.dtype)
@@ -164,14 +171,22 @@ class CpuScript(Steps):
         if step.is_watched:
             self._watch()
         parameters = list(map(self._parameter, step.parameters))
-        capacities = [self._capacity(buffer) for _, buffer in step.lent]
+        # An output is likely to be made in its slot's first block, and so not copied.
+        empty = dict(step.claimed).keys() - dict(step.lent)
+        spare = [x for x in step.claimed if x[0] in empty and self._can_make(x[1])]
+        made = [self._new_array(buffer) for _, buffer in spare]
+        self._temporaries |= dict.fromkeys(made, True)
+        lent = [(number, *self._loan(x)) for number, x in (*step.lent, *spare)]
         record = Record(self.operands, step)
-        for (number, buffer), capacity in zip(step.lent, capacities, strict=True):
-            record.fill(number, self._memory[buffer.role, buffer.index], capacity)
+        for loan in lent:
+            record.fill(*loan)
+        for owner in made:
+            self._release(owner)
         if step.writes_input:
             self._note_write()
         reporting.looped = max(reporting.looped or 0, step.end)
         labels, after = [writer.label() for _ in step.handlers], writer.label()
+        writer.emit(Op.ELSE, self._restoring or self._exits.overflow)
         writer.emit(
             Op.ACTIVATE,
             reporting.flags,
@@ -193,11 +208,16 @@ class CpuScript(Steps):
             self._claimed += [buffer] * (buffer.role == "output")
         record.release()
 
-    def _capacity(self, buffer: Buffer) -> Cell:
-        """A block that is lent may serve other arrays too."""
-        if not self._temporaries.get(self._memory[buffer.role, buffer.index].owner):
-            return self.writer.number(0)
-        return self.operands.size(product(buffer.shape) * buffer.dtype.itemsize + 1)
+    def _can_make(self, buffer: Buffer) -> bool:
+        size = product(buffer.shape)
+        return buffer.role == "output" and self.operands.can_evaluate(size)
+
+    def _loan(self, buffer: Buffer) -> tuple[Memory, Cell]:
+        """With its capacity: our own memory may serve other arrays too."""
+        memory = self._memory[buffer.role, buffer.index]
+        size = product(buffer.shape) * buffer.dtype.itemsize + 1
+        is_own = self._temporaries.get(memory.owner)
+        return memory, self.operands.size(size if is_own else ZERO)
 
     def _handlers(
         self, handlers: Iterable[tuple[Cell, Handler]], record: Record
@@ -285,6 +305,13 @@ class CpuScript(Steps):
             *map(self.operands.size, array.shape),
             *(self._bytes(stride, dtype) for stride in array.strides),
         ]
+
+
+def _future_outputs(step: Step) -> Iterator[Buffer]:
+    """The temporaries that may well come back from a subroutine as outputs."""
+    if isinstance(step, Subroutine):
+        outputs = {x.shape for x in step.returns if x.role == "output"}
+        yield from (x for _, x in step.lent if x.shape in outputs)
 
 
 def _sizes(step: Step) -> Iterator[tuple[Expr, bool]]:

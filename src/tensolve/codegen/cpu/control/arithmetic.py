@@ -4,12 +4,15 @@ Most operations pass infinity and NaN on, so only the *tips* of chains of them n
 care. A watched routine tests those. Any other keeps LLVM from dropping or sinking them.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from tensolve.codegen import elementwise, ir
 from tensolve.codegen.elementwise import Number
+from tensolve.codegen.elementwise.integers import INTEGER
+from tensolve.codegen.elementwise.representation import register
 from tensolve.codegen.watch import LONGEST_CHAIN, Step, Watch
 from tensolve.graph.float_errors import (
     keeps_non_finite,
@@ -17,6 +20,12 @@ from tensolve.graph.float_errors import (
     shows_in_result,
 )
 from tensolve.graph.nodes import DType, unqualified
+from tensolve.plan.costs import operation_cost
+
+_LONG, _MOST_COPIES = 20, 2
+"""An operation of this cost is written out so many times, and after that is called."""
+
+_PURE = "noinline nounwind willreturn memory(none)"
 
 
 class Arithmetic:
@@ -26,6 +35,7 @@ class Arithmetic:
         self._function, self._watch = function, watch
         self._tips: dict[str, Number] = {}
         self._steps: list[Step] = []
+        self._uses = Counter[str]()
 
     def apply(
         self,
@@ -36,7 +46,7 @@ class Arithmetic:
         site: int | None,
         known: Sequence[np.generic | None] = (),
     ) -> Number:
-        result = elementwise.apply(op, _unfoldable(op, operands), dtypes, dtype, known)
+        result = self._emit(op, _unfoldable(op, operands), dtypes, dtype, known)
         if op == "cast" and dtypes[0].kind in "biu":
             result = tuple(map(_opaque, result))
         op = unqualified(op)
@@ -49,6 +59,30 @@ class Arithmetic:
         if site is not None:
             self._report(Step(site, op, dtypes, dtype, operands, result, None))
         return result
+
+    def _emit(
+        self,
+        op: str,
+        operands: Sequence[Number],
+        dtypes: Sequence[DType],
+        dtype: DType,
+        known: Sequence[np.generic | None],
+    ) -> Number:
+        if op == "wrap":
+            return (_wrapped(*operands[0], *operands[1]),)
+        is_long = dtype.kind == "f" and operation_cost(op, dtypes[0]) >= _LONG
+        name = "_".join(map(str, (op, *dtypes, dtype))).replace(" ", "_")
+        self._uses[name] += is_long and all(x is None for x in known)
+        if self._uses[name] <= _MOST_COPIES or any(x is not None for x in known):
+            return elementwise.apply(op, operands, dtypes, dtype, known)
+        module, given = self._function.module, [x for z in operands for x in z]
+        if name not in module.functions:
+            types = [part.type for part in given]
+            shared = module.function(name, types, register(dtype), "internal", _PURE)
+            parts = iter(shared.arguments)
+            inside = [tuple(next(parts) for _ in number) for number in operands]
+            shared.ret(*elementwise.apply(op, inside, dtypes, dtype))
+        return (self._function.call(name, register(dtype), *given),)
 
     def _report(self, step: Step) -> None:
         form = step.op, step.dtypes, step.dtype
@@ -84,6 +118,14 @@ class Arithmetic:
 def opaque_if_constant(number: Number) -> Number:
     """For a number that is stored: LLVM would work out what is later done with it."""
     return tuple(_opaque(x) if x.is_constant else x for x in number)
+
+
+def _wrapped(index: ir.Value, extent: ir.Value) -> ir.Value:
+    """On the usual path the test shows LLVM that the check of bounds is passed."""
+    position = ir.Variable(index)
+    with index.function.when(index.resize(ir.U64) >= extent, rare=True):
+        position.set(INTEGER["wrap"](index, extent))
+    return position.get()
 
 
 def _unfoldable(op: str, operands: Sequence[Number]) -> Sequence[Number]:
