@@ -13,7 +13,7 @@ from tensolve.trace.recorder import Recorder
 from tests.oracle import Interpreted
 from tests.trace import number_cases as cases
 
-_INEXACT = ("math.", "**", "abs(a)")
+_INEXACT = ("math.", "**", "abs(a)", "abs(complex")
 
 
 def rows(table):

@@ -63,6 +63,7 @@ class CpuScript(Steps):
         self.operands.remember(size for step in steps for size in _sizes(step))
         if any(map(self._may_log, steps)):
             self._reporting.journal()
+        written_exits = self._written
         if self.guards.written and undo.bails_out_after_writing(self._trace.graph):
             self._save_arguments()
         self._emit(steps)
@@ -71,6 +72,7 @@ class CpuScript(Steps):
         for owner in list(self._temporaries):
             self._release(owner)
         self._reporting.finish()
+        self._written = written_exits
         return self.operands.source(self._trace.result)
 
     def _may_log(self, step: Step) -> bool:
@@ -97,6 +99,7 @@ class CpuScript(Steps):
         writer.call(undo.restore, copies)
         writer.jump(self._replay)
         writer.place(onward)
+        self._written = self._written._replace(overflow=restoring)
 
     def _work(self, block: Sequence[Work]) -> None:
         for step in block:

@@ -74,11 +74,10 @@ def _ring(t: Recorder, op: str, left: Integer, right: Integer) -> Integer:
     if op == "multiply" and left is right:
         bounds = bounds.meet(Interval(0, bounds.high))
     exact = as_polynomial(op, left, right)
-    if exact is not None and len(exact.terms) <= _MOST_TERMS:
-        is_one_step = len(exact.terms) <= 2 and bounds.is_within(SIGNED)
-        if is_one_step or exact.atom or is_safe_to_evaluate(t, exact):
-            restrict(t, exact, bounds)
-            return as_symbolic(t, exact)
+    is_short = exact is not None and len(exact.terms) <= _MOST_TERMS
+    if exact is not None and is_short and (exact.atom or is_safe_to_evaluate(t, exact)):
+        restrict(t, exact, bounds)
+        return as_symbolic(t, exact)
     return deferred(t, op, bounds, left, right)
 
 
