@@ -31,6 +31,10 @@ class PlannedEvaluation(Evaluation):
     """Also evaluates the one node that planning gives a meaning of its own."""
 
     def _compute(self, node):
+        if type(node) is Reduce and not self.values[node.operand].size:
+            # The checks of a new order take extremes of what may turn out empty.
+            op = "add" if node.op.startswith("arg") else node.op
+            return np.full(self._ints(node.shape), identity(op, node.dtype))
         if not isinstance(node, ChunkedReduce):
             return super()._compute(node)
         whole, (chunks, length) = (

@@ -27,6 +27,7 @@ from tensolve.plan.plan import Plan
 from tensolve.plan.prepare import prepare
 from tensolve.plan.reductions import few_chunks, with_narrow_places
 from tensolve.plan.reorder import Orders, Variant
+from tensolve.plan.reorder.regions import Region
 from tensolve.plan.routines import choose_routines
 from tensolve.plan.simplify import simplify
 from tensolve.plan.split_k import find_split_k
@@ -54,7 +55,6 @@ class Planner:
 
     def __init__(self, graph: Graph, options: Options, vector_bytes: int) -> None:
         self.options, self.vector_bytes = options, vector_bytes
-        self._may_break: bool | None = None
         self._traced = graph = absorb_updates(choose_routines(graph))
         self._ranges = None
         if _has_control(graph):
@@ -64,26 +64,24 @@ class Planner:
 
             self._ranges = Ranges(graph)
             graph = copy_misplaced(elide_copies(graph))
-        self.orders = self._orders(graph, None)
+        self.orders = self._orders(graph, None, Assumptions({}))
 
     def plan_for(self, sizes: Mapping[Symbol, int]) -> Plan:
         return self._plan(self.orders.choose(sizes), sizes)
 
-    def _orders(self, graph: Graph, within: Control | None) -> Orders:
-        graph, exact = simplify(avoid_lists(graph)), partial(self._exact, within)
-        return Orders(graph, self.options.reorder, self.vector_bytes, exact)
+    def _orders(
+        self, graph: Graph, within: Control | None, assumptions: Assumptions
+    ) -> Orders:
+        def fixed(graph: Graph, regions: list[Region]) -> list[Region]:
+            from tensolve.plan.reorder.escapes import fixed_regions
 
-    def _exact(self, within: Control | None, graph: Graph) -> set[Node]:
-        if not _has_control(self._traced):
-            return set()
-        from tensolve.plan.control.invariants import Once
-        from tensolve.plan.reorder.escapes import leaving, may_break_elsewhere
+            return fixed_regions(self._traced, within, assumptions, graph, regions)
 
-        if self._may_break is None:
-            self._may_break = may_break_elsewhere(self._traced)
-        # What is hoisted has left a graph that could have redone it.
-        must_keep = self._may_break or isinstance(within, Once)
-        return leaving(graph, within is not None) if must_keep else set()
+        settings = self.options.reorder, self.vector_bytes
+        has_control = _has_control(self._traced)
+        return Orders(
+            simplify(avoid_lists(graph)), *settings, fixed if has_control else None
+        )
 
     def _plan(self, variant: Variant, sizes: Mapping[Symbol, int]) -> Plan:
         assumptions = Assumptions(sizes, self._ranges)
@@ -131,13 +129,16 @@ class Planner:
             memory = reuse_memory(fusion, bands, placement.memory, assumptions, is_body)
             placement = placement._replace(memory=memory)
         conditions, bodies = variant.conditions, dict[Control, tuple[Plan, ...]]()
+        guesses = self._ranges.guesses if self._ranges else {}
         for step in fusion.work:
             if isinstance(step, Control) and self.needs_plans(step):
                 from tensolve.plan.bodies import placed_bodies
 
                 bodies[step] = ()
                 for body in placed_bodies(step, placement.memory):
-                    chosen = self._orders(body, step).choose(sizes)
+                    chosen = self._orders(body, step, assumptions).choose(
+                        sizes, guesses
+                    )
                     plan = self._plan_graph(
                         chosen, sizes, assumptions, step, step in watched
                     )

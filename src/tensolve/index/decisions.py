@@ -6,7 +6,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from tensolve.index.access import Access
 from tensolve.symbolic import (
@@ -72,8 +72,7 @@ class Decision:
 def typical(extent: Expr) -> int:
     """A size's value in a call of typical size."""
     guesses = _guesses(extent)
-    value = extent.evaluate(guesses)
-    # A difference of two sizes is not small just because both are typical.
+    value = _value(extent, guesses)
     return value if value > 0 or not guesses else TYPICAL_EXTENT
 
 
@@ -90,16 +89,29 @@ def _trips(loop: Loop) -> float:
     (outer,) = loop.extent.loops
     guesses, count = _guesses(loop.extent), typical(outer.extent)
     samples = range(0, count, count // 32 + 1)
-    extents = (loop.extent.evaluate(guesses | {outer: at}) for at in samples)
+    extents = (_value(loop.extent, guesses | {outer: at}) for at in samples)
     return sum(max(extent, 0) for extent in extents) / max(len(samples), 1)
 
 
 def _guesses(extent: Expr) -> dict[Atom, int]:
-    return {
+    """A difference of two sizes is not small just because both are typical."""
+    alike: dict[Atom, int] = {
         atom: TYPICAL_EXTENT if isinstance(atom, Symbol) else 0
-        for atom in extent.atoms
+        for atom in sorted(extent.atoms)
         if isinstance(atom, Symbol | Loop)
     }
+    symbols = [atom for atom, value in alike.items() if value]
+    if len(symbols) < 2 or _value(extent, alike) > TYPICAL_EXTENT // 8:
+        return alike
+    apart = (alike | {symbol: TYPICAL_EXTENT // 2} for symbol in symbols)
+    return max(alike, *apart, key=partial(_value, extent))
+
+
+def _value(extent: Expr, guesses: dict[Atom, int]) -> int:
+    try:
+        return extent.evaluate(guesses)
+    except ZeroDivisionError:
+        return 0
 
 
 def decide(shape: Sequence[ExprLike], uses: Sequence[Use], cost: float) -> Decision:

@@ -40,9 +40,16 @@ def review(
 ) -> None:
     """Redo a root unless a closer look clears it. ``forms`` is as written, then not."""
     known = dict(zip(symbols, sizes, strict=True))
+    if not value.size:
+        return
     with np.errstate(all="ignore"):
         is_finite = np.isfinite(value).all()
-        if is_finite and _is_accurate(value, is_gram, forms, arrays, known):
+        is_empty = not all(array.size for array in arrays)
+        if (
+            is_finite
+            and not is_empty
+            and _is_accurate(value, is_gram, forms, arrays, known)
+        ):
             return
     with gathering() as errors:
         written = as_written(forms, arrays, known)

@@ -22,6 +22,8 @@ class Ranges:
     def __init__(self, graph: Graph) -> None:
         self._facts: dict[Atom, list[Condition]] = {}
         """By symbol, in the order of binding."""
+        self.guesses: dict[Atom, Expr] = {}
+        """What some symbols are halfway through their loops, in the other symbols."""
         self._read(graph)
         self._ages = {symbol: age for age, symbol in enumerate(self._facts)}
 
@@ -49,6 +51,10 @@ class Ranges:
                 is_new = symbol not in self._facts
                 self._facts[symbol] = list(_definition(node, symbol)) if is_new else []
                 unchecked.update(binds(node) if is_new else ())
+            if isinstance(node, Repeat) and node.count is not None:
+                self.guesses[node.counter] = node.count.substitute(self.guesses) // 2
+            elif isinstance(node, BindSize) and isinstance(node.value, Expr):
+                self.guesses[node.symbol] = node.value.substitute(self.guesses)
             if isinstance(node, Control):
                 for body in node.bodies:
                     self._read(body)

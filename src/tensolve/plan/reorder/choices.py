@@ -1,6 +1,7 @@
 """The winning order of each region at some sizes, and the graph that they make."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from tensolve.graph.nodes import Graph
@@ -10,7 +11,7 @@ from tensolve.plan.reorder.build import LONGEST_BLOCKED_SUM, blocked_length, bui
 from tensolve.plan.reorder.candidates import Candidate, Problem
 from tensolve.plan.reorder.decisions import Alternative, Decision, Notation
 from tensolve.plan.reorder.regions import Survey
-from tensolve.symbolic import Atom, Condition, Symbol, as_expr
+from tensolve.symbolic import Atom, Condition, Expr, Symbol, as_expr
 
 MAX_GRAPHS = 64
 
@@ -38,9 +39,12 @@ class Choices:
                     self._dispatchers[problem] = dispatcher
 
     def choose(
-        self, sizes: Mapping[Symbol, int]
+        self, sizes: Mapping[Symbol, int], guesses: Mapping[Atom, Expr]
     ) -> tuple[Graph, tuple[Condition, ...], tuple[Decision, ...]]:
         values: dict[Atom, int] = dict(sizes.items())
+        for symbol, guess in guesses.items():
+            with suppress(KeyError, ZeroDivisionError):
+                values[symbol] = guess.evaluate(values)
         choices = [_choose(x, values) for x in self._dispatchers.values()]
         rewrites = [rewrite for choice in choices for rewrite in choice.winner.rewrites]
         lengths = [c for choice in choices for c in _sum_lengths(choice.winner, values)]
@@ -50,6 +54,7 @@ class Choices:
                 del self._graphs[next(iter(self._graphs))]
             self._graphs[key] = build(self._graph, rewrites, values)
         conditions = [c for choice in choices for c in choice.conditions] + lengths
+        conditions = [c.substitute(guesses) if guesses else c for c in conditions]
         return (
             self._graphs[key],
             tuple(c for c in dict.fromkeys(conditions) if c.value.constant is None),

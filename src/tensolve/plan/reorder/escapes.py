@@ -1,22 +1,57 @@
-"""Reordered values that go into a body, or come out of one.
+"""Which products stay as written in a program with loops or branches.
 
 A redo reaches back no further than its own graph. So if a small error could leave its
-graph and become a NaN in another, the products that leave are computed as written.
+graph and become a NaN in another, the products that leave stay. So do small ones in a
+body, where one redo would cost more than a new order saves in a hundred steps.
 """
+
+from functools import lru_cache
 
 from tensolve.graph.nodes import Control, Graph, HostOp, Node
 from tensolve.graph.traverse import crossings, operands, walk
+from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.control.invariants import Once
 from tensolve.plan.reorder.domains import (
     Harm,
     Influence,
     is_factorisation,
     restriction_of,
 )
-from tensolve.plan.reorder.patterns import rounds
-from tensolve.plan.reorder.regions import Survey
+from tensolve.plan.reorder.patterns import linear_operands, rounds
+from tensolve.plan.reorder.regions import Region, Survey
+from tensolve.symbolic import Condition, product, total
+
+_FEW_ELEMENTS = 8192
+"""In all the arrays of a region."""
 
 
-def may_break_elsewhere(graph: Graph) -> bool:
+def fixed_regions(
+    program: Graph,
+    within: Control | None,
+    assumptions: Assumptions,
+    graph: Graph,
+    regions: list[Region],
+) -> list[Region]:
+    """Of a graph that is the ``program``, or one of the bodies of ``within``."""
+    small = [x for x in regions if within and _is_small(x, assumptions)]
+    # What is hoisted has left the graph that could have redone it.
+    if small == regions or not (
+        isinstance(within, Once) or _may_break_elsewhere(program)
+    ):
+        return small
+    leaving = _leaving(graph, within is not None)
+    return small + [x for x in regions if not leaving.isdisjoint(x.roots)]
+
+
+def _is_small(region: Region, assumptions: Assumptions) -> bool:
+    nodes = (*region.roots, *region.inner)
+    arrays = {*nodes, *(x for node in nodes for x in linear_operands(node))}
+    elements = total(product(x.shape) for x in arrays)
+    return assumptions.holds(Condition.below(elements, _FEW_ELEMENTS))
+
+
+@lru_cache(maxsize=1)
+def _may_break_elsewhere(graph: Graph) -> bool:
     """Whether a new order's error could cross into an operation's forbidden range."""
     nodes = list(walk(graph))
     graphs = [graph, *(b for x in nodes if isinstance(x, Control) for b in x.bodies)]
@@ -54,7 +89,7 @@ def _breaks(node: Node, influence: Influence) -> bool:
     return is_factorisation(node) and influence.reaches(node.arguments[0])
 
 
-def leaving(graph: Graph, is_body: bool) -> set[Node]:
+def _leaving(graph: Graph, is_body: bool) -> set[Node]:
     """The nodes whose rounding may show in another graph."""
     found = {output.node for output in graph.outputs if is_body}
     for node in reversed(graph.nodes):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensolve.graph.nodes import Contract, Graph, Node
 from tensolve.graph.traverse import prune
 from tensolve.plan.reorder.equal_sums import align_sums
-from tensolve.plan.reorder.regions import Survey
-from tensolve.symbolic import Condition, Symbol
+from tensolve.plan.reorder.regions import Region, Survey
+from tensolve.symbolic import Atom, Condition, Expr, Symbol
 
 if TYPE_CHECKING:
     from tensolve.plan.reorder.decisions import Decision
@@ -26,7 +26,7 @@ class Variant(NamedTuple):
 class Orders:
     """The candidate orders of a graph. Most have one, and never import the solver.
 
-    ``exact`` finds the nodes of a graph that no new order may round differently.
+    ``fixed`` picks regions that are to stay as they are written.
     """
 
     def __init__(
@@ -34,23 +34,26 @@ class Orders:
         graph: Graph,
         enabled: bool,
         vector_bytes: int,
-        exact: Callable[[Graph], Set[Node]] = lambda graph: frozenset(),
+        fixed: Callable[[Graph, list[Region]], list[Region]] | None = None,
     ) -> None:
         graph = align_sums(graph)
         survey = Survey(graph) if enabled else None
-        if survey and survey.regions:
-            kept = exact(graph)
-            survey.regions = [x for x in survey.regions if kept.isdisjoint(x.roots)]
+        if survey and survey.regions and fixed:
+            kept = fixed(graph, survey.regions)
+            survey.regions = [x for x in survey.regions if x not in kept]
         self._written, self._choices = prune(graph), None
         if (survey and survey.regions) or any(map(_needs_brackets, graph.nodes)):
             from tensolve.plan.reorder.choices import Choices
 
             self._choices = Choices(graph, survey, vector_bytes)
 
-    def choose(self, sizes: Mapping[Symbol, int]) -> Variant:
+    def choose(
+        self, sizes: Mapping[Symbol, int], guesses: Mapping[Atom, Expr] | None = None
+    ) -> Variant:
+        """A size that changes during the call counts as its guess, if it has one."""
         if self._choices is None:
             return Variant(self._written, (), ())
-        return Variant(*self._choices.choose(sizes))
+        return Variant(*self._choices.choose(sizes, guesses or {}))
 
 
 def _needs_brackets(node: Node) -> bool:
