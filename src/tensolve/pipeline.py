@@ -60,7 +60,7 @@ class Planner:
         if _has_control(graph):
             from tensolve.plan.bodies import copy_misplaced
             from tensolve.plan.control.moves import elide_copies
-            from tensolve.plan.control.ranges import Ranges
+            from tensolve.plan.ranges import Ranges
 
             self._ranges = Ranges(graph)
             graph = copy_misplaced(elide_copies(graph))

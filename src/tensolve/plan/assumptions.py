@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tensolve.symbolic import Atom, Condition, Expr, Symbol
 
 if TYPE_CHECKING:
-    from tensolve.plan.control.ranges import Ranges
+    from tensolve.plan.ranges import Ranges
 
 
 def is_known(value: Expr, sizes: Mapping[Atom, int]) -> bool:
