@@ -62,6 +62,8 @@ from tensolve.plan.memory import Memory, arrays_given
 from tensolve.plan.reductions import ChunkedReduce
 from tensolve.symbolic import ZERO, Expr, as_expr, product
 
+FOR_CONTROL = "goes to a loop or a branch"
+
 _NEARBY_KERNELS = 4
 _MOST_GUARDS = 6
 _MOST_JOINS = 27
@@ -366,7 +368,7 @@ def _in_own_loops(use: Use) -> Use:
 
 def _why_needed(step: HostOp) -> str:
     if isinstance(step, Control):
-        return "goes to a loop or a branch"
+        return FOR_CONTROL
     return "gives a size" if isinstance(step, BindSize) else f"goes to {step.function}"
 
 

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from tensolve.codegen.cuda.program import Workspace
-from tensolve.graph.nodes import Control, Fresh, Node, Result, Unused
+from tensolve.graph.nodes import Control, Fresh, Input, Node, Result, Unused
 from tensolve.kernel.nodes import Read, Tile
+from tensolve.plan.fuse import FOR_CONTROL
 from tensolve.plan.reorder.checks import REDO
 from tensolve.plan.split_k import SplitK
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import ArrayFacts, Home
+from tensolve.report.loops import Loops
 from tensolve.report.names import function_name
 from tensolve.report.source import line_of
 
@@ -22,19 +24,35 @@ _SPLIT_K = {
 }
 
 
-def temporaries(compiled: Compiled) -> Iterator[ArrayFacts]:
+def temporaries(compiled: Compiled, loops: Loops) -> Iterator[ArrayFacts]:
     """Every array that the program allocates, or gets from a library, and drops."""
-    cuts = compiled.plan.fusion.cuts
+    cuts, own = compiled.plan.fusion.cuts, workspaces(compiled)
     for node in compiled.allocated:
-        if isinstance(node, Result) and not isinstance(node.call, Control):
-            reason = f"comes from {function_name(node.call.function)}"
-            yield _array(compiled, node, "library", "memory", reason, node.call)
+        if isinstance(node, Result):
+            # That of a loop or a branch is an array that went in, or one of its own.
+            if not isinstance(node.call, Control):
+                reason = f"comes from {function_name(node.call.function)}"
+                yield _array(compiled, node, "library", "memory", reason, node.call)
+        elif cuts.get(node) == FOR_CONTROL:
+            reason = f"goes to {loops.taker(compiled, node)}"
+            yield _array(compiled, node, "cut", "memory", reason, node)
         elif node in cuts:
             yield _cut(compiled, node, "memory")
-        elif compiled.bytes(node) != 0:
+        elif node in own:
             assert isinstance(node, Fresh)
             reason = _workspace(compiled, node)
             yield _array(compiled, node, "workspace", "memory", reason, node.operand)
+    for node in compiled.memory.outputs if loops.places[compiled].repeats else ():
+        is_passed = isinstance(node, Result) and isinstance(node.call, Control)
+        if node.shape and not (isinstance(node, Input) or is_passed):
+            reason = "is handed on without a copy, in memory that later steps reuse"
+            yield _array(compiled, node, "carried", "memory", reason, node)
+
+
+def workspaces(compiled: Compiled) -> list[Node]:
+    """The back end's own memory, which the plan does not know."""
+    unplanned = (x for x in compiled.allocated if x not in compiled.plan.fusion.cuts)
+    return [x for x in unplanned if isinstance(x, Fresh) and compiled.bytes(x) != 0]
 
 
 def never_whole(compiled: Compiled, on_gpu: bool) -> Iterator[ArrayFacts]:

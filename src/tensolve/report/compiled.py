@@ -4,48 +4,100 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
-from tensolve.graph.nodes import Check, HostOp, Input, Node
+from tensolve.codegen.buffers import Buffers
+from tensolve.codegen.cpu.control.flow import results_of
+from tensolve.codegen.cpu.routine import Context
+from tensolve.codegen.cpu.target import Target
+from tensolve.codegen.cpu.work import work_of
+from tensolve.codegen.cuda.host import OnHost
+from tensolve.graph.nodes import Check, Control, HostOp, Input, Node, Outlined, Repeat
 from tensolve.kernel.nodes import Kernel, Product, Read, Tile, Value, Write, ordered
-from tensolve.plan.memory import arrays_given
+from tensolve.plan.memory import arrays_given, under_windows
 from tensolve.plan.plan import Plan
-from tensolve.program.steps import Allocate, Buffer, Call, Program, Release
+from tensolve.program.steps import (
+    Allocate,
+    Body,
+    Buffer,
+    Call,
+    Compute,
+    Launch,
+    Release,
+    Subroutine,
+)
+from tensolve.program.steps import Control as ControlStep
 from tensolve.program.steps import Step as ProgramStep
 from tensolve.report.names import Names
-from tensolve.symbolic import Atom, Expr, Loop, Symbol, product
+from tensolve.report.variables import carried, value_at, variable
+from tensolve.symbolic import Atom, Expr, Loop, product
 
 Step: TypeAlias = Kernel | HostOp
 
 
+class Shared(NamedTuple):
+    """What all plans of a program share. ``cpu`` is None on a GPU."""
+
+    sizes: Mapping[Atom, int]
+    cpu: Target | None
+    counts: Mapping[str, Iterator[int]]
+    """The numbers that are left, for kernels and for each kind of name."""
+
+    @staticmethod
+    def of(sizes: Mapping[Atom, int], cpu: Target | None) -> Shared:
+        return Shared(sizes, cpu, defaultdict(lambda: itertools.count(1)))
+
+
 class Compiled:
-    """``work`` has each step's launches or call; a group's are under one member."""
+    """A program's plan, or that of a body of ``within``.
+
+    ``work`` has each step's launches or call; a group's are under one member.
+    """
 
     def __init__(
         self,
         plan: Plan,
-        program: Program,
-        sizes: Mapping[Symbol, int],
+        code: Body,
+        shared: Shared,
         names: Names,
+        within: Control | None = None,
     ) -> None:
-        self.plan, self.program, self.names = plan, program, names
-        self.sizes: dict[Atom, int] = dict(sizes.items())
+        self.plan, self.shared, self.names, self.within = plan, shared, names, within
         self.memory, self.steps = plan.placement.memory, plan.fusion.steps
-        self.numbers = {k: n for n, k in enumerate(plan.fusion.kernels, 1)}
-        work = [x for x in program.steps if not isinstance(x, Allocate | Release)]
-        spans = itertools.pairwise((*program.origins.starts, len(work)))
+        self.sizes = dict(shared.sizes)
+        assert code.origins is not None
+        self._nodes = code.origins.nodes
+        work = [
+            x for x in code.steps if not isinstance(x, Allocate | Release | Compute)
+        ]
+        spans = itertools.pairwise((*code.origins.starts, len(work)))
         self.work: dict[Step, Sequence[ProgramStep]] = {
             step: work[start:end]
             for step, (start, end) in zip(self.steps, spans, strict=True)
         }
-        self.allocated = {program.origins.nodes[x]: x for x in self._temporaries()}
+        self._results = results_of(plan.fusion.graph)
+        self.allocated = {self._nodes[x]: x for x in _temporaries(code.steps)}
         self.useful = self._useful()
-        self.groups = self._groups()
         self._names = self._name_arrays()
+        self.numbers: dict[Kernel, int] = {}
+        self.bodies: dict[Control, list[Compiled]] = {}
+        for step in self.steps:
+            if isinstance(step, Kernel):
+                self.numbers[step] = next(shared.counts["kernel"])
+            elif isinstance(step, Control) and step in plan.bodies:
+                self.bodies[step] = list(self._bodies(step))
+        self.groups = self._groups()
+
+    def tree(self) -> Iterator[Compiled]:
+        yield self
+        for bodies in self.bodies.values():
+            for body in bodies:
+                yield from body.tree()
 
     def value(self, size: Expr) -> int | None:
-        return size.substitute(self.sizes).constant
+        return value_at(size, self.sizes)
 
     def bytes(self, array: Node | Tile) -> int | None:
         return self.value(product(array.shape) * array.dtype.itemsize)
@@ -85,10 +137,14 @@ class Compiled:
     def writes(self, step: Step) -> list[Node]:
         if isinstance(step, Kernel):
             return [self.owner(write.array) for write in step.writes]
+        if isinstance(step, Control):
+            return list(map(self.owner, self._results[step].values()))
         calls = (x for x in self.work[step] if isinstance(x, Call))
-        return [self.program.origins.nodes[x] for call in calls for x in call.returns]
+        return [self._nodes[x] for call in calls for x in call.returns]
 
     def only_checks(self, step: Step) -> bool:
+        if isinstance(step, Outlined):
+            return not step.bodies[0].outputs and not step.consumed
         if not isinstance(step, Kernel):
             return isinstance(step, Check)
         return self.useful.isdisjoint(self.writes(step))
@@ -98,12 +154,25 @@ class Compiled:
         writes = [x for x in kernel.writes if self.owner(x.array) in self.useful]
         return with_factors(writes or kernel.writes)
 
-    def _temporaries(self) -> Iterable[Buffer]:
-        for step in self.program.steps:
-            made = step.returns if isinstance(step, Call) else ()
-            for buffer in [step.buffer] if isinstance(step, Allocate) else made:
-                if buffer.role == "temporary":
-                    yield buffer
+    def _bodies(self, control: Control) -> Iterator[Compiled]:
+        for number, plan in enumerate(self.plan.bodies[control]):
+            if self.shared.cpu is None:
+                (step,) = self.work[control]
+                assert isinstance(step, ControlStep)
+                code = step.bodies[number]
+            else:
+                code = _as_steps(plan, self.shared.cpu)
+            given = (x for x in plan.fusion.graph.nodes if isinstance(x, Input))
+            inputs = {x.index: self._input_name(x, control) for x in given}
+            yield Compiled(plan, code, self.shared, self.names.inside(inputs), control)
+
+    def _input_name(self, node: Input, control: Control) -> str:
+        argument = control.arguments[node.index]
+        stored = under_windows(argument)
+        if node.index < len(control.consumed) and (name := variable(node)):
+            return name
+        name = self._names.get(self.owner(stored), "a number")
+        return name if stored is argument else f"{name}[...]"
 
     def _useful(self) -> set[Node]:
         """The arrays that the answer needs; the others exist only for checks."""
@@ -111,7 +180,7 @@ class Compiled:
         useful = {node for node in written if not self.is_temporary(node)}
         for step in reversed(self.steps):
             if not isinstance(step, Kernel):
-                if not isinstance(step, Check):
+                if not self.only_checks(step):
                     useful.update(self.reads(step), self.writes(step))
                 continue
             known = None
@@ -141,20 +210,23 @@ class Compiled:
 
     def _name_arrays(self) -> dict[Node, str]:
         outputs, names = self.memory.outputs, self.names
-        found: dict[Node, str] = {
-            node: names.unused(f"result[{at}]" if len(outputs) > 1 else "result")
-            for node, at in outputs.items()
-        }
-        counts = {"tmp": itertools.count(1), "check": itertools.count(1)}
+        found: dict[Node, str] = {}
+        for node, at in () if self.within else outputs.items():
+            found[node] = names.unused(
+                f"result[{at}]" if len(outputs) > 1 else "result"
+            )
+        variables = self._variables()
         written = (node for step in self.steps for node in self.writes(step))
         read = (node for step in self.steps for node in self.reads(step))
-        for node in (*written, *self.allocated, *read):
+        for node in (*written, *self.allocated, *read, *outputs):
             if isinstance(node, Input):
-                found[node] = names.inputs[node.index]
-            elif node not in found:
+                found[node] = names.input(node.index)
+            elif node in variables:
+                found.setdefault(node, variables[node])
+            elif node not in found and not isinstance(node, OnHost):
                 is_planned = node in self.plan.fusion.names
                 kind = "check" if is_planned and node not in self.useful else "tmp"
-                found[node] = names.unused(f"{kind}{next(counts[kind])}")
+                found[node] = names.unused(f"{kind}{next(self.shared.counts[kind])}")
         for node, word in self.plan.fusion.names.items():
             # An array that is mentioned but not stored is a gather's index.
             names.call(word, found.get(self.owner(node), "index"))
@@ -162,6 +234,37 @@ class Compiled:
             for axis, extent in enumerate(node.shape):
                 names.size(extent.atom, f"{name}.shape[{axis}]")
         return found
+
+    def _variables(self) -> dict[Node, str]:
+        """The user's names for the arrays that enter and leave loops and branches."""
+        found: dict[Node, str | None] = {}
+        for step in (x for x in self.steps if isinstance(x, Control)):
+            found |= {self.owner(x): variable(x) for x in self._results[step].values()}
+            for number, name in carried(step).items():
+                found[self.owner(step.consumed[number])] = name
+        if isinstance(self.within, Repeat):
+            outputs = self.plan.fusion.graph.outputs
+            for number, name in carried(self.within).items():
+                found[self.owner(outputs[number].node)] = f"next {name}"
+        return {node: self.names.unused(name) for node, name in found.items() if name}
+
+
+def _temporaries(steps: Iterable[ProgramStep]) -> Iterator[Buffer]:
+    for step in steps:
+        made = step.returns if isinstance(step, Call | ControlStep | Subroutine) else ()
+        for buffer in [step.buffer] if isinstance(step, Allocate) else made:
+            if buffer is not None and buffer.role == "temporary":
+                yield buffer
+
+
+def _as_steps(plan: Plan, cpu: Target) -> Body:
+    """The launches and calls that a CPU's routine makes for a body."""
+    buffers, work, starts = Buffers(plan.placement.memory), list[ProgramStep](), []
+    for made in work_of(plan, Context(cpu, buffers.of, plan.split_k, lambda _: None)):
+        starts.append(len(work))
+        steps = (step for step in made if not isinstance(step, Control))
+        work += (x if isinstance(x, Launch) else buffers.step(x) for x in steps)
+    return Body(buffers.with_lifetimes(work), (), buffers.origins(starts))
 
 
 def with_factors(writes: Sequence[Write]) -> list[Value]:

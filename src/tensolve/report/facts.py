@@ -1,7 +1,8 @@
 """A report as plain data, in the user's names.
 
 Numbers are for the explained call; ``None`` stands for one that depends on the data.
-A ``line`` is ``"file:number"``.
+A size that follows a loop is given for its middle step. A ``line`` is
+``"file:number"``, and a ``loop`` is the number of the innermost loop or branch.
 """
 
 from __future__ import annotations
@@ -17,7 +18,10 @@ Home = Literal["memory", "block", "tile"]
 
 @dataclass(frozen=True)
 class SourceLine:
-    """``traced`` lines made array operations, even if no step is left of them."""
+    """``traced`` lines made array operations, even if no step is left of them.
+
+    ``loops`` begin on it. One that ``is_scalar`` has work that needs no kernel.
+    """
 
     line: str
     number: int
@@ -25,6 +29,8 @@ class SourceLine:
     traced: bool
     kernels: list[int]
     library_calls: list[str]
+    loops: list[int]
+    is_scalar: bool
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,7 @@ class OrderFacts:
     reason: str
     candidates: list[Candidate]
     computed: dict[str, str]
+    loop: int | None = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +102,7 @@ class KernelFacts:
     lines: list[str]
     runs_with: list[int]
     split_k: str | None
+    loop: int | None = None
 
 
 @dataclass(frozen=True)
@@ -102,7 +110,7 @@ class ArrayFacts:
     """An array that the call computes and does not return, at its whole size."""
 
     name: str
-    kind: Literal["cut", "library", "workspace", "check"]
+    kind: Literal["cut", "library", "carried", "workspace", "check"]
     home: Home
     dtype: str
     extents: list[str]
@@ -111,6 +119,7 @@ class ArrayFacts:
     order: list[int]
     reason: str
     line: str | None
+    loop: int | None = None
 
 
 @dataclass(frozen=True)
@@ -122,18 +131,20 @@ class LibraryFacts:
     after: int
     reads: list[str]
     writes: list[str]
+    loop: int | None = None
 
 
 @dataclass(frozen=True)
 class CheckFacts:
     """A test of the data, made in kernels; Python runs only if it fails.
 
-    The test of a guess is all Python.
+    The test of a guess is all Python. Past a ``limit`` the plain function takes over.
     """
 
-    kind: Literal["accuracy", "guess", "error"]
+    kind: Literal["accuracy", "guess", "error", "limit"]
     subject: str
     line: str | None
+    loop: int | None = None
 
 
 @dataclass(frozen=True)
@@ -146,11 +157,53 @@ class LaunchFacts:
     threads: int
     shared_bytes: int
     layouts: dict[str, Layout]
+    loop: int | None = None
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Bytes read and written, and arithmetic."""
+
+    traffic: int | None
+    operations: int | None
+
+
+@dataclass(frozen=True)
+class LoopFacts:
+    """A loop or a branch of the source, which was compiled in so many ``copies``.
+
+    ``steps`` is an expression with the value ``count``. One that ``ends_early`` may
+    take fewer. The ``kernels``, ``hoisted`` values and ``waits`` for a GPU leave out
+    those of the loops and branches inside it. A ``step``'s cost has them all.
+    """
+
+    number: int
+    kind: Literal["for", "while", "branch"]
+    variable: str | None
+    line: str | None
+    loop: int | None
+    copies: int
+    steps: str | None
+    count: int | None
+    ends_early: bool
+    sizes_change: bool
+    carries: list[str]
+    updates: list[str]
+    became: Literal["scalar code", "around kernels"]
+    kernels: list[int]
+    checks: list[CheckFacts]
+    hoisted: list[str]
+    waits: int | None
+    step: Cost
+    numpy_step: Cost
 
 
 @dataclass(frozen=True)
 class Tally:
-    """``traffic`` counts each array once for each step that reads or writes it."""
+    """``traffic`` counts each array once for each step that reads or writes it.
+
+    It and the ``operations`` cover all steps of a loop, whose temporaries count once.
+    """
 
     temporaries: int
     bytes: int | None
@@ -171,10 +224,14 @@ class GuardFacts:
 
 @dataclass(frozen=True)
 class StepTime:
-    """``numpy_seconds`` is for whole lines, which may be ``shared`` with others."""
+    """``numpy_seconds`` is for whole lines, which may be ``shared`` with others.
+
+    Loops have one time for all their steps. What has no name at all is scalar code.
+    """
 
     kernels: list[int]
     library_call: str | None
+    loops: list[int]
     seconds: float
     numpy_seconds: float | None
     shared: bool
@@ -201,6 +258,7 @@ class Facts:
     target: str | None = None
     sizes: dict[str, int] = field(default_factory=dict)
     source: list[Listing] = field(default_factory=list)
+    loops: list[LoopFacts] = field(default_factory=list)
     orders: list[OrderFacts] = field(default_factory=list)
     kernels: list[KernelFacts] = field(default_factory=list)
     temporaries: list[ArrayFacts] = field(default_factory=list)

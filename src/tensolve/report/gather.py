@@ -5,31 +5,43 @@ from __future__ import annotations
 import copy
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.machine import compile_assembly
-from tensolve.codegen.cpu.target import host
+from tensolve.codegen.cpu.target import Target, host
 from tensolve.graph.guards import Guard, Refusal, Trace
-from tensolve.graph.nodes import Call, Location
+from tensolve.graph.nodes import BindSize, Call, Check, Control, Location
 from tensolve.kernel.nodes import Kernel
 from tensolve.pipeline import Compiler, Options
-from tensolve.program.steps import THREADS
+from tensolve.plan.plan import Plan
+from tensolve.program.steps import THREADS, Body, Program
 from tensolve.report import arrays, kernels, tally
 from tensolve.report.answers import corrected_answers
 from tensolve.report.bindings import bind
-from tensolve.report.compiled import Compiled
-from tensolve.report.facts import Facts, Listing, Timings
+from tensolve.report.compiled import Compiled, Shared
+from tensolve.report.facts import (
+    ArrayFacts,
+    Facts,
+    KernelFacts,
+    LaunchFacts,
+    Listing,
+    OrderFacts,
+    Timings,
+)
 from tensolve.report.guards import guard_facts
+from tensolve.report.loop_facts import loop_facts
+from tensolve.report.loops import Loops
 from tensolve.report.measure import Arguments, Unmeasurable, measure
 from tensolve.report.names import Names, function_name
 from tensolve.report.orders import orders
 from tensolve.report.report import Report
-from tensolve.report.source import Lines, listings
+from tensolve.report.source import Landing, Lines, listings, places_of
+from tensolve.report.variables import at_middle_steps, name_sizes
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
 from tensolve.runtime.support import errors_pass
@@ -41,6 +53,8 @@ from tensolve.trace.devices import leading_to_gpu
 
 if TYPE_CHECKING:
     from tensolve.report.preview import Preview
+
+T = TypeVar("T", ArrayFacts, KernelFacts, LaunchFacts, OrderFacts)
 
 
 @dataclass(frozen=True)
@@ -115,7 +129,7 @@ def _verdict(
 def _plain(
     function: Callable[..., Any], why: Notice, guards: Sequence[Guard]
 ) -> Report:
-    source = list(listings(function, guards, [why.location], {}, {}))
+    source = list(listings(function, guards, [why.location], {}))
     name = Notices(function).name
     return Report(Facts(name, why.text, str(why.location), source=source))
 
@@ -125,6 +139,14 @@ def _compiled(
 ) -> Report:
     function, options, device = subject.function, subject.options, subject.device
     names = Names(function, verdict.guards)
+    name_sizes(verdict.graph, names)
+
+    def arranged(plan: Plan, program: Program, cpu: Target | None) -> Loops:
+        sizes = at_middle_steps(
+            verdict.graph, verdict.sizes | {THREADS: get_num_threads()}
+        )
+        code = Body(program.steps, (), program.origins)
+        return Loops(Compiled(plan, code, Shared.of(sizes, cpu), names))
 
     @cache
     def preview() -> Preview:
@@ -134,25 +156,26 @@ def _compiled(
 
     if device in ("cuda", "cuda-sim") or leading_to_gpu(verdict.guards):
         gpu = preview()
-        compiled = Compiled(gpu.plan, gpu.program, verdict.sizes, names)
-        lines, target = Lines(verdict.graph, compiled), f"a GPU ({gpu.target.arch})"
-        facts = _facts(function, verdict, compiled, lines, target, None)
+        loops, target = (
+            arranged(gpu.plan, gpu.program, None),
+            f"a GPU ({gpu.target.arch})",
+        )
+        facts = _facts(function, verdict, gpu.program, loops, target)
         sources = {"llvm": gpu.llvm, "asm": gpu.sass, "ptx": gpu.ptx}
         return Report(facts, sources, partial(_untimed, "the call runs on a GPU"))
 
     cpu, threads = host(), get_num_threads()
     plan = Compiler(verdict.graph, options, cpu).plan_for(verdict.sizes)
     program = emit(plan, cpu)
-    compiled = Compiled(plan, program, verdict.sizes | {THREADS: threads}, names)
     target = f"{cpu.cpu}, {8 * cpu.vector_bytes}-bit vectors, {threads} thread"
-    lines, target = Lines(verdict.graph, compiled), target + "s" * (threads > 1)
-    facts = _facts(function, verdict, compiled, lines, target, cpu.vector_bytes)
+    loops = arranged(plan, program, cpu)
+    facts = _facts(function, verdict, program, loops, target + "s" * (threads > 1))
 
     def timings() -> Timings:
         largest = facts.numpy_tally.largest if facts.numpy_tally else None
         try:
             arguments = Arguments(verdict, args, kwargs)
-            return measure(function, verdict, arguments, compiled, lines, largest)
+            return measure(function, verdict, arguments, program, loops, largest)
         except Unmeasurable as why:
             return _untimed(str(why))
 
@@ -172,40 +195,59 @@ def _untimed(why: str) -> Timings:
 def _facts(
     function: Callable[..., Any],
     verdict: Trace,
-    compiled: Compiled,
-    lines: Lines,
+    program: Program,
+    loops: Loops,
     target: str,
-    vector_bytes: int | None,
 ) -> Facts:
-    names, on_gpu = compiled.names, vector_bytes is None
-    temporaries = list(arrays.temporaries(compiled))
+    top = loops.top
+    names, cpu, lines = top.names, top.shared.cpu, Lines(verdict.graph, top)
+
+    def of_each(find: Callable[[Compiled], Iterable[T]]) -> list[T]:
+        return [
+            replace(fact, loop=loops.around(place))
+            for compiled, place in loops.places.items()
+            for fact in find(compiled)
+        ]
+
+    vector_bytes = None if cpu is None else cpu.vector_bytes
+    found = of_each(lambda x: kernels.kernels(x, lines, vector_bytes))
+    temporaries = of_each(lambda x: arrays.temporaries(x, loops))
+    checks = list(kernels.checks(loops))
     return Facts(
         Notices(function).name,
         target=target,
         sizes={names.say(symbol): value for symbol, value in verdict.sizes.items()},
-        source=_source(function, verdict, compiled, lines),
-        orders=list(orders(compiled.plan.orders, names)),
-        kernels=list(kernels.kernels(compiled, lines, vector_bytes)),
+        source=_source(function, verdict, loops, lines),
+        loops=list(loop_facts(verdict, loops, checks)),
+        orders=of_each(lambda x: orders(x.plan.orders, x.names)),
+        kernels=sorted(found, key=lambda kernel: kernel.number),
         temporaries=temporaries,
-        never_whole=list(arrays.never_whole(compiled, on_gpu)),
-        library_calls=list(kernels.library_calls(compiled)),
-        checks=list(kernels.checks(compiled)),
-        launches=list(kernels.launches(compiled)),
-        tally=tally.our_tally(compiled, temporaries),
-        numpy_tally=tally.numpy_tally(verdict.graph, compiled),
-        guards=guard_facts(verdict.guards, compiled.program.conditions, names),
+        never_whole=of_each(lambda x: arrays.never_whole(x, cpu is None)),
+        library_calls=list(kernels.library_calls(loops)),
+        checks=checks,
+        launches=of_each(kernels.launches),
+        tally=tally.our_tally(loops, temporaries),
+        numpy_tally=tally.numpy_tally(verdict.graph, top.sizes),
+        guards=guard_facts(verdict.guards, program.conditions, names),
     )
 
 
 def _source(
-    function: Callable[..., Any], verdict: Trace, compiled: Compiled, lines: Lines
+    function: Callable[..., Any], verdict: Trace, loops: Loops, lines: Lines
 ) -> list[Listing]:
-    numbers: dict[Location, list[int]] = defaultdict(list)
-    calls: dict[Location, list[str]] = defaultdict(list)
-    for step, places in lines.of.items():
-        for place in () if compiled.only_checks(step) else places:
+    landings: dict[Location, Landing] = defaultdict(Landing)
+    for statement, number in loops.numbers.items():
+        if statement.location is not None:
+            landings[statement.location].loops.append(number)
+    for step, _, compiled in loops.sites:
+        if isinstance(step, Kernel):
+            assert compiled is not None
+            for place in () if compiled.only_checks(step) else lines.of[step]:
+                landings[place].kernels.append(compiled.numbers[step])
+            continue
+        for place in places_of([step]):
             if isinstance(step, Call):
-                calls[place].append(function_name(step.function))
-            elif isinstance(step, Kernel):
-                numbers[place].append(compiled.numbers[step])
-    return list(listings(function, verdict.guards, lines.traced, numbers, calls))
+                landings[place].library_calls.append(function_name(step.function))
+            elif compiled is None or isinstance(step, BindSize | Check | Control):
+                landings[place].is_scalar |= bool(loops.numbers) or compiled is None
+    return list(listings(function, verdict.guards, lines.traced, landings))

@@ -29,6 +29,7 @@ from tensolve.report.facts import (
     LibraryFacts,
     Touch,
 )
+from tensolve.report.loops import Loops
 from tensolve.report.names import function_name
 from tensolve.report.source import Lines, line_of
 from tensolve.symbolic import Loop
@@ -66,32 +67,33 @@ def kernels(
         )
 
 
-def library_calls(compiled: Compiled) -> Iterator[LibraryFacts]:
+def library_calls(loops: Loops) -> Iterator[LibraryFacts]:
     after = 0
-    for step in compiled.steps:
+    for site in loops.sites:
+        step, compiled = site.step, site.compiled
         if isinstance(step, Kernel):
             after += 1
         elif isinstance(step, Call):
-            reads, writes = (
-                distinct(map(compiled.name, arrays))
-                for arrays in (compiled.reads(step), compiled.writes(step))
-            )
-            yield LibraryFacts(
-                function_name(step.function), line_of(step), after, reads, writes
-            )
+            reads, writes = list[str](), list[str]()
+            if compiled is not None:
+                reads = distinct(map(compiled.name, compiled.reads(step)))
+                writes = distinct(map(compiled.name, compiled.writes(step)))
+            name, loop = function_name(step.function), loops.around(site.place)
+            yield LibraryFacts(name, line_of(step), after, reads, writes, loop)
 
 
-def checks(compiled: Compiled) -> Iterator[CheckFacts]:
-    for step in compiled.steps:
-        if not isinstance(step, Check):
-            continue
-        if step.amends:
-            yield CheckFacts("accuracy", "the reordered product", line_of(step))
-        elif step.function == CONFIRM:
-            yield CheckFacts("guess", step.arguments[0], line_of(step))
-        else:
-            subject = step.function.rpartition(":")[2].replace("_", " ").strip()
-            yield CheckFacts("error", subject, line_of(step))
+def checks(loops: Loops) -> Iterator[CheckFacts]:
+    for site in loops.sites:
+        if isinstance(step := site.step, Check):
+            yield CheckFacts(*_checked(step), line_of(step), loops.around(site.place))
+
+
+def _checked(check: Check) -> tuple[Any, str]:
+    if check.amends:
+        return "accuracy", "the reordered product"
+    if check.function == CONFIRM:
+        return "guess", check.arguments[0]
+    return "error", check.function.rpartition(":")[2].replace("_", " ").strip()
 
 
 def launches(compiled: Compiled) -> Iterator[LaunchFacts]:

@@ -27,8 +27,8 @@ from tensolve.graph.nodes import Location
 from tensolve.kernel.nodes import Kernel
 from tensolve.program.steps import Allocate, Call, Program, Release, Step
 from tensolve.report.bindings import bind
-from tensolve.report.compiled import Compiled
 from tensolve.report.facts import StepTime, Timings
+from tensolve.report.loops import Loops
 from tensolve.report.names import function_name
 from tensolve.report.source import Lines
 from tensolve.runtime import compile_queue, loader
@@ -103,12 +103,12 @@ def measure(
     function: Function,
     verdict: Trace,
     arguments: Arguments,
-    compiled: Compiled,
-    lines: Lines,
+    program: Program,
+    loops: Loops,
     numpy_bytes: int | None,
 ) -> Timings:
     """``numpy_bytes`` is the size of the largest temporary that NumPy would make."""
-    program = compiled.program
+    compiled, lines = loops.top, Lines(verdict.graph, loops.top)
     seconds = arguments.time(_load(verdict, program, program.steps))
     steps = [step for step in compiled.steps if compiled.work[step]]
     times = _step_times(verdict, program, arguments)
@@ -120,11 +120,14 @@ def measure(
         with np.errstate(all="call", call=lambda kind, flag: None):
             whole = arguments.time(function)
             by_line = _line_times(function, arguments, lines)
+        if loops.numbers and (followed := sum(by_line.values())) > whole:
+            # Following lines costs as much as a line of scalar code does.
+            by_line = {at: spent * whole / followed for at, spent in by_line.items()}
 
     timed = {
         step: (compiled.groups[step] if isinstance(step, Kernel) else [step], spent)
         for step, spent in zip(steps, times, strict=True)
-        if isinstance(step, Kernel | nodes.Call)
+        if isinstance(step, Kernel | nodes.Call | nodes.Control)
     }
     places = {
         step: {at for x in group if not compiled.only_checks(x) for at in lines.of[x]}
@@ -135,6 +138,7 @@ def measure(
         StepTime(
             [compiled.numbers[x] for x in group if isinstance(x, Kernel)],
             function_name(step.function) if isinstance(step, nodes.Call) else None,
+            loops.outermost(step),
             spent,
             sum(by_line[at] for at in places[step]) if whole and places[step] else None,
             any(users[at] > 1 for at in places[step]),

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from types import CellType, FunctionType
 from typing import Any
@@ -32,6 +33,8 @@ class Names:
         self.inputs: dict[int, str] = {}
         self._function = function
         self._words: dict[str, str] = {}
+        """Of one graph's arrays. A body numbers its own anew, but shares the sizes."""
+        self._sizes: dict[str, str] = {}
         self._cells: dict[int, str] = {}
         if isinstance(function, FunctionType):
             cells = map(id, function.__closure__ or ())
@@ -41,7 +44,20 @@ class Names:
 
     def say(self, value: object) -> str:
         """A size, an index, a reason or an order, as the compiler prints it."""
-        return _NUMBERED.sub(lambda word: self._words.get(word[0], word[0]), str(value))
+
+        def named(found: re.Match[str]) -> str:
+            return self._words.get(found[0]) or self._sizes.get(found[0], found[0])
+
+        return _NUMBERED.sub(named, str(value))
+
+    def inside(self, inputs: Mapping[int, str]) -> Names:
+        """For a body with these inputs."""
+        inner = copy.copy(self)
+        inner._words = {f"in{index}": name for index, name in inputs.items()}
+        return inner
+
+    def input(self, index: int) -> str:
+        return self._words[f"in{index}"]
 
     def call(self, word: str, name: str) -> None:
         self._words[word] = name
@@ -49,7 +65,7 @@ class Names:
     def size(self, atom: object, name: str) -> None:
         """Name a symbol, unless it has a name."""
         if isinstance(atom, Symbol):
-            self._words.setdefault(atom.name, name)
+            self._sizes.setdefault(atom.name, name)
 
     def unused(self, name: str) -> str:
         """A name of ours that no input has."""

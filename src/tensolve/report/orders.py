@@ -36,7 +36,7 @@ def orders(decisions: tuple[Decision, ...], names: Names) -> Iterator[OrderFacts
                 for each in decision.candidates
             ],
             {
-                names.say(word): _origin(node)
+                names.say(word): origin(node)
                 for node, word in decision.computed.items()
                 if word in mentioned
             },
@@ -57,7 +57,7 @@ def _operands(order: str) -> set[str]:
     return set(re.findall(r"t\d+", order)) - set(re.findall(r"(t\d+) =", order))
 
 
-def _origin(node: Node) -> str:
+def origin(node: Node) -> str:
     if isinstance(node, Result) and not isinstance(node.call, Control):
         maker = function_name(node.call.function)
     elif isinstance(node, Map | Reduce):

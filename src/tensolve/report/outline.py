@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from tensolve.report import pictures
+from tensolve.report import loop_cards, pictures
 from tensolve.report import wording as say
 from tensolve.report.blocks import (
     Block,
@@ -25,6 +26,7 @@ from tensolve.report.facts import (
     ArrayFacts,
     Facts,
     KernelFacts,
+    LoopFacts,
     OrderFacts,
     SourceLine,
     StepTime,
@@ -32,6 +34,16 @@ from tensolve.report.facts import (
 )
 
 T = TypeVar("T")
+
+_BY_LOOP = (
+    "orders",
+    "kernels",
+    "launches",
+    "temporaries",
+    "never_whole",
+    "library_calls",
+    "checks",
+)
 
 _MOST_CANDIDATES = 4
 _MOST_CONDITIONS = 10
@@ -46,10 +58,19 @@ def outline(facts: Facts) -> Outline:
     if facts.plain is not None:
         title = f"{facts.function} runs as plain NumPy"
         return Outline(title, [Paragraph(facts.plain), *_listings(facts)], [])
+    written = [("Source", [*_source(facts)]), ("Times", [*_times(facts)])]
+    written.append(("Against NumPy", [*_tallies(facts)]))
+    for loop in loop_cards.inside(facts, None):
+        written.append((loop_cards.title(loop), [*_loop(facts, loop)]))
+    for title, blocks in _details(_only(facts, None)):
+        written.append((f"{title}, outside" if facts.loops else title, blocks))
+    written.append(("Guards", [*_guards(facts)]))
+    sections = [(title, blocks) for title, blocks in written if blocks]
+    return Outline(facts.function, _summary(facts), sections)
+
+
+def _details(facts: Facts) -> Iterator[tuple[str, list[Block]]]:
     sections = {
-        "Source": _source,
-        "Times": _times,
-        "Against NumPy": _tallies,
         "Order of products": _orders,
         "Kernels": _kernels,
         "GPU launches": _launches,
@@ -57,10 +78,26 @@ def outline(facts: Facts) -> Outline:
         "Never held whole": _never_whole,
         "Library calls": _library_calls,
         "Checks on the data": _checks,
-        "Guards": _guards,
     }
-    written = [(title, list(write(facts))) for title, write in sections.items()]
-    return Outline(facts.function, _summary(facts), [x for x in written if x[1]])
+    return ((title, list(write(facts))) for title, write in sections.items())
+
+
+def _loop(facts: Facts, loop: LoopFacts) -> Iterator[Block]:
+    """Its card has its checks, and says which inner branches need no more words."""
+    yield from loop_cards.card(facts, loop)
+    for _, blocks in _details(replace(_only(facts, loop.number), checks=[])):
+        yield from blocks
+    for inner in loop_cards.inside(facts, loop.number):
+        yield from _loop(facts, inner)
+
+
+def _only(facts: Facts, loop: int | None) -> Facts:
+    """What stands directly in a loop or a branch, or else in none."""
+    own: dict[str, Any] = {
+        name: [fact for fact in getattr(facts, name) if fact.loop == loop]
+        for name in _BY_LOOP
+    }
+    return replace(facts, **own)
 
 
 def _summary(facts: Facts) -> list[Block]:
@@ -68,6 +105,7 @@ def _summary(facts: Facts) -> list[Block]:
     checking = sum(kernel.only_checks for kernel in facts.kernels)
     parts = [say.count(len(facts.kernels), "kernel")]
     parts[0] += f" ({checking} for checks)" if checking else ""
+    parts[:0] = loop_cards.counts(facts)
     if facts.library_calls:
         parts.append(say.count(len(facts.library_calls), "library call"))
     held = say.count(len(facts.temporaries), "temporary", "temporaries")
@@ -100,6 +138,10 @@ def _source(facts: Facts) -> Iterator[Block]:
         legend = "k1 is kernel 1"
         if any(line.library_calls for line in lines):
             legend += "; lib is a library call"
+        if facts.loops:
+            legend += "; L1 is loop or branch 1"
+        if any(_label(line, facts) == "scalar" for line in lines):
+            legend += "; a scalar line needs no kernel"
         if any(_label(line, facts) == "gone" for line in lines):
             legend += "; a line that is gone was reordered away, or needs no work"
         if facts.timings and facts.timings.lines:
@@ -137,7 +179,8 @@ def _label(line: SourceLine, facts: Facts) -> str:
     if len(kernels) > 9:
         kernels = f"{numbers[0]},..,{numbers[-1]}"
     parts = [f"k{kernels}"] * bool(numbers) + ["lib"] * bool(line.library_calls)
-    return " ".join(parts) or "gone" * line.traced
+    parts[:0] = (f"L{number}" for number in line.loops)
+    return " ".join(parts) or ("scalar" if line.is_scalar else "gone" * line.traced)
 
 
 def _times(facts: Facts) -> Iterator[Block]:
@@ -171,7 +214,9 @@ def _times(facts: Facts) -> Iterator[Block]:
 
 
 def _step(step: StepTime) -> str:
-    return step.library_call or say.numbered("kernel", step.kernels)
+    if step.kernels:
+        return say.numbered("kernel", step.kernels)
+    return step.library_call or " ".join(f"L{x}" for x in step.loops) or "scalar code"
 
 
 def _tallies(facts: Facts) -> Iterator[Block]:
@@ -193,6 +238,11 @@ def _tallies(facts: Facts) -> Iterator[Block]:
     )
     note = "Counted from the code, as if NumPy made one array for each operation."
     note += " The arithmetic of library calls is left out." * bool(facts.library_calls)
+    if facts.loops:
+        note += (
+            " A temporary of a loop counts once, and work counts for all steps. Bytes"
+            " leave out scalar code, and a branch counts as its dearer arm."
+        )
     yield Paragraph(note, is_aside=True)
 
 
@@ -282,7 +332,9 @@ def _launches(facts: Facts) -> Iterator[Block]:
 
 
 def _temporaries(facts: Facts) -> Iterator[Block]:
-    yield from _arrays(x for x in facts.temporaries if x.kind in ("cut", "library"))
+    yield from _arrays(
+        x for x in facts.temporaries if x.kind in ("cut", "library", "carried")
+    )
     workspaces = [array for array in facts.temporaries if array.kind == "workspace"]
     if workspaces:
         fields = [(say.size(x.bytes), x.reason) for x in workspaces[:_MOST_WORKSPACES]]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 from tensolve.layout import draw
@@ -71,7 +70,7 @@ def _forest(trees: list[Tree], wins: bool) -> str:
 def kernel_graph(facts: Facts) -> list[Picture]:
     """Each write makes a new vertex, so an array that is updated appears again."""
     arrays = {x.name: x for x in (*facts.temporaries, *facts.never_whole)}
-    steps = list(_steps(facts))
+    steps = _steps(facts)
     latest: dict[str, Vertex] = {}
     vertices: list[Vertex] = []
 
@@ -106,10 +105,12 @@ def kernel_graph(facts: Facts) -> list[Picture]:
     return [(caption, layered.draw(vertices))]
 
 
-def _steps(facts: Facts) -> Iterator[KernelFacts | LibraryFacts]:
-    for done in range(len(facts.kernels) + 1):
-        yield from (call for call in facts.library_calls if call.after == done)
-        yield from (x for x in facts.kernels[done : done + 1] if not x.only_checks)
+def _steps(facts: Facts) -> list[KernelFacts | LibraryFacts]:
+    kernels = (kernel for kernel in facts.kernels if not kernel.only_checks)
+    steps: list[KernelFacts | LibraryFacts] = [*kernels, *facts.library_calls]
+    return sorted(
+        steps, key=lambda x: x.number if isinstance(x, KernelFacts) else x.after
+    )
 
 
 def layout_legend() -> list[Picture]:

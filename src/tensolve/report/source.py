@@ -7,6 +7,7 @@ import linecache
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
 
@@ -22,6 +23,7 @@ from tensolve.graph.nodes import (
     View,
     viewed,
 )
+from tensolve.graph.traverse import walk
 from tensolve.kernel.nodes import Kernel
 from tensolve.report.compiled import Compiled, Step
 from tensolve.report.facts import Listing, SourceLine
@@ -34,26 +36,38 @@ def line_of(node: Node) -> str | None:
 class Lines:
     """``of`` has each step's lines, and ``traced`` all that made array operations.
 
-    A view costs nothing, so it counts only on a line that does nothing else.
+    A view costs nothing, so it counts only on a line that does nothing else. A loop
+    or a branch has all the lines inside it.
     """
 
     def __init__(self, graph: Graph, compiled: Compiled) -> None:
-        computing = set(_places(x for x in graph.nodes if not _is_view(x)))
-        self.traced = set(_places(graph.nodes))
+        computing = set(places_of(x for x in walk(graph) if not _is_view(x)))
+        self.traced = set(places_of(walk(graph)))
         self.of: dict[Step, list[Location]] = {}
-        for step in compiled.steps:
-            nodes = step.nodes if isinstance(step, Kernel) else [step]
-            places = set(_places(x for x in nodes if not _is_view(x)))
-            places = places | set(_places(nodes)) - computing
+        for step in (step for each in compiled.tree() for step in each.steps):
+            nodes = (
+                step.nodes if isinstance(step, Kernel) else [*walk(Graph((step,), ()))]
+            )
+            places = set(places_of(x for x in nodes if not _is_view(x)))
+            places = places | set(places_of(nodes)) - computing
             self.of[step] = sorted(places, key=lambda at: (at.file, at.line))
+
+
+@dataclass
+class Landing:
+    """What became of a line."""
+
+    kernels: list[int] = field(default_factory=list)
+    library_calls: list[str] = field(default_factory=list)
+    loops: list[int] = field(default_factory=list)
+    is_scalar: bool = False
 
 
 def listings(
     function: Callable[..., Any],
     guards: Sequence[g.Guard],
     traced: Iterable[Location],
-    kernels: Mapping[Location, list[int]],
-    calls: Mapping[Location, list[str]],
+    landings: Mapping[Location, Landing],
 ) -> Iterator[Listing]:
     """Each function that has a traced line, whole; the decorated one comes first."""
     left: dict[str, set[int]] = defaultdict(set)
@@ -71,8 +85,7 @@ def listings(
                 at.line,
                 text,
                 at in traced,
-                kernels.get(at, []),
-                calls.get(at, []),
+                **vars(landings.get(at) or Landing()),
             )
             for at, text in zip(places, shown, strict=True)
         ]
@@ -108,7 +121,7 @@ def _is_view(node: Node) -> bool:
     return isinstance(node, View | Reshape)
 
 
-def _places(nodes: Iterable[Node]) -> Iterator[Location]:
+def places_of(nodes: Iterable[Node]) -> Iterator[Location]:
     """Numbers and their broadcasts are shared between lines, so they tell nothing."""
     for node in nodes:
         is_number = _is_view(node) and not viewed(node).shape

@@ -1,13 +1,16 @@
 """Counts of temporaries, bytes and operations: ours, and NumPy's for the same call.
 
 Both are read off the code, not measured, and leave out the arithmetic of library
-calls. Where the trace does not show what NumPy would do, it gets the lower count.
+calls. Where the trace does not show what NumPy would do, it gets the lower count. A
+branch counts as its dearer arm, and each step of a loop as its middle one.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
+from itertools import chain
 
 import opt_einsum
 
@@ -17,6 +20,7 @@ from tensolve.graph.nodes import (
     Call,
     Concatenate,
     Contract,
+    Control,
     Fresh,
     Gather,
     Graph,
@@ -25,6 +29,7 @@ from tensolve.graph.nodes import (
     Map,
     Node,
     Reduce,
+    Repeat,
     Reshape,
     Result,
     Scan,
@@ -34,8 +39,12 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import operands
 from tensolve.kernel.nodes import Apply, Fold, Kernel, Product, Read, Running, Value
+from tensolve.plan.control.invariants import Once
+from tensolve.report.arrays import workspaces
 from tensolve.report.compiled import Compiled, with_factors
-from tensolve.report.facts import ArrayFacts, Tally
+from tensolve.report.facts import ArrayFacts, Cost, Tally
+from tensolve.report.loops import Loops
+from tensolve.report.variables import Sizes, value_at
 from tensolve.symbolic import ZERO, Expr, product
 
 Count = int | None
@@ -44,48 +53,112 @@ _COMPUTED = Map | Reduce | Scan | Contract | Concatenate | Gather | Iota | Resul
 _FREE = ("cast", "copy")
 
 
-def our_tally(compiled: Compiled, temporaries: Sequence[ArrayFacts]) -> Tally:
+def our_tally(loops: Loops, temporaries: Sequence[ArrayFacts]) -> Tally:
+    costs = [our_cost(loops.top)]
+    for step, _, compiled in loops.sites:
+        if isinstance(step, Once):
+            costs.append(our_step(step, compiled, loops.top.sizes))
+    return _tally([array.bytes for array in temporaries], _total(costs))
+
+
+def our_cost(compiled: Compiled) -> Cost:
     # A workspace is written once and read once, by no access of the plan.
-    traffic = [x.bytes for x in temporaries if x.kind == "workspace"] * 2
+    traffic = [*map(compiled.bytes, workspaces(compiled))] * 2
     operations: list[Count] = []
+    inner = []
     for step in compiled.steps:
         if isinstance(step, Kernel):
             traffic += _traffic(compiled, step)
             operations += (_work(compiled, x) for x in with_factors(step.writes))
         elif isinstance(step, Call):
             traffic += map(compiled.bytes, compiled.reads(step) + compiled.writes(step))
-    return _tally([array.bytes for array in temporaries], traffic, operations)
+        elif isinstance(step, Control):
+            once = our_step(step, compiled, compiled.sizes)
+            inner.append(_in_all(step, once, compiled.sizes))
+    return _total([Cost(_sum(traffic), _sum(operations)), *inner])
 
 
-def numpy_tally(graph: Graph, compiled: Compiled) -> Tally:
+def our_step(control: Control, around: Compiled | None, sizes: Sizes) -> Cost:
+    """Scalar code works in registers, and computes just what is written."""
+    if around is not None and control in around.bodies:
+        return _dearest(map(our_cost, around.bodies[control]))
+    return Cost(0, numpy_step(control, sizes).operations)
+
+
+def numpy_tally(graph: Graph, sizes: Sizes) -> Tally:
     """As if each operation made an array, unless it is written in place."""
+    return _tally(*_as_numpy(graph, sizes, is_body=False))
+
+
+def numpy_step(control: Control, sizes: Sizes) -> Cost:
+    return _dearest(_as_numpy(x, sizes, is_body=True)[1] for x in control.bodies)
+
+
+def _as_numpy(graph: Graph, sizes: Sizes, is_body: bool) -> tuple[list[Count], Cost]:
+    """The bytes of each temporary, and the cost."""
     updates = [node for node in graph.nodes if isinstance(node, Update)]
     in_place = {x.value for x in updates if x.target in operands(x.value)}
-    owner = owners(graph)
-    returned = {_made_by(owner.get(x.node, x.node)) for x in graph.outputs}
-    sizes, traffic, operations = [], [], []
+    owner, outputs = owners(graph), [output.node for output in graph.outputs]
+    returned = set() if is_body else {_made_by(owner.get(x, x)) for x in outputs}
+    # Python passes a variable in and out of a body without the trace's copies.
+    passed = {x for y in graph.nodes if isinstance(y, Control) for x in y.consumed}
+    passed.update(outputs if is_body else ())
+    made: list[Count] = []
+    traffic, operations, inner = [], [], []
     for node in _asked_for(graph):
-        is_copy = isinstance(node, Fresh) and _made_by(node) is node
+        is_copy = (
+            isinstance(node, Fresh) and _made_by(node) is node and node not in passed
+        )
         is_implied = isinstance(node, Map) and (node.op == "cast" or _is_taken(node))
+        is_implied |= isinstance(node, Result) and isinstance(node.call, Control)
         if isinstance(node, Update):
             traffic += [] if node.value in in_place else [2 * _bytes(node.value)]
         elif isinstance(node, Call):
             traffic += map(_bytes, operands(node))
+        elif isinstance(node, Control):
+            arrays, costs = zip(
+                *(_as_numpy(x, sizes, True) for x in node.bodies), strict=True
+            )
+            made += chain(*arrays)
+            inner.append(_in_all(node, _dearest(costs), sizes))
         elif (isinstance(node, _COMPUTED) or is_copy) and not is_implied:
             taken = () if isinstance(node, Result) else operands(node)
             traffic += map(_bytes, {node, *taken})
-            operations.append(_numpy_work(compiled, node))
+            operations.append(_numpy_work(sizes, node))
             if _elements(node) != 1 and node not in in_place | returned:
-                sizes.append(_bytes(node))
-    values = [list(map(compiled.value, each)) for each in (sizes, traffic)]
-    return _tally(values[0], values[1], operations)
+                made.append(value_at(_bytes(node), sizes))
+    own = Cost(_sum(value_at(x, sizes) for x in traffic), _sum(operations))
+    return made, _total([own, *inner])
+
+
+def _in_all(control: Control, step: Cost, sizes: Sizes) -> Cost:
+    """The data decide the number of steps of a loop that can end early."""
+    times: Count = 0 if isinstance(control, Once) else 1
+    if isinstance(control, Repeat):
+        is_fixed = control.count is not None and not control.is_conditional
+        times = value_at(control.count or ZERO, sizes) if is_fixed else None
+    return Cost(_times(times, step.traffic), _times(times, step.operations))
+
+
+def _times(times: Count, each: Count) -> Count:
+    if each == 0 or (times is not None and times <= 0):
+        return 0
+    return None if times is None or each is None else times * each
+
+
+def _dearest(arms: Iterable[Cost]) -> Cost:
+    return Cost(*map(_most, zip(*map(astuple, arms), strict=True)))
+
+
+def _total(costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(_sum, zip(*map(astuple, costs), strict=True)))
 
 
 def _asked_for(graph: Graph) -> Iterator[Node]:
     """Not the checks, nor the wrapping of negative indices: NumPy needs no arrays."""
     needed = {output.node for output in graph.outputs}
     for node in reversed(graph.nodes):
-        if not (isinstance(node, Update | Call | BindSize) or node in needed):
+        if not (isinstance(node, Update | Call | BindSize | Control) or node in needed):
             continue
         yield node
         if isinstance(node, Update):
@@ -103,9 +176,12 @@ def _unwrapped(index: Node) -> Node:
     )
 
 
-def _tally(sizes: list[Count], traffic: list[Count], operations: list[Count]) -> Tally:
-    largest = None if None in sizes else max(filter(None, sizes), default=0)
-    return Tally(len(sizes), _sum(sizes), largest, _sum(traffic), _sum(operations))
+def _tally(sizes: list[Count], cost: Cost) -> Tally:
+    return Tally(len(sizes), _sum(sizes), _most(sizes), *astuple(cost))
+
+
+def _most(counts: Sequence[Count]) -> Count:
+    return None if None in counts else max(filter(None, counts), default=0)
 
 
 def _sum(counts: Iterable[Count]) -> Count:
@@ -172,14 +248,14 @@ def _bytes(node: Node) -> Expr:
     return _elements(node) * node.dtype.itemsize if _real_axes(node) else ZERO
 
 
-def _numpy_work(compiled: Compiled, node: Node) -> Count:
+def _numpy_work(sizes: Sizes, node: Node) -> Count:
     if isinstance(node, Map) and node.op not in _FREE:
-        return compiled.value(product(node.shape))
+        return value_at(product(node.shape), sizes)
     if isinstance(node, Reduce | Scan):
-        return compiled.value(product(node.operand.shape))
+        return value_at(product(node.operand.shape), sizes)
     if not isinstance(node, Contract):
         return 0
-    shapes = [tuple(map(compiled.value, x.shape)) for x in node.operands]
+    shapes = [tuple(value_at(n, sizes) for n in x.shape) for x in node.operands]
     if any(None in shape for shape in shapes):
         return None
     result, *terms = (

@@ -27,6 +27,7 @@ from tensolve.graph.effects import (
 from tensolve.graph.nodes import (
     BindSize,
     Blank,
+    Call,
     Check,
     Constant,
     Control,
@@ -76,6 +77,19 @@ def keep_on_host(
 
 def host_symbols() -> Iterator[Symbol]:
     return (Symbol(f"host{number}", low=None) for number in itertools.count())
+
+
+def waits_for_gpu(step: Node, within: Control | None) -> bool:
+    """Whether a step of a graph, or of a body of ``within``, reads something back."""
+    if isinstance(step, Check):
+        return not isinstance(step.when, OnHost)
+    if not isinstance(step, BindSize) or isinstance(given := step.value, Expr):
+        return isinstance(step, Call)
+    if isinstance(given, Input) and within is not None:
+        given = within.arguments[given.index]
+    elif isinstance(given, Result) and isinstance(given.call, Control):
+        given = given.call.bodies[0].outputs[given.index].node
+    return not isinstance(given, OnHost | _ForHost)
 
 
 class _Rewriter:
