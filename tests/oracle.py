@@ -239,7 +239,7 @@ class Witness:
 
     def call(self, site, function):
         # Nodes run in program order here, so a replay would tell nothing more.
-        return self.reporter.call(function, site, True, self.journal, self.table)
+        return self.reporter.call(function, site, True, None, self.journal, self.table)
 
     def report(self):
         self.reporter.report(self.journal, self.table)

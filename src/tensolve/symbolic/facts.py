@@ -23,6 +23,10 @@ _MOST_DERIVED = 32
 _MOST_BOUNDS = 8
 """How many bounds an atom keeps on each side: its first ones and its latest."""
 
+_MOST_TERMS = 24
+_USUAL_DEGREE = 2
+"""Each product with a bound may raise the degree, which only the goal's may exceed."""
+
 Premises: TypeAlias = tuple[Expr, ...]
 """What a proof takes to be at least 0."""
 
@@ -118,7 +122,8 @@ class Facts:
         self._bounds[atom, from_below] = (*kept, bound)
         self._unproven.clear()
         opposites = self._bounds_on(atom, not from_below)
-        return implied + [fact * scale + x * bound[1] for x, scale in opposites]
+        sums = [fact * scale + other * bound[1] for other, scale in opposites]
+        return implied + [x for x in sums if _is_modest(x, fact)]
 
     def _only_cases(self, fact: Expr) -> Iterator[Expr]:
         """A minimum is one of its operands, and the fact may rule the other out."""
@@ -202,6 +207,8 @@ class Facts:
                     worst = goal - fact
                 else:  # An integer that is above -1 is at least 0.
                     worst = (goal + 1) * scale - fact * weight - 1
+                if not _is_modest(worst, goal):
+                    continue
                 if (premises := self._prove(worst, admits)) is not None:
                     return signs + premises
             if not is_rising:
@@ -211,6 +218,12 @@ class Facts:
             cases = tuple(slope * x + rest for x in atom.operands)
             return self._prove_all(cases, admits)
         return None
+
+
+def _is_modest(derived: Expr, source: Expr) -> bool:
+    most = max(_USUAL_DEGREE, *(len(monomial) for monomial, _ in source.terms))
+    is_low = all(len(monomial) <= most for monomial, _ in derived.terms)
+    return is_low and len(derived.terms) <= max(_MOST_TERMS, len(source.terms))
 
 
 def _tightened(value: Expr) -> Expr:

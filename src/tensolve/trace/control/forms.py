@@ -203,10 +203,8 @@ def _is_exact(value: Any, dtype: DType) -> bool:
         return type(value) is not float and limits[0] <= value <= limits[1]
     with np.errstate(all="ignore"):
         return (
-            abs(value) < 2**53
-            and dtype.type(value).item() == value
-            or not np.isfinite(float(value))
-        )
+            abs(value) < 2**53 and dtype.type(value).item() == value
+        ) or not np.isfinite(float(value))
 
 
 def _payload(

@@ -112,7 +112,9 @@ def in_range(
         return t.map(op, dtype, *operands, kind=Addressing)
 
     outside = step("greater_equal", BOOL, index, size)
-    if given.dtype.kind == "i" or given.dtype.itemsize == INT64.itemsize:
+    if given.dtype == _UINT64 and not given.ndim:  # Only an array of them is cast.
+        outside = step("greater_equal", BOOL, given.node, t.cast(size, _UINT64))
+    elif given.dtype.kind == "i" or given.dtype == _UINT64:
         below = step("less", BOOL, index, t.size(-extent))
         outside = step("logical_or", BOOL, below, outside)
         negative = step("less", BOOL, index, t.constant(0, INT64))

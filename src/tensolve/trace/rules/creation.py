@@ -14,7 +14,13 @@ from tensolve.symbolic import Condition, Expr
 from tensolve.trace.aborts import PlainRaises, UnknownOrder, UnknownSize
 from tensolve.trace.arithmetic import arithmetic, as_integer
 from tensolve.trace.arrays import Array
-from tensolve.trace.dynamic_sizes import as_size, data_integer, dynamic_size, require
+from tensolve.trace.dynamic_sizes import (
+    as_size,
+    bind_integer,
+    data_integer,
+    dynamic_size,
+    require,
+)
 from tensolve.trace.eager import Method
 from tensolve.trace.hazards import note_copy, require_mask_apart
 from tensolve.trace.orders import require_known_order, view_or_copy
@@ -41,6 +47,8 @@ from tensolve.trace.rules.shapes import with_rank
 from tensolve.trace.strides import c_order, f_order
 from tensolve.trace.validation import silenced
 from tensolve.trace.windows import rearranged
+
+_HALF_INT32 = 2**30
 
 _FILLS: dict[Any, int] = {np.empty: 0, np.zeros: 0, np.ones: 1}
 _FILLS_LIKE: dict[Any, int] = {np.empty_like: 0, np.zeros_like: 0, np.ones_like: 1}
@@ -184,6 +192,12 @@ def step_count(t: Recorder, start: Any, stop: Any, step: Any) -> Expr:
 
 
 def as_bound(t: Recorder, number: Any) -> Any:
+    if (node := data_integer(t, number)) and number.node.dtype.char in "ilq":
+        bound = bind_integer(t, node)
+        if number.node.dtype.itemsize < INT64.itemsize:  # NumPy subtracts them as such.
+            require(t, Condition.below(bound, _HALF_INT32))
+            require(t, Condition.at_least(bound, -_HALF_INT32))
+        return bound
     if isinstance(number, Array) and number.dtype.char in "lqd":
         return to_python(t, float if number.dtype.kind == "f" else int, number)
     if weak_kind(number) not in (int, float):

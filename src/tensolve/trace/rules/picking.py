@@ -67,7 +67,7 @@ def take(
         raise TypeError(f"{index.dtype} indices with mode={mode!r}")
     if mode != "raise" and isinstance(out, Array) and out.steps != index.steps:
         require_apart(t, out, index, "the index")
-    if index.dtype == BOOL:  # Here they count as 0 and 1, and are no mask.
+    if index.dtype in (BOOL, np.uint64):  # Here they are only cast; flags are no mask.
         index = Array.of(t, t.cast(index.node, INT64))
     reads = 0 not in (*x.shape[:axis], *index.shape)
     if reads and mode != "raise":

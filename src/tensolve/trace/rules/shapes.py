@@ -136,7 +136,10 @@ def _complete_shape(t: Recorder, size: Expr, given: tuple[Any, ...]) -> Shape:
         require(t, Condition.at_least(divisor, 1), error)
         rest = new_extent(t, sizes.floor_divide(size, divisor))
     shape = tuple(known.get(axis, rest) for axis in range(len(extents)))
-    require(t, Condition.equal(size, product(shape)), error)
+    fits = Condition.equal(size, product(shape))
+    if fits.decide() is False:
+        raise ValueError("the size changes")
+    require(t, fits, error)
     return sizes.resolve_all(shape)
 
 

@@ -75,6 +75,8 @@ def span_of(t: Recorder, given: Slice, extent: Expr) -> Span:
         require(t, Condition.below(start, extent))
         return Span(start, ONE, ONE)
     forward, stride = (True, ONE) if step is None else _way_and_stride(t, step)
+    if extent == 0:
+        return Span(ZERO, ONE, ZERO)
     first, end = (ZERO, extent) if forward else (extent - 1, -ONE)
     # A trim that passes the other end leaves nothing, clamped or not. So however it is
     # split between the ends, what is left has one length.
