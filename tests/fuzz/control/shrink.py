@@ -43,6 +43,8 @@ def _fewer_statements(script):
         if isinstance(node, ast.Tuple):
             items = node.elts
             return [ast.Tuple([y for y in items if y is not x]) for x in items]
+        if isinstance(node, ast.FunctionDef):
+            return [[]]
         blocks = (getattr(node, field, []) for field in ("body", "orelse"))
         return [[], *filter(None, blocks)]
 
