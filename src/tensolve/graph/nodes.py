@@ -70,9 +70,10 @@ class Constant(_Array):
 
 @dataclass(eq=False, repr=False)
 class Size(_Array):
-    """A size expression as an int64 scalar."""
+    """A size expression as an int64 scalar. One that ``fits`` needs no test."""
 
     value: Expr
+    fits: bool = False
 
 
 @dataclass(eq=False, repr=False)

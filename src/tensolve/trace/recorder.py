@@ -192,12 +192,12 @@ class Recorder(Builder):
             bits = np.array(value, dtype).tobytes()
         return self.add(Constant, shape, dtype, bits)
 
-    def size(self, value: Expr) -> Node:
+    def size(self, value: Expr, fits: bool = False) -> Node:
         value = self.sizes.resolve(value)
         if value.constant is not None:
             return self.constant(value.constant, INT64)
         self.sizes.require_fit(value)
-        return self.add(Size, (), INT64, value)
+        return self.add(Size, (), INT64, value, fits and value.atom is None)
 
     def scalar(self, eager: EagerValue) -> Node:
         """A float, complex or NumPy scalar that each call passes in."""

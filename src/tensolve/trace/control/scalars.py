@@ -8,13 +8,21 @@ import numpy as np
 
 from tensolve.graph.nodes import DType, Node
 from tensolve.symbolic import Condition, Expr, as_expr
+from tensolve.trace.arithmetic import WideInteger
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.control.bodies import Inner, Path
 from tensolve.trace.control.forms import Merge, Transfer
 from tensolve.trace.dynamic_sizes import bind_integer
-from tensolve.trace.lifting.numeric import NumericTracer
+from tensolve.trace.lifting.numeric import IntTracer, NumericTracer
 from tensolve.trace.lifting.tracer import real_type
-from tensolve.trace.numbers.intervals import magnitude, set_magnitude
+from tensolve.trace.numbers import values
+from tensolve.trace.numbers.intervals import (
+    SIGNED,
+    Interval,
+    magnitude,
+    restrict,
+    set_magnitude,
+)
 from tensolve.trace.recorder import BOOL, INT64, Recorder
 from tensolve.trace.rules.operands import node_as
 
@@ -64,7 +72,7 @@ class Scalar(NamedTuple):
             fits = np.iinfo(self.dtype).min <= number <= np.iinfo(self.dtype).max
             t.bail_out(t.constant(not fits, BOOL))
             return t.constant(number * fits, self.dtype)
-        node: Node = t.size(number) if isinstance(number, Expr) else number.node
+        node = values.node_of(t, number)
         is_signed = not isinstance(number, Expr) or least(t, number, 0) is None
         if node.dtype != self.dtype and is_signed:
             t.bail_out(t.map("less", BOOL, node, t.constant(0, node.dtype)))
@@ -81,6 +89,7 @@ class Scalar(NamedTuple):
         number = bind_integer(t, node)
         if self.low is not None:
             t.sizes.assume(Condition.at_least(number, self.low))
+            restrict(t, number, Interval(self.low, SIGNED.high))
         if self.is_small:
             set_magnitude(t, number, SMALL)
         return wrap(number)
@@ -144,6 +153,8 @@ def is_outer(value: Any, inner: Inner) -> bool:
     """Whether a number means the same outside the bodies."""
     if not isinstance(value, NumericTracer):
         return True
+    if isinstance(value, IntTracer) and isinstance(value._exact_, WideInteger):
+        return False  # It is known to fit only where it was tested.
     number = value._traced_
     if isinstance(number, Expr):
         return not inner.has(number)

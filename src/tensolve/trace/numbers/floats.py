@@ -22,6 +22,7 @@ from tensolve.trace.numbers.flags import (
     predicate,
     raise_if,
 )
+from tensolve.trace.numbers.intervals import interval
 from tensolve.trace.numbers.values import converted, is_integer, real
 from tensolve.trace.recorder import FLOAT64, Recorder
 
@@ -76,20 +77,26 @@ def is_whole(t: Recorder, number: Any) -> Flag:
 
 def is_negative(t: Recorder, number: Any) -> Flag:
     """``number < 0``, which a sum of squares never is."""
-    if isinstance(number, GraphNumber) and _is_never_negative(number.node):
+    if isinstance(number, GraphNumber) and _is_never_negative(t, number.node):
         return False
     return compare(t, operator.lt, number, 0)
 
 
-def _is_never_negative(node: Node, depth: int = _DEEPEST_PROOF) -> bool:
+def _is_never_negative(t: Recorder, node: Node, depth: int = _DEEPEST_PROOF) -> bool:
+    if node.dtype.kind in "biu":
+        return interval(t, node).low >= 0
     if isinstance(node, Constant):
-        return bool(node.value.item() >= 0)
+        return bool(node.value.item().real >= 0)
     if not isinstance(node, Map) or node.dtype.kind != "f" or not depth:
         return False
-    if node.op == "multiply" and node.operands[0] is node.operands[1]:
+    first, last = node.operands[0], node.operands[-1]
+    if node.op == "multiply" and first is last:
         return True
-    if node.op in ("add", "multiply", "cast", "copy"):
-        return all(_is_never_negative(x, depth - 1) for x in node.operands)
+    keeps_sign = node.op in ("add", "multiply", "cast", "copy")
+    if node.op == "divide" and isinstance(last, Map) and last.op == "cast":
+        keeps_sign = last.operands[0].dtype.kind in "iu"  # It cannot be -0.0.
+    if keeps_sign:
+        return all(_is_never_negative(t, x, depth - 1) for x in node.operands)
     return node.op in ("square", "absolute", "sqrt", "exp", "hypot")
 
 
@@ -145,10 +152,10 @@ def _require_real_power(t: Recorder, base: Any, exponent: Any, function: Any) ->
     is_fraction = negation(t, is_whole(t, exponent))
     if is_fraction is False:
         return
-    finite = (classify(t, math.isfinite, x) for x in (base, exponent))
-    is_complex = every(t, negative, is_fraction, *finite)
+    is_complex = every(t, negative, is_fraction)
     if function is math.pow:
-        raise_if(t, is_complex, function, -1.0, 0.5)
+        finite = (classify(t, math.isfinite, x) for x in (base, exponent))
+        raise_if(t, every(t, is_complex, *finite), function, -1.0, 0.5)
     else:
         bail_out_if(t, is_complex, _complex_power)
 

@@ -274,6 +274,8 @@ def power(t: Recorder, base: Integer, exponent: Integer) -> Any:
         root = power(t, base, exponent // 2)
         square = multiply(t, root, root)
         return multiply(t, square, base) if exponent % 2 else square
+    if base == -1:
+        return subtract(t, 1, multiply(t, 2, _bitwise(t, "bitwise_and", exponent, 1)))
     if base == 2:
         return _left_shift(t, 1, exponent)
     bases = interval(t, base)

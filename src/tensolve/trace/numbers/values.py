@@ -36,7 +36,7 @@ def node_of(t: Recorder, number: Any) -> Node:
     if isinstance(number, EagerValue):
         return t.scalar(number)
     if isinstance(number, Expr):
-        return t.size(number)
+        return t.size(number, fits=t.sizes.depends_on_data(number))
     if type(number) is not int:
         return t.constant(number, np.dtype(type(number)))
     if not -(2**63) <= number < 2**64:

@@ -6,7 +6,11 @@ from functools import reduce
 from operator import add, mul
 
 from tensolve.codegen.cpu.control.activation import Activation
-from tensolve.codegen.elementwise.integers import with_overflow
+from tensolve.codegen.elementwise.integers import (
+    divide_by_power_of_two,
+    is_power_of_two,
+    with_overflow,
+)
 from tensolve.codegen.ir import U64, Value
 from tensolve.program.activation import Outcome
 from tensolve.symbolic import Atom, Expr, Minimum, Quotient, Symbol, is_nonnegative
@@ -50,7 +54,11 @@ class Sizes:
 
     def wrapping(self, value: Expr) -> Value:
         """For a value that surely fits, or is only an estimate."""
-        return self._polynomial(value, add, mul)
+        return self._polynomial(value, add, mul, self.exact)
+
+    def unchecked(self, value: Expr) -> Value:
+        """For a value that surely fits, as the operands of its atoms do."""
+        return self._polynomial(value, add, mul, self.unchecked)
 
     def exact(self, value: Expr) -> Value:
         """The routine ends if the value does not fit in 64 bits."""
@@ -58,7 +66,9 @@ class Sizes:
             return self.wrapping(value)
         if any(abs(coefficient) > _LARGEST for _, coefficient in value.terms):
             self._overflow_if(self._function.index(0).eq(0))
-        return self._polynomial(value, self._checked("add"), self._checked("mul"))
+        return self._polynomial(
+            value, self._checked("add"), self._checked("mul"), self.exact
+        )
 
     def _fits(self, value: Expr) -> bool:
         if value.atom is not None or self._limit(value) <= _LARGEST:
@@ -100,21 +110,25 @@ class Sizes:
         value: Expr,
         plus: Callable[[Value, Value], Value],
         times: Callable[[Value, Value], Value],
+        evaluate: Callable[[Expr], Value],
     ) -> Value:
         terms = []
         for monomial, coefficient in value.terms:
-            factors = list(map(self._atom, monomial))
+            factors = [self._atom(atom, evaluate) for atom in monomial]
             if coefficient != 1 or not factors:
                 factors.append(self._function.index(coefficient))
             terms.append(reduce(times, factors))
         return reduce(plus, terms[::-1]) if terms else self._function.index(0)
 
-    def _atom(self, atom: Atom) -> Value:
+    def _atom(self, atom: Atom, evaluate: Callable[[Expr], Value]) -> Value:
         if isinstance(atom, Symbol):
             return self.bound[atom] if atom in self.bound else self._parameter(atom)
-        left, right = map(self.exact, atom.operands)
+        left, right = map(evaluate, atom.operands)
         if isinstance(atom, Minimum):
             return left.intrinsic("smin", right)
+        if is_power_of_two(divisor := atom.operands[1].constant or 0):
+            quotient, rest = divide_by_power_of_two(left, divisor)
+            return quotient if isinstance(atom, Quotient) else rest
         if not is_nonnegative(atom.operands[1] - 1):
             right = right.intrinsic("smax", 1)  # It is the extent of an empty array.
         if is_nonnegative(atom.operands[0]):

@@ -85,7 +85,8 @@ class SmallValues:
             case Map():
                 self.put(node, self._map(node))
             case Size():
-                self.put(node, {(): (self._sizes.exact(node.value),)})
+                evaluate = self._sizes.unchecked if node.fits else self._sizes.exact
+                self.put(node, {(): (evaluate(node.value),)})
             case Blank() if not is_small(node.shape):
                 strides = self._layout.strides(node)
                 self.put(node, self._storage.in_slot(node.shape, node.dtype, strides))

@@ -9,7 +9,7 @@ from math import inf
 
 from tensolve.codegen.elementwise.ieee import fabs, is_finite, narrowed, sqrt, widened
 from tensolve.codegen.elementwise.math.arithmetic import exact_product, fused, mul_add
-from tensolve.codegen.ir import Value
+from tensolve.codegen.ir import Value, Variable
 
 _LONGEST_PRODUCT = 16
 # Up to this exponent, the uncorrected product overflows at most 3 ULP early.
@@ -117,11 +117,23 @@ def _corrected(rough: Value, redo: Callable[..., Compensated], *parts: Value) ->
     There the error would be an invalid operation, so those lanes work on ones.
     """
     ordinary = is_finite(rough) & rough.ne(0)
-    result, error = redo(*(ordinary.select(part, 1) for part in parts))
-    if not rough.function.module.fma:
-        # Splitting a factor of an exact product may overflow.
-        error = is_finite(error).select(error, 0)
-    return ordinary.select(result + error, rough)
+
+    def corrected(*parts: Value) -> Value:
+        result, error = redo(*parts)
+        if not rough.function.module.fma:
+            # Splitting a factor of an exact product may overflow.
+            error = is_finite(error).select(error, 0)
+        return result + error
+
+    if rough.type.lanes > 1:
+        return ordinary.select(
+            corrected(*(ordinary.select(x, 1) for x in parts)), rough
+        )
+    # Behind a branch, a recurrence does not wait for the test.
+    result = Variable(rough)
+    with rough.function.when(ordinary):
+        result.set(corrected(*parts))
+    return result.get()
 
 
 def _radicand(x: Value) -> Value:
