@@ -213,3 +213,12 @@ def newton_basins(n):
             z -= (z**3 - 1) / (3 * z * z)
         total += z
     return total
+
+
+@loop(lambda n: (noise(n),))
+def sum_of_places(x):
+    total = 0
+    for i in range(len(x)):
+        if x[i] > 0:
+            total += i
+    return total

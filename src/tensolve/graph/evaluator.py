@@ -115,7 +115,9 @@ class Evaluation:
             case Constant():
                 return np.full(shape, node.value)
             case Size():
-                return np.int64(node.value.evaluate(self.sizes))
+                size = node.value.evaluate(self.sizes)
+                # One that fits where it is used may be computed elsewhere too.
+                return np.int64((size + 2**63) % 2**64 - 2**63 if node.fits else size)
             case Iota():
                 return np.arange(shape[0], dtype=np.int64)
             case Map():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tensolve.graph.float_errors import possible_errors
-from tensolve.graph.nodes import Constant, If, Map, Node, Size
+from tensolve.graph.nodes import BAIL_OUT, Check, Constant, If, Map, Node, Size
 from tensolve.graph.traverse import fields, transform
 from tensolve.trace.control.arrays import Pairs, overlap, overlapping
 from tensolve.trace.control.bodies import Slots, Take, close, inside, new_body
@@ -22,7 +22,7 @@ from tensolve.trace.control.merging import (
 )
 from tensolve.trace.control.places import Places
 from tensolve.trace.lifting.context import Context
-from tensolve.trace.recorder import Recorder
+from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.storage import Body
 
 _RESULT = -1
@@ -114,7 +114,7 @@ def _trace_arm(
 
 
 def _may_speculate(body: Body, slots: Slots) -> bool:
-    """Whether an arm is a few steps on scalars that can neither fail nor warn."""
+    """Whether an arm is a few steps on scalars that can neither raise nor warn."""
     nodes = [x for x in body.scope.nodes if not isinstance(x, Constant | Size)]
     return (
         not (body.opened or body.staled)
@@ -125,6 +125,8 @@ def _may_speculate(body: Body, slots: Slots) -> bool:
 
 
 def _is_harmless(node: Node) -> bool:
+    if isinstance(node, Check):
+        return node.function == BAIL_OUT
     if not isinstance(node, Map) or node.shape or node.site is not None:
         return False
     return not possible_errors(node.op, [x.dtype for x in node.operands], node.dtype)
@@ -133,8 +135,15 @@ def _is_harmless(node: Node) -> bool:
 def _speculated(t: Recorder, flag: Node, exits: dict[Body, Slots]) -> Take:
     """Compute both arms, and choose between their results."""
     made: dict[Node, Node] = {}
-    for node in (node for body in exits for node in body.scope.nodes):
-        made[node] = t.add(type(node), *fields(transform(node, made)).values())
+    for body, is_second in zip(exits, (False, True), strict=True):
+        for node in body.scope.nodes:
+            new = transform(node, made)
+            if isinstance(new, Check):
+                is_taken = t.map("logical_not", BOOL, flag) if is_second else flag
+                # The rare flag comes first, so that a jump on it is predicted.
+                t.bail_out(t.map("logical_and", BOOL, new.when, is_taken))
+            else:
+                made[node] = t.add(type(node), *fields(new).values())
 
     def take(path: Any, *_: Any) -> Node:
         first, second = (made.get(x[path].node, x[path].node) for x in exits.values())
