@@ -142,10 +142,12 @@ class JitFunction(Jitted, Generic[P, R]):
         return f"<jitted {self.__wrapped__!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        proxies = self._papers
+        from tensolve.trace.syntax.shipping import packed
+
+        proxies, sources = self._papers, packed(self.__wrapped__)
         if _find(proxies.name) is self:
-            return _revive, (proxies.name,), proxies.contents
-        return _revive, (None,), proxies.contents()
+            return _revive, (proxies.name, sources), proxies.contents
+        return _revive, (None, sources), proxies.contents()
 
     def __setstate__(self, contents: Any) -> None:
         if not hasattr(self, "_settings"):
@@ -287,7 +289,11 @@ def _find(name: Any) -> Any:
     )
 
 
-def _revive(name: Any) -> Any:
+def _revive(name: Any, sources: Any = ()) -> Any:
+    if sources:
+        from tensolve.trace.syntax.source import brought
+
+        brought.update(sources)
     return (name and _find(name)) or JitFunction.__new__(JitFunction)
 
 

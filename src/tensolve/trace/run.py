@@ -65,6 +65,9 @@ def trace(
             continue
         except Unsupported as why:
             why.location = why.location or t.location
+            if session.has_loop and not carried.rewrites:
+                carried.rewrites = True
+                continue
             if carried.has_rolled and not carried.unrolls_all:
                 # What stopped it may be a value that a loop left to run time.
                 carried.first_refusal = carried.first_refusal or why

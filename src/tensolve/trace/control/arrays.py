@@ -144,7 +144,7 @@ class Merged(NamedTuple):
         )
         x.identity = Identity(source.get((*path, "identity"), INT64), self.origins)
         for origin in self.origins if self.is_reference else ():
-            (origin.owner or origin).is_written = True
+            (origin if origin.owner is None else origin.owner).is_written = True
         return source.session.wrap(x)
 
 

@@ -14,6 +14,7 @@ from tensolve.trace.arrays import GraphNumber
 from tensolve.trace.control import cases, walks
 from tensolve.trace.control.bodies import Inner
 from tensolve.trace.control.branches import trace_branch
+from tensolve.trace.control.elements import FlatTracer, to_list
 from tensolve.trace.control.flags import Flag, as_bool, assume, flag_of, follows
 from tensolve.trace.control.forms import Merge
 from tensolve.trace.control.lists import GrowingListTracer, LocalListTracer
@@ -90,6 +91,14 @@ class Control:
         ]
         start, stop, step = (*[0] * (len(numbers) == 1), *numbers, 1)[:3]
         return RangeTracer(self.session, start, stop, step)
+
+    def elements(self, array: Any, name: str) -> Any:
+        """``array.flat``, or the method ``array.tolist``."""
+        return (
+            FlatTracer(self.session, array)
+            if name == "flat"
+            else partial(to_list, self.session, array)
+        )
 
     def resized(self, items: Any) -> GrowingListTracer:
         """The list as arrays. One from before a body must become so outside it."""

@@ -12,6 +12,7 @@ import numpy as np
 from tensolve.graph.guards import Computed, Source
 from tensolve.symbolic import ONE, Condition, Expr, maximum, minimum, product
 from tensolve.trace.aborts import UnknownSize
+from tensolve.trace.control.elements import FlatTracer
 from tensolve.trace.control.flags import assume, flag_of, reject
 from tensolve.trace.control.integers import integer_of
 from tensolve.trace.control.lists import GrowingListTracer
@@ -107,6 +108,8 @@ def steps_of(session: Context, items: Any) -> Steps | None:
         return _of_range(session, items)
     if type(items) is ArrayTracer and items._traced_.ndim:
         return Steps(items._traced_.shape[0], lambda k: items[session.wrap(k)])
+    if type(items) is FlatTracer:
+        return Steps(items._array_._traced_.size, lambda k: items._at_(k))
     if type(items) is GrowingListTracer:
         return Steps(
             items._stack_.length, lambda k: items[session.wrap(k)], None, (items,)

@@ -28,6 +28,7 @@ class Findings(NamedTuple):
     compares_truth: bool
     """Whether it uses ``is`` on True or False."""
     has_handler: bool
+    has_loop: bool = False
     has_while: bool = False
 
     def raise_obstacle(self) -> None:
@@ -46,7 +47,7 @@ def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
     loops = any("JUMP_BACKWARD" in step.opname for step in instructions)
     names = {step.offset: step.opname for step in instructions}
     heads = (names[x.argval] for x in instructions if "JUMP_BACKWARD" in x.opname)
-    has_while = not {*heads} <= {"FOR_ITER", "EXTENDED_ARG"}
+    has_loop, has_while = loops, not {*heads} <= {"FOR_ITER", "EXTENDED_ARG"}
     compares_identity = compares_truth = has_handler = False
     for previous, step in pairwise(instructions):
         if step.opname == "IS_OP":
@@ -68,8 +69,11 @@ def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
             compares_identity |= found.compares_identity
             compares_truth |= found.compares_truth
             has_handler |= found.has_handler
+            has_loop |= found.has_loop
             has_while |= found.has_while
-    return Findings(None, compares_identity, compares_truth, has_handler, has_while)
+    return Findings(
+        None, compares_identity, compares_truth, has_handler, has_loop, has_while
+    )
 
 
 def _obstacle(

@@ -49,6 +49,7 @@ class Context(Protocol):
     control: Any
     """A ``control.hooks.Rewriter``, which is built on the stand-ins; or None."""
     tags: dict[Hashable, int]
+    has_loop: bool
     has_merged: bool
     has_plain_identity: bool
 

@@ -62,6 +62,7 @@ class FunctionTracer(Tracer):
         findings.raise_obstacle()
         if findings.compares_identity:
             session.require_identity()
+        session.has_loop |= findings.has_loop
         if findings.has_while:
             session.require_control()
         module = str(real.__globals__.get("__name__", "<string>"))

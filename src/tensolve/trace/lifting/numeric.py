@@ -164,6 +164,12 @@ class ArrayTracer(NumericTracer):
     def _takes_(self, other: Any) -> bool:
         return True
 
+    def __getattr__(self, name: str) -> Any:
+        if name in ("tolist", "flat") and self._traced_.ndim:
+            self._session_.require_control()
+            return self._session_.control.elements(self, name)
+        return super().__getattr__(name)
+
     def __getitem__(self, key: Any) -> Any:
         return self._session_.call(operator.getitem, (self, key))
 

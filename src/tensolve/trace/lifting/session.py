@@ -65,8 +65,8 @@ class Session:
         self.compares_truth = self._has_truth = False
         self.control: Any = None
         self.tags: dict[Hashable, int] = {}
-        self.has_merged = self.has_plain_identity = False
-        """Whether a loop or a branch made a value, and an `is` ran with no hook."""
+        self.has_loop = self.has_merged = self.has_plain_identity = False
+        """Whether it met a loop, one made a value, and an `is` ran with no hook."""
         self.inputs = Inputs(t, carried.overlaps)
         self.classes = Classes(t.guards)
         self.lifter = Lifter(self)

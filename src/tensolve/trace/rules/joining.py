@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.nodes import Concatenate, DType, Node, Order
-from tensolve.symbolic import ZERO, total
+from tensolve.symbolic import ZERO, Condition, total
 from tensolve.trace.arrays import Array
+from tensolve.trace.dynamic_sizes import require
 from tensolve.trace.hazards import require_apart
 from tensolve.trace.orders import result_order
 from tensolve.trace.recorder import Recorder
@@ -23,7 +24,8 @@ from tensolve.trace.rules.operands import (
 )
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import expand_dims, ravel, with_depth, with_rank
-from tensolve.trace.strides import joined_order
+from tensolve.trace.strides import c_order, joined_order
+from tensolve.trace.windows import Reshaped
 
 
 def _parts(t: Recorder, arrays: Any) -> list[Array]:
@@ -32,6 +34,27 @@ def _parts(t: Recorder, arrays: Any) -> list[Array]:
     if not isinstance(arrays, list | tuple) or not arrays:
         raise TypeError("it is not given a list or tuple of arrays")
     return [as_array(t, part) for part in arrays]
+
+
+def _is_stack(arrays: Any) -> bool:
+    """Whether the parts are the rows of one array, of which there may be any number."""
+    if not isinstance(arrays, Array) or not arrays.ndim:
+        return False
+    is_fresh = not arrays.steps and arrays.storage.order == c_order(arrays.ndim)
+    return is_fresh and arrays.shape[0].constant is None
+
+
+def _rows_joined(t: Recorder, rows: Array, axis: Any) -> Array:
+    """The concatenation of an array's rows."""
+    require(t, Condition.at_least(rows.shape[0], 1))
+    along, (count, *shape) = as_axis(t, axis, rows.ndim - 1), rows.shape
+    beside = rows.rearrange(*range(1, along + 1), 0, *range(along + 1, rows.ndim))
+    shape[along] *= count
+    return Array.of(t, t.select(beside.node, Reshaped(tuple(shape))))
+
+
+def _each_with_axis(t: Recorder, rows: Array, axis: int) -> Array:
+    return expand_dims(t, rows, axis + 1).copy()
 
 
 @rule(np.concatenate)
@@ -45,6 +68,8 @@ def concatenate(
     dtype: Any = None,
     casting: Any = "same_kind",
 ) -> Array:
+    if _is_stack(arrays) and axis is not None and out is None and dtype is None:
+        return _rows_joined(t, arrays, axis)
     parts = _parts(t, arrays)
     if axis is None:
         if isinstance(arrays, list | tuple) and any(map(weak_kind, arrays)):
@@ -108,6 +133,9 @@ def joined(
 def stack(
     t: Recorder, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None
 ) -> Array:
+    if _is_stack(arrays) and out is None and dtype is None:
+        along = as_axis(t, axis, arrays.ndim)
+        return _rows_joined(t, _each_with_axis(t, arrays, along), along)
     parts = _parts(t, arrays)
     along = as_axis(t, axis, parts[0].ndim + 1)
     slabs = [expand_dims(t, part, along) for part in parts]
@@ -116,12 +144,18 @@ def stack(
 
 @rule(np.hstack)
 def hstack(t: Recorder, tup: Any, *, dtype: Any = None) -> Array:
+    if _is_stack(tup) and dtype is None:
+        return (
+            stack(t, tup) if tup.ndim == 1 else concatenate(t, tup, int(tup.ndim > 2))
+        )
     parts = [with_rank(part, 1) for part in _parts(t, tup)]
     return concatenate(t, parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype)
 
 
 @rule(np.vstack)
 def vstack(t: Recorder, tup: Any, *, dtype: Any = None) -> Array:
+    if _is_stack(tup) and tup.ndim > 1 and dtype is None:
+        return stack(t, tup) if tup.ndim == 2 else concatenate(t, tup)
     return concatenate(t, [with_rank(x, 2) for x in _parts(t, tup)], dtype=dtype)
 
 
@@ -132,6 +166,8 @@ def dstack(t: Recorder, tup: Any) -> Array:
 
 @rule(np.column_stack)
 def column_stack(t: Recorder, tup: Any) -> Array:
+    if _is_stack(tup) and tup.ndim > 1:
+        return stack(t, tup, 1) if tup.ndim == 2 else concatenate(t, tup, 1)
     parts = _parts(t, tup)
     columns = [x if x.ndim > 1 else with_rank(x, 2).rearrange(1, 0) for x in parts]
     return concatenate(t, columns, 1)

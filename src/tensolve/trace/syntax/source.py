@@ -4,7 +4,9 @@ import __future__
 
 import ast
 import copy
+import hashlib
 import linecache
+import pickle
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
@@ -18,8 +20,8 @@ FUTURE_FLAGS = __future__.annotations.compiler_flag
 
 _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 
-_brought: dict[str, list[str]] = {}
-"""By file name, the texts that came along with pickled functions."""
+brought: dict[bytes, bytes] = {}
+"""The pickled definitions that came along with pickled functions, by fingerprint."""
 
 
 class Definition(NamedTuple):
@@ -33,10 +35,15 @@ def text_of(code: CodeType, scope: dict[str, Any] | None = None) -> str:
     return "".join(linecache.getlines(code.co_filename, scope))
 
 
-def bring(file: str, text: str) -> None:
-    """Offer a text for code that was compiled in another process."""
-    if text and text not in _brought.setdefault(file, []):
-        _brought[file].append(text)
+def fingerprint(code: CodeType) -> bytes:
+    """It is the same in any process in which the code is."""
+    digest = hashlib.sha256()
+    for each in (code, *codes_in(code)):
+        constants = (x for x in each.co_consts if not isinstance(x, CodeType))
+        texts = [sorted(map(repr, x)) if type(x) is frozenset else x for x in constants]
+        names = each.co_names, each.co_varnames, each.co_freevars, each.co_firstlineno
+        digest.update(each.co_code + each.co_linetable + repr((texts, names)).encode())
+    return digest.digest()
 
 
 def definition(code: CodeType) -> Definition | None:
@@ -44,7 +51,8 @@ def definition(code: CodeType) -> Definition | None:
     for text in _texts(code):
         if found := _find(code, text):
             return Definition(copy.deepcopy(found.tree), found.owner)
-    return None
+    packed = brought.get(fingerprint(code)) if brought else None
+    return None if packed is None else Definition(*pickle.loads(packed))
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -65,7 +73,6 @@ def _texts(code: CodeType) -> Iterator[str]:
     yield text_of(code)
     linecache.checkcache(code.co_filename)  # The file may have been loaded again.
     yield text_of(code)
-    yield from _brought.get(code.co_filename, ())
 
 
 def _find(code: CodeType, text: str) -> Definition | None:
@@ -94,8 +101,9 @@ def _parsed(text: str) -> list[ast.stmt]:
 def _definitions(
     node: ast.AST, code: CodeType, owner: str | None
 ) -> Iterator[Definition]:
-    if isinstance(node, Function) and _first_line(node) == code.co_firstlineno:
-        if getattr(node, "name", "<lambda>") == code.co_name and _spans(node, code):
+    if isinstance(node, Function):
+        place = _first_line(node), getattr(node, "name", "<lambda>")
+        if place == (code.co_firstlineno, code.co_name) and _spans(node, code):
             yield Definition(node, owner)
     owner = node.name if isinstance(node, ast.ClassDef) else owner
     for child in ast.iter_child_nodes(node):
