@@ -16,9 +16,11 @@ from tensolve.symbolic.division import Quotient, Remainder
 from tensolve.symbolic.expr import ONE, Atom, Expr
 from tensolve.symbolic.ranges import Minimum, is_nonnegative
 
-_MOST_STEPS = 200
+_MOST_STEPS = 64
 """How many goals one proof may visit."""
-_MOST_DERIVED = 32
+_FEW_STEPS = 12
+"""The same, for a side question that only helps to file a fact."""
+_MOST_DERIVED = 16
 """How many facts one statement may file."""
 _MOST_BOUNDS = 8
 """How many bounds an atom keeps on each side: its first ones and its latest."""
@@ -83,7 +85,8 @@ class Facts:
         return self._prove(-value - 1, admits) if above is None else above
 
     def _holds(self, goal: Expr) -> bool:
-        return self.proves(Condition(goal, ">="))
+        self._steps_left = _FEW_STEPS
+        return self._prove(goal, None) is not None
 
     def _sharpen(self) -> None:
         """What is not 0 and has a sign is at least 1 away."""
@@ -103,6 +106,7 @@ class Facts:
             fact = _tightened(waiting.pop(0))
             if fact.constant is None and not is_nonnegative(fact):
                 waiting += self._file(fact)
+        self._proven.add(stated)
 
     def _file(self, fact: Expr) -> list[Expr]:
         """Keep a fact as a bound, and list what follows from it."""
@@ -130,6 +134,8 @@ class Facts:
         for atom in fact.factors:
             if isinstance(atom, Minimum) and not atom.is_opaque:
                 slope, rest = fact.split(atom)
+                if is_nonnegative(slope):  # Then it holds of both operands.
+                    continue
                 first, second = (slope * x + rest for x in atom.operands)
                 if self._holds(-first - 1):
                     yield second

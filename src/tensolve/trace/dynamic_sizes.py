@@ -68,8 +68,13 @@ def data_integer(t: Recorder, value: Any) -> Node | None:
     return None
 
 
-def bind_integer(t: Recorder, value: Node | Expr, low: int | None = None) -> Expr:
-    """A symbol for an int64 scalar or a size, raised to ``low``. Equals share one."""
+def bind_integer(
+    t: Recorder, value: Node | Expr, low: int | None = None, is_opaque: bool = False
+) -> Expr:
+    """A symbol for an int64 scalar or a size, raised to ``low``. Equals share one.
+
+    Proofs are not told the formula of one that ``is_opaque``, as it would not help.
+    """
     key = bind_integer, value, low
     if key not in t.memo:
         symbol = t.sizes.symbol(None, low)
@@ -77,7 +82,7 @@ def bind_integer(t: Recorder, value: Node | Expr, low: int | None = None) -> Exp
         t.append(BindSize, (), BOOL, symbol, value)
         t.memo[key] = symbol.expr
         known = value.value if isinstance(value, Size) else value
-        if isinstance(known, Expr):
+        if isinstance(known, Expr) and not is_opaque:
             raised = known if low is None else maximum(known, low)
             t.sizes.assume(Condition.equal(symbol.expr, raised))
     size: Expr = t.memo[key]

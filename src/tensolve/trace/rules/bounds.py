@@ -66,7 +66,7 @@ def wrapped(index: Expr, extent: Expr) -> Expr:
 
 
 def _known_position(t: Recorder, value: Node | Expr, extent: Expr) -> Expr:
-    position = bind_integer(t, value)
+    position = bind_integer(t, value, is_opaque=True)
     t.sizes.assume(Condition.at_least(position, 0))
     t.sizes.assume(Condition.below(position, extent))
     return position

@@ -158,11 +158,12 @@ def _clamped_at_run_time(
         is_comparable = not sizes.depends_on_data(extent - other)
         if is_comparable and sizes.equal(extent, other):
             return found
+    is_opaque = position is None
     if position is None:
         if not is_nonnegative(bound + MAX_INTEGER):
             bound = bind_integer(t, bound, -MAX_INTEGER)
         position = wrapped(bound, extent)
-    clamped = bind_integer(t, minimum(position, extent + low), low)
+    clamped = bind_integer(t, minimum(position, extent + low), low, is_opaque)
     sizes.assume(Condition.at_least(extent + low, clamped))
     t.memo[key] = earlier | {extent: clamped}
     return clamped
