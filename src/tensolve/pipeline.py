@@ -156,7 +156,7 @@ class Planner:
 
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
         graph = compress_long(delegate(graph, assumptions), assumptions)
-        chunks = partial(few_chunks, assumptions)
+        chunks = partial(few_chunks, assumptions, _has_control(self._traced))
         large = partial(is_large, assumptions=assumptions)
         graph = prepare(graph, "f", chunks, large)
         return rewrite(graph, partial(with_narrow_places, assumptions))

@@ -40,6 +40,8 @@ from tensolve.symbolic import Condition, Expr, Loop, is_nonnegative
 
 Element: TypeAlias = tuple[Node, Access]
 
+_FEWEST_CHUNKS = 16
+
 
 class Definition(NamedTuple):
     """The elements that one element is made of, and the loops opened to do so."""
@@ -81,6 +83,10 @@ class KernelBuilder(Group):
         """Whether this element, in all iterations together, folds all the operand."""
         is_total = len(node.axes) == len(node.operand.shape)
         if not is_total or use.scope != self.loops or len(self.places) > 1:
+            return False
+        # Threads could share too little of what is stored by so few chunks.
+        rows = node.operand.shape[0].constant
+        if self.loops and rows is not None and rows < _FEWEST_CHUNKS:
             return False
         return use.access.is_one_to_one(use.scope, node.shape)
 

@@ -49,7 +49,6 @@ from tensolve.plan.anchor import begin_kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.builder import Definition, KernelBuilder, Store
 from tensolve.plan.cones import (
-    REDUCTION_COST,
     is_index_map,
     is_resident,
     summarize_cones,
@@ -57,7 +56,13 @@ from tensolve.plan.cones import (
 from tensolve.plan.costs import is_short
 from tensolve.plan.equations import network_of, through_views
 from tensolve.plan.folding import Folding, write_by_table
-from tensolve.plan.inplace import Snapshot, find_hazards, take_snapshots
+from tensolve.plan.inplace import (
+    Snapshot,
+    find_hazards,
+    find_thin_reads,
+    store_first,
+    take_snapshots,
+)
 from tensolve.plan.memory import Memory, arrays_given
 from tensolve.plan.reductions import ChunkedReduce
 from tensolve.symbolic import ZERO, Expr, as_expr, product
@@ -99,7 +104,8 @@ def fuse(graph: Graph, assumptions: Assumptions, enabled: bool = True) -> Fusion
         if fuser.unfolded:
             graph = write_by_table(graph, fuser.unfolded)
         elif hazards := find_hazards(fusion.kernels):
-            graph = take_snapshots(graph, hazards)
+            thin = find_thin_reads(fusion.kernels, hazards)
+            graph = store_first(graph, thin) if thin else take_snapshots(graph, hazards)
         else:
             fuser.folding.assume()
             return fusion
@@ -343,14 +349,11 @@ class _Fuser(Policy):
             self.delayed[node, group] = nest.phase
             places = group.looped_places(node.shape)
             return found or [Use(place, group.loops, group) for place in places]
-        cone = self.cones[node]
-        for (shape, phase), sweep in group.sweeps.items():
-            if (
-                shape == node.shape
-                and cone.phase < phase
-                and cone.cost < REDUCTION_COST
-            ):
-                return found or [sweep]
+        # A sum has fewer threads than costly work would get in a kernel of its own.
+        if not found and (cone := self.cones[node]).cost <= 2 * RECOMPUTE_BUDGET:
+            for (shape, phase), sweep in group.sweeps.items():
+                if shape == node.shape and cone.phase < phase:
+                    return [sweep]
         return found
 
     def begin(self, anchor: Tensor) -> KernelBuilder:

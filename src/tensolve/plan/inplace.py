@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from tensolve.graph.effects import reads
 from tensolve.graph.nodes import (
     Constant,
     Fresh,
@@ -21,7 +22,7 @@ from tensolve.graph.traverse import operands, rewrite, transform
 from tensolve.index import overwrite_hazard
 from tensolve.kernel.nodes import Kernel, Read, Value, Write, ordered
 from tensolve.plan.cones import broadcasts, is_index_map
-from tensolve.plan.memory import under_windows
+from tensolve.plan.memory import is_slight, under_windows
 from tensolve.symbolic import ONE, ZERO
 
 
@@ -57,6 +58,26 @@ def find_hazards(kernels: Iterable[Kernel]) -> dict[Update, Hazard]:
                 reason = f"is made first: its destination {reason}"
                 hazards[write.array] = Hazard(reason, in_value, in_indices)
     return hazards
+
+
+def find_thin_reads(
+    kernels: Iterable[Kernel], hazards: Mapping[Update, Hazard]
+) -> dict[Node, str]:
+    """Rows and the like, which are quicker to set aside than an update's value is."""
+    found: dict[Node, str] = {}
+    for kernel in kernels:
+        for update in filter(hazards.__contains__, kernel.nodes):
+            assert isinstance(update, Update)
+            views = [
+                x
+                for x in kernel.nodes
+                if isinstance(x, View) and x.operand is update.base
+                if x is not update.target
+            ]
+            links = reads([update.target])
+            if all(x not in links and is_slight(x, update.value) for x in views):
+                found |= dict.fromkeys(views, hazards[update].reason)
+    return found
 
 
 def _conflicts(kernel: Kernel, write: Write, base: Node) -> Iterator[tuple[Value, str]]:

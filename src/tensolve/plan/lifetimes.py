@@ -27,11 +27,15 @@ from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, arrays_read
 from tensolve.plan.cones import is_index_map
 from tensolve.plan.fuse import Fusion
-from tensolve.plan.memory import Memory, bytes_of, is_large
-from tensolve.symbolic import Condition, Expr, product, total
-
-_SLIGHT = 16
-"""A value this many times smaller than its source costs next to nothing to store."""
+from tensolve.plan.memory import (
+    SLIGHT,
+    Memory,
+    bytes_of,
+    is_large,
+    is_slight,
+    stored_bytes,
+)
+from tensolve.symbolic import Condition, Expr, total
 
 
 def find_early_stores(
@@ -47,7 +51,9 @@ def find_early_stores(
         cuts = dict(_cuts(kernel, ending, made, memory, positions)) if ending else {}
         if cuts and is_large(total(map(bytes_of, ending)) // 2, assumptions):
             for node, freed in cuts.items():
-                if not assumptions.holds(Condition.below(freed, 2 * _stored(node))):
+                if not assumptions.holds(
+                    Condition.below(freed, 2 * stored_bytes(node))
+                ):
                     found[node] = "is made early, which frees the arrays that it reads"
     return found
 
@@ -79,8 +85,8 @@ def _cuts(
         held[node], now = set[Node]().union(*behind), positions[node]
         if held[node] and (allocates or now < last_made) and _may_cut(node):
             freed = total(bytes_of(x) for x in held[node] if last_use[x] <= now)
-            gain = 2 if now < last_made else _SLIGHT
-            if typical(freed) >= max(gain * typical(_stored(node)), notable, 1):
+            gain = 2 if now < last_made else SLIGHT
+            if typical(freed) >= max(gain * typical(stored_bytes(node)), notable, 1):
                 held[node] = {node}
                 yield node, freed
 
@@ -88,16 +94,8 @@ def _cuts(
 def _may_cut(node: Node) -> bool:
     """An index map is as good as its operand, unless it shows little of that."""
     if isinstance(node, View):
-        return _SLIGHT * typical(_stored(node)) <= typical(bytes_of(node.operand))
+        return is_slight(node, node.operand)
     return not (is_index_map(node) or isinstance(node, Update))
-
-
-def _stored(node: Node) -> Expr:
-    """The bytes of its snapshot, which leaves out what is only broadcast."""
-    if not isinstance(node, View):
-        return bytes_of(node)
-    extents = (n for n, moves in zip(node.shape, node.moves, strict=True) if moves)
-    return product(extents) * node.dtype.itemsize
 
 
 def _new(kernel: Kernel, memory: Memory) -> Iterator[tuple[Write, Node]]:

@@ -35,6 +35,9 @@ Strides = tuple[Expr, ...]
 
 _LARGE_BYTES = 8 << 20
 
+SLIGHT = 16
+"""A value this many times smaller than its source costs next to nothing to store."""
+
 
 @dataclass(frozen=True)
 class Memory:
@@ -94,6 +97,18 @@ class Memory:
 
 def bytes_of(node: Node) -> Expr:
     return product(node.shape) * node.dtype.itemsize
+
+
+def stored_bytes(node: Node) -> Expr:
+    """The bytes of its snapshot, which leaves out what is only broadcast."""
+    if not isinstance(node, View):
+        return bytes_of(node)
+    extents = (n for n, moves in zip(node.shape, node.moves, strict=True) if moves)
+    return product(extents) * node.dtype.itemsize
+
+
+def is_slight(node: Node, whole: Node) -> bool:
+    return SLIGHT * typical(stored_bytes(node)) <= typical(bytes_of(whole))
 
 
 def is_large(size: Expr, assumptions: Assumptions) -> bool:

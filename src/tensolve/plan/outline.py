@@ -16,6 +16,7 @@ from tensolve.graph.effects import (
     binds,
     homes,
     is_callers,
+    is_pure,
     reads,
     result_order,
     writes,
@@ -28,6 +29,7 @@ from tensolve.graph.nodes import (
     Constant,
     Contract,
     Control,
+    Fresh,
     Gather,
     Graph,
     HostOp,
@@ -177,7 +179,7 @@ def outline(graph: Graph) -> Graph:
     """Small nodes that only feed large ones stay, to be fused with them."""
     graph = _with_copies(graph)
     chosen = _choose(graph)
-    nodes = (node for node in graph.nodes if not _is_free(node))
+    nodes = _large_first((x for x in graph.nodes if not _is_free(x)), chosen)
     groups = [(x, list(run)) for x, run in groupby(nodes, chosen.__contains__)]
     outer, memory = _Scope(), Memory.of(graph)
     # What is read after each group, and the sizes that are mentioned there.
@@ -192,6 +194,21 @@ def outline(graph: Graph) -> Graph:
                 outer.copy(node)
     outputs = tuple(Output(outer.copy(x.node), x.order) for x in graph.outputs)
     return Graph(tuple(outer.nodes), outputs)
+
+
+def _large_first(nodes: Iterable[Node], chosen: set[Node]) -> Iterator[Node]:
+    """Small values wait until they are needed, so that they part no kernels."""
+    waiting: dict[Node, None] = {}
+    for node in nodes:
+        is_value = is_pure(node) or isinstance(node, Fresh)
+        if is_value and node in chosen:
+            waiting[node] = None
+            continue
+        if not is_value or not waiting.keys().isdisjoint(reads(operands(node))):
+            yield from waiting
+            waiting.clear()
+        yield node
+    yield from waiting
 
 
 def _is_free(node: Node) -> bool:

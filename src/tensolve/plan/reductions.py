@@ -53,18 +53,20 @@ def is_sequential(op: str, dtype: DType) -> bool:
     return op == "multiply" and kind_of(dtype) in "fc"
 
 
-def few_chunks(assumptions: Assumptions, node: Reduce) -> Expr | None:
+def few_chunks(assumptions: Assumptions, has_loops: bool, node: Reduce) -> Expr | None:
     """Give threads something to share when a long reduction has few results.
 
     The chunks depend on the sizes alone, so the result does not depend on threads.
+    In a program with loops they are smaller, since its threads are seldom asleep.
     """
+    each = _CHUNK_ELEMENTS // 4 if has_loops else _CHUNK_ELEMENTS
     results, elements = product(node.shape).constant, product(node.operand.shape)
     if results is None or results > _FEW_RESULTS:
         return _tall_chunks(assumptions, node)
     # Asked this way round, a size known only during the call counts as long.
-    if assumptions.holds(Condition.below(elements, 4 * _CHUNK_ELEMENTS)):
+    if assumptions.holds(Condition.below(elements, 4 * each)):
         return None
-    return minimum(elements // _CHUNK_ELEMENTS + 1, _MOST_CHUNKS)
+    return minimum(elements // each + 1, _MOST_CHUNKS)
 
 
 def _tall_chunks(assumptions: Assumptions, node: Reduce) -> Expr | None:

@@ -39,13 +39,19 @@ def blocked_length(term: Term, step: Step) -> Expr | None:
 
 
 def build(
-    graph: Graph, rewrites: Iterable[Rewrite], sizes: Mapping[Atom, int]
+    graph: Graph,
+    rewrites: Iterable[Rewrite],
+    sizes: Mapping[Atom, int],
+    changing: Iterable[Atom],
 ) -> Graph:
-    """Apply the rewrites. Beyond their long sums, ``sizes`` only say what is small."""
+    """Apply the rewrites. Beyond their long sums, ``sizes`` only say what is small.
+
+    Those that are ``changing`` are guesses, and an extent with one may turn out 0.
+    """
     rewrite_of = {rewrite.reading.root: rewrite for rewrite in rewrites}
     opened = {x for rewrite in rewrite_of.values() for x in rewrite.reading.opened}
     solved = {node.call for node in opened if isinstance(node, Result)}
-    builder = _Builder(sizes)
+    builder = _Builder(sizes, frozenset(changing))
     for node in graph.nodes:
         builder.location = node.location
         if node in rewrite_of:
@@ -61,9 +67,9 @@ def build(
 
 
 class _Builder(Writer):
-    def __init__(self, sizes: Mapping[Atom, int]) -> None:
+    def __init__(self, sizes: Mapping[Atom, int], changing: frozenset[Atom]) -> None:
         super().__init__()
-        self.sizes = sizes
+        self.sizes, self.changing = sizes, changing
         self.replaced: dict[Node, Node] = {}
         self.checks = Checks(self)
 
@@ -97,6 +103,10 @@ class _Builder(Writer):
         reading, root, first = rewrite.reading, rewrite.reading.root, len(self.nodes)
         estimate, terms = Estimate(self, self._size), []
         total: Node | None = None
+        extents = [{*term.extents.values()} for term in reading.terms]
+        shared = set.intersection(*extents)
+        if changing := [x for x in shared if not x.atoms.isdisjoint(self.changing)]:
+            estimate.extent = product(changing)
         if reading.is_plain:  # Any other order leaves its warnings to the redo.
             self.site = next(x.site for x in reading.opened if isinstance(x, Contract))
         for term, path in zip(reading.terms, rewrite.paths, strict=True):

@@ -52,7 +52,7 @@ class Choices:
         if key not in self._graphs:
             if len(self._graphs) == MAX_GRAPHS:
                 del self._graphs[next(iter(self._graphs))]
-            self._graphs[key] = build(self._graph, rewrites, values)
+            self._graphs[key] = build(self._graph, rewrites, values, guesses)
         conditions = [c for choice in choices for c in choice.conditions] + lengths
         conditions = [c.substitute(guesses) if guesses else c for c in conditions]
         return (

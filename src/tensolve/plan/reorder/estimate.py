@@ -33,6 +33,8 @@ class Estimate:
 
     def __init__(self, writer: Writer, size: Callable[[Iterable[Expr]], int]) -> None:
         self._writer, self._size = writer, size
+        self.extent: Expr | None = None
+        """A size that may be 0 in some step, which leaves the root nothing to round."""
         self._steps: dict[Node, _Rule] = {}
         self._variances: dict[Node, Node] = {}
 
@@ -116,6 +118,9 @@ class Estimate:
             scale = self._extreme("minimum", write.diagonal(root))
         limit = self._product(TOLERANCE**2, scale)
         is_small = write.map("less", variance, limit, dtype=BOOL)
+        if self.extent is not None:
+            is_exact = write.test("equal", self._count(self.extent), 0)
+            is_small = write.map("logical_or", is_small, is_exact)
         return write.map("logical_not", write.map("logical_and", is_finite, is_small))
 
     def _note(self, result: Value, rule: _Rule) -> Value:
