@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
@@ -239,6 +239,8 @@ class Trace:
     """Which of the returned arrays, counted depth first, may not lie as NumPy's do."""
     deferred: tuple[Source, ...] = ()
     """What checks ``EVALUATE``. ``Produced`` is a copy of one of the check's arrays."""
+    indices: dict[Expr, Expr] = field(default_factory=dict)
+    """For reports, by the counter of a loop over a range, the value of its variable."""
 
 
 @dataclass(eq=False)

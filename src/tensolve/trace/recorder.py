@@ -79,6 +79,7 @@ class Recorder(Builder):
         self.moved_arguments: set[int] = set()
         """By id, those that must be merged by reference: see ``control.arrays``."""
         self.deferred: list[Source] = []
+        self.indices: dict[Expr, Expr] = {}
         self.serials = count(1)
         self.bindings: dict[Symbol, BindSize | Call] = {}
         """What gives each run-time symbol its value, but for a loop's counter."""
@@ -138,7 +139,11 @@ class Recorder(Builder):
         for body in self.bodies[storage.depth :]:
             if storage not in body.opened:
                 outside = storage.node
-                storage.node = Input(outside.shape, outside.dtype, -1, storage.strides)
+                form = outside.shape, outside.dtype, -1, storage.strides
+                named = Location(
+                    self.location.file, self.location.line, storage.variable
+                )
+                storage.node = Input(*form, location=named)
                 body.opened[storage] = Opened(outside, storage.node)
         return storage.node
 

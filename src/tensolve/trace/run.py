@@ -116,7 +116,8 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     graph = t.graph(results.outputs)
     warnings = tuple(t.warnings.operations)
     facts = bool(t.answers), warnings, results.unknown_orders, tuple(t.deferred)
-    return Trace(tuple(t.guards), graph, result, sizes, *facts)
+    indices = {counter: t.sizes.resolve(x) for counter, x in t.indices.items()}
+    return Trace(tuple(t.guards), graph, result, sizes, *facts, indices)
 
 
 def _definition(function: Callable[..., Any]) -> Location:

@@ -36,6 +36,8 @@ class Storage:
     """Whether such a one has taken over their memory, which may be the caller's."""
     argument: int | None = None
     """The id of the caller's array, if it is one."""
+    variable: str | None = None
+    """For reports, its name in the last loop or branch that reached it."""
 
     def __post_init__(self) -> None:
         self._first = self.node

@@ -162,7 +162,10 @@ def _owned(t: Recorder, slot: Slot) -> Node:
     node = slot.node
     if slot.is_moved and is_mutable(node):
         return node
-    return t.append(Fresh, node.shape, node.dtype, node)
+    copy = t.append(Fresh, node.shape, node.dtype, node)
+    if node.shape and not is_mutable(node):  # This is where its work will be done.
+        copy.location = node.location
+    return copy
 
 
 def _outputs(

@@ -12,6 +12,7 @@ from tensolve.trace.aborts import Unsupported
 from tensolve.trace.control.unions import NOTHING, UNBOUND
 from tensolve.trace.lifting.containers import DictTracer, ListTracer
 from tensolve.trace.lifting.instances import InstanceTracer
+from tensolve.trace.lifting.numeric import ArrayTracer
 from tensolve.trace.lifting.tracer import Composite, StandIn, real_type
 from tensolve.trace.syntax.statements import Site
 
@@ -65,6 +66,11 @@ class Places:
             if id(value := pending.pop()) not in self.existing:
                 self.existing[id(value)] = value
                 pending += self._enter(value)
+        for number, value in enumerate(self.entry):
+            if type(value) is ArrayTracer and (variable := self.variable(number)):
+                storage = value._traced_.storage
+                if value._traced_.shape == storage.node.shape:
+                    storage.variable = variable
 
     def variable(self, number: int) -> str | None:
         name = self._names.get(id(self.all[number].holder))

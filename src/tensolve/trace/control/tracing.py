@@ -229,7 +229,10 @@ class Control:
     ) -> None:
         def traced(counter: Expr) -> Flag:
             before = [x._stack_.length for x in steps.lists]
-            step(steps.item(counter))
+            item = steps.item(counter)
+            if isinstance(item, NumericTracer) and isinstance(item._traced_, Expr):
+                self.t.indices[counter] = item._traced_
+            step(item)
             if before != [x._stack_.length for x in steps.lists]:
                 self.session.refuse("a list changes its length in a loop over it")
             return self._still(goes_on)

@@ -75,6 +75,11 @@ def rewrite(code: CodeType, definition: source.Definition) -> Rewritten:
     if tree.name not in code.co_freevars:  # Its own name still means the global.
         outer.body.insert(0, ast.Global([tree.name]))
     ast.fix_missing_locations(ast.copy_location(outer, tree))
+    for node in ast.walk(outer):
+        # Python puts a method call on the line where the method's name ends.
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == HOOKS:
+            node.end_lineno = node.lineno
+            node.end_col_offset = node.col_offset + len(node.attr)
     codes = source.codes_in(source.compiled([outer], code))
     return Rewritten(next(x for x in codes if x.co_name == tree.name), sites)
 
