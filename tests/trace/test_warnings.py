@@ -160,6 +160,14 @@ def test_compiled(row):
         assert not list(differences(*case, SHAPES[0], tensolve.jit)), case
 
 
+@pytest.mark.parametrize(
+    "dropped", ["np.sort(1 / x)", "np.median(x + 1e308)", "x[1 / x > 0]"]
+)
+def test_what_goes_into_a_dropped_library_call_warns(dropped):
+    function, args = eval(f"lambda x: ({dropped}, 0)[1]"), [np.zeros(20)]
+    assert heard(tensolve.jit(function, strict=True), args) == heard(function, args)
+
+
 def test_every_step_of_a_compiled_chain_warns():
     assert not list(
         differences("la.multi_dot([x, y.T, x])", "f8", SHAPES[0], tensolve.jit)

@@ -6,6 +6,7 @@ from typing import Any
 
 from tensolve.graph.effects import binds, is_callers, must_run, owners
 from tensolve.graph.nodes import (
+    Call,
     Control,
     Fresh,
     Graph,
@@ -190,7 +191,9 @@ def prune(graph: Graph, keep_warnings: bool = False) -> Graph:
         if not (node in live or must_run(node)):
             if not keep_warnings or node.site is None:
                 continue
-            if not isinstance(node, HostOp):
+            if isinstance(node, Call):
+                node = replace(node, may_raise=True)  # So that no later pass drops it.
+            elif not isinstance(node, HostOp):
                 kept.append(unused(node))
         kept.append(node)
         live.update(operands(node))

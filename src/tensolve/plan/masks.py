@@ -32,7 +32,7 @@ from tensolve.graph.nodes import (
     View,
     unqualified,
 )
-from tensolve.graph.traverse import operands, rewrite, symbols
+from tensolve.graph.traverse import operands, prune, rewrite, symbols
 from tensolve.kernel.nodes import identity
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import operation_cost
@@ -277,7 +277,8 @@ def _without_unused_lists(graph: Graph) -> Graph:
         else:
             yield counts.get(node.value, node) if isinstance(node, Size) else node
 
-    return rewrite(replace(graph, nodes=tuple(reversed(nodes))), rule)
+    graph = replace(graph, nodes=tuple(reversed(nodes)))
+    return rewrite(prune(graph, keep_warnings=True), rule)
 
 
 def _counting(call: Call) -> list[Node]:
