@@ -79,6 +79,8 @@ def _cut(compiled: Compiled, node: Node, home: Home) -> ArrayFacts:
         reason = "is kept for the accuracy check" + "".join(reads[:2])
     elif reason.startswith("goes to "):
         reason = f"goes to {function_name(reason.removeprefix('goes to '))}"
+    elif reason == "gives a size" and node.dtype.kind == "b":
+        reason = "is a flag that the host reads"
     kind = "cut" if is_useful else "check"
     return _array(compiled, node, kind, home, compiled.names.say(reason), node)
 

@@ -31,7 +31,7 @@ from tensolve.program.steps import (
 from tensolve.program.steps import Control as ControlStep
 from tensolve.program.steps import Step as ProgramStep
 from tensolve.report.names import Names
-from tensolve.report.variables import carried, value_at, variable
+from tensolve.report.variables import value_at, variable, variables
 from tensolve.symbolic import Atom, Expr, Loop, product
 
 Step: TypeAlias = Kernel | HostOp
@@ -169,7 +169,7 @@ class Compiled:
     def _input_name(self, node: Input, control: Control) -> str:
         argument = control.arguments[node.index]
         stored = under_windows(argument)
-        if node.index < len(control.consumed) and (name := variable(node)):
+        if name := variable(node):
             return name
         name = self._names.get(self.owner(stored), "a number")
         return name if stored is argument else f"{name}[...]"
@@ -215,14 +215,14 @@ class Compiled:
             found[node] = names.unused(
                 f"result[{at}]" if len(outputs) > 1 else "result"
             )
-        variables = self._variables()
+        named = self._variables()
         written = (node for step in self.steps for node in self.writes(step))
         read = (node for step in self.steps for node in self.reads(step))
         for node in (*written, *self.allocated, *read, *outputs):
             if isinstance(node, Input):
                 found[node] = names.input(node.index)
-            elif node in variables:
-                found.setdefault(node, variables[node])
+            elif node in named and node not in found:
+                found[node] = names.unused(named[node], found.values())
             elif node not in found and not isinstance(node, OnHost):
                 is_planned = node in self.plan.fusion.names
                 kind = "check" if is_planned and node not in self.useful else "tmp"
@@ -240,13 +240,14 @@ class Compiled:
         found: dict[Node, str | None] = {}
         for step in (x for x in self.steps if isinstance(x, Control)):
             found |= {self.owner(x): variable(x) for x in self._results[step].values()}
-            for number, name in carried(step).items():
-                found[self.owner(step.consumed[number])] = name
+            for number, name in variables(step).items():
+                found[self.owner(step.arguments[number])] = name
         if isinstance(self.within, Repeat):
             outputs = self.plan.fusion.graph.outputs
-            for number, name in carried(self.within).items():
-                found[self.owner(outputs[number].node)] = f"next {name}"
-        return {node: self.names.unused(name) for node, name in found.items() if name}
+            for number, name in variables(self.within).items():
+                if number < len(outputs):
+                    found[self.owner(outputs[number].node)] = f"next {name}"
+        return {node: name for node, name in found.items() if name}
 
 
 def _temporaries(steps: Iterable[ProgramStep]) -> Iterator[Buffer]:

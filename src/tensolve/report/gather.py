@@ -139,7 +139,7 @@ def _compiled(
 ) -> Report:
     function, options, device = subject.function, subject.options, subject.device
     names = Names(function, verdict.guards)
-    name_sizes(verdict.graph, names)
+    name_sizes(verdict, names)
 
     def arranged(plan: Plan, program: Program, cpu: Target | None) -> Loops:
         sizes = at_middle_steps(

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tensolve.graph.nodes import Call, Check
+from tensolve.graph.nodes import BAIL_OUT, EVALUATE, Call, Check
 from tensolve.kernel.nodes import (
     Fold,
     Kernel,
@@ -30,10 +30,17 @@ from tensolve.report.facts import (
     Touch,
 )
 from tensolve.report.loops import Loops
-from tensolve.report.names import function_name
+from tensolve.report.names import Names, function_name
 from tensolve.report.source import Lines, line_of
 from tensolve.symbolic import Loop
+from tensolve.trace.numbers.flags import in_python
 from tensolve.trace.speculation import CONFIRM
+
+_SUBJECTS = {
+    "check_bounds": "index bounds",
+    "reject_index": "index bounds",
+    "raise_unbound": "a variable with no value",
+}
 
 
 def kernels(
@@ -53,7 +60,7 @@ def kernels(
             number,
             _kind(values),
             compiled.only_checks(kernel),
-            distinct(map(compiled.names.say, map(format_loop, loops))),
+            distinct(_loop(loop, compiled.names) for loop in loops),
             list(map(str, along)),
             lane_count(widest, vector_bytes) if vector_bytes and along else None,
             distinct(filter(None, map(operation, values))),
@@ -93,7 +100,17 @@ def _checked(check: Check) -> tuple[Any, str]:
         return "accuracy", "the reordered product"
     if check.function == CONFIRM:
         return "guess", check.arguments[0]
-    return "error", check.function.rpartition(":")[2].replace("_", " ").strip()
+    if check.function == BAIL_OUT:
+        return "limit", "a rare case for plain Python"
+    if check.function == EVALUATE:
+        return "error", "raise or assert"
+    name = check.function.rpartition(":")[2]
+    if name == in_python.__name__:
+        return "error", f"Python's {check.arguments[0].rpartition(':')[2]}"
+    words = name.replace("_", " ").strip()
+    return "error", _SUBJECTS.get(
+        name, words.removeprefix("reject ").removeprefix("raise ")
+    )
 
 
 def launches(compiled: Compiled) -> Iterator[LaunchFacts]:
@@ -112,6 +129,12 @@ def launches(compiled: Compiled) -> Iterator[LaunchFacts]:
 
 def distinct(texts: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(texts))
+
+
+def _loop(loop: Loop, names: Names) -> str:
+    return (
+        format_loop(loop) if loop.extent.loops else f"{loop} < {names.say(loop.extent)}"
+    )
 
 
 def _kind(values: list[Value]) -> Any:

@@ -37,7 +37,7 @@ def card(facts: Facts, loop: LoopFacts) -> Iterator[Block]:
     for check in (check for each in (loop, *minor) for check in each.checks):
         checks[check.subject].append(check.line)
     checked = (f"{subject}, on {say.lines(at)}" for subject, at in checks.items())
-    unit = "it" if loop.kind == "branch" else "a step"
+    unit = "at most" if loop.kind == "branch" else "a step"
     fields = {
         "steps": _steps(loop),
         "gives" if loop.kind == "branch" else "carries": ", ".join(loop.carries),
@@ -106,7 +106,7 @@ def _waits(loop: LoopFacts, minor: list[LoopFacts]) -> str:
         return ""
     if waits := sum(each.waits or 0 for each in (loop, *minor)):
         each = "" if loop.kind == "branch" else " a step"
-        return f"for the GPU, up to {say.count(waits, 'time')}{each}"
+        return f"for the GPU {'once' if waits == 1 else f'up to {waits} times'}{each}"
     return "never for a value from the GPU"
 
 

@@ -19,7 +19,7 @@ from tensolve.report.loops import Loops, Place, Site, Statement, sites
 from tensolve.report.orders import origin
 from tensolve.report.source import line_of
 from tensolve.report.tally import numpy_step, our_step
-from tensolve.report.variables import Scope, carried, value_at, variable
+from tensolve.report.variables import Scope, value_at, variable, variables
 
 
 def loop_facts(
@@ -28,9 +28,7 @@ def loop_facts(
     """Of a statement's copies, the one that lies deepest in loops stands for all."""
     top, graph = loops.top, verdict.graph
     traced, planned = _copies(sites(graph.nodes, Place())), _copies(loops.sites)
-    scopes = {
-        x: scope for scope in Scope(graph, top.names).tree() for x in scope.graph.nodes
-    }
+    scopes = dict(Scope(graph, top.names).scopes())
     for statement, number in loops.numbers.items():
         control, _, _ = _deepest(traced[statement])
         became, place, compiled = _deepest(planned[statement])
@@ -85,13 +83,17 @@ def _steps(count: int | None) -> int | None:
 
 def _variables(control: Control, scope: Scope) -> tuple[list[str], list[str]]:
     """Those that it assigns, and the arrays that it writes in place."""
+    kept, inside = homes(control), variables(control)
     results = (x for x in scope.graph.nodes if isinstance(x, Result))
-    named = [name for x in results if x.call is control and (name := variable(x))]
-    assigned = carried(control)
-    staying = (x for x in homes(control) if x is not None and x not in assigned)
-    written = (control.consumed[number] for number in staying)
-    names = [*(assigned[number] for number in sorted(assigned)), *named]
-    return distinct(names), distinct(scope.name(x) for x in written if x.shape)
+    names = {
+        x.index: name for x in results if x.call is control and (name := variable(x))
+    }
+    if isinstance(control, Repeat):
+        names |= {k: name for k, name in inside.items() if k < len(kept)}
+    assigned = (names[k] for k in sorted(names) if kept[k] is None)
+    written = {k: control.consumed[k] for k in kept if k is not None}
+    updated = (inside.get(k) or scope.name(x) for k, x in written.items() if x.shape)
+    return distinct(assigned), distinct(updated)
 
 
 def _follows_counter(loop: Repeat) -> bool:

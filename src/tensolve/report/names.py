@@ -6,7 +6,7 @@ import copy
 import inspect
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from types import CellType, FunctionType
 from typing import Any
@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph import guards as g
-from tensolve.symbolic import Symbol
+from tensolve.index import Access
+from tensolve.symbolic import Atom, Expr, Symbol
 
 _OPERATORS = {
     **{operator.add: "+", operator.sub: "-", operator.mul: "*", operator.pow: "**"},
@@ -35,6 +36,7 @@ class Names:
         self._words: dict[str, str] = {}
         """Of one graph's arrays. A body numbers its own anew, but shares the sizes."""
         self._sizes: dict[str, str] = {}
+        self._counters: dict[Atom, Expr] = {}
         self._cells: dict[int, str] = {}
         if isinstance(function, FunctionType):
             cells = map(id, function.__closure__ or ())
@@ -48,7 +50,21 @@ class Names:
         def named(found: re.Match[str]) -> str:
             return self._words.get(found[0]) or self._sizes.get(found[0], found[0])
 
+        if self._counters and isinstance(value, Expr | Access):
+            value = value.substitute(self._counters)
         return _NUMBERED.sub(named, str(value))
+
+    def counter(self, counter: Symbol, variable: str, value: Expr | None) -> None:
+        """Speak of a loop's variable if its ``value`` allows, and else of its step."""
+        slope = None if value is None else value.slope(counter)
+        if value is None or slope not in (1, -1):
+            self.size(counter, f"step({variable})" if variable else "step")
+            self.size(value and value.atom, f"#{variable}")
+            return
+        own = Symbol(f"#{variable}", low=None).expr
+        start = (value - slope * counter.expr).substitute(self._counters)
+        self._counters[counter] = given = (own - start) * slope
+        self._sizes[counter.name] = str(given) if given.atom else f"({self.say(given)})"
 
     def inside(self, inputs: Mapping[int, str]) -> Names:
         """For a body with these inputs."""
@@ -67,9 +83,9 @@ class Names:
         if isinstance(atom, Symbol):
             self._sizes.setdefault(atom.name, name)
 
-    def unused(self, name: str) -> str:
+    def unused(self, name: str, taken: Collection[str] = ()) -> str:
         """A name of ours that no input has."""
-        while name in self.inputs.values():
+        while name in self.inputs.values() or name in taken:
             name += "_"
         return name
 

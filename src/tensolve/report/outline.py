@@ -139,7 +139,7 @@ def _source(facts: Facts) -> Iterator[Block]:
         if any(line.library_calls for line in lines):
             legend += "; lib is a library call"
         if facts.loops:
-            legend += "; L1 is loop or branch 1"
+            legend += "; L1 is loop or branch 1, and #i below is your loop variable i"
         if any(_label(line, facts) == "scalar" for line in lines):
             legend += "; a scalar line needs no kernel"
         if any(_label(line, facts) == "gone" for line in lines):
@@ -387,10 +387,13 @@ def _checks(facts: Facts) -> Iterator[Block]:
                 f"{place}: the data decide {alike[0].subject}. If they decide "
                 "otherwise, the call starts again in another trace."
             )
-        else:
+        elif alike[0].kind == "limit":
             yield Paragraph(
-                f"{place}: bad data raises NumPy's error ({alike[0].subject})."
+                f"{place}: in a rare case, such as an int beyond 64 bits, the plain "
+                "function takes the call."
             )
+        else:
+            yield Paragraph(f"{place}: bad data raises an error ({alike[0].subject}).")
     costs = []
     if numbers := [kernel.number for kernel in facts.kernels if kernel.only_checks]:
         costs.append(say.numbered("kernel", numbers))

@@ -125,5 +125,7 @@ def places_of(nodes: Iterable[Node]) -> Iterator[Location]:
     """Numbers and their broadcasts are shared between lines, so they tell nothing."""
     for node in nodes:
         is_number = _is_view(node) and not viewed(node).shape
-        if node.location and not (is_number or type(node) in (Input, Constant, Size)):
+        if node.location and not (
+            is_number or isinstance(node, Input | Constant | Size)
+        ):
             yield node.location

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from tensolve.graph.effects import owners
+from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import (
     BindSize,
     Control,
@@ -43,11 +44,10 @@ def variable(node: Node) -> str | None:
     return words[0] if is_named and not keyword.iskeyword(words[0]) else None
 
 
-def carried(control: Control) -> dict[int, str]:
-    """The variable of each consumed array that has one."""
+def variables(control: Control) -> dict[int, str]:
+    """By number, that of each argument that has one."""
     inputs = (x for body in control.bodies for x in body.nodes if isinstance(x, Input))
-    consumed = (x for x in inputs if x.index < len(control.consumed))
-    return {x.index: name for x in consumed if (name := variable(x))}
+    return {x.index: name for x in inputs if (name := variable(x))}
 
 
 def at_middle_steps(graph: Graph, sizes: Sizes) -> dict[Atom, int]:
@@ -72,15 +72,19 @@ class Scope:
     def __init__(self, graph: Graph, names: Names) -> None:
         self.graph, self.names, self._owners = graph, names, owners(graph)
 
-    def tree(self) -> Iterator[Scope]:
-        yield self
-        for control in (x for x in self.graph.nodes if isinstance(x, Control)):
-            inputs = dict(enumerate(map(self.name, control.arguments)))
-            names = self.names.inside(inputs | carried(control))
-            for body in control.bodies:
-                yield from Scope(body, names).tree()
+    def scopes(self) -> Iterator[tuple[Node, Scope]]:
+        """Every node in program order, with the scope that it is in."""
+        for node in self.graph.nodes:
+            yield node, self
+            if isinstance(node, Control):
+                inputs = dict(enumerate(map(self.name, node.arguments)))
+                for body in node.bodies:
+                    yield from Scope(body, self.names.inside(inputs)).scopes()
 
-    def name(self, node: Node) -> str:
+    def name(self, node: Node | Expr) -> str:
+        if isinstance(node, Expr):
+            is_short = node.atom is not None or node.constant is not None
+            return self.names.say(node) if is_short else f"({self.names.say(node)})"
         owner = self._owners.get(node, node)
         if name := variable(node) or variable(owner):
             return name
@@ -88,7 +92,7 @@ class Scope:
             case Input():
                 return self.names.input(owner.index)
             case Size():
-                return self.names.say(owner.value)
+                return self.name(owner.value)
             case View(shape=()):
                 places = ", ".join(map(self.names.say, owner.starts))
                 return f"{self.name(owner.operand)}[{places}]"
@@ -98,25 +102,21 @@ class Scope:
         return f"<{kind} of line {owner.location.line}>" if owner.location else kind
 
 
-def name_sizes(graph: Graph, names: Names) -> None:
-    """Those that loops and branches bind. A counter starts at 0, whatever its range."""
-    if not any(isinstance(node, Control) for node in graph.nodes):
+def name_sizes(verdict: Trace, names: Names) -> None:
+    """Those that loops and branches bind."""
+    if not any(isinstance(node, Control) for node in verdict.graph.nodes):
         return
-    for node in walk(graph):
-        if isinstance(node, Repeat):
-            index = (label(node) or "").partition(" ")[2]
-            names.size(node.counter, f"#{index or 'step'}")
-    bound = {x.symbol.expr: x.value for x in walk(graph) if isinstance(x, BindSize)}
-    for node in (x for x in walk(graph) if variable(x)):
+    nodes = list(walk(verdict.graph))
+    bound = {x.symbol.expr: x.value for x in nodes if isinstance(x, BindSize)}
+    for node in filter(variable, nodes):
         for axis, extent in enumerate(node.shape):
             source = bound.get(extent)
-            if isinstance(source, Node) and variable(source) == variable(node):
-                names.size(extent.atom, f"{variable(node)}.shape[{axis}]")
-    for scope in Scope(graph, names).tree():
-        for node in (x for x in scope.graph.nodes if isinstance(x, BindSize)):
-            if isinstance(given := node.value, Expr):
-                names.size(
-                    node.symbol, names.say(given if given.atom else f"({given})")
-                )
-            else:
-                names.size(node.symbol, scope.name(given))
+            if isinstance(source, Node) and label(source) == label(node):
+                names.size(extent.atom, f"{label(node)}.shape[{axis}]")
+    scopes = Scope(verdict.graph, names).scopes()
+    for node, scope in scopes:
+        if isinstance(node, Repeat):
+            index = verdict.indices.get(node.counter.expr)
+            names.counter(node.counter, (label(node) or "").partition(" ")[2], index)
+        elif isinstance(node, BindSize):
+            names.size(node.symbol, scope.name(node.value))

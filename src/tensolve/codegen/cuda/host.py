@@ -9,7 +9,7 @@ comes from the data is read back once, and a kernel gets any of them as a parame
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from tensolve.graph.builder import BOOL
 from tensolve.graph.effects import (
     homes,
     is_callers,
+    is_mutable,
     is_stale,
     overwritten,
     owners,
@@ -36,10 +37,10 @@ from tensolve.graph.nodes import (
     Graph,
     If,
     Input,
+    Local,
     Map,
     Node,
     Output,
-    Repeat,
     Reshape,
     Result,
     Size,
@@ -96,18 +97,22 @@ class _Rewriter:
     def __init__(self, graph: Graph, names: Iterator[Symbol]) -> None:
         self.graph, self.names = graph, names
         self.owners, self.written = owners(graph), overwritten(graph)
+        self.sizes = _sizes(graph)
         self.nodes: list[Node] = []
         self.known: dict[Node, Expr] = {}
         self.consumed: set[Node] = set()
 
-    def run(self, inputs: Collection[int]) -> Graph:
+    def run(self, inputs: Set[int]) -> Graph:
         """The inputs with these numbers are on the host."""
         made: dict[Node, Node] = {}
-        results: dict[Node, Collection[int]] = {}
+        results: dict[Node, Set[int]] = {}
         for old in self.graph.nodes:
             node = transform(old, made)
             if isinstance(node, _ForHost):
                 made[old] = self._on_host(node.operand)
+                continue
+            if self._is_needless_copy(old):
+                (made[old],) = operands(node)
                 continue
             if isinstance(node, Control):
                 assert isinstance(old, Control)
@@ -119,17 +124,28 @@ class _Rewriter:
                 node = replace(node, value=self._value(node.value))
             self.nodes.append(node)
             self.consumed.update(writes(node))
-            if (isinstance(old, Input) and old.index in inputs) or (
-                isinstance(old, Result) and old.index in results.get(old.call, ())
-            ):
+            if _arrives(old, inputs, results):
                 node = self._as_size(node, is_written=old in self.written)
             made[old] = node
         outputs = tuple(Output(made[x.node], x.order) for x in self.graph.outputs)
-        return prune(Graph(tuple(self.nodes), outputs))
+        return prune(_without_last_copies(Graph(tuple(self.nodes), outputs)))
+
+    def _is_needless_copy(self, node: Node) -> bool:
+        """One of a scalar that stays in memory would take a launch for nothing."""
+        if node.shape or not _is_copy(node):
+            return False
+        (operand,) = operands(node)
+        is_output = any(output.node is node for output in self.graph.outputs)
+        is_steady = isinstance(operand, Input | Result) and operand not in self.written
+        return is_steady and not is_output
 
     def _control(self, old: Control, node: Control) -> tuple[Control, set[int]]:
         """It, and which of its results are on the host."""
-        inputs, results = self._choose(old, node)
+        given = enumerate(node.arguments)
+        known = {number for number, x in given if self._derivation(x) is not None}
+        owner = self.owners
+        seen = {n for n, x in enumerate(old.consumed) if is_callers(owner.get(x, x))}
+        inputs, results = _choose(old, self.sizes, known, seen)
         arguments = [
             self._on_host(x) if number in inputs else x
             for number, x in enumerate(node.arguments)
@@ -141,26 +157,6 @@ class _Rewriter:
         consumed, captured = tuple(arguments[:owned]), tuple(arguments[owned:])
         node = replace(node, consumed=consumed, captured=captured, bodies=bodies)
         return node, results
-
-    def _choose(self, old: Control, node: Control) -> tuple[set[int], set[int]]:
-        """Its arguments and results that are flags or sizes, but not the caller's."""
-        bound = [x for body in old.bodies for x in _bound(body) if isinstance(x, Input)]
-        inputs = {x.index for x in bound}
-        inputs.update(n for n, x in enumerate(old.arguments) if _is_flag(x))
-        picked = (x for x in _bound(self.graph) if isinstance(x, Result))
-        results = {x.index for x in picked if x.call is old}
-        given = old.bodies[0].outputs
-        results.update(k for k, x in enumerate(given) if _is_flag(x.node))
-        owner, captured = self.owners, enumerate(node.captured, len(node.consumed))
-        seen = {n for n, x in enumerate(old.consumed) if is_callers(owner.get(x, x))}
-        results -= {k for k, home in enumerate(homes(old)) if home in seen}
-        results -= {*old.by_reference}
-        if isinstance(old, Repeat):
-            carried = {n for n in inputs | results if n < len(given)}
-            results = carried - seen - {*old.by_reference}
-            inputs = inputs - carried | results
-        inputs.update(n for n, x in captured if self._derivation(x) is not None)
-        return inputs - seen, results
 
     def _as_size(self, given: Node, is_written: bool) -> Node:
         """What stands for a scalar that arrives on the host."""
@@ -200,7 +196,7 @@ class _Rewriter:
     def _source(self, node: Node) -> Node:
         """What to read back. A copy or a negation of it then needs no other read."""
         while isinstance(node, Fresh) or (
-            isinstance(node, Map) and node.op == "logical_not"
+            isinstance(node, Map) and node.op in ("copy", "logical_not")
         ):
             (operand,) = operands(node)
             if operand.dtype != node.dtype or is_stale([operand], self.consumed):
@@ -233,6 +229,21 @@ class _Rewriter:
         return node
 
 
+def _without_last_copies(graph: Graph) -> Graph:
+    """A scalar that is handed on unchanged keeps its memory, if the graph owns that."""
+    owner, written, outputs = owners(graph), overwritten(graph), list(graph.outputs)
+    taken = {owner.get(x.node, x.node) for x in outputs}
+    for number, output in enumerate(graph.outputs):
+        if type(output.node) is Fresh and not output.node.shape:
+            given = output.node.operand
+            home = owner.get(given, given)
+            is_owned = isinstance(home, Local | Result) and is_mutable(home)
+            if is_owned and not (given in written or home in taken or is_callers(home)):
+                outputs[number] = Output(given, ())
+                taken.add(home)
+    return Graph(graph.nodes, tuple(outputs))
+
+
 def _marked(body: Graph, numbers: Iterable[int]) -> Graph:
     nodes, outputs = list(body.nodes), list(body.outputs)
     for number in sorted(numbers):
@@ -242,8 +253,64 @@ def _marked(body: Graph, numbers: Iterable[int]) -> Graph:
     return Graph(tuple(nodes), tuple(outputs))
 
 
-def _bound(graph: Graph) -> Iterator[Node | Expr]:
-    return (node.value for node in graph.nodes if isinstance(node, BindSize))
+def _choose(
+    control: Control, sizes: Set[Node], known: Set[int], seen: Set[int] = frozenset()
+) -> tuple[set[int], set[int]]:
+    """By number, which of its arguments and results are to be on the host.
+
+    Those are the flags, the ``sizes``, and what follows from them and from the
+    arguments that are ``known``. What may be ``seen`` by the caller stays in memory.
+    """
+    bound = (x for body in control.bodies for x in _sizes(body))
+    inputs = {x.index for x in bound if isinstance(x, Input)}
+    inputs.update(n for n, x in enumerate(control.arguments) if _is_flag(x))
+    given = control.bodies[0].outputs
+    results = {x.index for x in sizes if isinstance(x, Result) and x.call is control}
+    results.update(k for k, output in enumerate(given) if _is_flag(output.node))
+    fixed = {k for k, home in enumerate(homes(control)) if home in seen}
+    fixed.update(control.by_reference)
+    if isinstance(control, If):
+        inputs = (inputs | known) - seen
+        results |= set.intersection(*(_known(x, inputs) for x in control.bodies))
+        return inputs, results - fixed
+    slots, excluded = set(range(len(given))), fixed | seen
+    needed = (inputs | results) - excluded
+    inputs = (needed | known) - excluded
+    while lost := inputs & slots - needed - _known(control.bodies[0], inputs):
+        inputs -= lost
+    return inputs, inputs & slots
+
+
+def _known(body: Graph, inputs: Set[int]) -> set[int]:
+    """The numbers of the outputs that the host would have, given these inputs."""
+    sizes = _sizes(body)
+    known, results = set(sizes), dict[Node, Set[int]]()
+    for node in body.nodes:
+        if isinstance(node, Control):
+            given = {n for n, x in enumerate(node.arguments) if x in known}
+            results[node] = _choose(node, sizes, given)[1]
+        elif _arrives(node, inputs, results) or (
+            _is_derivable(node) and known.issuperset(operands(node))
+        ):
+            known.add(node)
+    return {k for k, output in enumerate(body.outputs) if output.node in known}
+
+
+def _arrives(node: Node, inputs: Set[int], results: Mapping[Node, Set[int]]) -> bool:
+    if isinstance(node, Result):
+        return node.index in results.get(node.call, ())
+    return isinstance(node, Input) and node.index in inputs
+
+
+def _sizes(graph: Graph) -> set[Node]:
+    """The scalars that give a size its value, directly or through a copy."""
+    bound = (node.value for node in graph.nodes if isinstance(node, BindSize))
+    given = (value for value in bound if not isinstance(value, Expr))
+    return {operands(x)[0] if _is_copy(x) else x for x in given}
+
+
+def _is_copy(node: Node) -> bool:
+    return isinstance(node, Map) and node.op == "copy"
 
 
 def _is_flag(node: Node) -> bool:

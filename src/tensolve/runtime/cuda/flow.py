@@ -41,7 +41,7 @@ from tensolve.runtime.steps import Steps
 from tensolve.runtime.warnings import Reporter
 from tensolve.symbolic import as_expr
 
-_TESTS: dict[str, Callable[..., Any]] = {
+_IN_PYTHON: dict[str, Callable[..., Any]] = {
     "less": operator.lt,
     "less_equal": operator.le,
     "greater": operator.gt,
@@ -49,8 +49,10 @@ _TESTS: dict[str, Callable[..., Any]] = {
     "equal": operator.eq,
     "not_equal": operator.ne,
     "logical_not": operator.not_,
-    "logical_and": lambda left, right: bool(left and right),
-    "logical_or": lambda left, right: bool(left or right),
+    "logical_and": lambda left, right: left and right,
+    "logical_or": lambda left, right: left or right,
+    "where": lambda flag, left, right: left if flag else right,
+    "cast": int,
 }
 """The usual operations on flags and sizes, which need not wait for NumPy."""
 
@@ -101,10 +103,12 @@ class ControlFlow(Steps):
         if step.op == "copy":
             writer.copy(value, *values)
         else:
-            function = _TESTS.get(step.op, partial(_apply, step.op, step.dtypes, dtype))
+            function = _IN_PYTHON.get(
+                step.op, partial(_apply, step.op, step.dtypes, dtype)
+            )
             boxed = [writer.create(Op.BOX, x) for x in values]
             answer = writer.call(function, *boxed)
-            if step.op in _TESTS:
+            if dtype.kind == "b":
                 writer.emit(Op.DIFFERS, value, answer, writer.object(False))
             else:
                 writer.emit(Op.UNBOX, value, answer)
