@@ -6,8 +6,19 @@ import tensolve
 from tests.control_cases import CASES
 from tests.control_oracle import assert_same_calls
 
+MAY_RUN_PLAIN = {
+    "interleaved_and_unused_draws",
+    "draw_only_when_needed",
+    "array_draws_are_made_once",
+    "attributes_written_before_an_error",
+    "two_names_for_one_object",
+    "containers_grow_until_an_error",
+}
+
 
 @pytest.mark.parametrize("name", CASES)
-def test_case_matches_python(name):
+@pytest.mark.parametrize("strict", [True, False], ids=["strict", "default"])
+def test_case_matches_python(name, strict):
     function, makers = CASES[name]
-    assert_same_calls(tensolve.jit(function), function, makers)
+    compiled = tensolve.jit(function, strict=strict and name not in MAY_RUN_PLAIN)
+    assert_same_calls(compiled, function, makers)
