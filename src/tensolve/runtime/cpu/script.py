@@ -321,8 +321,9 @@ def _sizes(step: Step) -> Iterator[tuple[Expr, bool]]:
     """What a step surely evaluates, and whether that is only an estimate."""
     if isinstance(step, Allocate):
         yield product(step.buffer.shape) * step.buffer.dtype.itemsize, False
-    elif isinstance(step, Launch):
+    if isinstance(step, Launch):
         yield from ((step.units, False), (step.work, True), (step.scratch, False))
+    if isinstance(step, Launch | Subroutine):
         for parameter in step.parameters:
             if isinstance(parameter, Pointer):
                 yield parameter.offset * parameter.buffer.dtype.itemsize, False

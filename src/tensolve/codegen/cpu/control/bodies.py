@@ -77,7 +77,8 @@ class _Body(ABC):
     @contextmanager
     def _aside(self) -> Iterator[None]:
         """Around code that may not run."""
-        yield
+        with self._emitter.sizes.scope():
+            yield
 
     def _scalar(self, node: Node) -> Value:
         return self._storage.read(self._get(node), ())[()][0]
@@ -149,7 +150,7 @@ class _Direct(_Body):
 
     @contextmanager
     def _aside(self) -> Iterator[None]:
-        with self._values.aside():
+        with super()._aside(), self._values.aside():
             yield
 
 
@@ -240,14 +241,14 @@ class _Planned(_Body):
         activation.ask(
             Service.LAUNCH,
             self._parameter(launch.code),
-            sizes.wrapping(launch.units),
+            self._parameter(launch.units),
             sizes.wrapping(launch.work),
-            sizes.wrapping(launch.scratch),
+            self._parameter(launch.scratch),
             self._function.index(get_args(Stops).index(launch.stops)),
         )
 
     def _parameter(self, parameter: Parameter) -> Value:
-        if isinstance(parameter, Expr):
+        if isinstance(parameter, Expr) and not self._emitter.sizes.is_static(parameter):
             return self._emitter.sizes.exact(parameter)
         if isinstance(parameter, Pointer) and parameter.buffer != ERROR_TABLE:
             memory = self._memory(parameter.buffer)

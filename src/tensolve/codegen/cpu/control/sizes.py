@@ -27,12 +27,14 @@ class Sizes:
     def __init__(self, activation: Activation, extents: Iterable[Atom]) -> None:
         self._activation, self._function = activation, activation.function
         self.bound: dict[Atom, Value] = {}
+        """With the minima, quotients and remainders that have been worked out."""
         self._parameters: dict[Atom, Value] = {}
         self._limits = dict.fromkeys(extents, _LARGEST_COUNT)
         self._counts: dict[Atom, Expr] = {}
 
     @contextmanager
     def scope(self) -> Iterator[None]:
+        """Code that may not run, so that nothing after it can use its values."""
         outside = dict(self.bound)
         yield
         self.bound = outside
@@ -51,6 +53,9 @@ class Sizes:
         symbol = Symbol(f"at{value.text}")
         self.bound[symbol], self._limits[symbol] = value, _LARGEST_COUNT
         return symbol.expr
+
+    def is_static(self, value: Expr) -> bool:
+        return not any(atom in self.bound for atom in value.atoms)
 
     def wrapping(self, value: Expr) -> Value:
         """For a value that surely fits, or is only an estimate."""
@@ -91,8 +96,9 @@ class Sizes:
         )
 
     def _atom_limit(self, atom: Atom) -> int:
-        inner = max(map(self._limit, atom.operands), default=_LARGEST)
-        return self._limits.get(atom, min(inner, _LARGEST))
+        if atom.operands and atom not in self._limits:
+            self._limits[atom] = min(max(map(self._limit, atom.operands)), _LARGEST)
+        return self._limits.get(atom, _LARGEST)
 
     def _checked(self, op: str) -> Callable[[Value, Value], Value]:
         def checked(left: Value, right: Value) -> Value:
@@ -121,8 +127,13 @@ class Sizes:
         return reduce(plus, terms[::-1]) if terms else self._function.index(0)
 
     def _atom(self, atom: Atom, evaluate: Callable[[Expr], Value]) -> Value:
-        if isinstance(atom, Symbol):
-            return self.bound[atom] if atom in self.bound else self._parameter(atom)
+        if atom not in self.bound:
+            if self.is_static(atom.expr):
+                return self._parameter(atom)
+            self.bound[atom] = self._compound(atom, evaluate)
+        return self.bound[atom]
+
+    def _compound(self, atom: Atom, evaluate: Callable[[Expr], Value]) -> Value:
         left, right = map(evaluate, atom.operands)
         if isinstance(atom, Minimum):
             return left.intrinsic("smin", right)
@@ -138,11 +149,11 @@ class Sizes:
             quotient = ((left ^ sign).resize(U64) // right).resize(left.type) ^ sign
         return quotient if isinstance(atom, Quotient) else left - quotient * right
 
-    def _parameter(self, symbol: Symbol) -> Value:
-        if symbol not in self._parameters:
-            value = self._activation.frame.parameter(symbol.expr)
-            self._parameters[symbol] = value
-            if symbol.low is not None:
+    def _parameter(self, atom: Atom) -> Value:
+        if atom not in self._parameters:
+            value = self._activation.frame.parameter(atom.expr)
+            self._parameters[atom] = value
+            if isinstance(atom, Symbol) and atom.low is not None:
                 with self._function.prologue():
-                    self._function.call_void("llvm.assume", value >= symbol.low)
-        return self._parameters[symbol]
+                    self._function.call_void("llvm.assume", value >= atom.low)
+        return self._parameters[atom]
