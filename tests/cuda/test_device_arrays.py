@@ -432,3 +432,10 @@ def test_capsules_are_read_as_numpy_writes_them(versioned):
     assert (array.address, array.dtype) == (address_of(host), host.dtype)
     assert (array.shape, array.strides) == (host.shape, host.strides)
     assert array.writable == host.flags.writeable
+
+
+def test_an_int_beyond_64_bits_is_an_error():
+    function = tensolve.jit(lambda x: x + int(x[0]) ** 3 // 2)
+    assert function(CuPy.of(np.array([4, 1]))).get().tolist() == [36, 33]
+    with pytest.raises(tensolve.NotCompiledError, match="beyond 64 bits"):
+        function(CuPy.of(np.array([2**40, 1])))

@@ -82,6 +82,8 @@ NEVER_BAIL_OUT = {
         "math.isclose(a, 3.1, rel_tol=b, abs_tol=0.2)",
         "math.dist((a, 1), [2.0, b])",
         "complex(a, b)",
+        "math.fsum([a, b, 1]), math.fsum(np.array([b, 0.1, a]))",
+        "math.dist(np.array([a, b]), (1, 2))",
         "abs(complex(a * 1.5e8, b * 1.5e8))",
         "(a * a + abs(b)) ** 0.5",
         "abs(a) ** b",

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tensolve import NotCompiledError, errors, jit
+from tensolve import errors, jit
 from tensolve.runtime import undo
 from tests.control_oracle import assert_same_calls
 from tests.trace.number_loops import LOOPS
@@ -81,10 +81,29 @@ def test_arguments_are_saved_only_if_a_write_precedes_a_way_out():
         x += int(x[0] * 1e18)
 
     for function, count in ((converts_first, 0), (grows_between_writes, 1)):
-        with mock.patch.object(undo, "save", wraps=undo.save) as save:
-            with np.errstate(all="ignore"):
-                jit(function, strict=True)(*arguments(5)())
+        spy = mock.patch.object(undo, "save", wraps=undo.save)
+        with spy as save, np.errstate(all="ignore"):
+            jit(function, strict=True)(*arguments(5)())
         assert save.call_count == count
+
+
+@pytest.mark.parametrize(("steps", "is_saved"), [(10, False), (1000, True)])
+def test_little_work_on_a_large_argument_is_left_to_python(steps, is_saved):
+    def deposits(grid, steps):
+        for i in range(steps):
+            grid[int(grid[i] * 7)] += 1
+
+    sizes = []
+    real = undo.save
+
+    def save(*arguments):
+        sizes.extend(len(x) for x, _ in real(*arguments))
+        return real(*arguments)
+
+    with mock.patch.object(undo, "save", save):
+        compiled = jit(deposits, strict=True)
+        assert_same_calls(compiled, deposits, [lambda: (np.ones(20_000), steps)])
+    assert bool(sizes) == is_saved
 
 
 def test_static_arithmetic_that_raises_in_one_arm(replay):

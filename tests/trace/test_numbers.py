@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import os
 import warnings
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -14,10 +16,14 @@ from tests.oracle import Interpreted
 from tests.trace import number_cases as cases
 
 _INEXACT = ("math.", "**", "abs(a)", "abs(complex")
+_GPU_STRIDE = 1 if os.environ.get("TENSOLVE_TEST_ALL") == "1" else 23
 
 
 def rows(table):
     return [(codes, text) for codes, texts in table.items() for text in texts]
+
+
+ALL = rows(cases.NEVER_BAIL_OUT) + rows(cases.MAY_BAIL_OUT) + rows(cases.BESIDE_NUMPY)
 
 
 def function_of(codes, text, taken=".item()"):
@@ -62,43 +68,42 @@ def compare(compiled, plain, codes, text):
     return wrong, replay.call_count
 
 
-@pytest.fixture(params=["straight", "in a body"])
-def depth(request, monkeypatch):
-    """In the body of a loop or a branch, ints are symbols."""
+@pytest.fixture
+def in_a_body(monkeypatch):
+    """There ints are symbols, and not nodes."""
     start = Recorder.__init__
 
     def deeper(t, *args):
         start(t, *args)
-        t.depth = int(request.param == "in a body")
+        t.depth = 1
 
     monkeypatch.setattr(Recorder, "__init__", deeper)
 
 
-@pytest.mark.parametrize(("codes", "text"), rows(cases.NEVER_BAIL_OUT))
-def test_exact_without_bailing_out(codes, text, depth):
+def check(compiler, codes, text):
     plain = function_of(codes, text)
-    assert compare(Interpreted(plain), plain, codes, text) == ([], 0)
-
-
-@pytest.mark.parametrize(
-    ("codes", "text"), rows(cases.MAY_BAIL_OUT) + rows(cases.BESIDE_NUMPY)
-)
-def test_exact_or_left_to_python(codes, text, depth):
-    plain = function_of(codes, text)
-    wrong, bailed = compare(Interpreted(plain), plain, codes, text)
+    wrong, bailed = compare(compiler(plain), plain, codes, text)
     assert not wrong
-    assert bailed < math.prod(len(cases.VALUES[code]) for code in codes) * 0.8
+    share = 0 if text in cases.NEVER_BAIL_OUT.get(codes, ()) else 0.8
+    assert bailed <= math.prod(len(cases.VALUES[code]) for code in codes) * share
+
+
+@pytest.mark.parametrize(("codes", "text"), ALL)
+def test_compiled(codes, text):
+    check(partial(jit, strict=True), codes, text)
+
+
+@pytest.mark.parametrize(("codes", "text"), ALL)
+def test_evaluated_in_a_body(codes, text, in_a_body):
+    check(Interpreted, codes, text)
+
+
+@pytest.mark.parametrize(("codes", "text"), ALL[::_GPU_STRIDE])
+def test_on_a_gpu(codes, text):
+    check(partial(jit, strict=True, device="cuda-sim"), codes, text)
 
 
 @pytest.mark.parametrize(("codes", "text"), rows(cases.ON_NUMPY_SCALARS))
 def test_functions_of_numpy_scalars(codes, text):
     plain = function_of(codes, text, taken="")
-    assert not compare(jit(plain, strict=True), plain, codes, text)[0]
-
-
-@pytest.mark.parametrize(
-    ("codes", "text"), rows(cases.NEVER_BAIL_OUT) + rows(cases.MAY_BAIL_OUT)
-)
-def test_compiled(codes, text):
-    plain = function_of(codes, text)
     assert not compare(jit(plain, strict=True), plain, codes, text)[0]

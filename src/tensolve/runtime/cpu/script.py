@@ -27,14 +27,14 @@ from tensolve.program.steps import (
     Work,
 )
 from tensolve.runtime import support, threads, undo
-from tensolve.runtime.bytecode import Cell, Op
+from tensolve.runtime.bytecode import LARGEST, Cell, Op
 from tensolve.runtime.cache import Executable
 from tensolve.runtime.cpu import lapack
 from tensolve.runtime.cpu.records import Record
 from tensolve.runtime.cpu.reporting import Reporting
 from tensolve.runtime.operands import Memory
 from tensolve.runtime.steps import Steps
-from tensolve.symbolic import ZERO, Expr, product
+from tensolve.symbolic import ZERO, Expr, as_expr, product
 
 
 class CpuScript(Steps):
@@ -92,7 +92,11 @@ class CpuScript(Steps):
         restoring, onward = writer.label(), writer.label()
         self._restoring = restoring
         written = (self.guards.inputs[n].owner for n in self.guards.written)
-        copies = writer.call(undo.save, *written)
+        cost = undo.plain_cost(self._trace.graph)
+        if cost is None or not self.operands.can_evaluate(cost):
+            cost = as_expr(LARGEST)
+        worth = writer.create(Op.BOX, self.operands.size(cost, capped=True))
+        copies = writer.call(undo.save, worth, *written)
         writer.emit(Op.CATCH, restoring, writer.object(Replay))
         writer.jump(onward)
         writer.place(restoring)

@@ -39,6 +39,8 @@ _SILENT = Reporter(())
 
 
 class Execution(ABC):
+    _can_replay = True
+
     def __init__(self, gpu: Gpu, stream: int, reporter: Reporter) -> None:
         self.gpu, self._stream, self._reporter = gpu, stream, reporter
         self.ordinal = gpu.ordinal
@@ -92,7 +94,7 @@ class Execution(ABC):
         try:
             arrays = self._reporter.call(function, *state, *arguments)
         except BaseException as error:
-            if not isinstance(error, Replay):
+            if not (isinstance(error, Replay) and self._can_replay):
                 self._abort()
             raise
         while self._writable:
@@ -189,7 +191,7 @@ class InPlace(Execution):
     NumPy makes each view, of a blank. ``copier`` serves a library that has none such.
     """
 
-    watchful = 0
+    watchful, _can_replay = 0, False
 
     def __init__(
         self, gpu: Gpu, borrowed: Borrowed, copier: Callable[[Gpu], Callable[..., Any]]

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tensolve.graph.nodes import Returned
 from tensolve.symbolic import as_expr
 from tensolve.trace.aborts import PlainRaises
-from tensolve.trace.arrays import Array
+from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.eager import Method, Property
 from tensolve.trace.numbers import (
     complexes,
@@ -27,9 +28,9 @@ from tensolve.trace.numbers.conversions import (
     to_integer,
 )
 from tensolve.trace.numbers.flags import raise_if
-from tensolve.trace.numbers.values import is_integer, real, type_of
+from tensolve.trace.numbers.values import is_integer, node_of, real, type_of
 from tensolve.trace.numbers.wide import narrow
-from tensolve.trace.recorder import Recorder
+from tensolve.trace.recorder import FLOAT64, Recorder
 from tensolve.trace.windows import Window
 
 _NUMBERS = (bool, int, float, complex)
@@ -82,8 +83,10 @@ def call(t: Recorder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not is_integer(args[1]):
             raise PlainRaises
         return real_functions.scale(t, as_real(t, args[0]), args[1])
+    if function is math.fsum:
+        return _exact_sum(t, *args)
     if function is math.dist:
-        pairs = zip(*(_coordinates(t, x) for x in args), strict=True)
+        pairs = zip(*(_reals(t, x) for x in args), strict=True)
         return real_functions.length(t, *(real(t, "subtract", *x) for x in pairs))
     if getattr(cmath, function.__name__, None) is function:
         numbers = [item(t, x) for x in args]
@@ -93,13 +96,24 @@ def call(t: Recorder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return real_functions.apply_math(t, function, *(as_real(t, x) for x in args))
 
 
-def _coordinates(t: Recorder, point: Any) -> list[Any]:
-    if isinstance(point, Array) and point.ndim == 1:
-        axis = range(t.sizes.pin(point.shape[0]))
-        point = [point.view(Window.of((), (as_expr(i),), ())) for i in axis]
-    if not isinstance(point, tuple | list):
-        raise TypeError("a point is not a sequence")
-    return [as_real(t, x) for x in point]
+def _exact_sum(t: Recorder, terms: Any) -> GraphNumber:
+    if isinstance(terms, Array) and terms.ndim == 1 and terms.dtype.kind != "c":
+        nodes: Any = terms.node
+    else:
+        nodes = tuple(node_of(t, x) for x in _reals(t, terms))
+    returns = [Returned((), FLOAT64, ())]
+    return GraphNumber(
+        t.library("math:fsum", [nodes], returns, may_raise=True)[0], float
+    )
+
+
+def _reals(t: Recorder, items: Any) -> list[Any]:
+    if isinstance(items, Array) and items.ndim == 1:
+        axis = range(t.sizes.pin(items.shape[0]))
+        items = [items.view(Window.of((), (as_expr(i),), ())) for i in axis]
+    if not isinstance(items, tuple | list):
+        raise TypeError("it is not given a sequence")
+    return [as_real(t, x) for x in items]
 
 
 def _index(t: Recorder, value: Any) -> Any:

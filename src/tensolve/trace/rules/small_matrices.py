@@ -108,6 +108,7 @@ class _Elimination:
         """Or else a vector of its sign and the logarithm of its size."""
         t = self._t
         rows, swaps = self._triangular(matrix, self._rows(matrix))
+        result: Node
         pivots = (self.at(row, 0) for row in rows)
         for result in accumulate(pivots, partial(self._op, "multiply")):
             size = self._op("absolute", result)
@@ -139,7 +140,7 @@ class _Elimination:
         self, matrix: Node, rows: list[Node]
     ) -> tuple[list[Node], list[Node]]:
         """The rows from their pivots on, and a flag for each swap that may be made."""
-        t, done, swaps = self._t, [], []
+        t, done, swaps = self._t, list[Node](), list[Node]()
         sizes = self._op("absolute", matrix)
         scales = t.add(Reduce, matrix.shape[1:], FLOAT64, "add", sizes, (0,))
         while rows:
@@ -189,7 +190,7 @@ class _Elimination:
         """Scalars and vectors, as one vector."""
         t = self._t
         parts = [x if x.shape else t.broadcast(x, (ONE,)) for x in pieces]
-        parts = [x for x in parts if x.shape != (0,)]
+        parts = [x for x in parts if x.shape[0] != 0]
         shape = (total(x.shape[0] for x in parts),)
         return (
             t.add(Concatenate, shape, FLOAT64, tuple(parts), 0)
