@@ -53,10 +53,9 @@ class Model:
         return -x
 
 
-def branches(x):
-    if x.sum() > 0:
-        return x
-    return -x
+def boxes(x):
+    boxed = x.astype(object)
+    return x if len(boxed) else -x
 
 
 def test_it_looks_like_the_function():
@@ -116,20 +115,20 @@ def test_bad_settings_are_refused():
 
 
 def test_a_plain_run_warns_once_at_the_users_line():
-    f = jit(branches)
+    f = jit(boxes)
     with pytest.warns(NotCompiledWarning) as caught:
         results = [f(X), f(X), f(X.astype("f4"))]
     [warning] = caught
-    line = branches.__code__.co_firstlineno + 1
+    line = boxes.__code__.co_firstlineno + 1
     assert (warning.filename, warning.lineno) == (__file__, line)
     assert f"{__file__}:{line}" in str(warning.message)
     assert results[0] is X and f.cache_info() == (2, 0)
 
 
 def test_strict_raises_every_time_without_tracing_again():
-    f = jit(branches, strict=True)
+    f = jit(boxes, strict=True)
     for _ in range(3):
-        with pytest.raises(NotCompiledError, match="branches is not compiled"):
+        with pytest.raises(NotCompiledError, match="boxes is not compiled"):
             f(X)
     assert f.cache_info().traces == 1
 
@@ -280,7 +279,7 @@ def test_pickling(pickler):
     assert again(affine) is affine and copy.deepcopy(affine) is affine
     assert again(Model(3.0).apply)(X)[1] == 3
     with pytest.raises(NotCompiledError):
-        again(jit(branches, strict=True))(X)
+        again(jit(boxes, strict=True))(X)
 
 
 def test_a_local_recursive_function_travels_by_value():

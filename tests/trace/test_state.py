@@ -98,7 +98,7 @@ def test_wrappers_compile_and_keep_their_metadata():
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x: x + x[:2], lambda x: x if x[0] else -x, lambda x: x[x.astype(int) + 1]],
+    [lambda x: x + x[:2], lambda x: x.astype(object), lambda x: x[x.astype(int) + 1]],
     ids=["in the trace", "refused", "in the data"],
 )
 def test_errors_come_without_a_page_of_our_frames(function):

@@ -7,6 +7,11 @@ RETURN_IT = "return the value, and store it outside the jitted function"
 AVOID_BRANCHING = (
     "use np.where, np.maximum or np.minimum, or decide outside the jitted function"
 )
+HIDDEN_BRANCH = (
+    "it branches on the values in an array where tensolve cannot see the source, as "
+    "in a generator, a builtin such as `sorted`, or code that is in no file",
+    "write the test in an `if` or a `while` of an ordinary function in a file",
+)
 
 
 class Unsupported(Exception):

@@ -193,30 +193,33 @@ def window_on(root: Any, starts: Any, shape: Any, moves: Any) -> Any:
 
 
 def array_case(x: Array, merge: Merge) -> Case:
-    merged, window, root = Merged.of(x, merge), _window(x), x
-    while root.origin is not None:
+    merged, root = Merged.of(x, merge), x
+    while root.origin is not None and _ends_in_window(root):
         root = root.origin.parent
-    is_plain = not (root.steps or root.is_mapped or merge.is_stored)
-    if window is None or not is_plain or root.depth > merge.inner.depth:
+    is_parent = root.storage is x.storage and root.steps == x.steps[: len(root.steps)]
+    is_alike = (root.writable, root.dtype, root.is_mapped) == (
+        x.writable,
+        x.dtype,
+        False,
+    )
+    if merge.is_stored or not (is_parent and is_alike) or _ends_in_window(root):
         return merged
+    window, inner = _window(x), merge.inner
     steps = (step for moves in window.moves for _, step in moves)
-    if (
-        root.storage is not x.storage
-        or root.writable != x.writable
-        or any(map(merge.inner.has, steps))
-    ):
+    is_direct = len(x.steps) - len(root.steps) == _ends_in_window(x)
+    if root.depth > inner.depth or not is_direct or any(map(inner.has, steps)):
         return merged
     starts = tuple(Extent.of(start, merge) for start in window.starts)
     return Windowed(root, starts, merged.shape, window.moves, merged)
 
 
-def _window(x: Array) -> Window | None:
-    match x.steps:
-        case ():
-            return whole(x.shape)
-        case (Window() as window,):
-            return window
-    return None
+def _ends_in_window(x: Array) -> bool:
+    return bool(x.steps) and isinstance(x.steps[-1], Window)
+
+
+def _window(x: Array) -> Window:
+    last = x.steps[-1] if x.steps else None
+    return last if isinstance(last, Window) else whole(x.shape)
 
 
 def _layout(x: Array) -> tuple[Order, bool]:

@@ -18,6 +18,8 @@ from tensolve.trace.control.bodies import Inner, Path, Slot, Slots, Take
 from tensolve.trace.control.unions import NOTHING, Key, UnionTracer, code_of, is_number
 from tensolve.trace.dynamic_sizes import bind_integer
 from tensolve.trace.lifting.context import Context
+from tensolve.trace.lifting.tracer import real_type
+from tensolve.trace.numbers.intervals import Interval
 from tensolve.trace.recorder import BOOL, INT64
 
 
@@ -192,19 +194,15 @@ def _shares_payload(form: Form, session: Context) -> bool:
 
 def _is_exact(value: Any, dtype: DType) -> bool:
     if type(value) not in (bool, int, float):
-        return (
-            np.dtype(value._real_type_() if hasattr(value, "_traced_") else type(value))
-            == dtype
-        )
+        return np.dtype(real_type(value)) == dtype
     if dtype.kind in "biu":
-        limits = (
-            (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        )
-        return type(value) is not float and limits[0] <= value <= limits[1]
+        return type(value) is not float and Interval.of(dtype).meet(
+            Interval(value, value)
+        ) == (value, value)
+    if type(value) is int and abs(value) > 2**53:
+        return False
     with np.errstate(all="ignore"):
-        return (
-            abs(value) < 2**53 and dtype.type(value).item() == value
-        ) or not np.isfinite(float(value))
+        return value != value or bool(dtype.type(value).item() == value)
 
 
 def _payload(
@@ -216,9 +214,9 @@ def _payload(
     into: Transfer,
 ) -> Node:
     t, is_shared = into.t, _shares_payload(form, into.session)
-    if type(value) is UnionTracer and value._common_ is not None:
-        if value._common_.dtype == dtype:
-            return value._common_
+    common = value._common_ if type(value) is UnionTracer else None
+    if common is not None and common.dtype == dtype:
+        return common
     holder = next(x for x in _numbers(form) if x.dtype == dtype)
     payload: Node | None = None
     for key, case in cases.items():

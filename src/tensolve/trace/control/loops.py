@@ -34,7 +34,7 @@ from tensolve.trace.control.merging import (
 from tensolve.trace.control.places import Places
 from tensolve.trace.control.unions import NOTHING, UnionTracer, is_number
 from tensolve.trace.lifting.context import Context
-from tensolve.trace.numbers.intervals import magnitude, set_magnitude
+from tensolve.trace.numbers.intervals import Interval, magnitude, restrict
 from tensolve.trace.recorder import BOOL
 from tensolve.trace.storage import Body
 
@@ -114,7 +114,7 @@ class Loop:
         body, heads = new_body(t, counter), dict[Path, Input]()
         try:
             with inside(t, body):
-                set_magnitude(t, counter, min(most, _MOST_STEPS))
+                restrict(t, counter, Interval(0, min(most, _MOST_STEPS)))
                 assume(
                     t,
                     []

@@ -15,7 +15,6 @@ from tensolve.trace.control.forms import Merge, Transfer
 from tensolve.trace.dynamic_sizes import bind_integer
 from tensolve.trace.lifting.numeric import IntTracer, NumericTracer
 from tensolve.trace.lifting.tracer import real_type
-from tensolve.trace.numbers import values
 from tensolve.trace.numbers.intervals import (
     SIGNED,
     Interval,
@@ -23,7 +22,9 @@ from tensolve.trace.numbers.intervals import (
     restrict,
     set_magnitude,
 )
-from tensolve.trace.recorder import BOOL, INT64, Recorder
+from tensolve.trace.numbers.values import too_wide
+from tensolve.trace.numbers.wide import exact_word
+from tensolve.trace.recorder import INT64, Recorder
 from tensolve.trace.rules.operands import node_as
 
 SMALL = 2**61
@@ -68,15 +69,9 @@ class Scalar(NamedTuple):
         if real_type(value) is not int or self.dtype not in (INT64, _UINT64):
             with t.warnings.silence():
                 return node_as(t, number, self.dtype)
-        if isinstance(number, int):
-            fits = np.iinfo(self.dtype).min <= number <= np.iinfo(self.dtype).max
-            t.bail_out(t.constant(not fits, BOOL))
-            return t.constant(number * fits, self.dtype)
-        node = values.node_of(t, number)
-        is_signed = not isinstance(number, Expr) or least(t, number, 0) is None
-        if node.dtype != self.dtype and is_signed:
-            t.bail_out(t.map("less", BOOL, node, t.constant(0, node.dtype)))
-        return t.cast(node, self.dtype)
+        if isinstance(number, int) and not -(2**63) <= number < 2**64:
+            raise too_wide()
+        return exact_word(t, number, self.dtype)
 
     def value_of(self, node: Node, path: Path, source: Transfer) -> Any:
         t, wrap = source.t, source.session.wrap

@@ -11,7 +11,6 @@ import numpy as np
 
 from tensolve.graph.guards import Computed, Source
 from tensolve.symbolic import ONE, Condition, Expr, maximum, minimum, product
-from tensolve.trace.aborts import UnknownSize
 from tensolve.trace.control.elements import FlatTracer
 from tensolve.trace.control.flags import assume, flag_of, reject
 from tensolve.trace.control.integers import integer_of
@@ -22,6 +21,7 @@ from tensolve.trace.lifting.numeric import ArrayTracer, bounded
 from tensolve.trace.lifting.objects import LibraryTracer
 from tensolve.trace.lifting.tracer import Composite, Sources, Tracer, real_type
 from tensolve.trace.numbers.intervals import magnitude, set_magnitude
+from tensolve.trace.recorder import INT64
 
 
 class Steps(NamedTuple):
@@ -157,19 +157,20 @@ def _extents(args: Sequence[Any]) -> Sequence[Any]:
 
 
 def _of_range(session: Context, given: range | RangeTracer) -> Steps:
-    t = session.t
-    start, stop, step = (
-        integer_of(session, x) for x in (given.start, given.stop, given.step)
-    )
+    t, bounds = session.t, (given.start, given.stop, given.step)
+    start, stop, step = (integer_of(session, x) for x in bounds)
+    reject(t, flag_of(t, Condition.equal(step, 0)), reject_step)
     rises = t.sizes.decide(Condition.at_least(step, 0), may_guard=False)
     if rises is None:
-        raise UnknownSize
-    low, high, stride = (start, stop, step) if rises else (stop, start, -step)
-    reject(t, flag_of(t, Condition.below(stride, 1)), reject_step)
+        sign = bind_integer(t, t.map("sign", INT64, t.size(step)))
+        low, high = start * sign, stop * sign
+        stride = bind_integer(t, step * sign, 1)
+    else:
+        low, high, stride = (start, stop, step) if rises else (stop, start, -step)
     largest = max(magnitude(t, start), magnitude(t, stop))
     # The difference of two large numbers may wrap, unless it is clamped first.
     span = high - (low if largest <= 2**62 else minimum(low, high))
-    count = span if stride == 1 else (span + stride - 1) // maximum(stride, 1)
+    count = span if stride == 1 else (span - 1) // maximum(stride, 1) + 1
 
     def item(number: Expr) -> Any:
         with session:
@@ -177,13 +178,10 @@ def _of_range(session: Context, given: range | RangeTracer) -> Steps:
             if number.constant is None and (step.constant is None or largest > 2**62):
                 index = bind_integer(t, index)
                 set_magnitude(t, index, largest)
-            if number.constant is None:
-                ends = (
-                    (index - start, stop - 1 - index)
-                    if rises
-                    else (start - index, index - stop - 1)
-                )
-                assume(t, (Condition(gap, ">=") for gap in ends))
+            if number.constant is None and rises is not None:
+                way = 1 if rises else -1
+                gaps = (index - start) * way, (stop - index) * way - 1
+                assume(t, (Condition(gap, ">=") for gap in gaps))
             return session.wrap(index)
 
     return Steps(count, item)

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensolve.graph.guards import Computed, Fixed, Is, Source
-from tensolve.trace.aborts import AVOID_BRANCHING, PlainRaises, TooLong
+from tensolve.trace.aborts import AVOID_BRANCHING, HIDDEN_BRANCH, PlainRaises, TooLong
 from tensolve.trace.arithmetic import WideInteger, is_eager, pin
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.eager import EagerValue, Method, Property
@@ -52,9 +52,7 @@ class NumericTracer(Tracer):
         answer = self._session_.call(bool, (self,))
         if type(answer) is not bool:
             self._session_.require_control()
-            self._session_.refuse(
-                "it branches on the values in an array", AVOID_BRANCHING
-            )
+            self._session_.refuse(*HIDDEN_BRANCH)
         return answer
 
     def __int__(self) -> Any:
