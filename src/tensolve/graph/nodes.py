@@ -29,7 +29,7 @@ class Location:
     file: str
     line: int
     label: str | None = field(default=None, compare=False)
-    """For reports: a loop's or a branch's statement, or the variable that it carries."""
+    """For reports: the statement of a loop or branch, or a variable that it carries."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

@@ -1,4 +1,4 @@
-"""Small programs, each about one point of control flow. All take a vector and a count."""
+"""Small programs on a vector and a count, each about one point of control flow."""
 
 import dataclasses
 import itertools
@@ -563,7 +563,7 @@ def assert_positive(value, place):
 
 @compiled
 def raises_unless_it_converges(x, n):
-    for step in range(n):
+    for _ in range(n):
         x = x / 2
         if abs(x).max() < 0.01:
             return x

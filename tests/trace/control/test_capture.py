@@ -129,7 +129,8 @@ def test_a_pickled_function_takes_its_source_and_no_more(tmp_path):
         PASSWORD = "not for sending"
         def outer(x, steps):
             return relax(x, steps) if x[0] < 0 else x
-        open({str(pickled)!r}, "wb").write(cloudpickle.dumps(tensolve.jit(outer, strict=True)))
+        with open({str(pickled)!r}, "wb") as file:
+            cloudpickle.dump(tensolve.jit(outer, strict=True), file)
     """
     script.write_text(RELAX + textwrap.dedent(sender))
     subprocess.run([sys.executable, script], check=True)

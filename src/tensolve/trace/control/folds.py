@@ -112,7 +112,7 @@ class Folds:
     def _extreme(
         self, function: Any, items: Any, key: Any = None, default: Any = _EMPTY
     ) -> Any:
-        """The first of the best items wins, whatever its type, and NaN beats nothing."""
+        """The first best item wins, whatever its type, and NaN beats nothing."""
         control, session = self._control, self._session
         beats, best = operator.lt if function is min else operator.gt, _EMPTY
 

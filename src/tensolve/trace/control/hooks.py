@@ -34,7 +34,7 @@ class Rewriter(Control):
     def rewritten(
         self, copy: FunctionType, real: FunctionType, place: Source
     ) -> FunctionType | None:
-        """A lifted copy of the function at this place, with hooks; None with no source."""
+        """The lifted copy of a function, with hooks; or None if it has no source."""
         code = real.__code__
         source.text_of(code, real.__globals__)  # This finds a module's loader.
         if (made := _rewritten(code, code.co_filename)) is None:

@@ -316,7 +316,7 @@ class Indexed:
         with session:
             if any(not array.is_scalar for array in arrays_in(tuple(items))):
                 raise Unsupported(
-                    "it picks an array from a list by an index that only run time knows",
+                    "it picks an array from a list by an index from the data",
                     "stack the arrays into one, and index that",
                 )
             if sum(isinstance(x, StandIn) for x in items) > LONGEST_UNPACKED:

@@ -89,7 +89,7 @@ class Loop:
                 return self._close(carried, done, pairs)
             carried, pairs, guesses = wider, pairs | shared, {}
         raise Unsupported(
-            "the type or the number of axes of a variable changes with each step of a loop",
+            "a variable has another type, or more axes, in each step of a loop",
             "give it its final type before the loop",
         )
 

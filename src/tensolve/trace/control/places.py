@@ -18,7 +18,7 @@ from tensolve.trace.syntax.statements import Site
 
 
 class Resized(Exception):
-    """A list cannot stay a list of the trace's own, whose length and indices it knows."""
+    """A list must become arrays, as only run time knows its length or an index."""
 
     def __init__(self, items: list[Any]) -> None:
         self.items = items
@@ -149,7 +149,7 @@ class Places:
             yield from (value.func, value.args, value.keywords)
         elif not isinstance(value, StandIn) and hasattr(kind, "__next__"):
             raise Unsupported(
-                f"it uses a `{real_type(value).__name__}` that was begun outside a loop "
+                f"it uses a `{real_type(value).__name__}` from outside a loop "
                 "or a branch that depends on the data",
                 "index a list or an array instead",
             )

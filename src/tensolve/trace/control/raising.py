@@ -1,4 +1,4 @@
-"""``raise`` on a path that the data choose. Python runs the statement, on real values."""
+"""``raise`` on a path that the data choose. Python runs it, on real values."""
 
 from collections.abc import Callable
 from types import CellType, CodeType, FunctionType

@@ -115,7 +115,7 @@ class Extent(NamedTuple):
         if self.value is None or other.value is None:
             return Extent(None, low)
         agree = Condition.equal(self.value, other.value)
-        # Sizes that differ now would be guarded to, and get a trace for each step count.
+        # A guard that two sizes differ would only lead to more traces.
         gap = sizes.resolve(agree.value)
         may_agree = sizes.depends_on_data(gap) or sizes.value(gap) == 0
         return self if may_agree and sizes.decide(agree) else Extent(None, low)

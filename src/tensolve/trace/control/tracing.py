@@ -346,7 +346,7 @@ class Control:
         label: str | None,
         *closures: Any,
     ) -> T:
-        """Trace a loop or a branch, and again if one of its lists has to become arrays."""
+        """Trace a loop or a branch, and again if a list must become arrays."""
         session = self.session
         while True:
             with session:

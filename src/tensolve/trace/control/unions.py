@@ -1,7 +1,7 @@
 """Values whose type depends on the path that a call takes.
 
-After ``best = None`` and ``if d < limit: best = d``, ``best`` is None or a number. A tag
-tells which, and an operation on such a value is a branch over its cases.
+After ``best = None`` and ``if d < limit: best = d``, ``best`` is None or a number. A
+tag tells which, and an operation on such a value is a branch over its cases.
 """
 
 from __future__ import annotations

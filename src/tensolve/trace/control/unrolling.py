@@ -36,7 +36,7 @@ class Unrolling:
 
     @contextmanager
     def rolling(self, site: Hashable) -> Iterator[None]:
-        """If the loop turns out not to compile as a node, the next attempt unrolls it."""
+        """If the loop does not compile as a node, the next attempt unrolls it."""
         session, carried = self._session, self._carried
         carried.has_rolled = True
         self._around.append(site)

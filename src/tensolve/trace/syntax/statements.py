@@ -53,7 +53,7 @@ class Site(NamedTuple):
 
 
 class Rewritten(NamedTuple):
-    """The code has a free variable ``HOOKS``, and tells hooks its ``sites`` by number."""
+    """The code has a free variable ``HOOKS``, and names its ``sites`` by number."""
 
     code: CodeType
     sites: list[Site]
@@ -85,7 +85,7 @@ def rewrite(code: CodeType, definition: source.Definition) -> Rewritten:
 
 
 def _with_defaults(kind: Any, **fields: Any) -> Any:
-    """A definition whose other lists are empty. Versions of Python have different ones."""
+    """A definition whose other fields, which vary with Python's version, are empty."""
     empty: dict[str, Any] = {
         name: None if name in ("returns", "type_comment") else []
         for name in kind._fields
