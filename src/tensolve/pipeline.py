@@ -103,7 +103,7 @@ class Planner:
             from tensolve.plan.control.hoisting import hoist
 
             graph = hoist(graph, assumptions)
-        graph = self.set_aside(graph, assumptions)
+        graph = self.set_aside(graph, assumptions, within)
         graph = join_in_memory(self.prepare(graph, assumptions))
         graph = self.cover(simplify(graph), assumptions)
         graph = self.outline(graph, assumptions, within)
@@ -161,7 +161,9 @@ class Planner:
         graph = prepare(graph, "f", chunks, large)
         return rewrite(graph, partial(with_narrow_places, assumptions))
 
-    def set_aside(self, graph: Graph, assumptions: Assumptions) -> Graph:
+    def set_aside(
+        self, graph: Graph, assumptions: Assumptions, within: Control | None
+    ) -> Graph:
         """Take from a graph or a body what the device computes as it is written."""
         return graph
 
@@ -222,12 +224,16 @@ class Compiler(Planner):
             self._made.append((variant.graph, program))
         return replace(program, conditions=variant.conditions + program.conditions)
 
-    def set_aside(self, graph: Graph, assumptions: Assumptions) -> Graph:
+    def set_aside(
+        self, graph: Graph, assumptions: Assumptions, within: Control | None
+    ) -> Graph:
         if not _has_control(self._traced):
             return graph
         from tensolve.plan.outline import outline, with_short_axes
 
-        return outline(with_short_axes(graph, assumptions))
+        if within is None:
+            graph = with_short_axes(graph, assumptions)
+        return outline(graph, within is not None)
 
     def needs_plans(self, control: Control) -> bool:
         from tensolve.plan.outline import runs_directly

@@ -175,10 +175,10 @@ def with_short_axes(graph: Graph, assumptions: Assumptions) -> Graph:
     return substitute(graph, {}, fixed) if fixed else graph
 
 
-def outline(graph: Graph) -> Graph:
-    """Small nodes that only feed large ones stay, to be fused with them."""
-    graph = _with_copies(graph)
-    chosen = _choose(graph)
+def outline(graph: Graph, is_body: bool) -> Graph:
+    """Outside bodies each run costs a routine, so what only feeds kernels stays."""
+    graph = _with_copies(_results_first(graph))
+    chosen = _choose(graph, is_body)
     nodes = _large_first((x for x in graph.nodes if not _is_free(x)), chosen)
     groups = [(x, list(run)) for x, run in groupby(nodes, chosen.__contains__)]
     outer, memory = _Scope(), Memory.of(graph)
@@ -242,9 +242,23 @@ def _with_copies(graph: Graph) -> Graph:
     return Graph(tuple(nodes), outputs)
 
 
-def _choose(graph: Graph) -> set[Node]:
+def _results_first(graph: Graph) -> Graph:
+    """Put each result, and the bindings of its extents, right after its call."""
+    positions = {node: at for at, node in enumerate(graph.nodes)}
+    binders = {symbol: node for node in graph.nodes for symbol in binds(node)}
+    for result in (node for node in graph.nodes if isinstance(node, Result)):
+        place, pending = positions[result.call], list[Node]([result])
+        while pending:
+            if positions[node := pending.pop()] > place:
+                positions[node] = place
+                pending += operands(node)
+                pending += (binders[x] for x in symbols(node) if x in binders)
+    return Graph(tuple(sorted(graph.nodes, key=positions.__getitem__)), graph.outputs)
+
+
+def _choose(graph: Graph, takes_all: bool) -> set[Node]:
     """The direct nodes that have effects, and those that such nodes or outputs need."""
-    wanted = {output.node for output in graph.outputs}
+    wanted = {*graph.nodes} if takes_all else {x.node for x in graph.outputs}
     chosen: set[Node] = set()
     for node in reversed(graph.nodes):
         if isinstance(node, Input | Result):
