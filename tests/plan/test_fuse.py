@@ -123,11 +123,7 @@ def test_sums_over_a_short_axis_share_one_loop():
 
 
 def test_a_long_chain_is_cut_into_kernels_of_bounded_length():
-    def chain(x):
-        for step in range(400):
-            x = x + step
-        return x
-
+    chain = eval("lambda x: x" + "".join(f" + {step}" for step in range(400)))
     kernels = assert_stages_agree(chain, whole(20)).fusion.kernels
     assert 1 < len(kernels) < 10
     assert_compiles(chain, lambda: [(whole(20),)])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.effects import is_pure
-from tensolve.graph.nodes import BindSize, Node, Size
+from tensolve.graph.nodes import BindSize, Input, Node, Size
 from tensolve.graph.traverse import fields, operands, transform
 from tensolve.symbolic import (
     ZERO,
@@ -48,6 +48,8 @@ def _is_same(t: Recorder, left: Node, right: Node, depth: int) -> bool:
     if left is right:
         return True
     if not is_pure(left) or type(left) is not type(right) or not depth:
+        return False
+    if isinstance(left, Input):  # Those of bodies have equal numbers.
         return False
     pairs = dict(zip(operands(left), operands(right), strict=False))
     if not all(_is_same(t, a, b, depth - 1) for a, b in pairs.items()):
