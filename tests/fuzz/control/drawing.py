@@ -9,7 +9,10 @@ from tests.fuzz.control.scripts import Script
 from tests.fuzz.control.writer import write
 from tests.fuzz.draft import Misfit
 
-_LENGTHS = (9, 10, 11, 13, 17)
+_LENGTHS = [*[(9, 10, 11, 13, 17)] * 5, (3,), (4,), (5, 6)]
+"""An extent that stays small is a constant, and its arrays may live in registers."""
+
+_ODD_LENGTHS = (0, 1, 1, 2, 3, 37, 70, 301)
 _INTS = (2, 3, 5, -4, 1, 0, 100, -1, 2**31, 2**62, -(2**63))
 _FLOATS = (0.5, 2.0, -1.5, 3.0, 0.1, 0.0, -0.0, 1e300, math.inf, math.nan)
 _FILTERS = [*[Script.filters] * 5, ("always", "error"), ("ignore", "always")]
@@ -18,15 +21,16 @@ _FILTERS = [*[Script.filters] * 5, ("always", "error"), ("ignore", "always")]
 def case(p):
     """A few themes at a time reach their corners sooner than all of them at once."""
     themes = sorted({p.pick([*THEMES]) for _ in range(p.pick((1, 2, 2, 3, 3, 4, 6)))})
-    script = Script(write(p, themes, p.pick((2, 3, 4, 4, 5, 6, 8, 11))), [])
+    script = Script(write(p, themes, p.pick((3, 4, 5, 6, 7, 8, 10, 14))), [])
     names = [x.arg for x in script.tree().body[-1].args.args]
     dtype = p.one_of("f8 | f8 | f8 | f8 | i8 | i8 | f4 | i4 | i1 | u1")
     other = p.one_of("f8 | f4 | i8 | u1 | ?") if "mixing" in themes else dtype
     layout = _layout(p, dtype, other)
     # Compiling is what takes the time, so most calls can reuse the first one's code.
-    calls = [_call(p, layout, p.pick(_LENGTHS), usual=n == 0) for n in range(4)]
-    if p.one_in(4):
-        calls.append(_call(p, layout, p.pick((0, 1, 1, 2, 3, 70)), usual=False))
+    lengths = p.pick(_LENGTHS)
+    calls = [_call(p, layout, p.pick(lengths), usual=n < 2) for n in range(5)]
+    if p.one_in(3):
+        calls.append(_call(p, layout, p.pick(_ODD_LENGTHS), usual=False))
     if p.one_in(8):
         calls.append(_unmatched(p, calls[0], names))
     calls = [[call[name] for name in names] for call in calls]
@@ -54,8 +58,9 @@ def _call(p, layout, length, usual):
         for name, axes in (("a", 1), ("b", 1), ("c", 2))
     }
     call["k"] = replace(layout["k"], shape=(length,), within=length)
-    counts = [length, length - 1, min(length, 9)]
-    counts += [] if usual else [0, 1, 2, 5, -1, length + 1]
+    most = min(length, 20)
+    counts = [most, most - 1, min(most, 9)]
+    counts += [] if usual else [0, 1, 2, 3, -1, most + 1]
     ints, floats = (x[:4] if usual else x for x in (_INTS, _FLOATS))
     numbers = p.pick(counts), p.pick(counts), p.pick(ints), p.pick(floats)
     return call | dict(zip("nmps", numbers, strict=True))

@@ -41,6 +41,12 @@ PREFIXES = {
     "ints": "l",
     "items": "r",
     "vectors": "y",
+    "table": "j",
+    "pair": "pair",
+    "pairs": "pairs",
+    "record": "record",
+    "point": "point",
+    "square": "square",
     "thunk": "d",
     "fuel": "w",
 }
@@ -64,6 +70,12 @@ LEAVES = {
     "ints": "[]; [0]; [p, 1]",
     "items": "[]; []; [a[0]]",
     "vectors": "[]; []; [a + 1]",
+    "table": "[0] * len(a); [i for i in range(len(a))]",
+    "pair": "(0, a[0]); (p, b[-1])",
+    "pairs": "[]; [(0, a[0])]",
+    "record": "dict(count=0, total=a[0], row=a + 1)",
+    "point": "a[:3].copy(); np.zeros(3, a.dtype); b[:3]; a[-3:] + 1",
+    "square": "np.eye(3, dtype=a.dtype); c[:3, :3].copy()",
     "thunk": "lambda: p",
     "range": "range({count})",
     "span": ":{index}; {index}:; :{index} + 1; {index} + 1:",
@@ -268,8 +280,49 @@ THEMES = {
         "test": "{=ints}; len({=vectors}) < 3; {int} in {=ints}",
         "head": "for {+item} in list({=items}):",
     },
+    "containers": {
+        "pair": "({int}, {item}); {pair} if {test} else {pair}; max({pair}, {pair})",
+        "int": "{=table}[{place}]; {pair}[0]; {=record}['count']; (2, 0, 5)[{int} % 3]",
+        "item": "{pair}[1]; {=record}['total']; {=record}['row'][{place}]",
+        "simple": """{=table}[{place}] += {int}; {=table}[{place}] = {int}
+            {=pair} = {pair}; {=int}, {=item} = {pair}; {=pairs}.append({pair})
+            if {=pairs1}: {=int}, {=item} = {pairs1}.pop(); {=table} = {=table}[::-1]
+            if {=pairs1}: {=pair} = {pairs1}.pop(0); {=record}['count'] += {int}
+            {=record}['total'] = {item}; {=record}['row'] = {vector}
+            {=table} = list({=table}); {=table} = {=table}
+            {=ints}.extend([{int}, 1])""",
+        "head": "for {+int} in {=table}:; for {+int}, {+item} in {=pairs}[:3]:",
+    },
+    "points": {
+        "point": """{point} + {point}; {point} * {item}; {square} @ {point}
+            np.array([{item}, {item}, {item}]); {=matrix}[{place}, :3]; {point}[::-1]
+            np.where({point} > 0, {point}, -{point}); {square}[{int} % 3]; {point} // 2
+            np.cross({point}, {point}); {square}.max(1); np.roll({point}, {index})""",
+        "square": """{square} + np.outer({point}, {point}); {square}.T; {square} % 4
+            np.stack([{point}, {point}, {point}]); {square} * {point}""",
+        "item": "{point}[1]; {point}[{int} % 3]; {point} @ {point}; {point}.max()",
+        "test": "({point} < {point}).all()",
+        "simple": """{=point} = {point}; {=point} -= {point}; {+point} = {point}
+            {=point}[{int} % 3] = {item}; {=square} = {square}; {=square} += {square}
+            {=matrix}[{place}, :3] += {point}; {=item}, _, {=item} = {point}
+            {=square}[:, {int} % 3] = {point}; {=point1}[:] = {point1}[::-1]""",
+    },
+    "statements": {
+        "compound": """with np.errstate(all='ignore'): {block}
+            try: {block} $ finally: {=int} += 1
+            try: {block} $ except (IndexError, ZeroDivisionError): {block}
+            if ({=int1} := {int}) > 1: {block}
+            for {=int} in {range}: {loop}; for {=item} in {vector}: {loop}
+            for {+index1} in {range}: $ > {index1} = {index1} // 2 {loop}
+            {=int1} = 0 $ def {+thunk1}(): $ > nonlocal {int1} $ > {int1} += {int} $ \
+                > return {int1} $ {head} {loop} $ > {=int} += {thunk1}()""",
+        "simple": """{=int} = {=int} = {int}; {=int1} = {=vector}[{int1} % 3] = {index}
+            {=item}, *_ = {item}, {item}; {=vector}.reshape(-1, 1)[{place}] += 1
+            {=matrix}.ravel()[{int} % 7] = {item}; n -= 1
+            np.add.at({=vector}, k, 1)""",
+    },
     "errors": {
-        "simple": """if {rare}: raise ValueError(f'{ {int} } and { {item} }')
+        "simple": """if {rare}: raise ValueError(f'{ {=int} }, { {=item} }')
             assert not {rare}, 'lost'; if {rare}: {=vector}[len(a) + {index}] = 0
             math.sqrt({item} + 2); 1 // ({int} - 5); a[{index} + m]""",
         "rare": "{test} and {test} and {item} > 2; {int} == 8; {item} < -40",

@@ -16,7 +16,7 @@ from tests.fuzz.draft import Misfit
 _MOST_LINES = 4000
 _MOST_BITS = 300
 _MOST_ITEMS = 200
-_MOST_ELEMENTS = 5000
+_MOST_ELEMENTS = 200_000
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ class _Writer:
                 repeated[kind, number] = self._fill(mark, kind, depth, made)
             return repeated[kind, number]
 
-        template = template.replace("$ > ", "\n    ").replace("$ ", "\n")
+        template = re.sub(r"\$ +", "\n", re.sub(r"\$ +> ", "\n    ", template))
         return _HOLE.sub(fill, _HOLE.sub(name, template))
 
     def _fill(self, mark, kind, depth, made):
