@@ -18,7 +18,7 @@ from tensolve.codegen import ir
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.errors import float_errors
 from tensolve.codegen.elementwise.flags import raise_flag_where
-from tensolve.codegen.elementwise.ieee import is_finite
+from tensolve.codegen.elementwise.ieee import is_finite, is_nan
 from tensolve.codegen.frame import Frame
 from tensolve.graph.dtypes import kind_of
 from tensolve.graph.float_errors import (
@@ -97,6 +97,8 @@ def _passed_on(value: Apply) -> Iterator[Value]:
 class Watch:
     """For one nest's ``values``. ``rows`` says where each site is in the table."""
 
+    convention = "ccc"
+
     def __init__(
         self, frame: Frame, rows: Mapping[int, Expr], values: Sequence[Value]
     ) -> None:
@@ -145,8 +147,12 @@ class Watch:
                 if function.module.gpu:  # It has no cheap calls.
                     self.record(step.site, step.errors())
                 else:
-                    arguments = self._row(step.site), *_parts(step)
-                    function.call_void(self._examiner(step), *arguments)
+                    self._call_examiner(step)
+
+    def _call_examiner(self, step: Step) -> None:
+        given = ", ".join(map(str, (self._row(step.site), *_parts(step))))
+        callee = f"{self.convention} void @{self._examiner(step)}"
+        self._function.statement(f"call {callee}({given})")
 
     def record(self, site: int, errors: Mapping[str, ir.Value]) -> None:
         _record(self._row(site), errors)
@@ -161,9 +167,8 @@ class Watch:
         words = step.op, *step.dtypes, step.dtype, *(x.suffix for x in types)
         name, module = "_".join(map(str, ("examine", *words))), self._function.module
         if name not in module.functions:
-            function = module.function(
-                name, [ir.PTR, *types], None, "internal", "noinline nounwind"
-            )
+            prefix, suffix = f"internal {self.convention}", "noinline nounwind"
+            function = module.function(name, [ir.PTR, *types], None, prefix, suffix)
             row, *given = function.arguments
             *operands, result = (
                 tuple(given.pop(0) for _ in number)
@@ -174,6 +179,18 @@ class Watch:
             _record(row, inside.errors())
             function.ret()
         return name
+
+
+class ScalarWatch(Watch):
+    """For scalar loops, which are short of registers and full of gates."""
+
+    convention = "preserve_allcc"
+
+    def gate(self, numbers: Sequence[Number], steps: Sequence[Step]) -> None:
+        zeros = (part - part for number in numbers for part in number)
+        with self._function.when(_anywhere(map(is_nan, zeros)), rare=True):
+            for step in steps:
+                self._call_examiner(step)
 
 
 def _parts(step: Step) -> list[ir.Value]:

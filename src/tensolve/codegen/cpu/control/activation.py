@@ -1,7 +1,8 @@
 """The routine's side of its activation record: services, exits and fuel."""
 
+from tensolve.codegen.elementwise.integers import with_overflow
 from tensolve.codegen.frame import Frame
-from tensolve.codegen.ir import BOOL, I32, PTR, Function, Type, Value, Variable
+from tensolve.codegen.ir import BOOL, I32, PTR, U64, Function, Type, Value, Variable
 from tensolve.program.activation import FUEL, WORDS, Outcome, Service
 
 
@@ -48,7 +49,7 @@ class Activation:
         self.words_bytes = 0
         self.tag = self.aliases.new()
         self._exits = {outcome: function.label() for outcome in Outcome}
-        self._fuel = Variable(function.index(FUEL))
+        self._fuel = Variable(function.constant(U64, FUEL))
 
     def at(self, offset: int) -> Value:
         return self._record.at(offset)
@@ -75,9 +76,10 @@ class Activation:
 
     def burn(self, cycles: Value | int) -> None:
         """Count work, and poll once there has been enough."""
-        left = self._fuel.get() - cycles
+        fuel = self._fuel.get()
+        left, is_spent = with_overflow("sub", fuel, fuel.like(cycles))
         self._fuel.set(left)
-        with self.function.when(left < 0, rare=True):
+        with self.function.when(is_spent, rare=True):
             self.ask(Service.POLL, is_pure=True)
             self._fuel.set(FUEL)
 

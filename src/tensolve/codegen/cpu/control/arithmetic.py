@@ -35,6 +35,7 @@ class Arithmetic:
         self._function, self._watch = function, watch
         self._tips: dict[str, Number] = {}
         self._steps: list[Step] = []
+        self._wrapped: dict[str, tuple[ir.Value, ir.Value]] = {}
         self._uses = Counter[str]()
 
     def apply(
@@ -69,20 +70,41 @@ class Arithmetic:
         known: Sequence[np.generic | None],
     ) -> Number:
         if op == "wrap":
-            return (_wrapped(*operands[0], *operands[1]),)
+            return (self._wrap(*operands[0], *operands[1]),)
+        is_test = op == "greater_equal" and dtypes[0] == dtypes[1] == np.uint64
+        if is_test and _name(operands[0]) in self._wrapped:
+            return (self._is_beyond(*operands[0], *operands[1]),)
         is_long = dtype.kind == "f" and operation_cost(op, dtypes[0]) >= _LONG
-        name = "_".join(map(str, (op, *dtypes, dtype))).replace(" ", "_")
+        returned = register(dtype).times(operands[0][0].type.lanes)
+        name = "_".join(map(str, (op, *dtypes, dtype, returned.lanes))).replace(
+            " ", "_"
+        )
         self._uses[name] += is_long and all(x is None for x in known)
         if self._uses[name] <= _MOST_COPIES or any(x is not None for x in known):
             return elementwise.apply(op, operands, dtypes, dtype, known)
         module, given = self._function.module, [x for z in operands for x in z]
         if name not in module.functions:
             types = [part.type for part in given]
-            shared = module.function(name, types, register(dtype), "internal", _PURE)
+            shared = module.function(name, types, returned, "internal", _PURE)
             parts = iter(shared.arguments)
             inside = [tuple(next(parts) for _ in number) for number in operands]
             shared.ret(*elementwise.apply(op, inside, dtypes, dtype))
-        return (self._function.call(name, register(dtype), *given),)
+        return (self._function.call(name, returned, *given),)
+
+    def _wrap(self, index: ir.Value, extent: ir.Value) -> ir.Value:
+        function, position = self._function, ir.Variable(index)
+        is_unusual = ir.Variable(function.constant(ir.BOOL, 0))
+        with function.when(index.resize(ir.U64) >= extent, rare=True):
+            position.set(INTEGER["wrap"](index, extent))
+            is_unusual.set(1)
+        wrapped = position.get()
+        self._wrapped[wrapped.text] = is_unusual.get(), extent
+        return wrapped
+
+    def _is_beyond(self, position: ir.Value, end: ir.Value) -> ir.Value:
+        """``>=``, so spelt that LLVM moves a check of bounds to the rare path."""
+        is_unusual, extent = self._wrapped[position.text]
+        return (is_unusual | (end < extent)).select(position >= end, is_unusual.like(0))
 
     def _report(self, step: Step) -> None:
         form = step.op, step.dtypes, step.dtype
@@ -118,14 +140,6 @@ class Arithmetic:
 def opaque_if_constant(number: Number) -> Number:
     """For a number that is stored: LLVM would work out what is later done with it."""
     return tuple(_opaque(x) if x.is_constant else x for x in number)
-
-
-def _wrapped(index: ir.Value, extent: ir.Value) -> ir.Value:
-    """On the usual path the test shows LLVM that the check of bounds is passed."""
-    position = ir.Variable(index)
-    with index.function.when(index.resize(ir.U64) >= extent, rare=True):
-        position.set(INTEGER["wrap"](index, extent))
-    return position.get()
 
 
 def _unfoldable(op: str, operands: Sequence[Number]) -> Sequence[Number]:

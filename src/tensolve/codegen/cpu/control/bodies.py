@@ -29,13 +29,14 @@ from tensolve.graph.nodes import (
     If,
     Input,
     Node,
+    Repeat,
 )
 from tensolve.graph.traverse import operands
 from tensolve.plan.memory import arrays_given, under_windows, window_on
 from tensolve.plan.plan import Plan
 from tensolve.program.activation import Outcome, Service
 from tensolve.program.steps import ERROR_TABLE, Buffer, Launch, Pointer, Stops
-from tensolve.symbolic import Expr
+from tensolve.symbolic import Expr, Symbol
 
 
 def run_body(
@@ -50,7 +51,8 @@ def run_body(
     if plans:
         body = _Planned(emitter, plans[number], len(control.consumed))
     else:
-        body = _Direct(emitter, control.bodies[number])
+        counter = control.counter if isinstance(control, Repeat) else None
+        body = _Direct(emitter, control.bodies[number], counter)
     with emitter.sizes.scope():
         outputs = body.run(inputs)
     emitter.arithmetic.settle()
@@ -128,9 +130,9 @@ class _Body(ABC):
 class _Direct(_Body):
     """All its arrays are small, or are only indexed and passed on."""
 
-    def __init__(self, emitter: Emitter, graph: Graph) -> None:
+    def __init__(self, emitter: Emitter, graph: Graph, counter: Symbol | None) -> None:
         super().__init__(emitter, graph, {})
-        self._values = SmallValues(emitter, graph)
+        self._values = SmallValues(emitter, graph, counter)
 
     def run(self, inputs: Sequence[Stored]) -> list[Stored]:
         for node in self._graph.nodes:

@@ -9,7 +9,7 @@ from tensolve.codegen.cpu.control.storage import Storage
 from tensolve.codegen.cpu.machine import OPTIMISED
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.ir import I32, PTR, Module
-from tensolve.codegen.watch import Watch
+from tensolve.codegen.watch import ScalarWatch
 from tensolve.graph.warnings import ERRORS
 from tensolve.program.steps import ENTRY, Handler
 from tensolve.symbolic import Atom, as_expr
@@ -30,6 +30,6 @@ class Emitter:
         self.sizes = Sizes(self.activation, extents)
         self.storage = Storage(self.activation, self.sizes)
         rows = {site: as_expr(site * len(ERRORS)) for site in watched}
-        watch = Watch(self.activation.frame, rows, ()) if rows else None
+        watch = ScalarWatch(self.activation.frame, rows, ()) if rows else None
         self.arithmetic = Arithmetic(self.function, watch)
         self.handlers: list[Handler] = []

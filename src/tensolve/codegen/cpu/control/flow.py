@@ -6,10 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from tensolve.codegen.cpu.control.arithmetic import opaque_if_constant
 from tensolve.codegen.cpu.control.emitter import Emitter
-from tensolve.codegen.cpu.control.storage import Memory, Slot, Stored, slot_of
-from tensolve.codegen.elementwise.representation import part_count, register
+from tensolve.codegen.cpu.control.storage import Memory, Slot, Stored, assign, slot_of
 from tensolve.codegen.ir import Value, Variable
 from tensolve.graph.effects import homes
 from tensolve.graph.nodes import (
@@ -120,20 +118,25 @@ class Flow:
                 tests += self._storage.read(self._value(0, None), ())[()]
             return tests[0] & tests[-1] if tests else done.get().eq(done.get())
 
-        with function.loop_while(goes_on):
-            first = done.get()
-            if is_plain and count is not None:
-                length = (count - first).intrinsic("smin", FUEL // cost + 1)
-                done.set(stop := first + length)
-                with function.loop(first, stop) as step:
-                    emitter.sizes.bind_counter(loop.counter, step, loop.count)
-                    yield
-                emitter.activation.burn(length * cost)
-            else:
-                emitter.sizes.bind_counter(loop.counter, first, loop.count)
+        # Tested at its end, where LLVM can thread the branches that set the flag.
+        top, after = function.label(), function.label()
+        function.branch(goes_on(), top, after)
+        function.begin(top)
+        first = done.get()
+        if is_plain and count is not None:
+            length = (count - first).intrinsic("smin", FUEL // cost + 1)
+            done.set(stop := first + length)
+            with function.loop(first, stop) as step:
+                emitter.sizes.bind_counter(loop.counter, step, loop.count)
                 yield
-                done.set(function.emit(first.type, f"add nuw nsw {first}, 1"))
-                emitter.activation.burn(cost)
+            emitter.activation.burn(length * cost)
+        else:
+            emitter.activation.burn(cost)
+            emitter.sizes.bind_counter(loop.counter, first, loop.count)
+            yield
+            done.set(function.emit(first.type, f"add nuw nsw {first}, 1"))
+        function.branch(goes_on(), top, after)
+        function.begin(after)
 
     def _settle_homes(self, arguments: list[Stored]) -> None:
         """An array that is updated in place, on any path, needs one place for all."""
@@ -169,9 +172,7 @@ class Flow:
         if node.shape:
             strides = self._strides(index, node.shape)
             return self._storage.on_stack(node.shape, node.dtype, strides)
-        with self._function.prologue():
-            nothing = self._function.poison(register(node.dtype))
-            return [Variable(nothing) for _ in range(part_count(node.dtype))]
+        return self._storage.variables(node.dtype)
 
     def _pass_on(self, arrays: Sequence[Stored], nodes: Sequence[Node]) -> None:
         """Put each array in its place. All are read before any place is written."""
@@ -193,9 +194,7 @@ class Flow:
             if isinstance(place, Memory):
                 storage.write(place, elements)
             else:
-                parts = opaque_if_constant(elements[()])
-                for variable, part in zip(place, parts, strict=True):
-                    variable.set(part)
+                assign(place, elements[()])
         storage.move(targets, sources)
 
     def _held(self, shapes: Mapping[int, Shape]) -> list[Stored]:

@@ -7,15 +7,18 @@ from functools import cached_property, reduce
 
 from tensolve.codegen import elementwise
 from tensolve.codegen.cpu.control.emitter import Emitter
+from tensolve.codegen.cpu.control.recurrences import find_recurrences
 from tensolve.codegen.cpu.control.storage import (
     Index,
     Memory,
     Registers,
     Stored,
+    assign,
     indices,
 )
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.folds import accumulator
+from tensolve.codegen.ir import Variable
 from tensolve.graph.float_errors import possible_errors
 from tensolve.graph.nodes import (
     Blank,
@@ -40,21 +43,30 @@ from tensolve.graph.nodes import (
 from tensolve.graph.strides import dense_strides
 from tensolve.kernel.nodes import Fold, Literal, Nest
 from tensolve.plan import memory as planned
+from tensolve.plan.costs import operation_cost
 from tensolve.plan.outline import is_small
-from tensolve.symbolic import Expr, Loop, as_expr, rejoin, total
+from tensolve.symbolic import Expr, Loop, Symbol, as_expr, rejoin, total
 
 Coordinates = tuple[Expr, ...]
+
+_PACKED_BYTES = 32
 
 
 class SmallValues:
     """A view is loaded where it is first used, which is after the checks on it."""
 
-    def __init__(self, emitter: Emitter, graph: Graph) -> None:
+    def __init__(self, emitter: Emitter, graph: Graph, counter: Symbol | None) -> None:
+        """``counter`` is that of the loop whose body this is."""
         self._graph, self._function = graph, emitter.function
         self._sizes, self._storage = emitter.sizes, emitter.storage
         self._arithmetic = emitter.arithmetic
         self._stored: dict[Node, Stored] = {}
         self._loaded: dict[Node, Registers] = {}
+        self._counter = counter
+        self._recurrences = find_recurrences(graph, counter) if counter else {}
+        self._last_stored: dict[Update, list[Variable]] = {}
+        for update in dict.fromkeys(self._recurrences.values()):
+            self._last_stored[update] = self._storage.variables(update.dtype)
 
     def put(self, node: Node, array: Stored) -> None:
         self._stored[node] = array
@@ -111,12 +123,23 @@ class SmallValues:
         array = self._stored.get(node)
         if isinstance(array, dict):
             return array
+        if node in self._recurrences and node not in self._loaded:
+            self._loaded[node] = {(): self._recurrent(node)}
         if node not in self._loaded:
             self._loaded[node] = {
                 at: self._element(node, tuple(map(as_expr, at)))
                 for at in indices(node.shape)
             }
         return self._loaded[node]
+
+    def _recurrent(self, node: Node) -> Number:
+        """An element that the last step stored, if there was a last step."""
+        assert self._counter is not None
+        kept = self._last_stored[self._recurrences[node]]
+        is_first = self._sizes.bound[self._counter].eq(0)
+        with self._function.when(is_first, rare=True), self._sizes.scope():
+            assign(kept, self._element(node, ()))
+        return tuple(variable.get() for variable in kept)
 
     def _spilled(self, node: Node) -> Memory:
         return self._storage.in_memory(self._registers(node), node)
@@ -163,10 +186,21 @@ class SmallValues:
         form = [x.dtype for x in node.operands], node.dtype, node.site
         roots = map(viewed, node.operands)
         known = [x.value if isinstance(x, Constant) else None for x in roots]
-        return {
-            at: self._arithmetic.apply(node.op, [x[at] for x in operands], *form, known)
-            for at in operands[0]
-        }
+        places, results = list(operands[0]), Registers()
+        lanes = self._lanes(node) if places[1:] else 1
+        for start in range(0, len(places), lanes):
+            group = places[start : start + lanes]
+            given = [_packed([x[at] for at in group]) for x in operands]
+            made = self._arithmetic.apply(node.op, given, *form, known)
+            for lane, at in enumerate(group):
+                results[at] = tuple(part.extract(lane) for part in made)
+        return results
+
+    def _lanes(self, node: Map) -> int:
+        """Only a slow operation on floats is worth packing its operands for."""
+        dtype = node.operands[0].dtype
+        is_slow = dtype.kind == "f" and operation_cost(node.op, dtype) > 1
+        return _PACKED_BYTES // max(dtype.itemsize, 4) if is_slow else 1
 
     def _step(
         self, node: Node, op: str, operands: Sequence[Number], dtype: DType, to: DType
@@ -244,6 +278,8 @@ class SmallValues:
         value, base = self._registers(node.value), self._stored[node.base]
         if not (isinstance(base, Memory) or node.shape or node.combine):
             return {(): [base[()], *value.values()][-1]}
+        if node in self._last_stored:
+            assign(self._last_stored[node], value[()])
         memory = base if isinstance(base, Memory) else self._spilled(node.base)
         places = [self._locate(node.target, tuple(map(as_expr, at))) for at in value]
         for (_, at), number in zip(places, value.values(), strict=True):
@@ -259,6 +295,16 @@ class SmallValues:
         old = elementwise.apply("cast", [old], [narrow], wide)
         new = self._step(node, op, [old, number], wide, wide)
         return self._step(node, "cast", [new], wide, narrow)
+
+
+def _packed(numbers: Sequence[Number]) -> Number:
+    """As a vector, whose spare lanes repeat the last and so raise no other flags."""
+    lanes = 1 << (len(numbers) - 1).bit_length()
+    vectors = [part.splat(lanes) for part in numbers[-1]]
+    for lane, number in enumerate(numbers[:-1]):
+        if list(map(str, number)) != list(map(str, numbers[-1])):
+            vectors = [x.insert(lane, y) for x, y in zip(vectors, number, strict=True)]
+    return tuple(vectors)
 
 
 def _reshaped(node: Reshape, at: Coordinates) -> Coordinates:

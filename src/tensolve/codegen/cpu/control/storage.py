@@ -15,6 +15,7 @@ from tensolve.codegen.cpu.control.activation import Activation, load, store
 from tensolve.codegen.cpu.control.arithmetic import opaque_if_constant
 from tensolve.codegen.cpu.control.sizes import Sizes
 from tensolve.codegen.elementwise import Number
+from tensolve.codegen.elementwise.representation import register
 from tensolve.codegen.frame import advance
 from tensolve.codegen.ir import I64, PTR, U64, Value, Variable
 from tensolve.graph.nodes import DType, Node, Shape
@@ -77,6 +78,11 @@ def indices(shape: Shape) -> Iterator[Index]:
     return itertools.product(*(range(extent.constant or 0) for extent in shape))
 
 
+def assign(variables: Sequence[Variable], number: Number) -> None:
+    for variable, part in zip(variables, opaque_if_constant(number), strict=True):
+        variable.set(part)
+
+
 class Storage:
     """``in_use`` has the slots that hold an array at the point being written."""
 
@@ -89,6 +95,12 @@ class Storage:
     def given(self, buffer: Buffer) -> Region:
         address = self._activation.frame.parameter(Pointer(buffer, ZERO))
         return Region(self._activation.aliases.new(), address, buffer)
+
+    def variables(self, dtype: DType) -> list[Variable]:
+        """One for each part of a scalar, with no value yet."""
+        with self._function.prologue():
+            nothing = self._function.poison(register(dtype))
+            return [Variable(nothing) for _ in range(elementwise.part_count(dtype))]
 
     def on_stack(self, shape: Shape, dtype: DType, strides: Shape) -> Memory:
         parts = product(shape).constant_term * elementwise.part_count(dtype)
