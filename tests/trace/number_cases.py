@@ -158,3 +158,11 @@ ON_NUMPY_SCALARS = {
     "d": ["math.ceil(a)", "math.sqrt(a)", "a.is_integer(), cmath.phase(a)", "1j * a"],
     "?": ["int(a) + 1, float(a), math.sin(a), a.item()"],
 }
+
+WITH_AN_ARGUMENT = {
+    "qb": ["a * b % 7", "a // b", "a << b", "a ** b", "a / b", "a & b"],
+    "dq": ["a < b", "a % b"],
+    "dd": ["a ** b", "math.pow(a, b)", "math.log(a, b)", "math.isclose(a, b)"],
+    "db": ["round(a, b)", "a ** b"],
+    "Dd": ["a / b", "b ** a"],
+}

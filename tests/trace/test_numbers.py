@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import sys
 import warnings
 from functools import partial
 from unittest import mock
@@ -12,7 +13,7 @@ import pytest
 
 from tensolve import errors, jit
 from tensolve.trace.recorder import Recorder
-from tests.oracle import Interpreted
+from tests.oracle import Interpreted, jitted
 from tests.trace import number_cases as cases
 
 _INEXACT = ("math.", "**", "abs(a)", "abs(complex")
@@ -84,7 +85,8 @@ def check(compiler, codes, text):
     plain = function_of(codes, text)
     wrong, bailed = compare(compiler(plain), plain, codes, text)
     assert not wrong
-    share = 0 if text in cases.NEVER_BAIL_OUT.get(codes, ()) else 0.8
+    recovers_infinity = "D" in codes and sys.version_info >= (3, 14)
+    share = 0.8 * (recovers_infinity or text not in cases.NEVER_BAIL_OUT.get(codes, ()))
     assert bailed <= math.prod(len(cases.VALUES[code]) for code in codes) * share
 
 
@@ -107,3 +109,30 @@ def test_on_a_gpu(codes, text):
 def test_functions_of_numpy_scalars(codes, text):
     plain = function_of(codes, text, taken="")
     assert not compare(jit(plain, strict=True), plain, codes, text)[0]
+
+
+@pytest.mark.parametrize(("codes", "text"), rows(cases.WITH_AN_ARGUMENT))
+@pytest.mark.parametrize("argument", "ab")
+def test_one_number_is_an_argument(codes, text, argument):
+    given = ("a", "b[0].item()") if argument == "a" else ("a[0].item()", "b")
+    inner = f"(lambda a, b: {text})({', '.join(given)})"
+    plain = eval(f"lambda a, b: {inner}", dict(cases.SCOPE))
+    at = "ab".index(argument)
+
+    def with_number(function):
+        return lambda *arrays: function(
+            *arrays[:at], arrays[at].item(), *arrays[at + 1 :]
+        )
+
+    compiled = with_number(jitted(plain, strict=False))
+    assert not compare(compiled, with_number(plain), codes, text)[0]
+
+
+def test_only_numpys_scalars_warn():
+    def function(x):
+        a = float(x[0])
+        return a * a - a * a, math.hypot(a, a * a), complex(a, a) * a, a + x[1] * a
+
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        jit(function, strict=True)(np.full(2, 1e300))
+    assert [str(x.message) for x in seen] == ["overflow encountered in scalar multiply"]

@@ -19,7 +19,7 @@ from tensolve.trace.numbers.flags import (
     raise_if,
     some,
 )
-from tensolve.trace.numbers.floats import LARGEST, overflows
+from tensolve.trace.numbers.floats import LARGEST, known_if_among, overflows
 from tensolve.trace.numbers.values import COMPLEX128, choice, converted, real, type_of
 from tensolve.trace.recorder import FLOAT64, Recorder
 
@@ -48,7 +48,7 @@ def operate(t: Recorder, op: Any, *operands: Any) -> Any:
         raise PlainRaises
     if op is operator.truediv:
         _reject_zero(t, *operands)
-    if _HAS_MIXED_ARITHMETIC and (mixed := _mixed(t, op, *operands)):
+    if _HAS_MIXED_ARITHMETIC and (mixed := _mixed(t, op, *operands)) is not None:
         return mixed
     if op in _BY_PARTS:
         return elementary(t, _BY_PARTS[op], *operands)
@@ -101,7 +101,10 @@ def _quotient(t: Recorder, dividend: Any, divisor: Any) -> GraphNumber:
     is_flat = compare(t, operator.ge, real(t, "absolute", c), real(t, "absolute", d))
     larger, smaller = choice(t, is_flat, c, d), choice(t, is_flat, d, c)
     ratio = real(t, "divide", smaller, larger)
+    b_part: Any
     a_part, b_part, rest = (real(t, "multiply", x, ratio) for x in (a, b, smaller))
+    if _HAS_MIXED_ARITHMETIC and type_of(dividend) is not complex:
+        b = b_part = -0.0  # To add it changes nothing.
 
     def part(op: str, flat: tuple[Any, Any], steep: tuple[Any, Any]) -> GraphNumber:
         terms = (choice(t, is_flat, *pair) for pair in zip(flat, steep, strict=True))
@@ -120,6 +123,7 @@ def _absolute(t: Recorder, number: Any, function: Any) -> GraphNumber:
 
 
 def _power(t: Recorder, base: Any, exponent: Any) -> GraphNumber:
+    exponent = known_if_among(t, exponent, 2, 3)
     is_short = type(exponent) in (int, float) and 0 < exponent <= _LONGEST_PRODUCT
     if is_short and exponent % 1 == 0:
         result = _whole_power(t, base, int(exponent))
@@ -130,7 +134,12 @@ def _power(t: Recorder, base: Any, exponent: Any) -> GraphNumber:
     # Python's formula has ways of its own with zeros and at the ends of the range.
     size, twist = real(t, "hypot", *parts(t, base)), parts(t, exponent)[1]
     finite = (_is(t, "isfinite", x) for x in (size, exponent, result))
-    is_plain_zero = every(t, *(compare(t, operator.eq, x, 0) for x in (size, twist)))
+    signs = (converted(t, x, FLOAT64) for x in parts(t, base))
+    is_plain_zero = every(
+        t,
+        *(compare(t, operator.eq, x, 0) for x in (size, twist)),
+        *(negation(t, predicate(t, "signbit", x)) for x in signs),
+    )
     is_nonzero = compare(t, operator.ne, result, 0)
     is_usual = every(t, *finite, some(t, is_nonzero, is_plain_zero))
     bail_out_if(t, negation(t, is_usual))

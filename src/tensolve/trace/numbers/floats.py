@@ -125,11 +125,17 @@ def overflows(t: Recorder, result: Any, *operands: Any) -> Flag:
     return every(t, classify(t, math.isinf, result), *finite)
 
 
+def known_if_among(t: Recorder, number: Any, *constants: float) -> Any:
+    """The constant that an argument equals in this trace, or else the number."""
+    if not is_eager(t, number) or type(number) in (int, float):
+        return number
+    possible = (x for x in constants if type(x) is int or not is_integer(number))
+    return next((x for x in possible if compare(t, operator.eq, number, x)), number)
+
+
 def power(t: Recorder, base: Any, exponent: Any, function: Any = operator.pow) -> Any:
     """``base ** exponent`` in floats. ``math.pow`` differs in what it raises."""
-    for usual in (2, 0.5):
-        if is_eager(t, exponent) and compare(t, operator.eq, exponent, usual):
-            exponent = usual
+    exponent = known_if_among(t, exponent, 2, 3, 0.5)
     if (is_inverse := compare(t, operator.lt, exponent, 0)) is not False:
         is_pole = every(t, is_inverse, classify(t, math.isfinite, exponent))
         is_zero = compare(t, operator.eq, base, 0)
