@@ -94,7 +94,7 @@ def shrinking_blocks(x, y, a, k, n):
     for j in range(n):
         v = a[j:, j].copy()
         v[0] += np.linalg.norm(v)
-        a[j:, j:] -= np.outer(v, v @ a[j:, j:]) / 8
+        a[j:, j:] -= np.outer(v, v @ a[j:, j:]) / (1 + v @ v)
 
 
 @case
@@ -204,6 +204,19 @@ def new_arrays(x, y, a, k, n):
 def extents_from_data(x, y, a, k, n):
     for i in range(len(k)):
         y[i] = np.full(k[i], 2.0).sum() + np.arange(k[i], 5).sum()
+
+
+@case
+def spaced_values(x, y, a, k, n):
+    for i in range(n):
+        y[i] = np.linspace(1, 2, i).sum() + np.arange(x[i], i, 0.75).sum()
+        y[i] += np.diag(x[:3], -i)[-1].sum() + np.diag(x[:3], i)[0].sum()
+
+
+@case
+def small_array_of_uneven_parts(x, y, a, k, n):
+    for i in range(n):
+        y[i] = np.delete(x[:5], i % 5)[1:].sum()
 
 
 @case

@@ -4,6 +4,12 @@ import numpy as np
 import pytest
 
 import tensolve
+from tensolve.graph.nodes import BindSize, Check, Gather, View
+from tensolve.graph.traverse import walk
+from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.ranges import Ranges
+from tensolve.symbolic import Condition, product
+from tensolve.trace import History, trace
 from tests.control_oracle import assert_same_calls
 from tests.oracle import Interpreted, assert_same_outcomes
 from tests.trace.index_cases import CASES
@@ -46,3 +52,66 @@ def test_the_graph_agrees_with_numpy(name):
 def test_compiled_code_agrees_with_numpy(name):
     compiled = tensolve.jit(CASES[name], strict=True)
     assert_same_calls(compiled, CASES[name], CALLS[:9], slack=100)
+
+
+PROVED = ["triangular_dots", "shrinking_blocks", "moving_patch", "new_arrays"]
+
+
+def traced(function, *args):
+    return trace(function, args, {}, History())
+
+
+@pytest.mark.parametrize("name", PROVED)
+def test_what_guards_can_show_is_not_checked(name):
+    nodes = list(walk(traced(CASES[name], *arguments(9)).graph))
+    assert not any(isinstance(x, Check | Gather) for x in nodes)
+
+
+@pytest.mark.parametrize("name", [*PROVED, "neighbours_wrap", "ring_buffer"])
+@pytest.mark.parametrize("counts", [(9, 0, 1, 2, 12), (0, 1, 2, 12), (1, 12, 0)])
+def test_one_trace_serves_any_count(name, counts):
+    interpreted = Interpreted(CASES[name])
+    for count in counts:
+        interpreted(*arguments(count))
+    assert len(interpreted.traces) == 1
+
+
+def test_an_index_from_data_is_checked_once():
+    def histogram(counts, bins):
+        for i in range(len(bins)):
+            counts[bins[i]] += 1
+
+    nodes = list(walk(traced(histogram, np.zeros(20), np.arange(20)).graph))
+    assert [type(x) for x in nodes if isinstance(x, Check | BindSize | Gather)] == [
+        Check,
+        BindSize,
+    ]
+
+
+def counted(a, k):
+    for i in range(len(a)):
+        a[i, 0] = a[i, :i].sum()
+
+
+def clamped(a, k):
+    for i in range(len(a)):
+        a[i, 0] = a[i, : k[i]].sum()
+
+
+def carried(a, k):
+    i = 0
+    while i < len(a):
+        a[i, 0] = a[i, :i].sum()
+        i += 2
+
+
+@pytest.mark.parametrize("function", [counted, clamped, carried])
+@pytest.mark.parametrize("side", [20, 200])
+def test_the_planner_knows_how_long_a_slice_can_be(function, side):
+    verdict = traced(function, np.ones((side, side)), np.arange(side))
+    views = (x for x in walk(verdict.graph) if isinstance(x, View) and x.shape)
+    assumptions = Assumptions(verdict.sizes, Ranges(verdict.graph))
+    is_short = Condition.below(product(next(views).shape), 100)
+    assert assumptions.holds(is_short) == (side < 100)
+    assert assumptions.conditions
+    assert all(x.holds(verdict.sizes) for x in assumptions.conditions)

@@ -26,6 +26,7 @@ from tensolve.graph.nodes import (
     Blank,
     Call,
     Check,
+    Concatenate,
     Constant,
     Contract,
     Control,
@@ -128,6 +129,8 @@ def _is_direct(node: Node) -> bool:
     if isinstance(node, Map):
         cost = operation_cost(node.op, node.operands[0].dtype)
         return _count(node.shape) <= 3 or _count(node.shape) * cost <= _MOST_WORK
+    if isinstance(node, Concatenate):
+        return all(is_small(x.shape) for x in node.operands)
     if isinstance(node, Reduce | Scan | Contract):
         given = operands(node)
         if is_half(given[0].dtype) or not all(is_small(x.shape) for x in given):

@@ -7,6 +7,7 @@ from tensolve.graph.nodes import (
     LIST_POSITIONS,
     BindSize,
     Call,
+    Check,
     Control,
     Graph,
     Node,
@@ -14,6 +15,7 @@ from tensolve.graph.nodes import (
     Size,
     View,
 )
+from tensolve.graph.traverse import operands, symbols
 from tensolve.symbolic import Atom, Condition, Expr, Symbol, maximum, product
 from tensolve.symbolic.facts import Facts
 
@@ -41,11 +43,14 @@ class Ranges:
         return facts
 
     def _read(self, graph: Graph) -> None:
-        unchecked: set[Atom] = set()
-        """The symbols from whose binding nothing can have stopped the program."""
+        # A view may fit only thanks to a check, and so says nothing of earlier uses.
+        unchecked, used = set[Atom](), set[Atom]()
         for node in graph.nodes:
+            if unchecked and not isinstance(node, Size | Check):
+                given = operands(node) if isinstance(node, BindSize) else ()
+                used.update(*map(symbols, (node, *given)))
             if may_raise(node) or isinstance(node, Control):
-                unchecked.clear()
+                unchecked -= used
             for symbol in (node.counter,) if isinstance(node, Repeat) else binds(node):
                 # A symbol that is bound in two places may mean two things.
                 is_new = symbol not in self._facts

@@ -93,6 +93,8 @@ class Sizes:
         Without ``may_guard``, a question about run-time symbols gets only a proof.
         No guard here holds just for short loops, which would soon be traced again.
         """
+        if (answer := self._recall(condition)) is not None:
+            return answer
         current = self._current(condition)
         if not self.depends_on_data(current.value):
             if condition.relation == "!=":
@@ -113,10 +115,18 @@ class Sizes:
 
     def expect(self, condition: Condition) -> bool:
         """Whether a proof or a guard secures what rarely fails, such as a bound."""
+        if (answer := self._recall(condition)) is not None:
+            return answer
         current = self._current(condition)
         if not self.depends_on_data(current.value):
             return bool(self.decide(condition))
         return self.proves(current) or self._guard_worst_case(current, self._holds_now)
+
+    def _recall(self, condition: Condition) -> bool | None:
+        """Most questions are about literals, or have been guarded before."""
+        if condition.value.constant is not None:
+            return condition.holds({})
+        return self._answers.get((condition.value, condition.relation))
 
     def _current(self, condition: Condition) -> Condition:
         value = self.resolve(condition.value)

@@ -12,7 +12,7 @@ from tensolve.graph.float_errors import possible_errors
 from tensolve.graph.nodes import DType, Iota, Node, Order, Shape
 from tensolve.symbolic import Condition, Expr
 from tensolve.trace.aborts import PlainRaises, UnknownOrder, UnknownSize
-from tensolve.trace.arithmetic import arithmetic, as_integer
+from tensolve.trace.arithmetic import arithmetic, as_integer, is_eager
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import (
     as_size,
@@ -41,6 +41,7 @@ from tensolve.trace.rules.operands import (
     stretch,
     weak_kind,
 )
+from tensolve.trace.rules.operators import operate
 from tensolve.trace.rules.python import to_python
 from tensolve.trace.rules.registry import rule, rule_for_each
 from tensolve.trace.rules.shapes import with_rank
@@ -156,7 +157,7 @@ def arange(t: Recorder, *args: Any, dtype: Any = None, **named: Any) -> Array:
     if length in (0, 1):
         node = t.broadcast(origin, (length,))
     elif not (start == 0 and step == 1) or (type(start) is float and np.signbit(start)):
-        second = node_as(t, arithmetic(t, operator.add, start, step), dtype)
+        second = node_as(t, operate(t, operator.add, start, step), dtype)
         gap = t.map("subtract", wide, t.cast(second, wide), origin)
         count_so_far = node
         node = t.map("add", wide, origin, t.map("multiply", wide, node, gap))
@@ -188,7 +189,15 @@ def step_count(t: Recorder, start: Any, stop: Any, step: Any) -> Expr:
         if stride not in (1, -1):
             require(t, Condition.below(first - end if descends else end - first, 2**53))
         return -t.sizes.floor_divide(first - end, stride)
-    return as_integer(t, arithmetic(t, _float_count, start, stop, step))
+    if is_eager(t, (start, stop, step)):
+        return as_integer(t, arithmetic(t, _float_count, start, stop, step))
+    with t.warnings.silence():
+        span = node_as(t, operate(t, operator.sub, stop, start), FLOAT64)
+        steps = t.map("divide", FLOAT64, span, node_as(t, step, FLOAT64))
+        size, most = t.map("absolute", FLOAT64, steps), t.constant(2**53, FLOAT64)
+        t.bail_out(t.map("logical_not", BOOL, t.map("less", BOOL, size, most)))
+        t.bail_out(t.map("not_equal", BOOL, t.cast(steps, BOOL), t.cast(span, BOOL)))
+        return bind_integer(t, t.cast(t.map("ceil", FLOAT64, steps), INT64))
 
 
 def as_bound(t: Recorder, number: Any) -> Any:

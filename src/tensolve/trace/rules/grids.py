@@ -11,7 +11,7 @@ from tensolve.graph.nodes import Iota
 from tensolve.symbolic import Condition, Expr
 from tensolve.trace.arithmetic import arithmetic
 from tensolve.trace.arrays import Array
-from tensolve.trace.dynamic_sizes import require
+from tensolve.trace.dynamic_sizes import bind_integer, require
 from tensolve.trace.recorder import FLOAT64, INT64, Recorder
 from tensolve.trace.rules.creation import arange, array, as_bound, step_count
 from tensolve.trace.rules.elementwise import choose
@@ -47,6 +47,8 @@ def linspace(
     axis: Any = 0,
 ) -> Any:
     count, closed = as_extent(t, num), as_flag(t, endpoint)
+    if as_flag(t, retstep) and t.sizes.depends_on_data(count):
+        require(t, Condition.at_least(count - int(closed), 1))
     ends = [as_operand(t, end) for end in (start, stop)]
     wide = result_type(*ends, 1.0)
     first, last = (array(t, end, wide, copy=None) for end in ends)
@@ -72,8 +74,10 @@ def _points(
     counter = along(Array.of(t, t.add(Iota, (count,), INT64)), 0, span.ndim + 1)
     ticks = Term(t, array(t, counter, span.dtype))
     step: Any = math.nan
-    if t.sizes.depends_on_data(gaps):
-        require(t, Condition.at_least(gaps, 1))
+    if t.sizes.decide(Condition.at_least(gaps, 1)) is None:
+        gaps = bind_integer(
+            t, gaps, 1
+        )  # A lone point is at the start, whatever the step.
     if t.sizes.at_least(gaps, 1):
         step = (Term(t, span) / gaps).value
         # A step that underflows would put every point at the start.

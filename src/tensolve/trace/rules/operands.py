@@ -286,8 +286,9 @@ def same_shape(
     for other in others:
         if len(other) != len(first):
             raise ValueError("the shapes differ")
-        for left, right in zip(first, other, strict=True) if other != first else ():
-            require(t, Condition.equal(left, right), error)
+        for left, right in zip(first, other, strict=True):
+            if left != right:
+                require(t, Condition.equal(left, right), error)
     return t.sizes.resolve_all(first)
 
 

@@ -221,7 +221,10 @@ def bincount(t: Recorder, x: Any, /, weights: Any = None, minlength: Any = 0) ->
     labels, least = as_array(t, x), as_size(t, minlength)
     if not isinstance(x, Array) and labels.dtype.kind != "i":
         raise TypeError("it is not given integers")
-    if weights is not None and t.sizes.depends_on_data(labels.size):
+    if (
+        weights is not None
+        and t.sizes.decide(Condition.at_least(labels.size, 1)) is None
+    ):
         raise Unsupported(
             "the dtype of `np.bincount` depends on whether any label is left",
             "keep the labels whole, and give the unwanted ones a weight of 0",

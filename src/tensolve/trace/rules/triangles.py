@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from tensolve.symbolic import Condition
 from tensolve.trace.arrays import Array
-from tensolve.trace.dynamic_sizes import as_size
+from tensolve.trace.dynamic_sizes import as_size, require
 from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.rules.creation import band, full
 from tensolve.trace.rules.elementwise import choose
@@ -23,7 +24,9 @@ def diag(t: Recorder, v: Any, k: Any = 0) -> Array:
         return diagonal(t, x, shift)
     if x.ndim != 1:
         raise ValueError("it is given neither a vector nor a matrix")
-    above = t.sizes.at_least(shift, 0)
+    above = not t.sizes.decide(Condition.below(shift, 1))
+    if above:
+        require(t, Condition.at_least(shift, 0))
     if shift != 0:
         x = concatenate(t, [x, full(t, shift if above else -shift, 0, x.dtype)])
     shape = x.shape * 2
