@@ -80,8 +80,11 @@ class Activation:
         left, is_spent = with_overflow("sub", fuel, fuel.like(cycles))
         self._fuel.set(left)
         with self.function.when(is_spent, rare=True):
-            self.ask(Service.POLL, is_pure=True)
+            self.poll()
             self._fuel.set(FUEL)
+
+    def poll(self) -> None:
+        self.ask(Service.POLL, is_pure=True)
 
     def finish(self) -> None:
         function = self.function

@@ -11,7 +11,7 @@ from typing import Any
 from tensolve.codegen.cpu.control.activation import load, store
 from tensolve.codegen.cpu.control.emitter import Emitter
 from tensolve.codegen.cpu.control.storage import Memory, Region, Slot, Stored
-from tensolve.codegen.ir import I64
+from tensolve.codegen.ir import I64, Value
 from tensolve.graph import nodes
 from tensolve.graph.effects import binds
 from tensolve.graph.nodes import DType, Node, Returned, Shape
@@ -78,18 +78,24 @@ class Callback:
 
     def _pass_symbols(self, *values: Expr) -> None:
         """Those that the script does not know."""
-        activation, bound = self._activation, self._emitter.sizes.bound
+        bound = self._emitter.sizes.bound
         for symbol in sorted({x for value in values for x in value.atoms}):
             is_new = symbol in bound and symbol not in self._symbols
             if is_new and isinstance(symbol, Symbol):
-                self._symbols[symbol] = offset = self._reserve(8)
-                store(activation.words(offset), bound[symbol], activation.tag)
+                self._pass(symbol, bound[symbol])
+
+    def _pass(self, symbol: Symbol, value: Value) -> Expr:
+        self._symbols[symbol] = offset = self._reserve(8)
+        store(self._activation.words(offset), value, self._activation.tag)
+        return symbol.expr
 
     def _argument(self, value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(self._argument, value))
-        if isinstance(value, Expr):
-            self._pass_symbols(value)
+        if isinstance(value, Expr) and not self._emitter.sizes.is_static(value):
+            # The loop has this value at hand, but perhaps not its symbols.
+            name = Symbol(f"word{self._bytes}", low=None)
+            return self._pass(name, self._emitter.sizes.exact(value))
         return self._window(value) if isinstance(value, Node) else value
 
     def _window(self, node: Node) -> Window:

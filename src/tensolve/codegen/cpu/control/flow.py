@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from tensolve.codegen.cpu.control.emitter import Emitter
 from tensolve.codegen.cpu.control.storage import Memory, Slot, Stored, assign, slot_of
-from tensolve.codegen.ir import Value, Variable
+from tensolve.codegen.ir import BOOL, Value, Variable
 from tensolve.graph.effects import homes
 from tensolve.graph.nodes import (
     Control,
@@ -102,40 +102,49 @@ class Flow:
 
     @contextmanager
     def _steps(self, loop: Repeat) -> Iterator[None]:
-        """A plain innermost loop runs in strips, so that its steps burn no fuel."""
+        """The test is at the end, where LLVM threads the branches that set the flag."""
         function, emitter = self._function, self._emitter
         inside = list(walk(loop.bodies[0]))
-        cost = len(inside) + 1
-        is_plain = not (
-            loop.is_conditional or any(isinstance(x, Repeat) for x in inside)
-        )
+        cost, is_outer = len(inside) + 1, any(isinstance(x, Repeat) for x in inside)
         count = None if loop.count is None else emitter.sizes.exact(loop.count)
-        done = Variable(function.index(0))
+        done, top, after = (
+            Variable(function.index(0)),
+            function.label(),
+            function.label(),
+        )
 
-        def goes_on() -> Value:
-            tests = [] if count is None else [done.get() < count]
+        def goes_on(end: Value | None) -> Value:
+            test = function.constant(BOOL, 1) if end is None else done.get() < end
             if loop.is_conditional:
-                tests += self._storage.read(self._value(0, None), ())[()]
-            return tests[0] & tests[-1] if tests else done.get().eq(done.get())
+                test &= self._storage.read(self._value(0, None), ())[()][0]
+            return test
 
-        # Tested at its end, where LLVM can thread the branches that set the flag.
-        top, after = function.label(), function.label()
-        function.branch(goes_on(), top, after)
+        # An innermost loop runs in strips, so that its steps need not count fuel.
+        strip = FUEL // cost + 1
+        in_strips = count is not None and not (is_outer or loop.is_conditional)
+        stop = (
+            Variable(count.intrinsic("smin", strip))
+            if count is not None and in_strips
+            else None
+        )
+        function.branch(goes_on(count), top, after)
         function.begin(top)
-        first = done.get()
-        if is_plain and count is not None:
-            length = (count - first).intrinsic("smin", FUEL // cost + 1)
-            done.set(stop := first + length)
-            with function.loop(first, stop) as step:
-                emitter.sizes.bind_counter(loop.counter, step, loop.count)
-                yield
-            emitter.activation.burn(length * cost)
-        else:
+        if stop is None:
             emitter.activation.burn(cost)
-            emitter.sizes.bind_counter(loop.counter, first, loop.count)
-            yield
-            done.set(function.emit(first.type, f"add nuw nsw {first}, 1"))
-        function.branch(goes_on(), top, after)
+        emitter.sizes.bind_counter(loop.counter, step := done.get(), loop.count)
+        yield
+        done.set(function.emit(step.type, f"add nuw nsw {step}, 1"))
+        if stop is None or count is None:
+            function.branch(goes_on(count), top, after)
+        else:
+            function.branch(goes_on(stop.get()), top, ended := function.label())
+            function.begin(ended)
+            with function.when(stop.get() < count, rare=True):
+                emitter.activation.poll()
+                stop.set((stop.get() + strip).intrinsic("smin", count))
+                function.jump(top)
+            emitter.activation.burn(count * cost)
+            function.jump(after)
         function.begin(after)
 
     def _settle_homes(self, arguments: list[Stored]) -> None:
