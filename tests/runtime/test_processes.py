@@ -158,6 +158,75 @@ def test_ctrl_c_ends_a_call_that_would_take_an_hour(python, threads):
     )
 
 
+ENDLESS_LOOPS = """
+        import signal
+
+        @jit
+        def spins(x, n):
+            while x[0] < n:
+                x[0] += 1
+
+        @jit
+        def counts(x, n):
+            for i in range(n):
+                x[0] = x[0] / 2 + i
+
+        @jit
+        def launches(x, n):
+            for _ in range(n):
+                x[:] = np.cos(x * 0) + x[:1]
+"""
+
+
+def test_ctrl_c_ends_any_loop_and_other_threads_run_meanwhile(python):
+    python(
+        ENDLESS_LOOPS
+        + """
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for f, length in (spins, 99), (counts, 99), (launches, 99), (launches, 99_999):
+            x = np.zeros(length)
+            f(x, 50)
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            try:
+                f(x, 10**15)
+            except KeyboardInterrupt:
+                assert x[0] > 50 and x[1:].min() == x[1:].max()
+            else:
+                sys.exit("not interrupted")
+        """
+    )
+
+
+def test_a_signal_handler_may_enter_a_loop_again_or_fork_in_it(python):
+    python(
+        ENDLESS_LOOPS
+        + """
+        x, other, forks = np.zeros(9), np.zeros(9), []
+        spins(x, 50)
+        def handler(*_):
+            spins(other, 500_000)
+            forks.append(os.fork())
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        spins(x, 200_000_000)
+        assert (x[0], other[0]) == (200_000_000, 500_000)
+        assert forks == [0] or os.waitpid(forks[0], 0)[1] == 0
+        """
+    )
+
+
+def test_exit_while_daemon_threads_are_in_loops(python):
+    python(
+        ENDLESS_LOOPS
+        + """
+        for f, length in [(spins, 99), (launches, 99_999)]:
+            f(x := np.zeros(length), 50)
+            threading.Thread(target=f, args=(x, 10**15), daemon=True).start()
+        time.sleep(0.1)
+        """
+    )
+
+
 def test_a_signal_handler_may_call_the_function_that_it_interrupted(python):
     python(
         LONG_CALL

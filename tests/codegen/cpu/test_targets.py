@@ -90,6 +90,14 @@ def smooth(u):
     u[1:-1] += u[2:] + u[:-2]
 
 
+def steps(x):
+    """Kernels, watched scalar code and a packed square root, all in one routine."""
+    for i in range(1, len(x)):
+        x[i] = np.maximum(x[i], x[i - 1])
+        if x[i, i % 7] > 0:
+            x[i, 0] = np.sqrt(x[i, 1:4] ** 2).sum() / 2 - x[i - 1, 0]
+
+
 PROGRAMS = {
     **{f"tails-{x}": tails(x) for x in ("?", "i1", "f2", "f4", "f8", "c8")},
     "guards-f4": grids(guards),
@@ -108,6 +116,7 @@ PROGRAMS = {
     "product-deep": tall(lambda x: x.T @ (x + 1)),
     "band": products(attention, "f8", (301, 13, 37)),
     "band-in-place": (smooth, lambda: [(whole(101, 2501),)]),
+    "loop": grids(steps),
     "math-f4": math("f4"),
     "math-f8": math("f8"),
     "rounding": (rounding, lambda: [(np.linspace(-9, 9, 73, dtype=x),) for x in "fd"]),
