@@ -93,7 +93,7 @@ def indexes_a_small_array_by_data(bins, n):
 def calls_a_library(x, n):
     sizes = 0
     for i in range(n):
-        x = np.sort(np.cos(x * 3 + i))
+        x = np.sort(np.cos(x / 2 + i))
         sizes += np.flatnonzero(x > 0)[:3].sum()
     return x, sizes
 
