@@ -215,6 +215,8 @@ def _large_first(nodes: Iterable[Node], chosen: set[Node]) -> Iterator[Node]:
 
 
 def _is_free(node: Node) -> bool:
+    if isinstance(node, Size):  # Only scalar code checks such a value for overflow.
+        return node.fits or not any(atom.operands for atom in node.value.atoms)
     return isinstance(node, _Free) or (
         isinstance(node, Gather) and is_small(node.shape)
     )

@@ -244,14 +244,17 @@ class _Planned(_Body):
             Service.LAUNCH,
             self._parameter(launch.code),
             self._parameter(launch.units),
-            sizes.wrapping(launch.work),
+            sizes.unchecked(launch.work),
             self._parameter(launch.scratch),
             self._function.index(get_args(Stops).index(launch.stops)),
         )
 
     def _parameter(self, parameter: Parameter) -> Value:
-        if isinstance(parameter, Expr) and not self._emitter.sizes.is_static(parameter):
-            return self._emitter.sizes.exact(parameter)
+        sizes = self._emitter.sizes
+        if isinstance(parameter, Expr) and not sizes.is_static(parameter):
+            # Quotients and minima cut blocks from extents, which are checked here too.
+            is_block = any(atom.operands for atom in parameter.atoms)
+            return sizes.unchecked(parameter) if is_block else sizes.exact(parameter)
         if isinstance(parameter, Pointer) and parameter.buffer != ERROR_TABLE:
             memory = self._memory(parameter.buffer)
             return self._storage.address(memory, memory.start + parameter.offset)
