@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
+from importlib import import_module
 from types import FunctionType
 from typing import Any
 
@@ -95,10 +96,10 @@ def _numba_dispatcher(function: Function, parallel: bool) -> Function:
 
 
 def _expert(workload: Workload, inputs: Inputs) -> Function:
-    """The program that starts a process up has no rewrite."""
-    from benchmarks.loops import experts
-
-    return getattr(experts, workload.name, None) or _numba(False, workload, inputs)
+    package, _, module = workload.function.__module__.rpartition(".")
+    if package != "benchmarks.loops":  # The program that starts a process up.
+        return _numba(False, workload, inputs)
+    return getattr(import_module(f"{package}.experts.{module}"), workload.name)
 
 
 def _jax(workload: Workload, inputs: Inputs) -> Function:

@@ -6,6 +6,7 @@ import sys
 import time
 import timeit
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
 from importlib import import_module
 from statistics import median
@@ -129,10 +130,14 @@ def runs_source(case: Case, function: Function, inputs: Inputs) -> bool:
 
 def _outputs(case: Case, inputs: Inputs, result: Any) -> list[Array]:
     """The result, and a snapshot of each argument that was written to."""
-    return _arrays([result, *(inputs[k].copy() for k in case.workload.mutates)])
+    return _arrays([result, *(deepcopy(inputs[k]) for k in case.workload.mutates)])
 
 
 def _arrays(value: Any) -> list[Array]:
+    if isinstance(value, np.random.Generator):  # Its next draws stand for its state.
+        return [deepcopy(value).integers(1 << 62, size=2)]
+    if isinstance(value, dict) or hasattr(value, "__dict__"):
+        return _arrays([*getattr(value, "__dict__", value).values()])
     if isinstance(value, tuple | list):
         return [array for item in value for array in _arrays(item)]
     return [] if value is None else [np.asarray(value)]

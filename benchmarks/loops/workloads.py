@@ -5,15 +5,17 @@ steps counts as an extent, so growing a case changes that too.
 """
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.random import Generator
 
-from benchmarks.loops import nests, simulations
-from benchmarks.workloads import Extents, Inputs, Workload
+from benchmarks.loops import applications, nests, sampling, simulations
+from benchmarks.workloads import Array, Extents, Inputs, Workload
 
-FAMILIES = ("loop", "scalar", "nest")
+FAMILIES = ("loop", "scalar", "random", "whole", "nest")
 LOOPS: dict[str, Workload] = {}
 
 GROWTHS = (0, 1, 4, 15)
@@ -97,6 +99,77 @@ def _lennard_jones(rng: Generator, n: int) -> Inputs:
 @_inputs_of(simulations.scalar_mandelbrot, (14, 11, 12), (180, 140, 60))
 def _mandelbrot(rng: Generator, columns: int, rows: int, most: int) -> Inputs:
     return np.linspace(-2.05, 0.65, columns), np.linspace(-1.2, 1.2, rows), most
+
+
+@_inputs_of(sampling.random_asian_option, (50, 12), (20_000, 64), mutates=(0,))
+def _asian_option(rng: Generator, paths: int, steps: int) -> Inputs:
+    return rng, 100.0, 102.0, 0.03, 0.25, 1.0, paths, steps
+
+
+@_inputs_of(sampling.random_ising, (12, 9), (128, 100), mutates=(0, 1))
+def _ising(rng: Generator, n: int, sweeps: int) -> Inputs:
+    return rng, rng.choice([-1, 1], size=(n, n)), 0.42, sweeps
+
+
+@_inputs_of(sampling.random_first_passage, (30, 200), (4000, 5000), mutates=(0,))
+def _first_passage(rng: Generator, walkers: int, most: int) -> Inputs:
+    return rng, walkers, 1.0, 0.06, most
+
+
+@_inputs_of(sampling.random_metropolis, (20, 30), (200, 5000), mutates=(0,))
+def _metropolis(rng: Generator, n: int, samples: int) -> Inputs:
+    t = np.linspace(-1, 1, n)
+    y = 1.5 * t - 0.3 + 0.4 * rng.standard_normal(n)
+    return rng, t, y, np.zeros(3), 0.04, samples
+
+
+@_inputs_of(sampling.random_dropout_sgd, (200, 2), (4096, 5), mutates=(0, 3, 4))
+def _dropout_sgd(rng: Generator, n: int, epochs: int) -> Inputs:
+    x = rng.standard_normal((n, 20))
+    w1, w2 = 0.2 * rng.standard_normal((20, 64)), 0.1 * rng.standard_normal(64)
+    return rng, x, np.sin(x[:, 0]) + 0.5 * x[:, 1], w1, w2, 0.02, 0.8, 64, epochs
+
+
+def _bump(n: int, width: float, x0: float = 0.5, y0: float = 0.5) -> Array:
+    x = np.linspace(0, 1, n)
+    return np.exp(-((x[:, None] - x0) ** 2 + (x[None, :] - y0) ** 2) / width**2)
+
+
+@_inputs_of(applications.whole_shallow_water, (16, 9), (192, 100), mutates=(0,))
+def _shallow_water(rng: Generator, n: int, steps: int) -> Inputs:
+    return applications.ShallowWater(1 + 0.05 * _bump(n, 0.1), 1 / n), steps
+
+
+@_inputs_of(applications.whole_clean_spectra, (12, 40), (600, 3000))
+def _clean_spectra(rng: Generator, spectra: int, pixels: int) -> Inputs:
+    wavelength, knots = np.linspace(400, 700, pixels), np.linspace(380, 720, 18)
+    line = 8 * np.exp(-((wavelength - 589) ** 2) / 8)
+    flux = rng.normal(100, 3, (spectra, pixels)) - line
+    flux[rng.random(flux.shape) < 0.002] += 80
+    calibration = {"wavelength": knots, "response": 1 + 0.02 * np.sin(knots / 50)}
+    return flux, wavelength, calibration, {"dark": 2.0, "clip": 4.0}
+
+
+@_inputs_of(applications.whole_allen_cahn, (16, 12), (128, 100))
+def _allen_cahn(rng: Generator, n: int, steps: int) -> Inputs:
+    settings = {"dt": 0.1, "epsilon": 0.01, "steps": steps, "log_every": 10}
+    return 0.1 * rng.standard_normal((n, n)), settings
+
+
+@_inputs_of(applications.whole_sparse_reaction, (10, 9), (200, 150))
+def _sparse_reaction(rng: Generator, n: int, steps: int) -> Inputs:
+    line = scipy.sparse.diags_array([1.0, -2.0, 1.0], offsets=[-1, 0, 1], shape=(n, n))
+    laplacian = scipy.sparse.csr_array(scipy.sparse.kronsum(line, line))
+    stimulus = 0.02 * _bump(n, 0.05, 0.2, 0.7).ravel()
+    return laplacian, _bump(n, 0.1).ravel(), np.zeros(n * n), stimulus, 0.1, steps
+
+
+@_inputs_of(applications.whole_expected_improvement, (20, 30), (250, 4000))
+def _expected_improvement(rng: Generator, n: int, candidates: int) -> Inputs:
+    for module in ("scipy.linalg", "scipy.special"):  # Before any clock starts.
+        import_module(module)
+    x = rng.random((n, 4))
+    return x, np.sin(5 * x).sum(axis=1), rng.random((candidates, 4)), 0.4, 1e-2
 
 
 @_inputs_of(nests.back_substitution, (20,), (3000,))

@@ -1,12 +1,11 @@
-"""The simulations as an expert would rewrite them for Numba, under the same names."""
+"""The families ``loop`` and ``scalar``."""
 
 import math
-from functools import partial
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
-kernel = partial(njit, error_model="numpy")
+from benchmarks.loops.experts import kernel
 
 
 @kernel(fastmath=True, parallel=True)
