@@ -229,14 +229,15 @@ class Compiler(Planner):
     ) -> Graph:
         if not _has_control(self._traced):
             return graph
-        from tensolve.plan.outline import outline, with_short_axes
+        from tensolve.plan.control.outline import outline
+        from tensolve.plan.control.small import with_short_axes
 
         if within is None:
             graph = with_short_axes(graph, assumptions)
         return outline(graph, within is not None)
 
     def needs_plans(self, control: Control) -> bool:
-        from tensolve.plan.outline import runs_directly
+        from tensolve.plan.control.small import runs_directly
 
         return not runs_directly(control)
 

@@ -25,6 +25,8 @@ from tensolve.plan.costs import operation_cost
 _LONG, _MOST_COPIES = 20, 2
 """An operation of this cost is written out so many times, and after that is called."""
 
+_ORDERINGS = ("less", "less_equal", "greater", "greater_equal", "minimum", "maximum")
+
 _PURE = "noinline nounwind willreturn memory(none)"
 
 
@@ -34,6 +36,8 @@ class Arithmetic:
     def __init__(self, function: ir.Function, watch: Watch | None) -> None:
         self._function, self._watch = function, watch
         self._tips: dict[str, Number] = {}
+        self._carriers: set[str] = set()
+        """The results that stand for earlier operations too."""
         self._steps: list[Step] = []
         self._wrapped: dict[str, tuple[ir.Value, ir.Value]] = {}
         self._uses = Counter[str]()
@@ -57,6 +61,9 @@ class Arithmetic:
                 if is_tip and keeps_non_finite(op, dtypes, dtype, position):
                     del self._tips[_name(operand)]
                     self._tips[_name(result)] = result
+                    self._carriers.add(_name(result))
+        if self._watch and op in _ORDERINGS:
+            self._allow_sentinels(operands)
         if site is not None:
             self._report(Step(site, op, dtypes, dtype, operands, result, None))
         return result
@@ -105,6 +112,18 @@ class Arithmetic:
         """``>=``, so spelt that LLVM moves a check of bounds to the rare path."""
         is_unusual, extent = self._wrapped[position.text]
         return (is_unusual | (end < extent)).select(position >= end, is_unusual.like(0))
+
+    def _allow_sentinels(self, compared: Sequence[Number]) -> None:
+        """A sum that is compared, like a path's length, often has an infinite term."""
+        results = {_name(step.result): step for step in self._steps}
+        for name in map(_name, compared):
+            step = results.get(name)
+            if not (step and step.op == "add" and name in self._tips):
+                continue
+            if name not in self._carriers and len(step.result) == 1:
+                (total,), (first,), (second,) = step.result, *step.operands
+                is_new = total.ne(first) & total.ne(second)
+                self._tips[name] = (is_new.select(total, 0),)
 
     def _report(self, step: Step) -> None:
         form = step.op, step.dtypes, step.dtype

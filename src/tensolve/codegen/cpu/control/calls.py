@@ -16,7 +16,7 @@ from tensolve.graph import nodes
 from tensolve.graph.effects import binds
 from tensolve.graph.nodes import DType, Node, Returned, Shape
 from tensolve.graph.strides import dense_strides
-from tensolve.plan.outline import is_small
+from tensolve.plan.control.small import is_small
 from tensolve.program.activation import Service
 from tensolve.program.steps import Buffer, Call, Handler, Pointer, Window
 from tensolve.symbolic import ONE, ZERO, Expr, Symbol, product

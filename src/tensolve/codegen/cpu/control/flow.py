@@ -22,7 +22,7 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import walk
-from tensolve.plan.outline import is_small
+from tensolve.plan.control.small import is_small
 from tensolve.program.activation import FUEL
 from tensolve.symbolic import ZERO
 

@@ -43,8 +43,8 @@ from tensolve.graph.nodes import (
 from tensolve.graph.strides import dense_strides
 from tensolve.kernel.nodes import Fold, Literal, Nest
 from tensolve.plan import memory as planned
+from tensolve.plan.control.small import is_small
 from tensolve.plan.costs import operation_cost
-from tensolve.plan.outline import is_small
 from tensolve.symbolic import Expr, Loop, Symbol, as_expr, rejoin, total
 
 Coordinates = tuple[Expr, ...]

@@ -21,7 +21,7 @@ from tensolve.codegen.ir import I64, PTR, U64, Value, Variable
 from tensolve.graph.nodes import DType, Node, Shape
 from tensolve.graph.strides import dense_strides
 from tensolve.index import typical
-from tensolve.plan.outline import is_small
+from tensolve.plan.control.small import is_small
 from tensolve.program import activation as layout
 from tensolve.program.steps import Buffer, Pointer
 from tensolve.symbolic import ZERO, Expr, ExprLike, product, total

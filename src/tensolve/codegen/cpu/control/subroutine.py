@@ -9,7 +9,7 @@ from tensolve.codegen.cpu.routine import Context
 from tensolve.graph.effects import homes, is_callers
 from tensolve.graph.nodes import Control, If, Input, Node
 from tensolve.graph.traverse import sites_in
-from tensolve.plan.outline import is_small
+from tensolve.plan.control.small import is_small
 from tensolve.plan.plan import Plan
 from tensolve.program.steps import Buffer, Routine, Subroutine
 from tensolve.symbolic import ZERO

@@ -1,24 +1,19 @@
-"""Small values, which a CPU routine computes in registers with no kernel.
+"""In a graph that needs kernels, each run of small nodes becomes one ``Outlined``.
 
-A body that has only such nodes needs no plan. In any other, each run of them becomes
-one ``Outlined`` node, which the later passes take for a single step.
+The later passes take that for a single step, and the CPU runs it from its nodes.
 """
 
-import math
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 
 import numpy as np
 
-from tensolve.graph.dtypes import is_half
 from tensolve.graph.effects import (
     binds,
-    homes,
     is_callers,
     is_pure,
     reads,
-    result_order,
     writes,
 )
 from tensolve.graph.nodes import (
@@ -26,156 +21,29 @@ from tensolve.graph.nodes import (
     Blank,
     Call,
     Check,
-    Concatenate,
-    Constant,
-    Contract,
     Control,
     Fresh,
     Gather,
     Graph,
     HostOp,
     Input,
-    Iota,
     Map,
     Node,
     Order,
     Outlined,
     Output,
-    Reduce,
-    Repeat,
-    Reshape,
     Result,
-    Scan,
-    Shape,
     Size,
     Unused,
     Update,
-    View,
 )
 from tensolve.graph.strides import dense_strides
-from tensolve.graph.traverse import operands, substitute, symbols, transform, walk
-from tensolve.plan.assumptions import Assumptions
-from tensolve.plan.costs import operation_cost
+from tensolve.graph.traverse import operands, symbols, transform
+from tensolve.plan.control.small import Free, is_direct, is_small
 from tensolve.plan.memory import Memory, under_windows
-from tensolve.symbolic import Atom, Condition, Expr, Symbol, as_expr, product
-
-MOST_ELEMENTS = 36
-
-_MOST_WORK = 4 * MOST_ELEMENTS
-"""Beyond this a kernel's vectors earn their launch, and it compiles sooner too."""
-
-_MOST_PRODUCTS = 216
-
-_LONGEST_AXIS = 8
-"""Each shorter length gets a program of its own."""
+from tensolve.symbolic import Symbol
 
 _INT64 = np.dtype(np.int64)
-
-_Free = Constant | Size | Iota | View | Reshape
-"""No work by itself, so whatever uses one may have a copy."""
-
-
-def _count(extents: Iterable[Expr]) -> float:
-    numbers = [math.inf if x.constant is None else x.constant for x in extents]
-    return math.inf if math.inf in numbers else math.prod(numbers)
-
-
-def is_small(shape: Shape) -> bool:
-    return not shape or _count(shape) <= MOST_ELEMENTS
-
-
-def runs_directly(control: Control) -> bool:
-    """Whether nothing inside it needs a kernel."""
-    return all(
-        all(map(_is_direct, body.nodes))
-        and all(map(_is_row_major, _moving(control, body)))
-        and all(is_small(x.node.shape) or not _is_lazy(x.node) for x in body.outputs)
-        for body in control.bodies
-    )
-
-
-def _moving(control: Control, body: Graph) -> Iterator[Output]:
-    """The arrays that take a slot. Among several orders, one might need a copy."""
-    for index, home in enumerate(homes(control)):
-        output = body.outputs[index]
-        is_copied = is_small(output.node.shape) and index not in control.by_reference
-        if home is None and not is_copied:
-            yield output
-    for node in body.nodes:
-        if isinstance(node, Result) and not is_small(node.shape):
-            yield Output(node, result_order(node) or ())
-
-
-def _is_row_major(array: Output) -> bool:
-    return list(array.order) == sorted(array.order)
-
-
-def _is_lazy(node: Node) -> bool:
-    return isinstance(node, Gather | _Free)
-
-
-def _is_direct(node: Node) -> bool:
-    """Whether it needs no kernel, if its operands are small or in memory."""
-    if isinstance(node, Input | Result | Blank | BindSize | _Free):
-        return True
-    if isinstance(node, HostOp):
-        is_inert = not isinstance(node, Control) or runs_directly(node)
-        return is_inert and all(map(_can_hand_over, operands(node)))
-    if isinstance(node, Update):
-        links = (x for x in _chain(node.target) if isinstance(x, Gather))
-        return is_small(node.value.shape) and all(is_small(x.shape) for x in links)
-    if not is_small(node.shape):
-        return False
-    if isinstance(node, Map):
-        cost = operation_cost(node.op, node.operands[0].dtype)
-        return _count(node.shape) <= 3 or _count(node.shape) * cost <= _MOST_WORK
-    if isinstance(node, Concatenate):
-        return all(is_small(x.shape) for x in node.operands)
-    if isinstance(node, Reduce | Scan | Contract):
-        given = operands(node)
-        if is_half(given[0].dtype) or not all(is_small(x.shape) for x in given):
-            return False
-    if isinstance(node, Contract):
-        axes = zip(node.labels, node.operands, strict=True)
-        extents = {k: n for xs, x in axes for k, n in zip(xs, x.shape, strict=True)}
-        return (
-            _count(extents.values()) * (1 + 3 * (node.dtype.kind == "c"))
-            <= _MOST_PRODUCTS
-        )
-    return True
-
-
-def _can_hand_over(node: Node) -> bool:
-    """Whether it is small, or else a window on some array that is stored anyway."""
-    while isinstance(node, View) and not is_small(node.shape):
-        node = node.operand
-    return is_small(node.shape) or not _is_lazy(node)
-
-
-def _chain(node: Node) -> Iterator[Node]:
-    while isinstance(node, View | Reshape | Gather):
-        yield node
-        node = node.operand
-
-
-def with_short_axes(graph: Graph, assumptions: Assumptions) -> Graph:
-    """Compile in the extents that make the arrays computed in a loop small."""
-    loops = (node for node in walk(graph) if isinstance(node, Repeat))
-    inside = (node for loop in loops for node in walk(loop.bodies[0]))
-    shapes = (x.shape for x in inside if isinstance(x, Map | Contract))
-    fixed: dict[Atom, Expr] = {}
-    for shape in dict.fromkeys(shapes):
-        if is_small(shape) or not assumptions.knows(size := product(shape)):
-            continue
-        sizes = sorted(x for x in size.atoms if isinstance(x, Symbol))
-        # One question serves for all of them, since each is a condition of the program.
-        bound = MOST_ELEMENTS if shape[1:] else _LONGEST_AXIS
-        if assumptions.holds(Condition.at_least(bound, size)):
-            for symbol in sizes:
-                value = as_expr(assumptions.value(symbol) or 0)
-                assumptions.holds(Condition.equal(symbol.expr, value))
-                fixed[symbol] = value
-    return substitute(graph, {}, fixed) if fixed else graph
 
 
 def outline(graph: Graph, is_body: bool) -> Graph:
@@ -217,9 +85,7 @@ def _large_first(nodes: Iterable[Node], chosen: set[Node]) -> Iterator[Node]:
 def _is_free(node: Node) -> bool:
     if isinstance(node, Size):  # Only scalar code checks such a value for overflow.
         return node.fits or not any(atom.operands for atom in node.value.atoms)
-    return isinstance(node, _Free) or (
-        isinstance(node, Gather) and is_small(node.shape)
-    )
+    return isinstance(node, Free) or (isinstance(node, Gather) and is_small(node.shape))
 
 
 def _is_idle(node: Node) -> bool:
@@ -286,7 +152,7 @@ def _may_join(node: Node) -> bool:
         returned = node.returns if isinstance(node, Call) else ()
         shapes = [x.shape for x in operands(node)] + [x.shape for x in returned]
         return all(map(is_small, shapes))
-    return is_small(node.shape) if isinstance(node, Blank) else _is_direct(node)
+    return is_small(node.shape) if isinstance(node, Blank) else is_direct(node)
 
 
 def _needs(*nodes: Sequence[Node]) -> set[Node | Symbol]:
