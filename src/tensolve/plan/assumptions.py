@@ -9,6 +9,7 @@ from tensolve.symbolic import Atom, Condition, Expr, Symbol
 
 if TYPE_CHECKING:
     from tensolve.plan.ranges import Ranges
+    from tensolve.symbolic.facts import Facts
 
 
 def is_known(value: Expr, sizes: Mapping[Atom, int]) -> bool:
@@ -48,6 +49,20 @@ class Assumptions:
             if (premises := facts.premises(condition, admits)) is not None:
                 return all(self.holds(Condition(x, ">=")) for x in premises)
         return False
+
+    def proves(self, facts: Facts, condition: Condition) -> bool:
+        """Whether it follows from the facts, or from them and the present sizes."""
+        if facts.proves(condition):
+            return True
+        premises = facts.premises(condition, self._is_roomy)
+        return premises is not None and all(
+            self.holds(Condition(premise, ">=")) for premise in premises
+        )
+
+    def _is_roomy(self, premise: Expr) -> bool:
+        """What holds only of short loops would soon want another program."""
+        may_grow = any(monomial and scale > 0 for monomial, scale in premise.terms)
+        return may_grow and self._is_met(premise)
 
     def _is_met(self, premise: Expr) -> bool:
         return self.knows(premise) and premise.evaluate(self._sizes) >= 0

@@ -47,12 +47,14 @@ class Facts:
         self._proven: set[Expr] = set()
         self._unproven: set[Expr] = set()
         self._steps_left = 0
+        self.is_absurd = False
+        """Whether the facts have been found to exclude each other."""
 
     def copy(self) -> Facts:
         """What is stated in the copy does not show here."""
         other = Facts(self._age)
         other._bounds, other._nonzero = dict(self._bounds), self._nonzero
-        other._proven = set(self._proven)
+        other._proven, other.is_absurd = set(self._proven), self.is_absurd
         return other
 
     def assume(self, condition: Condition) -> None:
@@ -104,6 +106,7 @@ class Facts:
             if not waiting:
                 break
             fact = _tightened(waiting.pop(0))
+            self.is_absurd |= is_nonnegative(-fact - 1)
             if fact.constant is None and not is_nonnegative(fact):
                 waiting += self._file(fact)
         self._proven.add(stated)

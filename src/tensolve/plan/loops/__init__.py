@@ -1,0 +1,1 @@
+"""What the steps of a loop allow: other orders, array axes and threads."""
