@@ -179,6 +179,12 @@ class Writer:
     def copy(self, target: Cell, source: Cell) -> None:
         self.emit(Op.ADD, target, source, self.number(0))
 
+    def move(self, target: Cell, source: Cell) -> None:
+        """A reference, to an empty owned cell from one that is then used again."""
+        self.copy(target, source)
+        self.copy(source, self.number(0))
+        self._vacant.append(source)
+
     def jump(self, label: Cell) -> None:
         self.emit(Op.IF, self.number(0), label)
 

@@ -54,8 +54,8 @@ class CpuScript(Steps):
         self._memory = {("input", n): x for n, x in self.guards.inputs.items()}
         self._temporaries: dict[Cell, bool] = {}
         """Whether each is surely the program's own, and not a subroutine's result."""
-        self._restoring: Cell | None = None
-        self._claimed: list[Buffer] = []
+        self._unsettled: list[Buffer] = []
+        """Outputs of subroutines whose extents are bound after them."""
         self._routines, steps = program.routines, program.steps
         self._future_outputs = {x for step in steps for x in _future_outputs(step)}
         setting = self.writer.number(threads.SETTING_ADDRESS)
@@ -63,16 +63,17 @@ class CpuScript(Steps):
         self.operands.remember(size for step in steps for size in _sizes(step))
         if any(map(self._may_log, steps)):
             self._reporting.journal()
-        written_exits = self._written
+        self._raising = self._written
+        """Exits that only raise, and replay nothing."""
         if self.guards.written and undo.bails_out_after_writing(self._trace.graph):
             self._save_arguments()
         self._emit(steps)
-        for buffer in self._claimed:
-            self._own(buffer)
+        for buffer in self._unsettled:
+            self._own(buffer, ())
         for owner in list(self._temporaries):
             self._release(owner)
         self._reporting.finish()
-        self._written = written_exits
+        self._written = self._raising
         return self.operands.source(self._trace.result)
 
     def _may_log(self, step: Step) -> bool:
@@ -90,7 +91,6 @@ class CpuScript(Steps):
         """From here on, a replay first puts back what the arguments hold now."""
         writer = self.writer
         restoring, onward = writer.label(), writer.label()
-        self._restoring = restoring
         written = (self.guards.inputs[n].owner for n in self.guards.written)
         cost = undo.plain_cost(self._trace.graph)
         if cost is None or not self.operands.can_evaluate(cost):
@@ -181,19 +181,20 @@ class CpuScript(Steps):
         # An output is likely to be made in its slot's first block, and so not copied.
         empty = dict(step.claimed).keys() - dict(step.lent)
         spare = [x for x in step.claimed if x[0] in empty and self._can_make(x[1])]
-        made = [self._new_array(buffer) for _, buffer in spare]
+        arrays = {self._new_array(buffer): buffer for _, buffer in spare}
+        made = list(arrays)
         self._temporaries |= dict.fromkeys(made, True)
-        lent = [(number, *self._loan(x)) for number, x in (*step.lent, *spare)]
+        loans = [(number, *self._loan(x)) for number, x in (*step.lent, *spare)]
+        for x in _future_outputs(step):
+            if self._temporaries.get(owner := self._memory[x.role, x.index].owner):
+                arrays[owner] = x
         record = Record(self.operands, step)
-        for loan in lent:
+        for loan in loans:
             record.fill(*loan)
-        for owner in made:
-            self._release(owner)
         if step.writes_input:
             self._note_write()
         reporting.looped = max(reporting.looped or 0, step.end)
         labels, after = [writer.label() for _ in step.handlers], writer.label()
-        writer.emit(Op.ELSE, self._restoring or self._exits.overflow)
         writer.emit(
             Op.ACTIVATE,
             reporting.flags,
@@ -212,8 +213,14 @@ class CpuScript(Steps):
             owner, data, _ = record.claim(number, buffer.dtype)
             self._temporaries[owner] = False
             self._keep(buffer, owner, data)
-            self._claimed += [buffer] * (buffer.role == "output")
         record.release()
+        for output in step.returns:
+            if self._can_make(output):
+                self._own(output, [x for x in arrays if _are_alike(arrays[x], output)])
+            elif output.role == "output":
+                self._unsettled.append(output)
+        for owner in made:
+            self._release(owner)
 
     def _can_make(self, buffer: Buffer) -> bool:
         size = product(buffer.shape)
@@ -232,7 +239,7 @@ class CpuScript(Steps):
         """None can end the call, so what would do that ends the routine first."""
         writer, reporting, abandon = self.writer, self._reporting, self.writer.label()
         outside = self._exits, reporting.restart, dict(self._memory)
-        self._exits = self._written
+        self._exits = self._raising
         reporting.restart = None if reporting.restart is None else abandon
         for label, handler in handlers:
             writer.place(label)
@@ -246,13 +253,26 @@ class CpuScript(Steps):
         writer.emit(Op.RESUME, writer.number(0))
         self._exits, reporting.restart, self._memory = outside
 
-    def _own(self, output: Buffer) -> None:
-        """An output must be an array of its own, which a slot's block is not."""
-        writer, made = self.writer, list[Cell]()
-        self._window(Window(Pointer(output, ZERO), output.shape, output.strides), made)
-        owner = self._memory[output.role, output.index].owner
-        self.operands.outputs[output.index] = writer.call(support.whole, *made, owner)
+    def _own(self, output: Buffer, fitting: Iterable[Cell]) -> None:
+        """An output must be an array of its own, as those ``fitting`` are."""
+        writer, made, done = self.writer, list[Cell](), self.writer.label()
+        owner, data, _ = self._memory[output.role, output.index]
+        writer.emit(Op.ELSE, done)
+        for array in fitting:
+            writer.emit(Op.DIFFERENT, owner, array)
+        writer.emit(Op.ELSE, self._exits.overflow)
+        with self.operands.branch():
+            start = Pointer(output, ZERO)
+            self._window(Window(start, output.shape, output.strides), made)
+        whole = writer.call(support.whole, *made, owner)
         writer.vacate(Op.DROP, *made)
+        writer.emit(Op.RECYCLE, owner)
+        writer.move(owner, whole)
+        kind = writer.object(output.dtype), writer.number(len(output.shape))
+        writer.emit(Op.ARRAY, data, owner, *kind)
+        writer.place(done)
+        writer.emit(Op.ELSE, self._exits.overflow)
+        del self._temporaries[owner]
 
     def _load(self, integer: Pointer) -> Cell:
         return self.writer.compute(Op.LOAD, self._address(integer))
@@ -317,8 +337,14 @@ class CpuScript(Steps):
 def _future_outputs(step: Step) -> Iterator[Buffer]:
     """The temporaries that may well come back from a subroutine as outputs."""
     if isinstance(step, Subroutine):
-        outputs = {x.shape for x in step.returns if x.role == "output"}
-        yield from (x for _, x in step.lent if x.shape in outputs)
+        outputs = [x for x in step.returns if x.role == "output"]
+        for _, lent in step.lent:
+            if lent.role == "temporary" and any(_are_alike(lent, x) for x in outputs):
+                yield lent
+
+
+def _are_alike(a: Buffer, b: Buffer) -> bool:
+    return (a.dtype, a.shape, a.strides) == (b.dtype, b.shape, b.strides)
 
 
 def _sizes(step: Step) -> Iterator[tuple[Expr, bool]]:
