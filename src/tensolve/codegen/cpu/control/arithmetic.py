@@ -82,14 +82,23 @@ class Arithmetic:
         if is_test and _name(operands[0]) in self._wrapped:
             return (self._is_beyond(*operands[0], *operands[1]),)
         is_long = dtype.kind == "f" and operation_cost(op, dtypes[0]) >= _LONG
-        returned = register(dtype).times(operands[0][0].type.lanes)
-        name = "_".join(map(str, (op, *dtypes, dtype, returned.lanes))).replace(
-            " ", "_"
-        )
-        self._uses[name] += is_long and all(x is None for x in known)
-        if self._uses[name] <= _MOST_COPIES or any(x is not None for x in known):
-            return elementwise.apply(op, operands, dtypes, dtype, known)
+        if is_long and all(x is None for x in known):
+            words = *op.split(), *dtypes, operands[0][0].type.lanes
+            self._uses[name := "_".join(map(str, words))] += 1
+            if self._uses[name] > _MOST_COPIES:
+                return self._call(name, op, operands, dtypes, dtype)
+        return elementwise.apply(op, operands, dtypes, dtype, known)
+
+    def _call(
+        self,
+        name: str,
+        op: str,
+        operands: Sequence[Number],
+        dtypes: Sequence[DType],
+        dtype: DType,
+    ) -> Number:
         module, given = self._function.module, [x for z in operands for x in z]
+        returned = register(dtype).times(given[0].type.lanes)
         if name not in module.functions:
             types = [part.type for part in given]
             shared = module.function(name, types, returned, "internal", _PURE)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from tensolve.codegen.cpu.control.emitter import Emitter
 from tensolve.codegen.cpu.control.storage import Memory, Slot, Stored, assign, slot_of
@@ -52,6 +52,7 @@ class Flow:
         self._function, self._storage = emitter.function, emitter.storage
         self._run, self._homes = run, homes(control)
         self._places: list[Place] = []
+        self._arguments: list[Stored] = []
 
     def emit(self, arguments: list[Stored], condition: Value | None) -> list[Stored]:
         """The slots of the consumed arrays become free, unless results are in them."""
@@ -100,52 +101,62 @@ class Flow:
             self._pass_on(self._run(0, inputs), [x.node for x in body.outputs])
         return self._held({x: node.shape for x, node in self._results.items()})
 
-    @contextmanager
-    def _steps(self, loop: Repeat) -> Iterator[None]:
-        """The test is at the end, where LLVM threads the branches that set the flag."""
-        function, emitter = self._function, self._emitter
+    def _steps(self, loop: Repeat) -> AbstractContextManager[None]:
         inside = list(walk(loop.bodies[0]))
         cost, is_outer = len(inside) + 1, any(isinstance(x, Repeat) for x in inside)
-        count = None if loop.count is None else emitter.sizes.exact(loop.count)
-        done, top, after = (
-            Variable(function.index(0)),
-            function.label(),
-            function.label(),
-        )
+        count = None if loop.count is None else self._emitter.sizes.exact(loop.count)
+        if count is None or is_outer or loop.is_conditional:
+            return self._one_by_one(loop, count, cost)
+        return self._in_strips(loop, count, cost)
 
-        def goes_on(end: Value | None) -> Value:
-            test = function.constant(BOOL, 1) if end is None else done.get() < end
+    @contextmanager
+    def _one_by_one(
+        self, loop: Repeat, count: Value | None, cost: int
+    ) -> Iterator[None]:
+        """The test is at the end, where LLVM threads the branches that set the flag."""
+        function, done = self._function, Variable(self._function.index(0))
+        top, after = function.label(), function.label()
+
+        def goes_on() -> Value:
+            test = function.constant(BOOL, 1) if count is None else done.get() < count
             if loop.is_conditional:
                 test &= self._storage.read(self._value(0, None), ())[()][0]
             return test
 
-        # An innermost loop runs in strips, so that its steps need not count fuel.
-        strip = FUEL // cost + 1
-        in_strips = count is not None and not (is_outer or loop.is_conditional)
-        stop = (
-            Variable(count.intrinsic("smin", strip))
-            if count is not None and in_strips
-            else None
-        )
-        function.branch(goes_on(count), top, after)
+        function.branch(goes_on(), top, after)
         function.begin(top)
-        if stop is None:
-            emitter.activation.burn(cost)
-        emitter.sizes.bind_counter(loop.counter, step := done.get(), loop.count)
-        yield
-        done.set(function.emit(step.type, f"add nuw nsw {step}, 1"))
-        if stop is None or count is None:
-            function.branch(goes_on(count), top, after)
-        else:
-            function.branch(goes_on(stop.get()), top, ended := function.label())
-            function.begin(ended)
-            with function.when(stop.get() < count, rare=True):
-                emitter.activation.poll()
-                stop.set((stop.get() + strip).intrinsic("smin", count))
-                function.jump(top)
-            emitter.activation.burn(count * cost)
-            function.jump(after)
+        self._emitter.activation.burn(cost)
+        with self._counting(loop, done):
+            yield
+        function.branch(goes_on(), top, after)
         function.begin(after)
+
+    @contextmanager
+    def _in_strips(self, loop: Repeat, count: Value, cost: int) -> Iterator[None]:
+        """It polls between strips, so that its steps need not count fuel."""
+        function, activation = self._function, self._emitter.activation
+        top, ended, after = (function.label() for _ in range(3))
+        strip, done = FUEL // cost + 1, Variable(function.index(0))
+        stop = Variable(count.intrinsic("smin", strip))
+        function.branch(count > 0, top, after)
+        function.begin(top)
+        with self._counting(loop, done):
+            yield
+        function.branch(done.get() < stop.get(), top, ended)
+        function.begin(ended)
+        with function.when(stop.get() < count, rare=True):
+            activation.poll()
+            stop.set((stop.get() + strip).intrinsic("smin", count))
+            function.jump(top)
+        activation.burn(count * cost)
+        function.jump(after)
+        function.begin(after)
+
+    @contextmanager
+    def _counting(self, loop: Repeat, done: Variable) -> Iterator[None]:
+        self._emitter.sizes.bind_counter(loop.counter, step := done.get(), loop.count)
+        yield
+        done.set(self._function.emit(step.type, f"add nuw nsw {step}, 1"))
 
     def _settle_homes(self, arguments: list[Stored]) -> None:
         """An array that is updated in place, on any path, needs one place for all."""
