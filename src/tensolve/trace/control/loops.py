@@ -22,7 +22,7 @@ from tensolve.trace.control.bodies import (
     parameters,
 )
 from tensolve.trace.control.flags import Flag, assume, node_of
-from tensolve.trace.control.forms import Transfer, describe, join
+from tensolve.trace.control.forms import Same, Transfer, describe, join
 from tensolve.trace.control.merging import (
     RAISES,
     Forms,
@@ -157,7 +157,9 @@ class Loop:
                     {x: case for x, case in form.items() if x not in known},
                 )
             joined = join(known, form, merge)
-            if number in carried or joined != entry:
+            # Any other form may stay as it is while, say, a union's tag changes.
+            is_one_value = [type(case) for case in joined.values()] in ([], [Same])
+            if number in carried or joined != entry or not is_one_value:
                 wider[number] = joined
         return without_retired(wider, self._places, merge)
 

@@ -1,0 +1,40 @@
+"""Programs with control flow that once went wrong, as the fuzzer prints them."""
+
+import pytest
+
+from tests.fuzz.cases import Array
+from tests.fuzz.control.judge import check
+from tests.fuzz.control.scripts import Script
+
+FINDS = {
+    "an inner loop only changes which case a union holds": Script(
+        """
+        def f(a, b, n):
+            v, pair = a.copy(), (None, 1)
+            for i in range(n):
+                for _ in range(len(a)):
+                    b, v = v, b
+                    pair = pair[1], pair[0]
+            return v, pair
+        """,
+        [[Array("f8", (11,)), Array("i8", (11,)), n] for n in (9, 10)],
+    ),
+    "an unused sum in a helper": Script(
+        """
+        def h(n, p):
+            u = 3
+            for _ in range(n):
+                u += p
+
+        def f(n, p):
+            h(n, p)
+        """,
+        [[9, 5], [1, -(2**63)]],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FINDS)
+def test_find_matches_python(name):
+    tally = check(FINDS[name])
+    assert tally["compiled"]
