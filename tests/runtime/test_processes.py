@@ -183,14 +183,18 @@ def test_ctrl_c_ends_any_loop_and_other_threads_run_meanwhile(python):
         ENDLESS_LOOPS
         + """
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        def interrupt(x):
+            while x[0] < 100:
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGINT)
+
         for f, length in (spins, 99), (counts, 99), (launches, 99), (launches, 99_999):
             x = np.zeros(length)
-            f(x, 50)
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            threading.Thread(target=interrupt, args=(x,), daemon=True).start()
             try:
                 f(x, 10**15)
             except KeyboardInterrupt:
-                assert x[0] > 50 and x[1:].min() == x[1:].max()
+                assert x[1:].min() == x[1:].max()
             else:
                 sys.exit("not interrupted")
         """

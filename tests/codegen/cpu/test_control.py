@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tensolve
+from tensolve.runtime.warnings import Reporter
 from tests.control_oracle import assert_same_calls
 
 CASES = {}
@@ -212,6 +213,21 @@ def test_each_operation_warns_once(function):
     for x in (calm, np.where(np.arange(50) % 9 == 3, 0, calm), calm):
         ours, theirs = warned(compiled, x), warned(function, x)
         assert len(ours) == len(set(ours)) and set(ours) == set(theirs)
+
+
+def test_a_long_loop_starts_again_as_soon_as_it_has_an_error(monkeypatch):
+    def endless(x):
+        total = x[0]
+        while total != 0:
+            total = 1 / (x[1] / total)
+        return total
+
+    def suspect(_):
+        raise TimeoutError
+
+    monkeypatch.setattr(Reporter, "suspect", suspect)
+    with pytest.raises(TimeoutError):
+        tensolve.jit(endless, strict=True)(np.array([1.0, 0.0]))
 
 
 def relaxes(x, n, limit):

@@ -35,7 +35,7 @@ class Reporting:
         writer, reporter = self._writer, self._reporter
         if not reporter.operations:
             return None
-        self._restart_if_flagged()
+        self.restart_if_flagged()
         self.restart = None
         data, size = writer.register(), writer.number(reporter.table_bytes)
         self.table = Memory(
@@ -65,7 +65,7 @@ class Reporting:
     ) -> Cell:
         """A library call, whose result is an owned cell."""
         if self.looped is not None:
-            self._restart_if_flagged()
+            self.restart_if_flagged()
         state = site, has_written, self.looped
         reported = partial(self._reporter.call, function, *state)
         with self._records() as records:
@@ -76,7 +76,7 @@ class Reporting:
         if not reporter.operations:
             return
         reasons = [writer.number(1)] if reporter.certain else []
-        self._restart_if_flagged()
+        self.restart_if_flagged()
         if self.table is not None:
             reasons.append(self.flags)
         if self._journal is not None:
@@ -87,7 +87,7 @@ class Reporting:
         if self.table is not None:
             writer.vacate(Op.RECYCLE, self.table.owner)
 
-    def _restart_if_flagged(self) -> None:
+    def restart_if_flagged(self) -> None:
         writer = self._writer
         if self.restart is None:
             return

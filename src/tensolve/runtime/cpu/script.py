@@ -194,20 +194,19 @@ class CpuScript(Steps):
         if step.writes_input:
             self._note_write()
         reporting.looped = max(reporting.looped or 0, step.end)
-        labels, after = [writer.label() for _ in step.handlers], writer.label()
+        labels = [writer.label() for _ in range(1 + len(step.handlers))]
         writer.emit(
             Op.ACTIVATE,
             reporting.flags,
             record.header,
             writer.number(step.slots),
             self._parameter(step.code),
-            labels[0] if labels else after,
+            labels[0],
             self._restart,
             *parameters,
         )
-        if labels:
-            writer.jump(after)
-            self._handlers(zip(labels, step.handlers, strict=True), record)
+        writer.jump(after := writer.label())
+        self._handlers(labels, step.handlers, record)
         writer.place(after)
         for number, buffer in step.claimed:
             owner, data, _ = record.claim(number, buffer.dtype)
@@ -234,14 +233,17 @@ class CpuScript(Steps):
         return memory, self.operands.size(size if is_own else ZERO)
 
     def _handlers(
-        self, handlers: Iterable[tuple[Cell, Handler]], record: Record
+        self, labels: Sequence[Cell], handlers: Sequence[Handler], record: Record
     ) -> None:
         """None can end the call, so what would do that ends the routine first."""
         writer, reporting, abandon = self.writer, self._reporting, self.writer.label()
         outside = self._exits, reporting.restart, dict(self._memory)
         self._exits = self._raising
         reporting.restart = None if reporting.restart is None else abandon
-        for label, handler in handlers:
+        writer.place(labels[0])
+        reporting.restart_if_flagged()
+        writer.emit(Op.RESUME, writer.number(1))
+        for label, handler in zip(labels[1:], handlers, strict=True):
             writer.place(label)
             writer.emit(Op.ELSE, self._exits.overflow)
             with writer.dropping(), self.operands.branch():

@@ -348,7 +348,8 @@ class Interpreter(Machine):
         abandoned: Slot,
         rest: Rest,
     ) -> None:
-        """``handlers`` is the first of their labels, which are in adjacent cells.
+        """``handlers`` is the first of some labels in adjacent cells: one for when a
+        poll finds a flag up, and then those of the handlers.
 
         Unless the routine ends well, its slots are emptied. It fails if a size
         overflows, and goes to ``abandoned`` if a handler has said not to go on.

@@ -150,6 +150,10 @@ def _define_poll(module: Module) -> None:
         with _in_python(record):
             status = f.call("PyErr_CheckSignals", I32)
         return_if(status < 0, f.constant(BOOL, 0))
+        # If the call is to start again, watchfully, then the sooner the better.
+        with f.when(word(Header.ERRORS.get(record), 0).ne(0)):
+            goes_on = f.call(_name(Service.CALL), BOOL, record, f.index(-1))
+            return_if(~goes_on, goes_on)
     with f.when(Header.THREAD.get(record).eq(0)):
         Header.THREAD.set(record, f.call("PyEval_SaveThread", PTR))
     f.ret(f.constant(BOOL, 1))
@@ -160,7 +164,7 @@ def _define_call(module: Module) -> None:
     record, number = f.arguments
     with _in_python(record):
         script = (field.get(record) for field in Header.SCRIPT)
-        place = word(Header.HANDLERS.get(record), number)
+        place = word(Header.HANDLERS.get(record), number + 1)
         answer = f.call("run_script", PTR, *script, place)
     f.ret(answer.ne(0))
 
