@@ -1,9 +1,11 @@
 """The script of a trace for the CPU, whose work needs no Python."""
 
+from __future__ import annotations
+
 import ctypes
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from tensolve.errors import Replay
 from tensolve.graph.nodes import DType
@@ -30,11 +32,13 @@ from tensolve.runtime import support, threads, undo
 from tensolve.runtime.bytecode import LARGEST, Cell, Op
 from tensolve.runtime.cache import Executable
 from tensolve.runtime.cpu import lapack
-from tensolve.runtime.cpu.records import Record
 from tensolve.runtime.cpu.reporting import Reporting
 from tensolve.runtime.operands import Memory
 from tensolve.runtime.steps import Steps
 from tensolve.symbolic import ZERO, Expr, as_expr, product
+
+if TYPE_CHECKING:
+    from tensolve.runtime.cpu.records import Record
 
 
 class CpuScript(Steps):
@@ -174,6 +178,8 @@ class CpuScript(Steps):
             self.writer.emit(Op.ELSE, self._exits.overflow)
 
     def _subroutine(self, step: Subroutine) -> None:
+        from tensolve.runtime.cpu.records import Record
+
         writer, reporting = self.writer, self._reporting
         if step.is_watched:
             self._watch()
