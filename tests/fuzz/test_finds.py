@@ -131,6 +131,11 @@ FINDS = {
         """,
         [[Array("f4", (419,), fill="distinct")]],
     ),
+    "an_extreme_that_is_narrowed_in_place_can_overflow": Case(
+        "a, b",
+        "np.maximum.at(a, b, np.full(20, 1e300))",
+        [[Array("f4", (20,)), Array("i8", (20,), within=20)]],
+    ),
     "constant_indices": Case(
         "a",
         "return (a * 2)[np.zeros(len(a), int)]",

@@ -148,5 +148,7 @@ def _possible_errors(node: Node, name: str) -> Set[str]:
         case Contract():
             return possible_errors("multiply", [node.dtype] * 2, node.dtype)
         case Update(combine=str(op)):
-            return possible_errors(op, [node.value.dtype] * 2, node.value.dtype)
+            wide = node.value.dtype
+            narrowing = possible_errors("cast", [wide], node.dtype)
+            return possible_errors(op, [wide] * 2, wide) | narrowing
     return set()
