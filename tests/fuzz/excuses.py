@@ -147,8 +147,9 @@ def _steps(case, call):
         sums, before = bool(_SUMS.search(line)), named(line)
         bounds = {x: _magnitude(names[x]) for x in names} if sums else {}
         _execute(line, names)
-        # A remainder would hide the size of what it is taken from.
-        _execute(re.sub(r" % \d+", "", line), bounds)
+        # A remainder would hide the size of what it is taken from. So would `nanmean`,
+        # which unlike `mean` adds float16 in float16.
+        _execute(re.sub(r" % \d+", "", line).replace("nanmean", "nansum"), bounds)
         after = named(line)
         # Below 2 / eps, every order of summing whole numbers gives the same answer.
         sizes = [

@@ -5,10 +5,10 @@ import pytest
 
 from tensolve.graph.builder import BOOL, Builder
 from tensolve.graph.nodes import Check, Input, Location, Map
-from tensolve.symbolic import ONE
 from tensolve.trace import History
-from tensolve.trace.dynamic_sizes import dynamic_size, dynamic_slice
+from tensolve.trace.dynamic_sizes import dynamic_size
 from tensolve.trace.recorder import Recorder
+from tensolve.trace.rules.slices import Slice, span_of
 
 F64, I64 = np.dtype("f8"), np.dtype("i8")
 
@@ -82,7 +82,8 @@ def test_sizes_that_a_scope_binds_are_bound_again_after_it():
     extent = dynamic_size(t, scalar(t, I64, 1))
 
     def sizes():
-        return {dynamic_size(t, count), *dynamic_slice(t, extent, count, None, ONE)}
+        first, _, length = span_of(t, Slice(count, None, None), extent)
+        return {dynamic_size(t, count), first, length}
 
     with t.scope():
         inside = sizes()

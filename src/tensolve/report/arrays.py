@@ -52,7 +52,8 @@ def temporaries(compiled: Compiled, loops: Loops) -> Iterator[ArrayFacts]:
 def workspaces(compiled: Compiled) -> list[Node]:
     """The back end's own memory, which the plan does not know."""
     unplanned = (x for x in compiled.allocated if x not in compiled.plan.fusion.cuts)
-    return [x for x in unplanned if isinstance(x, Fresh) and compiled.bytes(x) != 0]
+    stored = (x for x in unplanned if isinstance(x, Fresh) and type(x) is not Unused)
+    return [x for x in stored if compiled.bytes(x) != 0]
 
 
 def never_whole(compiled: Compiled, on_gpu: bool) -> Iterator[ArrayFacts]:

@@ -157,7 +157,7 @@ def arange(t: Recorder, *args: Any, dtype: Any = None, **named: Any) -> Array:
     if length in (0, 1):
         node = t.broadcast(origin, (length,))
     elif not (start == 0 and step == 1) or (type(start) is float and np.signbit(start)):
-        second = node_as(t, operate(t, operator.add, start, step), dtype)
+        second = node_as(t, _combined(t, operator.add, start, step), dtype)
         gap = t.map("subtract", wide, t.cast(second, wide), origin)
         count_so_far = node
         node = t.map("add", wide, origin, t.map("multiply", wide, node, gap))
@@ -166,6 +166,12 @@ def arange(t: Recorder, *args: Any, dtype: Any = None, **named: Any) -> Array:
             node = t.map("where", wide, t.cast(count_so_far, BOOL), node, origin)
     with t.warnings.silence():
         return Array.of(t, t.cast(node, dtype))
+
+
+def _combined(t: Recorder, op: Any, left: Any, right: Any) -> Any:
+    """Ints stay polynomials, since a range that is too wide for them is too long."""
+    are_ints = weak_kind(left) is weak_kind(right) is int
+    return (arithmetic if are_ints else operate)(t, op, left, right)
 
 
 def _range(start: Any = 0, stop: Any = None, step: Any = None) -> tuple[Any, ...]:
@@ -192,7 +198,7 @@ def step_count(t: Recorder, start: Any, stop: Any, step: Any) -> Expr:
     if is_eager(t, (start, stop, step)):
         return as_integer(t, arithmetic(t, _float_count, start, stop, step))
     with t.warnings.silence():
-        span = node_as(t, operate(t, operator.sub, stop, start), FLOAT64)
+        span = node_as(t, _combined(t, operator.sub, stop, start), FLOAT64)
         steps = t.map("divide", FLOAT64, span, node_as(t, step, FLOAT64))
         size, most = t.map("absolute", FLOAT64, steps), t.constant(2**53, FLOAT64)
         t.bail_out(t.map("logical_not", BOOL, t.map("less", BOOL, size, most)))
