@@ -11,7 +11,12 @@ import numpy as np
 
 from tensolve import jit
 from tests.fuzz.outcomes import run, unequal
-from tests.fuzz.rivals import in_other_orders, with_either_zero, with_standard_powers
+from tests.fuzz.rivals import (
+    in_other_orders,
+    with_either_zero,
+    with_single_updates,
+    with_standard_powers,
+)
 
 _SUMS = re.compile(
     r"@|sum\(|dot\(|\b(inner|trace|(nan)?mean|var|std|norm|convolve|matrix_power)\("
@@ -25,6 +30,7 @@ OTHER_ORDER = "NumPy warns so with the same terms in another order"
 HIDDEN_BY_NAN = "the order of a sum decides whether a NaN hides inf - inf"
 PADDING = "BLAS calls a product invalid that has no new NaN"
 INDEXED_LOOP = "one of NumPy's loops for maximum.at calls NaN invalid, and one does not"
+CLEARED = "NumPy's maximum.at clears the flags of each cast but the last"
 NEVER_FORMED = "only the written order overflows, in elements that no result needs"
 INFINITE_POWER = "NumPy warns of an infinite exponent on some processors only"
 
@@ -69,6 +75,9 @@ def for_warnings(case, call, actual, expected):
             return PADDING
         if is_invalid and has_nan and warned not in ours and "maximum" in warned.text:
             return INDEXED_LOOP
+        is_extreme = "imum.at(" in case.lines[warned.line]
+        if is_extreme and warned not in theirs and _warns_last(case, call, warned):
+            return CLEARED
         if has_inf and warned.text.endswith("power"):
             standard = run(with_standard_powers(case), case, call)
             if standard.warned.count(warned) == ours[warned]:
@@ -85,6 +94,10 @@ def for_warnings(case, call, actual, expected):
 
     found = set(map(excuse, (ours - theirs) + (theirs - ours)))
     return None if None in found else min(found, default=None)
+
+
+def _warns_last(case, call, warned):
+    return warned in run(with_single_updates(case), case, call).warned
 
 
 def _counts_in_other_orders(case, call, warned):

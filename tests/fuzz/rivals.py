@@ -31,6 +31,11 @@ def with_standard_powers(case):
     return _rival(case, _Standard())
 
 
+def with_single_updates(case):
+    """A function that makes ``ufunc.at`` take its elements in one call each."""
+    return _rival(case, _Single())
+
+
 def _shuffled(x, seed):
     """All the axes of one length are shuffled alike."""
     if not isinstance(x, np.ndarray) or not x.ndim:
@@ -108,6 +113,18 @@ class _Standard(_Rewriter):
         function(base, np.nan_to_num(exponent, nan=np.nan, posinf=1, neginf=1))
         with np.errstate(all="ignore"):
             return function(base, exponent)
+
+
+class _Single(_Rewriter):
+    def visit_Call(self, node):
+        self.generic_visit(node)
+        is_at = getattr(node.func, "attr", "") == "at"
+        return self.call("at", [node.func, *node.args]) if is_at else node
+
+    def at(self, function, x, key, values):
+        places = np.arange(x.size).reshape(x.shape)[key]
+        for place, value in np.broadcast(places, values):
+            function(x, np.unravel_index([place], x.shape), np.array([value]))
 
 
 class _Resummed(_Rewriter):
