@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 
 import tensolve
+from benchmarks.loops.workloads import LOOPS
 from benchmarks.options import Parser, output_file
 from benchmarks.workloads import WORKLOADS, Inputs
 
@@ -34,6 +35,8 @@ GOALS = {
     "chain": ("torch.compile", 3.0),
 }
 """For a group of cases, the least speed as a multiple of a rival's."""
+
+_LOOPS = ("loop_wave", "maxwell", "householder", "landweber")
 
 _WARM_UPS, _REPEATS = 3, 25
 _FLUSH_BYTES = 256 << 20
@@ -181,6 +184,8 @@ def cases(scale: int = 1) -> Iterator[Case]:
     for workload in WORKLOADS.values():
         inputs = partial(workload.make_inputs, size)
         yield Case(workload.name, workload.family, workload.function, inputs)
+    for loop in (LOOPS[name] for name in _LOOPS):
+        yield Case(loop.name, "loop", loop.function, partial(loop.make_inputs, size))
 
 
 def measure(case: Case, card: Card) -> Row:

@@ -19,6 +19,7 @@ STAGES = ("tests", "sanitizer", "benchmark")
 
 _PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "tests.cuda.on_hardware")
 _KERNELS = "tests/codegen/cuda"
+_LOOPS = "tests/cuda/test_loops.py"
 _SANITIZERS = ("memcheck", "racecheck", "synccheck")
 
 
@@ -27,7 +28,7 @@ def commands(stages: list[str], out: Path) -> Iterator[tuple[str, list[str]]]:
         yield "tests", [*_PYTEST, _KERNELS, "tests/cuda", "tests/driver"]
     if "sanitizer" in stages:
         # Large workloads would take hours under it.
-        small = [*_PYTEST, _KERNELS, f"--ignore={_KERNELS}/test_workloads.py"]
+        small = [*_PYTEST, _KERNELS, _LOOPS, f"--ignore={_KERNELS}/test_workloads.py"]
         for tool in _SANITIZERS:
             sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
             yield tool, [*sanitizer, *small]

@@ -33,7 +33,9 @@ class Simulated:
 CASES = {case.name: case for case in gpu.cases(scale=128)}
 
 
-@pytest.mark.parametrize("name", ["bfloat16 product 64", "diffusion_2d", "mps_overlap"])
+@pytest.mark.parametrize(
+    "name", ["bfloat16 product 64", "diffusion_2d", "mps_overlap", "maxwell"]
+)
 def test_each_form_of_case_is_compared_with_its_reference(name):
     assert gpu.measure(CASES[name], Simulated()).is_right
 

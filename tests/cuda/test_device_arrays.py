@@ -4,6 +4,7 @@ import gc
 import sys
 import weakref
 from contextlib import contextmanager
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,6 +19,7 @@ from tensolve.runtime.cuda import devices
 from tensolve.runtime.cuda.executor import MixedDevicesError
 from tensolve.runtime.cuda.gpu import Gpu
 from tests.cuda.running import TURING, whole
+from tests.cuda.test_loops import diffuse, leapfrog
 
 STREAM = 77
 CURRENT = [0]
@@ -292,7 +294,7 @@ def test_mixed_devices():
 def test_there_is_no_plain_way():
     x = Torch.of(whole(20))
     with pytest.raises(tensolve.NotCompiledError):
-        tensolve.jit(lambda x: x if x.sum() > 0 else -x)(x)
+        tensolve.jit(lambda x: x.tobytes())(x)
     with pytest.raises(tensolve.NotCompiledError), np.errstate(all="raise"):
         tensolve.jit(lambda x: x + 1)(x)
     with pytest.raises(ValueError, match="broadcast"):
@@ -439,3 +441,70 @@ def test_an_int_beyond_64_bits_is_an_error():
     assert function(CuPy.of(np.array([4, 1]))).get().tolist() == [36, 33]
     with pytest.raises(tensolve.NotCompiledError, match="beyond 64 bits"):
         function(CuPy.of(np.array([2**40, 1])))
+
+
+@pytest.mark.parametrize("kind", [Torch, CuPy])
+def test_a_loop_keeps_its_arrays_on_the_callers_stream(kind, events):
+    function, host = tensolve.jit(diffuse), whole(40, dtype="f8")
+    x = kind.of(host)
+    events.clear()
+    result = function(x, 9)
+    assert set(events) == {("launch", STREAM)}
+    assert type(result) is kind
+    np.testing.assert_array_equal(result.get(), diffuse(host, 9))
+
+
+@pytest.mark.parametrize("steps", [9, 10])
+def test_arrays_that_change_places_are_still_the_callers(steps):
+    """The second is not aligned, and the kernel is large enough to rely on that."""
+    memory = whole(70_001)
+    hosts = whole(70_000), memory[1:]
+    arrays = Torch.of(hosts[0]), tensolve.jit(lambda x: x[1:])(Torch.of(memory))
+    result, expected = tensolve.jit(leapfrog)(*arrays, steps), leapfrog(*hosts, steps)
+    assert [result is x for x in arrays] == [expected is x for x in hosts]
+    np.testing.assert_equal([x.get() for x in arrays], hosts)
+
+
+def test_a_loop_that_raises_has_made_its_earlier_writes():
+    def function(x):
+        for step in range(len(x)):
+            x[step] += 100
+            if x[step] > 108:
+                raise RuntimeError(f"too large at {step}")
+
+    x = Torch.of(np.arange(12.0))
+    with pytest.raises(RuntimeError, match="too large at 9"):
+        tensolve.jit(function)(x)
+    np.testing.assert_array_equal(x.get(), np.arange(12) + 100 * (np.arange(12) < 10))
+
+
+def test_results_that_the_path_decides():
+    def function(x, steps):
+        rows, sums, counts, last = [], [], [], None
+        for step in range(steps):
+            x = x + 1
+            if x.max() > 5:
+                last = x
+            rows.append(x)
+            sums.append(x.sum())
+            counts.append(step if step % 2 else 0.5)
+        return x, last, rows, sums, counts, np.int64(len(rows)), Held(x)
+
+    def fetched(value):
+        if isinstance(value, tuple | list):
+            return list(map(fetched, value))
+        value = getattr(value, "held", value)
+        return value.get() if isinstance(value, Tensor) else value
+
+    host, compiled = whole(20), tensolve.jit(function)
+    x = CuPy.of(host)
+    for steps in (9, 10, 1, 0):
+        actual = compiled(x, steps)
+        np.testing.assert_equal(fetched(actual), fetched(function(host, steps)))
+        assert actual[0] is (actual[2][-1] if steps else x) is actual[-1].held
+        assert type(actual[5]) is CuPy
+
+
+@dataclass
+class Held:
+    held: object

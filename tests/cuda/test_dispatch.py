@@ -106,14 +106,14 @@ def test_a_reordered_product_that_overflows_is_redone_as_written():
 
 
 def test_what_does_not_compile_runs_plain_or_raises():
-    def branchy(x):
-        return x if x.sum() > 0 else -x
+    def opaque(x):
+        return -np.frombuffer(x.tobytes())
 
     x = -np.ones(9)
     with pytest.warns(tensolve.NotCompiledWarning):
-        assert tensolve.jit(branchy, device="cuda-sim")(x).min() == 1
+        assert tensolve.jit(opaque, device="cuda-sim")(x).min() == 1
     with pytest.raises(tensolve.NotCompiledError):
-        simulated(branchy)(x)
+        simulated(opaque)(x)
 
 
 def test_an_unknown_device_is_refused():

@@ -1,7 +1,7 @@
 """Other libraries' arrays that live on a GPU."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
@@ -9,6 +9,24 @@ from tensolve.dlpack.libraries import library_of
 from tensolve.graph.guards import Computed, Guard, Is, Source
 from tensolve.signals import is_from_handler
 from tensolve.trace.aborts import Unsupported
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+HOLDERS: set[Callable[..., Any]] = set()
+
+
+def holder(function: F) -> F:
+    """Marks a step in building a result that passes device arrays on as they are.
+
+    Any other that gets one is taken to make views of it, unless it gives numbers.
+    """
+    HOLDERS.add(function)
+    return function
+
+
+def rows_of(array: NDArray[Any]) -> list[NDArray[Any]]:
+    """Views, even of single elements."""
+    return [array[row, ...] for row in range(len(array))]
 
 
 def is_on_gpu(value: Any) -> bool:

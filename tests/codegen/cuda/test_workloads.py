@@ -3,11 +3,16 @@
 import pytest
 
 import tensolve
+from benchmarks.loops.workloads import LOOPS
 from benchmarks.workloads import WORKLOADS
 from tests.cuda.running import assembled  # noqa: F401
 from tests.oracle import assert_same_outcomes
 from tests.semantics_cases import CASES
 from tests.trace.test_cases import MAY_RUN_PLAIN
+
+AROUND_KERNELS = ["loop_wave", "loop_conjugate_gradient", "back_substitution"]
+AROUND_KERNELS += ["householder", "maxwell", "collatz_lengths", "band_means"]
+AROUND_KERNELS += ["similarities", "widest_paths", "potentials", "landweber"]
 
 
 @pytest.fixture
@@ -26,6 +31,14 @@ def test_workload(workload, on_hardware):
         slack=10,
         layout=workload.name != "four_index_transform",
     )
+
+
+@pytest.mark.parametrize("name", AROUND_KERNELS)
+def test_loops_around_kernels(name, on_hardware):
+    function, make = LOOPS[name].function, LOOPS[name].make_inputs
+    sizes = ("small", *["large"] * 4 * on_hardware)  # The third run is a CUDA graph.
+    compiled = tensolve.jit(function, strict=True, device="cuda-sim")
+    assert_same_outcomes(compiled, function, lambda: list(map(make, sizes)), slack=1000)
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def keep_on_host(
         return graph
     arguments = enumerate(within.arguments if within else ())
     inputs = {number for number, x in arguments if isinstance(x, OnHost)}
-    return _Rewriter(graph, names).run(inputs)
+    return _Rewriter(graph, names).run(inputs, is_body=within is not None)
 
 
 def host_symbols() -> Iterator[Symbol]:
@@ -102,7 +102,7 @@ class _Rewriter:
         self.known: dict[Node, Expr] = {}
         self.consumed: set[Node] = set()
 
-    def run(self, inputs: Set[int]) -> Graph:
+    def run(self, inputs: Set[int], is_body: bool) -> Graph:
         """The inputs with these numbers are on the host."""
         made: dict[Node, Node] = {}
         results: dict[Node, Set[int]] = {}
@@ -127,7 +127,11 @@ class _Rewriter:
             if _arrives(old, inputs, results):
                 node = self._as_size(node, is_written=old in self.written)
             made[old] = node
-        outputs = tuple(Output(made[x.node], x.order) for x in self.graph.outputs)
+        given = tuple(made[output.node] for output in self.graph.outputs)
+        pairs = zip(
+            given if is_body else self._if_known(given), self.graph.outputs, strict=True
+        )
+        outputs = tuple(Output(node, output.order) for node, output in pairs)
         return prune(_without_last_copies(Graph(tuple(self.nodes), outputs)))
 
     def _is_needless_copy(self, node: Node) -> bool:

@@ -25,14 +25,15 @@ from tensolve.runtime.cuda.launches import LaunchPlan
 from tensolve.runtime.cuda.pool import Block
 from tensolve.runtime.cuda.queue import Batches, Queue
 from tensolve.runtime.warnings import Journal, Reporter
-from tensolve.trace.devices import is_on_gpu
+from tensolve.trace.devices import HOLDERS, is_on_gpu, rows_of
 
 T = TypeVar("T")
 
 _KEPT_BYTES = 4096
 """Numbers and literals up to this size stay on the GPU between calls."""
 
-_PYTHON_NUMBERS: tuple[Callable[..., Any], ...] = (int, float, complex)
+READERS: tuple[Callable[..., Any], ...] = (bool, int, float, complex, np.ndarray.tolist)
+"""The steps in building a result that give Python's numbers."""
 
 _SILENT = Reporter(())
 """For device arrays, whose own libraries give no floating-point warnings."""
@@ -86,6 +87,7 @@ class Execution(ABC):
         """The sites of the loops that have begun, if any, are below ``looped``."""
         table = None
         if looped is not None:
+            self._save()
             table = np.zeros(self._reporter.table_bytes, ERROR_TABLE.dtype)
             arguments = function, table, *arguments
             function = self._attempt
@@ -101,6 +103,11 @@ class Execution(ABC):
             self.gpu.overwrite(*self._writable.pop(), self._stream)
         return arrays
 
+    def publish(self) -> None:
+        """Let the user's ``raise`` statement see the writes so far."""
+        self._save()
+        self._abort()
+
     @abstractmethod
     def output(self, array: DeviceArray) -> Any:
         """What the user gets for an output."""
@@ -108,6 +115,10 @@ class Execution(ABC):
     @abstractmethod
     def _abort(self) -> None:
         """An exception ends the call."""
+
+    @abstractmethod
+    def _save(self) -> None:
+        """Keep a way back, in case a warning is to be an exception."""
 
     def _attempt(
         self, function: Callable[..., Any], table: NDArray[Any], *arguments: Any
@@ -138,6 +149,7 @@ class OnCopies(Execution):
         self._written: list[tuple[NDArray[Any], DeviceArray]] = []
         self._outputs: list[NDArray[Any]] = []
         self._table: DeviceArray | None = None
+        self._has_saved = False
 
     def upload_to_write(self, host: NDArray[Any]) -> DeviceArray:
         self._written.append((host, self.upload(host)))
@@ -158,7 +170,7 @@ class OnCopies(Execution):
         is_finite = (np.isfinite(x).all() for x in (*self._outputs, *contents))
         if not can_watch and reporter.is_heard() and not all(is_finite):
             raise Replay
-        reporter.save(self._journal, *(host for host, _ in self._written))
+        self._save()
         self._write_back(contents)
         table = None if self._table is None else self._download(self._table)
         reporter.report(self._journal, table)
@@ -169,10 +181,14 @@ class OnCopies(Execution):
         try:
             return function(*arguments)
         except Exception:
-            self._reporter.save(self._journal, *(host for host, _ in self._written))
             if self._table is not None:
                 table[...] = self._download(self._table)
             raise
+
+    def _save(self) -> None:
+        if not self._has_saved:
+            self._reporter.save(self._journal, *(host for host, _ in self._written))
+            self._has_saved = True
 
     def _abort(self) -> None:
         self._write_back(self._contents())
@@ -215,12 +231,14 @@ class InPlace(Execution):
         """A step in building the result, which may be a view of a device array."""
         if function is operator.call:
             return self.apply(*operands)
-        if not any(map(is_on_gpu, operands)) or (
-            isinstance(function, type) and function not in _PYTHON_NUMBERS
-        ):
+        if not any(map(is_on_gpu, operands)):
             return function(*operands)
-        if function in _PYTHON_NUMBERS:
+        if function in READERS:
             return function(self._download(self._array(*operands)))
+        if function is list:
+            function = rows_of
+        elif isinstance(function, type) or function in HOLDERS:
+            return function(*operands)
         blanks = (self._array(x).blank() if is_on_gpu(x) else x for x in operands)
         views = function(*blanks)
         if isinstance(views, np.ndarray):
@@ -233,6 +251,9 @@ class InPlace(Execution):
             if library.stream(ordinal) != self._stream:
                 self.gpu.synchronize(self._stream)
                 return
+
+    def _save(self) -> None:
+        """Nothing warns."""
 
     def _abort(self) -> None:
         self.finish()

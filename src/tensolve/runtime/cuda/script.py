@@ -13,28 +13,39 @@ from numpy.typing import NDArray
 from tensolve.codegen.cuda.program import VECTOR_BYTES, address_symbol
 from tensolve.dlpack.arrays import address_of
 from tensolve.errors import NotCompiledError
-from tensolve.graph.guards import BindArray, Computed, Fixed, Item, Source, Trace
+from tensolve.graph.guards import (
+    BindArray,
+    Computed,
+    Fixed,
+    Item,
+    Produced,
+    Source,
+    Trace,
+)
+from tensolve.graph.nodes import EVALUATE
 from tensolve.graph.warnings import WATCHFUL
 from tensolve.program.steps import (
     ERROR_TABLE,
     Buffer,
     Call,
+    Compute,
     Control,
     GridLaunch,
     Pointer,
+    Window,
     Work,
     all_steps,
 )
 from tensolve.runtime.assemble import Function
 from tensolve.runtime.bytecode import DECLINE, Cell, Op
 from tensolve.runtime.cache import Executable
-from tensolve.runtime.cuda.execution import Execution, InPlace, OnCopies
+from tensolve.runtime.cuda.execution import READERS, Execution, InPlace, OnCopies
 from tensolve.runtime.cuda.flow import ControlFlow
 from tensolve.runtime.cuda.launches import BasicBlock, LaunchPlan, key_of
 from tensolve.runtime.notices import Notices
-from tensolve.runtime.operands import Memory
+from tensolve.runtime.operands import Memory, in_order
 from tensolve.runtime.warnings import Reporter
-from tensolve.symbolic import Symbol
+from tensolve.symbolic import ZERO, Symbol
 
 ORDINAL = Symbol("gpu")
 """Which card a call runs on. It is a condition of each loaded program."""
@@ -113,12 +124,26 @@ class GpuScript(ControlFlow):
         kind = OnCopies if self.guards.borrowed is None else InPlace
         for index, array in outputs.items():
             outputs[index] = self._do(kind.output, array)
+        for step in program.steps:
+            if isinstance(step, Compute) and step.buffer.role == "output":
+                outputs[step.buffer.index] = self._scalar_output(step.buffer)
         if kind is OnCopies:
             self._do(kind.finish, self.writer.object(program.can_watch))
             return operands.source(self._trace.result)
         result = operands.source(self._trace.result, self._on_device)
         self._do(kind.finish)
         return result
+
+    def _scalar_output(self, buffer: Buffer) -> Cell:
+        """One from the host. It goes to the GPU only if the caller gets it there."""
+        made = list[Cell]()
+        self._window(Window(Pointer(buffer, ZERO), (), ()), made)
+        steps = (x for x in in_order(self._trace.result) if isinstance(x, Computed))
+        read = (x for step in steps if step.function in READERS for x in step.operands)
+        is_read = any(isinstance(x, Produced) and x.index == buffer.index for x in read)
+        if is_read or self.guards.borrowed is None:
+            return made[-1]
+        return self._do(InPlace.output, self._do(Execution.upload, made[-1]))
 
     def _upload(self, index: int, memory: Memory) -> Memory:
         if index not in self.guards.on_device:
@@ -146,6 +171,8 @@ class GpuScript(ControlFlow):
     def _invoke(
         self, function: Callable[..., Any], call: Call, arguments: Sequence[Cell]
     ) -> Cell:
+        if call.function == EVALUATE:
+            self._drop(self._do(Execution.publish))
         callee = map(self.writer.object, (function, call.site, self._looped))
         return self._do(Execution.call, *callee, *arguments)
 

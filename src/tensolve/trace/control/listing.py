@@ -16,6 +16,7 @@ from tensolve.trace.control.forms import Case, Fields, Form, Same
 from tensolve.trace.control.scalars import Scalar
 from tensolve.trace.control.stacks import Stack
 from tensolve.trace.control.unions import code_of
+from tensolve.trace.devices import holder, rows_of
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.tracer import Sources
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64
@@ -81,21 +82,23 @@ def as_list(session: Context, stack: Stack, items: Storage, results: Sources) ->
     def column(path: Path) -> Source:
         return results.source(stack.rows(path).copy())
 
+    def numbers(path: Path) -> Source:
+        return Computed(np.ndarray.tolist, (column(path),))
+
     def of_form(form: Form, path: Path) -> Source:
         cases = tuple(of_case(case, path, key) for key, case in form.items())
         if len(cases) < 2:
             return cases[0] if cases else Computed(list, ())
         codes = Fixed(tuple(code_of(session, key) for key in form))
-        return Computed(_by_tags, (column((*path, "tag")), codes, *cases))
+        return Computed(_by_tags, (numbers((*path, "tag")), codes, *cases))
 
     def of_case(case: Case, path: Path, key: Any) -> Source:
         if isinstance(case, Same):
             return Computed(_repeated, (results.source(case.value), length))
         if isinstance(case, Scalar):
-            is_numpys = issubclass(case.kind, np.generic)
-            return Computed(
-                list if is_numpys else np.ndarray.tolist, (column((*path, case.dtype)),)
-            )
+            if issubclass(case.kind, np.generic):
+                return Computed(list, (column((*path, case.dtype)),))
+            return numbers((*path, case.dtype))
         if isinstance(case, Fields):
             fields = (of_form(x, (*path, key, k)) for k, x in enumerate(case.forms))
             return Computed(_records, (Fixed(case.kind), length, *fields))
@@ -103,17 +106,21 @@ def as_list(session: Context, stack: Stack, items: Storage, results: Sources) ->
         if case.writable != {True} or case.is_mapped:
             raise Unsupported("it returns a list that holds read-only or mapped arrays")
         items.may_be_view |= case.may_be_view
-        rows = column((*path, key)), column((*path, key, "identity")), Fixed(case.order)
-        return Computed(_arrays, (*rows, results.known_arrays(items, case.origins)))
+        rows = Computed(rows_of, (column((*path, key)),))
+        form = numbers((*path, key, "identity")), Fixed(case.order)
+        return Computed(
+            _arrays, (rows, *form, results.known_arrays(items, case.origins))
+        )
 
     return of_form(stack.form, ())
 
 
-def _by_tags(tags: Any, codes: tuple[int, ...], *cases: list[Any]) -> list[Any]:
+def _by_tags(tags: list[int], codes: tuple[int, ...], *cases: list[Any]) -> list[Any]:
     by_code = dict(zip(codes, cases, strict=True))
-    return [by_code[tag][k] for k, tag in enumerate(tags.tolist())]
+    return [by_code[tag][k] for k, tag in enumerate(tags)]
 
 
+@holder
 def _repeated(value: Any, count: int) -> list[Any]:
     return [value] * count
 
@@ -124,16 +131,18 @@ def _records(kind: Any, count: int, *fields: list[Any]) -> list[Any]:
 
 
 def _arrays(
-    rows: Any, identities: Any, order: Order, known: dict[int, Any]
+    rows: list[Any], identities: list[int], order: Order, known: dict[int, Any]
 ) -> list[Any]:
-    """An array that was appended twice is one object."""
-    back = np.argsort(order)
-    for k, identity in enumerate(identities.tolist()):
-        if identity not in known:
-            row = rows[k, ...]
-            known[identity] = (
+    """An array that was appended twice is one object. A device's stays a view."""
+    back, is_in_order = np.argsort(order), order == tuple(sorted(order))
+    for row, identity in zip(rows, identities, strict=True):
+        if identity in known:
+            continue
+        if type(row) is np.ndarray:
+            row = (
                 row.copy()
-                if order == tuple(sorted(order))
+                if is_in_order
                 else row.transpose(order).copy().transpose(back)
             )
-    return [known[identity] for identity in identities.tolist()]
+        known[identity] = row
+    return [known[identity] for identity in identities]

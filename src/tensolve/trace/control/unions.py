@@ -19,6 +19,7 @@ from tensolve.symbolic import Condition, Expr
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
 from tensolve.trace.control.flags import Flag, as_bool, flag_of
+from tensolve.trace.devices import holder
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.numeric import ArrayTracer
 from tensolve.trace.lifting.tracer import (
@@ -155,6 +156,7 @@ class UnionTracer(Tracer, Composite):
         yield from self._split_(tuple)
 
 
+@holder
 def chosen(tag: int, codes: tuple[int, ...], *cases: Any) -> Any:
     return cases[codes.index(tag)]
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from tensolve.graph.guards import Attribute, Computed, Fixed, Is
 from tensolve.trace.aborts import PlainRaises
+from tensolve.trace.devices import holder
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.functions import lift_defaults
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
@@ -123,6 +124,7 @@ def _fill_fields(made: InstanceTracer, args: Any, kwargs: dict[str, Any]) -> Non
         made._store_(field.name, given[field.name])
 
 
+@holder
 def rebuild(kind: type, names: tuple[str, ...], *values: Any) -> Any:
     instance: Any = object.__new__(kind)
     for name, value in zip(names, values, strict=True):

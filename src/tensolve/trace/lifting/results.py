@@ -16,6 +16,7 @@ from tensolve.symbolic import Expr
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arithmetic import integer_source
 from tensolve.trace.arrays import Array, GraphNumber
+from tensolve.trace.devices import holder
 from tensolve.trace.eager import EagerValue
 from tensolve.trace.lifting.containers import DictTracer, ListTracer, RecordTracer
 from tensolve.trace.lifting.instances import InstanceTracer, rebuild
@@ -155,9 +156,8 @@ class Results:
         if array.identity is None:
             return produced
         known = self.known_arrays(array.storage, array.identity.origins)
-        return Computed(
-            _first, (known, self._produce(array.identity.node, ()), produced)
-        )
+        identity = Computed(int, (self._produce(array.identity.node, ()),))
+        return Computed(_first, (known, identity, produced))
 
     def _produce(self, node: Node, order: Order) -> Source:
         reordered = isinstance(node, Result) and result_order(node) not in (order, None)
@@ -189,13 +189,15 @@ def _repeats_elements(array: Array) -> bool:
     return False
 
 
+@holder
 def _noted(known: dict[int, Any], serials: tuple[int, ...], *arrays: Any) -> Any:
     known.update(zip(serials, arrays, strict=True))
     return known
 
 
-def _first(known: dict[int, Any], identity: Any, array: Any) -> Any:
-    return known.setdefault(int(identity), array)
+@holder
+def _first(known: dict[int, Any], identity: int, array: Any) -> Any:
+    return known.setdefault(identity, array)
 
 
 def _strided(array: Any, shape: Any, strides: Any, writable: bool) -> Any:
