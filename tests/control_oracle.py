@@ -1,16 +1,14 @@
 """Plain Python as the judge of functions with loops, branches and state.
 
-Beyond what ``oracle`` compares, this looks at the attributes of objects, the state of
-generators, failed assertions and the categories of warnings. A loop warns once a call
-where NumPy warns once a step, so the categories are a set.
+Beyond what ``oracle`` compares, this looks at the attributes of objects, failed
+assertions and the categories of warnings. A loop warns once a call where NumPy warns
+once a step, so the categories are a set.
 """
 
 import warnings
 
-import numpy as np
-
 from tensolve import NotCompiledError, NotCompiledWarning
-from tests.oracle import assert_same, assert_same_outcome, observe
+from tests.oracle import assert_same_outcome, observe
 
 
 class FailedAssertion(Exception):
@@ -20,12 +18,11 @@ class FailedAssertion(Exception):
 def assert_same_calls(compiled, plain, makers, **options):
     """Each of ``makers`` gives fresh arguments. It serves two calls in a row."""
     for number, make in enumerate(makers):
-        expected, streams, categories = _watch(plain, make())
+        expected, categories = _watch(plain, make())
         for turn in ("first", "second"):
             try:
-                actual, our_streams, our_categories = _watch(compiled, make())
+                actual, our_categories = _watch(compiled, make())
                 assert_same_outcome(actual, expected, **options)
-                assert_same(our_streams, streams)
                 assert our_categories == categories, f"warned of {our_categories}"
             except (AssertionError, NotCompiledError) as failure:
                 failure.add_note(f"in the {turn} call on argument set {number}")
@@ -53,6 +50,4 @@ def _watch(function, args):
                 categories.update(x.category for x in seen)
 
     outcome = observe(call, [getattr(x, "__dict__", x) for x in args])
-    generators = (x for x in args if isinstance(x, np.random.Generator))
-    streams = [repr(x.bit_generator.state) for x in generators]
-    return outcome, streams, categories - {NotCompiledWarning}
+    return outcome, categories - {NotCompiledWarning}

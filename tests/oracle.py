@@ -7,7 +7,9 @@ graph and result in Python, so it says what the native call entry has to do.
 
 import os
 import warnings
+from collections import deque
 from dataclasses import dataclass, field, fields, is_dataclass
+from io import StringIO
 
 import numpy as np
 
@@ -56,7 +58,7 @@ def arrays_in(value):
         yield from arrays_in(list(value.values()))
     elif is_dataclass(type(value)):
         yield from arrays_in(fields_of(value))
-    elif isinstance(value, tuple | list):
+    elif isinstance(value, tuple | list | deque):
         for item in value:
             yield from arrays_in(item)
 
@@ -72,8 +74,12 @@ def snapshot(value, neighbours):
         return Snapshot(type(value), np.array(value))
     if isinstance(value, dict):
         return type(value), [(k, snapshot(v, neighbours)) for k, v in value.items()]
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | deque):
         return type(value), [snapshot(item, neighbours) for item in value]
+    if isinstance(value, np.random.Generator):
+        return type(value), [repr(value.bit_generator.state)]
+    if isinstance(value, StringIO):
+        return type(value), [value.getvalue()]
     if is_dataclass(type(value)):
         return type(value), snapshot(fields_of(value), neighbours)
     plain = isinstance(value, int | str | type | np.dtype | slice | None)

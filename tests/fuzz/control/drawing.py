@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 
 from tests.fuzz.cases import Array, Same
-from tests.fuzz.control.grammar import THEMES
-from tests.fuzz.control.scripts import Script
+from tests.fuzz.control.grammar import OUTSIDE, THEMES
+from tests.fuzz.control.scripts import Made, Script
 from tests.fuzz.control.writer import write
 from tests.fuzz.draft import Misfit
 
@@ -18,10 +18,30 @@ _FLOATS = (0.5, 2.0, -1.5, 3.0, 0.1, 0.0, -0.0, 1e300, math.inf, math.nan)
 _FILTERS = [*[Script.filters] * 5, ("always", "error"), ("ignore", "always")]
 
 
+_OBJECTS = {
+    "history": Made("[]"),
+    "kept": Made("deque()"),
+    "file": Made("StringIO()"),
+}
+_GENERATORS = """default_rng(1) | default_rng(2) | default_rng(3)
+    | Generator(np.random.MT19937(4)) | Generator(np.random.Philox(5))"""
+
+
 def case(p):
+    return _script(p, _some(p, THEMES, (1, 2, 2, 3, 3, 4, 6)))
+
+
+def outside_case(p):
+    return _script(p, _some(p, OUTSIDE, (1, 1, 2)) | _some(p, THEMES, (0, 1, 2, 3)))
+
+
+def _some(p, themes, counts):
     """A few themes at a time reach their corners sooner than all of them at once."""
-    themes = sorted({p.pick([*THEMES]) for _ in range(p.pick((1, 2, 2, 3, 3, 4, 6)))})
-    script = Script(write(p, themes, p.pick((3, 4, 5, 6, 7, 8, 10, 14))), [])
+    return dict(p.pick([*themes.items()]) for _ in range(p.pick(counts)))
+
+
+def _script(p, themes):
+    script = Script(write(p, themes.values(), p.pick((3, 4, 5, 6, 7, 8, 10, 14))), [])
     names = [x.arg for x in script.tree().body[-1].args.args]
     dtype = p.one_of("f8 | f8 | f8 | f8 | i8 | i8 | f4 | i4 | i1 | u1")
     other = p.one_of("f8 | f4 | i8 | u1 | ?") if "mixing" in themes else dtype
@@ -33,6 +53,8 @@ def case(p):
         calls.append(_call(p, layout, p.pick(_ODD_LENGTHS), usual=False))
     if p.one_in(8):
         calls.append(_unmatched(p, calls[0], names))
+    if themes.keys() & OUTSIDE.keys():
+        calls = [call | _objects(p, call["a"], names) for call in calls]
     calls = [[call[name] for name in names] for call in calls]
     script = replace(script, calls=calls, filters=p.pick(_FILTERS))
     # A call that raises ends in plain Python, and tests little else.
@@ -64,6 +86,21 @@ def _call(p, layout, length, usual):
     ints, floats = (x[:4] if usual else x for x in (_INTS, _FLOATS))
     numbers = p.pick(counts), p.pick(counts), p.pick(ints), p.pick(floats)
     return call | dict(zip("nmps", numbers, strict=True))
+
+
+def _objects(p, a, names):
+    """Now and then two names lead to one object, or an object to an argument."""
+
+    def field():
+        fresh = f"(np.arange({a.shape[0]}) % 4).astype('{a.dtype}')"
+        return "earlier[0]" if names[0] == "a" and p.one_in(10) else fresh
+
+    objects = {x: Made(f"State({field()})") for x in ("one", "other")}
+    if "one" in names and p.one_in(6):
+        objects["other"] = Made(f"earlier[{names.index('one')}]")
+    totals = Made(f"dict(count=0, row={field()})")
+    rng = Made(f"np.random.{p.one_of(_GENERATORS)}")
+    return _OBJECTS | objects | {"totals": totals, "rng": rng}
 
 
 def _unmatched(p, call, names):

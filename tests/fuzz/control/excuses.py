@@ -40,6 +40,18 @@ def accident_in(script, call):
     return next(filter(None, found), None)
 
 
+def beyond_regrouping(wrong, actual, expected):
+    """Which of the ``wrong`` floats are off by more than a checked rewrite may be."""
+    if expected.dtype.kind != "f" or not np.any(wrong):
+        return wrong
+    largest = np.abs(expected).max(where=np.isfinite(expected), initial=0)
+    with np.errstate(all="ignore"):
+        error = np.abs(actual - expected)
+    return wrong & ~(
+        (error > 0) & (error <= 1000 * np.finfo(expected.dtype).eps * largest)
+    )
+
+
 def _accident_of_sum(terms, dtype):
     if dtype.kind != "f" or not terms.any():
         return None
@@ -64,6 +76,8 @@ class _Showing(ast.NodeTransformer):
     def visit_Call(self, node):
         self.generic_visit(node)
         match node.func:
+            case ast.Attribute(ast.Name("np"), "sum"):
+                node.args[0] = _call("summed", node.args[0])
             case ast.Attribute(attr="sum"):
                 node.func.value = _call("summed", node.func.value)
             case ast.Attribute(attr="max"):

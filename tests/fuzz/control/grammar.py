@@ -25,6 +25,13 @@ PARAMETERS = {
     "m": "count",
     "p": "int",
     "s": "float",
+    "one": "state",
+    "other": "state",
+    "history": "log",
+    "totals": "mapping",
+    "rng": "generator",
+    "kept": "keeper",
+    "file": "stream",
 }
 
 PREFIXES = {
@@ -77,6 +84,12 @@ LEAVES = {
     "point": "a[:3].copy(); np.zeros(3, a.dtype); b[:3]; a[-3:] + 1",
     "square": "np.eye(3, dtype=a.dtype); c[:3, :3].copy()",
     "thunk": "lambda: p",
+    "state": "one; one; other",
+    "log": "history",
+    "mapping": "totals",
+    "generator": "rng",
+    "keeper": "kept",
+    "stream": "file",
     "range": "range({count})",
     "span": ":{index}; {index}:; :{index} + 1; {index} + 1:",
 }
@@ -335,3 +348,45 @@ THEMES = {
             {+thunk} = lambda: {int}""",
     },
 }
+
+OUTSIDE = {
+    "stores": {
+        "int": "{state}.steps; len(history); totals['count']; {state}.advance({item})",
+        "float": "float({state}.time)",
+        "item": "{state}.field[{place}]",
+        "vector": "{state}.field; totals['row']",
+        "test": "{state}.time > 2; 'seen' in totals; one is other",
+        "simple": """{state}.steps += {int}; {state}.time += {float}; one = {state}
+            {state}.field = {vector}; {state}.field += {vector}; {state}.advance(1)
+            {state}.field[{place}] = {item}
+            one.field, other.field = other.field, one.field
+            {=vector} = {state}.field; history.append({item}); history.append({=vector})
+            if history: history.pop(); totals['count'] += {int}; totals['seen'] = {item}
+            totals['row'] = {vector}; totals[{int1} % 3] = totals.get({int1} % 3, 0) + 1
+            history += [{int}]; totals.pop('seen', None); {state}.time = {item}""",
+    },
+    "draws": {
+        "float": "rng.random(); rng.normal(); rng.uniform(-1, 2); rng.exponential(2.0)",
+        "int": "int(rng.integers(5)); int(rng.poisson(3)); int(rng.binomial(9, 0.25))",
+        "place": "rng.integers(len(a)); rng.choice(len(a)); rng.integers({index} + 1)",
+        "item": "rng.choice({vector})",
+        "test": "rng.random() < 0.5; rng.standard_normal() > {item}; {float} > 0.3",
+        "vector": """rng.permutation({vector}); {vector} * (rng.random(len(a)) < 0.5)
+            rng.integers(4, size=len(a)).astype(a.dtype); rng.choice(a, len(a))
+            (4 * rng.standard_normal((2, len(a)))[1] % 4).astype(a.dtype)""",
+        "simple": """rng.random(); rng.shuffle({=vector}); {=float} += {float}
+            rng.random({index} % 5); {=vector} = {vector}; rng.normal(0, {float})
+            rng.integers(9, size=3, dtype=np.int8)
+            {=float} = rng.random(dtype='f4')""",
+    },
+    "calls": {
+        "int": "zlib.crc32(({vector} > 0).tobytes()) % 7; len(kept); len(str({int}))",
+        "simple": """print({int}, {item}, file=file); print({=vector}, file=file)
+            file.write(f'{ {=item} :.2f}'); kept.append({=vector})
+            kept.append({vector})
+            if kept: kept[-1][{place}] += 1; if kept: {=vector} = kept.popleft()
+            struct.pack_into('b', {=vector}, 0, 0); heapq.heappush({=ints}, {int})
+            if {=ints1}: {=int} += heapq.heappop({ints1}); {=vector} *= 2""",
+    },
+}
+"""Themes that reach beyond the function, to its caller's objects."""

@@ -7,7 +7,8 @@ import numpy as np
 
 import tensolve
 from tests.control_oracle import telling_assertions_apart
-from tests.fuzz.control.excuses import accident_in
+from tests.fuzz.control.excuses import accident_in, beyond_regrouping
+from tests.fuzz.control.scripts import Nest
 from tests.fuzz.judge import describe_values, describe_warnings, note_refusal
 from tests.fuzz.outcomes import run, unequal
 from tests.oracle import assert_same_outcome, skip_unknown_orders
@@ -58,6 +59,8 @@ def _compare(script, call, actual, expected):
     ours, theirs = ([x.shape for x in each.arrays] for each in (actual, expected))
     assert ours == theirs, f"shapes {ours} for {theirs}"
     wrong = list(map(unequal, actual.arrays, expected.arrays))
+    if isinstance(script, Nest):
+        wrong = list(map(beyond_regrouping, wrong, actual.arrays, expected.arrays))
     assert not any(map(np.any, wrong)), describe_values(actual, expected, wrong)
     # A loop warns once a call for each operation, where NumPy warns once a step.
     ours, theirs = set(actual.warned), set(expected.warned)

@@ -1,22 +1,49 @@
 """A program with control flow and its calls, as data whose ``repr`` is Python."""
 
 import ast
+import heapq
 import linecache
 import math
+import struct
 import sys
 import textwrap
 import warnings
+import zlib
+from collections import deque
 from dataclasses import dataclass
+from io import StringIO
 
 import numpy as np
 
 from tests.fuzz.cases import FILE, Case
 from tests.fuzz.draft import Misfit
 
-_MOST_LINES = 4000
 _MOST_BITS = 300
 _MOST_ITEMS = 200
 _MOST_ELEMENTS = 200_000
+
+
+@dataclass
+class State:
+    field: np.ndarray
+    time: float = 0
+    steps: int = 0
+
+    def advance(self, change):
+        self.time += 0.5
+        self.field = self.field + change
+        self.steps += 1
+        return self.steps
+
+
+_MAKERS = {"np": np, "State": State, "deque": deque, "StringIO": StringIO}
+
+
+@dataclass(frozen=True)
+class Made:
+    """An argument made afresh for each call, perhaps of the ``earlier`` ones."""
+
+    expression: str
 
 
 @dataclass(frozen=True)
@@ -33,7 +60,8 @@ class Script:
         calls = "".join(f"        {call!r},\n" for call in self.calls)
         text = textwrap.indent(self.source, "    ")
         filters = f"    {self.filters},\n" * (self.filters != Script.filters)
-        return f'Script(\n    """\n{text}    """,\n    [\n{calls}    ],\n{filters})'
+        fields = f'    """\n{text}    """,\n    [\n{calls}    ],\n{filters}'
+        return f"{type(self).__name__}(\n{fields})"
 
     @property
     def source(self):
@@ -46,32 +74,50 @@ class Script:
         """The tracer rewrites syntax trees, so it must be able to find the source."""
         lines = self.source.splitlines(keepends=True)
         linecache.cache[FILE] = len(self.source), None, lines, FILE
-        names |= {"np": np, "math": math}
+        names |= {x.__name__: x for x in (math, heapq, struct, zlib)} | {"np": np}
         with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
             exec(compile(tree or self.source, FILE, "exec"), names)
         return names["f"]
 
     def arguments(self, call):
-        return Case("", "", []).arguments(call)
+        values, memories = Case("", "", []).arguments(call)
+        for at, spec in enumerate(call):
+            if isinstance(spec, Made):
+                values[at] = eval(spec.expression, _MAKERS, {"earlier": values})
+        return values, memories
 
     def rehearse(self):
         """The type of what each plain call raises; ``Misfit`` if one is too costly."""
-        function = self.function()
-        return [_rehearse(function, self.arguments(call)[0]) for call in self.calls]
+        function, calls = self.function(), map(self.arguments, self.calls)
+        return [_rehearse(function, values, self.watcher()) for values, _ in calls]
+
+    def watcher(self):
+        return _limits()
 
 
-def _rehearse(function, values):
-    lines = 0
+class Nest(Script):
+    """Counted loops over large arrays, whose sums may be regrouped."""
+
+    def watcher(self):
+        return _limits(lines=400_000, sees_values=False)
+
+
+def _limits(lines=4000, sees_values=True):
+    """A function for ``sys.settrace`` that stops a call which goes too far."""
 
     def watch(frame, event, argument):
         nonlocal lines
         if frame.f_code.co_filename != FILE:
             return None
-        lines += 1
-        if lines > _MOST_LINES or any(map(_is_huge, frame.f_locals.values())):
+        lines -= 1
+        if not lines or (sees_values and any(map(_is_huge, frame.f_locals.values()))):
             raise Misfit
         return watch
 
+    return watch
+
+
+def _rehearse(function, values, watch):
     previous = sys.gettrace()
     sys.settrace(watch)
     try:

@@ -88,10 +88,15 @@ def _replacements(old, instead):
             ]
 
 
+def _is_tied(spec):
+    is_made_of_others = "earlier" in getattr(spec, "expression", "")
+    return isinstance(spec, Same) or is_made_of_others or getattr(spec, "over", ())
+
+
 def _fewer_parameters(script):
     tree = script.tree()
     specs = (spec for call in script.calls for spec in call)
-    if not any(isinstance(x, Same) or getattr(x, "over", ()) for x in specs):
+    if not any(_is_tied(x) for x in specs):
         parameters = tree.body[-1].args.args
         read = {x.id for x in ast.walk(tree.body[-1]) if isinstance(x, ast.Name)}
         used = [at for at, x in enumerate(parameters) if x.arg in read]

@@ -12,33 +12,36 @@ import tensolve
 from tests.fuzz.cases import Array, Same
 from tests.fuzz.control.excuses import accident_in
 from tests.fuzz.control.judge import BAILED_OUT, check
-from tests.fuzz.control.scripts import Script
+from tests.fuzz.control.scripts import Made, Nest, Script
 from tests.fuzz.control.shrink import shrink
 from tests.fuzz.draft import Misfit
 from tests.fuzz.programs import cases
 from tests.fuzz.worker import Worker
 
+SAMPLE = {"control": 30, "nests": 10, "outside": 10}
 VECTOR = [[Array("f8", (12,))]]
 
 
-def sample(count):
-    return [case for _, case in itertools.islice(cases("quick", ["control"]), count)]
+def sample(kind):
+    return [case for _, case in itertools.islice(cases("quick", [kind]), SAMPLE[kind])]
 
 
 def script(*lines, calls=VECTOR):
     return Script("\n    ".join(["def f(a):", *lines]), calls)
 
 
-def test_generated_programs_match_python():
+@pytest.mark.parametrize("kind", SAMPLE)
+def test_generated_programs_match_python(kind):
     with closing(Worker()) as worker:
-        for case in sample(30):
+        for case in sample(kind):
             verdict = worker.judge(case)
             assert not verdict.failure, f"{case!r}\n{verdict.failure}"
 
 
-def test_a_script_prints_as_python_and_shows_its_source():
-    names = {x.__name__: x for x in (Array, Same, Script)}
-    for case in sample(30):
+@pytest.mark.parametrize("kind", SAMPLE)
+def test_a_script_prints_as_python_and_shows_its_source(kind):
+    names = {x.__name__: x for x in (Array, Made, Nest, Same, Script)}
+    for case in sample(kind):
         again = eval(repr(case), names | {"inf": math.inf, "nan": math.nan})
         assert repr(again) == repr(case)
         assert case.source.endswith(inspect.getsource(case.function()))

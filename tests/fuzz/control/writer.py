@@ -7,7 +7,7 @@ import textwrap
 from contextlib import contextmanager
 from functools import cache
 
-from tests.fuzz.control.grammar import COMMON, LEAVES, PARAMETERS, PREFIXES, THEMES
+from tests.fuzz.control.grammar import COMMON, LEAVES, PARAMETERS, PREFIXES
 
 _HOLE = re.compile(r"\{([=+>@]?)([a-z]+)(\d?)\}")
 _UNBRACKETED = {"head", "clause", "span", "jump", "otherwise"}
@@ -23,7 +23,7 @@ def _templates(text):
 def write(draft, themes, statements):
     """The source of a function ``f`` and its helpers."""
     rules = {}
-    for theme in (COMMON, *map(THEMES.get, themes)):
+    for theme in (COMMON, *themes):
         for kind, text in theme.items():
             rules.setdefault(kind, []).extend(_templates(text))
     writer = _Writer(draft, rules, statements, itertools.count())
@@ -32,7 +32,7 @@ def write(draft, themes, statements):
 
 
 def parameters_in(text):
-    return [name for name in PARAMETERS if re.search(rf"\b{name}\b", text)]
+    return [name for name in PARAMETERS if re.search(rf"(?<![\w'.]){name}\b", text)]
 
 
 class _Writer:
