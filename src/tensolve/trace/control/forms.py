@@ -14,6 +14,7 @@ import numpy as np
 
 from tensolve.graph.nodes import DType, Node
 from tensolve.symbolic import Expr
+from tensolve.trace.aborts import Unsupported
 from tensolve.trace.control.bodies import Inner, Path, Slot, Slots, Take
 from tensolve.trace.control.unions import NOTHING, Key, UnionTracer, code_of, is_number
 from tensolve.trace.dynamic_sizes import bind_integer
@@ -126,6 +127,11 @@ def cases_of(value: Any, key_of: Callable[[Any], Key]) -> Mapping[Key, Any]:
 def describe(value: Any, merge: Merge, may_stay: bool = True) -> Form:
     """The narrowest form of a value. One that ``may_stay`` as it is needs no array."""
     cases = cases_of(value, merge.key_of).items()
+    if any(real_type(x) is list and merge.key_of(x) != key for key, x in cases):
+        raise Unsupported(
+            "a list that it did not write as `[...]` exists on some paths only",
+            "copy it with `list(...)`",
+        )
     return {key: merge.case_of(case, merge, may_stay) for key, case in cases}
 
 
