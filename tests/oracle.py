@@ -16,6 +16,7 @@ import numpy as np
 from tensolve import NotCompiledError, NotCompiledWarning, jit
 from tensolve.errors import Misspeculation, Replay
 from tensolve.graph import guards as g
+from tensolve.graph import streams
 from tensolve.graph.evaluator import evaluate
 from tensolve.graph.verifier import verify
 from tensolve.graph.warnings import ERRORS
@@ -217,12 +218,17 @@ class Interpreted(Jitted):
             witness = Witness(verdict.warnings)
             written = (x for x in verdict.guards if isinstance(x, g.Writable))
             before = {x.index: call.inputs[x.index].copy() for x in written}
+            owners = (
+                streams.object_at(x.evaluate(call.sizes)) for x in verdict.streams
+            )
+            positions = list(map(streams.position, owners))
             try:
                 call.outputs = evaluate(verdict.graph, call.inputs, call.sizes, witness)
             except Misspeculation as wrong:
                 wiser = Interpreted(self.__wrapped__, self.strict, wrong.answers)
                 return wiser(*call.args, **call.kwargs)
             except Replay:
+                streams.rewind(*positions)
                 for index, values in before.items():
                     call.inputs[index][...] = values
                 return self.__wrapped__(*call.args, **call.kwargs)

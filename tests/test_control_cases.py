@@ -7,9 +7,6 @@ from tests.control_cases import CASES
 from tests.control_oracle import assert_same_calls
 
 MAY_RUN_PLAIN = {
-    "interleaved_and_unused_draws",
-    "draw_only_when_needed",
-    "array_draws_are_made_once",
     "attributes_written_before_an_error",
     "two_names_for_one_object",
     "containers_grow_until_an_error",

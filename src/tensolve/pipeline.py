@@ -7,6 +7,7 @@ from functools import partial
 
 from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.target import Target
+from tensolve.graph.effects import is_native_draw
 from tensolve.graph.nodes import Control, Graph, Node, Order
 from tensolve.graph.traverse import rewrite
 from tensolve.kernel.nodes import Kernel
@@ -200,7 +201,7 @@ class Planner:
 
 def _has_control(graph: Graph) -> bool:
     """If not, the passes for loops and branches are never imported."""
-    return any(isinstance(node, Control) for node in graph.nodes)
+    return any(isinstance(x, Control) or is_native_draw(x) for x in graph.nodes)
 
 
 class Compiler(Planner):

@@ -8,7 +8,6 @@ from tests.semantics_cases import CASES
 
 MAY_RUN_PLAIN = {
     "value_dependent_branch",
-    "state_random_draw_is_not_a_constant",
     "input_masked_array",
     "layout_byte_order",
 }

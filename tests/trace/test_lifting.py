@@ -421,7 +421,7 @@ def swallows_the_end(x):
 def retries_for_ever(x):
     while True:
         try:
-            return x + np.random.rand()
+            return x + np.random.bytes(1)[0]
         except:  # noqa: E722
             continue
 
@@ -483,8 +483,7 @@ def counts():
         (lambda x: setattr(Layer, "exponent", x), "`setattr`"),
         (lambda x: globals().update(SCALE=x), "`globals`"),
         (lambda x: sys.stdout.write("x"), "state or effects"),
-        (lambda x: x + np.random.rand(), "random"),
-        (lambda x: np.random.default_rng().random(), "random"),
+        (lambda x: np.random.bytes(3), "random"),
         (lambda x: id(x), "`id`"),
         (lambda x: x.__class__, "`__class__`"),
         (lambda x: x.dtype.type(x), "cannot be traced"),

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from weakref import WeakKeyDictionary
 
 from tensolve.graph.nodes import (
+    DRAW,
     BindSize,
     Call,
     Check,
@@ -44,9 +45,14 @@ def is_pure(node: Node) -> bool:
 
 def is_repeatable(node: Node) -> bool:
     """Whether it is a call that only gives arrays, and the same for equal arguments."""
-    if not isinstance(node, Call) or node.function in RETAINING:
+    if not isinstance(node, Call) or node.function in (*RETAINING, DRAW):
         return False
     return bool(node.returns) and not (node.amends or node.binds)
+
+
+def is_native_draw(node: Node) -> bool:
+    """Whether it draws random numbers, and says how to do so without Python."""
+    return isinstance(node, Call) and node.function == DRAW and bool(node.arguments[2])
 
 
 def is_mutable(node: Node) -> bool:

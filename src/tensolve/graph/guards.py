@@ -241,6 +241,8 @@ class Trace:
     """What checks ``EVALUATE``. ``Produced`` is a copy of one of the check's arrays."""
     indices: dict[Expr, Expr] = field(default_factory=dict)
     """For reports, by the counter of a loop over a range, the value of its variable."""
+    streams: tuple[Expr, ...] = ()
+    """The addresses of the random generators that the graph draws from."""
 
 
 @dataclass(eq=False)

@@ -346,6 +346,9 @@ EVALUATE = "tensolve:evaluate"
 BAIL_OUT = "tensolve.errors:replay"
 """As the function of a check: undo the call, and leave it to the plain function."""
 
+DRAW = "tensolve.graph.streams:draw"
+"""As the function of a call: it changes a random generator, so it runs just once."""
+
 LIST_POSITIONS = "numpy:flatnonzero"
 """The library function that lists what a mask selects. Passes may do without it."""
 

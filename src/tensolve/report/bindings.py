@@ -9,7 +9,7 @@ from tensolve.runtime import assemble
 from tensolve.runtime.bytecode import Cell, Op
 from tensolve.runtime.entry import entry
 from tensolve.runtime.lock import COMPILING
-from tensolve.symbolic import Symbol
+from tensolve.symbolic import Expr, Symbol
 
 
 class Bindings(NamedTuple):
@@ -20,10 +20,14 @@ class Bindings(NamedTuple):
     addresses: dict[int, int]
     written: set[int]
     borrowed: Borrowed | None
+    generators: tuple[Any, ...]
 
 
 def bind(
-    guards: Iterable[Guard], args: Sequence[Any], kwargs: Mapping[str, Any]
+    guards: Iterable[Guard],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    streams: Iterable[Expr] = (),
 ) -> Bindings | None:
     """None if a guard fails. They run as in a call, in a script."""
     script = assemble.Assembler(guards)
@@ -39,7 +43,10 @@ def bind(
     tables = table(sizes), table(on_host.items()), table(on_gpu.items())
     borrowed = writer.object(None) if found.borrowed is None else found.borrowed
     written = writer.object(found.written)
-    writer.emit(Op.RETURN, writer.call(Bindings, *tables, written, borrowed))
+    generators = writer.create(Op.TUPLE, *map(script.operands.size, streams))
+    writer.emit(
+        Op.RETURN, writer.call(Bindings, *tables, written, borrowed, generators)
+    )
     with COMPILING:
         run = entry(writer.finish(), assemble.forwarding(lambda *_, **__: None))
     bindings: Bindings | None = run(*args, **kwargs)

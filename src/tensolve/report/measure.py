@@ -24,6 +24,7 @@ from tensolve.codegen.cpu.target import host
 from tensolve.graph import nodes
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Location
+from tensolve.graph.streams import rewinding
 from tensolve.kernel.nodes import Kernel
 from tensolve.program.steps import Allocate, Call, Program, Release, Step
 from tensolve.report.bindings import bind
@@ -59,9 +60,10 @@ class Arguments:
     ) -> None:
         self.args, self.kwargs = args, kwargs
         self._written: list[tuple[Any, Any]] = []
-        given = bind(verdict.guards, args, kwargs)
+        given = bind(verdict.guards, args, kwargs, verdict.streams)
         if given is None:
             raise Unmeasurable("the arguments have changed since they were explained")
+        self._generators = given.generators
         if not given.written:
             return
         arrays = [x for x in given.inputs.values() if isinstance(x, np.ndarray)]
@@ -72,7 +74,8 @@ class Arguments:
             if is_from_handler(error.__traceback__):
                 raise
             raise Unmeasurable(f"the arguments cannot be copied ({error})") from None
-        if copied := bind(verdict.guards, self.args, self.kwargs):
+        if copied := bind(verdict.guards, self.args, self.kwargs, verdict.streams):
+            self._generators = copied.generators
             self._written = [(copied.inputs[x], given.inputs[x]) for x in given.written]
         if not copied or any(np.may_share_memory(*pair) for pair in self._written):
             raise Unmeasurable("it writes to an array that is not among its arguments")
@@ -85,7 +88,8 @@ class Arguments:
         ):
             for twin, original in self._written:
                 twin[...] = original
-            results.append(run())
+            with rewinding(self._generators):
+                results.append(run())
             if perf_counter() > start + 10 * _SECONDS:
                 break
         return results

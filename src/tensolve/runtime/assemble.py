@@ -1,7 +1,8 @@
 """Whole scripts: guards first, then one of the ways to answer a call."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -138,7 +139,7 @@ class Compiled(Assembler, ABC):
         with operands.branch():
             operands.require_all(program.conditions)
         writer.place(start)
-        with writer.alternative(), operands.branch():
+        with writer.alternative(), operands.branch(), self._holding_streams():
             self._exits = self._untouched
             writer.emit(Op.ELSE, self._exits.overflow)
             writer.emit(Op.CATCH, self._replay, writer.object(Replay))
@@ -148,6 +149,22 @@ class Compiled(Assembler, ABC):
             writer.emit(Op.RETURN, self._run(program))
         writer.place(following)
         return start
+
+    @contextmanager
+    def _holding_streams(self) -> Iterator[None]:
+        """Meanwhile, each exit that has the call made again rewinds the generators."""
+        if not self._trace.streams:
+            yield
+            return
+        from tensolve.runtime.streams import hold, rewinding
+
+        writer, outside = self.writer, (self._restart, self._replay, self._untouched)
+        owners = list(map(self.operands.size, self._trace.streams))
+        back = partial(rewinding, writer, hold(writer, owners, self._replay))
+        self._restart, self._replay = back(self._restart), back(self._replay)
+        self._untouched = Exits(self._replay, back(self._untouched.wrong_shape))
+        yield
+        self._restart, self._replay, self._untouched = outside
 
     def _ask(
         self,

@@ -26,6 +26,7 @@ from tensolve.graph.guards import (
     Refusal,
     Trace,
     Weak,
+    Writable,
 )
 from tensolve.runtime import assemble, retries, support, undo
 from tensolve.runtime.assemble import Function
@@ -220,7 +221,8 @@ class _Traced(Variant):
         if self._on_gpu:
             can_bail_out = undo.bails_out(trace.graph)
             function = self._bailed_out() if can_bail_out else self._guard_failed()
-        reporter = Reporter(trace.warnings)
+        writes = any(isinstance(guard, Writable) for guard in trace.guards)
+        reporter = Reporter(trace.warnings, bool(trace.streams) and not writes)
         super().__init__(trace, executor, function, reporter, programs)
 
     def fault(self, description: str) -> Function:

@@ -72,8 +72,11 @@ with np.errstate(all="ignore"):
 class Reporter:
     """For one trace. While ``countdown`` is positive, calls take a watchful program."""
 
-    def __init__(self, operations: Sequence[Operation]) -> None:
-        self.operations = operations
+    def __init__(
+        self, operations: Sequence[Operation], only_draws: bool = False
+    ) -> None:
+        """A trace that ``only_draws`` changes generators, and no argument."""
+        self.operations, self._only_draws = operations, only_draws
         self.certain = [operation for operation in operations if operation.certain]
         sites = (site for operation in operations for site in operation.sites)
         self._relaying = {site for x in operations if x.relays for site in x.sites}
@@ -142,7 +145,8 @@ class Reporter:
     def report(self, journal: Journal, table: Table, end: float = math.inf) -> None:
         """Warn of what happened before the site ``end``."""
         due = [x for x in self._due(journal, table) if x[0].position < end]
-        if due and _restore(journal):
+        is_cut_short = due and self._only_draws and "error" in _filter_actions()
+        if is_cut_short or (due and _restore(journal)):
             raise Replay
         try:
             for operation, text in due:

@@ -14,7 +14,7 @@ from tensolve.trace.arrays import Array, Origin
 from tensolve.trace.eager import Call, EagerValue, Method, Property
 from tensolve.trace.longlong import with_scalar_types
 from tensolve.trace.recorder import Recorder
-from tensolve.trace.rules import Rule, find_rule
+from tensolve.trace.rules import Effect, Rule, find_rule
 from tensolve.trace.rules.operands import constant_scalar
 from tensolve.trace.validation import arrays_in, numpy_raises, require_accepted
 
@@ -65,6 +65,8 @@ def _give_eager(t: Recorder, scalar: Array, call: Call) -> bool:
 
     Returns whether it is a constant that NumPy makes without a floating-point error.
     """
+    if isinstance(call.function, Effect):
+        return False
     if scalar.eager is not None or not is_eager(t, (*call.args, *call.kwargs.values())):
         return False
     errors: list[str] = []

@@ -73,6 +73,7 @@ class Recorder(Builder):
         """How many of the calls so far may raise at run time."""
         self.input_numbers = count()
         self.has_written_input = False
+        self.streams: list[Expr] = []
         self.depth = 0
         """How many loops and branches of the graph lie around the present node."""
         self.bodies: list[Body] = []

@@ -117,7 +117,7 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     warnings = tuple(t.warnings.operations)
     facts = bool(t.answers), warnings, results.unknown_orders, tuple(t.deferred)
     indices = {counter: t.sizes.resolve(x) for counter, x in t.indices.items()}
-    return Trace(tuple(t.guards), graph, result, sizes, *facts, indices)
+    return Trace(tuple(t.guards), graph, result, sizes, *facts, indices, (*t.streams,))
 
 
 def _definition(function: Callable[..., Any]) -> Location:

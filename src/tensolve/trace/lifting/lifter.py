@@ -185,6 +185,11 @@ class Lifter:
             if isinstance(value, type) and is_mutable_class(value):
                 session.classes.guard_bases(value)
             return value
+        if _is_about_random_numbers(value):
+            from tensolve.trace.lifting.generators import lift_random
+
+            if (lifted := lift_random(session, value, source)) is not None:
+                return lifted
         modes = _errstate_around(value)
         is_wrapper = isinstance(value, Jitted) or modes is not None
         if value is dataclasses.replace:
@@ -326,6 +331,16 @@ class Lifter:
 def _is_numpy_scalar(value: Any) -> bool:
     is_generic = isinstance(value, np.generic)
     return is_generic and compiles(value.dtype) and type(value) is value.dtype.type
+
+
+def _is_about_random_numbers(value: Any) -> bool:
+    """Whether it is a class of ``np.random``, an instance, a method or a function."""
+    if (random := sys.modules.get("numpy.random")) is None:
+        return False
+    owner = value.__self__ if type(value) is MethodType else value
+    kind = owner if type(owner) is type else type(owner)
+    is_function = value is random.default_rng or value is random.seed
+    return is_function or str(kind.__module__).startswith("numpy.random")
 
 
 def _is_bare(dtype: DType) -> bool:

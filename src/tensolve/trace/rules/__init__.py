@@ -42,9 +42,9 @@ Raise ``Unsupported`` to give a cause and advice of your own.
 from importlib import import_module
 from typing import Any
 
-from tensolve.trace.rules.registry import Rule, registered_rule
+from tensolve.trace.rules.registry import Effect, Rule, registered_rule
 
-__all__ = ["FAMILIES", "Rule", "find_rule"]
+__all__ = ["FAMILIES", "Effect", "Rule", "find_rule"]
 
 FAMILIES = (
     *("ufuncs", "python", "operators", "queries", "indexing", "reductions"),
@@ -56,6 +56,8 @@ FAMILIES = (
 
 
 def find_rule(function: Any) -> Rule | None:
+    if isinstance(function, Effect):
+        return function.rule()
     if found := registered_rule(function):
         return found
     for family in FAMILIES:

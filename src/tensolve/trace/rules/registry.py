@@ -1,5 +1,6 @@
 """Which rule traces which function."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -17,6 +18,13 @@ class UfuncMethod:
     """A method of every ufunc. Its rule gets the ufunc before the arguments."""
 
     name: str
+
+
+class Effect(ABC):
+    """A function that no guard may call in its place, and that brings its own rule."""
+
+    @abstractmethod
+    def rule(self) -> Rule | None: ...
 
 
 def rule(*functions: Any) -> Callable[[R], R]:

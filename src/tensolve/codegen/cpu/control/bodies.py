@@ -18,7 +18,7 @@ from tensolve.codegen.cpu.control.storage import Memory, Stored
 from tensolve.codegen.cpu.work import work_of
 from tensolve.codegen.frame import Parameter
 from tensolve.codegen.ir import Value
-from tensolve.graph.effects import writes
+from tensolve.graph.effects import is_native_draw, writes
 from tensolve.graph.nodes import (
     BindSize,
     Call,
@@ -112,6 +112,10 @@ class _Body(ABC):
         return flow.emit(list(map(self._get, node.arguments)), condition)
 
     def _call(self, node: Call | Check) -> list[Stored]:
+        if isinstance(node, Call) and is_native_draw(node):
+            from tensolve.codegen.cpu.control.draws import Draw
+
+            return [Draw(self._emitter, node, self._scalar).emit()]
         amended: list[Stored] = list(map(self._in_memory, writes(node)))
         callback = Callback(self._emitter, self._get)
         if isinstance(node, Call):

@@ -1,0 +1,119 @@
+"""NumPy's default bit generator, PCG64, with its state in registers."""
+
+from tensolve.codegen.cpu.control.activation import load, store
+from tensolve.codegen.elementwise.ieee import flip_sign
+from tensolve.codegen.ir import F64, I64, PTR, U64, Function, Type, Value, Variable
+from tensolve.graph.streams import PCG_MULTIPLIER, ziggurat
+
+_U128 = Type("uint", 128)
+_HALF = 2**32 - 1
+
+LANES = 32
+"""Four registers of AVX-512, which hide the latency of its multiplications."""
+
+
+class Pcg64:
+    """From its making until ``save``, the state in memory is out of date."""
+
+    def __init__(self, interface: Value, tag: int) -> None:
+        self._function, self._tag = interface.function, tag
+        self._words = load(load(interface, PTR, tag), PTR, tag)
+        self._state = Variable(load(self._words, _U128, tag))
+        self._increment = load(self._words.at(16), _U128, tag)
+
+    def save(self) -> None:
+        store(self._words, self._state.get(), self._tag)
+
+    def _step(self) -> tuple[Value, Value]:
+        """The new state's high and low words."""
+        self._state.set(state := self._state.get() * PCG_MULTIPLIER + self._increment)
+        return _words(state)
+
+    def uniform(self) -> Value:
+        return _as_fraction(_output(*self._step()))
+
+    def by_ziggurat(self, method: str, routine: Value, interface: Value) -> Value:
+        """NumPy's own ``routine`` takes the rare case, from the state before."""
+        function, form, before = self._function, ziggurat(method), self._state.get()
+        bits = _output(*self._step())
+        layer = bits >> form.layer_at & 255
+        number = bits >> form.number_at & 2**form.number_bits - 1
+        width = _entry(function, f"{method}_widths", F64, form.widths, layer)
+        value = number.convert("sitofp", F64) * width
+        if form.sign_at is not None:
+            value = flip_sign(value, bits >> form.sign_at << 63)
+        result = Variable(value)
+        limit = _entry(function, f"{method}_limits", U64, form.limits, layer)
+        with function.when(number >= limit, rare=True):
+            store(self._words, before, self._tag)
+            result.set(call(routine, F64, self._tag, interface))
+            self._state.set(load(self._words, _U128, self._tag))
+        return result.get()
+
+    def fill_in_lanes(self, out: Value, blocks: Value, tag: int) -> None:
+        """Uniform numbers, for at least one block. Each lane leaps ``LANES`` steps."""
+        function, vector = self._function, U64.times(LANES)
+        seeds = [function.stack(U64, LANES) for _ in range(2)]
+        with function.loop(0, LANES) as lane:
+            for seed, word in zip(seeds, self._step(), strict=True):
+                seed.at(lane, U64).store(word)
+        high, low = (Variable(seed.load(vector)) for seed in seeds)
+        gain = sum(PCG_MULTIPLIER**k for k in range(LANES))
+        leap = (
+            divmod(PCG_MULTIPLIER**LANES % 2**128, 2**64),
+            _words(self._increment * gain),
+        )
+
+        def emit(block: Value) -> None:
+            fractions = _as_fraction(_output(high.get(), low.get()))
+            store(out.at(block * LANES, F64), fractions, tag)
+
+        with function.loop(0, blocks - 1) as block:
+            emit(block)
+            moved = _multiply_add(high.get(), low.get(), *leap)
+            high.set(moved[0])
+            low.set(moved[1])
+        emit(blocks - 1)
+        top, bottom = (x.get().extract(LANES - 1).resize(_U128) for x in (high, low))
+        self._state.set(top << 64 | bottom)
+
+
+def call(routine: Value, returns: Type, tag: int, *arguments: Value) -> Value:
+    """A C function that touches no memory but a generator's."""
+    given = ", ".join(map(str, arguments))
+    text = f"call {returns} {routine.text}({given}) nounwind, !tbaa !{tag}"
+    return routine.function.emit(returns, text)
+
+
+def _words(state: Value) -> tuple[Value, Value]:
+    return (state >> 64).resize(U64), state.resize(U64)
+
+
+def _output(high: Value, low: Value) -> Value:
+    mixed = high ^ low
+    return mixed.intrinsic("fshr", mixed, high >> 58)
+
+
+def _as_fraction(bits: Value) -> Value:
+    return (bits >> 11).convert("sitofp", F64) * 2.0**-53
+
+
+def _multiply_add(
+    high: Value, low: Value, factor: tuple[int, int], term: tuple[Value, Value]
+) -> tuple[Value, Value]:
+    """Modulo ``2**128``, from the 32-bit products that vectors have."""
+    a, b, c, d = low >> 32, low & _HALF, factor[1] >> 32, factor[1] & _HALF
+    middle = a * d + (b * d >> 32)
+    other = b * c + (middle & _HALF)
+    top = a * c + (middle >> 32) + (other >> 32) + high * factor[1] + low * factor[0]
+    bottom = (other << 32 | b * d & _HALF) + term[1]
+    return top + term[0] + (bottom < term[1]).resize(U64), bottom
+
+
+def _entry(
+    function: Function, name: str, kind: Type, table: tuple[float, ...], at: Value
+) -> Value:
+    items = ", ".join(f"{kind} {kind.literal(x)}" for x in table)
+    text = f"@{name} = private constant [{len(table)} x {kind}] [{items}]"
+    function.module.declare(name, text)
+    return Value(function, PTR, f"@{name}").at(at.resize(I64), kind).load(kind)

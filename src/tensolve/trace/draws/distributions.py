@@ -1,0 +1,278 @@
+"""The methods that draw from a distribution, and what each parameter may be."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensolve.graph.nodes import Constant, DType, Node, Shape
+from tensolve.trace.arrays import Array, GraphNumber
+from tensolve.trace.draws.stream import Native, Stream
+from tensolve.trace.numbers.flags import Flag, as_flag, every, negation, predicate
+from tensolve.trace.numbers.symbols import integer_from
+from tensolve.trace.recorder import BOOL, FLOAT32, FLOAT64, INT64, Recorder
+from tensolve.trace.rules.operands import (
+    as_array,
+    as_dtype,
+    as_shape,
+    broadcast_shapes,
+    same_shape,
+    stretch,
+)
+from tensolve.trace.rules.ufuncs import any_true
+from tensolve.trace.strides import c_order
+
+
+class Parameter(NamedTuple):
+    """NumPy surely takes any value from ``low`` to ``high``. -0.0 is below 0."""
+
+    name: str
+    default: float | None = None
+    low: float = -math.inf
+    high: float = math.inf
+    dtype: DType = FLOAT64
+
+
+def _positive(*names: str) -> list[Parameter]:
+    return [Parameter(name, None, 1e-300) for name in names]
+
+
+_LOCATION, _SCALE = Parameter("loc", 0.0), Parameter("scale", 1.0, 0)
+_SHAPE, _NONCENTRALITY = Parameter("shape", None, 0), Parameter("nonc", None, 0)
+_CHANCE, _TRIALS = Parameter("p", None, 0, 1), Parameter("n", None, 0, dtype=INT64)
+
+_REAL: dict[str, list[Parameter]] = {
+    **{
+        name: [_LOCATION, _SCALE]
+        for name in ("normal", "laplace", "logistic", "gumbel")
+    },
+    **{name: [_SCALE] for name in ("exponential", "rayleigh")},
+    **{name: _positive("a") for name in ("pareto", "power")},
+    **{name: _positive("df") for name in ("chisquare", "standard_t")},
+    "uniform": [Parameter("low", 0.0), Parameter("high", 1.0)],
+    "lognormal": [Parameter("mean", 0.0), Parameter("sigma", 1.0, 0)],
+    "gamma": [_SHAPE, _SCALE],
+    "standard_gamma": [_SHAPE],
+    "standard_cauchy": [],
+    "beta": _positive("a", "b"),
+    "f": _positive("dfnum", "dfden"),
+    "wald": _positive("mean", "scale"),
+    "weibull": [Parameter("a", None, 0)],
+    "vonmises": [Parameter("mu"), Parameter("kappa", None, 0)],
+    "noncentral_chisquare": [*_positive("df"), _NONCENTRALITY],
+    "noncentral_f": [*_positive("dfnum", "dfden"), _NONCENTRALITY],
+    "triangular": [Parameter(name) for name in ("left", "mode", "right")],
+}
+_WHOLE: dict[str, list[Parameter]] = {
+    "poisson": [Parameter("lam", 1.0, 0, 1e18)],
+    "binomial": [_TRIALS, _CHANCE],
+    "geometric": [Parameter("p", None, 1e-300, 1)],
+    "zipf": [Parameter("a", None, 1.000001)],
+    "logseries": [Parameter("p", None, 0, 0.999999)],
+    "negative_binomial": [Parameter("n"), _CHANCE],
+    "hypergeometric": [_TRIALS._replace(name=x) for x in ("ngood", "nbad", "nsample")],
+}
+DISTRIBUTIONS = _REAL | _WHOLE
+
+_LEFT_TO_NUMPY = ("triangular", "negative_binomial", "hypergeometric")
+"""Their parameters constrain one another."""
+_SAME_IN_LEGACY = ("laplace", "logistic", "gumbel", "poisson")
+_SCALED = {
+    "normal": "standard_normal",
+    "exponential": "standard_exponential",
+    "uniform": "random",
+}
+_LEGACY_FORMS = {"standard_normal": "polar", "standard_exponential": "inversion"}
+
+
+def as_result(t: Recorder, node: Node, size: Any) -> Any:
+    """With no ``size``, one number is Python's own."""
+    if node.shape or size is not None:
+        return Array.of(t, node)
+    if node.dtype.kind == "f":
+        return GraphNumber(t.cast(node, FLOAT64), float)
+    return integer_from(t, node)
+
+
+def as_size(t: Recorder, size: Any) -> Shape | None:
+    return None if size is None else as_shape(t, size)
+
+
+def standard(
+    t: Recorder,
+    stream: Stream,
+    name: str,
+    size: Any = None,
+    dtype: Any = FLOAT64,
+    *,
+    out: Any = None,
+) -> Any:
+    """``random``, ``standard_normal`` and ``standard_exponential``."""
+    shape, kind = as_size(t, size), as_dtype(dtype)
+    if kind not in (FLOAT32, FLOAT64):
+        raise TypeError("the dtype is not float32 or float64")
+    if out is None:
+        return as_result(t, _standard(stream, name, shape, kind), size)
+    if not isinstance(out, Array) or out.dtype != kind:
+        raise TypeError("`out` is not an array of the dtype")
+    if out.is_scalar or not out.writable or not out.is_dense(c_order(out.ndim)):
+        raise ValueError("`out` is not writable and in C order")
+    same_shape(t, out.shape, out.shape if shape is None else shape)
+    out.write(_standard(stream, name, out.shape, kind))
+    return out
+
+
+def _standard(stream: Stream, name: str, shape: Shape | None, dtype: DType) -> Node:
+    routine = "random_standard_uniform" if name == "random" else f"random_{name}"
+    if dtype == FLOAT32:
+        native = stream.native("plain", f"{routine}_f")
+    elif stream.is_legacy and name in _LEGACY_FORMS:
+        native = stream.native(_LEGACY_FORMS[name], "log")
+    elif stream.is_pcg64:
+        native = stream.native("pcg", routine)
+    else:
+        native = stream.native("uniform" if name == "random" else "plain", routine)
+    options = {"dtype": dtype.name} if dtype == FLOAT32 else {}
+    node: Node = stream.draw(
+        name, native, (), shape or (), dtype, size=shape, **options
+    )
+    return node
+
+
+def distribution(
+    t: Recorder, stream: Stream, name: str, /, *args: Any, **kwargs: Any
+) -> Any:
+    parameters = DISTRIBUTIONS[name]
+    *given, size = _bind(parameters, args, kwargs)
+    nodes = [
+        as_parameter(t, x, p.dtype) for x, p in zip(given, parameters, strict=True)
+    ]
+    wanted = as_size(t, size)
+    shape = broadcast_shapes(t, *map(t.shape, nodes), wanted or ())
+    shape = shape if wanted is None else same_shape(t, wanted, shape)
+    is_scaled = name in _SCALED or (name == "lognormal" and stream.is_legacy)
+    native = () if is_scaled else _native(stream, name, nodes)
+    if is_scaled or native:
+        tests = (_is_within(t, *pair) for pair in zip(nodes, parameters, strict=True))
+        is_valid = (
+            _has_range(t, stream, *nodes) if name == "uniform" else every(t, *tests)
+        )
+        stream.check(negation(t, is_valid), name, nodes)
+    if is_scaled:
+        drawn = _standard(stream, _SCALED.get(name, "standard_normal"), shape, FLOAT64)
+        return as_result(t, _scaled(t, name, drawn, nodes), size)
+    dtype = INT64 if name in _WHOLE else FLOAT64
+    return as_result(
+        t, stream.draw(name, native, nodes, shape, dtype, size=wanted), size
+    )
+
+
+def _bind(parameters: list[Parameter], args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    """The parameters' values, and then ``size``."""
+    defaults = {x.name: x.default for x in parameters} | {"size": None}
+    positional = dict(zip(defaults, args, strict=False))
+    if len(args) > len(defaults) or kwargs.keys() - (defaults.keys() - positional):
+        raise TypeError("it has other arguments than its parameters and `size`")
+    return list((defaults | positional | kwargs).values())
+
+
+def as_parameter(t: Recorder, value: Any, dtype: DType) -> Node:
+    x = as_array(t, value)
+    if not np.can_cast(x.dtype, dtype):
+        raise TypeError(f"a parameter of {x.dtype} does not convert to {dtype}")
+    return t.snapshot(t.cast(x.node, dtype))
+
+
+def _native(stream: Stream, name: str, nodes: list[Node]) -> Native:
+    is_known = name in _SAME_IN_LEGACY or not (
+        stream.is_legacy or name in _LEFT_TO_NUMPY
+    )
+    if not is_known or any(node.shape for node in nodes):
+        return ()
+    return stream.native(
+        "binomial" if name == "binomial" else "plain", f"random_{name}"
+    )
+
+
+def _all(t: Recorder, op: str, node: Node, *limits: float) -> Flag:
+    flags = predicate(t, op, node, *(t.constant(x, node.dtype) for x in limits))
+    if isinstance(flags, bool) or not node.shape:
+        return flags
+    return negation(t, as_flag(any_true(t, t.map("logical_not", BOOL, flags.node))))
+
+
+def _is_within(t: Recorder, node: Node, parameter: Parameter) -> Flag:
+    _, _, low, high, dtype = parameter
+    tests = [_all(t, "greater_equal", node, low)] if low > -math.inf else []
+    tests += [_all(t, "less_equal", node, high)] if high < math.inf else []
+    if low == 0 and dtype == FLOAT64:
+        signs = predicate(t, "signbit", node)
+        is_signed = (
+            signs if isinstance(signs, bool) else as_flag(any_true(t, signs.node))
+        )
+        tests.append(negation(t, is_signed))
+    return every(t, *tests)
+
+
+def _has_range(t: Recorder, stream: Stream, low: Node, high: Node) -> Flag:
+    largest = float(np.finfo(float).max)
+    limits = Parameter("", None, -largest if stream.is_legacy else 0, largest)
+    return _is_within(t, _difference(t, high, low), limits)
+
+
+def _difference(t: Recorder, high: Node, low: Node) -> Node:
+    shape = broadcast_shapes(t, t.shape(high), t.shape(low))
+    if isinstance(high, Constant) and isinstance(low, Constant):
+        return t.constant(high.value.item() - low.value.item(), FLOAT64, shape)
+    return t.map("subtract", FLOAT64, *(stretch(t, x, shape) for x in (high, low)))
+
+
+def _scaled(t: Recorder, name: str, drawn: Node, nodes: list[Node]) -> Node:
+    """By NumPy's own formulas, which then fuse with what uses them."""
+    *start, scale = nodes
+    if name == "uniform":
+        scale = _difference(t, scale, *start)
+    for op, node in zip(("multiply", "add"), (scale, *start), strict=False):
+        drawn = t.map(op, FLOAT64, drawn, t.broadcast(node, t.shape(drawn)))
+    return t.map("exp", FLOAT64, drawn) if name == "lognormal" else drawn
+
+
+def of_vectors(
+    t: Recorder, stream: Stream, name: str, parameters: list[Array], size: Any
+) -> Array:
+    """Each draw is as long as a vector among the parameters."""
+    vectors = [x for x in parameters if x.ndim == 1]
+    if len(vectors) != 1:
+        raise TypeError("it has several distributions")
+    wanted, nodes = as_size(t, size), [x.node for x in parameters]
+    shape = *(wanted or ()), *vectors[0].shape
+    dtype = INT64 if name == "multinomial" else FLOAT64
+    return Array.of(t, stream.draw(name, (), nodes, shape, dtype, size=wanted))
+
+
+def _dirichlet(t: Recorder, stream: Stream, alpha: Any, size: Any = None) -> Array:
+    return of_vectors(t, stream, "dirichlet", [as_array(t, alpha)], size)
+
+
+def _multinomial(
+    t: Recorder, stream: Stream, n: Any, pvals: Any, size: Any = None
+) -> Array:
+    count, chances = as_array(t, n), as_array(t, pvals)
+    if count.ndim:
+        raise TypeError("it has several distributions")
+    return of_vectors(t, stream, "multinomial", [count, chances], size)
+
+
+def _multivariate_normal(
+    t: Recorder, stream: Stream, mean: Any, cov: Any, size: Any = None
+) -> Array:
+    parameters = [as_array(t, mean), as_array(t, cov)]
+    return of_vectors(t, stream, "multivariate_normal", parameters, size)
+
+
+OF_VECTORS: dict[str, Callable[..., Array]] = {
+    "dirichlet": _dirichlet,
+    "multinomial": _multinomial,
+    "multivariate_normal": _multivariate_normal,
+}
