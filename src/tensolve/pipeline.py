@@ -46,6 +46,7 @@ class Options:
     reorder: bool = True
     fuse: bool = True
     place: bool = True
+    reorder_steps: bool = True
 
 
 class Planner:
@@ -235,6 +236,10 @@ class Compiler(Planner):
 
         if within is None:
             graph = with_short_axes(graph, assumptions)
+            if self.options.reorder_steps:
+                from tensolve.plan.loops.in_place import reorder_steps
+
+                graph = reorder_steps(graph, assumptions)
         return outline(graph, within is not None)
 
     def needs_plans(self, control: Control) -> bool:

@@ -11,6 +11,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 from tensolve.index.access import Access, Lookup, Stretch
@@ -85,10 +86,15 @@ class Meeting:
                 self._bounds.append(Condition(value, guard.relation))
         self._differences = [b - a for a, b in zip(*places, strict=True)]
 
+    @cached_property
+    def solved(self) -> tuple[Expr, ...]:
+        """The gaps in as few unknowns as the coordinates alone allow."""
+        solution, _ = self._solve(self._differences)
+        return tuple(gap.substitute(solution) for gap in self.gaps)
+
     @property
     def distance(self) -> tuple[int | None, ...]:
-        solution, _ = self._solve(self._differences)
-        return tuple(gap.substitute(solution).constant for gap in self.gaps)
+        return tuple(gap.constant for gap in self.solved)
 
     def is_possible(self, *given: Condition) -> bool:
         """Whether they may meet under these conditions on the ``gaps``."""

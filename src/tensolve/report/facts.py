@@ -175,6 +175,7 @@ class LoopFacts:
     ``steps`` is an expression with the value ``count``. One that ``ends_early`` may
     take fewer. The ``kernels``, ``hoisted`` values and ``waits`` for a GPU leave out
     those of the loops and branches inside it. A ``step``'s cost has them all.
+    Its steps have the written ``order`` unless that names another.
     """
 
     number: int
@@ -190,6 +191,7 @@ class LoopFacts:
     carries: list[str]
     updates: list[str]
     became: Literal["scalar code", "around kernels"]
+    order: str | None
     kernels: list[int]
     checks: list[CheckFacts]
     hoisted: list[str]

@@ -19,6 +19,12 @@ def counts(facts: Facts) -> list[str]:
     return [say.count(*each) for each in found if each[0]]
 
 
+_ORDERS = {
+    "skewed": "several run side by side, each a little behind the last",
+    "by columns": "each element of its arrays takes all steps before the next",
+}
+
+
 def title(loop: LoopFacts) -> str:
     statement: str = "if" if loop.kind == "branch" else loop.kind
     statement += f" {loop.variable}" if loop.variable else ""
@@ -40,6 +46,7 @@ def card(facts: Facts, loop: LoopFacts) -> Iterator[Block]:
     unit = "at most" if loop.kind == "branch" else "a step"
     fields = {
         "steps": _steps(loop),
+        "order": _ORDERS.get(loop.order or "", ""),
         "gives" if loop.kind == "branch" else "carries": ", ".join(loop.carries),
         "updates": ", ".join(loop.updates),
         "branches": say.lines(x.line for x in minor) if minor else "",

@@ -13,6 +13,7 @@ from tensolve.graph.nodes import Control, Repeat, Result, Update
 from tensolve.graph.traverse import walk
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.control.invariants import Once
+from tensolve.plan.loops.kinds import Along, Skewed
 from tensolve.report.facts import CheckFacts, LoopFacts
 from tensolve.report.kernels import distinct
 from tensolve.report.loops import Loops, Place, Site, Statement, sites
@@ -20,6 +21,8 @@ from tensolve.report.orders import origin
 from tensolve.report.source import line_of
 from tensolve.report.tally import numpy_step, our_step
 from tensolve.report.variables import Scope, value_at, variable, variables
+
+_ORDERS: dict[type, str] = {Skewed: "skewed", Along: "by columns"}
 
 
 def loop_facts(
@@ -55,6 +58,7 @@ def loop_facts(
             carries=carries,
             updates=updates,
             became="around kernels" if has_kernels else "scalar code",
+            order=_ORDERS.get(type(became)),
             kernels=[
                 x.numbers[step] for step, _, x in own if x and isinstance(step, Kernel)
             ],

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from tensolve.graph.nodes import Control, If, Location, Node, Outlined, Repeat
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.control.invariants import Once
+from tensolve.plan.loops.kinds import Auxiliary
 from tensolve.report.compiled import Compiled
 from tensolve.report.variables import label
 
@@ -33,6 +34,8 @@ class Place(NamedTuple):
 
     def statement(self, step: Kernel | Node) -> Statement | None:
         """That of a step in this place, if it is a loop or one of the user's ``if``."""
+        if isinstance(step, Auxiliary):
+            return None
         if not (isinstance(step, Repeat) or (type(step) is If and label(step) == "if")):
             return None
         text = label(step) or (

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
-from tensolve.graph.effects import homes
+from tensolve.graph.effects import homes, is_repeatable
 from tensolve.graph.nodes import (
     EVALUATE,
+    LIST_POSITIONS,
     Call,
     Check,
     Control,
@@ -125,7 +126,8 @@ def _ordered_effect(loop: Repeat) -> Conflict | None:
 def _has_effect(node: Node) -> bool:
     if isinstance(node, Check):
         return node.function == EVALUATE and not node.must_raise
-    return isinstance(node, Call) and not node.returns and not node.amends
+    is_call = isinstance(node, Call) and node.function != LIST_POSITIONS
+    return is_call and not is_repeatable(node)
 
 
 def _input(body: Graph, number: int) -> Node | None:

@@ -1,0 +1,112 @@
+"""New loops around copies of a body, all of whose arrays stay in their slots."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+
+from tensolve.graph.effects import binds, homes
+from tensolve.graph.nodes import (
+    BindSize,
+    Graph,
+    Input,
+    Location,
+    Node,
+    Output,
+    Repeat,
+    Result,
+)
+from tensolve.graph.strides import dense_strides
+from tensolve.graph.traverse import transform
+from tensolve.symbolic import Atom, Expr, Symbol
+
+Fill = Callable[["Body", Expr], None]
+"""Puts one step into a body, given the counter."""
+
+
+def updates_in_place(loop: Repeat) -> bool:
+    """Whether it is counted, and carries nothing but the arrays that it writes."""
+    is_counted = loop.count is not None and not loop.is_conditional
+    return is_counted and None not in homes(loop)
+
+
+class Body:
+    """One under construction, with the arguments of a ``model`` loop."""
+
+    def __init__(self, model: Repeat, names: Iterator[int] | None = None) -> None:
+        self._model, self._names = model, names or count()
+        known = {x.index: x for x in model.bodies[0].nodes if isinstance(x, Input)}
+        self.arrays: list[Node] = [
+            replace(known[k])
+            if k in known
+            else Input(x.shape, x.dtype, k, dense_strides(x.shape))
+            for k, x in enumerate(model.arguments)
+        ]
+        """What each argument holds by now."""
+        self.nodes = list(self.arrays)
+
+    def loop(
+        self, kind: type[Repeat], steps: Expr, fill: Fill, where: Location | None
+    ) -> Repeat:
+        """A loop that can stand for the model."""
+        model, inner = self._model, Body(self._model, self._names)
+        counter = self._renamed(model.counter)
+        fill(inner, counter.expr)
+        slots = zip(inner.arrays, model.bodies[0].outputs, strict=False)
+        body = Graph(tuple(inner.nodes), tuple(Output(x, y.order) for x, y in slots))
+        parts = model.consumed, model.captured, (body,), model.by_reference
+        return kind((), model.dtype, *parts, counter, steps, False, location=where)
+
+    def repeat(
+        self, kind: type[Repeat], steps: Expr, fill: Fill, where: Location | None
+    ) -> None:
+        """Append a loop."""
+        slots = len(self._model.consumed)
+        consumed, captured = tuple(self.arrays[:slots]), tuple(self.arrays[slots:])
+        loop = self.loop(kind, steps, fill, where)
+        loop = replace(loop, consumed=consumed, captured=captured)
+        results = [Result(x.shape, x.dtype, loop, k) for k, x in enumerate(consumed)]
+        self.nodes += (loop, *results)
+        self.arrays[:slots] = results
+
+    def bind(self, value: Expr) -> Expr:
+        """A symbol for the greater of a value and 0."""
+        symbol = self._renamed(Symbol("steps", 0))
+        self.nodes.append(BindSize((), self._model.dtype, symbol, value))
+        return symbol.expr
+
+    def run(self, step: Graph, sizes: Mapping[Atom, Expr]) -> None:
+        """Append a copy of a step with the same arguments, and no bodies or calls."""
+        names = {x: self._renamed(x) for node in step.nodes for x in binds(node)}
+        values = dict(sizes)
+        values.update((old, new.expr) for old, new in names.items())
+        outputs = inline(step, self.arrays, values, self.nodes, names)
+        self.arrays[: len(outputs)] = outputs
+
+    def _renamed(self, symbol: Symbol) -> Symbol:
+        name = f"{symbol.name}_{self._model.counter.name}_{next(self._names)}"
+        return Symbol(name, symbol.low)
+
+
+def inline(
+    body: Graph,
+    arguments: Sequence[Node],
+    sizes: Mapping[Atom, Expr],
+    into: list[Node],
+    names: Mapping[Symbol, Symbol],
+) -> list[Node]:
+    """Append a copy of each node, and give those of the outputs.
+
+    The copies bind these ``names`` in place of the old symbols.
+    """
+    made: dict[Node, Node] = {}
+    for node in body.nodes:
+        if isinstance(node, Input):
+            made[node] = arguments[node.index]
+            continue
+        new = replace(transform(node, made, sizes))
+        if isinstance(new, BindSize):
+            new = replace(new, symbol=names.get(new.symbol, new.symbol))
+        into.append(made.setdefault(node, new))
+    return [made[output.node] for output in body.outputs]

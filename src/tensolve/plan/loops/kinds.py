@@ -1,0 +1,23 @@
+"""The loops that planning makes in place of the user's, which reports tell apart."""
+
+from tensolve.graph.nodes import Repeat
+
+
+class Auxiliary(Repeat):
+    """It stands for no statement, and only leads to the loops that do."""
+
+
+class Skewed(Repeat):
+    """Runs over blocks of the steps of the loop that it stands for."""
+
+
+class Piece(Repeat):
+    """Runs some steps of the inner loop of such a block."""
+
+
+class Across(Auxiliary):
+    """Runs over an axis of the array steps of a loop."""
+
+
+class Along(Repeat):
+    """That loop, for one element."""

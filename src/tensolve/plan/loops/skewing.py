@@ -1,0 +1,198 @@
+"""Rows of a sweep run side by side, each a few steps behind the one above.
+
+A recurrence along a row waits for its last result at every step. With several rows
+in one body the processor has other work meanwhile. Each element is computed from the
+same values as before, so the results are the same to the bit.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+from tensolve.graph.effects import is_pure, reads
+from tensolve.graph.nodes import (
+    BAIL_OUT,
+    Call,
+    Check,
+    Control,
+    Graph,
+    Input,
+    Map,
+    Node,
+    Output,
+    Repeat,
+    Result,
+    View,
+)
+from tensolve.graph.traverse import operands, transform
+from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.control.small import runs_directly
+from tensolve.plan.costs import operation_cost
+from tensolve.plan.loops.building import Body, inline, updates_in_place
+from tensolve.plan.loops.kinds import Across, Along, Auxiliary, Piece, Skewed
+from tensolve.plan.loops.touches import Touches
+from tensolve.plan.loops.verdicts import meetings
+from tensolve.symbolic import ZERO, Condition, Expr, as_expr, is_nonnegative, minimum
+
+ROWS = 6
+FEWEST_STEPS = 4096
+
+_MOST_NODES = 80
+"""A longer step has enough independent work of its own."""
+_MOST_SHARED_COST = 8
+"""Of what a row computes before its loop, and each of its steps will repeat."""
+_LONGEST_LAG = 4
+_SLACK = 2
+"""More lag, so that no row waits for a store that the last has just made."""
+
+
+def skew(outer: Repeat, assumptions: Assumptions) -> Repeat | None:
+    inner = _only_inner(outer)
+    if inner is None or not runs_directly(outer):
+        return None
+    step = _one_step(outer, inner)
+    if len(step.nodes) > _MOST_NODES or not all(map(_may_move, step.nodes)):
+        return None
+    pairs = list(meetings(Touches(outer), [outer, inner], assumptions))
+    # Integers take too short a time for their latency to matter.
+    inexact = (x for touch, _, x in pairs if touch.node.dtype.kind in "fc")
+    if not any(x.distance in ((0, 1), (0, -1)) for x in inexact):
+        return None
+    assert outer.count is not None and inner.count is not None
+    lag = _lag([meeting.solved for *_, meeting in pairs])
+    is_brief = Condition.below(outer.count * inner.count, FEWEST_STEPS)
+    if lag is None or assumptions.holds(is_brief):
+        return None
+    return _Schedule(outer, inner, step, lag).loop()
+
+
+def _only_inner(outer: Repeat) -> Repeat | None:
+    """Its inner loop, if all else is cheap and reads nothing that the nest writes."""
+    (body,), slots = outer.bodies, len(outer.consumed)
+    loops = [x for x in body.nodes if isinstance(x, Repeat)]
+    if len(loops) != 1 or not all(map(updates_in_place, (outer, *loops))):
+        return None
+    (inner,) = loops
+    owned: set[Node] = {
+        x for x in body.nodes if isinstance(x, Input) and x.index < slots
+    }
+    owned.update(x for x in body.nodes if isinstance(x, Result))
+    shared = [
+        x for x in body.nodes if x is not inner and not isinstance(x, Input | Result)
+    ]
+    if not all(map(is_pure, shared)) or not owned.issuperset(inner.consumed):
+        return None
+    if any(
+        x.shape or reads(operands(x)) & owned for x in shared if not isinstance(x, View)
+    ):
+        return None
+    maps = (x for x in shared if isinstance(x, Map))
+    cost = sum(operation_cost(x.op, x.operands[0].dtype) for x in maps)
+    return inner if cost <= _MOST_SHARED_COST else None
+
+
+def _one_step(outer: Repeat, inner: Repeat) -> Graph:
+    """The outer body, with one step of the inner loop in that loop's place."""
+    (body,), made = outer.bodies, dict[Node, Node]()
+    nodes: list[Node] = []
+    for node in body.nodes:
+        if node is inner:
+            arguments = [made[x] for x in inner.arguments]
+            results = inline(inner.bodies[0], arguments, {}, nodes, {})
+        elif isinstance(node, Result):
+            made[node] = results[node.index]
+        else:
+            nodes.append(made.setdefault(node, transform(node, made)))
+    return Graph(
+        tuple(nodes), tuple(Output(made[x.node], x.order) for x in body.outputs)
+    )
+
+
+def _may_move(node: Node) -> bool:
+    """Whichever step bails out first, all that was written is put back."""
+    if isinstance(node, Check):
+        return node.function == BAIL_OUT
+    return not isinstance(node, Call | Control)
+
+
+def _lag(gaps: list[tuple[Expr, ...]]) -> int | None:
+    """How far a row must stay behind the last, if any short lag will do."""
+    behind = []
+    for down, along in gaps:
+        if down.constant is None:
+            return None
+        if down != 0:
+            sign = 1 if down.constant > 0 else -1
+            behind.append((sign * down, sign * along))
+    for lag in range(_LONGEST_LAG + 1):
+        if all(is_nonnegative(along + lag * down) for down, along in behind):
+            return lag + _SLACK if behind else 0
+    return None
+
+
+class _Schedule(NamedTuple):
+    """Row ``r`` of a block takes its step ``j`` at the time ``j + lag * r``.
+
+    While all rows have a step to take, they take them in turn. The steps before that,
+    and those after it, are taken in their written order.
+    """
+
+    outer: Repeat
+    inner: Repeat
+    step: Graph
+    lag: int
+
+    def loop(self) -> Repeat:
+        blocks = (self._rows + ROWS - 1) // ROWS
+        kind = Across if isinstance(self.outer, Across) else Skewed
+        return Body(self.outer).loop(kind, blocks, self._block, self.outer.location)
+
+    @property
+    def _rows(self) -> Expr:
+        assert self.outer.count is not None
+        return self.outer.count
+
+    @property
+    def _piece(self) -> type[Repeat]:
+        return Along if isinstance(self.inner, Along) else Piece
+
+    def _length(self, row: Expr) -> Expr:
+        assert self.inner.count is not None
+        return self.inner.count.substitute({self.outer.counter: row})
+
+    def _lead(self, place: Expr | int) -> Expr:
+        """The steps that a row takes before the last one of its block begins."""
+        return as_expr(self.lag * (ROWS - 1 - place))
+
+    def _block(self, body: Body, block: Expr) -> None:
+        top = ROWS * block
+        height = minimum(self._rows - top, ROWS)
+        room = (self._length(top + r) - self._lead(r) for r in range(ROWS))
+        together = body.bind(reduce(minimum, room)) * (height // ROWS)
+
+        def before(body: Body, place: Expr) -> None:
+            steps = minimum(self._lead(place), self._length(top + place))
+            self._part_of_row(body, top + place, ZERO, steps)
+
+        def in_turn(body: Body, time: Expr) -> None:
+            for place in range(ROWS):
+                self._take(body, top + place, time + self._lead(place))
+
+        def after(body: Body, place: Expr) -> None:
+            taken = self._lead(place) + together
+            self._part_of_row(
+                body, top + place, taken, self._length(top + place) - taken
+            )
+
+        if self.lag:
+            body.repeat(Auxiliary, height, before, self.outer.location)
+        body.repeat(self._piece, together, in_turn, self.inner.location)
+        body.repeat(Auxiliary, height, after, self.outer.location)
+
+    def _part_of_row(self, body: Body, row: Expr, first: Expr, steps: Expr) -> None:
+        def fill(body: Body, column: Expr) -> None:
+            self._take(body, row, first + column)
+
+        body.repeat(self._piece, steps, fill, self.inner.location)
+
+    def _take(self, body: Body, row: Expr, column: Expr) -> None:
+        body.run(self.step, {self.outer.counter: row, self.inner.counter: column})
