@@ -184,7 +184,8 @@ class Watch:
 class ScalarWatch(Watch):
     """For scalar loops, which are short of registers and full of gates."""
 
-    convention = "preserve_allcc"
+    convention = "preserve_mostcc"
+    """Not ``preserve_allcc``, under which LLVM still clears the upper halves of ymm."""
 
     def gate(self, numbers: Sequence[Number], steps: Sequence[Step]) -> None:
         zeros = (part - part for number in numbers for part in number)

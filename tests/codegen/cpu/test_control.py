@@ -173,6 +173,11 @@ def writes_as_it_goes(x, out):
         out[:] += np.sqrt(x - 1)
 
 
+def errs_in_the_last_lane(x, out):
+    for i in range(len(x) - 3):
+        out[:4] = np.sqrt(x[:4] + 1) % 5 // x[:4] + i
+
+
 def raises_later(x, out):
     total = 0.0
     for i in range(len(x) + (x.min() == 0)):
@@ -204,6 +209,7 @@ def warned(function, x):
         uses_it_in_one_arm,
         divides_by_a_chosen_constant,
         writes_as_it_goes,
+        errs_in_the_last_lane,
         raises_later,
         wraps_an_integer,
     ],
