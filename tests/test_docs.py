@@ -8,7 +8,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/numbers.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/guide.md", "docs/numbers.md", "docs/random.md"]
+)
 def test_the_code_runs(page):
     text = (ROOT / page).read_text(encoding="utf-8")
     blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)

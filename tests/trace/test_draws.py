@@ -1,5 +1,8 @@
 """Random numbers: the same values as plain NumPy, and the same state afterwards."""
 
+import gc
+import signal
+import sys
 import threading
 import warnings
 
@@ -33,6 +36,8 @@ NATIVE = [
     "rng.shuffle(x), rng.shuffle(x.reshape(4, 3)), rng.shuffle(x[::-2]), x + 0",
     "rng.choice(n), rng.choice(x), rng.choice(x, (2, n)), rng.choice([-1, 1], 5)",
     "rng.choice(12, p=x / x.sum()), rng.choice(x[:3], p=[0.2, 0, 0.8])",
+    "rng.gamma(x[0], 2), rng.standard_gamma(0.3, 50), rng.chisquare(n, n)",
+    "rng.gamma(1), rng.gamma(x[0] * np.nan), rng.normal(0, np.nan), rng.gamma(np.inf)",
     "rng.random((x > 1).sum()), rng.normal(size=int(x[0] * 9))",
 ]
 BY_NUMPY = [
@@ -48,6 +53,7 @@ MODERN = [
     "rng.binomial(n * 50, x[0] / 9), rng.binomial(5, 0.9, 40), rng.geometric(0.2)",
     "rng.pareto(2), rng.power(3), rng.rayleigh(), rng.weibull(x[0]), rng.f(2, 3)",
     "rng.standard_cauchy(3), rng.vonmises(0, 2), rng.wald(1, 2), rng.zipf(2.5)",
+    "rng.binomial(0, 0.3), rng.binomial(n, 0), rng.binomial(n, 1), rng.gamma(0, 1, 2)",
     "rng.standard_gamma(0.3), rng.logseries(0.5), rng.noncentral_chisquare(2, 1)",
 ]
 OWN = {
@@ -141,7 +147,9 @@ def test_invalid_arguments_stop_the_stream(text, kind):
 def test_long_streams_have_numpys_bits(kind, bits):
     function = function_of(
         "rng.random(n), rng.standard_normal(n), rng.choice(9),"
-        "rng.standard_exponential(n), rng.permutation(n), rng.random(n // 100)"
+        "rng.standard_exponential(n), rng.permutation(n), rng.random(n // 100),"
+        "rng.choice(3 * 2**30, n), rng.choice(100, n), rng.choice(2**32, 3),"
+        "rng.gamma(0.4, 2, n), rng.gamma(2.5, size=n), rng.binomial(900, 0.3, n)"
     )
     ours, theirs = (kind(getattr(RANDOM, bits)(7)) for _ in range(2))
     actual = jit(function, strict=True)(ours, None, 100_003)
@@ -194,7 +202,41 @@ def raises_late(rng, x, n):
         x[i] = rng.normal()
 
 
-PROGRAMS = [walks, only_draws, evolves, warns_late, bails_out, raises_late]
+class Lattice:
+    def __init__(self, rng, spins):
+        self.rng, self.spins = rng, spins
+
+    def flip(self):
+        i, j = (self.rng.choice(n) for n in self.spins.shape)
+        if self.rng.uniform() < np.exp(-self.spins[i - 1, j]):
+            self.spins[i, j] *= self.rng.choice([-1, 1])
+
+
+def owns_a_generator(rng, x, n):
+    lattice = Lattice(rng, x.reshape(3, 4))
+    for _ in range(n * 10):
+        lattice.flip()
+
+
+def resamples(rng, x, n):
+    order, means = np.arange(len(x)), []
+    for _ in range(n * 4):
+        rng.shuffle(order)
+        a, b = rng.choice(len(x), size=2, replace=False)
+        means.append(rng.choice(x, len(x)).mean() + x[order[:3]].sum() + x[a] - x[b])
+    return np.array(means)
+
+
+PROGRAMS = [
+    owns_a_generator,
+    resamples,
+    walks,
+    only_draws,
+    evolves,
+    warns_late,
+    bails_out,
+    raises_late,
+]
 
 
 @pytest.mark.parametrize("kind", ["PCG64", "legacy"])
@@ -281,3 +323,33 @@ def test_explain_draws_nothing():
     report = jit(lambda x: x + rng.random(50)).explain(np.ones(50), measure=True)
     assert str(report)
     assert state_of(rng) == before
+
+
+def test_the_lock_is_free_after_any_end():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    rng = MAKERS["PCG64"]()
+    endless = jit(only_draws, strict=True)
+    endless(rng, None, 5)
+    before = signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+    with pytest.raises(KeyboardInterrupt):
+        endless(rng, None, 10**8)
+    signal.signal(signal.SIGVTALRM, before)
+    with pytest.raises(IndexError):
+        jit(raises_late)(rng, np.ones(12), 5)
+    jit(bails_out)(rng, np.ones(12), 40)
+    other = threading.Thread(target=rng.random, daemon=True)
+    other.start()
+    other.join(10)
+    assert not other.is_alive()
+
+
+def test_no_generator_outlives_its_call():
+    rng, compiled = MAKERS["PCG64"](), jit(walks, strict=True)
+    owners = sys.getrefcount(rng), sys.getrefcount(rng.bit_generator)
+    for _ in range(2):
+        compiled(rng, np.ones(12), 5)
+    gc.collect()
+    assert (sys.getrefcount(rng), sys.getrefcount(rng.bit_generator)) == owners

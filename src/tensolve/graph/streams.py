@@ -151,18 +151,18 @@ def _inverse_multiplier() -> int:
 
 @cache
 def knows_pcg64() -> bool:
-    """Whether it steps as we do, and points to four words: the state, the increment."""
-    bits = _placed(np.random.PCG64(0), 12345)
-    if bits.random_raw() != 12345:
+    """Whether it steps as we do, and its state lies as we expect.
+
+    A header points to four words, the state and the increment, and keeps half a word.
+    """
+    output = 7 << 32 | 5
+    bits = _placed(np.random.PCG64(0), output)
+    if Generator(bits).integers(2**32) != 5:
         return False
-    start = ctypes.c_uint64.from_address(bits.ctypes.state_address).value
+    start, kept = (ctypes.c_uint64 * 2).from_address(bits.ctypes.state_address)
     is_inside = id(bits) <= start <= id(bits) + type(bits).__basicsize__ - 32
-    return is_inside and (ctypes.c_uint64 * 4).from_address(start)[:] == [
-        12345,
-        0,
-        1,
-        0,
-    ]
+    words = (ctypes.c_uint64 * 4).from_address(start)
+    return is_inside and (kept, *words) == (7 << 32 | 1, output, 0, 1, 0)
 
 
 class Ziggurat(NamedTuple):

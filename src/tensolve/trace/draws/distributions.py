@@ -78,12 +78,15 @@ DISTRIBUTIONS = _REAL | _WHOLE
 _LEFT_TO_NUMPY = ("triangular", "negative_binomial", "hypergeometric")
 """Their parameters constrain one another."""
 _SAME_IN_LEGACY = ("laplace", "logistic", "gumbel", "poisson")
+_FROM_GAMMA = ("standard_gamma", "gamma", "chisquare")
 _SCALED = {
     "normal": "standard_normal",
     "exponential": "standard_exponential",
     "uniform": "random",
 }
-_LEGACY_FORMS = {"standard_normal": "polar", "standard_exponential": "inversion"}
+_LEGACY = "legacy", "log", "pow"
+_SHARES_BINOMIAL = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
+"""Later, only ``Generator`` has a corrected test of acceptance."""
 
 
 def as_result(t: Recorder, node: Node, size: Any) -> Any:
@@ -124,15 +127,14 @@ def standard(
 
 
 def _standard(stream: Stream, name: str, shape: Shape | None, dtype: DType) -> Node:
-    routine = "random_standard_uniform" if name == "random" else f"random_{name}"
-    if dtype == FLOAT32:
-        native = stream.native("plain", f"{routine}_f")
-    elif stream.is_legacy and name in _LEGACY_FORMS:
-        native = stream.native(_LEGACY_FORMS[name], "log")
-    elif stream.is_pcg64:
-        native = stream.native("pcg", routine)
+    if name == "random":
+        native = stream.native("uniform")
+    elif stream.is_legacy:
+        native = stream.native(*_LEGACY)
+    elif dtype == FLOAT32:
+        native = stream.native("routine", f"random_{name}_f")
     else:
-        native = stream.native("uniform" if name == "random" else "plain", routine)
+        native = stream.native("ziggurat", f"random_{name}")
     options = {"dtype": dtype.name} if dtype == FLOAT32 else {}
     node: Node = stream.draw(
         name, native, (), shape or (), dtype, size=shape, **options
@@ -162,6 +164,8 @@ def distribution(
     if is_scaled:
         drawn = _standard(stream, _SCALED.get(name, "standard_normal"), shape, FLOAT64)
         return as_result(t, _scaled(t, name, drawn, nodes), size)
+    if native and stream.is_legacy and name in _FROM_GAMMA:
+        return as_result(t, _from_gamma(t, stream, name, nodes, shape, wanted), size)
     dtype = INT64 if name in _WHOLE else FLOAT64
     return as_result(
         t, stream.draw(name, native, nodes, shape, dtype, size=wanted), size
@@ -185,14 +189,25 @@ def as_parameter(t: Recorder, value: Any, dtype: DType) -> Node:
 
 
 def _native(stream: Stream, name: str, nodes: list[Node]) -> Native:
-    is_known = name in _SAME_IN_LEGACY or not (
-        stream.is_legacy or name in _LEFT_TO_NUMPY
-    )
-    if not is_known or any(node.shape for node in nodes):
+    if name in _LEFT_TO_NUMPY or any(node.shape for node in nodes):
         return ()
-    return stream.native(
-        "binomial" if name == "binomial" else "plain", f"random_{name}"
-    )
+    if name == "binomial" and (_SHARES_BINOMIAL or not stream.is_legacy):
+        return stream.native(name, "random_binomial")
+    if stream.is_legacy and name not in _SAME_IN_LEGACY:
+        return stream.native(*_LEGACY) if name in _FROM_GAMMA else ()
+    return stream.native("routine", f"random_{name}")
+
+
+def _from_gamma(
+    t: Recorder, stream: Stream, name: str, nodes: list[Node], shape: Shape, size: Any
+) -> Node:
+    """As a ``RandomState`` makes the distributions of that family."""
+    if name == "chisquare":
+        half, two = (t.constant(x, FLOAT64) for x in (0.5, 2))
+        nodes = [t.map("multiply", FLOAT64, nodes[0], half), two]
+    native = stream.native(*_LEGACY)
+    drawn = stream.draw("standard_gamma", native, nodes[:1], shape, FLOAT64, size=size)
+    return _scaled(t, name, drawn, nodes[1:]) if nodes[1:] else drawn
 
 
 def _all(t: Recorder, op: str, node: Node, *limits: float) -> Flag:

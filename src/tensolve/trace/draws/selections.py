@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.nodes import DType, Node, Reduce, Scan, Shape
-from tensolve.symbolic import Condition, Expr, minimum, product
+from tensolve.symbolic import ONE, ZERO, Condition, Expr, minimum, product
 from tensolve.trace.arrays import Array
 from tensolve.trace.draws.distributions import (
     as_parameter,
@@ -196,6 +196,8 @@ def choice(
         places = _bounded(t, stream, 0, count, shape, INT64, {})
     elif replaces and chances is not None and shape is None:
         places = _weighted(t, stream, count, chances)
+    elif stream.is_legacy and chances is None and len(shape or ()) < 2:
+        places = _first_of_order(t, stream, count, shape or ())
     else:
         options: dict[str, Any] = {"size": shape, "replace": replaces}
         options |= {} if chances is None else {"p": chances.node}
@@ -206,6 +208,13 @@ def choice(
     if not shape:
         restrict(t, places, Interval(0, interval(t, count).high - 1))
     return as_result(t, places, size)
+
+
+def _first_of_order(t: Recorder, stream: Stream, count: Expr, shape: Shape) -> Node:
+    """How a ``RandomState`` chooses without replacement."""
+    require(t, Condition.at_least(count, product(shape)))
+    window = Window.of(shape, [ZERO], [((0, ONE),)] * len(shape))
+    return t.select(_order(stream, count), window)
 
 
 def _weighted(t: Recorder, stream: Stream, count: Expr, chances: Array) -> Node:

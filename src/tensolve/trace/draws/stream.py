@@ -9,7 +9,7 @@ import numpy as np
 from tensolve.graph import streams
 from tensolve.graph.guards import Attribute, Computed, Fixed, HasType, Source
 from tensolve.graph.nodes import DRAW, Call, DType, Node, Result, Returned, Shape
-from tensolve.symbolic import ZERO, Expr
+from tensolve.symbolic import Expr
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.numbers.flags import Flag
 from tensolve.trace.numbers.values import node_of
@@ -17,7 +17,7 @@ from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.strides import c_order
 
 Native = tuple[Any, ...]
-"""A form, and the addresses of a ``bitgen_t``, a C routine and a spare normal."""
+"""A form, whether the bits are PCG64's, and addresses: first a ``bitgen_t``'s."""
 
 
 class Stream:
@@ -30,10 +30,6 @@ class Stream:
         self._ids, self._kind = (id(owner), id(bits)), type(bits)
         self._routines: dict[str, Expr] = {}
         self.is_legacy = type(owner) is np.random.RandomState
-
-    @property
-    def is_pcg64(self) -> bool:
-        return self._kind is np.random.PCG64 and streams.knows_pcg64()
 
     @property
     def is_mersenne(self) -> bool:
@@ -53,16 +49,24 @@ class Stream:
         t.streams.append(owner)
         return owner, bits
 
-    def native(self, form: str, routine: str | None = None) -> Native:
-        """Empty if this build of NumPy does not export the routine."""
+    def native(self, form: str, *routines: str) -> Native:
+        """Empty if this build of NumPy does not export those C routines.
+
+        Their addresses come next, and last that of a ``RandomState``'s spare normal.
+        """
         owner, bits = self._addresses
-        if routine is not None and routine not in self._routines:
-            if (address := streams.routine_address(routine)) is None:
+        for name in routines:
+            if (address := streams.routine_address(name)) is None:
                 return ()
-            self._routines[routine] = self._t.integer(Fixed(address), address)
-        gauss = owner + streams.gauss_offset() if self.is_legacy else ZERO
-        called = ZERO if routine is None else self._routines[routine]
-        return form, bits + streams.interface_offset(), called, gauss
+            if name not in self._routines:
+                self._routines[name] = self._t.integer(Fixed(address), address)
+        addresses = [
+            bits + streams.interface_offset(),
+            *map(self._routines.get, routines),
+        ]
+        if self.is_legacy:
+            addresses.append(owner + streams.gauss_offset())
+        return form, self._kind is np.random.PCG64 and streams.knows_pcg64(), *addresses
 
     def draw(
         self,

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tensolve.codegen.cpu.control.activation import load, store
+from tensolve.codegen.cpu.control.bit_generators import LANES, Bits, Pcg64, call
 from tensolve.codegen.cpu.control.emitter import Emitter
-from tensolve.codegen.cpu.control.pcg import LANES, Pcg64, call
+from tensolve.codegen.cpu.control.legacy import Legacy
 from tensolve.codegen.cpu.control.storage import Stored
-from tensolve.codegen.elementwise.ieee import sqrt
 from tensolve.codegen.ir import BOOL, F64, I32, I64, PTR, U64, Type, Value, Variable
 from tensolve.graph.nodes import Call, Node
 from tensolve.graph.strides import dense_strides
@@ -21,11 +21,11 @@ _STRIP = 1 << 14
 """Ctrl-C is heard after so many numbers."""
 _CYCLES = 8
 _FEWEST_BLOCKS = 6
-_NEXT_DOUBLE = 24
-"""In a ``bitgen_t``, which begins with the pointer to the state."""
 _BINOMIAL_WORDS = 32
+_HALF = 2**32 - 1
 
-Sampler = Callable[[], Value]
+Attempt = tuple[Value, Value]
+"""A number, and whether it is accepted."""
 
 
 class Draw:
@@ -36,8 +36,9 @@ class Draw:
     ) -> None:
         self._emitter, self._function = emitter, emitter.function
         self._tag = emitter.activation.tag  # Python may draw from the generator too.
-        _, self._method, (self._form, *addresses), *parameters = node.arguments
-        self._interface, self._routine, self._gauss = (
+        _, self._method, native, *parameters = node.arguments
+        self._form, self._is_pcg64, *addresses = native
+        self._interface, *self._addresses = (
             emitter.sizes.wrapping(x).convert("inttoptr", PTR) for x in addresses
         )
         self._parameters = [scalar(x) for x in parameters if isinstance(x, Node)]
@@ -45,28 +46,22 @@ class Draw:
         self._type = Type.of(self._result.dtype)
 
     def emit(self) -> Stored:
-        shape, dtype, storage = (
-            self._result.shape,
-            self._result.dtype,
-            self._emitter.storage,
-        )
+        storage, shape = self._emitter.storage, self._result.shape
         if not shape:
-            with self._sampler() as sample:
-                value = sample()
-            return {(): (value,)}
+            result = Variable(self._function.constant(self._type, 0))
+            self._repeat(self._function.index(1), lambda _, value: result.set(value))
+            return {(): (result.get(),)}
         provide = storage.on_stack if is_small(shape) else storage.in_slot
-        memory = provide(shape, dtype, dense_strides(shape))
-        out, count = (
-            storage.address(memory, ZERO),
-            self._emitter.sizes.exact(product(shape)),
-        )
+        memory = provide(shape, self._result.dtype, dense_strides(shape))
+        out, tag = storage.address(memory, ZERO), memory.region.tag
+        count = self._emitter.sizes.exact(product(shape))
         if self._form == "permutation":
-            self._permute(out, count, memory.region.tag)
+            self._permute(out, count, tag)
         elif is_small(shape):
-            self._fill(out, count, memory.region.tag)
+            self._fill(out, count, tag)
         else:
             with self._strips(count) as (start, length):
-                self._fill(out.at(start, self._type), length, memory.region.tag)
+                self._fill(out.at(start, self._type), length, tag)
         return storage.read(memory, shape) if is_small(shape) else memory
 
     @contextmanager
@@ -76,97 +71,129 @@ class Draw:
             yield start, length
             self._emitter.activation.burn(length * _CYCLES)
 
-    def _fill(self, out: Value, count: Value, tag: int) -> None:
-        function, done = self._function, Variable(count.like(0))
-        has_lanes = (
-            self._emitter.context.target.has("avx512dq") and not count.is_constant
-        )
-        if self._form == "pcg" and self._method == "random" and has_lanes:
-            with function.when(count >= _FEWEST_BLOCKS * LANES):
-                generator = Pcg64(self._interface, self._tag)
-                generator.fill_in_lanes(out, count // LANES, tag)
-                generator.save()
-                done.set(count // LANES * LANES)
-        with self._sampler() as sample, function.loop(done.get(), count) as at:
-            store(out.at(at, self._type), sample(), tag)
-
-    def _permute(self, out: Value, count: Value, tag: int) -> None:
-        """Fisher and Yates, from the top."""
-        function = self._function
-        with function.loop(0, count) as at:
-            store(out.at(at, I64), at, tag)
-        with self._strips(count - 1) as (start, length), function.loop(0, length) as at:
-            last = count - 1 - start - at
-            places = out.at(last, I64), out.at(self._call(I64, last), I64)
-            values = [load(place, I64, tag) for place in places]
-            for place, value in zip(places, reversed(values), strict=True):
-                store(place, value, tag)
-
     @contextmanager
-    def _sampler(self) -> Iterator[Sampler]:
-        if self._form != "pcg":
-            yield getattr(self, f"_{self._form}")
-            return
-        generator = Pcg64(self._interface, self._tag)
-        form = self._method, self._routine, self._interface
-        is_uniform = self._method == "random"
-        yield generator.uniform if is_uniform else lambda: generator.by_ziggurat(*form)
-        generator.save()
+    def _bits(self) -> Iterator[Bits]:
+        bits = (Pcg64 if self._is_pcg64 else Bits)(self._interface, self._tag)
+        yield bits
+        bits.save()
 
-    def _call(self, returns: Type, *arguments: Value) -> Value:
-        return call(self._routine, returns, self._tag, self._interface, *arguments)
+    def _fill(self, out: Value, count: Value, tag: int) -> None:
+        done, target = Variable(count.like(0)), self._emitter.context.target
+        has_lanes = self._is_pcg64 and target.has("avx512dq") and not count.is_constant
+        if self._form == "uniform" and self._type == F64 and has_lanes:
+            with self._function.when(count >= _FEWEST_BLOCKS * LANES):
+                bits = Pcg64(self._interface, self._tag)
+                bits.fill_in_lanes(out, count // LANES, tag)
+                bits.save()
+                done.set(count // LANES * LANES)
+        rest = out.at(done.get(), self._type)
+        self._repeat(
+            count - done.get(), lambda at, x: store(rest.at(at, self._type), x, tag)
+        )
 
-    def _plain(self) -> Value:
-        """The routine takes the method's own parameters."""
-        return self._call(self._type, *self._parameters)
+    def _repeat(self, count: Value, keep: Callable[[Value, Value], None]) -> None:
+        """``keep`` gets a position and a number, which replaces any before it there."""
+        function, form = self._function, self._form
+        if form == "bounded":
+            self._bounded(count, keep)
+        elif form in ("routine", "binomial"):
+            with function.loop(0, count) as at:
+                keep(at, self._binomial() if form == "binomial" else self._by_routine())
+        else:
+            with self._bits() as bits, function.loop(0, count) as at:
+                keep(at, self._sample(bits))
 
-    def _uniform(self) -> Value:
-        state = load(self._interface, PTR, self._tag)
-        routine = load(self._interface.at(_NEXT_DOUBLE), PTR, self._tag)
-        return call(routine, F64, self._tag, state)
+    def _sample(self, bits: Bits) -> Value:
+        if self._form == "ziggurat":
+            return bits.by_ziggurat(self._method, self._addresses[0])
+        if self._form == "legacy":
+            method = getattr(Legacy(bits, self._tag, *self._addresses), self._method)
+            value: Value = method(*self._parameters)
+            return value
+        if self._type == F64:
+            return bits.uniform()
+        return (bits.half_word() >> 8).convert("sitofp", self._type) * 2.0**-24
+
+    def _by_routine(self, *arguments: Value) -> Value:
+        """It takes these arguments, or else the method's own."""
+        given = self._interface, *(arguments or self._parameters)
+        returns = self._type if self._type.kind == "float" else I64
+        return call(self._addresses[0], returns, self._tag, *given)
 
     def _binomial(self) -> Value:
+        """Where the outcome is sure to be 0, only a ``RandomState`` draws a number."""
         function, (count, chance) = self._function, self._parameters
         with function.prologue():
             constants = function.stack(I64, _BINOMIAL_WORDS)
             constants.store(function.index(0))  # None are worked out yet.
-        return function.call(
-            self._routine, I64, self._interface, chance, count, constants
-        )
+        if self._addresses[1:]:
+            with function.when(count.eq(0) | chance.eq(0)):
+                Bits(self._interface, self._tag).uniform()
+        given = self._interface, chance, count, constants
+        return function.call(self._addresses[0], I64, *given)
 
-    def _bounded(self) -> Value:
+    @contextmanager
+    def _attempts(self, start: Value | int, stop: Value) -> Iterator[Variable]:
+        """The body moves the position on, with no jump that could be mispredicted."""
+        position = Variable(self._function.index(start))
+        with self._function.loop_while(lambda: position.get() < stop):
+            yield position
+
+    def _bounded(self, count: Value, keep: Callable[[Value, Value], None]) -> None:
         """``RandomState`` rejects under a mask, and ``Generator`` as Lemire does."""
         low, high = (x.resize(U64) for x in self._parameters)
-        span, function = high - low - 1, self._function
-        zeros = function.call(
-            "llvm.ctlz.i64", U64, span | 1, function.constant(BOOL, 0)
+        function, span, is_masked = (
+            self._function,
+            high - low - 1,
+            self._method == "randint",
         )
-        is_masked = function.constant(I32, self._method == "randint")
-        return self._call(I64, low, span, span.like(-1) >> zeros, is_masked).resize(
-            self._type
-        )
+        is_usual = span - 1 < _HALF
+        with function.when(is_usual):
+            least = (_HALF - span) % (span + 1)
+            with self._bits() as bits, self._attempts(0, count) as at:
+                if is_masked:
+                    number, is_accepted = _under_mask(bits, span)
+                else:
+                    scaled = bits.half_word() * (span + 1)
+                    number, is_accepted = scaled >> 32, scaled & _HALF >= least
+                keep(at.get(), (low + number).resize(self._type))
+                at.set(at.get() + is_accepted.resize(I64))
+        with function.when(~is_usual), function.loop(0, count) as position:
+            options = _mask(span), function.constant(I32, is_masked)
+            keep(position, self._by_routine(low, span, *options).resize(self._type))
 
-    def _logarithm(self, x: Value) -> Value:
-        """The C library's, as in NumPy."""
-        return call(self._routine, F64, self._tag, x)
+    def _permute(self, out: Value, count: Value, tag: int) -> None:
+        """Fisher and Yates, from the top."""
 
-    def _inversion(self) -> Value:
-        return -self._logarithm(1 - self._uniform())
+        def swap(*positions: Value) -> None:
+            places = [out.at(position, I64) for position in positions]
+            values = [load(place, I64, tag) for place in places]
+            for place, value in zip(places, reversed(values), strict=True):
+                store(place, value, tag)
 
-    def _polar(self) -> Value:
-        """Marsaglia's method makes two normals, and a ``RandomState`` keeps one."""
-        function, tag, kept = self._function, self._tag, self._gauss.at(8)
-        has_one = load(self._gauss, I32, tag).ne(0)
-        result = Variable(load(kept, F64, tag))
-        x, y, square = (Variable(function.constant(F64, 0)) for _ in range(3))
-        with function.when(~has_one):
-            with function.loop_while(lambda: (square.get() >= 1) | square.get().eq(0)):
-                x.set(self._uniform() * 2 - 1)
-                y.set(self._uniform() * 2 - 1)
-                square.set(x.get() * x.get() + y.get() * y.get())
-            factor = sqrt(self._logarithm(square.get()) * -2 / square.get())
-            x.set(factor * x.get())
-            result.set(factor * y.get())
-        store(kept, x.get(), tag)
-        store(self._gauss, (~has_one).resize(I32), tag)
-        return result.get()
+        with self._function.loop(0, count) as position:
+            store(out.at(position, I64), position, tag)
+        with self._function.loop(0, count - 1 - _HALF) as position:
+            swap(count - 1 - position, self._by_routine(count - 1 - position))
+        top = (count - 1).intrinsic("smin", _HALF)
+        with (
+            self._strips(top) as (start, length),
+            self._bits() as bits,
+            self._attempts(start, start + length) as at,
+        ):
+            last = (top - at.get()).resize(U64)
+            number, is_accepted = _under_mask(bits, last)
+            swap(last, is_accepted.select(number, last))
+            at.set(at.get() + is_accepted.resize(I64))
+
+
+def _mask(span: Value) -> Value:
+    defined_at_zero = span.function.constant(BOOL, 0)
+    return span.like(-1) >> span.function.call(
+        "llvm.ctlz.i64", U64, span | 1, defined_at_zero
+    )
+
+
+def _under_mask(bits: Bits, span: Value) -> Attempt:
+    number = bits.half_word() & _mask(span)
+    return number, number <= span

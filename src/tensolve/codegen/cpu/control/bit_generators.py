@@ -1,28 +1,68 @@
-"""NumPy's default bit generator, PCG64, with its state in registers."""
+"""NumPy's bit generators: any through its function pointers, and PCG64 inline."""
 
 from tensolve.codegen.cpu.control.activation import load, store
 from tensolve.codegen.elementwise.ieee import flip_sign
-from tensolve.codegen.ir import F64, I64, PTR, U64, Function, Type, Value, Variable
+from tensolve.codegen.ir import F64, I64, PTR, U32, U64, Function, Type, Value, Variable
 from tensolve.graph.streams import PCG_MULTIPLIER, ziggurat
 
 _U128 = Type("uint", 128)
 _HALF = 2**32 - 1
+_NEXT_UINT32, _NEXT_DOUBLE = 16, 24
+"""In a ``bitgen_t``, which begins with the pointer to the state."""
 
 LANES = 32
 """Four registers of AVX-512, which hide the latency of its multiplications."""
 
 
-class Pcg64:
-    """From its making until ``save``, the state in memory is out of date."""
+class Bits:
+    """``interface`` points to a ``bitgen_t``, and ``tag`` is that of all its memory."""
 
     def __init__(self, interface: Value, tag: int) -> None:
-        self._function, self._tag = interface.function, tag
-        self._words = load(load(interface, PTR, tag), PTR, tag)
+        self._function, self._interface, self._tag = interface.function, interface, tag
+
+    def save(self) -> None:
+        """Call this last, since memory may be out of date until then."""
+
+    def half_word(self) -> Value:
+        """32 bits, in a uint64."""
+        return self._next(_NEXT_UINT32, U32).resize(U64)
+
+    def uniform(self) -> Value:
+        return self._next(_NEXT_DOUBLE, F64)
+
+    def by_ziggurat(self, method: str, routine: Value) -> Value:
+        return call(routine, F64, self._tag, self._interface)
+
+    def _next(self, field: int, returns: Type) -> Value:
+        state, routine = (
+            load(self._interface.at(x), PTR, self._tag) for x in (0, field)
+        )
+        return call(routine, returns, self._tag, state)
+
+
+class Pcg64(Bits):
+    """Its state is in registers."""
+
+    def __init__(self, interface: Value, tag: int) -> None:
+        super().__init__(interface, tag)
+        self._header = load(interface, PTR, tag)
+        self._words = load(self._header, PTR, tag)
         self._state = Variable(load(self._words, _U128, tag))
         self._increment = load(self._words.at(16), _U128, tag)
 
     def save(self) -> None:
         store(self._words, self._state.get(), self._tag)
+
+    def half_word(self) -> Value:
+        """The upper half of an output is kept for the next time."""
+        flag, kept, tag = self._header.at(8), self._header.at(12), self._tag
+        is_empty, result = load(flag, U32, tag).eq(0), Variable(load(kept, U32, tag))
+        with self._function.when(is_empty):
+            bits = _output(*self._step())
+            result.set(bits.resize(U32))
+            store(kept, (bits >> 32).resize(U32), tag)
+        store(flag, is_empty.resize(U32), tag)
+        return result.get().resize(U64)
 
     def _step(self) -> tuple[Value, Value]:
         """The new state's high and low words."""
@@ -32,7 +72,7 @@ class Pcg64:
     def uniform(self) -> Value:
         return _as_fraction(_output(*self._step()))
 
-    def by_ziggurat(self, method: str, routine: Value, interface: Value) -> Value:
+    def by_ziggurat(self, method: str, routine: Value) -> Value:
         """NumPy's own ``routine`` takes the rare case, from the state before."""
         function, form, before = self._function, ziggurat(method), self._state.get()
         bits = _output(*self._step())
@@ -46,7 +86,7 @@ class Pcg64:
         limit = _entry(function, f"{method}_limits", U64, form.limits, layer)
         with function.when(number >= limit, rare=True):
             store(self._words, before, self._tag)
-            result.set(call(routine, F64, self._tag, interface))
+            result.set(super().by_ziggurat(method, routine))
             self._state.set(load(self._words, _U128, self._tag))
         return result.get()
 

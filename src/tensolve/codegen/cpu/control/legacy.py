@@ -1,0 +1,86 @@
+"""The distributions that ``RandomState`` keeps to itself, step by step as it draws."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tensolve.codegen.cpu.control.activation import load, store
+from tensolve.codegen.cpu.control.bit_generators import Bits, call
+from tensolve.codegen.elementwise.ieee import sqrt
+from tensolve.codegen.ir import BOOL, F64, I32, Value, Variable
+
+
+class Legacy:
+    """``gauss`` points to the spare normal's flag, and ``log`` and ``pow`` to C's."""
+
+    def __init__(
+        self, bits: Bits, tag: int, log: Value, pow: Value, gauss: Value
+    ) -> None:
+        self._function, self._uniform = gauss.function, bits.uniform
+        self._tag, self._gauss = tag, gauss
+        self._log, self._pow = self._library(log), self._library(pow)
+
+    def _library(self, routine: Value) -> Callable[..., Value]:
+        return lambda *operands: call(routine, F64, self._tag, *operands)
+
+    def _variable(self) -> Variable:
+        return Variable(self._function.constant(F64, 0))
+
+    @contextmanager
+    def _until_accepted(self) -> Iterator[Variable]:
+        accepted = Variable(self._function.constant(BOOL, 0))
+        with self._function.loop_while(lambda: ~accepted.get()):
+            yield accepted
+
+    def standard_exponential(self) -> Value:
+        return -self._log(1 - self._uniform())
+
+    def standard_normal(self) -> Value:
+        """Marsaglia's polar method makes two, of which one is kept."""
+        tag, kept = self._tag, self._gauss.at(8)
+        has_one = load(self._gauss, I32, tag).ne(0)
+        result, spare = Variable(load(kept, F64, tag)), self._variable()
+        with self._function.when(~has_one), self._until_accepted() as accepted:
+            x, y = self._uniform() * 2 - 1, self._uniform() * 2 - 1
+            square = x * x + y * y
+            accepted.set((square < 1) & square.ne(0))
+            with self._function.when(accepted.get()):
+                factor = sqrt(self._log(square) * -2 / square)
+                spare.set(factor * x)
+                result.set(factor * y)
+        store(kept, spare.get(), tag)
+        store(self._gauss, (~has_one).resize(I32), tag)
+        return result.get()
+
+    def standard_gamma(self, shape: Value) -> Value:
+        function, result = self._function, self._variable()
+        with function.when(shape.eq(1)):
+            result.set(self.standard_exponential())
+        with function.when((shape > 0) & (shape < 1)):
+            self._small_gamma(shape, result)
+        with function.when(~(shape <= 1)):
+            self._large_gamma(shape, result)
+        return result.get()
+
+    def _small_gamma(self, shape: Value, result: Variable) -> None:
+        with self._until_accepted() as accepted:
+            u, v = self._uniform(), self.standard_exponential()
+            is_low = u <= 1 - shape
+            y = is_low.select(0, -self._log((1 - u) / shape))
+            result.set(self._pow(is_low.select(u, 1 - shape + shape * y), 1 / shape))
+            accepted.set(result.get() <= v + y)
+
+    def _large_gamma(self, shape: Value, result: Variable) -> None:
+        """Marsaglia and Tsang's method."""
+        function, b = self._function, shape - 1 / 3
+        c = 1 / sqrt(b * 9)
+        with self._until_accepted() as accepted:
+            x = self.standard_normal()
+            root = c * x + 1
+            with function.when(~(root <= 0)):  # A NaN shape, too, must end.
+                v, u, square = root * root * root, self._uniform(), x * x
+                result.set(b * v)
+                accepted.set(u < 1 - square * 0.0331 * square)
+                with function.when(~accepted.get()):
+                    accepted.set(
+                        self._log(u) < x * 0.5 * x + b * (1 - v + self._log(v))
+                    )
