@@ -1,5 +1,6 @@
 import doctest
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -11,11 +12,13 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 @pytest.mark.parametrize(
     "page", ["README.md", "docs/guide.md", "docs/numbers.md", "docs/random.md"]
 )
-def test_the_code_runs(page):
+def test_the_code_runs(page, tmp_path):
     text = (ROOT / page).read_text(encoding="utf-8")
     blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     assert blocks
-    exec(compile("\n".join(blocks), page, "exec"), {"__name__": "manual"})
+    script = tmp_path / "manual.py"  # Loops and branches need their source.
+    script.write_text("\n".join(blocks), encoding="utf-8")
+    runpy.run_path(str(script), run_name="manual")
 
 
 def test_the_page_on_warnings_is_true():
