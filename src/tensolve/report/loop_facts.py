@@ -14,6 +14,7 @@ from tensolve.graph.traverse import walk
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.control.invariants import Once
 from tensolve.plan.loops.kinds import Along, Skewed
+from tensolve.report.compiled import Compiled
 from tensolve.report.facts import CheckFacts, LoopFacts
 from tensolve.report.kernels import distinct
 from tensolve.report.loops import Loops, Place, Site, Statement, sites
@@ -112,16 +113,11 @@ def _hoisted(once: Once) -> str:
     return origin(next(x.value for x in walk(once.bodies[0]) if isinstance(x, Update)))
 
 
-def _waits(control: Control, place: Place, around: Any) -> int:
-    """At most, in one step, apart from those of inner statements."""
-    statements = place.inside(control).statements
-    steps = (
-        x for x in sites([control], place, around) if x.place.statements == statements
-    )
+def _waits(control: Control, place: Place, around: Compiled | None) -> int:
+    """At most, in one step, apart from those of inner statements and hoisted values."""
+    own = place.inside(control)
     return sum(
         waits_for_gpu(step, compiled.within)
-        for step, where, compiled in steps
-        if compiled
-        and not isinstance(step, Kernel)
-        and where.repeats == place.inside(control).repeats
+        for step, where, compiled in sites([control], place, around)
+        if where == own and compiled and not isinstance(step, Kernel)
     )

@@ -44,6 +44,9 @@ class Place(NamedTuple):
         depth = sum(x[:2] == (step.location, text) for x in self.statements)
         return Statement(step.location, text, depth)
 
+    def is_beside(self, other: Place) -> bool:
+        return self.statements == other.statements
+
     def inside(self, control: Control) -> Place:
         own = self.statement(control)
         repeats = isinstance(control, Repeat) or self.repeats
@@ -90,19 +93,18 @@ class Loops:
     def around(self, place: Place) -> int | None:
         return self.numbers[place.statements[-1]] if place.statements else None
 
-    def outermost(self, step: Kernel | Node, place: Place = Place()) -> list[int]:  # noqa: B008
+    def outermost(self, compiled: Compiled, step: Kernel | Node) -> list[int]:
         """The statement that a step is, or else those that it holds directly."""
-        found = (
-            x for x in sites([step], place) if x.place.statements == place.statements
-        )
+        place = self.places[compiled]
+        found = (x for x in sites([step], place, compiled) if x.place.is_beside(place))
         statements = dict.fromkeys(x.place.statement(x.step) for x in found)
-        return [self.numbers[x] for x in statements if x in self.numbers]
+        return [self.numbers[x] for x in statements if x is not None]
 
     def taker(self, compiled: Compiled, array: Node) -> str:
         """The first loop, branch or scalar code that is given an array."""
         controls = (step for step in compiled.steps if isinstance(step, Control))
         for control in (x for x in controls if array in compiled.reads(x)):
-            if numbers := self.outermost(control, self.places[compiled]):
+            if numbers := self.outermost(compiled, control):
                 return f"L{numbers[0]}"
             return "scalar code" if isinstance(control, Outlined) else "a branch"
         return "a loop or a branch"

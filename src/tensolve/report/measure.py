@@ -142,7 +142,7 @@ def measure(
         StepTime(
             [compiled.numbers[x] for x in group if isinstance(x, Kernel)],
             function_name(step.function) if isinstance(step, nodes.Call) else None,
-            loops.outermost(step),
+            loops.outermost(compiled, step),
             spent,
             sum(by_line[at] for at in places[step]) if whole and places[step] else None,
             any(users[at] > 1 for at in places[step]),

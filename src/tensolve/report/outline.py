@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from typing import Any, TypeVar
 
-from tensolve.report import loop_cards, pictures
+from tensolve.report import loop_cards, margins, pictures
 from tensolve.report import wording as say
 from tensolve.report.blocks import (
     Block,
     Card,
-    Code,
-    CodeLine,
     Outline,
     Paragraph,
     Pictures,
@@ -28,7 +24,6 @@ from tensolve.report.facts import (
     KernelFacts,
     LoopFacts,
     OrderFacts,
-    SourceLine,
     StepTime,
     Touch,
 )
@@ -50,15 +45,14 @@ _MOST_CONDITIONS = 10
 _MOST_WORKSPACES = 8
 _RESOLUTION = 2e-7
 _LONGEST_INDEX = 56
-_LONGEST_GAP = 4
 _LONGEST_CONDITION = 66
 
 
 def outline(facts: Facts) -> Outline:
     if facts.plain is not None:
         title = f"{facts.function} runs as plain NumPy"
-        return Outline(title, [Paragraph(facts.plain), *_listings(facts)], [])
-    written = [("Source", [*_source(facts)]), ("Times", [*_times(facts)])]
+        return Outline(title, [Paragraph(facts.plain), *margins.listings(facts)], [])
+    written = [("Source", [*margins.with_legend(facts)]), ("Times", [*_times(facts)])]
     written.append(("Against NumPy", [*_tallies(facts)]))
     for loop in loop_cards.inside(facts, None):
         written.append((loop_cards.title(loop), [*_loop(facts, loop)]))
@@ -130,57 +124,6 @@ def _summary(facts: Facts) -> list[Block]:
             sentences.append(f"The slowest part is {_step(slowest)}.")
     target = Paragraph(f"For {facts.target}.", is_aside=True)
     return [Paragraph(" ".join(sentences)), target]
-
-
-def _source(facts: Facts) -> Iterator[Block]:
-    yield from _listings(facts)
-    if lines := [line for listing in facts.source for line in listing.lines]:
-        legend = "k1 is kernel 1"
-        if any(line.library_calls for line in lines):
-            legend += "; lib is a library call"
-        if facts.loops:
-            legend += "; L1 is loop or branch 1, and #i below is your loop variable i"
-        if any(_label(line, facts) == "scalar" for line in lines):
-            legend += "; a scalar line needs no kernel"
-        if any(_label(line, facts) == "gone" for line in lines):
-            legend += "; a line that is gone was reordered away, or needs no work"
-        if facts.timings and facts.timings.lines:
-            legend += "; times are NumPy's"
-        yield Paragraph(f"{legend}.", is_aside=True)
-
-
-def _listings(facts: Facts) -> Iterator[Block]:
-    times = facts.timings.lines if facts.timings else {}
-    for listing in facts.source:
-        shown = []
-        for traced, group in groupby(listing.lines, lambda line: line.traced):
-            lines = [
-                CodeLine(
-                    str(line.number),
-                    _label(line, facts),
-                    say.duration(times[line.line]) if line.line in times else "",
-                    line.text,
-                    line.kernels[0] if line.kernels else None,
-                )
-                for line in group
-            ]
-            if not traced and len(lines) > _LONGEST_GAP:
-                lines[2:-1] = [CodeLine("", "", "", "    ...", None)]
-            shown += lines
-        file = os.path.basename(listing.file)
-        yield Code(f"{listing.function} in {file}" if listing.function else file, shown)
-
-
-def _label(line: SourceLine, facts: Facts) -> str:
-    if facts.plain is not None:
-        return "here" * (line.line == facts.plain_line)
-    numbers = sorted(set(line.kernels))
-    kernels = say.runs(numbers).replace(" ", "")
-    if len(kernels) > 9:
-        kernels = f"{numbers[0]},..,{numbers[-1]}"
-    parts = [f"k{kernels}"] * bool(numbers) + ["lib"] * bool(line.library_calls)
-    parts[:0] = (f"L{number}" for number in line.loops)
-    return " ".join(parts) or ("scalar" if line.is_scalar else "gone" * line.traced)
 
 
 def _times(facts: Facts) -> Iterator[Block]:

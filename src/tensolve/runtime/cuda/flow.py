@@ -53,6 +53,9 @@ _IN_PYTHON: dict[str, Callable[..., Any]] = {
     "logical_or": lambda left, right: left or right,
     "where": lambda flag, left, right: left if flag else right,
     "cast": int,
+    "add": lambda left, right: _wrapped(left + right),
+    "subtract": lambda left, right: _wrapped(left - right),
+    "multiply": lambda left, right: _wrapped(left * right),
 }
 """The usual operations on flags and sizes, which need not wait for NumPy."""
 
@@ -255,8 +258,7 @@ class ControlFlow(Steps):
 
     def _work(self, block: Sequence[Work]) -> None:
         if self._queue is None:
-            if block:
-                self._work_at_once(block)
+            self._work_at_once(block)
             return
         for step in block:
             match step:
@@ -326,6 +328,10 @@ class ControlFlow(Steps):
     def _ask_queue(self, method: Callable[..., None], *arguments: Cell) -> None:
         if self._queue is not None:
             self.writer.call_for_effect(method, self._queue, *arguments)
+
+
+def _wrapped(number: int) -> int:
+    return (number + 2**63) % 2**64 - 2**63
 
 
 def _apply(op: str, dtypes: Sequence[DType], dtype: DType, *values: int) -> int:

@@ -155,18 +155,24 @@ class GpuScript(ControlFlow):
         return self._borrow(memory.data, memory.dtype)
 
     def _work_at_once(self, work: Sequence[Work]) -> None:
-        writer, memory, block = self.writer, self._memory, BasicBlock(work, self._moved)
+        memory, block = self._memory, BasicBlock(work, self._moved)
+        if block.launches or block.allocated:
+            self._run_block(block)
+        ended = [memory.pop(key) for key in block.released if key in memory]
+        self._drop(*self._owners(ended))
+
+    def _run_block(self, block: BasicBlock) -> None:
+        writer = self.writer
         symbols, sizes = self.operands.symbols(), self.operands.boxed_symbols()
         planner = partial(LaunchPlan, block, self._modules, symbols)
         gpu = writer.create(Op.ATTRIBUTE, self._execution, writer.object("gpu"))
         plan = writer.call(lru_cache(_MOST_PLANS)(planner), gpu, *sizes)
-        taken = [writer.create(Op.BOX, memory[key].data) for key in block.takes]
+        taken = [writer.create(Op.BOX, self._memory[key].data) for key in block.takes]
         arrays = self._do(Execution.launch, plan, *taken)
         for position, key in enumerate(block.leaves):
             array = writer.create(Op.ITEM, arrays, writer.object(position))
             self._keep_on_gpu(block.allocated[key], array)
-        ended = self._owners([memory.pop(x) for x in block.released if x in memory])
-        self._drop(gpu, *sizes, plan, *taken, arrays, *ended)
+        self._drop(gpu, *sizes, plan, *taken, arrays)
 
     def _invoke(
         self, function: Callable[..., Any], call: Call, arguments: Sequence[Cell]
