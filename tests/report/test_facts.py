@@ -155,15 +155,13 @@ def test_a_report_follows_the_trace_that_a_call_would_take():
 
 
 def test_a_plain_run_shows_the_line_and_the_way_forward():
-    def clip(x):
-        if x.sum() > 0:
-            return x
-        return -x
+    def checksum(x):
+        return sum(x.tobytes())
 
-    report = tensolve.jit(clip, strict=True).explain(np.ones(20), measure=True)
+    report = tensolve.jit(checksum, strict=True).explain(np.ones(20), measure=True)
     assert report.to_dict()["kernels"] == []
-    assert "np.where" in report.to_dict()["plain"]
-    assert any("here" in x and "if x.sum()" in x for x in str(report).splitlines())
+    assert "tobytes" in report.to_dict()["plain"]
+    assert any("here" in x and "x.tobytes()" in x for x in str(report).splitlines())
     with pytest.raises(ValueError, match="no generated code"):
         report.source()
 

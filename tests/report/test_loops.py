@@ -99,13 +99,13 @@ def test_a_loop_that_is_compiled_twice_appears_once():
 def test_orders_calls_and_temporaries_stand_under_their_loop():
     def iterate(u, v, x, steps):
         for _ in range(steps):
-            x = np.sort(np.tanh(u @ v.T @ x))
+            x = np.sort(np.tanh(u @ (v * x[:, None]).T @ x))
         return x
 
     u = np.ones((500, 10))
     report = explained(iterate, u, u.copy(), np.ones(500), 9)
     facts, text = report.to_dict(), str(report)
-    assert [(x["winner"], x["loop"]) for x in facts["orders"]] == [("(u (v x))", 1)]
+    assert [(x["reordered"], x["loop"]) for x in facts["orders"]] == [(True, 1)]
     assert [x["loop"] for x in facts["library_calls"]] == [1]
     assert 1 in [array["loop"] for array in facts["temporaries"]]
     assert text.index("L1: for") < text.index("reordered;") < text.index("\nGuards")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 from tensolve.codegen.cuda.host import waits_for_gpu
 from tensolve.graph.effects import homes
 from tensolve.graph.guards import Trace
-from tensolve.graph.nodes import Control, Repeat, Result, Update
+from tensolve.graph.nodes import Control, Node, Repeat, Result, Update
 from tensolve.graph.traverse import walk
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.control.invariants import Once
@@ -60,6 +61,9 @@ def loop_facts(
             updates=updates,
             became="around kernels" if has_kernels else "scalar code",
             order=_ORDERS.get(type(became)),
+            after=_kernels_before(became, loops),
+            reads=_arrays(compiled, Compiled.reads, became),
+            writes=_arrays(compiled, Compiled.writes, became),
             kernels=[
                 x.numbers[step] for step, _, x in own if x and isinstance(step, Kernel)
             ],
@@ -80,6 +84,19 @@ def _copies(found: Iterable[Site]) -> dict[Statement | None, list[Site]]:
 
 def _deepest(copies: Sequence[Site]) -> Site:
     return max(reversed(copies), key=lambda site: len(site.place.statements))
+
+
+def _kernels_before(control: Control, loops: Loops) -> int:
+    earlier = takewhile(lambda site: site.step is not control, loops.sites)
+    return sum(isinstance(site.step, Kernel) for site in earlier)
+
+
+def _arrays(
+    around: Compiled | None, find: Callable[..., list[Node]], control: Control
+) -> list[str]:
+    if around is None:
+        return []
+    return distinct(around.name(x) for x in find(around, control) if x.shape)
 
 
 def _steps(count: int | None) -> int | None:

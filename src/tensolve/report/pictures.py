@@ -12,6 +12,7 @@ from tensolve.report.facts import (
     KernelFacts,
     LaunchFacts,
     LibraryFacts,
+    LoopFacts,
     OrderFacts,
     Touch,
     Tree,
@@ -20,6 +21,7 @@ from tensolve.report.layered import Vertex
 from tensolve.report.svg import Canvas, box_size, hue
 
 Picture = tuple[str, str]
+_Step = KernelFacts | LibraryFacts | LoopFacts
 
 _MOST_STEPS = 16
 _MOST_LAYOUTS = 8
@@ -92,7 +94,8 @@ def kernel_graph(facts: Facts) -> list[Picture]:
             vertex = Vertex(labels, "lit", hue(step.number))
         else:
             reads, writes = step.reads, step.writes
-            vertex = Vertex([step.function, say.lines([step.line])], "held")
+            name = f"L{step.number}" if isinstance(step, LoopFacts) else step.function
+            vertex = Vertex([name, say.lines([step.line])], "held")
         vertex.sources = [latest.get(name) or add(name, []) for name in reads]
         vertices.append(vertex)
         for name in dict.fromkeys(writes):
@@ -105,9 +108,11 @@ def kernel_graph(facts: Facts) -> list[Picture]:
     return [(caption, layered.draw(vertices))]
 
 
-def _steps(facts: Facts) -> list[KernelFacts | LibraryFacts]:
+def _steps(facts: Facts) -> list[_Step]:
+    """``facts`` has the kernels and library calls of one loop, or of none."""
     kernels = (kernel for kernel in facts.kernels if not kernel.only_checks)
-    steps: list[KernelFacts | LibraryFacts] = [*kernels, *facts.library_calls]
+    loops = (x for x in facts.loops if x.loop == facts.kernels[0].loop and x.writes)
+    steps: list[_Step] = [*kernels, *facts.library_calls, *loops]
     return sorted(
         steps, key=lambda x: x.number if isinstance(x, KernelFacts) else x.after
     )

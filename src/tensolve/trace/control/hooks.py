@@ -88,7 +88,7 @@ class Hooks:
         self, site: int | None, test: Any, then: Closure, otherwise: Closure
     ) -> Any:
         if site is None:
-            return self._control.branch(test, then, otherwise)
+            return self._control.branch(test, then, otherwise, label="if")
         place = self._sites[site]
         return self._control.branch(test, then, otherwise, place, place.label)
 
