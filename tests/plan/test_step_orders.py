@@ -21,7 +21,8 @@ from tests.oracle import GuardedCall
 
 @pytest.fixture(autouse=True)
 def _at_any_size(monkeypatch):
-    monkeypatch.setattr(skewing, "FEWEST_STEPS", -(2**40))
+    monkeypatch.setattr(skewing, "SHORTEST_ROW", 0)
+    monkeypatch.setattr(skewing, "FEWEST_ROWS", 0)
 
 
 def sweep(a, b, w):

@@ -34,7 +34,8 @@ from tensolve.plan.loops.verdicts import meetings
 from tensolve.symbolic import ZERO, Condition, Expr, as_expr, is_nonnegative, minimum
 
 ROWS = 6
-FEWEST_STEPS = 4096
+SHORTEST_ROW = 48
+FEWEST_ROWS = 2 * ROWS
 
 _MOST_NODES = 80
 """A longer step has enough independent work of its own."""
@@ -59,8 +60,12 @@ def skew(outer: Repeat, assumptions: Assumptions) -> Repeat | None:
         return None
     assert outer.count is not None and inner.count is not None
     lag = _lag([meeting.solved for *_, meeting in pairs])
-    is_brief = Condition.below(outer.count * inner.count, FEWEST_STEPS)
-    if lag is None or assumptions.holds(is_brief):
+    # The processor overlaps short rows by itself.
+    is_brief = (
+        Condition.below(inner.count, SHORTEST_ROW),
+        Condition.below(outer.count, FEWEST_ROWS),
+    )
+    if lag is None or any(map(assumptions.holds, is_brief)):
         return None
     return _Schedule(outer, inner, step, lag).loop()
 
