@@ -12,6 +12,7 @@ from tensolve.graph.traverse import walk
 from tensolve.graph.verifier import verify
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.moves import elide_copies
+from tensolve.plan.loops import columns as by_columns
 from tensolve.plan.loops import skewing
 from tensolve.plan.loops.in_place import reorder_steps
 from tensolve.plan.loops.kinds import Across, Skewed
@@ -23,6 +24,8 @@ from tests.oracle import GuardedCall
 def _at_any_size(monkeypatch):
     monkeypatch.setattr(skewing, "SHORTEST_ROW", 0)
     monkeypatch.setattr(skewing, "FEWEST_ROWS", 0)
+    for name in ("FEWEST_STEPS", "FEWEST_ELEMENTS", "SHORTEST_ROW"):
+        monkeypatch.setattr(by_columns, name, 0)
 
 
 def sweep(a, b, w):
@@ -65,13 +68,20 @@ def may_raise(a, b, w):
 
 def columns(a, b, w):
     for j in range(1, a.shape[1]):
-        b[1:, j] = a[:-1, j - 1] / 2 + b[1:, j - 1] * b[0, j]
-        a[:-1, j] -= b[1:, j] / w
+        b[1:, j] = a[:-1, j - 1] * 0.5 + b[1:, j - 1] * b[0, j]
+        a[:-1, j] -= b[1:, j] * w
+
+
+def costly_columns(a, b, w):
+    cube = a[:9].reshape(3, 3, -1) + b[0]
+    for k in range(1, cube.shape[2]):
+        cube[..., k] += np.sin(cube[..., k - 1]) * b[:3, k] / a[:3, k, None]
+    a[:9] = cube.reshape(9, -1)
 
 
 def columns_that_mix(a, b, w):
     for j in range(1, a.shape[1]):
-        a[1:, j] = a[:-1, j - 1] / 2
+        a[1:, j] = a[:-1, j - 1] * 0.5
 
 
 def rows(a, b, w):
@@ -87,6 +97,7 @@ CHANGES = {
     reads_before_the_row: set(),
     may_raise: set(),
     columns: {Across},
+    costly_columns: {Across},
     columns_that_mix: set(),
     rows: set(),
 }
@@ -117,7 +128,9 @@ def test_changes_only_what_it_may(function):
         assert check(function, shape) == CHANGES[function]
 
 
-@pytest.mark.parametrize("function", [sweep, band, columns], ids=lambda x: x.__name__)
+@pytest.mark.parametrize(
+    "function", [sweep, band, columns, costly_columns], ids=lambda x: x.__name__
+)
 def test_compiled_code_agrees(function):
     compiled = tensolve.jit(function, strict=True)
     for shape in SHAPES:
@@ -149,8 +162,11 @@ def random_nest(rng):
     else:
         heads, spans, row = [], spans[:2], "2 + {0} : n + {0}"
     heads.append(f"for j in range({rng.choice(spans)}):")
-    own = f"a[{row.format(0)}, j] = a[{row.format(0)}, j {rng.choice('+-')} 1] / 2"
-    steps = [f"{own} + {element(row)} / 4", f"{element(row)} -= {element(row)} / 8"]
+    own = f"a[{row.format(0)}, j] = a[{row.format(0)}, j {rng.choice('+-')} 1] * 0.5"
+    steps = [
+        f"{own} + {element(row)} * 0.25",
+        f"{element(row)} -= {element(row)} * 0.125",
+    ]
     lines = ["n, m = len(a) - 2, a.shape[1] - 2"]
     lines += ("    " * depth + head for depth, head in enumerate(heads))
     lines += ("    " * len(heads) + step for step in steps[: rng.randint(1, 2)])

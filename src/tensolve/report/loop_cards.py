@@ -21,7 +21,7 @@ def counts(facts: Facts) -> list[str]:
 
 _ORDERS = {
     "skewed": "several run side by side, each a little behind the last",
-    "by columns": "each element of its arrays takes all steps before the next",
+    "by columns": "each element or row of its arrays takes all steps before the next",
 }
 
 

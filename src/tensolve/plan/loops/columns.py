@@ -1,11 +1,14 @@
 """A loop of array steps that runs along memory moves inside the steps' own axes.
 
 ``out[:, k] = w * out[:, k - 1]`` uses one element of each cache line at a step. If no
-two elements of a step ever meet, each can take all of its steps before the next.
+two elements of a step ever meet, each can take all of its steps before the next. Steps
+with much arithmetic keep one axis for their vectors, and so stay in cache row by row.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple, TypeVar
 
 from tensolve.graph.effects import binds, owners
 from tensolve.graph.nodes import (
@@ -26,37 +29,52 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import operands, transform, walk
 from tensolve.index.decisions import TYPICAL_EXTENT
 from tensolve.plan.assumptions import Assumptions
-from tensolve.plan.control.small import is_small
 from tensolve.plan.costs import operation_cost
 from tensolve.plan.loops.building import Body, updates_in_place
 from tensolve.plan.loops.kinds import Across, Along
 from tensolve.plan.loops.verdicts import judge
 from tensolve.plan.memory import window_on
-from tensolve.symbolic import ZERO, Atom, Expr, Symbol
+from tensolve.symbolic import ONE, ZERO, Atom, Condition, Expr, Symbol, product
 
-_DEAREST = 5
-"""A costlier operation gains more from vectors than it loses to the strides."""
+FEWEST_STEPS = 16
+"""Fewer use most of each cache line while it is at hand."""
+FEWEST_ELEMENTS = 512
+"""A step with fewer finds its lines in the first cache."""
+SHORTEST_ROW = 32
 
+_ARITHMETIC_PER_ACCESS = 2
+"""With more, vectors gain more than they lose to the strides."""
+_ROWS_IN_CACHE = 16
+
+_T = TypeVar("_T")
 _Memory = Input | Update
 _Level = tuple[type[Repeat], Symbol, Expr]
 """A new loop, the symbol that it gives a value, and its count."""
 
 
+class _Strides(NamedTuple):
+    order: list[int]
+    """The long axes of a step, the slowest first."""
+    across: int
+    """How many views lie closer in memory from step to step than within one."""
+    others: int
+
+
 def by_columns(loop: Repeat, assumptions: Assumptions) -> Repeat | None:
     if not updates_in_place(loop) or (shape := _one_shape(loop)) is None:
         return None
-    if not (order := _order_if_strided(loop, shape)):
+    if not (axes := _axes_to_leave(loop, shape, assumptions)):
         return None
     assert loop.count is not None
-    places = [Symbol(f"{loop.counter.name}_{axis}") for axis in range(len(shape))]
-    at = tuple(ZERO if n == 1 else x.expr for n, x in zip(shape, places, strict=True))
-    step = _one_element(loop.bodies[0], at)
-    across = ((Across, places[axis], shape[axis]) for axis in order)
+    places = {axis: Symbol(f"{loop.counter.name}_{axis}") for axis in axes}
+    at = {axis: ZERO for axis, extent in enumerate(shape) if extent == 1}
+    step = _part(loop.bodies[0], at | {a: x.expr for a, x in places.items()})
+    across = ((Across, places[axis], shape[axis]) for axis in axes)
     levels: list[_Level] = [*across, (Along, loop.counter, loop.count)]
 
     def fill(level: int, sizes: dict[Atom, Expr], body: Body, counter: Expr) -> None:
         sizes = sizes | {levels[level][1]: counter}
-        if level == len(order):
+        if level == len(axes):
             return body.run(step, sizes)
         kind, _, steps = levels[level + 1]
         return body.repeat(kind, steps, partial(fill, level + 1, sizes), loop.location)
@@ -67,34 +85,48 @@ def by_columns(loop: Repeat, assumptions: Assumptions) -> Repeat | None:
 
 
 def _one_shape(loop: Repeat) -> Shape | None:
-    """That of all its arrays, if all its work is elementwise and cheap."""
+    """That of all its arrays, if all its work is elementwise."""
     nodes = loop.bodies[0].nodes
     if not all(map(_is_elementwise, nodes)):
         return None
     arrays = (x.target if isinstance(x, Update) else x for x in nodes)
     shapes = {x.shape for x in arrays if x.shape and not isinstance(x, Input)}
     shapes.update(x.value.shape for x in nodes if isinstance(x, Update))
-    if len(shapes) != 1 or is_small(shape := shapes.pop()):
-        return None
     inner = {loop.counter, *(symbol for node in nodes for symbol in binds(node))}
-    return shape if all(inner.isdisjoint(extent.atoms) for extent in shape) else None
+    is_steady = all(inner.isdisjoint(n.atoms) for shape in shapes for n in shape)
+    return shapes.pop() if len(shapes) == 1 and is_steady else None
 
 
 def _is_elementwise(node: Node) -> bool:
-    match node:
-        case View(operand=operand):
-            return isinstance(operand, _Memory) or not operand.shape
-        case Map(op=op, operands=(first, *_)):
-            return operation_cost(op, first.dtype) <= _DEAREST
-        case Update():
-            return isinstance(node.base, _Memory) and node.combine is None
-    return isinstance(node, Input | Constant | Size | BindSize | Unused)
+    if isinstance(node, View):
+        return isinstance(node.operand, _Memory) or not node.operand.shape
+    if isinstance(node, Update):
+        return isinstance(node.base, _Memory) and node.combine is None
+    return isinstance(node, Input | Constant | Size | Map | BindSize | Unused)
 
 
-def _order_if_strided(loop: Repeat, shape: Shape) -> list[int]:
-    """The long axes, slowest first, if steps lie closer in memory than elements do."""
+def _axes_to_leave(loop: Repeat, shape: Shape, assumptions: Assumptions) -> list[int]:
+    """Those that become loops around it, the outermost first."""
+
+    def is_below(size: Expr | None, limit: int) -> bool:
+        return size is None or assumptions.holds(Condition.below(size, limit))
+
+    order, across, others = _strides(loop, shape)
+    if across <= others or is_below(loop.count, FEWEST_STEPS):
+        return []
+    maps = (x for x in loop.bodies[0].nodes if isinstance(x, Map))
+    cost = sum(operation_cost(x.op, x.operands[0].dtype) for x in maps)
+    if cost <= _ARITHMETIC_PER_ACCESS * across:
+        return [] if is_below(product(shape), FEWEST_ELEMENTS) else order
+    *slow, fast = order
+    if not slow or is_below(product(shape), _ROWS_IN_CACHE * FEWEST_ELEMENTS):
+        return []
+    return [] if is_below(shape[fast], SHORTEST_ROW) else slow
+
+
+def _strides(loop: Repeat, shape: Shape) -> _Strides:
     (body,), axes = loop.bodies, [a for a, extent in enumerate(shape) if extent != 1]
-    owner, votes, weights = owners(body), 0, dict.fromkeys(axes, 0)
+    owner, weights, lie_across = owners(body), dict.fromkeys(axes, 0), []
     for view in (x for x in body.nodes if isinstance(x, View) and x.shape):
         array = owner.get(view.operand, view.operand)
         if not isinstance(array, Input) or not array.shape:
@@ -104,9 +136,10 @@ def _order_if_strided(loop: Repeat, shape: Shape) -> list[int]:
         for axis in axes:
             weights[axis] += lengths[axis]
         if (slope := start.slope(loop.counter)) is not None and slope != 0:
-            is_strided = _length(slope) < min(filter(None, lengths.values()), default=0)
-            votes += 1 if is_strided else -1
-    return sorted(axes, key=weights.__getitem__, reverse=True) if votes > 0 else []
+            shortest = min(filter(None, lengths.values()), default=0)
+            lie_across.append(_length(slope) < shortest)
+    order = sorted(axes, key=weights.__getitem__, reverse=True)
+    return _Strides(order, lie_across.count(True), lie_across.count(False))
 
 
 def _length(stride: Expr) -> int:
@@ -114,36 +147,41 @@ def _length(stride: Expr) -> int:
     return abs(stride.evaluate(dict.fromkeys(sizes, TYPICAL_EXTENT)))
 
 
-def _one_element(body: Graph, at: tuple[Expr, ...]) -> Graph:
+def _part(body: Graph, at: Mapping[int, Expr]) -> Graph:
+    """The body on the elements that have these coordinates."""
     nodes: list[Node] = []
     made: dict[Node, Node] = {}
 
-    def element(node: Node) -> Node:
-        if isinstance(node, _Memory) and node.shape:
-            nodes.append(
-                View((), node.dtype, made[node], at, (), location=node.location)
-            )
-            return nodes[-1]
-        return made[node]
+    def kept(values: tuple[_T, ...]) -> tuple[_T, ...]:
+        return tuple(x for axis, x in enumerate(values) if axis not in at)
+
+    def narrowed(view: View) -> View:
+        starts = list(view.starts)
+        for axis, moves in enumerate(view.moves):
+            for along, step in moves:
+                starts[along] += at.get(axis, ZERO) * step
+        form = made[view.operand], tuple(starts), kept(view.moves)
+        return View(kept(view.shape), view.dtype, *form, location=view.location)
+
+    def given(node: Node) -> Node:
+        if not isinstance(node, _Memory) or not node.shape:
+            return made[node]
+        moves = tuple(((axis, ONE),) for axis in range(len(node.shape)))
+        whole = View(node.shape, node.dtype, node, (ZERO,) * len(moves), moves)
+        nodes.append(narrowed(whole))
+        return nodes[-1]
 
     for node in body.nodes:
         new: Node
         if isinstance(node, View):
-            starts = list(node.starts)
-            for coordinate, moves in zip(at, node.moves, strict=False):
-                for axis, step in moves:
-                    starts[axis] += coordinate * step
-            new = replace(
-                node,
-                shape=(),
-                operand=made[node.operand],
-                starts=tuple(starts),
-                moves=(),
-            )
+            new = narrowed(node)
         else:
-            new = transform(node, {x: element(x) for x in operands(node)})
-            new = new if isinstance(node, _Memory) else replace(new, shape=())
+            new = transform(node, {x: given(x) for x in operands(node)})
+            new = (
+                new
+                if isinstance(node, _Memory)
+                else replace(new, shape=kept(new.shape))
+            )
         nodes.append(made.setdefault(node, new))
-    return Graph(
-        tuple(nodes), tuple(Output(made[x.node], x.order) for x in body.outputs)
-    )
+    outputs = tuple(Output(made[x.node], x.order) for x in body.outputs)
+    return Graph(tuple(nodes), outputs)
