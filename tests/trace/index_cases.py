@@ -124,7 +124,7 @@ def segments_from_data(x, y, a, k, n):
 def batches(x, y, a, k, n):
     for start in range(0, n, 2):
         rows = k[start : start + 2]
-        y += a[rows].sum(axis=0) * (x[start : start + 2] - y[start : start + 2]).sum()
+        y += x[rows].sum() * (x[start : start + 2] - y[start : start + 2]).sum()
 
 
 @case

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
+from typing import NamedTuple
 
 from tensolve.graph.effects import binds, homes
 from tensolve.graph.nodes import (
@@ -23,6 +24,15 @@ from tensolve.symbolic import Atom, Expr, Symbol
 
 Fill = Callable[["Body", Expr], None]
 """Puts one step into a body, given the counter."""
+
+
+class Header(NamedTuple):
+    """A loop without its body. By default its counter is a new symbol."""
+
+    kind: type[Repeat]
+    steps: Expr
+    location: Location | None
+    counter: Symbol | None = None
 
 
 def updates_in_place(loop: Repeat) -> bool:
@@ -46,26 +56,22 @@ class Body:
         """What each argument holds by now."""
         self.nodes = list(self.arrays)
 
-    def loop(
-        self, kind: type[Repeat], steps: Expr, fill: Fill, where: Location | None
-    ) -> Repeat:
+    def loop(self, header: Header, fill: Fill) -> Repeat:
         """A loop that can stand for the model."""
         model, inner = self._model, Body(self._model, self._names)
-        counter = self._renamed(model.counter)
+        counter = header.counter or self._renamed(model.counter)
         fill(inner, counter.expr)
         slots = zip(inner.arrays, model.bodies[0].outputs, strict=False)
         body = Graph(tuple(inner.nodes), tuple(Output(x, y.order) for x, y in slots))
         parts = model.consumed, model.captured, (body,), model.by_reference
-        return kind((), model.dtype, *parts, counter, steps, False, location=where)
+        steps = counter, header.steps, False
+        return header.kind((), model.dtype, *parts, *steps, location=header.location)
 
-    def repeat(
-        self, kind: type[Repeat], steps: Expr, fill: Fill, where: Location | None
-    ) -> None:
+    def repeat(self, header: Header, fill: Fill) -> None:
         """Append a loop."""
         slots = len(self._model.consumed)
         consumed, captured = tuple(self.arrays[:slots]), tuple(self.arrays[slots:])
-        loop = self.loop(kind, steps, fill, where)
-        loop = replace(loop, consumed=consumed, captured=captured)
+        loop = replace(self.loop(header, fill), consumed=consumed, captured=captured)
         results = [Result(x.shape, x.dtype, loop, k) for k, x in enumerate(consumed)]
         self.nodes += (loop, *results)
         self.arrays[:slots] = results

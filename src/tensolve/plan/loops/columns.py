@@ -30,11 +30,11 @@ from tensolve.graph.traverse import operands, transform, walk
 from tensolve.index.decisions import TYPICAL_EXTENT
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import operation_cost
-from tensolve.plan.loops.building import Body, updates_in_place
+from tensolve.plan.loops.building import Body, Header, updates_in_place
 from tensolve.plan.loops.kinds import Across, Along
 from tensolve.plan.loops.verdicts import judge
 from tensolve.plan.memory import window_on
-from tensolve.symbolic import ONE, ZERO, Atom, Condition, Expr, Symbol, product
+from tensolve.symbolic import ONE, ZERO, Condition, Expr, Symbol, product
 
 FEWEST_STEPS = 16
 """Fewer use most of each cache line while it is at hand."""
@@ -48,8 +48,6 @@ _ROWS_IN_CACHE = 16
 
 _T = TypeVar("_T")
 _Memory = Input | Update
-_Level = tuple[type[Repeat], Symbol, Expr]
-"""A new loop, the symbol that it gives a value, and its count."""
 
 
 class _Strides(NamedTuple):
@@ -66,20 +64,21 @@ def by_columns(loop: Repeat, assumptions: Assumptions) -> Repeat | None:
     if not (axes := _axes_to_leave(loop, shape, assumptions)):
         return None
     assert loop.count is not None
-    places = {axis: Symbol(f"{loop.counter.name}_{axis}") for axis in axes}
+    places = {axis: Symbol(f"{loop.counter.name}_axis{axis}") for axis in axes}
     at = {axis: ZERO for axis, extent in enumerate(shape) if extent == 1}
     step = _part(loop.bodies[0], at | {a: x.expr for a, x in places.items()})
-    across = ((Across, places[axis], shape[axis]) for axis in axes)
-    levels: list[_Level] = [*across, (Along, loop.counter, loop.count)]
+    first, *headers = (
+        *(Header(Across, shape[a], loop.location, places[a]) for a in axes),
+        Header(Along, loop.count, loop.location, loop.counter),
+    )
 
-    def fill(level: int, sizes: dict[Atom, Expr], body: Body, counter: Expr) -> None:
-        sizes = sizes | {levels[level][1]: counter}
-        if level == len(axes):
-            return body.run(step, sizes)
-        kind, _, steps = levels[level + 1]
-        return body.repeat(kind, steps, partial(fill, level + 1, sizes), loop.location)
+    def fill(inner: list[Header], body: Body, _: Expr) -> None:
+        if inner:
+            body.repeat(inner[0], partial(fill, inner[1:]))
+        else:
+            body.run(step, {})
 
-    nest = Body(loop).loop(Across, levels[0][2], partial(fill, 0, {}), loop.location)
+    nest = Body(loop).loop(first, partial(fill, headers))
     outer = (x for x in (nest, *walk(nest.bodies[0])) if isinstance(x, Across))
     return nest if all(judge(x, assumptions).is_independent for x in outer) else None
 

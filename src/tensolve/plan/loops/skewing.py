@@ -27,7 +27,7 @@ from tensolve.graph.traverse import operands, transform
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import runs_directly
 from tensolve.plan.costs import operation_cost
-from tensolve.plan.loops.building import Body, inline, updates_in_place
+from tensolve.plan.loops.building import Body, Header, inline, updates_in_place
 from tensolve.plan.loops.kinds import Across, Along, Auxiliary, Piece, Skewed
 from tensolve.plan.loops.touches import Touches
 from tensolve.plan.loops.verdicts import meetings
@@ -149,16 +149,18 @@ class _Schedule(NamedTuple):
     def loop(self) -> Repeat:
         blocks = (self._rows + ROWS - 1) // ROWS
         kind = Across if isinstance(self.outer, Across) else Skewed
-        return Body(self.outer).loop(kind, blocks, self._block, self.outer.location)
+        return Body(self.outer).loop(
+            Header(kind, blocks, self.outer.location), self._block
+        )
 
     @property
     def _rows(self) -> Expr:
         assert self.outer.count is not None
         return self.outer.count
 
-    @property
-    def _piece(self) -> type[Repeat]:
-        return Along if isinstance(self.inner, Along) else Piece
+    def _piece(self, steps: Expr) -> Header:
+        kind = Along if isinstance(self.inner, Along) else Piece
+        return Header(kind, steps, self.inner.location)
 
     def _length(self, row: Expr) -> Expr:
         assert self.inner.count is not None
@@ -188,16 +190,17 @@ class _Schedule(NamedTuple):
                 body, top + place, taken, self._length(top + place) - taken
             )
 
+        rows = Header(Auxiliary, height, self.outer.location)
         if self.lag:
-            body.repeat(Auxiliary, height, before, self.outer.location)
-        body.repeat(self._piece, together, in_turn, self.inner.location)
-        body.repeat(Auxiliary, height, after, self.outer.location)
+            body.repeat(rows, before)
+        body.repeat(self._piece(together), in_turn)
+        body.repeat(rows, after)
 
     def _part_of_row(self, body: Body, row: Expr, first: Expr, steps: Expr) -> None:
         def fill(body: Body, column: Expr) -> None:
             self._take(body, row, first + column)
 
-        body.repeat(self._piece, steps, fill, self.inner.location)
+        body.repeat(self._piece(steps), fill)
 
     def _take(self, body: Body, row: Expr, column: Expr) -> None:
         body.run(self.step, {self.outer.counter: row, self.inner.counter: column})
