@@ -38,11 +38,12 @@ NATIVE = [
     "rng.choice(12, p=x / x.sum()), rng.choice(x[:3], p=[0.2, 0, 0.8])",
     "rng.gamma(x[0], 2), rng.standard_gamma(0.3, 50), rng.chisquare(n, n)",
     "rng.gamma(1), rng.gamma(x[0] * np.nan), rng.normal(0, np.nan), rng.gamma(np.inf)",
+    "rng.poisson(x), rng.gamma(x, 2, (2, 12)), rng.gamma(2, x), rng.beta(1, x[::-1])",
+    "rng.beta(0.001, 0.002, 99), rng.poisson(np.outer(x, np.arange(n * 50)).T % 9)",
     "rng.random((x > 1).sum()), rng.normal(size=int(x[0] * 9))",
 ]
 BY_NUMPY = [
     "rng.choice(x, 5, False), rng.choice(12, 4, p=x / x.sum()), rng.choice(n, None, 0)",
-    "rng.poisson(x), rng.gamma(x, 2, (2, 12)), rng.binomial(n, x / 9), rng.beta(1, x)",
     "rng.triangular(0, x[0], 9), rng.negative_binomial(3, 0.5, n)",
     "rng.hypergeometric(5, 6, 3), rng.dirichlet(x, 2), rng.multinomial(n, x / x.sum())",
     "rng.multivariate_normal(x[:2], np.eye(2), n), rng.standard_normal()",
@@ -53,6 +54,7 @@ MODERN = [
     "rng.binomial(n * 50, x[0] / 9), rng.binomial(5, 0.9, 40), rng.geometric(0.2)",
     "rng.pareto(2), rng.power(3), rng.rayleigh(), rng.weibull(x[0]), rng.f(2, 3)",
     "rng.standard_cauchy(3), rng.vonmises(0, 2), rng.wald(1, 2), rng.zipf(2.5)",
+    "rng.binomial(n, x / 9), rng.binomial(np.arange(n)[:, None], x / 3)",
     "rng.binomial(0, 0.3), rng.binomial(n, 0), rng.binomial(n, 1), rng.gamma(0, 1, 2)",
     "rng.standard_gamma(0.3), rng.logseries(0.5), rng.noncentral_chisquare(2, 1)",
 ]
@@ -149,7 +151,8 @@ def test_long_streams_have_numpys_bits(kind, bits):
         "rng.random(n), rng.standard_normal(n), rng.choice(9),"
         "rng.standard_exponential(n), rng.permutation(n), rng.random(n // 100),"
         "rng.choice(3 * 2**30, n), rng.choice(100, n), rng.choice(2**32, 3),"
-        "rng.gamma(0.4, 2, n), rng.gamma(2.5, size=n), rng.binomial(900, 0.3, n)"
+        "rng.gamma(0.4, 2, n), rng.gamma(2.5, size=n), rng.beta(0.5, 1, n),"
+        "rng.binomial(900, 0.3, n), rng.poisson(np.arange(n) % 40), rng.beta(2, 0.5, n)"
     )
     ours, theirs = (kind(getattr(RANDOM, bits)(7)) for _ in range(2))
     actual = jit(function, strict=True)(ours, None, 100_003)
@@ -227,7 +230,16 @@ def resamples(rng, x, n):
     return np.array(means)
 
 
+def leaps(rng, x, n):
+    few, many = x[:3].copy(), np.ones((n, 20)).T
+    for _ in range(n * 3):
+        few += rng.poisson(np.sqrt(few)) - rng.binomial(few.astype(int), 0.1)
+        many = rng.poisson(many / 2) + rng.gamma(x[:, None], 0.1).sum()
+    return few, many.copy()
+
+
 PROGRAMS = [
+    leaps,
     owns_a_generator,
     resamples,
     walks,

@@ -152,7 +152,7 @@ def _may_join(node: Node) -> bool:
     if isinstance(node, Call | Check):
         returned = node.returns if isinstance(node, Call) else ()
         shapes = [x.shape for x in operands(node)] + [x.shape for x in returned]
-        return all(map(is_small, shapes)) or is_native_draw(node)
+        return all(map(is_small, shapes)) or (is_native_draw(node) and is_direct(node))
     return is_small(node.shape) if isinstance(node, Blank) else is_direct(node)
 
 

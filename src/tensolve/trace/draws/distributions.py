@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensolve.graph.nodes import Constant, DType, Node, Shape
+from tensolve.symbolic import product
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.draws.stream import Native, Stream
 from tensolve.trace.numbers.flags import Flag, as_flag, every, negation, predicate
@@ -22,6 +23,7 @@ from tensolve.trace.rules.operands import (
 )
 from tensolve.trace.rules.ufuncs import any_true
 from tensolve.trace.strides import c_order
+from tensolve.trace.windows import Reshaped
 
 
 class Parameter(NamedTuple):
@@ -84,7 +86,7 @@ _SCALED = {
     "exponential": "standard_exponential",
     "uniform": "random",
 }
-_LEGACY = "legacy", "log", "pow"
+_LEGACY = "legacy", "log", "exp", "pow"
 _SHARES_BINOMIAL = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
 """Later, only ``Generator`` has a corrected test of acceptance."""
 
@@ -154,7 +156,7 @@ def distribution(
     shape = broadcast_shapes(t, *map(t.shape, nodes), wanted or ())
     shape = shape if wanted is None else same_shape(t, wanted, shape)
     is_scaled = name in _SCALED or (name == "lognormal" and stream.is_legacy)
-    native = () if is_scaled else _native(stream, name, nodes)
+    native = () if is_scaled else _native(stream, name)
     if is_scaled or native:
         tests = (_is_within(t, *pair) for pair in zip(nodes, parameters, strict=True))
         is_valid = (
@@ -164,12 +166,18 @@ def distribution(
     if is_scaled:
         drawn = _standard(stream, _SCALED.get(name, "standard_normal"), shape, FLOAT64)
         return as_result(t, _scaled(t, name, drawn, nodes), size)
+    scales: list[Node] = []
     if native and stream.is_legacy and name in _FROM_GAMMA:
-        return as_result(t, _from_gamma(t, stream, name, nodes, shape, wanted), size)
+        name, (nodes, scales) = "standard_gamma", _as_gamma(t, name, nodes)
     dtype = INT64 if name in _WHOLE else FLOAT64
-    return as_result(
-        t, stream.draw(name, native, nodes, shape, dtype, size=wanted), size
-    )
+    if native and any(node.shape for node in nodes):
+        flat = Reshaped((product(shape),))
+        nodes = [t.select(t.broadcast(x, shape), flat) if x.shape else x for x in nodes]
+        drawn = stream.draw(name, native, nodes, flat.shape, dtype)
+        drawn = t.select(drawn, Reshaped(shape))
+    else:
+        drawn = stream.draw(name, native, nodes, shape, dtype, size=wanted)
+    return as_result(t, _scaled(t, name, drawn, scales) if scales else drawn, size)
 
 
 def _bind(parameters: list[Parameter], args: Any, kwargs: dict[str, Any]) -> list[Any]:
@@ -188,26 +196,24 @@ def as_parameter(t: Recorder, value: Any, dtype: DType) -> Node:
     return t.snapshot(t.cast(x.node, dtype))
 
 
-def _native(stream: Stream, name: str, nodes: list[Node]) -> Native:
-    if name in _LEFT_TO_NUMPY or any(node.shape for node in nodes):
+def _native(stream: Stream, name: str) -> Native:
+    if name in _LEFT_TO_NUMPY:
         return ()
     if name == "binomial" and (_SHARES_BINOMIAL or not stream.is_legacy):
         return stream.native(name, "random_binomial")
     if stream.is_legacy and name not in _SAME_IN_LEGACY:
-        return stream.native(*_LEGACY) if name in _FROM_GAMMA else ()
+        return stream.native(*_LEGACY) if name in (*_FROM_GAMMA, "beta") else ()
     return stream.native("routine", f"random_{name}")
 
 
-def _from_gamma(
-    t: Recorder, stream: Stream, name: str, nodes: list[Node], shape: Shape, size: Any
-) -> Node:
-    """As a ``RandomState`` makes the distributions of that family."""
+def _as_gamma(
+    t: Recorder, name: str, nodes: list[Node]
+) -> tuple[list[Node], list[Node]]:
+    """The shape and any scale with which a ``RandomState`` draws from that family."""
     if name == "chisquare":
         half, two = (t.constant(x, FLOAT64) for x in (0.5, 2))
-        nodes = [t.map("multiply", FLOAT64, nodes[0], half), two]
-    native = stream.native(*_LEGACY)
-    drawn = stream.draw("standard_gamma", native, nodes[:1], shape, FLOAT64, size=size)
-    return _scaled(t, name, drawn, nodes[1:]) if nodes[1:] else drawn
+        return [t.map("multiply", FLOAT64, nodes[0], half)], [two]
+    return nodes[:1], nodes[1:]
 
 
 def _all(t: Recorder, op: str, node: Node, *limits: float) -> Flag:

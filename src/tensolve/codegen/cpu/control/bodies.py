@@ -115,7 +115,7 @@ class _Body(ABC):
         if isinstance(node, Call) and is_native_draw(node):
             from tensolve.codegen.cpu.control.draws import Draw
 
-            return [Draw(self._emitter, node, self._scalar).emit()]
+            return [Draw(self._emitter, node, self._get).emit()]
         amended: list[Stored] = list(map(self._in_memory, writes(node)))
         callback = Callback(self._emitter, self._get)
         if isinstance(node, Call):

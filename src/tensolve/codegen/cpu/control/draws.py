@@ -10,7 +10,7 @@ from tensolve.codegen.cpu.control.activation import load, store
 from tensolve.codegen.cpu.control.bit_generators import LANES, Bits, Pcg64, call
 from tensolve.codegen.cpu.control.emitter import Emitter
 from tensolve.codegen.cpu.control.legacy import Legacy
-from tensolve.codegen.cpu.control.storage import Stored
+from tensolve.codegen.cpu.control.storage import Memory, Stored
 from tensolve.codegen.ir import BOOL, F64, I32, I64, PTR, U64, Type, Value, Variable
 from tensolve.graph.nodes import Call, Node
 from tensolve.graph.strides import dense_strides
@@ -29,10 +29,10 @@ Attempt = tuple[Value, Value]
 
 
 class Draw:
-    """``scalar`` gives the value of a parameter."""
+    """``get`` finds a parameter: a scalar, or a vector with a value for each draw."""
 
     def __init__(
-        self, emitter: Emitter, node: Call, scalar: Callable[[Node], Value]
+        self, emitter: Emitter, node: Call, get: Callable[[Node], Stored]
     ) -> None:
         self._emitter, self._function = emitter, emitter.function
         self._tag = emitter.activation.tag  # Python may draw from the generator too.
@@ -41,9 +41,33 @@ class Draw:
         self._interface, *self._addresses = (
             emitter.sizes.wrapping(x).convert("inttoptr", PTR) for x in addresses
         )
-        self._parameters = [scalar(x) for x in parameters if isinstance(x, Node)]
+        self._given = [
+            self._found(x, get(x)) for x in parameters if isinstance(x, Node)
+        ]
+        self._start = self._function.index(0)
+        """The position of the strip that is being filled."""
         (self._result,) = node.returns
         self._type = Type.of(self._result.dtype)
+
+    def _found(self, node: Node, array: Stored) -> Value | Memory:
+        storage = self._emitter.storage
+        return (
+            storage.in_memory(array, node)
+            if node.shape
+            else storage.read(array, ())[()][0]
+        )
+
+    def _parameters(self, at: Value) -> list[Value]:
+        storage, sizes = self._emitter.storage, self._emitter.sizes
+
+        def element(x: Memory) -> Value:
+            kind, steps = (
+                Type.of(x.dtype),
+                (self._start + at) * sizes.wrapping(*x.strides),
+            )
+            return load(storage.address(x, x.start).at(steps, kind), kind, x.region.tag)
+
+        return [element(x) if isinstance(x, Memory) else x for x in self._given]
 
     def emit(self) -> Stored:
         storage, shape = self._emitter.storage, self._result.shape
@@ -60,8 +84,8 @@ class Draw:
         elif is_small(shape):
             self._fill(out, count, tag)
         else:
-            with self._strips(count) as (start, length):
-                self._fill(out.at(start, self._type), length, tag)
+            with self._strips(count) as (self._start, length):
+                self._fill(out.at(self._start, self._type), length, tag)
         return storage.read(memory, shape) if is_small(shape) else memory
 
     @contextmanager
@@ -98,31 +122,30 @@ class Draw:
             self._bounded(count, keep)
         elif form in ("routine", "binomial"):
             with function.loop(0, count) as at:
-                keep(at, self._binomial() if form == "binomial" else self._by_routine())
+                sample = self._binomial if form == "binomial" else self._by_routine
+                keep(at, sample(*self._parameters(at)))
         else:
             with self._bits() as bits, function.loop(0, count) as at:
-                keep(at, self._sample(bits))
+                keep(at, self._sample(bits, self._parameters(at)))
 
-    def _sample(self, bits: Bits) -> Value:
+    def _sample(self, bits: Bits, parameters: list[Value]) -> Value:
         if self._form == "ziggurat":
             return bits.by_ziggurat(self._method, self._addresses[0])
         if self._form == "legacy":
             method = getattr(Legacy(bits, self._tag, *self._addresses), self._method)
-            value: Value = method(*self._parameters)
+            value: Value = method(*parameters)
             return value
         if self._type == F64:
             return bits.uniform()
         return (bits.half_word() >> 8).convert("sitofp", self._type) * 2.0**-24
 
     def _by_routine(self, *arguments: Value) -> Value:
-        """It takes these arguments, or else the method's own."""
-        given = self._interface, *(arguments or self._parameters)
         returns = self._type if self._type.kind == "float" else I64
-        return call(self._addresses[0], returns, self._tag, *given)
+        return call(self._addresses[0], returns, self._tag, self._interface, *arguments)
 
-    def _binomial(self) -> Value:
+    def _binomial(self, count: Value, chance: Value) -> Value:
         """Where the outcome is sure to be 0, only a ``RandomState`` draws a number."""
-        function, (count, chance) = self._function, self._parameters
+        function = self._function
         with function.prologue():
             constants = function.stack(I64, _BINOMIAL_WORDS)
             constants.store(function.index(0))  # None are worked out yet.
@@ -141,7 +164,7 @@ class Draw:
 
     def _bounded(self, count: Value, keep: Callable[[Value, Value], None]) -> None:
         """``RandomState`` rejects under a mask, and ``Generator`` as Lemire does."""
-        low, high = (x.resize(U64) for x in self._parameters)
+        low, high = (x.resize(U64) for x in self._parameters(self._start))
         function, span, is_masked = (
             self._function,
             high - low - 1,

@@ -10,14 +10,16 @@ from tensolve.codegen.ir import BOOL, F64, I32, Value, Variable
 
 
 class Legacy:
-    """``gauss`` points to the spare normal's flag, and ``log`` and ``pow`` to C's."""
+    """``addresses``: C's ``log``, ``exp`` and ``pow``, and the spare normal's flag."""
 
-    def __init__(
-        self, bits: Bits, tag: int, log: Value, pow: Value, gauss: Value
-    ) -> None:
-        self._function, self._uniform = gauss.function, bits.uniform
-        self._tag, self._gauss = tag, gauss
-        self._log, self._pow = self._library(log), self._library(pow)
+    def __init__(self, bits: Bits, tag: int, *addresses: Value) -> None:
+        *routines, self._gauss = addresses
+        self._function, self._uniform, self._tag = (
+            self._gauss.function,
+            bits.uniform,
+            tag,
+        )
+        self._log, self._exp, self._pow = map(self._library, routines)
 
     def _library(self, routine: Value) -> Callable[..., Value]:
         return lambda *operands: call(routine, F64, self._tag, *operands)
@@ -60,6 +62,29 @@ class Legacy:
         with function.when(~(shape <= 1)):
             self._large_gamma(shape, result)
         return result.get()
+
+    def beta(self, a: Value, b: Value) -> Value:
+        function, result = self._function, self._variable()
+        are_small = (a <= 1) & (b <= 1)
+        with function.when(are_small):
+            self._small_beta(a, b, result)
+        with function.when(~are_small):
+            x, y = self.standard_gamma(a), self.standard_gamma(b)
+            result.set(x / (x + y))
+        return result.get()
+
+    def _small_beta(self, a: Value, b: Value, result: Variable) -> None:
+        """Johnk's method, in logarithms where both powers underflow."""
+        with self._until_accepted() as accepted:
+            u, v = self._uniform(), self._uniform()
+            x, y = self._pow(u, 1 / a), self._pow(v, 1 / b)
+            accepted.set(x + y <= 1)
+            result.set(x / (x + y))
+            with self._function.when((x + y).eq(0), rare=True):
+                x, y = self._log(u) / a, self._log(v) / b
+                top = (x > y).select(x, y)
+                total = self._exp(x - top) + self._exp(y - top)
+                result.set(self._exp(x - top - self._log(total)))
 
     def _small_gamma(self, shape: Value, result: Variable) -> None:
         with self._until_accepted() as accepted:
