@@ -159,7 +159,7 @@ def assert_stages_agree(function, *args, **options):
 
 def assert_graph_agrees(graph, inputs, sizes, **options):
     compiler = Compiler(graph, Options(**options), host())
-    reordered, plan = compiler.orders.choose(sizes).graph, compiler.plan_for(sizes)
+    reordered, plan = compiler.variant_for(sizes).graph, compiler.plan_for(sizes)
     verify_graph(reordered)
     verify_bodies(plan)
     stages = {

@@ -34,7 +34,7 @@ from tensolve.plan.simplify import simplify
 from tensolve.plan.split_k import find_split_k
 from tensolve.plan.watching import find_watched
 from tensolve.program.steps import Program, Routine
-from tensolve.symbolic import Atom, Symbol
+from tensolve.symbolic import Atom, Condition, Symbol
 
 _REMEMBERED_PROGRAMS = 8
 
@@ -47,6 +47,7 @@ class Options:
     fuse: bool = True
     place: bool = True
     reorder_steps: bool = True
+    lift: bool = True
 
 
 class Planner:
@@ -57,19 +58,38 @@ class Planner:
 
     def __init__(self, graph: Graph, options: Options, vector_bytes: int) -> None:
         self.options, self.vector_bytes = options, vector_bytes
-        self._traced = graph = absorb_updates(choose_routines(graph))
+        self._traced = absorb_updates(choose_routines(graph))
         self._ranges = None
+        self._choices: dict[tuple[Condition, ...], Orders] = {}
         if _has_control(graph):
-            from tensolve.plan.bodies import copy_misplaced
             from tensolve.plan.control.moves import elide_copies
             from tensolve.plan.ranges import Ranges
 
-            self._ranges = Ranges(graph)
-            graph = copy_misplaced(elide_copies(graph))
-        self.orders = self._orders(graph, None, Assumptions({}))
+            self._ranges = Ranges(self._traced)
+            self._traced = elide_copies(self._traced)
+        self._program = self._traced
+        """The graph with its loops as they run."""
 
     def plan_for(self, sizes: Mapping[Symbol, int]) -> Plan:
-        return self._plan(self.orders.choose(sizes), sizes)
+        return self._plan(self.variant_for(sizes), sizes)
+
+    def variant_for(self, sizes: Mapping[Symbol, int]) -> Variant:
+        """The graph with its loops restructured, and then its products reordered."""
+        assumptions, graph = Assumptions(sizes, self._ranges), self._traced
+        if self._ranges is not None:
+            graph = self._program = self._restructure(graph, assumptions)
+        if (answers := assumptions.conditions) not in self._choices:
+            self._choices[answers] = self._orders(graph, None, assumptions)
+        variant = self._choices[answers].choose(sizes)
+        return variant._replace(conditions=answers + variant.conditions)
+
+    def _restructure(self, graph: Graph, assumptions: Assumptions) -> Graph:
+        from tensolve.plan.bodies import copy_misplaced
+        from tensolve.plan.loops.lifting.nests import lift
+
+        if self.options.lift:
+            graph = lift(graph, assumptions)
+        return copy_misplaced(graph)
 
     def _orders(
         self, graph: Graph, within: Control | None, assumptions: Assumptions
@@ -77,7 +97,7 @@ class Planner:
         def fixed(graph: Graph, regions: list[Region]) -> list[Region]:
             from tensolve.plan.reorder.escapes import fixed_regions
 
-            return fixed_regions(self._traced, within, assumptions, graph, regions)
+            return fixed_regions(self._program, within, assumptions, graph, regions)
 
         settings = self.options.reorder, self.vector_bytes
         has_control = _has_control(self._traced)
@@ -131,7 +151,7 @@ class Planner:
             memory = reuse_memory(fusion, bands, placement.memory, assumptions, is_body)
             placement = placement._replace(memory=memory)
         conditions, bodies = variant.conditions, dict[Control, tuple[Plan, ...]]()
-        guesses = self._ranges.guesses if self._ranges else {}
+        guesses = assumptions.guesses
         for step in fusion.work:
             if isinstance(step, Control) and self.needs_plans(step):
                 from tensolve.plan.bodies import placed_bodies
@@ -218,7 +238,7 @@ class Compiler(Planner):
         sizes: Mapping[Symbol, int],
         on_routine: Callable[[Routine], None] = lambda _: None,
     ) -> Program:
-        variant = self.orders.choose(sizes)
+        variant = self.variant_for(sizes)
         program = self._recall(variant.graph, sizes)
         if program is None:
             plan = self._plan(variant._replace(conditions=()), sizes)

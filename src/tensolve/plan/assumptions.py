@@ -71,6 +71,11 @@ class Assumptions:
         """In the present call, unless the data decide it. It assumes nothing."""
         return self._sizes.get(symbol)
 
+    @property
+    def guesses(self) -> Mapping[Atom, Expr]:
+        """For some of the sizes that change during the call, a middling value."""
+        return self._ranges.guesses if self._ranges else {}
+
     def knows(self, value: Expr) -> bool:
         return is_known(value, self._sizes)
 

@@ -189,6 +189,11 @@ def _can_redo(node: Node) -> bool:
     return not isinstance(node, HostOp) and kind_of(node.dtype) in "fcb"
 
 
+def is_never_negative(node: Node) -> bool:
+    op = unqualified(node.op) if isinstance(node, Map) else None
+    return op in (*_NEVER_NEGATIVE, *_POSITIVE) or _is_square(node)
+
+
 def _is_square(node: Node) -> bool:
     match node:
         case Contract(operands=(left, right), labels=(ours, theirs)):

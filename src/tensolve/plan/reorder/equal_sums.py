@@ -151,7 +151,7 @@ def _read(node: Node) -> _Sum | None:
     }
     summed = {label for label in extents if label not in result}
     # Equal terms must come from equal factors, so each sum picks the same two.
-    factors = [_without_broadcasts(factor) for factor in factors]
+    factors = [without_broadcasts(factor) for factor in factors]
     factors.sort(key=lambda x: (not {*x.labels} <= summed, len(x.labels) > 0))
     *weights, left, right = factors
     found = _Sum(left, right, tuple(weights), result, extents)
@@ -174,7 +174,7 @@ def _factors(node: Node) -> list[Node]:
     return factors
 
 
-def _without_broadcasts(value: Value) -> Value:
+def without_broadcasts(value: Value) -> Value:
     node, labels = value
     if not isinstance(node, View) or all(node.moves):
         return value

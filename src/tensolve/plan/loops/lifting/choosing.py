@@ -1,0 +1,122 @@
+"""Branches that run the stages of a lifted loop, or else the loop as written."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from tensolve.graph.builder import BOOL
+from tensolve.graph.effects import is_mutable
+from tensolve.graph.nodes import (
+    Constant,
+    Fresh,
+    Graph,
+    If,
+    Input,
+    Node,
+    Order,
+    Output,
+    Repeat,
+    Result,
+)
+from tensolve.graph.strides import dense_strides
+from tensolve.plan.loops.lifting.straightening import splice
+from tensolve.plan.loops.lifting.testing import Stages
+
+_Arm: TypeAlias = Callable[[Sequence[Node], list[Node]], list[Node]]
+"""From arguments, it appends nodes to a list, and gives results."""
+
+
+class Fallback(If):
+    """Its first arm is a lifted loop as it was written."""
+
+
+class Choice:
+    def __init__(self, loop: Repeat, stages: Stages) -> None:
+        self._loop, self._stages, self._owned = loop, stages, len(loop.consumed)
+        self._orders: list[Order] = [x.order for x in loop.bodies[0].outputs] + [()]
+        inputs = (x for x in loop.bodies[0].nodes if isinstance(x, Input))
+        self._strides = {x.index: x.strides for x in inputs}
+
+    def write(self, arguments: Sequence[Node], nodes: list[Node]) -> list[Node]:
+        """Append what takes the loop's place, and give its results."""
+        *results, failed = self._from(0, arguments, nodes)
+        if not self._stages.has_fallback:
+            return results
+        given = [*results, *arguments[self._owned :]]
+        arms = self._as_written, self._unchanged
+        return self._branch(Fallback, failed, given, arms, nodes)
+
+    def _from(
+        self, stage: int, arguments: Sequence[Node], nodes: list[Node]
+    ) -> list[Node]:
+        """The last result is whether a test has failed."""
+        tests, work, _ = self._stages
+        if stage == len(tests):
+            results = splice(work, arguments, nodes)
+            for slot, node in enumerate(results):
+                taken = *results[:slot], *arguments[self._owned :]
+                if node in taken or not is_mutable(node):
+                    nodes.append(
+                        copy := Fresh(
+                            node.shape, node.dtype, node, location=node.location
+                        )
+                    )
+                    results[slot] = copy
+            return [*results, _flag(False, nodes)]
+        passes, *sums = splice(tests[stage], arguments, nodes)
+        arms = partial(self._from, stage + 1), self._failure
+        return self._branch(If, passes, [*arguments, *sums], arms, nodes)
+
+    def _unchanged(self, arguments: Sequence[Node], nodes: list[Node]) -> list[Node]:
+        return list(arguments[: self._owned])
+
+    def _failure(self, arguments: Sequence[Node], nodes: list[Node]) -> list[Node]:
+        return [*arguments[: self._owned], _flag(True, nodes)]
+
+    def _as_written(self, arguments: Sequence[Node], nodes: list[Node]) -> list[Node]:
+        consumed, captured = (
+            tuple(arguments[: self._owned]),
+            tuple(arguments[self._owned :]),
+        )
+        nodes.append(loop := replace(self._loop, consumed=consumed, captured=captured))
+        return self._results(loop, nodes)
+
+    def _branch(
+        self,
+        kind: type[If],
+        flag: Node,
+        arguments: Sequence[Node],
+        arms: tuple[_Arm, _Arm],
+        nodes: list[Node],
+    ) -> list[Node]:
+        bodies = []
+        for arm in arms:
+            inputs: list[Node] = [
+                Input(x.shape, x.dtype, k, self._strides.get(k, dense_strides(x.shape)))
+                for k, x in enumerate(arguments)
+            ]
+            inner = list(inputs)
+            outputs = tuple(map(Output, arm(inputs, inner), self._orders))
+            bodies.append(Graph(tuple(inner), outputs))
+        given = tuple(arguments[: self._owned]), tuple(arguments[self._owned :])
+        where = self._loop.location and replace(self._loop.location, label=None)
+        form = *given, tuple(bodies), self._loop.by_reference, flag
+        nodes.append(branch := kind((), BOOL, *form, location=where))
+        return self._results(branch, nodes)
+
+    def _results(self, control: Repeat | If, nodes: list[Node]) -> list[Node]:
+        given = (output.node for output in control.bodies[0].outputs)
+        results: list[Node] = [
+            Result(x.shape, x.dtype, control, k, location=x.location)
+            for k, x in enumerate(given)
+        ]
+        nodes += results
+        return results
+
+
+def _flag(value: bool, nodes: list[Node]) -> Node:
+    nodes.append(Constant((), BOOL, np.bool_(value).tobytes()))
+    return nodes[-1]
