@@ -1,7 +1,8 @@
 """What a user sees when a call is not compiled."""
 
-from collections.abc import Hashable
-from typing import TypeAlias
+import threading
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
 
 Answers: TypeAlias = tuple[Hashable, ...]
 """What the data say to a trace's questions, in the order of asking."""
@@ -26,6 +27,20 @@ class Replay(Exception):
 def replay() -> None:
     """A check calls this where compiled code cannot go on, as when an int is huge."""
     raise Replay
+
+
+class _Unwinding(threading.local):
+    """The stores that are due if compiled code's next call into Python raises."""
+
+    writes: Sequence[Sequence[Any]] = ()
+    """Each is a function and its arguments."""
+
+    def take(self) -> Sequence[Sequence[Any]]:
+        writes, self.writes = self.writes, ()
+        return writes
+
+
+unwinding = _Unwinding()
 
 
 class Misspeculation(Exception):

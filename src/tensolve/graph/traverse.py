@@ -6,7 +6,9 @@ from typing import Any
 
 from tensolve.graph.effects import binds, is_callers, must_run, owners
 from tensolve.graph.nodes import (
+    BAIL_OUT,
     Call,
+    Check,
     Control,
     Fresh,
     Graph,
@@ -66,6 +68,10 @@ def walk(graph: Graph) -> Iterator[Node]:
         if isinstance(node, Control):
             for body in node.bodies:
                 yield from walk(body)
+
+
+def bails_out(graph: Graph) -> bool:
+    return any(isinstance(x, Check) and x.function == BAIL_OUT for x in walk(graph))
 
 
 def copied(node: Node) -> Node | None:

@@ -50,6 +50,21 @@ def noting_errors() -> Iterator[set[str]]:
         yield met
 
 
+def filter_actions() -> set[str]:
+    """What the filters may do with one of our warnings."""
+    actions = set()
+    for action, text, category, module, line in warnings.filters:
+        if issubclass(np.exceptions.ComplexWarning, category):
+            actions.add(action)
+            if issubclass(RuntimeWarning, category) and not (text or module or line):
+                return actions
+    return actions | {vars(warnings)["defaultaction"]}
+
+
+def may_become_errors() -> bool:
+    return "error" in filter_actions()
+
+
 def category_of(text: str) -> type[Warning]:
     """For a warning of NumPy's that is about values, and not about usage."""
     return (

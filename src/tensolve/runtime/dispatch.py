@@ -28,7 +28,8 @@ from tensolve.graph.guards import (
     Weak,
     Writable,
 )
-from tensolve.runtime import assemble, retries, support, undo
+from tensolve.graph.traverse import bails_out
+from tensolve.runtime import assemble, retries, support
 from tensolve.runtime.assemble import Function
 from tensolve.runtime.bytecode import Script
 from tensolve.runtime.cache import Executable, Sizes
@@ -219,7 +220,7 @@ class _Traced(Variant):
                 programs.append(executor.load(trace.graph, sizes))
         function = dispatcher.function
         if self._on_gpu:
-            can_bail_out = undo.bails_out(trace.graph)
+            can_bail_out = bails_out(trace.graph)
             function = self._bailed_out() if can_bail_out else self._guard_failed()
         writes = any(isinstance(guard, Writable) for guard in trace.guards)
         reporter = Reporter(trace.warnings, bool(trace.streams) and not writes)

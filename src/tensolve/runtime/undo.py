@@ -7,8 +7,6 @@ from numpy.typing import NDArray
 from tensolve.errors import Replay
 from tensolve.graph.effects import writes_input
 from tensolve.graph.nodes import (
-    BAIL_OUT,
-    Check,
     Control,
     Gather,
     Graph,
@@ -20,16 +18,12 @@ from tensolve.graph.nodes import (
     Update,
     View,
 )
-from tensolve.graph.traverse import operands, walk
+from tensolve.graph.traverse import bails_out, operands
 from tensolve.symbolic import ONE, Expr, maximum, product, total
 
 Copies = list[tuple[NDArray[Any], NDArray[Any]]]
 
 _STEP_BYTES, _ELEMENT_BYTES, _FEW_BYTES = 256, 8, 1 << 16
-
-
-def bails_out(graph: Graph) -> bool:
-    return any(isinstance(x, Check) and x.function == BAIL_OUT for x in walk(graph))
 
 
 def bails_out_after_writing(graph: Graph) -> bool:

@@ -18,8 +18,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensolve.errors import Misspeculation, Replay
-from tensolve.graph.warnings import ERRORS, Operation, category_of, overhearing
+from tensolve.errors import Misspeculation, Replay, unwinding
+from tensolve.graph.warnings import (
+    ERRORS,
+    Operation,
+    category_of,
+    filter_actions,
+    may_become_errors,
+    overhearing,
+)
 from tensolve.runtime import abi
 from tensolve.runtime.tracebacks import without_our_frames
 from tensolve.signals import is_from_handler
@@ -87,7 +94,7 @@ class Reporter:
 
     def is_heard(self) -> bool:
         """Whether anybody would notice if one of the operations warned now."""
-        if not self.operations or _filter_actions() == {"ignore"}:
+        if not self.operations or filter_actions() == {"ignore"}:
             return False
         return "warn" in np.geterr().values() or self._insists
 
@@ -99,7 +106,7 @@ class Reporter:
 
     def save(self, journal: Journal, *arguments: NDArray[Any]) -> None:
         """A warning that raises must leave later writes undone, so keep a way back."""
-        if "error" not in _filter_actions():
+        if not may_become_errors():
             HARMLESS_FILTERS[:] = warnings.filters
         elif self.is_heard():
             journal += (_Saved(array, array.copy("K")) for array in arguments)
@@ -119,6 +126,7 @@ class Reporter:
         Once a loop has run, whose sites are below ``looped``, the plain function could
         take too long to get as far.
         """
+        stores = unwinding.writes and unwinding.take()
         outside = _ERROR_STATE.set(_LOGGING if site in self._at else _IGNORING)
         try:
             try:
@@ -140,6 +148,9 @@ class Reporter:
                 if (not has_written or _restore(journal)) and self.is_heard():
                     raise Replay from None
                 self.report(journal, table, math.inf if site is None else site)
+            if not isinstance(error, Replay | Misspeculation):
+                for write, *operands in stores:
+                    write(*operands)
             raise
 
     def report(self, journal: Journal, table: Table, end: float = math.inf) -> None:
@@ -242,17 +253,6 @@ def pass_on(errors: Iterable[_Marked]) -> None:
     """To the program that is making a library call, if one is."""
     if any(_ERROR_STATE.get(None) is state for state in (_LOGGING, _IGNORING)):
         _log.lines += tuple(errors)
-
-
-def _filter_actions() -> set[str]:
-    """What the filters may do with one of our warnings."""
-    actions = set()
-    for action, text, category, module, line in warnings.filters:
-        if issubclass(np.exceptions.ComplexWarning, category):
-            actions.add(action)
-            if issubclass(RuntimeWarning, category) and not (text or module or line):
-                return actions
-    return actions | {vars(warnings)["defaultaction"]}
 
 
 def _note(journal: Journal, site: int | None) -> None:

@@ -15,7 +15,16 @@ HIDDEN_BRANCH = (
 
 
 class Unsupported(Exception):
-    """The function does something that a graph cannot do exactly."""
+    """The function does something that a graph cannot do exactly.
+
+    If that ``is_local``, Python can run the statement and leave the rest compiled.
+    """
+
+    is_local = True
+    variable: str | None = None
+    """The one that is left with a value which no call can build."""
+    lines: tuple[int, ...] = ()
+    """Where each function was, from the outermost."""
 
     def __init__(
         self, cause: str, advice: str = MOVE_IT_OUT, location: Location | None = None
@@ -26,7 +35,17 @@ class Unsupported(Exception):
         self.location = location
 
 
-class TooLong(Unsupported):
+class Foreign(Unsupported):
+    """Something that only Python can do, however the loops around it are traced."""
+
+
+class Unfit(Unsupported):
+    """It is about an argument or a whole loop, and no one statement is to blame."""
+
+    is_local = False
+
+
+class TooLong(Unfit):
     def __init__(self, cause: str) -> None:
         super().__init__(cause, "work on whole arrays, or jit the loop's body instead")
 
@@ -48,7 +67,7 @@ class UnknownSize(Unsupported):
         )
 
 
-class UnknownOrder(Unsupported):
+class UnknownOrder(Unfit):
     def __init__(self, subject: str) -> None:
         super().__init__(
             f"{subject} depends on a memory order that NumPy leaves to chance",

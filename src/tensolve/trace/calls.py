@@ -8,7 +8,7 @@ import numpy as np
 
 from tensolve.graph.guards import Fixed
 from tensolve.trace import memmap, orders, rounding
-from tensolve.trace.aborts import PlainRaises, UnknownOrder, Unsupported
+from tensolve.trace.aborts import Foreign, PlainRaises, UnknownOrder, Unsupported
 from tensolve.trace.arithmetic import eager_call, is_eager
 from tensolve.trace.arrays import Array, Origin
 from tensolve.trace.eager import Call, EagerValue, Method, Property
@@ -27,7 +27,7 @@ _MOST_AXES = 64
 def trace_call(t: Recorder, call: Call) -> Any:
     rule = find_rule(call.function)
     if rule is None:
-        raise Unsupported(f"{describe(call.function)} does not compile")
+        raise Foreign(f"{describe(call.function)} does not compile")
     given = list(arrays_in((*call.args, *call.kwargs.values())))
     aliased = [x.storage for x in given if x.storage.aliases and not x.storage.is_stale]
     first_new, t.order_is_unknown = len(t.nodes), False

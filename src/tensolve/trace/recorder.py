@@ -80,6 +80,8 @@ class Recorder(Builder):
         self.moved_arguments: set[int] = set()
         """By id, those that must be merged by reference: see ``control.arrays``."""
         self.deferred: list[Source] = []
+        self.before_error: Callable[[Node | None], None] = lambda when: None
+        """It is told of each check, and with no flag of each call that may raise."""
         self.indices: dict[Expr, Expr] = {}
         self.serials = count(1)
         self.bindings: dict[Symbol, BindSize | Call] = {}
@@ -311,7 +313,8 @@ class Recorder(Builder):
         for returned in returns:
             if not compiles(returned.dtype):
                 raise unsupported_dtype(returned.dtype)
-        self.checks += may_raise
+        if may_raise:
+            self._expect_error(None)
         extents = (extent for returned in returns for extent in returned.shape)
         binds = self.sizes.newly_bound(extents)
         form = tuple(arguments), tuple(keywords.items()), tuple(returns), may_raise
@@ -327,7 +330,7 @@ class Recorder(Builder):
         """If a flag is set at run time, call a function that raises as NumPy does."""
         if isinstance(when, Constant) and not when.value:
             return
-        self.checks += 1
+        self._expect_error(when, function)
         self.raise_if(when, qualified_name(function), *arguments)
 
     def reject(
@@ -335,8 +338,13 @@ class Recorder(Builder):
     ) -> None:
         """As ``check``, for a function that raises whenever the flag is set."""
         if not isinstance(when, Constant) or when.value:
-            self.checks += 1
+            self._expect_error(when, function)
             self.raise_if(when, qualified_name(function), *arguments, must_raise=True)
+
+    def _expect_error(self, when: Node | None, function: Any = None) -> None:
+        self.checks += 1
+        if when is None or (when, qualified_name(function)) not in self.memo:
+            self.before_error(when)
 
     def bail_out(self, when: Node) -> None:
         """If a flag is set at run time, undo the call and have Python make it."""

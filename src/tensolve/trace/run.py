@@ -2,16 +2,19 @@
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from types import FunctionType
 from typing import Any
 
 from tensolve.errors import Answers
 from tensolve.graph.guards import Argument, CallForm, Fixed, Refusal, Trace
 from tensolve.graph.nodes import Location
+from tensolve.graph.traverse import bails_out
 from tensolve.signals import check_interrupt
 from tensolve.symbolic import Symbol
 from tensolve.trace.aborts import (
     Aborted,
+    Foreign,
     PlainRaises,
     Retrace,
     TooLong,
@@ -19,8 +22,10 @@ from tensolve.trace.aborts import (
     UnknownSize,
     Unsupported,
 )
+from tensolve.trace.devices import leading_to_gpu
 from tensolve.trace.hazards import guard_copies
 from tensolve.trace.history import History
+from tensolve.trace.lifting.commit import outcome, prepare_to_raise
 from tensolve.trace.lifting.context import RetraceState
 from tensolve.trace.lifting.handlers import abort_reason
 from tensolve.trace.lifting.results import Results
@@ -49,6 +54,7 @@ def trace(
         t.known, t.assumes_unlikely, t.routines = known, assumes_unlikely, routines
         t.moved_arguments = carried.moved_arguments
         session = Session(t, function, carried)
+        t.before_error = partial(prepare_to_raise, session)
         if carried.rewrites:
             from tensolve.trace.control.hooks import Rewriter
 
@@ -65,10 +71,12 @@ def trace(
             continue
         except Unsupported as why:
             why.location = why.location or t.location
-            if session.has_loop and not carried.rewrites:
+            may_differ = not isinstance(why, Foreign)
+            may_gain = session.has_output or (may_differ and session.has_loop)
+            if may_gain and not carried.rewrites:
                 carried.rewrites = True
                 continue
-            if carried.has_rolled and not carried.unrolls_all:
+            if may_differ and carried.has_rolled and not carried.unrolls_all:
                 # What stopped it may be a value that a loop left to run time.
                 carried.first_refusal = carried.first_refusal or why
                 carried.unrolls_all = True
@@ -107,13 +115,15 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
             t.location = start
             session.finish()
             require_one_rounding(t)
-            result = results.returned(returned)
+            result = outcome(session, results, returned)
             session.inputs.guard_writes()
             guard_copies(t)
     if session.abort_reason is not None:
         raise session.abort_reason
     sizes = {s: value for s, value in t.sizes.values.items() if isinstance(s, Symbol)}
     graph = t.graph(results.outputs)
+    if session.first_output and (bails_out(graph) or leading_to_gpu(t.guards)):
+        raise session.first_output
     warnings = tuple(t.warnings.operations)
     facts = bool(t.answers), warnings, results.unknown_orders, tuple(t.deferred)
     indices = {counter: t.sizes.resolve(x) for counter, x in t.indices.items()}

@@ -14,7 +14,7 @@ from tensolve.trace.control.forms import Case, Fields, Merge, Same, Transfer, de
 from tensolve.trace.control.lists import GrowingListTracer, LocalListTracer
 from tensolve.trace.control.scalars import Scalar, is_outer
 from tensolve.trace.control.stacks import Stack, Stacked
-from tensolve.trace.control.unions import NOTHING, Key, Marker, UnionTracer, is_number
+from tensolve.trace.control.unions import NOTHING, Key, UnionTracer, is_number
 from tensolve.trace.control.walks import RangeTracer
 from tensolve.trace.lifting.containers import (
     DictTracer,
@@ -25,6 +25,7 @@ from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.instances import InstanceTracer, blank_instance
 from tensolve.trace.lifting.lifter import CONSTANT_TYPES
 from tensolve.trace.lifting.numeric import ArrayTracer
+from tensolve.trace.lifting.state import Marker
 from tensolve.trace.lifting.tracer import Tracer, real_type
 from tensolve.trace.storage import Storage
 

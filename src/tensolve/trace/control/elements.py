@@ -46,7 +46,7 @@ class FlatTracer(Tracer):
         session, size = self._session_, self._array_._traced_.size
         if (
             isinstance(index, slice | tuple | list)
-            or getattr(index, "ndim", 0)
+            or getattr(index, "ndim", False)
             or index is ...
         ):
             session.refuse(
@@ -59,7 +59,7 @@ class FlatTracer(Tracer):
         return self._at_(self._position_(index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if isinstance(value, tuple | list) or getattr(value, "ndim", 0):
+        if isinstance(value, tuple | list) or getattr(value, "ndim", False):
             self._session_.refuse("it assigns an array to an element of `.flat`")
         self._array_[self._key_(self._position_(index))] = value
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from tensolve.trace.control.flags import as_bool, negated, reject
 from tensolve.trace.control.lists import GrowingListTracer, LocalListTracer
 from tensolve.trace.control.tracing import Closure, Control
-from tensolve.trace.control.unions import Marker, UnionTracer
+from tensolve.trace.control.unions import UnionTracer
 from tensolve.trace.control.walks import real
+from tensolve.trace.lifting.state import Marker
 from tensolve.trace.lifting.tracer import real_type
 from tensolve.trace.numbers.integers import integer_extreme
 

@@ -8,22 +8,20 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from tensolve.graph.guards import Attribute, Source
+from tensolve.trace.control import output
 from tensolve.trace.control.flags import as_bool, negated, reject
 from tensolve.trace.control.folds import Folds, Generator
 from tensolve.trace.control.integers import is_run_time
 from tensolve.trace.control.lists import GrowingListTracer, Indexed, LocalListTracer
 from tensolve.trace.control.raising import defer, raise_unbound
 from tensolve.trace.control.tracing import Closure, Control
-from tensolve.trace.control.unions import (
-    NOTHING,
-    UNBOUND,
-    UnionTracer,
-    each_case,
-    is_number,
-)
+from tensolve.trace.control.unions import NOTHING, UnionTracer, each_case, is_number
 from tensolve.trace.control.walks import RangeTracer, Walk
+from tensolve.trace.eager import Call
 from tensolve.trace.lifting.frames import user_would_handle
+from tensolve.trace.lifting.modules import ModuleTracer
 from tensolve.trace.lifting.numeric import ArrayTracer
+from tensolve.trace.lifting.state import UNBOUND
 from tensolve.trace.lifting.tracer import real_type
 from tensolve.trace.syntax import source
 from tensolve.trace.syntax.expressions import HOOKS
@@ -175,6 +173,35 @@ class Hooks:
 
     def require(self, test: Any, statement: Closure) -> None:
         self._control.branch(test, lambda: None, lambda: self.fail(statement))
+
+    # Output.
+
+    def text(self, kind: str, /, *args: Any, **kwargs: Any) -> Any:
+        return output.TextTracer(kind, args, kwargs)
+
+    def output(
+        self,
+        caller: Closure,
+        owner: Any,
+        name: str | None,
+        /,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        """A statement that calls ``owner``, or its attribute of this name."""
+        if name is not None and type(owner) is ModuleTracer:
+            owner, name = getattr(owner, name), None
+        if not output.is_output(owner, name):
+            named = {key: output.as_text(value) for key, value in kwargs.items()}
+            (owner if name is None else getattr(owner, name))(
+                *map(output.as_text, args), **named
+            )
+            return
+        with self._session:
+            code = caller.__code__.replace(co_name=self._name)
+            output.write(
+                self._session, code, self._scope, Call(owner, args, kwargs), name
+            )
 
     # Loops.
 

@@ -9,10 +9,11 @@ from tensolve.graph.nodes import Location
 from tensolve.trace.aborts import Aborted, PlainRaises, Raised, Unsupported
 from tensolve.trace.control.forms import Form, Merge, Transfer, flatten, rebuild
 from tensolve.trace.control.places import Places
-from tensolve.trace.control.unions import NOTHING, Marker
+from tensolve.trace.control.unions import NOTHING
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.frames import HANDLED, user_would_handle
 from tensolve.trace.lifting.handlers import abort_reason
+from tensolve.trace.lifting.state import Marker
 from tensolve.trace.recorder import BOOL
 
 RAISES: Any = Marker("raises")

@@ -1,18 +1,19 @@
 """Where a body can keep a value: its variables, and the containers that they lead to.
 
-Whatever the function did not make itself cannot change at all.
+Of what the function did not make itself, only the trace's stores can change.
 """
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 from tensolve.trace.aborts import Unsupported
-from tensolve.trace.control.unions import NOTHING, UNBOUND
+from tensolve.trace.control.unions import NOTHING
 from tensolve.trace.lifting.containers import DictTracer, ListTracer
 from tensolve.trace.lifting.instances import InstanceTracer
 from tensolve.trace.lifting.numeric import ArrayTracer
+from tensolve.trace.lifting.state import UNBOUND, Place
 from tensolve.trace.lifting.tracer import Composite, StandIn, real_type
 from tensolve.trace.syntax.statements import Site
 
@@ -22,29 +23,6 @@ class Resized(Exception):
 
     def __init__(self, items: list[Any]) -> None:
         self.items = items
-
-
-class Place(NamedTuple):
-    """A cell with its variable's name, or a container with a key."""
-
-    holder: Any
-    key: Any
-
-    def get(self) -> Any:
-        if type(self.holder) is not CellType:
-            return self.holder[self.key]
-        try:
-            return self.holder.cell_contents
-        except ValueError:
-            return UNBOUND
-
-    def set(self, value: Any) -> None:
-        if type(self.holder) is not CellType:
-            self.holder[self.key] = value
-        elif value is not UNBOUND:
-            self.holder.cell_contents = value
-        elif self.get() is not UNBOUND:
-            del self.holder.cell_contents
 
 
 class Places:
@@ -61,16 +39,24 @@ class Places:
         for closure in closures:
             for name, cell in _cells(closure):
                 self._names[id(cell)] = name
-        pending: list[Any] = list(closures)
-        while pending:
-            if id(value := pending.pop()) not in self.existing:
-                self.existing[id(value)] = value
-                pending += self._enter(value)
+        self._known: set[tuple[int, Any]] = set()
+        self._walk(*closures)
         for number, value in enumerate(self.entry):
             if type(value) is ArrayTracer and (variable := self.variable(number)):
                 storage = value._traced_.storage
                 if value._traced_.shape == storage.node.shape:
                     storage.variable = variable
+
+    def adopt(self, place: Place) -> None:
+        """A place of the caller's, which still has the value that it had on entry."""
+        self._walk(self._add(*place))
+
+    def _walk(self, *roots: Any) -> None:
+        pending = list(roots)
+        while pending:
+            if id(value := pending.pop()) not in self.existing:
+                self.existing[id(value)] = value
+                pending += self._enter(value)
 
     def variable(self, number: int) -> str | None:
         name = self._names.get(id(self.all[number].holder))
@@ -116,9 +102,12 @@ class Places:
             place.set(value)
 
     def _add(self, holder: Any, key: Any) -> Any:
-        self.all.append(place := Place(holder, key))
-        self.entry.append(place.get())
-        return self.entry[-1]
+        place = Place(holder, key)
+        if (id(holder), key) not in self._known:
+            self._known.add((id(holder), key))
+            self.all.append(place)
+            self.entry.append(place.get())
+        return place.get()
 
     def _enter(self, value: Any) -> Iterator[Any]:
         """Note the value's own places, and give what it holds."""

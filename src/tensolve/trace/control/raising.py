@@ -5,20 +5,19 @@ from types import CellType, CodeType, FunctionType
 from typing import Any, NoReturn
 
 from tensolve.graph.guards import Computed, Fixed, Source
-from tensolve.graph.nodes import EVALUATE
 from tensolve.trace.aborts import PlainRaises, Raised, Unsupported
-from tensolve.trace.control.places import Place
-from tensolve.trace.control.unions import NOTHING, UNBOUND
+from tensolve.trace.control.unions import NOTHING
+from tensolve.trace.lifting import commit
 from tensolve.trace.lifting.results import Results
 from tensolve.trace.lifting.session import Session
-from tensolve.trace.recorder import BOOL
+from tensolve.trace.lifting.state import UNBOUND, Place
 
 
 def defer(
     session: Session, statement: Callable[[], Any], name: str, scope: Source
 ) -> NoReturn:
     """``statement`` is a closure of the function of this name, with these globals."""
-    t, results = session.t, Results(session)
+    results = Results(session, copies=True)
     code = statement.__code__.replace(co_name=name)
     values = [Place(cell, None).get() for cell in statement.__closure__ or ()]
     try:
@@ -26,17 +25,21 @@ def defer(
             Fixed(UNBOUND) if x is NOTHING or x is UNBOUND else results.source(x)
             for x in values
         ]
+        stores = commit.pending(session, Results(session, outputs=results.outputs))
     except Unsupported:
         raise PlainRaises from None
-    t.deferred.append(Computed(_run, (Fixed(code), scope, *sources)))
-    arrays = (output.node for output in results.outputs)
-    t.raise_if(
-        t.constant(True, BOOL), EVALUATE, len(t.deferred) - 1, *arrays, must_raise=True
+    commit.defer(
+        session,
+        Computed(_run, (Fixed(code), scope, stores, *sources)),
+        results,
+        must_raise=True,
     )
     raise Raised
 
 
-def _run(code: CodeType, scope: dict[str, Any], *values: Any) -> None:
+def _run(code: CodeType, scope: dict[str, Any], stores: Any, *values: Any) -> None:
+    for write, *operands in stores:  # The statement may read them.
+        write(*operands)
     cells = tuple(CellType() if x is UNBOUND else CellType(x) for x in values)
     FunctionType(code, scope, closure=cells)()
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from tensolve.graph.nodes import Location
+from tensolve.graph.nodes import If, Location, Node
 from tensolve.symbolic import ZERO, Condition, Expr
 from tensolve.trace.aborts import Aborted, Unsupported
 from tensolve.trace.arrays import GraphNumber
 from tensolve.trace.control import cases, walks
-from tensolve.trace.control.bodies import Inner
+from tensolve.trace.control.bodies import Inner, close, inside, new_body
 from tensolve.trace.control.branches import trace_branch
 from tensolve.trace.control.elements import FlatTracer, to_list
 from tensolve.trace.control.flags import Flag, as_bool, assume, flag_of, follows
@@ -30,6 +30,7 @@ from tensolve.trace.lifting.numeric import (
     bounded,
 )
 from tensolve.trace.lifting.session import Session
+from tensolve.trace.lifting.state import Place
 from tensolve.trace.lifting.tracer import Composite
 from tensolve.trace.numbers.flags import imply
 from tensolve.trace.syntax.statements import Site
@@ -48,6 +49,7 @@ class Control:
         self.session, self.t = session, session.t
         self._unrolling = Unrolling(session)
         self._active: list[Places] = []
+        session.state.on_new = self._adopt
 
     # What stand-ins ask.
 
@@ -100,6 +102,19 @@ class Control:
             else partial(to_list, self.session, array)
         )
 
+    def new_list(self) -> LocalListTracer:
+        return LocalListTracer.of(self.session)
+
+    def rarely(self, flag: Node, effect: Callable[[], None]) -> None:
+        """Make the nodes of something that changes no value, to run under a flag."""
+        with inside(self.t, body := new_body(self.t)):
+            effect()
+        close(self.t, If, {body: {}, new_body(self.t): {}}, flag)
+
+    def _adopt(self, place: Place) -> None:
+        for places in self._active:
+            places.adopt(place)
+
     def resized(self, items: Any) -> GrowingListTracer:
         """The list as arrays. One from before a body must become so outside it."""
         if type(items) is GrowingListTracer:
@@ -119,7 +134,7 @@ class Control:
     def truth(self, value: Any) -> Flag:
         if type(value) is UnionTracer:
             value = value._split_(lambda case: as_bool(self.session, self.truth(case)))
-        elif type(value) in (GrowingListTracer, RangeTracer):
+        elif isinstance(value, Composite):
             value = value._length_() > 0
         if isinstance(value, NumericTracer):
             value = self.session.call(bool, (value,))
@@ -351,6 +366,8 @@ class Control:
         while True:
             with session:
                 places = Places(site, *closures)
+                for store in session.state.stores.values():
+                    places.adopt(store.place)
             self._active.append(places)
             try:
                 with session:

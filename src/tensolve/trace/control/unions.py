@@ -22,6 +22,7 @@ from tensolve.trace.control.flags import Flag, as_bool, flag_of
 from tensolve.trace.devices import holder
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.numeric import ArrayTracer
+from tensolve.trace.lifting.state import UNBOUND, Marker
 from tensolve.trace.lifting.tracer import (
     BINARY_OPERATORS,
     ORDERINGS,
@@ -37,19 +38,8 @@ Key = Hashable
 """Tells the cases of a union apart. That of a number is its type."""
 
 
-class Marker:
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __repr__(self) -> str:
-        return self._name
-
-
 NOTHING: Any = Marker("nothing")
 """The value on a path that never reads it. It adds no case."""
-
-UNBOUND: Any = Marker("unbound")
-"""The value of a variable that has none."""
 
 _CONVERSIONS = (float, int, complex, bool, operator.index, range)
 

@@ -14,7 +14,7 @@ from typing import Any
 from tensolve.graph.nodes import Graph, HostOp, Node, Repeat, Update
 from tensolve.graph.traverse import walk
 from tensolve.symbolic import Expr
-from tensolve.trace.aborts import Aborted, Retrace, Unsupported
+from tensolve.trace.aborts import Aborted, Foreign, Retrace, Unsupported
 from tensolve.trace.lifting.context import Context
 
 _MOST_STEPS = 64
@@ -43,7 +43,8 @@ class Unrolling:
         try:
             yield
         except Aborted:
-            if isinstance(why := session.abort_reason, Unsupported):
+            why = session.abort_reason
+            if isinstance(why, Unsupported) and not isinstance(why, Foreign):
                 why.location = why.location or session.t.location
                 carried.first_refusal = carried.first_refusal or why
                 # Those inside it may have failed only for want of its index.

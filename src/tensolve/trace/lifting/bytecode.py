@@ -7,11 +7,11 @@ from types import CodeType
 from typing import NamedTuple
 
 from tensolve.graph.nodes import Location
-from tensolve.trace.aborts import MOVE_IT_OUT, RETURN_IT, Unsupported
+from tensolve.trace.aborts import MOVE_IT_OUT, RETURN_IT, Foreign
+from tensolve.trace.syntax import OUTPUT_NAMES
 
 _USE_IF = "use if and isinstance"
 _FORBIDDEN = {
-    "STORE_GLOBAL": ("it assigns to a global variable", RETURN_IT),
     "DELETE_GLOBAL": ("it deletes a global variable", MOVE_IT_OUT),
     "LOAD_BUILD_CLASS": ("it defines a class", "define it outside the function"),
     "MATCH_CLASS": ("it matches a class pattern", _USE_IF),
@@ -28,12 +28,18 @@ class Findings(NamedTuple):
     compares_truth: bool
     """Whether it uses ``is`` on True or False."""
     has_handler: bool
+    has_output: bool = False
     has_loop: bool = False
     has_while: bool = False
+    stored_globals: frozenset[str] = frozenset()
+    stored_cells: frozenset[str] = frozenset()
+    """Those of enclosing functions."""
 
-    def raise_obstacle(self) -> None:
+    def raise_obstacle(self, callers: tuple[int, ...]) -> None:
         if self.obstacle is not None:
-            raise Unsupported(*self.obstacle)
+            why = Foreign(*self.obstacle)
+            why.lines = *callers, self.obstacle[2].line
+            raise why
 
 
 def scan(code: CodeType) -> Findings:
@@ -48,6 +54,12 @@ def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
     names = {step.offset: step.opname for step in instructions}
     heads = (names[x.argval] for x in instructions if "JUMP_BACKWARD" in x.opname)
     has_loop, has_while = loops, not {*heads} <= {"FOR_ITER", "EXTENDED_ARG"}
+    stored_globals, stored_cells = (
+        frozenset(x.argval for x in instructions if x.opname == store)
+        for store in ("STORE_GLOBAL", "STORE_DEREF")
+    )
+    stored_cells &= outer_cells
+    has_output = not OUTPUT_NAMES.isdisjoint(code.co_names)
     compares_identity = compares_truth = has_handler = False
     for previous, step in pairwise(instructions):
         if step.opname == "IS_OP":
@@ -69,10 +81,17 @@ def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
             compares_identity |= found.compares_identity
             compares_truth |= found.compares_truth
             has_handler |= found.has_handler
+            has_output |= found.has_output
             has_loop |= found.has_loop
             has_while |= found.has_while
+            stored_globals |= found.stored_globals
+            stored_cells |= found.stored_cells
+    compares, stores = (
+        (compares_identity, compares_truth),
+        (stored_globals, stored_cells),
+    )
     return Findings(
-        None, compares_identity, compares_truth, has_handler, has_loop, has_while
+        None, *compares, has_handler, has_output, has_loop, has_while, *stores
     )
 
 
@@ -82,8 +101,8 @@ def _obstacle(
     outer_cells: frozenset[str],
     loops: bool,
 ) -> tuple[str, str] | None:
-    if step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in outer_cells:
-        return "it assigns to a variable of an enclosing function", RETURN_IT
+    if step.opname == "DELETE_DEREF" and step.argval in outer_cells:
+        return "it deletes a variable of an enclosing function", RETURN_IT
     if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and is_internal(step.argval):
         return f"it looks inside an object through `{step.argval}`", MOVE_IT_OUT
     if loops and (previous.opname, step.opname) == ("PUSH_EXC_INFO", "POP_TOP"):

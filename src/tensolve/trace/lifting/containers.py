@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable
 from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
-from tensolve.graph.guards import Attribute, Fixed
+from tensolve.graph.guards import Attribute, Fixed, Source
+from tensolve.trace.aborts import Foreign, Retrace
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.functions import Jitted, lift_defaults
-from tensolve.trace.lifting.numeric import ArrayTracer
+from tensolve.trace.lifting.state import Place
 from tensolve.trace.lifting.tracer import StandIn
 
 MUTATION = (
-    "it changes a list or dict that was made outside it",
+    "it changes the items or the keys of a list or dict that others may see",
     "return the new contents, and store them outside the jitted function",
 )
 
@@ -28,44 +30,73 @@ _RECORD_SPECIALS = frozenset(
 
 
 def _refuse_mutation(self: Any, *args: Any, **kwargs: Any) -> Any:
-    self._session_.refuse(*MUTATION)
+    self._session_.abort(Foreign(*MUTATION))
 
 
-def _puts_back(held: Any, value: Any) -> bool:
-    return value is held and isinstance(value, ArrayTracer)
+def begin_log(session: Context, real: list[Any]) -> NoReturn:
+    """Start again, with the list lifted as ``logs`` says."""
+    session.carried.logs.add(id(real))
+    session.abort(Retrace())
 
 
 class ListTracer(StandIn, list[Any]):
-    __slots__ = ("_session_",)
+    __slots__ = ("_real_", "_session_", "_source_")
     _session_: Context
+    _source_: Source
+    _real_: list[Any]
 
-    append = extend = insert = pop = remove = clear = _refuse_mutation
-    sort = reverse = __delitem__ = _refuse_mutation
-    __iadd__ = __imul__ = _refuse_mutation
+    insert = pop = remove = clear = _refuse_mutation
+    sort = reverse = __delitem__ = __imul__ = _refuse_mutation
+
+    def append(self, _: Any) -> NoReturn:
+        begin_log(self._session_, self._real_)
+
+    extend = __iadd__ = append
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        """``items[i] += x`` only puts back the array that is there."""
-        held = None if isinstance(key, slice) else self[key:][:1]
-        if not (held and key >= -len(self) and _puts_back(held[0], value)):
+        if isinstance(key, slice):
             _refuse_mutation(self)
+        _store(self, range(len(self))[key], value)
 
     def _real_type_(self) -> type:
         return list
 
 
 class DictTracer(StandIn, dict[Any, Any]):
-    __slots__ = ("_session_",)
+    __slots__ = ("_real_", "_session_", "_source_")
     _session_: Context
+    _source_: Source
+    _real_: dict[Any, Any]
 
-    update = setdefault = pop = popitem = clear = _refuse_mutation
-    __delitem__ = __ior__ = _refuse_mutation
+    pop = popitem = clear = move_to_end = __delitem__ = __ior__ = _refuse_mutation
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if not _puts_back(self.get(key), value):
+        parts = key if type(key) is tuple else (key,)
+        is_literal = all(type(part) in (str, int, bool) for part in parts)
+        # A key that only some paths add would change the length.
+        if not is_literal or (self._session_.t.depth and key not in self):
             _refuse_mutation(self)
+        _store(self, key, value)
+
+    def setdefault(self, key: Any, default: Any = None) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def update(self, /, *args: Any, **kwargs: Any) -> None:
+        for key, value in dict(*args, **kwargs).items():
+            self[key] = value
 
     def _real_type_(self) -> type:
-        return dict
+        return type(self._real_)
+
+
+def _store(container: ListTracer | DictTracer, key: Any, value: Any) -> None:
+    place, target = Place(container, key), container._source_
+    container._session_.state.allow(
+        place, operator.setitem, target, key, container._real_
+    )
+    place.set(value)
 
 
 class RecordTracer(StandIn, tuple[Any, ...]):

@@ -9,6 +9,7 @@ from tensolve.trace.aborts import Unsupported
 from tensolve.trace.inputs import Inputs
 from tensolve.trace.lifting.classes import Classes
 from tensolve.trace.lifting.handlers import Watch
+from tensolve.trace.lifting.state import State
 from tensolve.trace.recorder import Recorder
 
 
@@ -19,6 +20,8 @@ class RetraceState:
     compares_identity: bool = False
     overlaps: dict[int, int] = field(default_factory=dict)
     moved_arguments: set[int] = field(default_factory=set)
+    logs: set[int] = field(default_factory=set)
+    """By id, the lists from outside to which it appends."""
     rewrites: bool = False
     """Whether functions are rewritten, so that loops and branches can be nodes."""
     rolled: set[Hashable] = field(default_factory=set)
@@ -34,6 +37,7 @@ class Lifts(Protocol):
     def lift(self, value: Any, source: Source) -> Any: ...
     def lift_fixed(self, value: Any) -> Any: ...
     def adopt(self, made: Any) -> None: ...
+    def guard_distinct(self, targets: Sequence[Any]) -> None: ...
     def freeze(self, container: Any) -> None: ...
 
 
@@ -49,6 +53,9 @@ class Context(Protocol):
     control: Any
     """A ``control.hooks.Rewriter``, which is built on the stand-ins; or None."""
     tags: dict[Hashable, int]
+    state: State
+    scopes: dict[int, Any]
+    has_output: bool
     has_loop: bool
     has_merged: bool
     has_plain_identity: bool

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -14,6 +14,7 @@ HANDLED = (
     "an operation that can raise stands inside a `try`",
     "catch the exception outside the jitted function",
 )
+_BODIES = "<then>", "<else>", "<step>"
 
 
 class LiftedGlobals(dict[str, Any]):
@@ -45,6 +46,22 @@ def user_line() -> Location | None:
     for frame in user_frames():
         return Location(frame.f_code.co_filename, frame.f_lineno)
     return None
+
+
+def user_lines() -> tuple[int, ...]:
+    return lines_of([(frame, frame.f_lineno) for frame in user_frames()][::-1])
+
+
+def lines_of(frames: Iterable[tuple[FrameType, int]]) -> tuple[int, ...]:
+    """The line in each function, from the outermost. Its bodies count as itself."""
+    lines: list[int] = []
+    for frame, line in frames:
+        name = frame.f_code.co_name
+        if name in _BODIES and lines:
+            lines[-1] = line
+        elif not name.startswith("<") or not lines:
+            lines.append(line)
+    return tuple(lines)
 
 
 def blame_caller(why: Unsupported) -> None:

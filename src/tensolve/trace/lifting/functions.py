@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
 from functools import partial
 from types import CellType, FunctionType
 from typing import Any
 
 from tensolve.graph.guards import Attribute, Computed, Fixed, Is, Item, Source
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import RETURN_IT, Foreign
 from tensolve.trace.lifting.bytecode import scan
 from tensolve.trace.lifting.context import Context
-from tensolve.trace.lifting.frames import LiftedGlobals
+from tensolve.trace.lifting.frames import LiftedGlobals, user_lines
 from tensolve.trace.lifting.inspectors import import_module
+from tensolve.trace.lifting.state import Place
 from tensolve.trace.lifting.tracer import Tracer
 
 
@@ -59,9 +61,10 @@ class FunctionTracer(Tracer):
     def _lift_(self) -> FunctionType:
         session, real = self._session_, self._traced_
         findings = scan(real.__code__)
-        findings.raise_obstacle()
+        findings.raise_obstacle(user_lines())
         if findings.compares_identity:
             session.require_identity()
+        session.has_output |= findings.has_output
         session.has_loop |= findings.has_loop
         if findings.has_while:
             session.require_control()
@@ -69,8 +72,10 @@ class FunctionTracer(Tracer):
         session.t.warnings.modules[real.__code__.co_filename] = module
         if findings.has_handler:
             session.watch.start()
-        cells = tuple(map(self._lift_cell_, range(len(real.__closure__ or ()))))
-        copy = FunctionType(real.__code__, self._globals_(), real.__name__, None, cells)
+        cells, scope = tuple(self._lift_cells_(findings.stored_cells)), self._globals_()
+        for name in sorted(findings.stored_globals):
+            self._allow_global_(scope, name)
+        copy = FunctionType(real.__code__, scope, real.__name__, None, cells)
         if session.control and (
             hooked := session.control.rewritten(copy, real, self._source_)
         ):
@@ -80,20 +85,28 @@ class FunctionTracer(Tracer):
         vars(self)["_copy_"] = copy
         return copy
 
-    def _lift_cell_(self, index: int) -> CellType:
-        real, source = self._traced_, self._source_
-        cell = real.__closure__[index]
-        try:
-            value = cell.cell_contents
-        except ValueError:
-            name = real.__code__.co_freevars[index]
-            raise Unsupported(f"`{name}` has no value yet", "assign it first") from None
-        if real is self._session_.root:
-            source = Fixed(cell)
-        else:
-            source = Item(Attribute(source, "__closure__"), index)
-        contents = Attribute(source, "cell_contents")
-        return CellType(self._session_.lifter.lift(value, contents))
+    def _lift_cells_(self, stored: Container[str]) -> Iterator[CellType]:
+        session, real = self._session_, self._traced_
+        closure = Attribute(self._source_, "__closure__")
+        for at, name in enumerate(real.__code__.co_freevars):
+            cell = real.__closure__[at]
+            source = Fixed(cell) if real is session.root else Item(closure, at)
+            lifted = session.lifter.lift(cell, source)
+            if name in stored:
+                session.state.allow(
+                    Place(lifted), setattr, source, "cell_contents", cell, name
+                )
+            yield lifted
+
+    def _allow_global_(self, lifted: LiftedGlobals, name: str) -> None:
+        real, scope = self._traced_.__globals__, Attribute(self._source_, "__globals__")
+        if not self._session_.is_lasting(real) or name in self._traced_.__builtins__:
+            raise Foreign(f"it assigns to the global variable `{name}`", RETURN_IT)
+        with suppress(KeyError):
+            lifted[name]
+        self._session_.state.allow(
+            Place(lifted, name), operator.setitem, scope, name, real
+        )
 
     def _lift_defaults_(self, copy: FunctionType, given: int) -> None:
         """Defaults that no call needs cost no guard."""
@@ -107,16 +120,16 @@ class FunctionTracer(Tracer):
     def _globals_(self) -> LiftedGlobals:
         session, real = self._session_, self._traced_
         is_lasting = session.is_lasting(real.__globals__)
-        key = LiftedGlobals, id(real.__globals__ if is_lasting else self)
-        if key not in session.t.memo:
+        key = id(real.__globals__ if is_lasting else self)
+        if key not in session.scopes:
             scopes: list[tuple[dict[str, Any], Source]] = []
             for name in ("__globals__", "__builtins__"):
                 scope, path = getattr(real, name), Attribute(self._source_, name)
                 scopes.append((scope, Fixed(scope) if is_lasting else path))
             lookup = partial(_lookup, session, scopes)
             importer = partial(import_module, session)
-            session.t.memo[key] = LiftedGlobals(lookup, importer)
-        lifted: LiftedGlobals = session.t.memo[key]
+            session.scopes[key] = LiftedGlobals(lookup, importer)
+        lifted: LiftedGlobals = session.scopes[key]
         return lifted
 
 

@@ -8,12 +8,18 @@ function looks at each exception that reaches the user's frames.
 import dis
 import sys
 from collections.abc import Callable
-from types import FrameType, TracebackType
+from traceback import walk_tb
+from types import FrameType
 from typing import Any
 
 from tensolve.graph.nodes import Location
-from tensolve.trace.aborts import PlainRaises, Unsupported
-from tensolve.trace.lifting.frames import is_user_frame, user_would_handle
+from tensolve.trace.aborts import PlainRaises, Unfit, Unsupported
+from tensolve.trace.lifting.frames import (
+    is_user_frame,
+    lines_of,
+    user_frames,
+    user_would_handle,
+)
 
 _RAISES = (dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"])
 
@@ -28,24 +34,18 @@ def is_provoked(error: BaseException) -> bool:
 
 def abort_reason(error: Exception) -> Exception:
     """Tell the function's own exceptions from those that a stand-in provoked."""
-    where = _last_user_line(error.__traceback__)
     if isinstance(error, RecursionError):
-        return Unsupported("it recurses too deeply", "use a loop", where)
-    if is_provoked(error):
-        return Unsupported(
-            f"Python cannot do this to a traced value ({error})", location=where
-        )
-    return PlainRaises()
-
-
-def _last_user_line(traceback: TracebackType | None) -> Location | None:
-    location = None
-    while traceback is not None:
-        frame = traceback.tb_frame
-        if is_user_frame(frame):
-            location = Location(frame.f_code.co_filename, traceback.tb_lineno)
-        traceback = traceback.tb_next
-    return location
+        why: Unsupported = Unfit("it recurses too deeply", "use a loop")
+    elif is_provoked(error):
+        why = Unsupported(f"Python cannot do this to a traced value ({error})")
+    else:
+        return PlainRaises()
+    inner = [x for x in walk_tb(error.__traceback__) if is_user_frame(x[0])]
+    for frame, line in inner[-1:]:
+        why.location = Location(frame.f_code.co_filename, line)
+    outer = [(frame, frame.f_lineno) for frame in user_frames()]
+    why.lines = lines_of([*reversed(outer), *inner])
+    return why
 
 
 class Watch:
@@ -85,4 +85,4 @@ class Watch:
         if (is_provoked(error) or is_doubtful) and user_would_handle():
             where = Location(frame.f_code.co_filename, frame.f_lineno)
             cause = f"it may catch a `{type(error).__name__}` that only tracing causes"
-            self._end(Unsupported(cause, "test with `isinstance` instead", where))
+            self._end(Unfit(cause, "test with `isinstance` instead", where))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from abc import ABCMeta
-from types import FunctionType, MemberDescriptorType
+from types import FunctionType
 from typing import Any
 
 from tensolve.graph.guards import Attribute, Computed, Fixed, Is
@@ -25,20 +25,9 @@ class InstanceTracer(ObjectTracer):
     def __getattr__(self, name: str) -> Any:
         return self._own_[name] if name in self._own_ else super().__getattr__(name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if not self._inherits_("__setattr__"):
-            self._session_.refuse(f"setting the attribute `{name}` may run code")
-        self._store_(name, value)
-
     def _store_(self, name: str, value: Any) -> None:
-        kind = type(self._traced_)
-        found = self._session_.classes.attribute(kind, name)
-        is_slot = isinstance(found, MemberDescriptorType)
-        is_descriptor = any(
-            hasattr(type(found), hook) for hook in ("__get__", "__set__")
-        )
-        if not is_slot and (is_descriptor or not kind.__dictoffset__):
-            self._session_.refuse(f"setting the attribute `{name}` may run code")
+        with self._session_:
+            self._require_plain_(name)
         self._own_[name] = value
 
 

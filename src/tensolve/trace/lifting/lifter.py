@@ -9,9 +9,12 @@ import itertools
 import math
 import operator
 import sys
+from collections import OrderedDict
+from collections.abc import Sequence
 from enum import Enum
 from types import (
     BuiltinFunctionType,
+    CellType,
     EllipsisType,
     FunctionType,
     MethodType,
@@ -39,7 +42,7 @@ from tensolve.graph.guards import (
 from tensolve.graph.nodes import DType
 from tensolve.graph.warnings import only_warns
 from tensolve.trace import devices
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Unfit, Unsupported
 from tensolve.trace.arithmetic import lift_number
 from tensolve.trace.arrays import Array
 from tensolve.trace.calls import SUBSCRIPTED
@@ -55,9 +58,11 @@ from tensolve.trace.lifting.containers import (
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.functions import FunctionTracer, Jitted
 from tensolve.trace.lifting.instances import ClassTracer, ReplaceTracer, is_plain_class
+from tensolve.trace.lifting.logs import LogTracer
 from tensolve.trace.lifting.modules import ModuleTracer, is_library_module
 from tensolve.trace.lifting.numeric import NumericTracer
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
+from tensolve.trace.lifting.state import UNBOUND, Place
 from tensolve.trace.lifting.tracer import Tracer
 from tensolve.trace.recorder import unsupported_dtype
 from tensolve.trace.storage import Storage
@@ -73,7 +78,7 @@ _HARMLESS_NAMES = {
     " sum tuple zip NotImplemented",
     itertools: "accumulate chain combinations combinations_with_replacement compress"
     " count cycle islice pairwise permutations product repeat starmap zip_longest",
-    operator: "abs add and_ eq floordiv ge getitem gt iadd imul invert isub"
+    operator: "abs add and_ call eq floordiv ge getitem gt iadd imul invert isub"
     " itemgetter itruediv le lshift lt matmul mod mul ne neg not_ or_ pos pow rshift"
     " setitem sub truediv truth xor",
     functools: "partial reduce",
@@ -141,12 +146,36 @@ class Lifter:
         """Refuse the function if the container changes from now on."""
         self._contents.append((container, _contents(container)))
 
+    def guard_distinct(self, targets: Sequence[Any]) -> None:
+        """What is stored to must not turn out to be something else that was read."""
+        kinds = dict.fromkeys(map(type, targets))
+        seen = [(real, source) for real, source, _ in self._seen.values()]
+        scopes = {id(getattr(target, "__dict__", target)) for target in targets}
+        for real, _ in seen:
+            is_module = type(real) is ModuleType and id(vars(real)) in scopes
+            if is_module or (
+                id(real) in scopes and not any(real is x for x in targets)
+            ):
+                raise Unfit("it stores to an object and also reads its `__dict__`")
+        for kind in kinds:
+            sources = [source for real, source in seen if type(real) is kind]
+            # One function's cells differ, and so do objects that never change.
+            groups = {
+                x.container
+                if isinstance(x, Item) and kind is CellType
+                else isinstance(x, Fixed) or x
+                for x in sources
+            }
+            if len(groups) > 1:
+                test = Computed(_all_distinct, tuple(sources))
+                self._session.t.guards.append(Is(test, True))
+
     def finish(self) -> None:
         """Catch what got past the stand-ins, such as ``list.append(outer, 1)``."""
         for container, before in self._contents:
             now = _contents(container)
             if len(now) != len(before) or any(map(operator.is_not, now, before)):
-                raise Unsupported(*MUTATION)
+                raise Unfit(*MUTATION)
         if self._exact:
             sources = tuple(source for _, source, _ in self._seen.values())
             self._session.t.guards.append(Is(Computed(_all_distinct, sources), True))
@@ -155,6 +184,8 @@ class Lifter:
         for _, _, lifted in self._seen.values():
             if isinstance(lifted, Tracer) and not isinstance(lifted, NumericTracer):
                 vars(lifted).update(_traced_=None, _source_=None)
+            elif isinstance(lifted, ListTracer | DictTracer):
+                del lifted._real_, lifted._source_
         self._seen.clear()
         self.sources.clear()
 
@@ -206,14 +237,20 @@ class Lifter:
             if not is_library_module(value):  # It may be given a class with properties.
                 session.t.guards.append(HasType(source, kind))
             return ModuleTracer(session, value, _read_={})
-        if is_mutable_class(kind) or not isinstance(source, Fixed):
+        if is_mutable_class(kind) or not (
+            isinstance(source, Fixed) or kind is CellType
+        ):
             session.t.guards.append(HasType(source, kind))
         if hasattr(kind, "__dlpack_device__"):
             on_gpu = devices.is_on_gpu(value)
             session.t.guards.append(devices.placement_guard(source, on_gpu))
             if on_gpu:
                 return self._lift_array(devices.stand_in(value), source)
-        if kind in (tuple, list, dict) or is_record_type(session, kind):
+        if kind is CellType:
+            return self._lift_cell(value, source)
+        if kind is list and id(value) in session.carried.logs:
+            return LogTracer(session, value, source)
+        if kind in (tuple, list, dict, OrderedDict) or is_record_type(session, kind):
             return self._lift_container(value, source)
         if kind is MethodType:
             return MethodType(*self._attributes(value, source, "__func__", "__self__"))
@@ -290,6 +327,18 @@ class Lifter:
             guards.append(Is(Attribute(source, "__code__"), value.__code__))
         return FunctionTracer(self._session, value, _source_=source)
 
+    def _lift_cell(self, value: CellType, source: Source) -> CellType:
+        """It is known before its contents, which may lead back to it."""
+        lifted: CellType = self._remember(value, source, CellType())
+        if (contents := Place(value).get()) is UNBOUND:
+            is_empty = Computed(operator.eq, (source, Fixed(CellType())))
+            self._session.t.guards.append(Is(is_empty, True))
+        else:
+            lifted.cell_contents = self.lift(
+                contents, Attribute(source, "cell_contents")
+            )
+        return lifted
+
     def _lift_container(self, value: Any, source: Source) -> Any:
         session, guards = self._session, self._session.t.guards
         if len(value) > MAX_ITEMS:
@@ -306,7 +355,7 @@ class Lifter:
         if isinstance(value, tuple):
             return make_record(session, type(value), items)
         lifted = self._remember(value, source, ListTracer())
-        lifted._session_ = session
+        lifted._session_, lifted._source_, lifted._real_ = session, source, value
         list.extend(lifted, items)
         self.freeze(lifted)
         return lifted
@@ -314,13 +363,13 @@ class Lifter:
     def _lift_dict(self, value: dict[Any, Any], source: Source) -> Any:
         keys, listed = tuple(value), Computed(tuple, (source,))
         lifted = self._remember(value, source, DictTracer())
-        lifted._session_ = self._session
+        lifted._session_, lifted._source_, lifted._real_ = self._session, source, value
         if all(type(key) is str for key in keys):
             self._session.t.guards.append(Equals(listed, keys))
         else:
             keys = self.lift(keys, listed)
         # Other keys may hold data, or not be equal to themselves.
-        items = Computed(tuple, (Computed(dict.values, (source,)),))
+        items = Computed(tuple, (Computed(type(value).values, (source,)),))
         for at, (key, item) in enumerate(value.items()):
             place = Item(source, key) if type(key) in (str, int) else Item(items, at)
             dict.__setitem__(lifted, keys[at], self.lift(item, place))

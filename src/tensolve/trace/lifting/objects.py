@@ -29,18 +29,19 @@ from tensolve.graph.guards import (
     class_attribute,
     is_mutable_class,
 )
-from tensolve.trace.aborts import PlainRaises, Unsupported
+from tensolve.trace.aborts import Foreign, PlainRaises, Unsupported
 from tensolve.trace.calls import describe
-from tensolve.trace.lifting.containers import build_record, is_record_type
+from tensolve.trace.lifting.containers import begin_log, build_record, is_record_type
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.frames import user_frames
 from tensolve.trace.lifting.functions import Jitted
 from tensolve.trace.lifting.inspectors import INSPECTORS
-from tensolve.trace.lifting.numeric import ArrayTracer
+from tensolve.trace.lifting.state import UNBOUND, Place
 from tensolve.trace.lifting.tracer import (
     BINARY_OPERATORS,
     ORDERINGS,
     UNARY_OPERATORS,
+    Composite,
     StandIn,
     Tracer,
     real_type,
@@ -64,7 +65,7 @@ class LibraryTracer(Tracer):
         if real in INSPECTORS:
             return INSPECTORS[real](session, *args, **kwargs)
         if find_rule(real) is None:
-            session.refuse(f"{describe(real)} does not compile")
+            session.abort(Foreign(f"{describe(real)} does not compile"))
         return session.call(real, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
@@ -121,20 +122,24 @@ class ObjectTracer(Tracer):
         if self._defect_ is not None:
             return self._defect_
         if isinstance(real, type):
-            return Unsupported(f"it uses the class `{real.__name__}`")
+            return Foreign(f"it uses the class `{real.__name__}`")
         kind = type(real)
         if inspect.isroutine(real):
-            return Unsupported(f"{describe(real)} may have state or effects")
+            return Foreign(f"{describe(real)} may have state or effects")
         name = f"{kind.__module__}.{kind.__name__}"
-        return Unsupported(f"it uses a `{name}`, which may have state or effects")
+        return Foreign(f"it uses a `{name}`, which may have state or effects")
 
     def __getattr__(self, name: str) -> Any:
+        if type(self._traced_) is list and name in ("append", "extend"):
+            begin_log(self._session_, self._traced_)
         if name not in self._read_:
             with self._session_:
                 self._read_[name] = self._lift_(name)
         found = self._read_[name]
         if found is ABSENT:
             raise self._lacks_(name)
+        if isinstance(found, Composite) and any(x is UNBOUND for x in found._parts_()):
+            self._session_.refuse(f"the attribute `{name}` is set on some paths only")
         return found.__get__(self) if type(found) is property else found
 
     def _lift_(self, name: str) -> Any:
@@ -172,15 +177,38 @@ class ObjectTracer(Tracer):
         return ABSENT
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """``self.u += x`` only puts back the array that is there."""
-        if isinstance(value, ArrayTracer) and value is self._read_.get(name):
-            with self._session_:
-                is_plain = _stores_plainly(self._traced_, name)
-                test = Computed(_stores_plainly, (self._source_, Fixed(name)))
-                self._session_.t.guards.append(Is(test, is_plain))
-            if is_plain:
-                return
-        super().__setattr__(name, value)
+        session = self._session_
+        with session:
+            is_plain = self._in_class_("__setattr__") in _PLAIN_STORES
+            if self._defect_ or not is_plain:
+                raise self._defect_ or _runs_code(name)
+            found, setter = self._in_class_(name), None
+            if type(found) is property and found.fset is not None:
+                source = session.classes.source(type(self._traced_), name)
+                setter = session.lifter.lift(found.fset, Attribute(source, "fset"))
+        if setter is None:
+            self._store_(name, value)
+        else:
+            setter(self, value)
+
+    def _store_(self, name: str, value: Any) -> None:
+        session, place = self._session_, Place(self._read_, name)
+        with session:
+            self._require_plain_(name)
+            if session.t.depth and name not in self._read_:  # A path may keep it.
+                self._read_[name] = self._lift_(name)
+        session.state.allow(place, setattr, self._source_, name, self._traced_)
+        place.set(value)
+
+    def _require_plain_(self, name: str) -> None:
+        """The attribute must be the object's own, with no code behind it."""
+        kind, found = type(self._traced_), self._in_class_(name)
+        is_slot = isinstance(found, MemberDescriptorType) and is_mutable_class(
+            found.__objclass__
+        )
+        is_descriptor = any(hasattr(type(found), x) for x in ("__get__", "__set__"))
+        if not is_slot and (is_descriptor or not kind.__dictoffset__):
+            raise _runs_code(name)
 
     def _special_(self, name: str, *args: Any, **kwargs: Any) -> Any:
         """Inline a special method, as an operator would find it."""
@@ -288,15 +316,8 @@ def _overridden(after: type, kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in bases if name in vars(base)), ABSENT)
 
 
-def _stores_plainly(owner: Any, name: str) -> bool:
-    """Whether setting an attribute overwrites the object's own, and runs no code."""
-    kind = type(owner)
-    if kind.__setattr__ not in _PLAIN_STORES:
-        return False
-    if name in getattr(owner, "__dict__", ()):
-        return True
-    is_slot = isinstance(class_attribute(kind, name), MemberDescriptorType)
-    return is_slot and hasattr(kind, "__slots__")
+def _runs_code(name: str) -> Unsupported:
+    return Foreign(f"setting the attribute `{name}` may run code")
 
 
 def _is_member(kind: type, name: str) -> bool:

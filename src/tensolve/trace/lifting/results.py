@@ -34,8 +34,14 @@ _LIFTED = ListTracer, DictTracer
 
 
 class Results:
-    def __init__(self, session: Session) -> None:
-        self.outputs: list[Output] = []
+    def __init__(
+        self,
+        session: Session,
+        copies: bool = False,
+        outputs: list[Output] | None = None,
+    ) -> None:
+        """With ``copies``, an argument is read from the graph, in case it is written."""
+        self.outputs, self._copies = [] if outputs is None else outputs, copies
         self.unknown_orders: tuple[int, ...] = ()
         self._t = session.t
         self._lifted = session.lifter.sources
@@ -44,14 +50,14 @@ class Results:
         self._sharers: Counter[Storage] = Counter()
         self._identified = Computed(dict, ())
 
-    def returned(self, value: Any) -> Source:
-        arrays = [x for x in arrays_in(value) if not x.is_scalar]
+    def expect(self, values: tuple[Any, ...]) -> None:
+        """Call this first, with all that the caller will see."""
+        arrays = [x for x in arrays_in(values) if not x.is_scalar]
         require_no_aliases(arrays)
         self.unknown_orders = tuple(
             place for place, x in enumerate(arrays) if not x.storage.is_order_known
         )
         self._sharers.update(array.storage for array in set(arrays))
-        return self.source(value)
 
     def source(self, value: Any) -> Source:
         """One object returned twice is one object in every call."""
@@ -133,9 +139,13 @@ class Results:
 
     def _root(self, array: Array) -> Source:
         order = array.storage.order
-        if order is None and array.eager is not None:
+        if (
+            order is None
+            and array.eager is not None
+            and (array.is_scalar or not self._copies)
+        ):
             return array.eager.source
-        if array.is_mapped:
+        if array.is_mapped and not self._copies:
             raise unknown_type()
         if order is not None and array.origin is None and _repeats_elements(array):
             # No array was at hand to make this view of, as for a broadcast number.
@@ -153,7 +163,7 @@ class Results:
             return Item(produced, ())
         if not array.writable:
             produced = Computed(_read_only, (produced,))
-        if array.identity is None:
+        if array.identity is None or self._copies:
             return produced
         known = self.known_arrays(array.storage, array.identity.origins)
         identity = Computed(int, (self._produce(array.identity.node, ()),))

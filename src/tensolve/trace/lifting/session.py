@@ -32,12 +32,14 @@ from tensolve.trace.lifting.frames import (
     HANDLED,
     blame_caller,
     user_line,
+    user_lines,
     user_would_handle,
 )
 from tensolve.trace.lifting.handlers import Watch
 from tensolve.trace.lifting.lifter import CONSTANT_TYPES, SHARED_INTS, Lifter
 from tensolve.trace.lifting.numeric import ArrayTracer, FloatTracer, IntTracer
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
+from tensolve.trace.lifting.state import State
 from tensolve.trace.lifting.tracer import Composite, real_type
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.operands import constant_scalar, weak_kind
@@ -64,9 +66,16 @@ class Session:
         self.abort_reason: Exception | None = None
         self.compares_truth = self._has_truth = False
         self.control: Any = None
+        self.state, self.has_unwinding = State(), False
+        self.first_output: Unsupported | None = None
+        """What to say if the trace turns out to have a way back to the plain call."""
+        self.scopes: dict[int, Any] = {}
+        """The lifted globals of each module."""
         self.tags: dict[Hashable, int] = {}
-        self.has_loop = self.has_merged = self.has_plain_identity = False
-        """Whether it met a loop, one made a value, and an `is` ran with no hook."""
+        self.has_output = self.has_loop = self.has_merged = self.has_plain_identity = (
+            False
+        )
+        """Whether it met these, a body made a value, and an `is` ran with no hook."""
         self.inputs = Inputs(t, carried.overlaps)
         self.classes = Classes(t.guards)
         self.lifter = Lifter(self)
@@ -92,12 +101,14 @@ class Session:
             error = Unsupported(*HANDLED)
         if isinstance(error, Unsupported):
             blame_caller(error)
+            error.lines = error.lines or user_lines()
         self.abort_reason = error
         raise Aborted
 
     def finish(self) -> None:
         """Catch what no stand-in could notice."""
-        self.lifter.finish()
+        with self.state.undone():
+            self.lifter.finish()
         is_hidden = self.has_plain_identity and (self._has_truth or self.has_merged)
         if is_hidden or (self._has_truth and self.compares_truth):
             self.require_control()
@@ -113,6 +124,8 @@ class Session:
         self.t.guards.clear()
         self.t.memo.clear()
         self.t.deferred.clear()
+        self.state.stores.clear()
+        self.scopes.clear()
         if isinstance(self.abort_reason, Unsupported | PlainRaises | Retrace):
             self.abort_reason.__traceback__ = None
         self.abort_reason = None

@@ -15,3 +15,9 @@ The variables are then cells, which hooks read and set. ``source`` finds the syn
 tree, ``jumps`` turns jumps into flags, ``liveness`` says which variables matter, and
 ``statements`` and ``expressions`` write the calls. Nothing here knows of tracing.
 """
+
+OUTPUT_NAMES = frozenset(
+    ("print", "warn", "debug", "info", "warning", "error", "critical")
+    + ("write", "flush", "update", "set_description", "set_postfix")
+)
+"""A statement that calls something of such a name may only write output."""

@@ -49,6 +49,12 @@ def _is_fold(node: ast.AST) -> bool:
     return False
 
 
+def _is_text(node: ast.expr) -> bool:
+    if isinstance(node, ast.BinOp):
+        return isinstance(node.op, ast.Add | ast.Mod) and _is_text(node.left)
+    return isinstance(node, ast.JoinedStr) or type(getattr(node, "value", None)) is str
+
+
 class Expressions(ast.NodeTransformer):
     """``unsure`` has the variables that may have no value when they are read."""
 
@@ -84,6 +90,61 @@ class Expressions(ast.NodeTransformer):
                 made.keywords = list(map(self.visit, node.keywords))
                 return ast.copy_location(made, node)
         return self.visit(node)  # type: ignore[no-any-return]
+
+    def output(self, call: ast.Call) -> ast.expr:
+        """A call that may only write its arguments out."""
+        given = ast.Starred(load("args"), ast.Load())
+        made = ast.Call(load("function"), [given], [ast.keyword(None, load("kwargs"))])
+        caller = delayed(ast.copy_location(made, call), "function", "args", "kwargs")
+        callee = call.func
+        parts = (
+            (callee.value, callee.attr)
+            if isinstance(callee, ast.Attribute)
+            else (callee, None)
+        )
+        made = hook(
+            "output",
+            caller,
+            self.visit(parts[0]),
+            parts[1],
+            *map(self._text, call.args),
+        )
+        made.keywords = [ast.keyword(x.arg, self._text(x.value)) for x in call.keywords]
+        return ast.copy_location(made, call)
+
+    def _text(self, node: ast.expr) -> ast.expr:
+        """An argument, with any formatting put off until its values are known."""
+        match node:
+            case ast.JoinedStr(values=parts):
+                made = hook("text", "join", *map(self._text, parts))
+            case ast.FormattedValue(
+                value=value, conversion=conversion, format_spec=spec
+            ):
+                made = hook(
+                    "text",
+                    "field",
+                    self.visit(value),
+                    conversion,
+                    self._text(spec) if spec else "",
+                )
+            case ast.Call(func=ast.Name(id="str"), args=[value], keywords=[]):
+                made = hook("text", "field", self.visit(value), ord("s"), "")
+            case ast.BinOp(left=left, op=ast.Mod()) if _is_text(left):
+                made = hook("text", "modulo", self._text(left), self.visit(node.right))
+            case ast.BinOp(op=ast.Add()) if _is_text(node):
+                made = hook(
+                    "text", "add", self._text(node.left), self._text(node.right)
+                )
+            case ast.Call(func=ast.Attribute(value=form, attr="format")) if _is_text(
+                form
+            ):
+                made = hook(
+                    "text", "format", self._text(form), *map(self.visit, node.args)
+                )
+                made.keywords = list(map(self.visit, node.keywords))
+            case _:
+                return self.visit(node)  # type: ignore[no-any-return]
+        return ast.copy_location(made, node)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         is_unsure = isinstance(node.ctx, ast.Load) and node.id in self._unsure

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
-from tensolve.trace.syntax import source
+from tensolve.trace.syntax import OUTPUT_NAMES, source
 from tensolve.trace.syntax.expressions import (
     HOOKS,
     Expressions,
@@ -140,6 +140,9 @@ class _Function:
         declarations = [
             x for x in own_nodes(body) if isinstance(x, ast.Global | ast.Nonlocal)
         ]
+        self._globals = {
+            name for x in declarations if isinstance(x, ast.Global) for name in x.names
+        }
         own = assigned(body) - {name for x in declarations for name in x.names}
         # An annotation makes a variable the function's own, and gives it no value.
         owned = (
@@ -188,7 +191,11 @@ class _Function:
         }
         # The flags of a loop belong to the body that holds the loop.
         shared = assigned(body) - helpers - self._own_flags(body)
-        declared = [ast.Nonlocal(sorted(shared))] if shared else []
+        scopes = (
+            (ast.Nonlocal, shared - self._globals),
+            (ast.Global, shared & self._globals),
+        )
+        declared = [kind(sorted(names)) for kind, names in scopes if names]
         return _function(name, signature(*given), [*declared, *body, ast.Pass()])
 
     def _own_flags(self, body: Block) -> set[str]:
@@ -229,6 +236,10 @@ class _Function:
                 yield ast.Expr(
                     hook("require", expressions.test(node.test), load("<raise>"))
                 )
+            case ast.Expr(
+                ast.Call(ast.Name(name) | ast.Attribute(attr=name)) as call
+            ) if name in OUTPUT_NAMES:
+                yield ast.Expr(expressions.output(call))
             case ast.AnnAssign(value=ast.expr() as value):
                 yield expressions.visit(
                     ast.copy_location(ast.Assign([node.target], value), node)

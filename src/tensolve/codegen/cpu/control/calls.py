@@ -37,6 +37,7 @@ class Callback:
     def emit(self, node: nodes.Call | nodes.Check) -> list[Stored]:
         """Gives what is returned. An array that is amended must be in memory."""
         arguments = self._argument(node.arguments)
+        self._is_pure &= node.function != nodes.EVALUATE  # It may read any argument.
         keywords, declared = (), list[Returned]()
         if isinstance(node, nodes.Call):
             keywords = self._argument(node.keywords)

@@ -1,0 +1,148 @@
+"""``print``, logging and the like, which Python does in the midst of compiled code.
+
+These are known to return nothing of use and to leave the program's own values alone.
+Any other call ends the compiled code that precedes it: see ``runtime.splitting``.
+"""
+
+from __future__ import annotations
+
+import io
+import logging
+import operator
+import warnings
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from tensolve.graph.guards import Computed, Fixed, Is, Source
+from tensolve.graph.warnings import may_become_errors
+from tensolve.trace.aborts import Foreign
+from tensolve.trace.eager import Call
+from tensolve.trace.lifting import commit
+from tensolve.trace.lifting.containers import DictTracer, ListTracer
+from tensolve.trace.lifting.frames import HANDLED, user_lines, user_would_handle
+from tensolve.trace.lifting.logs import LogTracer
+from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
+from tensolve.trace.lifting.results import Results
+from tensolve.trace.lifting.session import Session
+from tensolve.trace.lifting.tracer import Composite, Sources
+
+_LEVELS = "debug", "info", "warning", "error", "critical"
+_FUNCTIONS = print, warnings.warn, *(getattr(logging, level) for level in _LEVELS)
+_OUTSIDE = np.zeros(1)
+"""Output cannot be taken back, and neither can a write to an argument. So each is
+preceded by a write to this, which keeps the call from ever starting again."""
+
+_CONVERSIONS: dict[int, Callable[[Any], str]] = {
+    ord("s"): str,
+    ord("r"): repr,
+    ord("a"): ascii,
+}
+
+
+def _join(*parts: str) -> str:
+    return "".join(parts)
+
+
+def _field(value: Any, conversion: int, spec: str) -> str:
+    return format(_CONVERSIONS[conversion](value) if conversion > 0 else value, spec)
+
+
+_TEXTS: dict[str, Callable[..., Any]] = {
+    "join": _join,
+    "field": _field,
+    "add": operator.add,
+    "modulo": operator.mod,
+    "format": str.format,
+}
+
+
+class TextTracer(Composite):
+    """A string that is made only when it is written."""
+
+    def __init__(
+        self, kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self._call_ = Call(_TEXTS[kind], args, kwargs)
+
+    def _parts_(self) -> Iterator[Any]:
+        yield from (*self._call_.args, *self._call_.kwargs.values())
+
+    def _result_(self, results: Sources) -> Source:
+        return self._call_.source(results.source)
+
+
+def as_text(value: Any) -> Any:
+    """For a function that turns out to be no output: the string, made now."""
+    if type(value) is not TextTracer:
+        return value
+    call = value._call_
+    return call.function(*map(as_text, call.args), **call.kwargs)
+
+
+def is_output(owner: Any, name: str | None) -> bool:
+    """Of the function ``owner``, or of its method."""
+    if name is None:
+        return type(owner) is LibraryTracer and owner._traced_ in _FUNCTIONS
+    if type(owner) is not ObjectTracer or owner._read_:
+        return False
+    real = owner._traced_
+    if isinstance(real, logging.Logger | logging.LoggerAdapter):
+        return name in _LEVELS
+    if type(real).__module__.partition(".")[0] == "tqdm":
+        return name in ("update", "write", "set_description", "set_postfix")
+    return isinstance(real, io.TextIOBase) and name in ("write", "flush")
+
+
+def write(
+    session: Session, caller: CodeType, scope: Source, call: Call, name: str | None
+) -> None:
+    """``caller`` is code that makes a call from the user's line."""
+    t, results = session.t, Results(session, copies=True)
+    if user_would_handle():
+        raise Foreign(*HANDLED)
+    if session.state.changed() and any(
+        map(_may_show_state, (*call.args, *call.kwargs.values()))
+    ):
+        raise Foreign("it writes out an object after storing to one")
+    if session.first_output is None:
+        session.first_output = Foreign(
+            "it writes output, and the call may have to start again"
+        )
+        session.first_output.lines, session.first_output.location = (
+            user_lines(),
+            t.location,
+        )
+        raises = may_become_errors()
+        t.guards.append(Is(Computed(may_become_errors, ()), raises))
+        if raises:
+            raise session.first_output
+    if name is not None:  # The call changes what it holds.
+        vars(call.function)["_defect_"] = Foreign(
+            "it reads an object that it writes to"
+        )
+    if write not in t.memo:
+        t.memo[write] = session.lifter.lift(_OUTSIDE, Fixed(_OUTSIDE))
+        t.memo[write][0] = 1.0
+    given = (call.function, call.args, call.kwargs)
+    parts = Fixed(caller), scope, Fixed(name), *map(results.source, given)
+    commit.defer(session, Computed(_call_from, parts), results)
+
+
+def _may_show_state(value: Any) -> bool:
+    if isinstance(value, ObjectTracer):
+        return not isinstance(value._traced_, io.TextIOBase)
+    if isinstance(value, ListTracer | DictTracer | LogTracer):
+        return True
+    if isinstance(value, Composite):
+        return any(map(_may_show_state, value._parts_()))
+    parts = value.values() if isinstance(value, dict) else value
+    return isinstance(value, tuple | list | dict) and any(map(_may_show_state, parts))
+
+
+def _call_from(
+    caller: CodeType, scope: dict[str, Any], name: str | None, owner: Any, *given: Any
+) -> None:
+    FunctionType(caller, scope)(owner if name is None else getattr(owner, name), *given)

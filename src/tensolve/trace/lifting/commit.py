@@ -1,0 +1,100 @@
+"""Making a trace's stores for real: as the call returns, or before it raises."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from tensolve.errors import unwinding
+from tensolve.graph.guards import Computed, Fixed, Item, Packed, Source
+from tensolve.graph.nodes import EVALUATE, Constant, Node
+from tensolve.trace.aborts import Foreign, Unsupported
+from tensolve.trace.lifting.results import Results
+from tensolve.trace.lifting.session import Session
+from tensolve.trace.lifting.state import UNBOUND, Store
+from tensolve.trace.lifting.tracer import Composite
+from tensolve.trace.recorder import BOOL
+
+
+def outcome(session: Session, results: Results, returned: Any) -> Source:
+    """What the call gives, once it has made the stores."""
+    changed = session.state.changed()
+    results.expect((returned, *(value for _, value in changed)))
+    result = results.source(returned)
+    if not changed:
+        return result
+    session.lifter.guard_distinct([store.real for store, _ in changed])
+    writes = [_write(results, *each) for each in changed]
+    if session.has_unwinding:
+        writes.append(Computed(unwinding.take, ()))
+    # Every value is got before any is stored.
+    values = (write.operands[-1] for write in writes if write.operands)
+    return Item(Packed(tuple, (result, *values, *writes)), 0)
+
+
+def prepare_to_raise(session: Session, when: Node | None) -> None:
+    """Have the stores so far made if the next call into Python raises.
+
+    That call runs ``when`` a flag is set, or always.
+    """
+    if not (changed := session.state.changed()):
+        return
+    session.has_unwinding = True
+    if when is not None and not isinstance(when, Constant) and session.control:
+        session.control.rarely(when, partial(_defer_stores, session, None))
+        return
+    is_long = any(isinstance(x, list) and isinstance(x, Composite) for _, x in changed)
+    if when is None and is_long:
+        raise Foreign("a library call may raise, after a loop has added to a list")
+    _defer_stores(session, when)
+
+
+def defer(
+    session: Session,
+    source: Source,
+    results: Results,
+    when: Node | None = None,
+    must_raise: bool = False,
+) -> None:
+    """Evaluate a source at this point of the call, on the arrays of these results."""
+    t = session.t
+    t.deferred.append(source)
+    arguments = len(t.deferred) - 1, *(output.node for output in results.outputs)
+    flag = t.constant(True, BOOL) if when is None else when
+    t.raise_if(flag, EVALUATE, *arguments, must_raise=must_raise)
+
+
+def pending(session: Session, results: Results) -> Source:
+    """A tuple of the stores so far, each as a function and its arguments."""
+    writes = (_write(results, *each) for each in session.state.changed())
+    calls = (Packed(tuple, (Fixed(x.function), *x.operands)) for x in writes)
+    return Packed(tuple, tuple(calls))
+
+
+def _defer_stores(session: Session, when: Node | None) -> None:
+    results = Results(session)
+    defer(
+        session, Computed(_before_raising, (pending(session, results),)), results, when
+    )
+
+
+def _write(results: Results, store: Store, value: Any) -> Computed:
+    try:
+        source = results.source(value)
+    except Unsupported as why:
+        why.variable = store.variable
+        raise
+    write: Callable[..., object] = store.write
+    if isinstance(value, Composite) and any(x is UNBOUND for x in value._parts_()):
+        write = partial(_unless_unbound, write)
+    return Computed(write, (store.target, Fixed(store.key), source))
+
+
+def _unless_unbound(write: Callable[..., object], *operands: Any) -> None:
+    if operands[-1] is not UNBOUND:
+        write(*operands)
+
+
+def _before_raising(writes: Sequence[Sequence[Any]]) -> None:
+    unwinding.writes = writes
