@@ -253,3 +253,9 @@ class Refusal:
     location: Location
     cause: str
     advice: str
+    is_local: bool = False
+    """Whether the rest may compile if Python runs the statement that is to blame."""
+    lines: tuple[int, ...] = ()
+    """Where each function was, from the outermost."""
+    variable: str | None = None
+    """If no line is to blame, the one that is left with what no call can build."""

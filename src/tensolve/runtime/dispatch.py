@@ -8,12 +8,13 @@ user's arguments.
 from __future__ import annotations
 
 import logging
+import operator
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensolve.errors import Answers, NotCompiledError
 from tensolve.graph.guards import (
@@ -44,9 +45,13 @@ from tensolve.symbolic import Expr
 from tensolve.trace import History, trace
 from tensolve.trace.devices import is_on_gpu, leading_to_gpu
 
+if TYPE_CHECKING:
+    from tensolve.runtime.splitting import Instead, Splits
+
 MOST_TRACES = 128
 MOST_ALIKE = 16
 """Traces that differ only in the values they depend on, and could run plain."""
+_MOST_SPLITS = 4
 
 _log = logging.getLogger("tensolve")
 
@@ -65,10 +70,13 @@ class Dispatcher:
         history: History,
         executor_for: Callable[[bool], Executor],
         known: Answers = (),
+        instead: Instead | None = None,
     ) -> None:
         self.function, self.notices, self.traces = function, Notices(function), 0
         self._strict, self._history, self._known = strict, history, known
         self._executor_for = executor_for
+        self._instead, self._parts = instead, list[Dispatcher]()
+        self.splits: Splits | None = None
         self._retries: dict[Answers, Dispatcher] = {}
         self.verdicts: tuple[Trace | Refusal, ...] = ()
         self._outlines: Counter[Hashable] = Counter()
@@ -96,13 +104,35 @@ class Dispatcher:
         """What takes over after a wrong guess: a dispatcher that starts from these."""
         if answers not in self._retries:
             settings = self._strict, self._history, self._executor_for, answers
-            retry = Dispatcher(self.function, *settings)
+            retry = Dispatcher(self.function, *settings, self._instead)
             retry.notices = self.notices
             self._retries.setdefault(answers, retry)
         return self._retries[answers].call
 
     def all_traces(self) -> int:
-        return self.traces + sum(x.all_traces() for x in list(self._retries.values()))
+        others = *self._retries.values(), *self._parts
+        return self.traces + sum(x.all_traces() for x in others)
+
+    def _part(self, instead: Instead) -> Function:
+        """For a region of the function, or a helper that Python calls."""
+        settings = self._strict, History(), self._executor_for, (), instead
+        part = Dispatcher(operator.call, *settings)
+        part.notices = self.notices
+        self._parts.append(part)
+        return part.call
+
+    def _in_python(
+        self, verdict: Trace | Refusal, args: Sequence[Any]
+    ) -> Function | None:
+        """Something in Python that takes such calls with no warning, if there is."""
+        if self._instead is not None:
+            return self._instead(verdict, args)
+        if not (isinstance(verdict, Refusal) and verdict.is_local):
+            return None
+        from tensolve.runtime.splitting import Splits
+
+        self.splits = self.splits or Splits(self._part)
+        return self.splits.around(verdict, self.function)
 
     def _plain(self, notice: Notice, guards: Iterable[Guard] = ()) -> Script:
         if self._strict:
@@ -169,7 +199,15 @@ class Dispatcher:
         verdict = weakened(verdict)
         on_gpu = bool(leading_to_gpu(verdict.guards))
         outcome: Function | Notice
-        if isinstance(verdict, Refusal):
+        if not on_gpu and (split := self._in_python(verdict, args)):
+            self._outlines["split"] += 1
+            # A cut function is right for any call, so it ends a row of such verdicts.
+            if self._instead or self._outlines["split"] == _MOST_SPLITS:
+                self._end_with(assemble.forwarding(split))
+                self.verdicts, self.traces = (*self.verdicts, verdict), self.traces + 1
+                return split
+            script, outcome = assemble.forwarding(split, verdict.guards), split
+        elif isinstance(verdict, Refusal):
             _log.info("refused %s: %s", self.notices.name, verdict.cause)
             outcome = self.notices.refusal(
                 verdict.cause, verdict.advice, verdict.location

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 from tensolve.graph.effects import is_mutable
 from tensolve.graph.nodes import DType, Fresh, Node, Order, Shape, Update
 from tensolve.symbolic import Expr, product
-from tensolve.trace.aborts import Retrace, UnknownOrder, UnknownSize, Unsupported
+from tensolve.trace.aborts import Retrace, Unfit, UnknownOrder, UnknownSize, Unsupported
 from tensolve.trace.eager import Call, EagerValue
 from tensolve.trace.merging import with_reshape
 from tensolve.trace.recorder import Recorder, real_dtype
@@ -258,7 +258,7 @@ def _require_reach(t: Recorder, written: Storage, alias: Storage) -> None:
 def _stale(storage: Storage) -> Unsupported:
     if not any(x.is_merged for x in (storage, *storage.aliases)):
         return UnknownOrder("whether an earlier write shows in this array")
-    return Unsupported(
+    return Unfit(
         "it writes to an array through one name and uses it through another, and "
         "only the data tell whether they are the same array",
         "copy the array where it gets its second name",

@@ -25,7 +25,7 @@ from tensolve.graph.nodes import Input, Node, Order, Shape
 from tensolve.graph.strides import dense_strides
 from tensolve.symbolic import ONE, ZERO, Expr, Symbol, as_expr
 from tensolve.trace import spans
-from tensolve.trace.aborts import Retrace, Unsupported
+from tensolve.trace.aborts import Retrace, Unfit, Unsupported
 from tensolve.trace.arrays import Array
 from tensolve.trace.eager import EagerValue
 from tensolve.trace.longlong import is_longlong
@@ -129,7 +129,7 @@ class Inputs:
         if overlaps_itself(bound.eager.value):
             test = Computed(overlaps_itself, (bound.eager.source,))
             self.t.guards.append(Is(test, True))
-            raise Unsupported(
+            raise Unfit(
                 "it writes to an array whose elements share memory", "pass a copy"
             )
         self.t.guards.append(Writable(bound.number))
@@ -148,7 +148,7 @@ class Inputs:
             if not spans.is_one_grid(*(eager.value for eager in eagers)):
                 test = Computed(spans.overlap_off_grid, tuple(h.source for h in eagers))
                 self.t.guards.append(Is(test, True))
-                raise Unsupported(
+                raise Unfit(
                     "it writes to an array that overlaps one of another dtype",
                     "pass a copy of one of them",
                 )
@@ -204,7 +204,7 @@ def defect(real: Real) -> Unsupported | None:
         return unsupported_dtype(real.dtype)
     steps = (s for s, n in zip(real.strides, real.shape, strict=True) if n > 1)
     if any(step % real.itemsize for step in steps):
-        return Unsupported("an array is not aligned in memory", "pass a copy of it")
+        return Unfit("an array is not aligned in memory", "pass a copy of it")
     return None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Unfit, Unsupported
 from tensolve.trace.arrays import Array
 from tensolve.trace.eager import Method
 
@@ -37,7 +37,7 @@ def pass_on(function: Any, given: list[Array], made: Iterable[Array]) -> None:
 
 
 def unknown_type() -> Unsupported:
-    return Unsupported(
+    return Unfit(
         "it depends on whether an array is an `np.memmap`",
         "take `np.asarray` of it first",
     )

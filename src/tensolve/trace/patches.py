@@ -10,7 +10,7 @@ from types import BuiltinFunctionType
 import numpy as np
 
 from tensolve.graph.guards import Computed, Fixed, Is
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Unfit
 from tensolve.trace.recorder import Recorder
 
 _KINDS = np.ufunc, type(np.sum), BuiltinFunctionType
@@ -27,7 +27,7 @@ def refuse_patches(t: Recorder) -> None:
         if scope.get(name) is not original:
             now = Computed(scope.get, (Fixed(name),))
             t.guards.append(Is(Computed(operator.is_, (now, Fixed(original))), False))
-            raise Unsupported(
+            raise Unfit(
                 f"`{scope['__name__']}.{name}` has been replaced",
                 "call the replacement by a name of its own",
             )

@@ -39,7 +39,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import fields, prune, substitute, transform
 from tensolve.graph.warnings import DISCARDS_IMAGINARY
 from tensolve.symbolic import Expr, Symbol
-from tensolve.trace.aborts import TooLong, TooManyValues, Unsupported
+from tensolve.trace.aborts import TooLong, TooManyValues, Unfit, Unsupported
 from tensolve.trace.eager import EagerValue
 from tensolve.trace.history import History
 from tensolve.trace.sizes import Sizes
@@ -390,8 +390,8 @@ def real_dtype(dtype: DType) -> DType:
 
 def unsupported_dtype(dtype: DType) -> Unsupported:
     if dtype.metadata is not None:
-        return Unsupported("a dtype has metadata", "pass a view with the bare dtype")
-    return Unsupported(
+        return Unfit("a dtype has metadata", "pass a view with the bare dtype")
+    return Unfit(
         f"the dtype {dtype} does not compile",
         "use a bool, integer, float or complex dtype of native byte order",
     )

@@ -1,6 +1,7 @@
 """Tracing one call, from its arguments to a verdict."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import FunctionType
@@ -46,7 +47,7 @@ def trace(
 
     Nothing that the caller can see changes. ``known`` replaces the first guesses.
     """
-    start = _definition(function)
+    start = _definition(args[0] if function is operator.call and args else function)
     carried, assumes_unlikely = RetraceState(), False
     routines: set[Routine] = set()
     while True:
@@ -85,9 +86,10 @@ def trace(
                 t.sizes.widen_pins()
             is_from_unrolling = isinstance(why, TooLong | TooManyValues | UnknownSize)
             told = (is_from_unrolling and carried.first_refusal) or why
-            verdict = Refusal(
-                tuple(t.guards), told.location or start, told.cause, told.advice
-            )
+            is_local = why.is_local and bool(why.lines or why.variable)
+            blame = is_local, why.lines, why.variable
+            wording = told.location or start, told.cause, told.advice
+            verdict = Refusal(tuple(t.guards), *wording, *blame)
         finally:
             session.release()
         check_interrupt()

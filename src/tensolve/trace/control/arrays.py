@@ -22,7 +22,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tensolve.graph.nodes import Blank, DType, Moves, Node, Order, Shape
-from tensolve.trace.aborts import UnknownSize, Unsupported
+from tensolve.trace.aborts import Unfit, UnknownSize
 from tensolve.trace.arrays import Array, Identity, Origin, long_axes
 from tensolve.trace.control.bodies import Path, Slot
 from tensolve.trace.control.forms import Case, Merge, Transfer
@@ -97,7 +97,7 @@ class Merged(NamedTuple):
 
     def _checked(self, merge: Merge) -> Merged:
         if merge.is_stored and any(extent.value is None for extent in self.shape):
-            raise Unsupported(
+            raise Unfit(
                 "a list that grows in a loop holds arrays of different shapes",
                 "pad them to one shape",
             )
@@ -111,7 +111,7 @@ class Merged(NamedTuple):
             extent.put(size, (*path, axis), into) for axis, (extent, size) in pairs
         )
         if self.is_reference and not (self.is_whole and self.writable == {True}):
-            raise Unsupported(
+            raise Unfit(
                 "it writes through a variable that may be an argument, or else an "
                 "array that lies differently in memory",
                 "copy the argument first, or pass contiguous arrays of one order",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Unfit
 from tensolve.trace.control.arrays import array_case, outer_aliases
 from tensolve.trace.control.bodies import Path
 from tensolve.trace.control.forms import Case, Fields, Merge, Same, Transfer, describe
@@ -73,7 +73,7 @@ def case_of(value: Any, merge: Merge, may_stay: bool) -> Case:
         if merge.is_stored
         else "a loop or a branch on the data gives"
     )
-    raise Unsupported(
+    raise Unfit(
         f"{where} a `{kind.__name__}`", "use numbers, arrays and tuples of them"
     )
 

@@ -24,7 +24,7 @@ from tensolve.trace.lifting.numeric import ArrayTracer
 from tensolve.trace.lifting.state import UNBOUND
 from tensolve.trace.lifting.tracer import real_type
 from tensolve.trace.syntax import source
-from tensolve.trace.syntax.expressions import HOOKS
+from tensolve.trace.syntax.building import HOOKS
 from tensolve.trace.syntax.statements import Rewritten, rewrite
 
 

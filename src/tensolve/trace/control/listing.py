@@ -7,7 +7,7 @@ import numpy as np
 from tensolve.graph.guards import Computed, Fixed, Source
 from tensolve.graph.nodes import Node, Order, Reduce
 from tensolve.symbolic import ZERO, Condition
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Unfit
 from tensolve.trace.arrays import Array
 from tensolve.trace.control.arrays import Merged
 from tensolve.trace.control.bodies import Path
@@ -47,7 +47,7 @@ def _gathered(session: Context, stack: Stack, form: Form, path: Path) -> Array:
         return stack_arrays(
             t, [_gathered(session, stack, x, (*path, key, k)) for k, x in fields], 1
         )
-    raise Unsupported(
+    raise Unfit(
         "it makes an array of a list whose items differ in kind", "give them one dtype"
     )
 
@@ -104,7 +104,7 @@ def as_list(session: Context, stack: Stack, items: Storage, results: Sources) ->
             return Computed(_records, (Fixed(case.kind), length, *fields))
         assert isinstance(case, Merged)
         if case.writable != {True} or case.is_mapped:
-            raise Unsupported("it returns a list that holds read-only or mapped arrays")
+            raise Unfit("it returns a list that holds read-only or mapped arrays")
         items.may_be_view |= case.may_be_view
         rows = Computed(rows_of, (column((*path, key)),))
         form = numbers((*path, key, "identity")), Fixed(case.order)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tensolve.graph.nodes import Input, Repeat
 from tensolve.symbolic import Condition, Expr, Symbol, maximum
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Unfit
 from tensolve.trace.control.arrays import Pairs, overlap, overlapping
 from tensolve.trace.control.bodies import (
     Path,
@@ -88,7 +88,7 @@ class Loop:
             if wider == carried and shared <= pairs:
                 return self._close(carried, done, pairs)
             carried, pairs, guesses = wider, pairs | shared, {}
-        raise Unsupported(
+        raise Unfit(
             "a variable has another type, or more axes, in each step of a loop",
             "give it its final type before the loop",
         )
@@ -184,7 +184,7 @@ class Loop:
         staled = set(body.staled)
         before = self._flattened(forms, entries, self._starts or False)
         if any(x.is_stale or x in staled for x in body.opened):
-            raise Unsupported(
+            raise Unfit(
                 "a loop writes to an array through one name and reads it through "
                 "another, and only the data tell whether they are the same array",
                 "copy the array where it gets its second name",

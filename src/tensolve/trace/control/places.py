@@ -8,7 +8,7 @@ from functools import partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodType
 from typing import Any
 
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Unfit
 from tensolve.trace.control.unions import NOTHING
 from tensolve.trace.lifting.containers import DictTracer, ListTracer
 from tensolve.trace.lifting.instances import InstanceTracer
@@ -80,7 +80,7 @@ class Places:
                 if len(container) != len(before):
                     raise Resized(container)
             elif set(container) != set(before):
-                raise Unsupported(
+                raise Unfit(
                     f"it changes the keys of a {type(container).__name__}, or adds an "
                     "attribute, in a loop or a branch that depends on the data",
                     "give each key a value beforehand, or use an array",
@@ -137,7 +137,7 @@ class Places:
         elif kind is partial:
             yield from (value.func, value.args, value.keywords)
         elif not isinstance(value, StandIn) and hasattr(kind, "__next__"):
-            raise Unsupported(
+            raise Unfit(
                 f"it uses a `{real_type(value).__name__}` from outside a loop "
                 "or a branch that depends on the data",
                 "index a list or an array instead",

@@ -14,7 +14,7 @@ import numpy as np
 
 from tensolve.graph.nodes import Blank, Concatenate, Constant, DType, Node, Order, Shape
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Unfit
 from tensolve.trace.arrays import Array
 from tensolve.trace.control.arrays import blank
 from tensolve.trace.control.bodies import Path, Slot, Slots
@@ -109,7 +109,7 @@ class Stack:
             elif isinstance(node, Blank | Constant):
                 columns[path] = _column(t, blank(t, shape, node.dtype))
             else:
-                raise Unsupported("a list holds ints of 64 bits beside negative ones")
+                raise Unfit("a list holds ints of 64 bits beside negative ones")
         return Stack(form, self.length, self.capacity, columns)
 
 
@@ -123,7 +123,7 @@ class Stacked(NamedTuple):
     @staticmethod
     def of(stack: Stack, merge: Merge) -> Stacked:
         if any(merge.inner.has(n) for x in stack.columns.values() for n in x.shape[1:]):
-            raise Unsupported(
+            raise Unfit(
                 "the shape of a list's arrays depends on the data",
                 "pad them to one shape",
             )

@@ -8,8 +8,8 @@ from typing import Any
 
 from tensolve.errors import unwinding
 from tensolve.graph.guards import Computed, Fixed, Item, Packed, Source
-from tensolve.graph.nodes import EVALUATE, Constant, Node
-from tensolve.trace.aborts import Foreign, Unsupported
+from tensolve.graph.nodes import EVALUATE, Check, Constant, Node
+from tensolve.trace.aborts import Aborted, Foreign, Unsupported
 from tensolve.trace.lifting.results import Results
 from tensolve.trace.lifting.session import Session
 from tensolve.trace.lifting.state import UNBOUND, Store
@@ -25,7 +25,7 @@ def outcome(session: Session, results: Results, returned: Any) -> Source:
     if not changed:
         return result
     session.lifter.guard_distinct([store.real for store, _ in changed])
-    writes = [_write(results, *each) for each in changed]
+    writes = [_write(session, results, *each) for each in changed]
     if session.has_unwinding:
         writes.append(Computed(unwinding.take, ()))
     # Every value is got before any is stored.
@@ -62,12 +62,12 @@ def defer(
     t.deferred.append(source)
     arguments = len(t.deferred) - 1, *(output.node for output in results.outputs)
     flag = t.constant(True, BOOL) if when is None else when
-    t.raise_if(flag, EVALUATE, *arguments, must_raise=must_raise)
+    t.append(Check, (), BOOL, EVALUATE, arguments, flag, True, False, must_raise)
 
 
 def pending(session: Session, results: Results) -> Source:
     """A tuple of the stores so far, each as a function and its arguments."""
-    writes = (_write(results, *each) for each in session.state.changed())
+    writes = (_write(session, results, *each) for each in session.state.changed())
     calls = (Packed(tuple, (Fixed(x.function), *x.operands)) for x in writes)
     return Packed(tuple, tuple(calls))
 
@@ -79,11 +79,13 @@ def _defer_stores(session: Session, when: Node | None) -> None:
     )
 
 
-def _write(results: Results, store: Store, value: Any) -> Computed:
+def _write(session: Session, results: Results, store: Store, value: Any) -> Computed:
     try:
-        source = results.source(value)
-    except Unsupported as why:
-        why.variable = store.variable
+        with session:
+            source = results.source(value)
+    except Aborted:
+        if isinstance(why := session.abort_reason, Unsupported) and not why.lines:
+            why.variable = store.variable
         raise
     write: Callable[..., object] = store.write
     if isinstance(value, Composite) and any(x is UNBOUND for x in value._parts_()):

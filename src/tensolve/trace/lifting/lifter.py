@@ -449,7 +449,7 @@ def _has_fixed_identity(value: Any) -> bool:
 def _foreign_array(kind: type) -> Unsupported | None:
     if not any(hasattr(kind, name) for name in ("__array__", "__array_ufunc__")):
         return None
-    return Unsupported(
+    return Unfit(
         f"a `{kind.__name__}` is not a plain NumPy array",
         "pass np.asarray of it, if its extra behaviour is not needed",
     )

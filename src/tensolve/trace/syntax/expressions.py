@@ -6,9 +6,8 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
+from tensolve.trace.syntax.building import HOOKS, load, signature
 from tensolve.trace.syntax.names import own_nodes
-
-HOOKS = "<hooks>"
 
 FOLDS = frozenset(("sum", "min", "max", "any", "all", "list", "bool"))
 """The builtins that would run a loop or a test out of the tracer's sight."""
@@ -16,18 +15,10 @@ FOLDS = frozenset(("sum", "min", "max", "any", "all", "list", "bool"))
 _WALKS = frozenset(("enumerate", "zip", "reversed", "ndindex", "product", "count"))
 
 
-def load(name: str) -> ast.expr:
-    return ast.Name(name, ast.Load())
-
-
 def hook(name: str, *arguments: Any) -> ast.Call:
     """A call, in which whatever is not syntax is a constant."""
     given = [x if isinstance(x, ast.AST) else ast.Constant(x) for x in arguments]
     return ast.Call(ast.Attribute(load(HOOKS), name, ast.Load()), given, [])  # type: ignore[arg-type]
-
-
-def signature(*names: str) -> ast.arguments:
-    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
 
 
 def delayed(body: ast.expr, *parameters: str) -> ast.expr:

@@ -7,7 +7,7 @@ import ast
 from typing import NamedTuple
 
 from tensolve.trace.syntax.jumps import Block, Guard, Loop, blocks_of, jumps_from
-from tensolve.trace.syntax.names import SCOPES, assigned, own_nodes, read
+from tensolve.trace.syntax.names import SCOPES, assigned, own_nodes, parameters, read
 
 Names = frozenset[str]
 
@@ -25,14 +25,42 @@ class Liveness:
         self.after: dict[ast.stmt, Names] = {}
         """As a loop or a branch ends, in any way."""
         self.each_step: dict[ast.stmt, Names] = {}
-        self._always = frozenset(_always_live(body, consumed))
-        self.on_entry = self._block(body, self._always, _Targets()) | self._always
-        """Any other variable has a value whenever it is read."""
+        self.before: dict[ast.stmt, Names] = {}
+        self._following: dict[ast.stmt, tuple[Names, _Targets]] = {}
+        self.always = self._floor = frozenset(_always_live(body, consumed))
+        self._on_entry = self._block(body, self.always, _Targets())
+
+    def unsure(self, function: ast.FunctionDef) -> Names:
+        """The variables that may have no value when they are read."""
+        deleted = assigned(
+            x for x in own_nodes(function.body) if isinstance(x, ast.Delete)
+        )
+        return (self._on_entry & assigned(function.body)) - (
+            {*parameters(function)} - deleted
+        )
+
+    def leaving(self, statements: Block) -> Names:
+        """As a run of statements ends, in any way."""
+        live, targets = self._following[statements[-1]]
+        return live.union(
+            self.always, *(targets if any(jumps_from(statements)) else ())
+        )
 
     def _block(self, statements: Block, live: Names, targets: _Targets) -> Names:
         for statement in reversed(statements):
-            live = self._statement(statement, live, targets) | self._always
-        return live
+            self._following[statement] = live | self._floor, targets
+            live = self._statement(statement, live, targets) | self._floor
+            self.before[statement] = live
+        return live | self._floor
+
+    def _protected(self, node: ast.stmt, live: Names, targets: _Targets) -> Names:
+        """An exception may lead from anywhere in it to a handler, or to its end."""
+        handlers = (*getattr(node, "handlers", ()), *getattr(node, "finalbody", ()))
+        later = map(read, (*handlers, *getattr(node, "orelse", ())))
+        outside, self._floor = self._floor, self._floor.union(live, *later, *targets)
+        blocks = [self._block(block, self._floor, targets) for block in blocks_of(node)]
+        self._floor = outside
+        return live.union(*blocks, *map(read, getattr(node, "items", ())))
 
     def _statement(self, node: ast.stmt, live: Names, targets: _Targets) -> Names:
         match node:
@@ -53,10 +81,8 @@ class Liveness:
                 return frozenset(read(node.test)).union(*arms)
             case ast.For() | ast.While():
                 return self._loop(node, live, targets)
-            case ast.With():
-                return self._block(node.body, live, targets).union(
-                    *map(read, node.items)
-                )
+            case ast.With() | ast.Try() | ast.TryStar():
+                return self._protected(node, live, targets)
             case ast.Assign() | ast.AnnAssign(value=ast.expr()):
                 given = getattr(node, "targets", None) or [node.target]  # type: ignore[union-attr]
                 return (live - assigned(given)) | read(node)
@@ -70,23 +96,21 @@ class Liveness:
             step = self._block(loop.body, head, _Targets(live, head))
             if isinstance(loop, ast.For):
                 step = (step - assigned([loop.target])) | read(loop.target)
-            head |= step | self._always
+            head |= step | self._floor
         self.after[loop] = (live | ending).union(
             *outer if any(jumps_from([loop])) else ()
         )
         if isinstance(loop, ast.For):
-            self.each_step[loop] = step | self._always
+            self.each_step[loop] = step | self._floor
             return head | read(loop.iter)
         self.each_step[loop] = step
         return head
 
 
 def _always_live(body: Block, consumed: set[ast.AST]) -> set[str]:
-    """What a closure may read at any time; and everything, if a handler may."""
+    """What a closure may read at any time."""
     found = set[str]()
     for node in own_nodes(body):
-        if isinstance(node, ast.Try | ast.TryStar):
-            return assigned(body)
         if isinstance(node, (*SCOPES, ast.GeneratorExp, ast.Nonlocal)):
             found |= set() if node in consumed else read(node)
         elif isinstance(node, ast.Delete):

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 from tensolve.graph.warnings import ignore, overhearing
 
@@ -22,6 +23,9 @@ _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 
 brought: dict[bytes, bytes] = {}
 """The pickled definitions that came along with pickled functions, by fingerprint."""
+
+
+_made: "WeakKeyDictionary[CodeType, Definition]" = WeakKeyDictionary()
 
 
 class Definition(NamedTuple):
@@ -48,11 +52,20 @@ def fingerprint(code: CodeType) -> bytes:
 
 def definition(code: CodeType) -> Definition | None:
     """A tree of the caller's own."""
-    for text in _texts(code):
-        if found := _find(code, text):
-            return Definition(copy.deepcopy(found.tree), found.owner)
+    found = _made.get(code) or next(
+        filter(None, (_find(code, x) for x in _texts(code))), None
+    )
+    if found is not None:
+        return Definition(copy.deepcopy(found.tree), found.owner)
     packed = brought.get(fingerprint(code)) if brought else None
     return None if packed is None else Definition(*pickle.loads(packed))
+
+
+def register(code: CodeType, given: Definition) -> None:
+    """Note the functions in code that was compiled from a tree of ours."""
+    for inner in codes_in(code):
+        for found in _definitions(given.tree, inner, given.owner):
+            _made[inner] = found
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:

@@ -7,14 +7,20 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from tensolve.trace.syntax import OUTPUT_NAMES, source
+from tensolve.trace.syntax.building import (
+    assign,
+    compile_like,
+    declarations,
+    function,
+    load,
+    resists,
+    signature,
+)
 from tensolve.trace.syntax.expressions import (
-    HOOKS,
     Expressions,
     consumed_generators,
     delayed,
     hook,
-    load,
-    signature,
 )
 from tensolve.trace.syntax.jumps import (
     RESULT,
@@ -30,9 +36,6 @@ from tensolve.trace.syntax.jumps import (
 from tensolve.trace.syntax.liveness import Liveness, Names
 from tensolve.trace.syntax.names import assigned, own_nodes, parameters
 
-_SEES_SCOPES = frozenset(
-    ("locals", "vars", "dir", "eval", "exec", "NameError", "UnboundLocalError")
-)
 _ARITHMETIC = (
     *(ast.Name, ast.Constant, ast.Compare, ast.BinOp, ast.Add, ast.Sub, ast.Load),
     *(ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.NotEq),
@@ -63,60 +66,9 @@ def rewrite(code: CodeType, definition: source.Definition) -> Rewritten:
     tree, sites = definition.tree, list[Site]()
     if isinstance(tree, ast.Lambda):
         body: Block = [ast.copy_location(ast.Return(tree.body), tree.body)]
-        tree = ast.copy_location(_function("<lambda>", tree.args, body), tree)
-    # The copy is given the real defaults.
-    tree.decorator_list, tree.returns, tree.args.defaults = [], None, []
-    tree.args.kw_defaults = [None] * len(tree.args.kwonlyargs)
-    scope: ast.stmt = _Function(tree, sites).rewritten()
-    if definition.owner is not None:
-        scope = _with_defaults(ast.ClassDef, name=definition.owner, body=[scope])
-    free = (name for name in (HOOKS, *code.co_freevars) if name != "__class__")
-    outer = _function("<scope>", signature(*free), [scope])
-    if tree.name not in code.co_freevars:  # Its own name still means the global.
-        outer.body.insert(0, ast.Global([tree.name]))
-    ast.fix_missing_locations(ast.copy_location(outer, tree))
-    for node in ast.walk(outer):
-        # Python puts a method call on the line where the method's name ends.
-        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == HOOKS:
-            node.end_lineno = node.lineno
-            node.end_col_offset = node.col_offset + len(node.attr)
-    codes = source.codes_in(source.compiled([outer], code))
-    return Rewritten(next(x for x in codes if x.co_name == tree.name), sites)
-
-
-def _with_defaults(kind: Any, **fields: Any) -> Any:
-    """A definition whose other fields, which vary with Python's version, are empty."""
-    empty: dict[str, Any] = {
-        name: None if name in ("returns", "type_comment") else []
-        for name in kind._fields
-    }
-    return kind(**empty | fields)
-
-
-def _function(name: str, arguments: ast.arguments, body: Block) -> ast.FunctionDef:
-    made: ast.FunctionDef = _with_defaults(
-        ast.FunctionDef, name=name, args=arguments, body=body
-    )
-    return made
-
-
-def _assign(name: str, value: ast.expr) -> ast.stmt:
-    return ast.Assign([ast.Name(name, ast.Store())], value)
-
-
-def _resists(body: Block) -> bool:
-    """Whether closures and flags would change what the statements mean."""
-    for node in own_nodes(body):
-        if isinstance(node, ast.Yield | ast.YieldFrom):
-            return True
-        if isinstance(node, ast.Name) and node.id in _SEES_SCOPES:
-            return True
-        if any(
-            isinstance(x, Jump | Loop)
-            for x in own_nodes(getattr(node, "finalbody", ()))
-        ):
-            return True
-    return False
+        tree = ast.copy_location(function("<lambda>", tree.args, body), tree)
+    rewritten = definition._replace(tree=_Function(tree, sites).rewritten())
+    return Rewritten(compile_like(code, rewritten), sites)
 
 
 class _Function:
@@ -125,35 +77,19 @@ class _Function:
 
     def rewritten(self) -> ast.FunctionDef:
         tree = self._tree
-        if _resists(tree.body):
+        if resists(tree.body):
             return tree
         self._jumps = Jumps()
-        body = self._jumps.function(tree.body)
+        tree.body = body = self._jumps.function(tree.body)
         self._live = Liveness(body, consumed_generators(body))
-        given = parameters(tree)
-        self._unsure = self._live.on_entry & assigned(body)
-        self._unsure -= {*given} - assigned(
-            x for x in own_nodes(body) if isinstance(x, ast.Delete)
-        )
-        first = next(iter(given), None)
+        self._unsure = self._live.unsure(tree)
+        first = next(iter(parameters(tree)), None)
         self._expressions = Expressions(self._unsure, first, self._new_site)
-        declarations = [
-            x for x in own_nodes(body) if isinstance(x, ast.Global | ast.Nonlocal)
-        ]
-        self._globals = {
-            name for x in declarations if isinstance(x, ast.Global) for name in x.names
-        }
-        own = assigned(body) - {name for x in declarations for name in x.names}
-        # An annotation makes a variable the function's own, and gives it no value.
-        owned = (
-            ast.AnnAssign(ast.Name(x, ast.Store()), ast.Constant(0), None, 1)
-            for x in sorted(own)
-        )
+        declared, _, self._globals = declarations(body)
         tree.body = [
-            *declarations,
-            *owned,
-            _assign(RUNNING, ast.Constant(True)),
-            _assign(RESULT, hook("nothing")),
+            *declared,
+            assign(RUNNING, ast.Constant(True)),
+            assign(RESULT, hook("nothing")),
             *self._block(body),
             ast.Return(load(RESULT)),
         ]
@@ -196,7 +132,7 @@ class _Function:
             (ast.Global, shared & self._globals),
         )
         declared = [kind(sorted(names)) for kind, names in scopes if names]
-        return _function(name, signature(*given), [*declared, *body, ast.Pass()])
+        return function(name, signature(*given), [*declared, *body, ast.Pass()])
 
     def _own_flags(self, body: Block) -> set[str]:
         starts = (x for x in own_nodes(body) if isinstance(x, _Start))
@@ -218,19 +154,19 @@ class _Function:
             case ast.Break() | ast.Continue() | ast.Return():
                 if isinstance(node, ast.Return):
                     value = node.value or ast.Constant(None)
-                    yield _assign(
+                    yield assign(
                         RESULT,
                         expressions.visit(ast.copy_location(value, node.value or node)),
                     )
                 yield from (
-                    _assign(x, ast.Constant(False)) for x in self._jumps.cleared[node]
+                    assign(x, ast.Constant(False)) for x in self._jumps.cleared[node]
                 )
             case ast.Raise(exc=ast.expr()):
-                yield _function("<raise>", signature(), [node])
+                yield function("<raise>", signature(), [node])
                 yield ast.Expr(hook("fail", load("<raise>")))
             case ast.Assert() if __debug__:
                 failed = ast.Assert(ast.Constant(False), node.msg)
-                yield _function(
+                yield function(
                     "<raise>", signature(), [ast.copy_location(failed, node)]
                 )
                 yield ast.Expr(
@@ -245,7 +181,7 @@ class _Function:
                     ast.copy_location(ast.Assign([node.target], value), node)
                 )
             case ast.AugAssign(target=ast.Name(id=name)) if name in self._unsure:
-                yield _assign(name, hook("bound", load(name), name))
+                yield assign(name, hook("bound", load(name), name))
                 yield expressions.visit(node)
             case ast.Global() | ast.Nonlocal() | ast.AnnAssign():
                 yield ast.Pass()

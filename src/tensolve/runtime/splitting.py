@@ -1,0 +1,229 @@
+"""Python in the middle: a statement that does not compile costs only itself.
+
+The function is cut there, as ``trace.syntax.regions`` describes. A region that meets
+another obstacle is cut in its turn, so the first call already runs compiled code. Later
+calls take a function that is cut at all of them at once.
+"""
+
+from __future__ import annotations
+
+import ast
+import operator
+import re
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from tensolve.graph.guards import Refusal, Trace
+from tensolve.graph.nodes import Location, Node, Repeat, View
+from tensolve.graph.traverse import operands, walk
+from tensolve.runtime.lock import COMPILING
+from tensolve.symbolic import Atom, product
+from tensolve.trace.syntax import regions, source
+from tensolve.trace.syntax.building import HOOKS
+from tensolve.trace.syntax.regions import Marks, Position
+
+Function = Callable[..., Any]
+
+Instead = Callable[[Trace | Refusal, Sequence[Any]], Function | None]
+"""Given a verdict and the call's arguments, it may give something to take the call."""
+
+_FEW_ELEMENTS = 1000
+_FEW_OPERATIONS = 2
+_SCALAR_OPERATION = 0.15
+"""What NumPy takes for one, beside an operation on a small array."""
+
+
+class PythonLine(NamedTuple):
+    location: Location
+    cause: str
+
+
+class Splits:
+    """All the cuts of one jitted function. ``dispatch`` makes a part's dispatcher.
+
+    Its call takes a function and that function's arguments.
+    """
+
+    def __init__(self, dispatch: Callable[[Instead], Function]) -> None:
+        self._dispatch = dispatch
+        self.lines: dict[PythonLine, None] = {}
+        self._cuts: dict[CodeType, _Cut] = {}
+        self._parts: dict[CodeType, tuple[CodeType, Function]] = {}
+        self._idle: set[CodeType] = set()
+
+    def around(self, refusal: Refusal, function: Any) -> Function | None:
+        """The jitted function itself, unless nothing of it would be left to compile."""
+        made = self._cut(refusal, function, Marks())
+        if made is None or not (made.has_regions() or len(refusal.lines) > 1):
+            return None
+        return partial(made, function)
+
+    def _cut(self, refusal: Refusal, function: Any, marks: Marks) -> _Cut | None:
+        plain = getattr(function, "__func__", function)
+        if type(plain) is not FunctionType or not (refusal.lines or refusal.variable):
+            return None
+        code = plain.__code__
+        if code not in self._cuts:
+            source.text_of(code, plain.__globals__)
+            if (definition := source.definition(code)) is None:
+                return None
+            self._cuts[code] = _Cut(self, code, definition, marks)
+        if not self._cuts[code].mark(refusal):
+            return None
+        self.lines[PythonLine(refusal.location, refusal.cause)] = None
+        return self._cuts[code]
+
+    def region(
+        self, code: CodeType, marks: Marks, spans: list[Position]
+    ) -> tuple[CodeType, Function]:
+        """Equal regions of different cuts share their code, and so their traces."""
+        if code not in self._parts:
+            self._parts[code] = (
+                code,
+                self._dispatch(partial(self._instead, marks, spans)),
+            )
+        return self._parts[code]
+
+    def callee(self, marks: Marks, call: Position, function: Any) -> Any:
+        plain = function.__func__ if type(function) is MethodType else function
+        if type(plain) is not FunctionType or plain.__code__ in self._idle:
+            marks.idle.add(call)
+            return function
+        if (code := plain.__code__) not in self._parts:
+            with COMPILING:
+                if not _is_the_users(plain):
+                    self._idle.add(code)
+                    return function
+                self._parts[code] = (
+                    code,
+                    self._dispatch(partial(self._instead, None, [])),
+                )
+        return partial(self._parts[code][1], function)
+
+    def _instead(
+        self,
+        marks: Marks | None,
+        spans: list[Position],
+        verdict: Trace | Refusal,
+        args: Sequence[Any],
+    ) -> Function | None:
+        """For a region, which shares its function's ``marks``, or for a callee."""
+        function = args[0]
+        if isinstance(verdict, Refusal):
+            if not verdict.is_local:
+                return None
+            if made := self._cut(
+                verdict, function, Marks() if marks is None else marks
+            ):
+                return made
+            self.lines[PythonLine(verdict.location, verdict.cause)] = None
+        elif not _is_idle(verdict):
+            return None
+        if marks is None:
+            self._idle.add(function.__code__)
+        else:
+            marks.idle.update(spans)
+        return operator.call
+
+
+class _Cut:
+    """Called with a function of its code and the arguments, it makes that call."""
+
+    def __init__(
+        self,
+        splits: Splits,
+        code: CodeType,
+        definition: source.Definition,
+        marks: Marks,
+    ) -> None:
+        self._splits, self._code, self._definition, self._marks = (
+            splits,
+            code,
+            definition,
+            marks,
+        )
+        self._made: tuple[int, CodeType, CellType] | None = None
+        self._regions = 0
+
+    def mark(self, refusal: Refusal) -> bool:
+        """Whether statements were found to blame, and the function can be cut."""
+        tree = self._definition.tree
+        if not isinstance(tree, ast.FunctionDef):
+            return False
+        if refusal.variable is not None:
+            blamed = regions.statements_assigning(tree, refusal.variable)
+        else:
+            blamed = regions.statements_on(tree, refusal.lines[0])
+        self._marks.python.update(map(regions.position, blamed))
+        return bool(blamed) and self._remake()
+
+    def has_regions(self) -> bool:
+        return self._regions > 0 or bool(self._marks.idle)
+
+    def _remake(self) -> bool:
+        marks, known = self._marks, len(self._marks)
+        if (cut := regions.cut(self._code, self._definition, marks)) is None:
+            return False
+        hooks, codes = list[Function](), dict[CodeType, CodeType]()
+        for code, spans in cut.parts:
+            if code is None:
+                hooks.append(partial(self._splits.callee, marks, spans[0]))
+            else:
+                codes[code], call = self._splits.region(code, marks, spans)
+                hooks.append(call)
+        constants = (
+            codes.get(x, x) if isinstance(x, CodeType) else x
+            for x in cut.code.co_consts
+        )
+        self._made = (
+            known,
+            cut.code.replace(co_consts=tuple(constants)),
+            CellType(hooks),
+        )
+        self._regions = len(codes)
+        return True
+
+    def __call__(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        assert self._made is not None
+        if self._made[0] != len(self._marks):
+            with COMPILING:
+                self._remake()
+        if type(function) is MethodType:
+            function, args = function.__func__, (function.__self__, *args)
+        _, code, hooks = self._made
+        cells = dict(
+            zip(self._code.co_freevars, function.__closure__ or (), strict=True)
+        )
+        closure = tuple(
+            [hooks if name == HOOKS else cells[name] for name in code.co_freevars]
+        )
+        made = FunctionType(
+            code, function.__globals__, None, function.__defaults__, closure
+        )
+        made.__kwdefaults__ = function.__kwdefaults__
+        return made(*args, **kwargs)
+
+
+def _is_the_users(function: FunctionType) -> bool:
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    is_installed = re.search(r"\b(site|dist)-packages\b", function.__code__.co_filename)
+    return not is_installed and package not in (*sys.stdlib_module_names, "tensolve")
+
+
+def _is_idle(trace: Trace) -> bool:
+    """Whether NumPy would be done before a compiled call has passed its guards."""
+    nodes, sizes = list(walk(trace.graph)), dict[Atom, int](trace.sizes.items())
+    if any(isinstance(node, Repeat) for node in nodes):
+        return False
+
+    def is_small(node: Node) -> bool:
+        size = product(node.shape)
+        return size.atoms <= sizes.keys() and size.evaluate(sizes) < _FEW_ELEMENTS
+
+    steps = [x for x in nodes if operands(x) and not isinstance(x, View)]
+    on_arrays = sum(any(y.shape for y in operands(x)) for x in steps)
+    work = on_arrays + (len(steps) - on_arrays) * _SCALAR_OPERATION
+    return work < 1 or (work <= _FEW_OPERATIONS and all(map(is_small, nodes)))

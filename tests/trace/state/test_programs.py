@@ -1,0 +1,64 @@
+"""State, output and foreign calls against plain Python."""
+
+import sys
+from functools import partial
+
+import pytest
+
+from tensolve import jit
+from tests.control_oracle import assert_same_calls
+from tests.trace.state.programs import CUT, WHOLE, Model
+
+COUNTS = 7, 0, 2, 12
+
+
+def arguments(seed, count):
+    return Model(seed), count
+
+
+def runs_in_python(function, compiled):
+    """Whether any frame of the function's own name appears in a call."""
+    names = set()
+    sys.setprofile(lambda frame, *_: names.add(frame.f_code.co_name))
+    try:
+        compiled(Model(0), 1)
+    finally:
+        sys.setprofile(None)
+    return function.__name__ in names
+
+
+@pytest.mark.parametrize("function", WHOLE + CUT)
+def test_it_does_what_python_does_with_no_warning(function, capsys, caplog):
+    compiled = jit(function, strict=True)
+    for seed, count in enumerate(COUNTS):
+        assert_same_calls(
+            compiled, function, [partial(arguments, seed, count)], slack=100
+        )
+        printed, logged = capsys.readouterr().out, list(caplog.records)
+        # Once for the plain call, and twice for the compiled one.
+        assert printed == printed[: len(printed) // 3] * 3
+        places = [(x.getMessage(), x.funcName, x.lineno, x.module) for x in logged]
+        assert places == places[: len(places) // 3] * 3
+        caplog.clear()
+
+
+@pytest.mark.filterwarnings("ignore:positive")
+@pytest.mark.parametrize("function", [x for x in WHOLE if "message" not in x.__name__])
+def test_stores_and_output_need_no_python_frame(function):
+    compiled = jit(function, strict=True)
+    compiled(Model(0), 1)
+    has_output = function.__name__ in ("progress_is_printed", "warns_on_data")
+    assert has_output or not runs_in_python(function, compiled)
+    assert compiled._dispatcher.splits is None
+
+
+@pytest.mark.parametrize("function", CUT)
+def test_the_rest_of_a_cut_function_is_compiled_once(function):
+    compiled = jit(function, strict=True)
+    for _ in range(4):
+        compiled(Model(0), 7)
+    settled = compiled.cache_info()
+    compiled(Model(0), 7)
+    assert compiled.cache_info() == settled
+    assert compiled._dispatcher.splits.lines
+    assert any(x.verdicts for x in compiled._dispatcher._parts)
