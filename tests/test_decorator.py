@@ -298,7 +298,7 @@ def test_a_local_recursive_function_travels_by_value():
 
 def test_a_warning_in_a_plain_run_points_at_the_caller():
     def old(x):
-        warnings.warn("old", FutureWarning, stacklevel=2)
+        return warnings.warn("old", FutureWarning, stacklevel=2)
 
     f = jit(old)
     with pytest.warns((NotCompiledWarning, FutureWarning)):

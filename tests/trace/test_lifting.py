@@ -412,7 +412,7 @@ def defines_class(x):
 
 def swallows_the_end(x):
     try:  # noqa: SIM105
-        LOG.append(x)
+        x.tobytes()
     except:  # noqa: E722
         pass
     return x
@@ -469,17 +469,12 @@ def counts():
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (assigns_global, "global variable"),
         (defines_class, "defines a class"),
-        (swallows_the_end, "changes a list"),
+        (swallows_the_end, "`.tobytes`"),
         (retries_for_ever, "bare `except:`"),
         (returns_from_finally, "`print`"),
-        (sets_attribute, "sets the attribute `exponent`"),
-        (extends_in_place, "changes a list"),
-        (counts(), "enclosing function"),
-        (lambda x: list.append(LOG, x), "changes a list"),
-        (lambda x: SETTINGS.update(gain=x), "changes a list or dict"),
-        (lambda x: operator.setitem(SETTINGS, "gain", x), "changes a list or dict"),
+        (sets_attribute, "setting the attribute `exponent`"),
+        (lambda x: list.append(LOG, x), "a list or dict"),
         (lambda x: setattr(Layer, "exponent", x), "`setattr`"),
         (lambda x: globals().update(SCALE=x), "`globals`"),
         (lambda x: sys.stdout.write("x"), "state or effects"),
@@ -499,7 +494,7 @@ def counts():
         (lambda x: (value for value in x), "returns a `generator`"),
         (lambda x: lambda: x, "returns a `function`"),
         (lambda x: Mortal(x), "class `Mortal`"),
-        (lambda x: Logged(x), "attribute `x`"),
+        (lambda x: Logged(x), "state or effects"),
         (lambda x: "".join([len(x)]), "traced value"),
     ],
 )
@@ -513,10 +508,25 @@ def test_effects_end_the_trace_before_they_happen(function, cause, capsys):
     assert capsys.readouterr().out == ""
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        assigns_global,
+        extends_in_place,
+        counts(),
+        lambda x: SETTINGS.update(gain=x),
+        lambda x: operator.setitem(SETTINGS, "gain", x),
+    ],
+)
+def test_a_store_is_traced_without_being_made(function):
+    assert not isinstance(trace(function, (vector(),), {}, History()), Refusal)
+    assert (SCALE, LOG, SETTINGS["gain"]) == (2.0, [], 3)
+
+
 def test_refusal_names_the_line():
     def function(x):
         y = x * 2
-        LOG.append(y)
+        y.tobytes()
 
     assert (
         refusal(function, vector()).location.line
@@ -527,7 +537,7 @@ def test_refusal_names_the_line():
 def test_refusal_covers_only_calls_like_it():
     def function(x, verbose):
         if verbose and len(x) > 20:
-            print(end="")
+            np.errstate(all="raise")
         return x * 2
 
     calls = (

@@ -212,6 +212,37 @@ def operands_of_and_or(x, n):
     return k and x[1], k or n, not k, (k > 0) is True
 
 
+@compiled
+def tuples_are_compared(x, n):
+    best, here = (-9.0, 0), (0, 0)
+    for i in range(n):
+        best, here = max(best, (x[i].round(), -i)), (here[0] + (x[i] > 0), i)
+        if here == (3, 5) or here >= (6,):
+            break
+    return best, here
+
+
+@compiled
+def first_of_a_generator(x, n):
+    return next((i for i in range(n) if x[i] > 1), -1), next(v for v in x[:n] if v < 0)
+
+
+@compiled
+def table_from_comprehensions(x, n):
+    table = np.array([[x[i] - x[j] for j in range(len(x))] for i in range(n + 1)])
+    for (i, j), value in np.ndenumerate(table):
+        x[j] += value * i / 100
+    return table
+
+
+@compiled
+def count_of_truths(x, n):
+    count = False
+    for i in range(n):
+        count += x[i] > 0
+    return count
+
+
 # Types that depend on the path
 
 
@@ -436,6 +467,42 @@ def table_of_constants(x, n):
         di, dj = moves[int(x[k] * 3) % 4]
         i, j = i + di, j + dj
     return i, j
+
+
+@compiled
+def append_is_kept_in_a_variable(x, n):
+    items = []
+    push = items.append
+    for i in range(n):
+        push(x[i])
+    return items
+
+
+@compiled
+def function_counts_in_an_attribute(x, n):
+    def tick():
+        tick.calls += 1
+
+    tick.calls = 0
+    for _ in range(n):
+        tick()
+    return tick.calls
+
+
+@compiled
+def no_step_returns_the_argument(x, n):
+    for _ in range(n):
+        x = x[1:]
+        x[:1] += 1
+    return x
+
+
+@plain
+def text_grows_with_the_data(x, n):
+    text = ""
+    for i in range(n):
+        text += "a" if x[i] > 0 else "b"
+    return text
 
 
 def _push(items, value):

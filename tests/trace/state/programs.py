@@ -129,7 +129,7 @@ def progress_is_printed(model, n):
         if k % 3 == 0:
             print(f"{k:3d} {model.u.max():.4f} {model.v[:2].round(3)!r}", end=";\n")
             print("t = %.1f" % model.t + " of " + str(n), file=sys.stdout)  # noqa: UP031
-            log.warning("step {}".format(k) + " %s", model.steps)  # noqa: UP032, G001
+            log.warning("step {}".format(k) + " %s", model.steps)  # noqa: UP032
     sys.stdout.write("done\n")
 
 

@@ -1,8 +1,10 @@
 """State, output and foreign calls against plain Python."""
 
 import sys
+import warnings
 from functools import partial
 
+import numpy as np
 import pytest
 
 from tensolve import jit
@@ -62,3 +64,21 @@ def test_the_rest_of_a_cut_function_is_compiled_once(function):
     assert compiled.cache_info() == settled
     assert compiled._dispatcher.splits.lines
     assert any(x.verdicts for x in compiled._dispatcher._parts)
+
+
+@pytest.mark.parametrize("level", [1, 2, 3])
+def test_a_warning_points_where_its_level_says(level):
+    def check(x):
+        if x.min() < 0:
+            warnings.warn("negative", UserWarning, stacklevel=level)
+
+    def function(x):
+        check(x)
+        return x * 2
+
+    lines = []
+    for each in (function, jit(function, strict=True)):
+        with pytest.warns(UserWarning, match="negative") as caught:
+            each(-np.ones(3))
+        lines.append((caught[0].filename, caught[0].lineno))
+    assert lines[0] == lines[1]

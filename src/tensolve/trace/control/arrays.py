@@ -84,7 +84,8 @@ class Merged(NamedTuple):
         return Merged(
             self.dtype,
             shape,
-            self.order,
+            # In a loop, the other is what a step leaves.
+            other.order if self.is_order_known else self.order,
             self.is_order_known and other.is_order_known and ours == theirs,
             self.is_whole and other.is_whole and ours == theirs,
             self.writable | other.writable,
@@ -181,12 +182,15 @@ class Windowed:
         sizes = tuple(extent.get((*path, k), source) for k, extent in extents)
         starts, shape = sizes[: self.root.ndim], sizes[self.root.ndim :]
         view = self.root.view(Window.of(shape, starts, self.moves))
-        again = Call(window_on, (self.root, starts, shape, self.moves), {})
+        may_be_root = self.root in self.merged.origins
+        again = Call(window_on, (self.root, starts, shape, self.moves, may_be_root), {})
         view.origin = Origin(self.root, again, None)
         return source.session.wrap(view)
 
 
-def window_on(root: Any, starts: Any, shape: Any, moves: Any) -> Any:
+def window_on(root: Any, starts: Any, shape: Any, moves: Any, may_be_root: bool) -> Any:
+    if may_be_root and shape == root.shape:
+        return root
     strides = [sum(root.strides[axis] * step for axis, step in move) for move in moves]
     corner = root[(*(slice(start, None) for start in starts), ...)]
     return as_strided(corner, shape, strides, writeable=root.flags.writeable)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 from tensolve.trace.control.flags import as_bool, negated, reject
@@ -12,7 +13,7 @@ from tensolve.trace.control.tracing import Closure, Control
 from tensolve.trace.control.unions import UnionTracer
 from tensolve.trace.control.walks import real
 from tensolve.trace.lifting.state import Marker
-from tensolve.trace.lifting.tracer import real_type
+from tensolve.trace.lifting.tracer import StandIn, real_type
 from tensolve.trace.numbers.integers import integer_extreme
 
 _EMPTY: Any = Marker("empty")
@@ -39,6 +40,35 @@ class Generator(NamedTuple):
     produce: Callable[[Sink], None]
 
 
+def compare(
+    control: Control, op: Callable[[Any, Any], Any], left: Any, right: Any
+) -> Any:
+    """Tuples are compared by their first items that differ."""
+    pair = left, right
+    if not all(isinstance(x, tuple) for x in pair) or not any(map(_has_stand_in, pair)):
+        return op(left, right)
+    if not (left and right):
+        return op(len(left), len(right))
+    (first, *ours), (second, *theirs) = pair
+    return control.branch(
+        first is second or compare(control, operator.eq, first, second),
+        lambda: compare(control, op, tuple(ours), tuple(theirs)),
+        lambda: (
+            op is operator.ne
+            if op in (operator.eq, operator.ne)
+            else compare(control, op, first, second)
+        ),
+    )
+
+
+def _has_stand_in(value: Any) -> bool:
+    return (
+        any(map(_has_stand_in, value))
+        if isinstance(value, tuple)
+        else isinstance(value, StandIn)
+    )
+
+
 class Folds:
     """For one call of a builtin, which is at ``site``."""
 
@@ -58,6 +88,8 @@ class Folds:
                 return self._sum(items, *args, **kwargs)
         elif function in (any, all) and form == (0,):
             return self._search(items, function is any)
+        elif function is next and type(items) is Generator and form in ((0,), (1,)):
+            return self._first(items, *args)
         elif function is list and form == (0,):
             return self.listed(items)
         elif function is bool and form == (0,) and type(items) is not Generator:
@@ -74,7 +106,13 @@ class Folds:
         return made
 
     def contains(self, items: Any, wanted: Any) -> Any:
-        return self._search(items, True, lambda item: item is wanted or item == wanted)
+        return self._search(
+            items,
+            True,
+            lambda item: (
+                item is wanted or compare(self._control, operator.eq, item, wanted)
+            ),
+        )
 
     def _run(
         self, items: Any, take: Callable[[Any], Any], goes_on: Closure | None = None
@@ -94,6 +132,16 @@ class Folds:
 
         self._run(items, add)
         return total
+
+    def _first(self, items: Generator, default: Any = _EMPTY) -> Any:
+        found, goes_on = default, True
+
+        def take(item: Any) -> None:
+            nonlocal found, goes_on
+            found, goes_on = item, False
+
+        self._run(items, take, lambda: goes_on)
+        return self._unless_empty(found, lambda item: item, lambda: next(iter(())))
 
     def _search(
         self, items: Any, wanted: bool, test: Callable[[Any], Any] = lambda x: x
@@ -115,7 +163,10 @@ class Folds:
     ) -> Any:
         """The first best item wins, whatever its type, and NaN beats nothing."""
         control, session = self._control, self._session
-        beats, best = operator.lt if function is min else operator.gt, _EMPTY
+        beats = partial(
+            compare, control, operator.lt if function is min else operator.gt
+        )
+        best = _EMPTY
 
         def better(old: Any, new: Any) -> Any:
             if old is _EMPTY:

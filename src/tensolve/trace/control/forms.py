@@ -14,7 +14,7 @@ import numpy as np
 
 from tensolve.graph.nodes import DType, Node
 from tensolve.symbolic import Expr
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Unfit, Unsupported
 from tensolve.trace.control.bodies import Inner, Path, Slot, Slots, Take
 from tensolve.trace.control.unions import NOTHING, Key, UnionTracer, code_of, is_number
 from tensolve.trace.dynamic_sizes import bind_integer
@@ -22,6 +22,8 @@ from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.tracer import real_type
 from tensolve.trace.numbers.intervals import Interval
 from tensolve.trace.recorder import BOOL, INT64
+
+_MOST_CASES = 24
 
 
 class Case(Protocol):
@@ -141,6 +143,11 @@ def join(left: Form, right: Form, merge: Merge) -> Form:
         if (known := joined.setdefault(key, case)) is not case and known != case:
             other = case.widened(merge) if isinstance(case, Same) else case
             joined[key] = known.join(other, merge)
+    if len(joined) > _MOST_CASES:
+        raise Unfit(
+            f"the data choose among more than {_MOST_CASES} objects for one variable",
+            "keep a number, and look the object up afterwards",
+        )
     return joined
 
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import lru_cache
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+import numpy as np
+
 from tensolve.graph.guards import Attribute, Source
 from tensolve.trace.control import output
 from tensolve.trace.control.flags import as_bool, negated, reject
-from tensolve.trace.control.folds import Folds, Generator
+from tensolve.trace.control.folds import Folds, Generator, compare
 from tensolve.trace.control.integers import is_run_time
 from tensolve.trace.control.lists import GrowingListTracer, Indexed, LocalListTracer
 from tensolve.trace.control.raising import defer, raise_unbound
@@ -26,6 +29,15 @@ from tensolve.trace.lifting.tracer import real_type
 from tensolve.trace.syntax import source
 from tensolve.trace.syntax.building import HOOKS
 from tensolve.trace.syntax.statements import Rewritten, rewrite
+
+_COMPARISONS = {
+    "Eq": operator.eq,
+    "NotEq": operator.ne,
+    "Lt": operator.lt,
+    "LtE": operator.le,
+    "Gt": operator.gt,
+    "GtE": operator.ge,
+}
 
 
 class Rewriter(Control):
@@ -101,6 +113,9 @@ class Hooks:
 
     def connect(self, is_and: bool, first: Any, second: Closure) -> Any:
         return self._control.either(is_and, first, second, lambda: first)
+
+    def compare(self, op: str, left: Any, right: Any) -> Any:
+        return compare(self._control, _COMPARISONS[op], left, right)
 
     def is_same(self, left: Any, right: Any) -> Any:
         if left is right:
@@ -244,6 +259,14 @@ class Hooks:
         if type(items) is Generator:
             return Folds(self._control, self._code, -1).listed(items)
         return LocalListTracer.of(self._session, items)
+
+    def row(self, items: Any) -> Any:
+        """One of the lists that NumPy is about to make an array of."""
+        return (
+            self._session.call(np.array, (items,))
+            if type(items) is GrowingListTracer
+            else items
+        )
 
     def indexed(self, value: Any) -> Any:
         return (

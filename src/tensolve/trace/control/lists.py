@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from types import CellType
 from typing import Any, NoReturn
 
@@ -55,6 +56,12 @@ class LocalListTracer(StandIn, list[Any]):
 
     def copy(self) -> Any:
         return LocalListTracer.of(self._session_, self)
+
+    def __getattribute__(self, name: str) -> Any:
+        """A method that is kept, as in ``push = items.append``, follows the change."""
+        if name in ("append", "extend", "pop"):
+            return partial(_call_method, self, name)
+        return super().__getattribute__(name)
 
     def __add__(self, other: Any) -> Any:
         if type(other) is GrowingListTracer or not isinstance(other, list):
@@ -107,6 +114,8 @@ class GrowingListTracer(LocalListTracer, Composite):
 
     @property
     def _stack_(self) -> Stack:
+        if list.__len__(self):
+            self._refuse_()
         if self._items_.is_stale:
             raise Unsupported(
                 "it uses a list after one of the arrays in it was changed, or after "
@@ -264,6 +273,12 @@ class GrowingListTracer(LocalListTracer, Composite):
     insert = remove = sort = index = count = __contains__ = __reversed__ = _refuse_
     __mul__ = __rmul__ = __imul__ = __delitem__ = __repr__ = _refuse_
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_
+
+
+def _call_method(items: LocalListTracer, name: str, *args: Any) -> Any:
+    is_long = name == "extend" and any(isinstance(x, Composite) for x in args)
+    method = GrowingListTracer.extend if is_long else getattr(type(items), name)
+    return method(items, *args)  # type: ignore[arg-type]
 
 
 def _as_growing(items: LocalListTracer) -> GrowingListTracer:

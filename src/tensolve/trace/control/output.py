@@ -9,6 +9,7 @@ from __future__ import annotations
 import io
 import logging
 import operator
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
@@ -22,7 +23,12 @@ from tensolve.trace.aborts import Foreign
 from tensolve.trace.eager import Call
 from tensolve.trace.lifting import commit
 from tensolve.trace.lifting.containers import DictTracer, ListTracer
-from tensolve.trace.lifting.frames import HANDLED, user_lines, user_would_handle
+from tensolve.trace.lifting.frames import (
+    HANDLED,
+    user_lines,
+    user_stack,
+    user_would_handle,
+)
 from tensolve.trace.lifting.logs import LogTracer
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
 from tensolve.trace.lifting.results import Results
@@ -126,9 +132,33 @@ def write(
     if write not in t.memo:
         t.memo[write] = session.lifter.lift(_OUTSIDE, Fixed(_OUTSIDE))
         t.memo[write][0] = 1.0
-    given = (call.function, call.args, call.kwargs)
-    parts = Fixed(caller), scope, Fixed(name), *map(results.source, given)
+    function = results.source(call.function)
+    if type(call.function) is LibraryTracer and call.function._traced_ is warnings.warn:
+        caller, call = _at_its_level(caller, call)
+        function = Fixed(call.function)
+    given = map(results.source, (call.args, call.kwargs))
+    parts = Fixed(caller), scope, Fixed(name), function, *given
     commit.defer(session, Computed(_call_from, parts), results)
+
+
+def _at_its_level(caller: CodeType, call: Call) -> tuple[CodeType, Call]:
+    """A warning's ``stacklevel`` counts frames that compiled code does not have."""
+    named = dict(zip(("message", "category", "stacklevel"), call.args, strict=False))
+    named.update(call.kwargs)
+    level, stack = operator.index(named.pop("stacklevel", 1)), user_stack()
+    if level > len(stack):
+        return caller, Call(_warn_outside, (level - len(stack),), named)
+    if level > 1:
+        at = stack[-level]
+        caller = caller.replace(co_filename=at.file, co_firstlineno=at.line)
+    return caller, Call(warnings.warn, (), named)
+
+
+def _warn_outside(levels: int, /, **named: Any) -> None:
+    frame, own = sys._getframe(2), 2
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("tensolve."):
+        frame, own = frame.f_back, own + 1
+    warnings.warn(**named, stacklevel=own + levels)
 
 
 def _may_show_state(value: Any) -> bool:

@@ -114,7 +114,7 @@ class Places:
         kind = type(value)
         if kind is FunctionType:
             yield from (cell for _, cell in _cells(value))
-            yield from (value.__defaults__, value.__kwdefaults__)
+            yield from (value.__defaults__, value.__kwdefaults__, vars(value))
         elif kind is CellType:
             yield self._add(value, None)
         elif kind is InstanceTracer:

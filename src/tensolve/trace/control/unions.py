@@ -222,7 +222,7 @@ def _representative(
     ):
         return None
     arrays = [x._traced_ for x in args if type(x) is ArrayTracer]
-    samples: list[Any] = [x(0) for x in kinds]
+    samples: list[Any] = [np.False_ if x is bool else x(0) for x in kinds]
     dtype = result_type(*arrays, common)
     promote_alike = all(result_type(*arrays, x) == dtype for x in samples)
     are_alike = all(np.dtype(type(x)) == common.dtype for x in samples)

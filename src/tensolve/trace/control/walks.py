@@ -267,10 +267,18 @@ def _flattened(function: Any, session: Context, *args: Any) -> Steps | None:
     return Steps(product(counts), item)
 
 
+def _with_indices(session: Context, array: Any) -> Steps | None:
+    if type(array) is not ArrayTracer or not array._traced_.ndim:
+        return None
+    flat = FlatTracer(session, array)
+    return Steps(array._traced_.size, lambda k: (flat._key_(k), flat._at_(k)))
+
+
 _WALKERS: dict[Any, Callable[..., Steps | None]] = {
     enumerate: _enumerated,
     reversed: _reversed,
     zip: _zipped,
+    np.ndenumerate: _with_indices,
     itertools.count: _counted,
     itertools.product: partial(_flattened, itertools.product),
     np.ndindex: partial(_flattened, np.ndindex),

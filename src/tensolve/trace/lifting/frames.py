@@ -48,20 +48,28 @@ def user_line() -> Location | None:
     return None
 
 
+def user_stack() -> list[Location]:
+    return _stack([(frame, frame.f_lineno) for frame in user_frames()][::-1])
+
+
 def user_lines() -> tuple[int, ...]:
-    return lines_of([(frame, frame.f_lineno) for frame in user_frames()][::-1])
+    return tuple(location.line for location in user_stack())
 
 
 def lines_of(frames: Iterable[tuple[FrameType, int]]) -> tuple[int, ...]:
+    return tuple(location.line for location in _stack(frames))
+
+
+def _stack(frames: Iterable[tuple[FrameType, int]]) -> list[Location]:
     """The line in each function, from the outermost. Its bodies count as itself."""
-    lines: list[int] = []
+    stack: list[Location] = []
     for frame, line in frames:
-        name = frame.f_code.co_name
-        if name in _BODIES and lines:
-            lines[-1] = line
-        elif not name.startswith("<") or not lines:
-            lines.append(line)
-    return tuple(lines)
+        name, location = frame.f_code.co_name, Location(frame.f_code.co_filename, line)
+        if name in _BODIES and stack:
+            stack[-1] = location
+        elif not name.startswith("<") or not stack:
+            stack.append(location)
+    return stack
 
 
 def blame_caller(why: Unsupported) -> None:

@@ -76,6 +76,12 @@ def _ndindex(session: Context, *shape: Any) -> Any:
     return itertools.product(*positions)
 
 
+def _ndenumerate(session: Context, array: Any) -> Any:
+    if not isinstance(array, ArrayTracer):
+        session.refuse("`np.ndenumerate` compiles for arrays only")
+    return ((index, array[index]) for index in _ndindex(session, array.shape))
+
+
 def _type(session: Context, value: Any, *definition: Any) -> Any:
     if definition:
         session.refuse("it defines a class", "define it outside the function")
@@ -162,6 +168,7 @@ INSPECTORS: dict[Any, Callable[..., Any]] = {
     pow: _pow,
     range: _range,
     np.ndindex: _ndindex,
+    np.ndenumerate: _ndenumerate,
     type: _type,
     isinstance: _isinstance,
     issubclass: _issubclass,

@@ -197,7 +197,9 @@ class ObjectTracer(Tracer):
             self._require_plain_(name)
             if session.t.depth and name not in self._read_:  # A path may keep it.
                 self._read_[name] = self._lift_(name)
-        session.state.allow(place, setattr, self._source_, name, self._traced_)
+            inherits = isinstance(self._in_class_(name), np.ndarray | list)
+        target = self._source_, name, self._traced_
+        session.state.allow(place, setattr, *target, is_inherited=inherits)
         place.set(value)
 
     def _require_plain_(self, name: str) -> None:

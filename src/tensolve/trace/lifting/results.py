@@ -40,7 +40,7 @@ class Results:
         copies: bool = False,
         outputs: list[Output] | None = None,
     ) -> None:
-        """With ``copies``, an argument is read from the graph, in case it is written."""
+        """With ``copies``, an argument is read from the graph, as it may be written."""
         self.outputs, self._copies = [] if outputs is None else outputs, copies
         self.unknown_orders: tuple[int, ...] = ()
         self._t = session.t

@@ -67,6 +67,8 @@ class Store(NamedTuple):
     real: Any
     """The target in the present call."""
     variable: str | None = None
+    is_inherited: bool = False
+    """Storing even the same value changes such an attribute: it becomes its own."""
 
 
 class State:
@@ -82,22 +84,25 @@ class State:
         key: Any,
         real: Any,
         variable: str | None = None,
+        is_inherited: bool = False,
     ) -> None:
         """Call this before the place first changes."""
         name = id(place.holder), place.key
         if name not in self.stores:
             self.stores[name] = Store(
-                place, place.get(), write, target, key, real, variable
+                place, place.get(), write, target, key, real, variable, is_inherited
             )
             self.on_new(place)
 
     def changed(self) -> list[tuple[Store, Any]]:
-        """With their present values. A list's new items are kept in one of their own."""
+        """With their present values. What a list gains is kept in a list apart."""
         present = ((store, store.place.get()) for store in self.stores.values())
         return [
             (store, value)
             for store, value in present
-            if value is not store.original or store.write is extend
+            if value is not store.original
+            or store.is_inherited
+            or store.write is extend
         ]
 
     @contextmanager

@@ -17,7 +17,9 @@ tree, ``jumps`` turns jumps into flags, ``liveness`` says which variables matter
 """
 
 OUTPUT_NAMES = frozenset(
-    ("print", "warn", "debug", "info", "warning", "error", "critical")
-    + ("write", "flush", "update", "set_description", "set_postfix")
+    (
+        *("print", "warn", "debug", "info", "warning", "error", "critical"),
+        *("write", "flush", "update", "set_description", "set_postfix"),
+    )
 )
 """A statement that calls something of such a name may only write output."""

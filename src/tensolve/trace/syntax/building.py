@@ -55,7 +55,7 @@ def resists(body: Block) -> bool:
 
 
 def declarations(body: Block) -> tuple[Block, set[str], set[str]]:
-    """Statements that fix the scope of each variable; the function's own; its globals."""
+    """Statements that fix each variable's scope; its own variables; its globals."""
     given = [x for x in own_nodes(body) if isinstance(x, ast.Global | ast.Nonlocal)]
     own = assigned(body) - {name for x in given for name in x.names}
     # An annotation makes a variable the function's own, and gives it no value.

@@ -9,10 +9,12 @@ from typing import Any
 from tensolve.trace.syntax.building import HOOKS, load, signature
 from tensolve.trace.syntax.names import own_nodes
 
-FOLDS = frozenset(("sum", "min", "max", "any", "all", "list", "bool"))
+FOLDS = frozenset(("sum", "min", "max", "any", "all", "list", "bool", "next"))
 """The builtins that would run a loop or a test out of the tracer's sight."""
 
-_WALKS = frozenset(("enumerate", "zip", "reversed", "ndindex", "product", "count"))
+_WALKS = frozenset(
+    ("enumerate", "zip", "reversed", "ndindex", "ndenumerate", "product", "count")
+)
 
 
 def hook(name: str, *arguments: Any) -> ast.Call:
@@ -181,6 +183,12 @@ class Expressions(ast.NodeTransformer):
         match node:
             case ast.Call(func=ast.Name(id="super"), args=[]) if self._first:
                 node.args = [load("__class__"), load(self._first)]
+            case ast.Call(
+                ast.Attribute(attr="array" | "asarray"), [ast.ListComp() as rows, *_]
+            ):
+                while isinstance(rows.elt, ast.ListComp):  # Lists cannot hold lists.
+                    inner = rows.elt
+                    rows.elt, rows = ast.copy_location(hook("row", inner), inner), inner
             case ast.Call(args=[first, *others]) if _is_fold(node):
                 if isinstance(first, ast.GeneratorExp):
                     first = ast.copy_location(self._generator(first), first)
@@ -222,7 +230,7 @@ class Expressions(ast.NodeTransformer):
 
     def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> ast.expr:
         if not isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn):
-            return ast.Compare(left, [op], [right])
+            return hook("compare", type(op).__name__, left, right)
         name = "is_same" if isinstance(op, ast.Is | ast.IsNot) else "is_among"
         made = hook(name, left, right)
         return hook("negate", made) if isinstance(op, ast.IsNot | ast.NotIn) else made
