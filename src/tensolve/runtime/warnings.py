@@ -156,7 +156,7 @@ class Reporter:
     def report(self, journal: Journal, table: Table, end: float = math.inf) -> None:
         """Warn of what happened before the site ``end``."""
         due = [x for x in self._due(journal, table) if x[0].position < end]
-        is_cut_short = due and self._only_draws and "error" in _filter_actions()
+        is_cut_short = due and self._only_draws and "error" in filter_actions()
         if is_cut_short or (due and _restore(journal)):
             raise Replay
         try:
