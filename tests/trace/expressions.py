@@ -89,7 +89,7 @@ np.trapezoid(x), np.trapezoid(x, dx=0.5, axis=0), np.trapezoid(x, k), np.trapezo
 np.repeat(x, 2), x.repeat(len(x), 1), np.repeat(x, k[:, 0], 0), np.repeat(x[:2], [2, 1], 0), np.repeat(2.5, 3), np.repeat(x, [2], 1)
 np.tile(x, 2), np.tile(x, (2, 1, 3)), np.tile(x, 1), np.tile(x[:, 0], (len(x), 1)), np.tile(x, 0)
 np.lib.stride_tricks.sliding_window_view(x, 3, 1), np.lib.stride_tricks.sliding_window_view(x, (2, 1)).sum((2, 3))
-np.zeros(x.shape, x.dtype), np.ones(x.shape, x.dtype), np.full(x.shape, x.sum()), np.empty(x.shape, x.dtype) [:0], np.eye(len(x), dtype=x.dtype), np.identity(len(x), x.dtype)
+np.zeros(x.shape, x.dtype), np.ones(x.shape, x.dtype), np.full(x.shape, x.sum()), np.empty(x.shape, x.dtype) [:0], np.ndarray(x.shape, dtype=x.dtype)[:0], np.eye(len(x), dtype=x.dtype), np.identity(len(x), x.dtype)
 np.zeros_like(x), np.ones_like(x), np.full_like(x, 2), np.empty_like(x)[:0], np.asarray(x), np.asanyarray(x), np.array(x), np.copy(x)
 np.isrealobj(x), np.can_cast(x.dtype, "f4"), np.iinfo(k.dtype).max, np.broadcast_shapes(x.shape, (2, 1, 1)), np.dtype(x.dtype), np.promote_types(x.dtype, "i2")
 np.ascontiguousarray(x), np.asfortranarray(x), np.astype(x, "c8"), np.shape(x), np.ndim(x), np.size(x)

@@ -62,6 +62,11 @@ def filled(
     return full(t, shape, _FILLS[function], as_dtype(dtype), order)
 
 
+@rule(np.ndarray)
+def ndarray(t: Recorder, shape: Any, dtype: Any = None, *, order: Any = "C") -> Array:
+    return filled(t, np.empty, shape, dtype, order)
+
+
 @rule(np.full)
 def full(
     t: Recorder, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C"
