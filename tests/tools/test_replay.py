@@ -25,7 +25,7 @@ def test_calls():
     x += 1
     assert np.add.reduce(-x.T, keepdims=True) < x.sum()
     assert_raises(TypeError, np.convolve, x, x, mode=None)
-    np.r_[1:3, x], np.unique(x), len([1] + [2])
+    np.r_[1:3, x], np.roots(x), len([1] + [2])
 """
 
 

@@ -211,10 +211,11 @@ class Compiled:
     def _name_arrays(self) -> dict[Node, str]:
         outputs, names = self.memory.outputs, self.names
         found: dict[Node, str] = {}
-        for node, at in () if self.within else outputs.items():
-            found[node] = names.unused(
-                f"result[{at}]" if len(outputs) > 1 else "result"
-            )
+        returned = [] if self.within else sorted(outputs, key=lambda x: not x.shape)
+        for node in returned:
+            numbered = f"result[{outputs[node]}]" if len(outputs) > 1 else "result"
+            name = names.output(outputs[node]) or numbered
+            found[node] = names.unused(name, found.values())
         named = self._variables()
         written = (node for step in self.steps for node in self.writes(step))
         read = (node for step in self.steps for node in self.reads(step))

@@ -15,6 +15,7 @@ import numpy as np
 
 from tensolve.graph import guards as g
 from tensolve.index import Access
+from tensolve.runtime.operands import in_order
 from tensolve.symbolic import Atom, Expr, Symbol
 
 _OPERATORS = {
@@ -36,6 +37,7 @@ class Names:
         self._words: dict[str, str] = {}
         """Of one graph's arrays. A body numbers its own anew, but shares the sizes."""
         self._sizes: dict[str, str] = {}
+        self._outputs: dict[int, str] = {}
         self._counters: dict[Atom, Expr] = {}
         self._cells: dict[int, str] = {}
         if isinstance(function, FunctionType):
@@ -82,6 +84,19 @@ class Names:
         """Name a symbol, unless it has a name."""
         if isinstance(atom, Symbol):
             self._sizes.setdefault(atom.name, name)
+
+    def output(self, number: int) -> str | None:
+        return self._outputs.get(number)
+
+    def learn_result(self, result: g.Source) -> None:
+        """What serves only to build an item of the result goes by that item's name."""
+        items = dict(enumerate(result.items)) if isinstance(result, g.Packed) else {}
+        for at, item in items.items() or [(None, result)]:
+            made = [x.index for x in in_order(item) if isinstance(x, g.Produced)]
+            for number in made:
+                self._outputs.setdefault(
+                    number, "result" if at is None else f"result[{at}]"
+                )
 
     def unused(self, name: str, taken: Collection[str] = ()) -> str:
         """A name of ours that no input has."""
@@ -157,7 +172,8 @@ class Names:
 def function_name(function: str) -> str:
     """Our wrappers of NumPy's functions go by their last name."""
     module, _, name = function.partition(":")
-    return name.lstrip("_") if module.startswith("tensolve") else f"{module}.{name}"
+    public = module.partition("._")[0]
+    return name.lstrip("_") if module.startswith("tensolve") else f"{public}.{name}"
 
 
 def literal(value: Any) -> str:

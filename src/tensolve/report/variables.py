@@ -106,6 +106,7 @@ def name_sizes(verdict: Trace, names: Names) -> None:
     """Those that loops and branches bind."""
     if not any(isinstance(node, Control) for node in verdict.graph.nodes):
         return
+    names.learn_result(verdict.result)
     nodes = list(walk(verdict.graph))
     bound = {x.symbol.expr: x.value for x in nodes if isinstance(x, BindSize)}
     for node in filter(variable, nodes):

@@ -60,11 +60,12 @@ from tensolve.trace.lifting.functions import FunctionTracer, Jitted
 from tensolve.trace.lifting.instances import ClassTracer, ReplaceTracer, is_plain_class
 from tensolve.trace.lifting.logs import LogTracer
 from tensolve.trace.lifting.modules import ModuleTracer, is_library_module
-from tensolve.trace.lifting.numeric import NumericTracer
+from tensolve.trace.lifting.numeric import SPARSE, NumericTracer
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
 from tensolve.trace.lifting.state import UNBOUND, Place
 from tensolve.trace.lifting.tracer import Tracer
 from tensolve.trace.recorder import unsupported_dtype
+from tensolve.trace.rules.registry import optional_rule
 from tensolve.trace.storage import Storage
 
 CONSTANT_TYPES = frozenset(
@@ -231,6 +232,11 @@ class Lifter:
             # The copy keeps this stand-in apart from that of the bare function.
             (inner,) = self._attributes(value, source, "__wrapped__")
             return functools.partial(session.t.warnings.call_under, modes or {}, inner)
+        if kind is FunctionType and str(value.__module__).startswith(SPARSE):
+            from tensolve.trace.lifting.sparse import sparse_method
+
+            if method := sparse_method(session, value):
+                return method
         if kind is FunctionType:
             return self._lift_function(value, source)
         if kind is ModuleType:
@@ -410,7 +416,7 @@ def _is_library(value: Any) -> bool:
     if isinstance(value, np.ufunc):
         # One from `np.frompyfunc` holds a function of the user's.
         return value.ntypes != 1 or not value.types[0].endswith("O")
-    if type(value) is type(np.sum) or id(value) in SUBSCRIPTED:
+    if type(value) is type(np.sum) or id(value) in SUBSCRIPTED or optional_rule(value):
         return True
     if isinstance(value, BuiltinFunctionType):
         return isinstance(value.__self__, ModuleType | np.ufunc | None)

@@ -21,6 +21,7 @@ from tensolve.trace.lifting.tracer import (
 )
 from tensolve.trace.memmap import unknown_type
 
+SPARSE = "scipy.sparse."
 MAX_ITERATIONS = 20_000
 _FEW_SCALAR_OPERATIONS = 40
 
@@ -160,7 +161,9 @@ class ArrayTracer(NumericTracer):
         return super()._lacks_(name)
 
     def _takes_(self, other: Any) -> bool:
-        return True
+        """A sparse matrix has priority."""
+        kind = type(other._traced_) if isinstance(other, Tracer) else type(other)
+        return not str(kind.__module__).startswith(SPARSE)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("tolist", "flat") and self._traced_.ndim:

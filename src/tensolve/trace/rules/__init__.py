@@ -42,7 +42,7 @@ Raise ``Unsupported`` to give a cause and advice of your own.
 from importlib import import_module
 from typing import Any
 
-from tensolve.trace.rules.registry import Effect, Rule, registered_rule
+from tensolve.trace.rules.registry import Effect, Rule, optional_rule, registered_rule
 
 __all__ = ["FAMILIES", "Effect", "Rule", "find_rule"]
 
@@ -51,6 +51,7 @@ FAMILIES = (
     *("elementwise", "averages", "creation", "joining", "linalg", "norms", "triangles"),
     *("views", "picking", "tiling", "grids", "pointwise", "differences", "vectors"),
     *("statistics", "nans", "assembling", "sorting", "fourier", "signals", "editing"),
+    "counting",
 )
 """The most used come first: each is imported only if those before it lack a rule."""
 
@@ -58,7 +59,7 @@ FAMILIES = (
 def find_rule(function: Any) -> Rule | None:
     if isinstance(function, Effect):
         return function.rule()
-    if found := registered_rule(function):
+    if found := optional_rule(function) or registered_rule(function):
         return found
     for family in FAMILIES:
         import_module(f"{__name__}.{family}")

@@ -30,15 +30,14 @@ from tensolve.trace.rules.tiling import roll
 from tensolve.trace.rules.ufuncs import apply
 from tensolve.trace.strides import c_order, may_be_one
 
-_TO_HALF = (fft.rfft, fft.ihfft, fft.rfft2, fft.rfftn)
-_FROM_HALF = (fft.irfft, fft.hfft, fft.irfft2, fft.irfftn)
+_TO_HALF, _FROM_HALF = ("rfft", "ihfft"), ("irfft", "hfft")
 
 
-def _last_extent(t: Recorder, function: Any, extent: Expr, given: Expr | None) -> Expr:
+def last_extent(t: Recorder, function: Any, extent: Expr, given: Expr | None) -> Expr:
     """A real signal's spectrum is symmetric, and only half of it is held."""
     if given is None:
-        given = 2 * (extent - 1) if function in _FROM_HALF else extent
-    if function in _TO_HALF:
+        given = 2 * (extent - 1) if function.__name__.startswith(_FROM_HALF) else extent
+    if function.__name__.startswith(_TO_HALF):
         given = t.sizes.floor_divide(given, 2) + 1
     return t.sizes.extent(given)
 
@@ -59,7 +58,7 @@ def transform(
 ) -> Array:
     x, n = as_array(t, a), None if n is None else as_extent(t, n)
     axis = as_axis(t, axis, x.ndim)
-    shape = with_extent(x.shape, axis, _last_extent(t, function, x.shape[axis], n))
+    shape = with_extent(x.shape, axis, last_extent(t, function, x.shape[axis], n))
     may_be_empty = t.sizes.depends_on_data(shape[axis])
     (result,) = call(t, function, [shape], x, n, axis, norm, may_raise=may_be_empty)
     _note_padding(t, x, shape)
@@ -83,7 +82,7 @@ def transform_many(
     axes = as_axes(t, None if axes is None else as_tuple(axes), x.ndim)
     lengths = {} if s is None else dict(zip(axes, s, strict=True))
     last = axes[-1]
-    lengths[last] = _last_extent(t, function, x.shape[last], lengths.get(last))
+    lengths[last] = last_extent(t, function, x.shape[last], lengths.get(last))
     shape = tuple(lengths.get(axis, extent) for axis, extent in enumerate(x.shape))
     may_be_empty = any(map(t.sizes.depends_on_data, shape))
     (result,) = call(t, function, [shape], x, s, axes, norm, may_raise=may_be_empty)

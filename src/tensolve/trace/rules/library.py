@@ -30,11 +30,16 @@ def call(
     /,
     *args: Any,
     may_raise: bool = True,
+    sampled: Callable[..., Any] | None = None,
+    name: str | None = None,
     **kwargs: Any,
 ) -> list[Array]:
+    """``sampled`` takes the examples in its place. ``name`` says where to find it."""
     leaves = list(_leaves((*args, *kwargs.values())))
     arrays = [x for x in leaves if isinstance(x, Array)]
-    samples = _sample_results(t, function, args, kwargs)
+    samples = _sample_results(t, sampled or function, args, kwargs)
+    if not all(isinstance(sample, np.ndarray | np.generic) for sample in samples):
+        raise TypeError("it returns something other than arrays")
     returns = [
         Returned(t.sizes.resolve_all(shape), sample.dtype, _order_of(sample))
         for shape, sample in zip(shapes, samples, strict=True)
@@ -49,7 +54,7 @@ def call(
             return pin(t, value)
         return value.node if isinstance(value, Array) else value
 
-    name = qualified_name(function)
+    name = name or qualified_name(function)
     if sends_numbers and any(isinstance(x, EagerValue | GraphNumber) for x in leaves):
         name, args = qualified_name(with_numbers), (name, *args)
     named = {key: _mapped(argument, value) for key, value in kwargs.items()}

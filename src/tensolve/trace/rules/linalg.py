@@ -15,6 +15,7 @@ from tensolve.trace.recorder import FLOAT64, Recorder, real_dtype
 from tensolve.trace.rules.elementwise import real
 from tensolve.trace.rules.library import call
 from tensolve.trace.rules.operands import (
+    MISSING,
     as_array,
     as_constant,
     as_flag,
@@ -98,7 +99,14 @@ def inv(t: Recorder, a: Any) -> Array:
 
 
 @rule(np.linalg.pinv)
-def pinv(t: Recorder, a: Any, rcond: Any = None, hermitian: Any = False) -> Array:
+def pinv(
+    t: Recorder,
+    a: Any,
+    rcond: Any = None,
+    hermitian: Any = False,
+    *,
+    rtol: Any = MISSING,
+) -> Array:
     x = square(t, a) if as_flag(t, hermitian) else as_array(t, a)
     *batch, rows, columns = x.shape
     # Versions of NumPy differ on the dtype for an empty matrix.
@@ -106,6 +114,7 @@ def pinv(t: Recorder, a: Any, rcond: Any = None, hermitian: Any = False) -> Arra
     dtype = np.linalg.pinv(empty).dtype if 0 in (rows, columns) else _lapack_dtype(x)
     result = (*batch, columns, rows), dtype
     options = {"rcond": pin(t, rcond), "hermitian": as_flag(t, hermitian)}
+    options |= {} if rtol is MISSING else {"rtol": pin(t, rtol)}
     return _call(t, "pinv", [x], [result], **options)[0]
 
 
@@ -223,12 +232,15 @@ def lstsq(t: Recorder, a: Any, b: Any, rcond: Any = None) -> tuple[Array, ...]:
 
 
 @rule(np.linalg.matrix_rank)
-def matrix_rank(t: Recorder, A: Any, tol: Any = None, hermitian: Any = False) -> Array:
+def matrix_rank(
+    t: Recorder, A: Any, tol: Any = None, hermitian: Any = False, *, rtol: Any = None
+) -> Array:
     x = square(t, A) if as_flag(t, hermitian) else as_array(t, A)
-    if getattr(tol, "ndim", 0) or isinstance(tol, list | tuple):
-        raise TypeError("`tol` is not a number")
+    if any(getattr(n, "ndim", 0) or isinstance(n, list | tuple) for n in (tol, rtol)):
+        raise TypeError("a tolerance is not a number")
     batch, *_ = _sides(t, x)
-    return call(t, np.linalg.matrix_rank, [batch], x, tol, as_flag(t, hermitian))[0]
+    args = x, tol, as_flag(t, hermitian)
+    return call(t, np.linalg.matrix_rank, [batch], *args, rtol=rtol)[0]
 
 
 @rule(np.linalg.cond)

@@ -162,11 +162,19 @@ def digitize(t: Recorder, x: Any, bins: Any, right: Any = False) -> Array:
 
 @rule(np.isin)
 def isin(
-    t: Recorder, element: Any, test_elements: Any, *, invert: Any = False
+    t: Recorder,
+    element: Any,
+    test_elements: Any,
+    assume_unique: Any = False,
+    invert: Any = False,
+    *,
+    kind: Any = None,
 ) -> Array:
     x, among = as_array(t, element), as_array(t, test_elements)
-    options = {"may_raise": False, "invert": as_flag(t, invert)}
-    return call(t, np.isin, [x.shape], x, among, **options)[0]
+    flags, may_raise = (as_flag(t, assume_unique), as_flag(t, invert)), kind == "table"
+    return call(
+        t, np.isin, [x.shape], x, among, *flags, may_raise=may_raise, kind=kind
+    )[0]
 
 
 @rule(np.interp)

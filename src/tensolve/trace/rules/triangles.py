@@ -13,8 +13,13 @@ from tensolve.trace.rules.elementwise import choose
 from tensolve.trace.rules.joining import concatenate
 from tensolve.trace.rules.operands import as_array, as_dtype, as_shape, stretch
 from tensolve.trace.rules.registry import rule
-from tensolve.trace.rules.shapes import diagonal
+from tensolve.trace.rules.shapes import diagonal, ravel
 from tensolve.trace.windows import rearranged
+
+
+@rule(np.diagflat)
+def diagflat(t: Recorder, v: Any, k: Any = 0) -> Array:
+    return diag(t, ravel(t, as_array(t, v)), k)
 
 
 @rule(np.diag)

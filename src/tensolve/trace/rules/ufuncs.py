@@ -28,9 +28,8 @@ from tensolve.trace.rules.operands import (
     weak_kind,
 )
 from tensolve.trace.rules.powers import equals, float_power
-from tensolve.trace.rules.registry import UfuncMethod, rule
+from tensolve.trace.rules.registry import SCIPY_UFUNCS, UfuncMethod, rule
 
-_SCIPY_SPECIAL = ("erf", "erfc", "expit", "logit", "xlogy", "gammaln")
 _COMPARISONS = frozenset(
     (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 )
@@ -138,7 +137,7 @@ def _harmless_outside(
 @lru_cache(maxsize=256)
 def operation_name(ufunc: Any) -> str:
     name: str = ufunc.__name__
-    home = sys.modules.get("scipy.special") if name in _SCIPY_SPECIAL else np
+    home = sys.modules.get("scipy.special") if name in SCIPY_UFUNCS else np
     if ufunc.nout != 1 or ufunc.signature or getattr(home, name, None) is not ufunc:
         raise Unsupported(f"the ufunc `{name}` does not compile")
     return name

@@ -1,0 +1,129 @@
+"""``scipy.special``: formulas where they are short, and else library calls."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from tensolve.graph.nodes import Returned
+from tensolve.symbolic import ONE
+from tensolve.trace.aborts import Unsupported
+from tensolve.trace.arrays import Array
+from tensolve.trace.recorder import FLOAT64, Recorder
+from tensolve.trace.rules.elementwise import choose
+from tensolve.trace.rules.formulas import Term
+from tensolve.trace.rules.operands import (
+    as_array,
+    as_axes,
+    as_operand,
+    as_tuple,
+    broadcast_shapes,
+    elementwise_order,
+    node_as,
+    weak_kind,
+)
+from tensolve.trace.rules.optional.shapes import Arguments, with_arguments
+from tensolve.trace.rules.reductions import amax, sum_
+from tensolve.trace.rules.registry import Rule
+from tensolve.trace.rules.shapes import squeeze
+from tensolve.trace.rules.ufuncs import apply
+
+
+def _of(ufunc: Any, *terms: Term) -> Term:
+    return Term(terms[0].t, apply(terms[0].t, ufunc, *(x.value for x in terms)))
+
+
+def _where(condition: Term, if_true: Any, if_false: Any) -> Term:
+    values = (x.value if isinstance(x, Term) else x for x in (if_true, if_false))
+    return Term(condition.t, choose(condition.t, condition.value, *values))
+
+
+def _ndtr(x: Term) -> Term:
+    return 0.5 * _of(sys.modules["scipy.special"].erfc, x * -math.sqrt(0.5))
+
+
+def _log_expit(x: Term) -> Term:
+    excess = _of(np.log1p, _of(np.exp, -abs(x)))
+    return _where(x <= -0.0, x - excess, -excess)
+
+
+_FORMULAS = {"ndtr": _ndtr, "log_expit": _log_expit}
+
+
+def ufunc(t: Recorder, function: Any, /, *args: Any, **options: Any) -> Array:
+    """Any that has no code of its own in kernels."""
+    name = function.__name__
+    if options or len(args) != function.nin:
+        raise Unsupported(
+            f"`scipy.special.{name}` with `out=` or other options does not compile",
+            "pass only its operands",
+        )
+    operands = [as_operand(t, arg) for arg in args]
+    kinds = (weak_kind(x) or x.dtype for x in operands)
+    *loop, dtype = function.resolve_dtypes((*kinds, None))
+    arrays = [x for x in operands if isinstance(x, Array)]
+    shape = broadcast_shapes(t, *(x.shape for x in arrays))
+    order = elementwise_order(t, shape, arrays)
+    nodes = [node_as(t, *pair) for pair in zip(operands, loop, strict=True)]
+    if name in _FORMULAS and dtype.char in "fd":
+        with t.warnings.silence():
+            wide = Term(t, Array.of(t, t.cast(nodes[0], FLOAT64)))
+            node = t.cast(_FORMULAS[name](wide).value.node, dtype)
+    else:
+        returns = [Returned(shape, dtype, order)]
+        (node,) = t.library(f"scipy.special:{name}", nodes, returns, may_raise=True)
+    return Array.result(t, node, order)
+
+
+def _softmax(t: Recorder, function: Any, x: Any, axis: Any = None) -> Any:
+    values = as_array(t, x)
+    largest = Term(t, amax(t, values, axis, keepdims=True))
+    if function.__name__ == "log_softmax" and values.dtype.kind != "f":
+        raise TypeError(f"it is given {values.dtype}")
+    if function.__name__ == "log_softmax":
+        largest = _where(_of(np.isfinite, largest), largest, 0)
+    shifted = Term(t, values) - largest
+    powers = _of(np.exp, shifted)
+    total = Term(t, sum_(t, powers.value, axis, keepdims=True))
+    if function.__name__ == "softmax":
+        return (powers / total).value
+    with t.warnings.errstate(divide="ignore"):
+        logarithm = _of(np.log, total)
+    return (shifted - logarithm).value
+
+
+def _logsumexp(given: Arguments) -> Any:
+    t, x, axis = given.t, given.array(0), given["axis"]
+    if not x.ndim or 0 in x.shape:
+        raise given.refusal("a scalar or an empty array")
+    axes = as_axes(t, axis if axis is None else as_tuple(axis), x.ndim)
+    keeps, is_signed = given.flag("keepdims"), given.flag("return_sign")
+    may_be_empty = any(map(t.sizes.depends_on_data, x.shape))
+    if given["b"] is not None or is_signed or may_be_empty or x.dtype.char not in "fd":
+        weights = as_array(t, 1 if given["b"] is None else given["b"])
+        if weights.ndim > x.ndim:
+            raise given.refusal("a `b` of more axes than `a`")
+        whole = enumerate(broadcast_shapes(t, x.shape, weights.shape))
+        shape = tuple(
+            ONE if a in axes else n for a, n in whole if keeps or a not in axes
+        )
+        return given.call([shape] * (1 + is_signed))
+    with t.warnings.errstate(divide="ignore", invalid="ignore"):
+        # The largest terms stay out of the sum, so that a small rest is not lost.
+        values, largest = Term(t, x), Term(t, amax(t, x, axes, keepdims=True))
+        is_largest = _of(np.equal, values, largest)
+        ties = Term(t, sum_(t, is_largest.value, axes, x.dtype, keepdims=True))
+        others = _where(is_largest, 0, _of(np.exp, values - largest))
+        rest = Term(t, sum_(t, others.value, axes, keepdims=True))
+        found = _of(np.log1p, rest / ties) + _of(np.log, ties) + largest
+        result: Array = _where(_of(np.isfinite, largest), found, largest).value
+    if not keeps:
+        result = squeeze(t, result, axes)
+    return Array.result(t, result.node, result.kept_order())
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(("softmax", "log_softmax"), _softmax),
+    "logsumexp": with_arguments(_logsumexp),
+}
