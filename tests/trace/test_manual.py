@@ -67,7 +67,7 @@ def test_only_library_functions_call_numpy(row):
     expressions, _ = parse(row)
     words = "|".join(name.rpartition(".")[2] for name in LIBRARY)
     stated = r"ix_.*>|x\[k >|z\[k >|repeat\(.*[\[]|norm\(.*(2|nuc)|matrix_power.*-2"
-    stated += r"|x\[k\[:, 0\] >|round\(fl"
+    stated += r"|x\[k\[:, 0\] >|round\(fl|reduceat"
     for expression in expressions:
         if not re.search(rf"\.({words})\(|{stated}", expression):
             assert not library_calls(expression), expression

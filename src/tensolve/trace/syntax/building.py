@@ -87,6 +87,11 @@ def compile_like(
     }
     outer.body[:0] = [ast.Global([name]) for name in names]
     ast.fix_missing_locations(ast.copy_location(outer, tree))
+    for node in ast.walk(outer):
+        # Python puts a method call on the line where the method's name ends.
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == HOOKS:
+            node.end_lineno = node.lineno
+            node.end_col_offset = node.col_offset + len(node.attr)
     codes = source.codes_in(source.compiled([outer], code))
     made = next(x for x in codes if x.co_name == tree.name)
     if registers:
