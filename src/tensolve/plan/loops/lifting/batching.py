@@ -29,7 +29,7 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.graph.traverse import operands, symbols, transform
-from tensolve.plan.loops.lifting.refusal import Unliftable
+from tensolve.plan.loops.lifting.refusal import CHANGING_SHAPE, Unliftable
 from tensolve.plan.reorder.writer import Writer
 from tensolve.symbolic import (
     ONE,
@@ -46,8 +46,8 @@ from tensolve.symbolic import (
 
 INT64 = np.dtype(np.int64)
 
-NO_STEPS = "no steps"
-"""A kind of doubt: if it holds, the loop does nothing."""
+NO_STEPS, MAY_BE_EMPTY = "no steps", "may be empty"
+"""Kinds of doubt that a loop takes a step. The second guards only its reads."""
 
 _OPERATIONS = {Minimum: "minimum", Quotient: "floor_divide", Remainder: "remainder"}
 
@@ -69,7 +69,7 @@ class Batcher(Writer):
     def add(self, node: Node) -> None:
         self.location = node.location
         if any(map(self.changes, node.shape)):
-            raise Unliftable("the shape of an array changes with each step")
+            raise Unliftable(CHANGING_SHAPE)
         if isinstance(node, BindSize):
             self._bind(node)
         elif isinstance(node, Check):

@@ -58,7 +58,7 @@ def as_choice(
         raise Unliftable("it has a branch that costs too much to take in every step")
     if not all(map(assumptions.holds, (x for node in every for x in _demands(node)))):
         raise Unliftable("it has a branch that keeps an index in range")
-    write, (*arguments, flag) = _Masked(), given
+    write, (*arguments, flag) = Masked(), given
     write.location = branch.location
     masks, outputs = (flag, write.map("logical_not", flag)), []
     for arm, mask in zip(arms, masks, strict=True):
@@ -77,19 +77,22 @@ def _demands(node: Node) -> Iterator[Condition]:
     kinds = Input | Constant | Size | Iota | Map | View | Reduce | Fresh | Update
     if not (is_small and isinstance(node, kinds | Check | BindSize)):
         raise Unliftable("it has a branch with work on arrays")
-    sizes: list[Expr] = [node.value] if isinstance(node, Size) else []
-    if isinstance(node, View):
-        sizes, ends = list(node.starts), list(node.starts)
-        for extent, moves in zip(node.shape, node.moves, strict=True):
-            for axis, step in moves:
-                ends[axis] += step * (extent - 1)
-        for places in (node.starts, ends):
-            for place, extent in zip(places, node.operand.shape, strict=True):
-                yield from (
-                    Condition.at_least(place, 0),
-                    Condition.below(place, extent),
-                )
-    yield from divisors_are_positive(sizes)
+    if isinstance(node, Size):
+        yield from divisors_are_positive([node.value])
+    elif isinstance(node, View):
+        yield from stays_inside(node)
+
+
+def stays_inside(view: View) -> Iterator[Condition]:
+    yield from divisors_are_positive(view.starts)
+    lowest, highest = list(view.starts), list(view.starts)
+    for extent, moves in zip(view.shape, view.moves, strict=True):
+        for axis, step in moves:
+            if step.constant is None:
+                raise Unliftable("the step of a slice is not a literal")
+            (highest if step.constant > 0 else lowest)[axis] += step * (extent - 1)
+    for low, high, extent in zip(lowest, highest, view.operand.shape, strict=True):
+        yield from (Condition.at_least(low, 0), Condition.below(high, extent))
 
 
 def divisors_are_positive(sizes: Sequence[Expr]) -> Iterator[Condition]:
@@ -98,7 +101,7 @@ def divisors_are_positive(sizes: Sequence[Expr]) -> Iterator[Condition]:
     return (Condition.at_least(x.operands[1], 1) for x in divisions)
 
 
-class _Masked(Writer):
+class Masked(Writer):
     def arm(self, arm: Graph, arguments: list[Node], mask: Node) -> list[Node]:
         """Its outputs as values. The arguments become what it leaves of them."""
         made: dict[Node, Node] = {}
@@ -107,7 +110,7 @@ class _Masked(Writer):
                 made[node] = arguments[node.index]
             else:
                 self.location = node.location
-                made[node] = replace(self._under(mask, transform(node, made)))
+                made[node] = replace(self.under(mask, transform(node, made)))
                 self.keep(made[node])
         for node, owner in owners(arm).items():
             if isinstance(owner, Input):
@@ -115,12 +118,11 @@ class _Masked(Writer):
         return [self.map("copy", made[output.node]) for output in arm.outputs]
 
     def where(self, flag: Node, chosen: Node, other: Node) -> Node:
-        labels = tuple(range(len(other.shape)))
-        return self.map(
-            "where", self.view(flag, (), labels, other.shape), chosen, other
-        )
+        if flag.shape != other.shape:
+            flag = self.view(flag, (), tuple(range(len(other.shape))), other.shape)
+        return self.map("where", flag, chosen, other)
 
-    def _under(self, mask: Node, node: Node) -> Node:
+    def under(self, mask: Node, node: Node) -> Node:
         if isinstance(node, Check):
             return replace(node, when=self.map("logical_and", mask, node.when))
         if isinstance(node, Update):
@@ -131,18 +133,18 @@ class _Masked(Writer):
             return node
         if isinstance(node, Reduce):
             neutral = identity(node.op, node.dtype)
-            return replace(node, operand=self._filled(mask, node.operand, neutral))
+            return replace(node, operand=self.filled(mask, node.operand, neutral))
         assert isinstance(node, Map)
         parts = list(node.operands)
         if node.op in ("add", "subtract"):
             # The left one may be an accumulator, whose chain must stay in sight.
-            parts[1] = self._filled(mask, parts[1], 0)
+            parts[1] = self.filled(mask, parts[1], 0)
         else:
             numbers = harmless_operands(unqualified(node.op))
-            filled = list(map(partial(self._filled, mask), parts, numbers))
+            filled = list(map(partial(self.filled, mask), parts, numbers))
             parts[: len(filled)] = filled
         return replace(node, operands=tuple(parts))
 
-    def _filled(self, mask: Node, node: Node, number: float | np.generic) -> Node:
+    def filled(self, mask: Node, node: Node, number: float | np.generic) -> Node:
         bits = np.array(number).astype(node.dtype).tobytes()
         return self.where(mask, node, self.make(Constant(node.shape, node.dtype, bits)))

@@ -3,6 +3,7 @@
 from tensolve.graph.effects import homes, owners
 from tensolve.graph.nodes import (
     Check,
+    Contract,
     Graph,
     Input,
     Node,
@@ -16,10 +17,11 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import prune, symbols
 from tensolve.plan.assumptions import Assumptions
-from tensolve.plan.loops.lifting.batching import INT64, NO_STEPS, Batcher
+from tensolve.plan.loops.lifting.batching import INT64, MAY_BE_EMPTY, NO_STEPS, Batcher
 from tensolve.plan.loops.lifting.folds import Folds
-from tensolve.plan.loops.lifting.refusal import Unliftable
+from tensolve.plan.loops.lifting.refusal import CHANGING_SHAPE, Unliftable
 from tensolve.plan.loops.lifting.straightening import is_same_window
+from tensolve.plan.loops.lifting.triangles import rectangular
 from tensolve.plan.loops.verdicts import judge
 from tensolve.symbolic import ONE, ZERO, Condition
 
@@ -31,20 +33,34 @@ def all_steps(loop: Repeat, body: Graph, assumptions: Assumptions) -> Graph:
     clears each ``Regrouped``.
     """
     assert loop.count is not None
-    steps = _Steps(loop, body)
+    whole = rectangular(body, loop.counter, loop.count, assumptions)
+    steps = _Steps(loop, whole)
+    graph = steps.graph()
+    if whole is not body and not any(map(_is_matrix_product, graph.nodes)):
+        raise Unliftable(CHANGING_SHAPE)
     if not assumptions.holds(Condition.at_least(loop.count, 1)):
         # With no step, even what does not change must not be computed.
-        write = steps.batcher
-        write.doubt(
-            write.test("less", write.make(Size((), INT64, loop.count)), 1), NO_STEPS
-        )
-    graph = steps.graph()
+        write = Batcher(loop.counter, loop.count)
+        is_empty = write.test("less", write.make(Size((), INT64, loop.count)), 1)
+        write.doubt(is_empty, MAY_BE_EMPTY if steps.is_idle_when_empty() else NO_STEPS)
+        graph = prune(Graph((*write.nodes, *graph.nodes), graph.outputs))
     verdict = judge(loop, assumptions)
     if verdict.obstacle:
         raise Unliftable(verdict.obstacle.reason)
-    if not steps.swept.isdisjoint(verdict.reductions):
+    # A window that grows may look like one place, once it is at its longest.
+    swept = steps.swept if whole is body else range(len(loop.consumed))
+    if any(
+        slot in swept and homes(loop)[slot] is not None for slot in verdict.reductions
+    ):
         raise Unliftable("its steps accumulate in windows that overlap")
     return graph
+
+
+def _is_matrix_product(node: Node) -> bool:
+    if not isinstance(node, Contract):
+        return False
+    left, right = (set(labels) & {*node.result_labels} for labels in node.labels)
+    return bool(left - right and right - left)
 
 
 class _Steps:
@@ -77,6 +93,12 @@ class _Steps:
         is_steady = self._loop.counter not in symbols(target)
         return is_steady and (is_window or target is update.base)
 
+    def is_idle_when_empty(self) -> bool:
+        """Whether its graph would then give the right results, and warn of nothing."""
+        steady = (x for x in self._body.nodes if x not in self.batcher.batched)
+        may_show = any(x.site is not None or isinstance(x, Check) for x in steady)
+        return not (self._moved or self._places or may_show)
+
     def graph(self) -> Graph:
         loop, write = self._loop, self.batcher
         for node in self._body.nodes:
@@ -85,7 +107,7 @@ class _Steps:
         if any(
             x.node.shape != y.shape for x, y in zip(outputs, loop.consumed, strict=True)
         ):
-            raise Unliftable("the shape of an array changes with each step")
+            raise Unliftable(CHANGING_SHAPE)
         if any(k in self._moved for k in loop.by_reference):
             raise Unliftable("it exchanges arrays of the caller's")
         # A flag may follow an extreme, which therefore goes first.
@@ -100,7 +122,7 @@ class _Steps:
         write, folds = self.batcher, self._folds
         if isinstance(node, Input):
             if node.shape != self._loop.arguments[node.index].shape:
-                raise Unliftable("the shape of an array changes with each step")
+                raise Unliftable(CHANGING_SHAPE)
             write.add(node)
             if node.index in self._moved:
                 self._starts[node.index] = node

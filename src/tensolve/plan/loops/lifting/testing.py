@@ -31,7 +31,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import operands, prune, substitute, transform
 from tensolve.plan.assumptions import Assumptions
-from tensolve.plan.loops.lifting.batching import INT64, NO_STEPS
+from tensolve.plan.loops.lifting.batching import INT64
 from tensolve.plan.loops.lifting.folds import LoopProduct, LoopSum, Regrouped
 from tensolve.plan.loops.lifting.masking import divisors_are_positive
 from tensolve.plan.loops.lifting.refusal import Unliftable
@@ -83,9 +83,7 @@ def stages_of(
     heard = {x.site for stage in (*tests, work) for x in stage.nodes}
     if any(x.site is not None and x.site not in heard for x in write.nodes):
         raise Unliftable("a value that only a check reads may warn")
-    doubts = (
-        x for x in lifted.nodes if isinstance(x, Check) and x.function != NO_STEPS
-    )
+    doubts = (x for x in lifted.nodes if isinstance(x, Check) and not x.function)
     return Stages(tests, work, bool(write.sums) or any(doubts))
 
 
