@@ -24,7 +24,7 @@ from tensolve.plan.masks import avoid_lists, compress_long
 from tensolve.plan.memory import is_large
 from tensolve.plan.patches import absorb_updates
 from tensolve.plan.place import place
-from tensolve.plan.plan import Plan
+from tensolve.plan.plan import Lifting, Plan
 from tensolve.plan.prepare import prepare
 from tensolve.plan.reductions import few_chunks, with_narrow_places
 from tensolve.plan.reorder import Orders, Variant
@@ -60,6 +60,7 @@ class Planner:
         self.options, self.vector_bytes = options, vector_bytes
         self._traced = absorb_updates(choose_routines(graph))
         self._ranges = None
+        self._liftings: list[Lifting] = []
         self._choices: dict[tuple[Condition, ...], Orders] = {}
         if _has_control(graph):
             from tensolve.plan.control.moves import elide_copies
@@ -71,7 +72,8 @@ class Planner:
         """The graph with its loops as they run."""
 
     def plan_for(self, sizes: Mapping[Symbol, int]) -> Plan:
-        return self._plan(self.variant_for(sizes), sizes)
+        plan = self._plan(self.variant_for(sizes), sizes)
+        return plan._replace(liftings=tuple(self._liftings))
 
     def variant_for(self, sizes: Mapping[Symbol, int]) -> Variant:
         """The graph with its loops restructured, and then its products reordered."""
@@ -88,7 +90,7 @@ class Planner:
         from tensolve.plan.loops.lifting.nests import lift
 
         if self.options.lift:
-            graph = lift(graph, assumptions)
+            graph, self._liftings = lift(graph, assumptions)
         return copy_misplaced(graph)
 
     def _orders(

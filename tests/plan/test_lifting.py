@@ -9,8 +9,8 @@ import pytest
 import tensolve
 from tensolve.graph.nodes import Repeat
 from tensolve.graph.traverse import walk
+from tensolve.plan.loops.kinds import AsWritten
 from tensolve.plan.loops.lifting import nests
-from tensolve.plan.loops.lifting.choosing import Fallback
 from tests.compiling import whole
 from tests.control_oracle import assert_same_calls
 from tests.passes import assert_stages_agree
@@ -33,7 +33,7 @@ LIFTED = [
     EACH + "r = a[: i + 1] @ b[i]\n c[i, : i + 1] = r\n c[: i + 1, i] = r",
     EACH + "c[i, i:n] = c[i:n, i] = a[:, i] @ a[:, i:n] / x[i:n]",
     EACH + "c[i] += a[i, :i] @ b[:i]",
-    EACH + "for j in range(i):\n  for k in range(n): c[i, j] += 2 * a[i, k] * a[j, k]",
+    EACH + "for j in range(i):\n  for k in range(n): c[i, j] += a[i, k] * a[j, k]",
     EACH + "c[i, :i] *= 2\n for k in range(n): c[i, :i] -= a[:i, k] * b[i, k]",
     EACH + "c += np.outer(a[:, i], b[i])",
     EACH + "c[i] = np.cumsum(np.roll(a[i], 1))[::-1] - a[:, i].max()",
@@ -97,13 +97,9 @@ def arguments(size=9, steps=9, spoilt=None):
 
 def loops_left(graph):
     """Other than those that run only if a test fails."""
-    spare = [
-        x
-        for node in walk(graph)
-        if isinstance(node, Fallback)
-        for x in walk(node.bodies[0])
-    ]
-    return sum(isinstance(x, Repeat) and x not in spare for x in walk(graph))
+    spares = [node for node in walk(graph) if isinstance(node, AsWritten)]
+    inner = {x for spare in spares for x in walk(spare.bodies[0])}
+    return sum(type(x) is Repeat and x not in inner for x in walk(graph))
 
 
 @pytest.mark.parametrize("body", LIFTED + INNER_LIFTED + KEPT)
@@ -133,3 +129,12 @@ def test_a_sum_that_cancels_keeps_its_written_order():
 
     x = np.tile([1e16, 1.0, -1e16, 1.0], 2000)
     assert tensolve.jit(total, strict=True)(x) == total(x) == 1.0
+
+
+def test_explain_says_what_each_loop_became():
+    function = function_of(INNER_LIFTED[-1].replace("j - 1", "j"))
+    report = tensolve.jit(function).explain(*arguments(70, 70))
+    outer, inner = report.to_dict()["liftings"]
+    assert "two steps may touch one element" in outer["obstacle"]
+    assert outer["accesses"] == [inner["line"]] and inner["obstacle"] is None
+    assert "an axis of arrays" in str(report)

@@ -219,7 +219,7 @@ class Evaluation:
     def run_body(
         self, control: Control, number: int, inputs: list[Array], sizes: dict[Any, int]
     ) -> list[Array]:
-        body, inner = control.bodies[number], Evaluation(inputs, sizes, self.witness)
+        body, inner = control.bodies[number], type(self)(inputs, sizes, self.witness)
         for node in body.nodes:
             inner.run(node)
         # Only memory that the body owns is sure to be no other array's.

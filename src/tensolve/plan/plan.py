@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from tensolve.graph.nodes import Control
+from tensolve.graph.nodes import Control, Node, Repeat
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
 from tensolve.plan.fuse import Fusion
@@ -15,6 +15,14 @@ from tensolve.symbolic import Condition
 
 if TYPE_CHECKING:
     from tensolve.plan.reorder.decisions import Decision
+
+
+class Lifting(NamedTuple):
+    """The loop became an axis, unless there is an ``obstacle`` in ``nodes``."""
+
+    loop: Repeat
+    obstacle: str | None = None
+    nodes: tuple[Node, ...] = ()
 
 
 class Plan(NamedTuple):
@@ -32,3 +40,4 @@ class Plan(NamedTuple):
     placement: Placement
     conditions: tuple[Condition, ...]
     bodies: Mapping[Control, tuple[Plan, ...]]
+    liftings: tuple[Lifting, ...] = ()

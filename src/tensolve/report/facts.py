@@ -205,6 +205,16 @@ class LoopFacts:
 
 
 @dataclass(frozen=True)
+class LiftingFacts:
+    """A loop became an axis of arrays, or has an ``obstacle`` on some lines."""
+
+    line: str | None
+    statement: str
+    obstacle: str | None
+    accesses: list[str]
+
+
+@dataclass(frozen=True)
 class Tally:
     """``traffic`` counts each array once for each step that reads or writes it.
 
@@ -265,6 +275,7 @@ class Facts:
     sizes: dict[str, int] = field(default_factory=dict)
     source: list[Listing] = field(default_factory=list)
     loops: list[LoopFacts] = field(default_factory=list)
+    liftings: list[LiftingFacts] = field(default_factory=list)
     orders: list[OrderFacts] = field(default_factory=list)
     kernels: list[KernelFacts] = field(default_factory=list)
     temporaries: list[ArrayFacts] = field(default_factory=list)

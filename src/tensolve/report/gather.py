@@ -34,7 +34,7 @@ from tensolve.report.facts import (
     Timings,
 )
 from tensolve.report.guards import guard_facts
-from tensolve.report.loop_facts import loop_facts
+from tensolve.report.loop_facts import lifting_facts, loop_facts
 from tensolve.report.loops import Loops
 from tensolve.report.measure import Arguments, Unmeasurable, measure
 from tensolve.report.names import Names, function_name
@@ -219,6 +219,7 @@ def _facts(
         sizes={names.say(symbol): value for symbol, value in verdict.sizes.items()},
         source=_source(function, verdict, loops, lines),
         loops=list(loop_facts(verdict, loops, checks)),
+        liftings=lifting_facts(top.plan),
         orders=of_each(lambda x: orders(x.plan.orders, x.names)),
         kernels=sorted(found, key=lambda kernel: kernel.number),
         temporaries=temporaries,

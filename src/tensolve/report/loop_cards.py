@@ -20,6 +20,7 @@ def counts(facts: Facts) -> list[str]:
 
 
 _ORDERS = {
+    "fallback": "as written, in a call whose data fail a test of its form as arrays",
     "skewed": "several run side by side, each a little behind the last",
     "by columns": "each element or row of its arrays takes all steps before the next",
 }
@@ -29,6 +30,15 @@ def title(loop: LoopFacts) -> str:
     statement: str = "if" if loop.kind == "branch" else loop.kind
     statement += f" {loop.variable}" if loop.variable else ""
     return f"L{loop.number}: {statement}, on {say.lines([loop.line])}"
+
+
+def liftings(facts: Facts) -> Iterator[Block]:
+    for loop in facts.liftings:
+        text = "became an axis of arrays"
+        if loop.obstacle is not None:
+            text = f"stays a loop: {loop.obstacle}"
+            text += f" ({say.lines(loop.accesses)})" if loop.accesses else ""
+        yield Paragraph(f"`{loop.statement}`, on {say.lines([loop.line])}, {text}.")
 
 
 def inside(facts: Facts, number: int | None) -> list[LoopFacts]:

@@ -14,17 +14,22 @@ from tensolve.graph.nodes import Control, Node, Repeat, Result, Update
 from tensolve.graph.traverse import walk
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.control.invariants import Once
-from tensolve.plan.loops.kinds import Along, Skewed
+from tensolve.plan.loops.kinds import Along, AsWritten, Skewed
+from tensolve.plan.plan import Plan
 from tensolve.report.compiled import Compiled
-from tensolve.report.facts import CheckFacts, LoopFacts
+from tensolve.report.facts import CheckFacts, LiftingFacts, LoopFacts
 from tensolve.report.kernels import distinct
 from tensolve.report.loops import Loops, Place, Site, Statement, sites
 from tensolve.report.orders import origin
 from tensolve.report.source import line_of
 from tensolve.report.tally import numpy_step, our_step
-from tensolve.report.variables import Scope, value_at, variable, variables
+from tensolve.report.variables import Scope, label, value_at, variable, variables
 
-_ORDERS: dict[type, str] = {Skewed: "skewed", Along: "by columns"}
+_ORDERS: dict[type, str] = {
+    AsWritten: "fallback",
+    Skewed: "skewed",
+    Along: "by columns",
+}
 
 
 def loop_facts(
@@ -73,6 +78,20 @@ def loop_facts(
             step=our_step(became, compiled, top.sizes),
             numpy_step=numpy_step(control, top.sizes),
         )
+
+
+def lifting_facts(plan: Plan) -> list[LiftingFacts]:
+    """Once for each statement, unless its copies fared differently."""
+    found = (
+        LiftingFacts(
+            line_of(loop),
+            label(loop) or "for",
+            obstacle,
+            distinct(line for x in nodes if (line := line_of(x))),
+        )
+        for loop, obstacle, nodes in plan.liftings
+    )
+    return list({repr(facts): facts for facts in found}.values())
 
 
 def _copies(found: Iterable[Site]) -> dict[Statement | None, list[Site]]:

@@ -54,6 +54,7 @@ def outline(facts: Facts) -> Outline:
         return Outline(title, [Paragraph(facts.plain), *margins.listings(facts)], [])
     written = [("Source", [*margins.with_legend(facts)]), ("Times", [*_times(facts)])]
     written.append(("Against NumPy", [*_tallies(facts)]))
+    written.append(("Loops as arrays", [*loop_cards.liftings(facts)]))
     for loop in loop_cards.inside(facts, None):
         written.append((loop_cards.title(loop), [*_loop(facts, loop)]))
     for title, blocks in _details(_only(facts, None)):

@@ -131,7 +131,9 @@ class _Search:
             if not all(holds(Condition.at_least(n, 0)) for n in array.shape):
                 return False
             is_modest = any(is_nonnegative(bytes_of(x) - size) for x in sources)
-            if not is_modest and is_large(size, self._assumptions):
+            # Another order of the step's products may do without one that grows.
+            is_avoidable = isinstance(root, Contract) and not is_modest
+            if is_avoidable or (not is_modest and is_large(size, self._assumptions)):
                 return False
         orders = tuple(_order(array, sources) for array in arrays)
         self.found[root] = [Invariant(arrays, orders)]

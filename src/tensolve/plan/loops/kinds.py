@@ -21,3 +21,7 @@ class Across(Auxiliary):
 
 class Along(Repeat):
     """That loop, for one element."""
+
+
+class AsWritten(Repeat):
+    """A lifted loop, for the calls in which one of its tests fails."""

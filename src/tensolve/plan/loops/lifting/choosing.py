@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,15 +22,12 @@ from tensolve.graph.nodes import (
     Result,
 )
 from tensolve.graph.strides import dense_strides
+from tensolve.plan.loops.kinds import AsWritten
 from tensolve.plan.loops.lifting.straightening import splice
 from tensolve.plan.loops.lifting.testing import Stages
 
 _Arm: TypeAlias = Callable[[Sequence[Node], list[Node]], list[Node]]
 """From arguments, it appends nodes to a list, and gives results."""
-
-
-class Fallback(If):
-    """Its first arm is a lifted loop as it was written."""
 
 
 class Choice:
@@ -47,7 +44,7 @@ class Choice:
             return results
         given = [*results, *arguments[self._owned :]]
         arms = self._as_written, self._unchanged
-        return self._branch(Fallback, failed, given, arms, nodes)
+        return self._branch(failed, given, arms, nodes)
 
     def _from(
         self, stage: int, arguments: Sequence[Node], nodes: list[Node]
@@ -68,7 +65,7 @@ class Choice:
             return [*results, _flag(False, nodes)]
         passes, *sums = splice(tests[stage], arguments, nodes)
         arms = partial(self._from, stage + 1), self._failure
-        return self._branch(If, passes, [*arguments, *sums], arms, nodes)
+        return self._branch(passes, [*arguments, *sums], arms, nodes)
 
     def _unchanged(self, arguments: Sequence[Node], nodes: list[Node]) -> list[Node]:
         return list(arguments[: self._owned])
@@ -81,12 +78,15 @@ class Choice:
             tuple(arguments[: self._owned]),
             tuple(arguments[self._owned :]),
         )
-        nodes.append(loop := replace(self._loop, consumed=consumed, captured=captured))
+        parts: dict[str, Any] = vars(self._loop) | {
+            "consumed": consumed,
+            "captured": captured,
+        }
+        nodes.append(loop := AsWritten(**parts))
         return self._results(loop, nodes)
 
     def _branch(
         self,
-        kind: type[If],
         flag: Node,
         arguments: Sequence[Node],
         arms: tuple[_Arm, _Arm],
@@ -104,7 +104,7 @@ class Choice:
         given = tuple(arguments[: self._owned]), tuple(arguments[self._owned :])
         where = self._loop.location and replace(self._loop.location, label=None)
         form = *given, tuple(bodies), self._loop.by_reference, flag
-        nodes.append(branch := kind((), BOOL, *form, location=where))
+        nodes.append(branch := If((), BOOL, *form, location=where))
         return self._results(branch, nodes)
 
     def _results(self, control: Repeat | If, nodes: list[Node]) -> list[Node]:

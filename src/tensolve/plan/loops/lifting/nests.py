@@ -29,6 +29,7 @@ from tensolve.plan.loops.lifting.steps import all_steps
 from tensolve.plan.loops.lifting.straightening import straighten
 from tensolve.plan.loops.lifting.testing import Stages, stages_of
 from tensolve.plan.memory import bytes_of
+from tensolve.plan.plan import Lifting
 from tensolve.plan.prepare import prepare
 from tensolve.symbolic import ZERO, Condition, Expr, product, total
 
@@ -45,19 +46,19 @@ _OUTWEIGHS_LOOKUPS = 20
 _SPARE_BYTES = 1 << 20
 
 
-def lift(graph: Graph, assumptions: Assumptions) -> Graph:
+def lift(graph: Graph, assumptions: Assumptions) -> tuple[Graph, list[Lifting]]:
     lifter = _Lifter(assumptions)
     lifted = lifter.lift(graph)
-    return elide_copies(prune_control(lifted)) if lifter.lifted else graph
+    if any(x.obstacle is None for x in lifter.liftings):
+        graph = elide_copies(prune_control(lifted))
+    return graph, lifter.liftings
 
 
 class _Lifter:
     def __init__(self, assumptions: Assumptions) -> None:
         self._assumptions = assumptions
         self._lifted: dict[Repeat, Graph | Unliftable] = {}
-        self.lifted: list[Repeat] = []
-        self.kept: dict[Repeat, str] = {}
-        """The others, each with the reason."""
+        self.liftings: list[Lifting] = []
 
     def lift(self, graph: Graph, repeats: bool = False) -> Graph:
         nodes: list[Node] = []
@@ -88,11 +89,11 @@ class _Lifter:
             self._require_gain(loop, lifted, repeats)
             stages = stages_of(lifted, loop.arguments, self._assumptions)
             self._require_room(loop, stages)
-        except Unliftable as reason:
-            self.kept[loop] = str(reason)
+        except Unliftable as why:
+            self.liftings.append(Lifting(loop, why.reason, why.nodes))
             return None
         inner = (x for x in walk(loop.bodies[0]) if isinstance(x, Repeat))
-        self.lifted += (loop, *inner)
+        self.liftings += map(Lifting, (loop, *inner))
         return stages
 
     def _all_steps(self, loop: Repeat) -> Graph:

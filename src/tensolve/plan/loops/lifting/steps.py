@@ -46,7 +46,7 @@ def all_steps(loop: Repeat, body: Graph, assumptions: Assumptions) -> Graph:
         graph = prune(Graph((*write.nodes, *graph.nodes), graph.outputs))
     verdict = judge(loop, assumptions)
     if verdict.obstacle:
-        raise Unliftable(verdict.obstacle.reason)
+        raise Unliftable(*verdict.obstacle)
     # A window that grows may look like one place, once it is at its longest.
     swept = steps.swept if whole is body else range(len(loop.consumed))
     if any(
