@@ -14,7 +14,7 @@ import numpy as np
 
 from tensolve.graph.guards import Attribute, Computed
 from tensolve.graph.nodes import Returned
-from tensolve.trace.aborts import PlainRaises, Unsupported
+from tensolve.trace.aborts import Foreign, PlainRaises
 from tensolve.trace.arithmetic import as_integer
 from tensolve.trace.arrays import Array
 from tensolve.trace.lifting.context import Context
@@ -74,7 +74,7 @@ def _transpose(session: Context, matrix: Any, *options: Any, **named: Any) -> An
         is_shared &= present is given
     with session:
         if not is_shared:
-            raise Unsupported(
+            raise Foreign(
                 "it transposes a sparse matrix that is not a CSR or CSC one as given",
                 "pass the transpose in",
             )
@@ -98,7 +98,7 @@ def _rule(
 ) -> Array:
     extents = [as_integer(t, side) for side in sides]
     if len(extents) != 2 or not all(t.sizes.at_least(n, 2) for n in extents):
-        raise Unsupported("it multiplies by a sparse vector", "pass a dense one")
+        raise Foreign("it multiplies by a sparse vector", "pass a dense one")
     rows, columns = map(t.sizes.extent, extents)
     inner, outer = (rows, columns) if is_reflected else (columns, rows)
     if not t.sizes.equal(inner, dense.shape[-1 if is_reflected else 0]):

@@ -9,6 +9,7 @@ import numpy as np
 from tensolve.graph.nodes import Shape
 from tensolve.symbolic import Expr
 from tensolve.trace.arrays import Array
+from tensolve.trace.rules.creation import asarray
 from tensolve.trace.rules.operands import as_array, as_constant, same_shape
 from tensolve.trace.rules.optional.shapes import Arguments, with_arguments
 from tensolve.trace.rules.registry import Rule
@@ -137,12 +138,13 @@ def _rule(shapes: Callable[[Arguments], Shapes], example: Any = _example) -> Rul
 
 def _cho_factor(given: Arguments) -> tuple[Array, Any]:
     def example(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        factor, lower = _example(function, *args, **kwargs)
-        if lower is not given["lower"]:
-            raise TypeError("it does not give its own argument back")
-        return factor
+        return _example(function, *args, **kwargs)[0]
 
-    return _call(given, _square(given), example), given["lower"]
+    lower = given["lower"]
+    # Newer versions give the flag back as an array.
+    if isinstance(given.function(np.ones((1, 1)))[1], np.ndarray):
+        lower = asarray(given.t, lower).copy()
+    return _call(given, _square(given), example), lower
 
 
 RULES: dict[str, Rule] = {

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensolve.graph.nodes import Shape
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Foreign
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.library import call
@@ -36,8 +36,8 @@ class Arguments:
     def flag(self, name: str) -> bool:
         return as_flag(self.t, self[name])
 
-    def refusal(self, use: str) -> Unsupported:
-        return Unsupported(
+    def refusal(self, use: str) -> Foreign:
+        return Foreign(
             f"`{public_name(self.function)}` with {use} does not compile",
             "use its more common arguments, or call it outside the jitted function",
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensolve.graph.nodes import Returned
 from tensolve.symbolic import ONE
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Foreign
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import FLOAT64, Recorder
 from tensolve.trace.rules.elementwise import choose
@@ -55,7 +55,7 @@ def ufunc(t: Recorder, function: Any, /, *args: Any, **options: Any) -> Array:
     """Any that has no code of its own in kernels."""
     name = function.__name__
     if options or len(args) != function.nin:
-        raise Unsupported(
+        raise Foreign(
             f"`scipy.special.{name}` with `out=` or other options does not compile",
             "pass only its operands",
         )
