@@ -60,7 +60,7 @@ for i in range(1, m - 1):  # 130
 for i in range(1, m):  # 130
     for j in range(1, m):
         c[i, j] = d[i, j] + min(c[i - 1, j], c[i, j - 1], c[i - 1, j - 1])
-for u in range(n):  # 50
+for u in range(n):  # 62
     for i in range(1, m - 1):
         for j in range(1, m - 1):
             c[i, j] = (c[i - 1, j] + c[i, j - 1] + c[i + 1, j] + c[i, j + 1]) / 4
