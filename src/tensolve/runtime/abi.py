@@ -11,6 +11,12 @@ import numpy as np
 
 _NUMPY_CORE = vars(import_module("numpy._core._multiarray_umath"))
 
+NEWEST_PYTHON = 3, 15
+"""The tracer follows the bytecode and the builtins of each version up to this.
+
+A later one could change either in a way that no check here would notice.
+"""
+
 
 class UnsupportedPlatform(Exception):
     """This process is not laid out the way our machine code expects."""
@@ -126,6 +132,10 @@ def _unwrap(capsule: object, name: bytes | None, target: Any) -> Any:
 def check() -> None:
     """Raise ``UnsupportedPlatform`` unless all of the above is true here."""
     _require(sys.implementation.name == "cpython", "it needs CPython")
+    _require(
+        sys.version_info[:2] <= NEWEST_PYTHON,
+        "this release has been tested only up to Python {}.{}".format(*NEWEST_PYTHON),
+    )
     _require(sys.platform in ("linux", "darwin"), "it needs Linux or macOS")
     _require(
         platform.machine() in ("x86_64", "aarch64", "arm64") and sys.maxsize > 1 << 32,

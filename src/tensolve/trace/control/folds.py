@@ -12,7 +12,9 @@ from tensolve.trace.control.lists import GrowingListTracer, LocalListTracer
 from tensolve.trace.control.tracing import Closure, Control
 from tensolve.trace.control.unions import UnionTracer
 from tensolve.trace.control.walks import real
+from tensolve.trace.lifting.objects import LibraryTracer
 from tensolve.trace.lifting.state import Marker
+from tensolve.trace.lifting.summation import Summation
 from tensolve.trace.lifting.tracer import StandIn, real_type
 from tensolve.trace.numbers.integers import integer_extreme
 
@@ -61,6 +63,10 @@ def compare(
     )
 
 
+def _is_sum(function: Any) -> bool:
+    return type(function) is LibraryTracer and function._traced_ is sum
+
+
 def _has_stand_in(value: Any) -> bool:
     return (
         any(map(_has_stand_in, value))
@@ -83,7 +89,7 @@ class Folds:
                 return self._extreme(
                     function, (items, *args) if args else items, **kwargs
                 )
-        elif function is sum and form in ((0,), (1,), (0, "start")):
+        elif _is_sum(function) and form in ((0,), (1,), (0, "start")):
             if not any(isinstance(x, str | bytes) for x in (*args, *kwargs.values())):
                 return self._sum(items, *args, **kwargs)
         elif function in (any, all) and form == (0,):
@@ -124,14 +130,14 @@ class Folds:
             sink.each(self._site, items, take)
 
     def _sum(self, items: Any, start: Any = 0) -> Any:
-        total = start
+        total, summation = start, Summation(self._session, start)
 
         def add(item: Any) -> None:
             nonlocal total
-            total = total + item
+            total = summation.add(total, item)
 
         self._run(items, add)
-        return total
+        return summation.result(total)
 
     def _first(self, items: Generator, default: Any = _EMPTY) -> Any:
         found, goes_on = default, True

@@ -2,9 +2,10 @@
 
 import dis
 from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tensolve.graph.nodes import Location
 from tensolve.trace.aborts import MOVE_IT_OUT, RETURN_IT, Foreign
@@ -19,6 +20,11 @@ _FORBIDDEN = {
     "MATCH_SEQUENCE": ("it matches a sequence pattern", _USE_IF),
 }
 _SINGLETONS = (None, True, False, Ellipsis)
+_UNKNOWN = object()
+_NEVER_FALL_THROUGH = (
+    *("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"),
+    *("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"),
+)
 
 
 class Findings(NamedTuple):
@@ -50,10 +56,8 @@ def scan(code: CodeType) -> Findings:
 @lru_cache(maxsize=1 << 10)
 def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
     instructions = list(dis.get_instructions(code))
-    loops = any("JUMP_BACKWARD" in step.opname for step in instructions)
-    names = {step.offset: step.opname for step in instructions}
-    heads = (names[x.argval] for x in instructions if "JUMP_BACKWARD" in x.opname)
-    has_loop, has_while = loops, not {*heads} <= {"FOR_ITER", "EXTENDED_ARG"}
+    loops, has_while = _loops(code, instructions)
+    has_loop = loops
     stored_globals, stored_cells = (
         frozenset(x.argval for x in instructions if x.opname == store)
         for store in ("STORE_GLOBAL", "STORE_DEREF")
@@ -63,10 +67,12 @@ def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
     compares_identity = compares_truth = has_handler = False
     for previous, step in pairwise(instructions):
         if step.opname == "IS_OP":
-            constant = previous.opname == "LOAD_CONST" and not step.is_jump_target
-            singleton = constant and any(previous.argval is s for s in _SINGLETONS)
-            compares_identity |= not singleton
-            compares_truth |= type(previous.argval) is bool
+            right = _UNKNOWN if step.is_jump_target else _constant(previous)
+            # A callable is the compiler's own test, before it inlines `all` or `list`.
+            compares_identity |= not (
+                callable(right) or any(right is s for s in _SINGLETONS)
+            )
+            compares_truth |= type(_constant(previous)) is bool
         if previous.opname == "PUSH_EXC_INFO":
             has_handler |= step.opname != "WITH_EXCEPT_START"
         obstacle = _obstacle(previous, step, outer_cells, loops)
@@ -93,6 +99,43 @@ def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
     return Findings(
         None, *compares, has_handler, has_output, has_loop, has_while, *stores
     )
+
+
+def _constant(step: dis.Instruction) -> Any:
+    if step.opname == "LOAD_COMMON_CONSTANT":
+        return dis._common_constants[step.arg]  # type: ignore[attr-defined]
+    return step.argval if step.opname == "LOAD_CONST" else _UNKNOWN
+
+
+def _loops(code: CodeType, instructions: list[dis.Instruction]) -> tuple[bool, bool]:
+    """Whether there is a loop, and whether there is one that is not a ``for``."""
+    names = {
+        x.offset: (after if x.opname == "EXTENDED_ARG" else x).opname
+        for x, after in pairwise([*instructions, instructions[-1]])
+    }
+    back = {(x.offset, x.argval) for x in instructions if "JUMP_BACKWARD" in x.opname}
+    to_next_item = {edge for edge in back if names[edge[1]] == "FOR_ITER"}
+    has_while = back != to_next_item
+    # From Python 3.12 handlers come last, so a jump back may only be leaving one.
+    if has_while and (entries := _exception_table(code)[0]):
+        edges = {(x.offset, x.argval) for x in instructions if x.opcode in dis.hasjrel}
+        for step, after in pairwise(instructions):
+            if step.opname not in _NEVER_FALL_THROUGH:
+                edges.add((step.offset, after.offset))
+        edges |= {(x, to) for low, high, to in entries for x in range(low, high, 2)}
+        has_while = _has_cycle(edges - to_next_item)
+    return has_while or bool(to_next_item), has_while
+
+
+def _has_cycle(edges: set[tuple[int, int]]) -> bool:
+    sorter = TopologicalSorter[int]()
+    for edge in edges:
+        sorter.add(*edge)
+    try:
+        sorter.prepare()
+    except CycleError:
+        return True
+    return False
 
 
 def _obstacle(

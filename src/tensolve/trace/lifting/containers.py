@@ -24,6 +24,7 @@ _RECORD_SPECIALS = frozenset(
     for name in (
         *("doc", "slots", "new", "repr", "getnewargs", "match_args", "module"),
         *("annotations", "orig_bases", "replace", "firstlineno", "static_attributes"),
+        *("annotate_func", "annotations_cache", "classdictcell"),
         "slotnames",  # Copying or pickling one instance adds this to its class.
     )
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import types
 from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from functools import partial
@@ -10,7 +11,7 @@ from types import CellType, FunctionType
 from typing import Any
 
 from tensolve.graph.guards import Attribute, Computed, Fixed, Is, Item, Source
-from tensolve.trace.aborts import RETURN_IT, Foreign
+from tensolve.trace.aborts import RETURN_IT, Foreign, Unsupported
 from tensolve.trace.lifting.bytecode import scan
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.frames import LiftedGlobals, user_lines
@@ -139,9 +140,21 @@ def _lookup(
     with session:
         for scope, source in scopes:
             if name in scope:
-                return session.lifter.lift(scope[name], Item(source, name))
+                value = read_global(scope, name)
+                return session.lifter.lift(value, Item(source, name))
             guard_absent(session, source, name)
     raise KeyError(name)
+
+
+def read_global(scope: dict[str, Any], name: str) -> Any:
+    """As Python reads it, which replaces a lazy import by what it imports."""
+    value = scope[name]
+    if type(value) is getattr(types, "LazyImportType", None):
+        try:
+            value = scope[name] = value.resolve()
+        except Exception as error:
+            raise Unsupported(f"the lazy import of `{name}` fails") from error
+    return value
 
 
 def guard_absent(session: Context, scope: Source, name: str) -> None:

@@ -21,7 +21,7 @@ from tensolve.trace.lifting.frames import (
     user_would_handle,
 )
 
-_RAISES = (dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"])
+_RAISES = "RAISE_VARARGS", "RERAISE"
 
 
 def is_provoked(error: BaseException) -> bool:
@@ -76,7 +76,7 @@ class Watch:
         return self._on_event
 
     def _judge(self, frame: FrameType, error: BaseException) -> None:
-        if frame.f_code.co_code[frame.f_lasti] in _RAISES:
+        if dis.opname[frame.f_code.co_code[frame.f_lasti]] in _RAISES:
             self._deliberate = error
         # Not every complaint about a type names it.
         is_doubtful = isinstance(error, TypeError) and error is not self._deliberate

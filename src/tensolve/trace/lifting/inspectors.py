@@ -19,6 +19,7 @@ from tensolve.trace.aborts import Unsupported
 from tensolve.trace.lifting.bytecode import is_internal
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer, steps
+from tensolve.trace.lifting.summation import summed
 from tensolve.trace.lifting.tracer import Composite, StandIn, Tracer, real_type
 
 _CHECKS = "__instancecheck__", "__subclasscheck__"
@@ -166,6 +167,7 @@ INSPECTORS: dict[Any, Callable[..., Any]] = {
     len: partial(_as_integer, len),
     operator.index: partial(_as_integer, operator.index),
     pow: _pow,
+    sum: summed,
     range: _range,
     np.ndindex: _ndindex,
     np.ndenumerate: _ndenumerate,

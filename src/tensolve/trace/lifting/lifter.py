@@ -76,7 +76,7 @@ MAX_ITEMS = 2_000
 _HARMLESS_NAMES = {
     builtins: "abs all any bool chr dict divmod enumerate filter format frozenset iter"
     " list map max min next object ord repr reversed round set slice sorted str"
-    " sum tuple zip NotImplemented",
+    " tuple zip NotImplemented",
     itertools: "accumulate chain combinations combinations_with_replacement compress"
     " count cycle islice pairwise permutations product repeat starmap zip_longest",
     operator: "abs add and_ call eq floordiv ge getitem gt iadd imul invert isub"
@@ -93,7 +93,7 @@ _HARMLESS = {
 } | {id(NoneType)}
 """They reach a value only through its special methods, so the real ones will do."""
 
-SHARED_INTS = range(-5, 257)
+SHARED_INTS = range(-5, 1025 if sys.version_info >= (3, 15) else 257)
 _UNDER_ERRSTATE = np.errstate()(abs).__code__
 _EMPTY_CLASS = {"__module__", "__doc__", "__weakref__"}
 _EMPTY_CLASS |= {"__firstlineno__", "__static_attributes__"}

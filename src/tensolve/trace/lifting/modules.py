@@ -5,7 +5,7 @@ from typing import Any
 
 from tensolve.graph.guards import ABSENT, Attribute, Fixed, Is, Item, Source
 from tensolve.trace.aborts import Unsupported
-from tensolve.trace.lifting.functions import guard_absent
+from tensolve.trace.lifting.functions import guard_absent, read_global
 from tensolve.trace.lifting.tracer import Tracer
 
 
@@ -34,7 +34,7 @@ class ModuleTracer(Tracer):
             if is_lacking:
                 return ABSENT
             raise Unsupported(f"the module `{module.__name__}` has no `{name}` yet")
-        value = vars(module)[name]
+        value = read_global(vars(module), name)
         if is_library and type(value) is float:
             # So that `np.pi` is a constant, and no input.
             session.t.guards.append(Is(Item(scope, name), value))

@@ -29,7 +29,7 @@ _MATH = [
 _METHODS = map(Method, ("bit_length", "bit_count", "is_integer"))
 
 
-@rule_for_each(*_MATH, *_METHODS, round, pow)
+@rule_for_each(*_MATH, *_METHODS, round, pow, sum)
 def on_numbers(t: Recorder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not is_eager(t, (*args, *kwargs.values())):
         from tensolve.trace.numbers.calls import call

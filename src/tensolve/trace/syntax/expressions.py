@@ -245,8 +245,13 @@ class Expressions(ast.NodeTransformer):
             )
             return ast.copy_location(made, node)
 
-        inner = tell("take", self.visit(node.elt))
-        for clause in reversed(node.generators):
+        element, clauses = node.elt, node.generators
+        if isinstance(element, ast.Starred):  # `[*row for row in rows]`
+            target = ast.Name("<unpacked>", ast.Store())
+            clauses = [*clauses, ast.comprehension(target, element.value, [], 0)]
+            element = ast.copy_location(load(target.id), element)
+        inner = tell("take", self.visit(element))
+        for clause in reversed(clauses):
             for test in reversed(clause.ifs):
                 nothing = ast.copy_location(ast.Constant(None), test)
                 arms = delayed(inner), delayed(nothing)
