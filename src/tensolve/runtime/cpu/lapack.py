@@ -48,29 +48,39 @@ def shortcut(call: Call) -> Callable[..., bool] | None:
 
 
 def _filling(call: Call, ufunc: np.ufunc, signature: str) -> Callable[..., bool]:
-    name, state = call.function.partition(":")[2], abi.error_state()
+    name = call.function.partition(":")[2]
+
+    def fill(*arrays: NDArray[Any]) -> bool:
+        if arrays[0].size < blas.FEWEST:
+            ufunc(*arrays, signature=signature)
+        else:
+            with blas.suiting(name, arrays[: ufunc.nin]):
+                ufunc(*arrays, signature=signature)
+        return True
+
+    return without_errors(fill)
+
+
+def without_errors(fill: Callable[..., bool]) -> Callable[..., bool]:
+    """It gives up at a floating-point error, of which NumPy's function should tell."""
+    state = abi.error_state()
     with np.errstate(all="raise", under="ignore"):
         failing_loudly = state.get()
 
-    def fill(*arrays: NDArray[Any]) -> bool:
+    def attempt(*arguments: Any) -> bool:
         outside = state.set(failing_loudly)
         try:
-            if arrays[0].size < blas.FEWEST:
-                ufunc(*arrays, signature=signature)
-            else:
-                with blas.suiting(name, arrays[: ufunc.nin]):
-                    ufunc(*arrays, signature=signature)
-            return True
+            return fill(*arguments)
         except FloatingPointError:
             return False
         finally:
             state.reset(outside)
 
-    return fill
+    return attempt
 
 
 def fill_slowly(call: Call, *arrays: NDArray[Any]) -> None:
-    """LAPACK failed or met a NaN. NumPy's own function knows what that means."""
+    """The ufunc failed or met a NaN. NumPy's own function knows what that means."""
     keywords, count = dict(call.keywords), len(call.arguments)
     operands, results = arrays[:count], arrays[count:]
     function = LibraryCall(call.function, list(keywords), [x.dtype for x in results])

@@ -289,7 +289,10 @@ class CpuScript(Steps):
         self.writer.emit(Op.FLAG, self._address(flag), label)
 
     def _call_now(self, call: Call) -> None:
-        if fill := lapack.shortcut(call):
+        shortcut = lapack.shortcut
+        if call.function.startswith("numpy.fft:"):
+            from tensolve.runtime.cpu.fourier import shortcut
+        if fill := shortcut(call):
             self._call_into(fill, call)
         else:
             super()._call_now(call)
