@@ -48,6 +48,7 @@ class Options:
     place: bool = True
     reorder_steps: bool = True
     lift: bool = True
+    schedule: bool = True
 
 
 class Planner:
@@ -262,6 +263,10 @@ class Compiler(Planner):
                 from tensolve.plan.loops.in_place import reorder_steps
 
                 graph = reorder_steps(graph, assumptions)
+        if self.options.schedule:
+            from tensolve.plan.loops.scheduling import schedule
+
+            graph = schedule(graph, assumptions)
         return outline(graph, within is not None)
 
     def needs_plans(self, control: Control) -> bool:

@@ -10,7 +10,7 @@ Nodes are compared by identity, and never changed after tracing. They are not de
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -326,11 +326,14 @@ class Repeat(Control):
     The outputs of a step replace the consumed arrays, one for one, and their extents
     may be sizes that the body binds. If it ``is_conditional``, the first is a bool
     scalar, and the loop ends before any step for which that is false.
+
+    Planning says if its steps are ``shared`` among ``threads``, or must ``never`` be.
     """
 
     counter: Symbol
     count: Expr | None
     is_conditional: bool
+    threads: Literal["shared", "never"] | None = field(default=None, kw_only=True)
 
 
 class Outlined(Control):

@@ -30,6 +30,12 @@ class Assumptions:
         self._ranges = ranges
         self._made: dict[Condition, None] = {}
 
+    def aside(self) -> Assumptions:
+        """The same answers, for questions on which no plan will depend."""
+        other = Assumptions({}, self._ranges)
+        other._sizes = self._sizes
+        return other
+
     def holds(self, condition: Condition) -> bool:
         """For sizes that are known only during the call, whether it always does."""
         if (known := condition.decide()) is not None:

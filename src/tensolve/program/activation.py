@@ -21,6 +21,23 @@ class Service(IntEnum):
     """Lets other threads and signal handlers run."""
     CALL = 24
     """``(number)`` runs one of the subroutine's handlers."""
+    SHARE = 128
+    """``(task)`` takes all steps of a loop, and gives their ``Outcome`` instead."""
+
+
+class Task(IntEnum):
+    """The fields that describe a loop of independent steps to the runtime."""
+
+    CODE, PARAMETERS = 0, 8
+    """``i32 run(ptr parameters, ptr record, i64 begin, i64 end)`` takes some steps."""
+    STEPS, GRAIN = 16, 24
+    """Each range begins at a multiple of the latter, and is not empty."""
+    SLOTS, WORDS_BYTES = 32, 40
+    """What a record needs."""
+    PAUSED = 48
+    """The runtime's own, which is 0 at first."""
+    SAVED_BYTES, SPAN_COUNT, SPANS = 56, 64, 72
+    """The address and size of each piece of memory to put back if a step fails."""
 
 
 class Outcome(IntEnum):
@@ -30,6 +47,9 @@ class Outcome(IntEnum):
     FAILED = 1
     OVERFLOWED = 2
 
+
+FUEL_LEFT = 136
+"""Where one routine hands its fuel to another."""
 
 WORDS = 192
 

@@ -175,8 +175,8 @@ class LoopFacts:
     ``steps`` is an expression with the value ``count``. One that ``ends_early`` may
     take fewer. The ``kernels``, ``hoisted`` values and ``waits`` for a GPU leave out
     those of the loops and branches inside it. A ``step``'s cost has them all.
-    Its steps have the written ``order`` unless that names another. ``after``, ``reads``
-    and ``writes`` are as for a library call.
+    Its steps have the written ``order`` unless that names another, or ``threads`` may
+    share them. ``after``, ``reads`` and ``writes`` are as for a library call.
     """
 
     number: int
@@ -193,6 +193,7 @@ class LoopFacts:
     updates: list[str]
     became: Literal["scalar code", "around kernels"]
     order: str | None
+    threads: bool
     after: int
     reads: list[str]
     writes: list[str]

@@ -14,7 +14,7 @@ from tensolve.graph.nodes import Control, Node, Repeat, Result, Update
 from tensolve.graph.traverse import walk
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.control.invariants import Once
-from tensolve.plan.loops.kinds import Along, AsWritten, Skewed
+from tensolve.plan.loops.kinds import Abreast, Along, AsWritten, Auxiliary, Skewed
 from tensolve.plan.plan import Plan
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import CheckFacts, LiftingFacts, LoopFacts
@@ -28,6 +28,7 @@ from tensolve.report.variables import Scope, label, value_at, variable, variable
 _ORDERS: dict[type, str] = {
     AsWritten: "fallback",
     Skewed: "skewed",
+    Abreast: "skewed",
     Along: "by columns",
 }
 
@@ -66,6 +67,7 @@ def loop_facts(
             updates=updates,
             became="around kernels" if has_kernels else "scalar code",
             order=_ORDERS.get(type(became)),
+            threads=_is_shared(became, loops),
             after=_kernels_before(became, loops),
             reads=_arrays(compiled, Compiled.reads, became),
             writes=_arrays(compiled, Compiled.writes, became),
@@ -103,6 +105,16 @@ def _copies(found: Iterable[Site]) -> dict[Statement | None, list[Site]]:
 
 def _deepest(copies: Sequence[Site]) -> Site:
     return max(reversed(copies), key=lambda site: len(site.place.statements))
+
+
+def _is_shared(control: Control, loops: Loops) -> bool:
+    """By itself, or through the loops that planning has put around it."""
+    around = (x.step for x in loops.sites if isinstance(x.step, Auxiliary))
+    return any(
+        isinstance(x, Repeat) and x.threads == "shared"
+        for x in (control, *around)
+        if x is control or x.location is control.location
+    )
 
 
 def _kernels_before(control: Control, loops: Loops) -> int:

@@ -11,6 +11,10 @@ class Skewed(Repeat):
     """Runs over blocks of the steps of the loop that it stands for."""
 
 
+class Abreast(Skewed):
+    """Its rows never meet, so none need lag, and the blocks are independent."""
+
+
 class Piece(Repeat):
     """Runs some steps of the inner loop of such a block."""
 

@@ -28,7 +28,7 @@ from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import runs_directly
 from tensolve.plan.costs import operation_cost
 from tensolve.plan.loops.building import Body, Header, inline, updates_in_place
-from tensolve.plan.loops.kinds import Across, Along, Auxiliary, Piece, Skewed
+from tensolve.plan.loops.kinds import Abreast, Across, Along, Auxiliary, Piece, Skewed
 from tensolve.plan.loops.touches import Touches
 from tensolve.plan.loops.verdicts import meetings
 from tensolve.symbolic import ZERO, Condition, Expr, as_expr, is_nonnegative, minimum
@@ -148,7 +148,8 @@ class _Schedule(NamedTuple):
 
     def loop(self) -> Repeat:
         blocks = (self._rows + ROWS - 1) // ROWS
-        kind = Across if isinstance(self.outer, Across) else Skewed
+        own = Skewed if self.lag else Abreast
+        kind = Across if isinstance(self.outer, Across) else own
         return Body(self.outer).loop(
             Header(kind, blocks, self.outer.location), self._block
         )

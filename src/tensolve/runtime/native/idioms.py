@@ -43,7 +43,7 @@ class Field(NamedTuple):
         record.function.statement(f"store atomic {operands} release, align 8")
 
     def update(self, record: Value, op: str, value: Value | int) -> Value:
-        """An atomic ``add``, ``max`` or ``xchg``, giving the old value."""
+        """An atomic ``add``, ``min``, ``max`` or ``xchg``, giving the old value."""
         operands = f"{record.at(self.offset)}, {self._typed(record, value)}"
         return record.function.emit(self.type, f"atomicrmw {op} {operands} seq_cst")
 

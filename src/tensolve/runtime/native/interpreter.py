@@ -6,7 +6,15 @@ from tensolve.codegen.ir import BOOL, I8, I32, I64, PTR, U8, Module, Value, Vari
 from tensolve.program.activation import Outcome
 from tensolve.runtime import abi
 from tensolve.runtime.bytecode import LARGEST
-from tensolve.runtime.native import launch, memory, overlap, pool, results, services
+from tensolve.runtime.native import (
+    launch,
+    memory,
+    overlap,
+    pool,
+    results,
+    services,
+    sharing,
+)
 from tensolve.runtime.native.idioms import (
     DATA,
     DTYPE,
@@ -40,6 +48,7 @@ def runtime_ir(target: Target) -> str:
     pool.define(module, target)
     launch.define(module, target)
     services.define(module, target)
+    sharing.define(module)
     _define_verdict(module)
     Interpreter(module)
     define_entry(module)

@@ -44,6 +44,16 @@ def define(module: Module, target: Target) -> None:
     f.ret(f.constant(BOOL, 1))
 
 
+def free_threads(f: Function) -> Value:
+    """Other callers already fill cores, as under a threaded scheduler."""
+    return WORD.get(imported(f, "threads")) - Pool.CALLERS.observe(pool.pool(f))
+
+
+def raise_forked(f: Function) -> None:
+    """A signal handler forked, and the workers' pieces stayed in the parent."""
+    f.call_void("PyErr_SetNone", imported(f, "PyExc_InterruptedError").load(PTR))
+
+
 def _take_scratch(size: Value) -> tuple[Value, Value]:
     f = size.function
     block, start = Variable(null(f)), Variable(null(f))
@@ -64,8 +74,7 @@ def _define_long_launch(f: Function) -> None:
     with f.when(stops.ne(_STOPS_NEVER)):
         return_if(_interrupted(f), f.constant(BOOL, 0))
 
-    # Other callers already fill cores, as under a threaded scheduler.
-    free = WORD.get(imported(f, "threads")) - Pool.CALLERS.observe(state)
+    free = free_threads(f)
     wanted = free.intrinsic("smin", units).intrinsic("smin", work // WORK_PER_THREAD)
     wanted = wanted.intrinsic("smax", 1)
     each = (scratch.intrinsic("smin", 1 << 52) + 127) & -128
@@ -96,13 +105,11 @@ def _define_long_launch(f: Function) -> None:
         f.call_void("PyEval_RestoreThread", thread)
         interrupted = _interrupted(f)
         with f.when(Pool.FORKS.get(state).ne(forks)):
-            # A signal handler forked, and the workers' pieces stayed in the parent.
-            error = imported(f, "PyExc_InterruptedError").load(PTR)
-            f.call_void("PyErr_SetNone", error)
+            raise_forked(f)
             f.ret(f.constant(BOOL, 0))
         with f.when(interrupted):
             finished.set(0)
-            _cancel(job)
+            pool.cancel(job)
     pool.join(job)
     with f.when(shares):
         Pool.BUSY.publish(state, 0)
@@ -124,9 +131,3 @@ def _share_out(job: Value, units: Value, cost: Value, largest: Value) -> None:
         for field, edge in ((Seat.NEXT, index), (Seat.END, index + 1)):
             unit = edge * share + edge.intrinsic("smin", left_over)
             field.set(pool.seat(job, index), unit)
-
-
-def _cancel(job: Value) -> None:
-    with job.function.loop(0, Job.THREADS.get(job)) as index:
-        place = pool.seat(job, index)
-        Seat.NEXT.update(place, "max", Seat.END.get(place))

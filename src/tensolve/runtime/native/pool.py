@@ -14,6 +14,7 @@ for a thread that the system has not yet scheduled. Workers know nothing of
 Python and hold no lock while they run.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
 
 from tensolve.codegen.cpu.target import Target
@@ -107,12 +108,26 @@ def drain(job: Value, index: Value, budget: Value) -> Value:
     return job.function.call("drain", BOOL, job, index, budget)
 
 
-def join(job: Value) -> None:
+def cancel(job: Value) -> None:
+    """Let no more pieces begin."""
+    with job.function.loop(0, Job.THREADS.get(job)) as index:
+        place = seat(job, index)
+        Seat.NEXT.update(place, "max", Seat.END.get(place))
+
+
+def join(job: Value, waits_on: Callable[[], Value] | None = None) -> None:
+    """``waits_on`` emits what to do now and then, and whether to go on waiting."""
     f = job.function
     with f.loop(1, Job.THREADS.get(job)) as index:
         place = seat(job, index)
         with f.when(~Seat.STATE.change(place, _State.INVITED, _State.IDLE)):
-            _wait(place, _State.WORKING, -1)
+            if waits_on is None:
+                _wait(place, _State.WORKING, -1)
+            else:
+                with repeat(f) as over:
+                    _wait(place, _State.WORKING, _SPINS_BEFORE_SLEEP)
+                    jump_if(Seat.STATE.observe(place).ne(_State.WORKING), over)
+                    jump_if(~waits_on(), over)
 
 
 def _tell(place: Value, state: _State) -> None:

@@ -21,6 +21,7 @@ _BETWEEN_SIGNAL_CHECKS = 20_000_000
 """In nanoseconds. Each time, a busy Python thread may keep the GIL for 5 ms."""
 
 _LAUNCH_CYCLES = 20
+_LONG_LAUNCH_CYCLES = 16 * WORK_PER_THREAD
 
 
 class Header:
@@ -35,6 +36,10 @@ class Header:
     )
     """What ``run_script`` takes, up to the frame."""
     MODES = 112
+    TEAM = Field(144, PTR)
+    """Null, unless this is the record of a thread that shares a loop's steps."""
+    LONG_LAUNCH = Field(152)
+    """Set by a kernel that is long enough to keep the threads busy by itself."""
 
 
 class Slot:
@@ -66,8 +71,15 @@ def empty(record: Value, slots: Value) -> None:
     record.function.call_void("empty_slots", record, slots)
 
 
+def now(f: Function) -> Value:
+    """In nanoseconds."""
+    time = f.stack(I64, 2)
+    f.call("clock_gettime", I32, f.constant(I32, 0), time)
+    return word(time, 0) * 1_000_000_000 + word(time, 1)
+
+
 @contextmanager
-def _in_python(record: Value) -> Iterator[None]:
+def in_python(record: Value) -> Iterator[None]:
     record.function.call_void("to_python", record)
     yield
     record.function.call_void("from_python", record)
@@ -75,11 +87,15 @@ def _in_python(record: Value) -> Iterator[None]:
 
 def _service(module: Module, service: Service, *parameters: Type) -> Function:
     is_hot = service is Service.LAUNCH
-    return private(module, _name(service), PTR, *parameters, returns=BOOL, hot=is_hot)
+    return private(module, name_of(service), PTR, *parameters, returns=BOOL, hot=is_hot)
 
 
-def _name(service: Service) -> str:
+def name_of(service: Service) -> str:
     return f"serve_{service.name.lower()}"
+
+
+def _ask(record: Value, service: Service, *arguments: Value) -> Value:
+    return record.function.call(record.at(service).load(PTR), BOOL, record, *arguments)
 
 
 def _define_switches(module: Module, target: Target) -> None:
@@ -118,7 +134,7 @@ def _define_activate(module: Module) -> None:
     f = private(module, "activate", PTR, PTR, PTR, returns=I32)
     record, code, parameters = f.arguments
     for service in Service:
-        record.at(service).store(Value(f, PTR, f"@{_name(service)}"))
+        record.at(service).store(Value(f, PTR, f"@{name_of(service)}"))
     f.call_void("from_python", record)
     outcome = f.call(code, I32, parameters, record)
     f.call_void("to_python", record)
@@ -128,7 +144,7 @@ def _define_activate(module: Module) -> None:
 def _define_grow(module: Module) -> None:
     f = _service(module, Service.GROW, PTR, I64)
     record, slot, size = f.arguments
-    with _in_python(record):
+    with in_python(record):
         # An array that outgrows its block is likely to go on growing.
         wanted = size + Slot.CAPACITY.get(slot).intrinsic("smin", 1 << 24) // 2
         fill(slot, null(f), null(f), f.index(0))
@@ -140,19 +156,17 @@ def _define_grow(module: Module) -> None:
 
 def _define_poll(module: Module) -> None:
     f = _service(module, Service.POLL)
-    (record,), time = f.arguments, f.stack(I64, 2)
-    f.call("clock_gettime", I32, f.constant(I32, 0), time)
-    now = word(time, 0) * 1_000_000_000 + word(time, 1)
+    (record,), time = f.arguments, now(f)
     with f.when(
-        (now - Header.CHECKED.get(record)).resize(U64) > _BETWEEN_SIGNAL_CHECKS
+        (time - Header.CHECKED.get(record)).resize(U64) > _BETWEEN_SIGNAL_CHECKS
     ):
-        Header.CHECKED.set(record, now)
-        with _in_python(record):
+        Header.CHECKED.set(record, time)
+        with in_python(record):
             status = f.call("PyErr_CheckSignals", I32)
         return_if(status < 0, f.constant(BOOL, 0))
         # If the call is to start again, watchfully, then the sooner the better.
         with f.when(word(Header.ERRORS.get(record), 0).ne(0)):
-            goes_on = f.call(_name(Service.CALL), BOOL, record, f.index(-1))
+            goes_on = f.call(name_of(Service.CALL), BOOL, record, f.index(-1))
             return_if(~goes_on, goes_on)
     with f.when(Header.THREAD.get(record).eq(0)):
         Header.THREAD.set(record, f.call("PyEval_SaveThread", PTR))
@@ -162,7 +176,7 @@ def _define_poll(module: Module) -> None:
 def _define_call(module: Module) -> None:
     f = _service(module, Service.CALL, I64)
     record, number = f.arguments
-    with _in_python(record):
+    with in_python(record):
         script = (field.get(record) for field in Header.SCRIPT)
         place = word(Header.HANDLERS.get(record), number + 1)
         answer = f.call("run_script", PTR, *script, place)
@@ -173,8 +187,11 @@ def _define_launch(module: Module) -> None:
     f = _service(module, Service.LAUNCH, PTR, I64, I64, I64, I64)
     record, code, units, work, scratch, stops = f.arguments
     parameters, failure = record.at(activation.WORDS), f.constant(BOOL, 0)
-    with f.when(work.resize(U64) >= 2 * WORK_PER_THREAD, rare=True):
-        with _in_python(record):
+    is_long = work.resize(U64) >= 2 * WORK_PER_THREAD
+    with f.when(is_long & Header.TEAM.get(record).eq(0), rare=True):
+        with f.when(work.resize(U64) >= _LONG_LAUNCH_CYCLES):
+            Header.LONG_LAUNCH.set(record, 1)
+        with in_python(record):
             pointers = code, parameters, Header.ERRORS.get(record)
             finished = f.call("launch", BOOL, *pointers, units, work, scratch, stops)
         f.ret(finished)
@@ -182,10 +199,10 @@ def _define_launch(module: Module) -> None:
     may_stop = stops.ne(get_args(Stops).index("never"))
     with f.when((spent > activation.FUEL) & may_stop, rare=True):
         Header.SPENT.set(record, 0)
-        return_if(~f.call(_name(Service.POLL), BOOL, record), failure)
+        return_if(~_ask(record, Service.POLL), failure)
     slot = record.at(activation.slot_offset(activation.SCRATCH_SLOT))
     with f.when(scratch > Slot.CAPACITY.get(slot), rare=True):
-        return_if(~f.call(_name(Service.GROW), BOOL, record, slot, scratch), failure)
+        return_if(~_ask(record, Service.GROW, slot, scratch), failure)
     with f.when(units > 0):
         f.call_void(code, parameters, f.index(0), units, Slot.DATA.get(slot))
     f.ret(f.constant(BOOL, 1))

@@ -3,7 +3,7 @@
 from tensolve.codegen.elementwise.integers import with_overflow
 from tensolve.codegen.frame import Frame
 from tensolve.codegen.ir import BOOL, I32, PTR, U64, Function, Type, Value, Variable
-from tensolve.program.activation import FUEL, WORDS, Outcome, Service
+from tensolve.program.activation import FUEL, FUEL_LEFT, WORDS, Outcome, Service
 
 
 class AliasClasses:
@@ -40,16 +40,23 @@ def store(address: Value, value: Value, tag: int) -> None:
 
 
 class Activation:
-    """``words_bytes`` grows to the most that the routine passes at once."""
+    """``words_bytes`` grows to the most that the routine passes at once.
 
-    def __init__(self, function: Function) -> None:
-        parameters, self._record = function.arguments
+    One that ``is_called`` by another routine uses its fuel. It ``may_fail`` if it can
+    end early for another reason than an interrupt or a lack of memory.
+    """
+
+    def __init__(self, function: Function, is_called: bool) -> None:
+        parameters, self._record, *_ = function.arguments
+        self._is_called, self.may_fail = is_called, False
         self.function, self.frame = function, Frame(function, parameters)
         self.aliases = AliasClasses()
         self.words_bytes = 0
         self.tag = self.aliases.new()
         self._exits = {outcome: function.label() for outcome in Outcome}
         self._fuel = Variable(function.constant(U64, FUEL))
+        if is_called:
+            self._take_fuel()
 
     def at(self, offset: int) -> Value:
         return self._record.at(offset)
@@ -60,16 +67,33 @@ class Activation:
 
     def ask(self, service: Service, *arguments: Value, is_pure: bool = False) -> None:
         """One that ``is_pure`` touches no array, so values may stay in registers."""
+        self.may_fail |= service is Service.CALL
         callee = load(self.at(service), PTR, self.tag)
         given = ", ".join(map(str, (self._record, *arguments)))
         tag = f", !tbaa !{self.tag}" * is_pure
         call = f"call i1 {callee.text}({given}) nounwind{tag}"
         self.leave_if(~self.function.emit(BOOL, call), Outcome.FAILED)
 
+    def share(self, task: Value) -> None:
+        assert not self._is_called, "a thread's record has no such service"
+        self._hand_over_fuel()
+        callee = load(self.at(Service.SHARE), PTR, self.tag)
+        outcome = self.function.call(callee, I32, self._record, task)
+        for early in (Outcome.FAILED, Outcome.OVERFLOWED):
+            self.leave_if(outcome.eq(early), early)
+        self._take_fuel()
+
+    def _take_fuel(self) -> None:
+        self._fuel.set(load(self.at(FUEL_LEFT), U64, self.tag))
+
+    def _hand_over_fuel(self) -> None:
+        store(self.at(FUEL_LEFT), self._fuel.get(), self.tag)
+
     def leave(self, outcome: Outcome) -> None:
         self.function.jump(self._exits[outcome])
 
     def leave_if(self, condition: Value, outcome: Outcome) -> None:
+        self.may_fail |= outcome is Outcome.OVERFLOWED
         following = self.function.label()
         self.function.branch(condition, self._exits[outcome], following, rare=True)
         self.function.begin(following)
@@ -88,6 +112,8 @@ class Activation:
 
     def finish(self) -> None:
         function = self.function
+        if self._is_called:
+            self._hand_over_fuel()
         self.leave(Outcome.DONE)
         for outcome, label in self._exits.items():
             function.begin(label)

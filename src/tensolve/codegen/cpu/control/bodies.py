@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import get_args
 
 from tensolve.codegen.buffers import Buffers, buffers_in
@@ -40,9 +41,9 @@ from tensolve.symbolic import Expr, Symbol
 
 
 def run_body(
-    emitter: Emitter,
     control: Control,
     plans: Sequence[Plan],
+    emitter: Emitter,
     number: int,
     inputs: Sequence[Stored],
 ) -> list[Stored]:
@@ -106,7 +107,7 @@ class _Body(ABC):
             self._emitter,
             node,
             self._results.get(node, {}),
-            lambda number, inputs: run_body(self._emitter, node, plans, number, inputs),
+            partial(run_body, node, plans),
         )
         condition = self._scalar(node.condition) if isinstance(node, If) else None
         return flow.emit(list(map(self._get, node.arguments)), condition)

@@ -1,6 +1,8 @@
 """What all the bodies in one routine share."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
 
 from tensolve.codegen.cpu.control.activation import Activation
 from tensolve.codegen.cpu.control.arithmetic import Arithmetic
@@ -8,7 +10,7 @@ from tensolve.codegen.cpu.control.sizes import Sizes
 from tensolve.codegen.cpu.control.storage import Storage
 from tensolve.codegen.cpu.machine import OPTIMISED
 from tensolve.codegen.cpu.routine import Context
-from tensolve.codegen.ir import I32, PTR, Module
+from tensolve.codegen.ir import I32, I64, PTR, Module, Type
 from tensolve.codegen.watch import ScalarWatch
 from tensolve.graph.warnings import ERRORS
 from tensolve.program.steps import ENTRY, Handler
@@ -19,17 +21,35 @@ class Emitter:
     """The errors of the ``watched`` sites are recorded in the table."""
 
     def __init__(
-        self, context: Context, extents: Iterable[Atom], watched: Iterable[int]
+        self,
+        context: Context,
+        extents: Iterable[Atom],
+        watched: Iterable[int],
+        writes_input: bool,
+        takes: Sequence[Type] = (),
     ) -> None:
-        self.context = context
+        self.context, self.writes_input = context, writes_input
+        self.watched = frozenset(watched)
         self.module = Module(context.target.fma)
         self.function = self.module.function(
-            ENTRY, [PTR, PTR], I32, suffix=f'nounwind "{OPTIMISED}"'
+            ENTRY, [PTR, PTR, *takes], I32, suffix=f'nounwind "{OPTIMISED}"'
         )
-        self.activation = Activation(self.function)
+        self.activation = Activation(self.function, is_called=bool(takes))
         self.sizes = Sizes(self.activation, extents)
         self.storage = Storage(self.activation, self.sizes)
-        rows = {site: as_expr(site * len(ERRORS)) for site in watched}
+        rows = {site: as_expr(site * len(ERRORS)) for site in self.watched}
         watch = ScalarWatch(self.activation.frame, rows, ()) if rows else None
         self.arithmetic = Arithmetic(self.function, watch)
         self.handlers: list[Handler] = []
+
+    def branch_off(self) -> Emitter:
+        """Begin a routine that this one calls, on its record and a range of steps."""
+        inner = Emitter(self.context, (), self.watched, self.writes_input, (I64, I64))
+        inner.handlers = self.handlers
+        inner.storage.slot_count = self.storage.slot_count
+        return inner
+
+    def rejoin(self, inner: Emitter) -> None:
+        """Make room in the record for what that routine has turned out to need."""
+        self.storage.slot_count = inner.storage.slot_count
+        self.activation.words(0, inner.activation.words_bytes)

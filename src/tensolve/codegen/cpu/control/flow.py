@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 
 from tensolve.codegen.cpu.control.emitter import Emitter
 from tensolve.codegen.cpu.control.storage import Memory, Slot, Stored, assign, slot_of
@@ -39,18 +40,19 @@ def results_of(graph: Graph) -> dict[HostOp, dict[int, Result]]:
 
 
 class Flow:
-    """``run`` emits a body, given its number and its inputs, and gives its outputs."""
+    """``run`` emits a body, by its number and on some inputs, and gives its outputs."""
 
     def __init__(
         self,
         emitter: Emitter,
         control: Control,
         results: Mapping[int, Result],
-        run: Callable[[int, Sequence[Stored]], list[Stored]],
+        run: Callable[[Emitter, int, Sequence[Stored]], list[Stored]],
     ) -> None:
         self._emitter, self._control, self._results = emitter, control, results
         self._function, self._storage = emitter.function, emitter.storage
-        self._run, self._homes = run, homes(control)
+        self._run_in, self._run = run, partial(run, emitter)
+        self._homes = homes(control)
         self._places: list[Place] = []
         self._arguments: list[Stored] = []
 
@@ -92,33 +94,57 @@ class Flow:
         return self._held({x: node.shape for x, node in self._results.items()})
 
     def _repeat(self, loop: Repeat, arguments: list[Stored]) -> list[Stored]:
-        (body,) = loop.bodies
         self._settle_homes(arguments)
+        if loop.threads == "shared":
+            from tensolve.codegen.cpu.control.sharing import share
+
+            share(self._emitter, loop, arguments, partial(self._range, loop), 1)
+            return arguments[: len(loop.consumed)]
+        count = None if loop.count is None else self._emitter.sizes.exact(loop.count)
+        return self._in_order(loop, arguments, self._function.index(0), count)
+
+    def _range(
+        self,
+        loop: Repeat,
+        emitter: Emitter,
+        arguments: list[Stored],
+        begin: Value,
+        end: Value,
+    ) -> None:
+        flow = Flow(emitter, loop, {}, self._run_in)
+        flow._arguments = arguments
+        flow._in_order(loop, arguments, begin, end)
+
+    def _in_order(
+        self, loop: Repeat, arguments: list[Stored], begin: Value, end: Value | None
+    ) -> list[Stored]:
+        (body,) = loop.bodies
         self._pass_on(arguments[: len(loop.consumed)], loop.consumed)
         shapes = {x.index: x.shape for x in body.nodes if isinstance(x, Input)}
-        with self._steps(loop):
+        with self._steps(loop, begin, end):
             inputs = self._held(shapes) + arguments[len(loop.consumed) :]
             self._pass_on(self._run(0, inputs), [x.node for x in body.outputs])
         return self._held({x: node.shape for x, node in self._results.items()})
 
-    def _steps(self, loop: Repeat) -> AbstractContextManager[None]:
+    def _steps(
+        self, loop: Repeat, begin: Value, end: Value | None
+    ) -> AbstractContextManager[None]:
         inside = list(walk(loop.bodies[0]))
         cost, is_outer = len(inside) + 1, any(isinstance(x, Repeat) for x in inside)
-        count = None if loop.count is None else self._emitter.sizes.exact(loop.count)
-        if count is None or is_outer or loop.is_conditional:
-            return self._one_by_one(loop, count, cost)
-        return self._in_strips(loop, count, cost)
+        if end is None or is_outer or loop.is_conditional:
+            return self._one_by_one(loop, begin, end, cost)
+        return self._in_strips(loop, begin, end, cost)
 
     @contextmanager
     def _one_by_one(
-        self, loop: Repeat, count: Value | None, cost: int
+        self, loop: Repeat, begin: Value, end: Value | None, cost: int
     ) -> Iterator[None]:
         """The test is at the end, where LLVM threads the branches that set the flag."""
-        function, done = self._function, Variable(self._function.index(0))
+        function, done = self._function, Variable(begin)
         top, after = function.label(), function.label()
 
         def goes_on() -> Value:
-            test = function.constant(BOOL, 1) if count is None else done.get() < count
+            test = function.constant(BOOL, 1) if end is None else done.get() < end
             if loop.is_conditional:
                 test &= self._storage.read(self._value(0, None), ())[()][0]
             return test
@@ -132,23 +158,25 @@ class Flow:
         function.begin(after)
 
     @contextmanager
-    def _in_strips(self, loop: Repeat, count: Value, cost: int) -> Iterator[None]:
+    def _in_strips(
+        self, loop: Repeat, begin: Value, end: Value, cost: int
+    ) -> Iterator[None]:
         """It polls between strips, so that its steps need not count fuel."""
         function, activation = self._function, self._emitter.activation
         top, ended, after = (function.label() for _ in range(3))
-        strip, done = FUEL // cost + 1, Variable(function.index(0))
-        stop = Variable(count.intrinsic("smin", strip))
-        function.branch(count > 0, top, after)
+        strip, done = FUEL // cost + 1, Variable(begin)
+        stop = Variable(end.intrinsic("smin", begin + strip))
+        function.branch(end > begin, top, after)
         function.begin(top)
         with self._counting(loop, done):
             yield
         function.branch(done.get() < stop.get(), top, ended)
         function.begin(ended)
-        with function.when(stop.get() < count, rare=True):
+        with function.when(stop.get() < end, rare=True):
             activation.poll()
-            stop.set((stop.get() + strip).intrinsic("smin", count))
+            stop.set((stop.get() + strip).intrinsic("smin", end))
             function.jump(top)
-        activation.burn(count * cost)
+        activation.burn((end - begin) * cost)
         function.jump(after)
         function.begin(after)
 

@@ -1,6 +1,8 @@
 """Size expressions as integers in a routine that binds symbols of its own."""
 
-from collections.abc import Callable, Iterable, Iterator
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
 from operator import add, mul
@@ -42,6 +44,12 @@ class Sizes:
     def bind(self, symbol: Symbol, value: Value) -> None:
         low = symbol.low
         self.bound[symbol] = value if low is None else value.intrinsic("smax", low)
+
+    def inherit(self, outer: Sizes, values: Mapping[Symbol, Value]) -> None:
+        """Know what the routine that calls this one does, and its symbols' values."""
+        self._limits, self._counts = dict(outer._limits), dict(outer._counts)
+        for symbol, value in values.items():
+            self.bind(symbol, value)
 
     def bind_counter(self, symbol: Symbol, value: Value, count: Expr | None) -> None:
         self.bound[symbol], self._limits[symbol] = value, _LARGEST_COUNT

@@ -90,6 +90,8 @@ class Storage:
         self._activation, self._sizes = activation, sizes
         self._function = activation.function
         self.slots: list[Slot] = []
+        self.slot_count = layout.SCRATCH_SLOT + 1
+        """In the record, which has those of the routines that this one calls too."""
         self.in_use: set[Slot] = set()
 
     def given(self, buffer: Buffer) -> Region:
@@ -142,7 +144,8 @@ class Storage:
         free = (x for x in self.slots if x not in self.in_use)
         slot = next((x for x in free if x.size_class == size_class), None)
         if slot is None:
-            number = layout.SCRATCH_SLOT + 1 + len(self.slots)
+            number = self.slot_count
+            self.slot_count += 1
             with self._function.prologue():
                 data = Variable(self._function.constant(PTR, 0))
                 slot = Slot(self._activation.aliases.new(), number, size_class, data)

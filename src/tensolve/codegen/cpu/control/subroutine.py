@@ -1,5 +1,7 @@
 """A loop or a branch at the top of a graph, as a step of its program."""
 
+from functools import partial
+
 from tensolve.codegen.buffers import Buffers
 from tensolve.codegen.cpu.control.bodies import run_body
 from tensolve.codegen.cpu.control.emitter import Emitter
@@ -22,15 +24,11 @@ def subroutine(
     inputs = (node for node in graph.nodes if isinstance(node, Input))
     extents = {x.atom for node in inputs for x in node.shape if x.atom is not None}
     sites, is_watched = sites_in(control), control in plan.watched
-    emitter = Emitter(context, extents, sites if is_watched else ())
+    writes_input = any(is_callers(buffers.memory.owner(x)) for x in control.consumed)
+    emitter = Emitter(context, extents, sites if is_watched else (), writes_input)
     boundary = _Boundary(emitter, control, buffers)
     results = results_of(graph).get(control, {})
-    flow = Flow(
-        emitter,
-        control,
-        results,
-        lambda number, given: run_body(emitter, control, plans, number, given),
-    )
+    flow = Flow(emitter, control, results, partial(run_body, control, plans))
     arguments = [*map(boundary.consumed, control.consumed)]
     arguments += map(boundary.captured, control.captured)
     condition = None
@@ -45,12 +43,12 @@ def subroutine(
     return Subroutine(
         context.code(Routine.of(str(emitter.module))),
         emitter.activation.frame.parameters,
-        len(emitter.storage.slots) + 1,
+        emitter.storage.slot_count,
         emitter.activation.words_bytes,
         tuple(boundary.lent),
         tuple(boundary.claimed),
         tuple(emitter.handlers),
-        any(map(boundary.is_callers, control.consumed)),
+        writes_input,
         is_watched,
         max(sites, default=-1) + 1,
     )
@@ -64,9 +62,6 @@ class _Boundary:
         self._staying = {control.consumed[x] for x in homes(control) if x is not None}
         self.lent: list[tuple[int, Buffer]] = []
         self.claimed: list[tuple[int, Buffer]] = []
-
-    def is_callers(self, node: Node) -> bool:
-        return is_callers(self._buffers.memory.owner(node))
 
     def captured(self, node: Node) -> Stored:
         memory = self._given(node)
@@ -96,7 +91,7 @@ class _Boundary:
             self.claimed.append((slot.number, buffer))
 
     def _is_copied(self, node: Node) -> bool:
-        return is_small(node.shape) and not self.is_callers(node)
+        return is_small(node.shape) and not is_callers(self._buffers.memory.owner(node))
 
     def _given(self, node: Node) -> Memory:
         window = self._buffers.window(node)
