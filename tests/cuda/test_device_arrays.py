@@ -12,7 +12,7 @@ import pytest
 
 import tensolve
 from tensolve.dlpack.arrays import DeviceArray, address_of
-from tensolve.dlpack.capsules import borrow
+from tensolve.dlpack.capsules import _contents, borrow
 from tensolve.ptxsim import Simulator
 from tensolve.runtime import dispatch
 from tensolve.runtime.cuda import devices
@@ -93,6 +93,7 @@ class Tensor:
 class Torch(Tensor):
     __module__ = "torch"
     is_cuda, layout = True, "strided"
+    version = 0
     negated = conjugated = requires_grad = is_nested = False
     dtype = property(lambda self: self.array.dtype)
     shape = property(lambda self: self.array.shape)
@@ -101,6 +102,9 @@ class Torch(Tensor):
     def empty_strided(cls, shape, steps, dtype, device):
         strides = tuple(step * dtype.itemsize for step in steps)
         return cls.over(GPUS[device].empty(shape, strides, dtype, STREAM), device)
+
+    def increment_version(self):
+        self.version += 1
 
     def is_neg(self):
         return self.negated
@@ -141,7 +145,20 @@ class CuPy(Tensor):
 
 class Jax(Tensor):
     __module__ = "jaxlib._jax"
-    stream = 0
+    stream, has_x64 = 0, False
+
+    @classmethod
+    @contextmanager
+    def enable_x64(cls, setting):
+        before, cls.has_x64 = cls.has_x64, setting
+        yield
+        cls.has_x64 = before
+
+    @classmethod
+    def from_dlpack(cls, source):
+        made = cls(source)
+        is_narrowed = made.array.dtype == np.int64 and not cls.has_x64
+        return cls.of(made.get().astype(np.int32)) if is_narrowed else made
 
     def __dlpack__(self, stream):
         return super().__dlpack__(stream, None)
@@ -154,6 +171,7 @@ def events(monkeypatch):
         from_dlpack=Torch,
         empty_strided=Torch.empty_strided,
         strided="strided",
+        autograd=SimpleNamespace(graph=Torch),
         cuda=SimpleNamespace(device=current, OutOfMemoryError=MemoryError),
         version=SimpleNamespace(cuda="13.0"),
         _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda _: STREAM),
@@ -167,8 +185,8 @@ def events(monkeypatch):
             Device=current, get_current_stream=lambda: stream, alloc=CuPy.alloc
         ),
     )
-    jax = SimpleNamespace(from_dlpack=Jax)
-    for name, module in {"torch": torch, "cupy": cupy, "jax.numpy": jax}.items():
+    modules = {"torch": torch, "cupy": cupy, "jax": Jax, "jax.numpy": Jax}
+    for name, module in modules.items():
         monkeypatch.setitem(sys.modules, name, module)
     monkeypatch.setattr(devices, "_opened", GPUS)
     return GPUS[0].driver.events
@@ -434,6 +452,31 @@ def test_capsules_are_read_as_numpy_writes_them(versioned):
     assert (array.address, array.dtype) == (address_of(host), host.dtype)
     assert (array.shape, array.strides) == (host.shape, host.strides)
     assert array.writable == host.flags.writeable
+
+
+def test_negative_strides_that_were_divided_as_unsigned():
+    host = whole(20, dtype="f4")[::-1]
+    capsule = host.__dlpack__()
+    _contents(capsule)[0].strides[0] = (2**64 - 4) // 4
+    array = borrow(SimpleNamespace(__dlpack__=lambda **_: capsule))
+    assert array.strides == host.strides
+
+
+def test_a_result_for_jax_is_never_narrowed():
+    function = tensolve.jit(lambda x: x.astype(np.int64) + 2**40)
+    result = function(Jax.of(np.arange(20, dtype=np.int32)))
+    np.testing.assert_array_equal(result.get(), np.arange(20) + 2**40, strict=True)
+
+
+def test_autograd_is_told_of_each_write():
+    @tensolve.jit
+    def add_to(x, y):
+        x += y
+
+    x, y = Torch.of(whole(20)), Torch.of(whole(20))
+    for calls in (1, 2, 3):
+        add_to(x, y)
+        assert (x.version, y.version) == (calls, 0)
 
 
 def test_an_int_beyond_64_bits_is_an_error():

@@ -78,7 +78,8 @@ def borrow(value: Any, stream: int = _LEGACY_STREAM) -> DeviceArray:
         steps = tensor.strides[: tensor.ndim]
     else:
         steps = [int(np.prod(shape[axis + 1 :])) for axis in range(tensor.ndim)]
-    strides = tuple(step * dtype.itemsize for step in steps)
+    # Some releases of CuPy divide negative strides as unsigned. Wrapping undoes that.
+    strides = tuple(ctypes.c_int64(step * dtype.itemsize).value for step in steps)
     return DeviceArray(address, shape, strides, dtype, not flags & _READ_ONLY, capsule)
 
 

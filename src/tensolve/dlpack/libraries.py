@@ -55,6 +55,9 @@ class ArrayLibrary:
         """Whether it has arrays with such strides."""
         return True
 
+    def note_write(self, value: Any) -> None:
+        """A call is about to change the array."""
+
     def adopt(self, result: Exported, like: Any) -> Any:
         has_namespace = hasattr(like, "__array_namespace__")
         namespace = like.__array_namespace__() if has_namespace else self._module
@@ -119,6 +122,10 @@ class _Torch(ArrayLibrary):
     def takes(self, array: DeviceArray) -> bool:
         return array.writable and min(array.strides, default=0) >= 0
 
+    def note_write(self, value: Any) -> None:
+        # Autograd may have saved the tensor, and must not use its new values.
+        self._module.autograd.graph.increment_version(value)
+
 
 class _CuPy(ArrayLibrary):
     def stream(self, ordinal: int) -> int:
@@ -154,7 +161,10 @@ class _Jax(ArrayLibrary):
         return array.writable and is_aligned and array.blank().flags.c_contiguous
 
     def adopt(self, result: Exported, like: Any) -> Any:
-        return import_module("jax.numpy").from_dlpack(result)
+        jax = import_module("jax")
+        home = jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")
+        with home.enable_x64(True):  # Or else it narrows 64-bit values in silence.
+            return import_module("jax.numpy").from_dlpack(result)
 
 
 _KNOWN = {"torch": _Torch, "cupy": _CuPy, "jax": _Jax, "jaxlib": _Jax}
@@ -171,6 +181,10 @@ def ordinal_of(value: Any) -> int:
     if ordinal is None:
         raise BufferError("it is not on a GPU")
     return ordinal
+
+
+def note_write(value: Any) -> None:
+    library_of(value).note_write(value)
 
 
 def library_of(value: object) -> ArrayLibrary:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tensolve.codegen.cuda.program import VECTOR_BYTES, address_symbol
 from tensolve.dlpack.arrays import address_of
+from tensolve.dlpack.libraries import note_write
 from tensolve.errors import NotCompiledError
 from tensolve.graph.guards import (
     BindArray,
@@ -74,6 +75,7 @@ class GpuScript(ControlFlow):
             and (x.index in guards.written or not isinstance(x.source, Fixed))
         }
         """NumPy arrays. Numbers and the function's own literals belong to no device."""
+        self._bindings = {x.index: x for x in trace.guards if isinstance(x, BindArray)}
         self._begin = partial(begin, reporter, bool(self._copied))
 
     def _require_quiet_errors(self) -> None:
@@ -115,6 +117,8 @@ class GpuScript(ControlFlow):
         }
         self._looped = None
         outputs.clear()
+        for index in sorted(self.guards.written & self.guards.on_device):
+            self.writer.call(note_write, operands.source(self._bindings[index].source))
         launches = (x for x in all_steps(program.steps) if isinstance(x, GridLaunch))
         pointers = (x for y in launches for x in y.parameters if isinstance(x, Pointer))
         if any(pointer.buffer.role == "errors" for pointer in pointers):
