@@ -46,6 +46,33 @@ def test_a_containers_quota(tmp_path, text, cpus):
     assert threads.container_quota(tmp_path / "cpu.max") == cpus
 
 
+def version_1(folder, quota):
+    return {f"{folder}/cpu.cfs_quota_us": quota, f"{folder}/cpu.cfs_period_us": "100"}
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "quotas"),
+    [
+        (None, {}, set()),
+        (None, {"cpu.max": "200 100"}, {2}),
+        ("0::/", {"cpu.max": "200 100"}, {2}),
+        ("0::/job/step", {"job/cpu.max": "300 100", "job/step/cpu.max": "max 1"}, {3}),
+        ("0::/job", {"job/cpu.max": "400 100", "other/cpu.max": "100 100"}, {4}),
+        ("3:cpuset:/a\n2:cpu,cpuacct:/b", version_1("cpu,cpuacct/b", "250"), {3}),
+        ("2:cpu,cpuacct:/docker/hidden", version_1("cpu", "100"), {1}),
+        ("2:cpu:/", version_1("cpu", "-1"), set()),
+    ],
+)
+def test_quotas_of_nested_and_older_cgroups(tmp_path, membership, files, quotas):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    if membership:
+        files["proc/self/cgroup"] = membership
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert set(threads.cgroup_quotas(tmp_path)) == quotas
+
+
 @pytest.mark.parametrize("bad", ["0", "-1", "two", "1.5", "99999"])
 def test_a_bad_variable_is_named(monkeypatch, bad):
     monkeypatch.setenv("TENSOLVE_NUM_THREADS", bad)

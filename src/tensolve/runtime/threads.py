@@ -4,6 +4,8 @@ import ctypes
 import math
 import operator
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 MOST_THREADS = 1024
@@ -12,6 +14,9 @@ SETTING = ctypes.c_int64(0)
 """Read by machine code on every call; zero until somebody first asks."""
 
 SETTING_ADDRESS = ctypes.addressof(SETTING)
+
+_QUOTA_FILES = ("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+"""Where versions 2 and 1 of cgroups keep a quota and its period."""
 
 
 def set_num_threads(n: int) -> None:
@@ -44,13 +49,33 @@ def _default() -> int:
 def _usable_cpus() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     count = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return min(count, container_quota(Path("/sys/fs/cgroup/cpu.max")) or count)
+    return min([count, *cgroup_quotas(Path("/"))])
 
 
-def container_quota(cpu_max: Path) -> int | None:
+def cgroup_quotas(root: Path) -> Iterator[int]:
+    """The limits of this process's cgroups and of those above them, in CPUs.
+
+    A container sees its own group at the mount point. A job under Slurm or systemd is
+    in a group further down.
+    """
+    mount = root / "sys/fs/cgroup"
+    groups = {(mount, ""), (mount / "cpu", "")}
+    with suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                groups.add((mount / controllers, path.lstrip("/")))
+    for top, path in groups:
+        for group in (Path(path), *Path(path).parents):
+            for names in _QUOTA_FILES:
+                if quota := container_quota(*(top / group / x for x in names)):
+                    yield quota
+
+
+def container_quota(*files: Path) -> int | None:
     """The CPUs' worth of time that a cgroup grants, if it sets a limit."""
     try:
-        quota, period = map(int, cpu_max.read_text().split())
+        quota, period = (int(x) for file in files for x in file.read_text().split())
     except (OSError, ValueError):
         return None
-    return math.ceil(quota / period)
+    return math.ceil(quota / period) if quota > 0 else None
