@@ -54,7 +54,7 @@ class DiskCache(NamedTuple):
         try:
             with open(path, "rb", opener=_open_privately) as file:
                 status = os.fstat(file.fileno())
-                if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+                if status.st_uid != _user() or status.st_mode & 0o022:
                     return None
                 stored = file.read(status.st_size) or b""
         except OSError:
@@ -102,10 +102,15 @@ class DiskCache(NamedTuple):
 
     def _bucket(self, number: int) -> Path:
         # Users who share a folder cannot enter each other's buckets.
-        return self.folder / f"{os.geteuid()}-{number:02}"
+        return self.folder / f"{_user()}-{number:02}"
 
     def _buckets(self) -> Iterator[Path]:
         return filter(Path.is_dir, map(self._bucket, range(_BUCKETS)))
+
+
+def _user() -> int:
+    """Windows has no such number, and reports 0 as every file's owner."""
+    return os.geteuid() if hasattr(os, "geteuid") else 0
 
 
 def _open_privately(path: str, flags: int) -> int:
