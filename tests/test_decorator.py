@@ -66,6 +66,21 @@ def test_it_looks_like_the_function():
     assert {"jit", "set_num_threads", "order"} <= set(dir(tensolve))
 
 
+def test_inspect_sees_the_functions_parameters():
+    assert inspect.getfullargspec(affine) == inspect.getfullargspec(affine.__wrapped__)
+    assert inspect.getfullargspec(Model.apply).args == ["self", "x"]
+    assert str(inspect.signature(Model(1.0).apply)) == "(x)"
+    assert "strict" in inspect.signature(type(affine)).parameters
+
+
+@pytest.mark.parametrize(("setting", "traces"), [("1", 0), ("0", 1), ("", 1)])
+def test_a_variable_turns_compiling_off(monkeypatch, setting, traces):
+    monkeypatch.setenv("TENSOLVE_DISABLE_JIT", setting)
+    f = jit(np.negative, strict=True)
+    assert f(X)[1] == f(X)[1] == -1
+    assert f.cache_info().traces == traces
+
+
 def test_one_trace_serves_every_size_and_value():
     f = jit(affine, strict=True)
     assert f.cache_info() == (0, 0)

@@ -28,6 +28,21 @@ class Model:
     def count(self, start: int = 0) -> int:
         return start
 
+    @classmethod
+    @tensolve.jit
+    def made(cls, x: list[float]) -> float:
+        return x[0]
+
+    @tensolve.jit
+    @staticmethod
+    def first(x: list[float]) -> float:
+        return x[0]
+
+    @staticmethod
+    @tensolve.jit(strict=True)
+    def zero() -> int:
+        return 0
+
 
 assert_type(bare([1.0], name="a"), tuple[float, int])
 assert_type(configured(x=[1.0]), float)
@@ -35,6 +50,11 @@ assert_type(tensolve.jit(configured, strict=True)([1.0]), float)
 assert_type(Model().apply([1.0]), float)
 assert_type(Model.apply(Model(), [1.0]), float)
 assert_type(Model().count(), int)
+assert_type(Model.made([1.0]), float)
+assert_type(Model().made([1.0]), float)
+assert_type(Model.first([1.0]), float)
+assert_type(Model().first([1.0]), float)
+assert_type(Model().zero(), int)
 assert_type(bare.cache_info().traces, int)
 assert_type(Model().apply.cache_info().compiles, int)
 
@@ -42,6 +62,8 @@ assert_type(Model().apply.cache_info().compiles, int)
 bare("text")  # type: ignore[arg-type]
 bare([1.0], size=1)  # type: ignore[call-arg]
 configured()  # type: ignore[call-arg]
+Model.made(1)  # type: ignore[arg-type]
+Model().first(1)  # type: ignore[arg-type]
 Model().apply(1)  # type: ignore[arg-type]
 Model().count(start="a")  # type: ignore[arg-type]
 """

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from tensolve.decorator import jit
     from tensolve.runtime.threads import get_num_threads, set_num_threads
 
+__version__ = "0.1.0"
+
 __all__ = [
     "CompilerFaultWarning",
     "NotCompiledError",

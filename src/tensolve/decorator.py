@@ -7,6 +7,7 @@ The passes wait for a miss in the disk cache.
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -68,6 +69,17 @@ class CacheInfo(NamedTuple):
     """Runs of LLVM on this function's behalf."""
 
 
+class _Signature:
+    """The function's, for those parts of ``inspect`` that ignore ``__wrapped__``."""
+
+    def __get__(self, jitted: Any, owner: type | None = None) -> Any:
+        from inspect import signature
+
+        with suppress(ValueError):
+            return None if jitted is None else signature(jitted.__wrapped__)
+        return None
+
+
 class JitFunction(Jitted, Generic[P, R]):
     """A function that is compiled when it is called."""
 
@@ -85,6 +97,8 @@ class JitFunction(Jitted, Generic[P, R]):
     __wrapped__: Callable[P, R]
     __name__: str
     __qualname__: str
+
+    __signature__ = _Signature()
 
     if TYPE_CHECKING:
 
@@ -129,13 +143,19 @@ class JitFunction(Jitted, Generic[P, R]):
         traces = self._dispatcher.all_traces() if self._dispatcher else 0
         return CacheInfo(traces, sum(x.compiles for x in [*self._executors.values()]))
 
-    @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    # A type checker sees through `classmethod` and `staticmethod`, so the first
+    # parameter has to tell it whether this binds the instance, the class or nothing.
     @overload
     def __get__(
-        self: JitFunction[Concatenate[S, Q], R], instance: S, owner: type | None = None
+        self: Callable[Concatenate[S, Q], R], instance: S, owner: type | None = None
     ) -> JitMethod[Q, R]: ...
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    @overload
+    def __get__(
+        self: Callable[Concatenate[S, Q], R], instance: object, owner: S
+    ) -> JitMethod[Q, R]: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Self: ...
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else _Bound(self, instance)
 
     def __repr__(self) -> str:
@@ -177,6 +197,9 @@ class JitFunction(Jitted, Generic[P, R]):
     @interruptible
     def _start(self, args: tuple[Any, ...], kwargs: Any) -> Callable[..., Any]:
         function, (strict, *_) = self.__wrapped__, self._settings
+        if os.environ.get("TENSOLVE_DISABLE_JIT", "0").strip() not in ("", "0"):
+            self._route(function)
+            return function
         threads.get_num_threads()  # Settles the count that machine code reads.
         try:
             with COMPILING:
@@ -250,6 +273,7 @@ class _Bound(functools.partial[Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return self.func.__get__, self.args
 
+    __signature__ = _Signature()
     # The class has these two of its own, which would hide the function's.
     __doc__ = property(attrgetter("func.__doc__"))
     __module__ = property(attrgetter("func.__module__"))

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import pytest
 
+import tensolve
 from tensolve.cli import COMMANDS, main
 
 
@@ -55,6 +56,12 @@ def test_a_mistake_gets_one_line(mistake, capsys, monkeypatch, tmp_path):
     assert printed.out == ""
     assert printed.err.startswith("tensolve: ")
     assert printed.err.count("\n") == 1
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"tensolve {tensolve.__version__}\n"
 
 
 def test_a_reader_that_leaves_early_causes_no_traceback():

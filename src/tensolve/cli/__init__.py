@@ -8,6 +8,8 @@ from importlib import import_module
 from io import TextIOWrapper
 from typing import NoReturn
 
+from tensolve import __version__
+
 COMMANDS = ("demo", "order", "layout", "cache")
 
 
@@ -25,6 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = _Parser(
         prog="tensolve", description="A tensor compiler for plain NumPy functions."
+    )
+    parser.add_argument(
+        "--version", action="version", version=f"tensolve {__version__}"
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     # Only the chosen command is imported, so the solvers start without LLVM.
