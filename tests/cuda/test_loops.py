@@ -252,3 +252,13 @@ def test_arrays_that_shrink_are_not_all_kept():
     with np.errstate(all="ignore"):
         on_gpu(Gpu(driver), shrink)(u, 30)
     assert driver.counts["launches"] > 30
+
+
+def test_what_library_calls_return_reuses_memory():
+    def function(u, steps):
+        for _ in range(steps):
+            u[:] = np.sort(u)[::-1]
+
+    driver, u = Counting(runs_kernels=False), whole(40)
+    on_gpu(Gpu(driver), function)(u, 200)
+    assert driver.counts["uploads"] > 200 and driver.counts["allocations"] < 10

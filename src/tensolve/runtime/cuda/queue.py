@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from numpy.typing import NDArray
+
 from tensolve.dlpack.arrays import DeviceArray
 from tensolve.driver import Batch, DeviceMemoryError, Launch
 from tensolve.program.steps import ENTRY, Boxes, GridLaunch, Parameter
@@ -87,6 +89,12 @@ class Queue:
         self._spares.clear()
         self._new_bytes = 0
         array: DeviceArray = self._guarded(self._empty, *layout)
+        return array
+
+    def upload(self, host: NDArray[Any]) -> DeviceArray:
+        """What a library call has returned. No launch waits after such a call."""
+        array = self.allocate(host.shape, host.strides, host.dtype)
+        self._guarded(self._gpu.overwrite, array.bounds[0], host, self._stream)
         return array
 
     def release(self, *arrays: DeviceArray | None) -> None:

@@ -43,6 +43,7 @@ from tensolve.runtime.cache import Executable
 from tensolve.runtime.cuda.execution import READERS, Execution, InPlace, OnCopies
 from tensolve.runtime.cuda.flow import ControlFlow
 from tensolve.runtime.cuda.launches import BasicBlock, LaunchPlan, key_of
+from tensolve.runtime.cuda.queue import Queue
 from tensolve.runtime.notices import Notices
 from tensolve.runtime.operands import Memory, in_order
 from tensolve.runtime.warnings import Reporter
@@ -187,7 +188,12 @@ class GpuScript(ControlFlow):
         return self._do(Execution.call, *callee, *arguments)
 
     def _keep_returned(self, buffer: Buffer, array: Cell) -> None:
-        self._keep_on_gpu(buffer, self._do(Execution.upload, array))
+        if self._queue is None:
+            self._keep_on_gpu(buffer, self._do(Execution.upload, array))
+        else:
+            self._keep_on_gpu(
+                buffer, self.writer.call(Queue.upload, self._queue, array)
+            )
         self.writer.vacate(Op.DROP, array)
 
     def _on_device(self, part: Source) -> Cell | None:
