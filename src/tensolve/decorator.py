@@ -136,6 +136,7 @@ class JitFunction(Jitted, Generic[P, R]):
             self._history,
             dispatcher.verdicts if dispatcher else (),
             dispatcher.limit_notice() if dispatcher else None,
+            dispatcher.python_lines() if dispatcher else (),
         )
         return explain(subject, args, kwargs)
 

@@ -266,12 +266,25 @@ class Timings:
 
 
 @dataclass(frozen=True)
+class PythonFacts:
+    """A line that Python runs, with compiled code on both sides."""
+
+    line: str
+    cause: str
+
+
+@dataclass(frozen=True)
 class Facts:
-    """``plain`` says why the call is not compiled, if so, and ``plain_line`` where."""
+    """``plain`` says why the call is not compiled, if so, and ``plain_line`` where.
+
+    One that ``is_cut`` has a trace for each run of lines between those in ``python``.
+    """
 
     function: str
     plain: str | None = None
     plain_line: str | None = None
+    python: list[PythonFacts] = field(default_factory=list)
+    is_cut: bool = False
     target: str | None = None
     sizes: dict[str, int] = field(default_factory=dict)
     source: list[Listing] = field(default_factory=list)

@@ -31,6 +31,7 @@ from tensolve.report.facts import (
     LaunchFacts,
     Listing,
     OrderFacts,
+    PythonFacts,
     Timings,
 )
 from tensolve.report.guards import guard_facts
@@ -39,11 +40,13 @@ from tensolve.report.loops import Loops
 from tensolve.report.measure import Arguments, Unmeasurable, measure
 from tensolve.report.names import Names, function_name
 from tensolve.report.orders import orders
+from tensolve.report.python_lines import outputs, survey
 from tensolve.report.report import Report
 from tensolve.report.source import Landing, Lines, listings, places_of
 from tensolve.report.variables import at_middle_steps, name_sizes
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
+from tensolve.runtime.splitting import would_cut
 from tensolve.runtime.support import errors_pass
 from tensolve.runtime.threads import get_num_threads
 from tensolve.runtime.weak import restored
@@ -71,6 +74,8 @@ class Subject:
     history: History
     verdicts: Sequence[Trace | Refusal]
     limit: Notice | None
+    python: Sequence[tuple[Location, str]] = ()
+    """The lines at which calls have cut it, with the causes."""
 
 
 def explain(subject: Subject, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Report:
@@ -104,6 +109,9 @@ def _explain(subject: Subject, args: Sequence[Any], kwargs: dict[str, Any]) -> R
     if isinstance(verdict, Notice):
         return _plain(function, verdict, ())
     if isinstance(verdict, Refusal):
+        on_cpu = subject.device is None and not leading_to_gpu(verdict.guards)
+        if on_cpu and verdict.is_local and would_cut(verdict, function):
+            return _cut(subject, verdict, args, kwargs)
         why = notices.refusal(verdict.cause, verdict.advice, verdict.location)
         return _plain(function, why, verdict.guards)
     if not errors_pass():
@@ -132,6 +140,23 @@ def _plain(
     source = list(listings(function, guards, [why.location], {}))
     name = Notices(function).name
     return Report(Facts(name, why.text, str(why.location), source=source))
+
+
+def _cut(
+    subject: Subject, first: Refusal, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Report:
+    function = subject.function
+    met = (PythonFacts(str(place), cause) for place, cause in subject.python)
+    by_line = {x.line: x for x in (*survey(function, first, args, kwargs), *met)}
+    places = {
+        Location(file, int(number)): fact
+        for line, fact in by_line.items()
+        for file, _, number in [line.rpartition(":")]
+    }
+    python = [places[x] for x in sorted(places, key=lambda x: (x.file, x.line))]
+    source = list(listings(function, first.guards, places, {}))
+    name = Notices(function).name
+    return Report(Facts(name, python=python, is_cut=True, source=source))
 
 
 def _compiled(
@@ -212,9 +237,10 @@ def _facts(
     vector_bytes = None if cpu is None else cpu.vector_bytes
     found = of_each(lambda x: kernels.kernels(x, lines, vector_bytes))
     temporaries = of_each(lambda x: arrays.temporaries(x, loops))
-    checks = list(kernels.checks(loops))
+    checks = list(kernels.checks(loops, verdict))
     return Facts(
         Notices(function).name,
+        python=list(dict.fromkeys(outputs(verdict))),
         target=target,
         sizes={names.say(symbol): value for symbol, value in verdict.sizes.items()},
         source=_source(function, verdict, loops, lines),

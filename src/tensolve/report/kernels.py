@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import BAIL_OUT, EVALUATE, Call, Check
 from tensolve.kernel.nodes import (
     Fold,
@@ -31,6 +32,7 @@ from tensolve.report.facts import (
 )
 from tensolve.report.loops import Loops
 from tensolve.report.names import Names, function_name
+from tensolve.report.python_lines import is_output
 from tensolve.report.source import Lines, line_of
 from tensolve.symbolic import Loop
 from tensolve.trace.numbers.flags import in_python
@@ -89,9 +91,9 @@ def library_calls(loops: Loops) -> Iterator[LibraryFacts]:
             yield LibraryFacts(name, line_of(step), after, reads, writes, loop)
 
 
-def checks(loops: Loops) -> Iterator[CheckFacts]:
+def checks(loops: Loops, verdict: Trace) -> Iterator[CheckFacts]:
     for site in loops.sites:
-        if isinstance(step := site.step, Check):
+        if isinstance(step := site.step, Check) and not is_output(step, verdict):
             yield CheckFacts(*_checked(step), line_of(step), loops.around(site.place))
 
 

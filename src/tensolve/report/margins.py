@@ -55,6 +55,8 @@ def listings(facts: Facts) -> Iterator[Block]:
 def _label(line: SourceLine, facts: Facts) -> str:
     if facts.plain is not None:
         return "here" * (line.line == facts.plain_line)
+    if any(x.line == line.line for x in facts.python):
+        return "python"
     numbers = sorted(set(line.kernels))
     kernels = say.runs(numbers).replace(" ", "")
     if len(kernels) > 9:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
@@ -52,7 +53,17 @@ def outline(facts: Facts) -> Outline:
     if facts.plain is not None:
         title = f"{facts.function} runs as plain NumPy"
         return Outline(title, [Paragraph(facts.plain), *margins.listings(facts)], [])
+    python = "In Python", [*_python(facts)]
+    if facts.is_cut:
+        summary = Paragraph(
+            f"Python runs {say.count(len(facts.python), 'line')}. The code between "
+            "is compiled, in parts, except where a part is too small to gain."
+        )
+        aside = Paragraph("A call may find more such lines.", is_aside=True)
+        source = "Source", [*margins.listings(facts)]
+        return Outline(facts.function, [summary, aside], [source, python])
     written = [("Source", [*margins.with_legend(facts)]), ("Times", [*_times(facts)])]
+    written.append(python)
     written.append(("Against NumPy", [*_tallies(facts)]))
     written.append(("Loops as arrays", [*loop_cards.liftings(facts)]))
     for loop in loop_cards.inside(facts, None):
@@ -62,6 +73,11 @@ def outline(facts: Facts) -> Outline:
     written.append(("Guards", [*_guards(facts)]))
     sections = [(title, blocks) for title, blocks in written if blocks]
     return Outline(facts.function, _summary(facts), sections)
+
+
+def _python(facts: Facts) -> Iterator[Block]:
+    for each in facts.python:
+        yield Paragraph(f"{os.path.basename(each.line)}: {each.cause}.")
 
 
 def _details(facts: Facts) -> Iterator[tuple[str, list[Block]]]:

@@ -41,7 +41,8 @@ class Report:
     def source(self, language: str = "llvm") -> str:
         """The generated code, as ``"llvm"``, ``"asm"`` or ``"ptx"``."""
         if self._sources is None:
-            raise ValueError(f"there is no generated code: {self._facts.plain}")
+            why = self._facts.plain or "each part is compiled as a call reaches it"
+            raise ValueError(f"there is no generated code: {why}")
         if language not in self._sources:
             known = " or ".join(map(repr, self._sources))
             raise ValueError(f"the language must be {known}, not {language!r}")

@@ -46,7 +46,7 @@ from tensolve.trace import History, trace
 from tensolve.trace.devices import is_on_gpu, leading_to_gpu
 
 if TYPE_CHECKING:
-    from tensolve.runtime.splitting import Instead, Splits
+    from tensolve.runtime.splitting import Instead, PythonLine, Splits
 
 MOST_TRACES = 128
 MOST_ALIKE = 16
@@ -131,8 +131,23 @@ class Dispatcher:
             return None
         from tensolve.runtime.splitting import Splits
 
-        self.splits = self.splits or Splits(self._part)
+        self.splits = self.splits or Splits(self._part, self._loop_in_python)
         return self.splits.around(verdict, self.function)
+
+    def _loop_in_python(self, line: PythonLine) -> None:
+        notice = self.notices.refusal(
+            f"{line.cause}, which leaves the whole loop around it to Python",
+            "move that out of the loop, or do it only once in many steps",
+            line.location,
+        )
+        if self._strict:
+            raise NotCompiledError(notice.text)
+        self.notices.warn(notice)
+
+    def python_lines(self) -> list[PythonLine]:
+        """Those at which calls have cut the function."""
+        splits = (x.splits for x in (self, *self._retries.values()))
+        return [line for each in splits if each for line in each.lines]
 
     def _plain(self, notice: Notice, guards: Iterable[Guard] = ()) -> Script:
         if self._strict:

@@ -8,11 +8,13 @@ calls take a function that is cut at all of them at once.
 from __future__ import annotations
 
 import ast
+import inspect
 import operator
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import count
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -30,8 +32,10 @@ Function = Callable[..., Any]
 Instead = Callable[[Trace | Refusal, Sequence[Any]], Function | None]
 """Given a verdict and the call's arguments, it may give something to take the call."""
 
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _FEW_ELEMENTS = 1000
 _FEW_OPERATIONS = 2
+_MANY_STEPS = 200
 _SCALAR_OPERATION = 0.15
 """What NumPy takes for one, beside an operation on a small array."""
 
@@ -44,11 +48,16 @@ class PythonLine(NamedTuple):
 class Splits:
     """All the cuts of one jitted function. ``dispatch`` makes a part's dispatcher.
 
-    Its call takes a function and that function's arguments.
+    Its call takes a function and that function's arguments. ``decline`` warns of a loop
+    that is left to Python, for the line that it is given.
     """
 
-    def __init__(self, dispatch: Callable[[Instead], Function]) -> None:
-        self._dispatch = dispatch
+    def __init__(
+        self,
+        dispatch: Callable[[Instead], Function],
+        decline: Callable[[PythonLine], object],
+    ) -> None:
+        self._dispatch, self._decline = dispatch, decline
         self.lines: dict[PythonLine, None] = {}
         self._cuts: dict[CodeType, _Cut] = {}
         self._parts: dict[CodeType, tuple[CodeType, Function]] = {}
@@ -94,7 +103,7 @@ class Splits:
             return function
         if (code := plain.__code__) not in self._parts:
             with COMPILING:
-                if not _is_the_users(plain):
+                if code.co_flags & _SUSPENDS or not _is_the_users(plain):
                     self._idle.add(code)
                     return function
                 self._parts[code] = (
@@ -124,9 +133,19 @@ class Splits:
             return None
         if marks is None:
             self._idle.add(function.__code__)
-        else:
-            marks.idle.update(spans)
-        return operator.call
+            return operator.call
+        marks.idle.update(spans)
+        return partial(self._step_in_python, marks, spans[0], count())
+
+    def _step_in_python(
+        self, marks: Marks, span: Position, steps: Iterator[int], *call: Any
+    ) -> Any:
+        """An idle region, until the next call's cut leaves it out."""
+        if next(steps) == _MANY_STEPS:
+            for cut in [*self._cuts.values()]:
+                if line := cut.blamed_for_loop(marks, span):
+                    self._decline(line)
+        return operator.call(*call)
 
 
 class _Cut:
@@ -147,6 +166,7 @@ class _Cut:
         )
         self._made: tuple[int, CodeType, CellType] | None = None
         self._regions = 0
+        self._causes: dict[Position, PythonLine] = {}
 
     def mark(self, refusal: Refusal) -> bool:
         """Whether statements were found to blame, and the function can be cut."""
@@ -157,8 +177,18 @@ class _Cut:
             blamed = regions.statements_assigning(tree, refusal.variable)
         else:
             blamed = regions.statements_on(tree, refusal.lines[0])
-        self._marks.python.update(map(regions.position, blamed))
+        for span in map(regions.position, blamed):
+            self._marks.python.add(span)
+            self._causes[span] = PythonLine(refusal.location, refusal.cause)
         return bool(blamed) and self._remake()
+
+    def blamed_for_loop(self, marks: Marks, span: Position) -> PythonLine | None:
+        """If no statement is compiled in the outermost loop around this one."""
+        tree = self._definition.tree
+        if marks is not self._marks or not isinstance(tree, ast.FunctionDef):
+            return None
+        blamed = regions.obstacles_of_plain_loop(tree, marks, span)
+        return self._causes[min(blamed)] if blamed else None
 
     def has_regions(self) -> bool:
         return self._regions > 0 or bool(self._marks.idle)
@@ -205,6 +235,11 @@ class _Cut:
         )
         made.__kwdefaults__ = function.__kwdefaults__
         return made(*args, **kwargs)
+
+
+def would_cut(refusal: Refusal, function: Any) -> bool:
+    splits = Splits(lambda _: operator.call, lambda _: None)
+    return splits.around(refusal, function) is not None
 
 
 def _is_the_users(function: FunctionType) -> bool:

@@ -45,9 +45,22 @@ class Unfit(Unsupported):
     is_local = False
 
 
+class NewKeys(Unsupported):
+    def __init__(self, kind: str) -> None:
+        super().__init__(
+            f"it changes the keys of a {kind}, or adds an attribute, in a loop or a "
+            "branch that depends on the data",
+            "give each key a value beforehand, or use an array",
+        )
+
+
 class TooLong(Unfit):
     def __init__(self, cause: str) -> None:
-        super().__init__(cause, "work on whole arrays, or jit the loop's body instead")
+        super().__init__(
+            cause,
+            "write the loop as a `for` over a range or an array, or as a `while`, in "
+            "an ordinary function in a file",
+        )
 
 
 class TooManyValues(Unsupported):

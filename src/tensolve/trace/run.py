@@ -77,7 +77,8 @@ def trace(
             if may_gain and not carried.rewrites:
                 carried.rewrites = True
                 continue
-            if may_differ and carried.has_rolled and not carried.unrolls_all:
+            may_unroll = not (carried.unrolls_all or isinstance(why, TooLong))
+            if may_differ and carried.has_rolled and may_unroll:
                 # What stopped it may be a value that a loop left to run time.
                 carried.first_refusal = carried.first_refusal or why
                 carried.unrolls_all = True
@@ -86,6 +87,8 @@ def trace(
                 t.sizes.widen_pins()
             is_from_unrolling = isinstance(why, TooLong | TooManyValues | UnknownSize)
             told = (is_from_unrolling and carried.first_refusal) or why
+            if isinstance(why, TooLong) and told is not why:
+                why, why.is_local = told, True
             is_local = why.is_local and bool(why.lines or why.variable)
             blame = is_local, why.lines, why.variable
             wording = told.location or start, told.cause, told.advice

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections import namedtuple
+from collections import defaultdict, namedtuple
 
 import numpy as np
 
@@ -652,3 +652,129 @@ def handler_in_a_loop(x, n):
         except ValueError:
             continue
     return x
+
+
+# Records, and keys that the first step adds
+
+
+@dataclasses.dataclass
+class Trade:
+    day: int
+    price: float
+    side: str
+
+
+@compiled
+def list_of_dicts_objects_and_rows(x, n):
+    history, trades, rows = [], [], []
+    for i in range(n):
+        history.append({"step": i, "best": float(x[: i + 1].min())})
+        if x[i] > 0:
+            trades.append(Trade(i, x[i], "buy" if i % 2 else "sell"))
+        rows.append([x[i], history[-1]["best"]])
+    return history, trades, rows
+
+
+@plain
+def record_that_changes_after_it_is_appended(x, n):
+    history, rows = [], []
+    for i in range(n):
+        record, row = {"step": i}, [x[i]]
+        history.append(record)
+        rows.append(row)
+        record["step"] += 1
+        row[0] = 0.0
+    return history, rows
+
+
+@plain
+def record_under_two_names(x, n):
+    history, best = [], {"value": -9.0}
+    for i in range(n):
+        record = {"value": x[i]}
+        history.append(record)
+        if x[i] > best["value"]:
+            best = record
+    best["value"] = 7.0
+    return history
+
+
+@plain
+def item_of_a_list_is_changed(x, n):
+    rows = [[x[i], 0.0] for i in range(n + 1)]
+    rows[n // 2][1] = 5.0
+    return rows
+
+
+@plain
+def rows_of_unequal_lengths(x, n):
+    rows = []
+    for i in range(n):
+        if x[i] > 0:
+            rows.append([i, i])
+        else:
+            rows.append([i])
+    return rows
+
+
+@compiled
+def first_step_adds_keys(x, n):
+    moments, series = {}, defaultdict(list)
+    for i in range(n + 1):
+        if "mean" not in moments:
+            moments["mean"] = 0.0
+        moments["mean"] += x[i]
+        series["x"].append(moments["mean"])
+        if x[i] > 1.5:
+            break
+    return moments, series
+
+
+@compiled
+def first_step_of_a_while_adds_keys(x, n):
+    counts, is_done = defaultdict(int), False
+    while not is_done:
+        counts["steps"] += 1
+        is_done = x[counts["steps"]] > 1 or counts["steps"] > n
+    return dict(counts)
+
+
+@plain
+def keys_change_their_order(x, n):
+    table = {"a": 1, "b": 2}
+    for _ in range(n):
+        table["a"] = table.pop("a")
+    return list(table)
+
+
+class Countdown:
+    def __init__(self):
+        self.left = 5
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        self.left -= 1
+        if self.left < 0:
+            raise StopIteration
+        return self.left
+
+
+@plain
+def iterator_of_its_own(x, n):
+    countdown = Countdown()
+    for _ in range(n):
+        for k in countdown:
+            x[k] += 1
+    return countdown.left
+
+
+@compiled
+def sorts_pairs_and_integers(x, n):
+    total = 0.0
+    for i in range(n):
+        low, high = sorted((x[i], x[i + 1]))
+        first, last = sorted((x[i : i + 2] * 9).astype(int))
+        total += (high - low) * (last - 2 * first)
+    return total

@@ -1,13 +1,16 @@
 """State, output and foreign calls against plain Python."""
 
+import os
+import random
 import sys
+import time
 import warnings
 from functools import partial
 
 import numpy as np
 import pytest
 
-from tensolve import jit
+from tensolve import NotCompiledWarning, jit
 from tests.control_oracle import assert_same_calls
 from tests.trace.state.programs import CUT, WHOLE, Model
 
@@ -64,6 +67,36 @@ def test_the_rest_of_a_cut_function_is_compiled_once(function):
     assert compiled.cache_info() == settled
     assert compiled._dispatcher.splits.lines
     assert any(x.verdicts for x in compiled._dispatcher._parts)
+
+
+def test_a_report_lists_every_line_for_python_and_runs_none(tmp_path, capsys):
+    def function(x, path):
+        start = time.perf_counter()
+        y = np.sin(x) * 2
+        np.save(path, y)
+        for _ in range(len(x)):
+            y = y + os.getpid()
+        print(y.sum())
+        return y, start
+
+    report = jit(function).explain(np.ones(20), tmp_path / "y.npy")
+    first = function.__code__.co_firstlineno
+    lines = [int(x["line"].rpartition(":")[2]) for x in report.to_dict()["python"]]
+    assert [line - first for line in lines] == [1, 3, 5, 6]
+    assert "`time.perf_counter`" in str(report)
+    assert not [*tmp_path.iterdir(), *capsys.readouterr().out]
+
+
+def test_a_loop_that_is_left_to_python_warns():
+    def function(count):
+        inside = 0
+        for _ in range(count):
+            x = random.random()
+            inside += x < 2
+        return inside
+
+    with pytest.warns(NotCompiledWarning, match="the whole loop"):
+        assert jit(function)(1000) == 1000
 
 
 @pytest.mark.parametrize("level", [1, 2, 3])

@@ -25,6 +25,7 @@ from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.instances import InstanceTracer, blank_instance
 from tensolve.trace.lifting.lifter import CONSTANT_TYPES
 from tensolve.trace.lifting.numeric import ArrayTracer
+from tensolve.trace.lifting.results import shared_record
 from tensolve.trace.lifting.state import Marker
 from tensolve.trace.lifting.tracer import Tracer, real_type
 from tensolve.trace.storage import Storage
@@ -59,15 +60,17 @@ def case_of(value: Any, merge: Merge, may_stay: bool) -> Case:
         return Same(value)
     if kind is Stack:
         return Stacked.of(value, merge)
-    if _is_column(value) and not merge.is_stored:
+    if _is_column(value) and not (merge.is_stored or id(value) in merge.session.listed):
         return Growing.of(merge.session.control.resized(value), merge)
     fields = _fields(value)
-    if fields is not None and (isinstance(value, tuple) or not merge.is_stored):
+    if fields is not None and _may_be_copied(value, merge):
         may_stay = not merge.is_stored
         forms = tuple(describe(field, merge, may_stay) for field in fields.values())
         return Fields(kind, forms, _make, _read)
     if fields is None and _is_lasting(value, merge):
         return Same(value)
+    if fields is not None:
+        raise shared_record(value)
     where = (
         "a list that grows in a loop holds"
         if merge.is_stored
@@ -76,6 +79,16 @@ def case_of(value: Any, merge: Merge, may_stay: bool) -> Case:
     raise Unfit(
         f"{where} a `{kind.__name__}`", "use numbers, arrays and tuples of them"
     )
+
+
+def _may_be_copied(value: Any, merge: Merge) -> bool:
+    """A list keeps only the fields of a record, so no other name may reach that."""
+    if isinstance(value, tuple):
+        return True
+    if id(value) in merge.session.listed:
+        return False
+    is_old = id(value) in merge.existing or type(value) in (ListTracer, DictTracer)
+    return not merge.is_stored or (merge.session.t.depth > 0 and not is_old)
 
 
 def _is_column(value: Any) -> bool:
@@ -110,7 +123,7 @@ def _fields(value: Any) -> dict[Any, Any] | None:
         return value._own_
     if type(value) in (slice, RangeTracer):
         return dict(enumerate((value.start, value.stop, value.step)))
-    if isinstance(value, dict):
+    if real_type(value) is dict:
         return value if all(type(key) in (str, int) for key in value) else None
     return dict(enumerate(value)) if isinstance(value, tuple | list) else None
 

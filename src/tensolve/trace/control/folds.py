@@ -7,11 +7,14 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tensolve.trace.control.flags import as_bool, negated, reject
 from tensolve.trace.control.lists import GrowingListTracer, LocalListTracer
 from tensolve.trace.control.tracing import Closure, Control
 from tensolve.trace.control.unions import UnionTracer
 from tensolve.trace.control.walks import real
+from tensolve.trace.lifting.numeric import ArrayTracer
 from tensolve.trace.lifting.objects import LibraryTracer
 from tensolve.trace.lifting.state import Marker
 from tensolve.trace.lifting.summation import Summation
@@ -96,6 +99,9 @@ class Folds:
             return self._search(items, function is any)
         elif function is next and type(items) is Generator and form in ((0,), (1,)):
             return self._first(items, *args)
+        elif function is sorted and form == (0,):
+            if (in_order := self._sorted(items)) is not None:
+                return in_order
         elif function is list and form == (0,):
             return self.listed(items)
         elif function is bool and form == (0,) and type(items) is not Generator:
@@ -138,6 +144,21 @@ class Folds:
 
         self._run(items, add)
         return summation.result(total)
+
+    def _sorted(self, items: Any) -> Any:
+        """None unless every way to sort gives the same list, even with a NaN."""
+        if type(items) is ArrayTracer and items._traced_.ndim == 1:
+            if items._traced_.dtype.kind in "iu":
+                return self.listed(self._session.call(np.sort, (items,)))
+        elif type(items) in (tuple, LocalListTracer) and len(items) == 2:
+            first, second = items
+            pair = self._control.branch(
+                compare(self._control, operator.lt, second, first),
+                lambda: (second, first),
+                lambda: (first, second),
+            )
+            return LocalListTracer.of(self._session, pair)
+        return None
 
     def _first(self, items: Generator, default: Any = _EMPTY) -> Any:
         found, goes_on = default, True

@@ -259,6 +259,8 @@ class Fields(NamedTuple):
     read: Callable[[Context, Any], list[Any]]
 
     def join(self, other: Any, merge: Merge) -> Case:
+        if len(self.forms) != len(other.forms):
+            raise Unfit("a list that grows in a loop holds lists of unequal lengths")
         pairs = zip(self.forms, other.forms, strict=True)
         return self._replace(forms=tuple(join(a, b, merge) for a, b in pairs))
 

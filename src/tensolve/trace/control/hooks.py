@@ -22,6 +22,7 @@ from tensolve.trace.control.unions import NOTHING, UnionTracer, each_case, is_nu
 from tensolve.trace.control.walks import RangeTracer, Walk
 from tensolve.trace.eager import Call
 from tensolve.trace.lifting.frames import user_would_handle
+from tensolve.trace.lifting.instances import InstanceTracer
 from tensolve.trace.lifting.modules import ModuleTracer
 from tensolve.trace.lifting.numeric import ArrayTracer
 from tensolve.trace.lifting.state import UNBOUND
@@ -38,6 +39,8 @@ _COMPARISONS = {
     "Gt": operator.gt,
     "GtE": operator.ge,
 }
+_PROTOCOL_ERRORS = frozenset(["StopIteration", "AttributeError"])
+"""A `for` or `hasattr` catches these with no `try` in sight."""
 
 
 class Rewriter(Control):
@@ -145,9 +148,7 @@ class Hooks:
             return value._traced_.identity is not None or (
                 value._traced_.is_view and self._session.has_merged
             )
-        is_container = isinstance(value, list | dict | tuple) or hasattr(
-            type(value), "_store_"
-        )
+        is_container = isinstance(value, list | dict | tuple | InstanceTracer)
         return is_run_time(self._session, value) or (
             is_container and self._session.has_merged
         )
@@ -183,6 +184,8 @@ class Hooks:
     def fail(self, statement: Closure) -> None:
         if not self._t.depth or user_would_handle():
             statement()
+        if caught := _PROTOCOL_ERRORS.intersection(statement.__code__.co_names):
+            self._session.refuse(f"the data decide whether it raises {min(caught)}")
         with self._session:
             defer(self._session, statement, self._name, self._scope)
 

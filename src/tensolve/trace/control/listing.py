@@ -18,6 +18,7 @@ from tensolve.trace.control.stacks import Stack
 from tensolve.trace.control.unions import code_of
 from tensolve.trace.devices import holder, rows_of
 from tensolve.trace.lifting.context import Context
+from tensolve.trace.lifting.instances import rebuild
 from tensolve.trace.lifting.tracer import Sources
 from tensolve.trace.recorder import BOOL, FLOAT64, INT64
 from tensolve.trace.rules.joining import stack as stack_arrays
@@ -42,7 +43,8 @@ def _gathered(session: Context, stack: Stack, form: Form, path: Path) -> Array:
         return Array.of(t, _promoted(session, stack, form, path))
     if len(form) == 1 and isinstance(case, Merged):
         return stack.rows((*path, key)).copy()
-    if len(form) == 1 and isinstance(case, Fields) and case.forms:
+    is_row = isinstance(case, Fields) and issubclass(case.kind, tuple | list)
+    if len(form) == 1 and isinstance(case, Fields) and is_row and case.forms:
         fields = enumerate(case.forms)
         return stack_arrays(
             t, [_gathered(session, stack, x, (*path, key, k)) for k, x in fields], 1
@@ -101,7 +103,7 @@ def as_list(session: Context, stack: Stack, items: Storage, results: Sources) ->
             return numbers((*path, case.dtype))
         if isinstance(case, Fields):
             fields = (of_form(x, (*path, key, k)) for k, x in enumerate(case.forms))
-            return Computed(_records, (Fixed(case.kind), length, *fields))
+            return Computed(_records, (Fixed(case.kind), Fixed(key), length, *fields))
         assert isinstance(case, Merged)
         if case.writable != {True} or case.is_mapped:
             raise Unfit("it returns a list that holds read-only or mapped arrays")
@@ -125,9 +127,15 @@ def _repeated(value: Any, count: int) -> list[Any]:
     return [value] * count
 
 
-def _records(kind: Any, count: int, *fields: list[Any]) -> list[Any]:
+def _records(kind: Any, key: Any, count: int, *fields: list[Any]) -> list[Any]:
     rows = list(zip(*fields, strict=True)) if fields else [()] * count
-    return rows if kind is tuple else [kind(*row) for row in rows]
+    if kind in (tuple, list):
+        return list(map(kind, rows))
+    if issubclass(kind, tuple | slice | range):
+        return [kind(*row) for row in rows]
+    if kind is dict:
+        return [dict(zip(key[1], row, strict=True)) for row in rows]
+    return [rebuild(kind, key[1], *row) for row in rows]
 
 
 def _arrays(

@@ -23,8 +23,9 @@ from tensolve.trace.control.forms import Form, describe, join
 from tensolve.trace.control.integers import integer_of, is_run_time, position_in
 from tensolve.trace.control.stacks import Stack
 from tensolve.trace.lifting.context import Context
+from tensolve.trace.lifting.instances import InstanceTracer
 from tensolve.trace.lifting.numeric import IntTracer, bounded
-from tensolve.trace.lifting.results import arrays_in
+from tensolve.trace.lifting.results import arrays_in, parts_in, shared_record
 from tensolve.trace.lifting.tracer import Composite, Sources, StandIn, real_type
 from tensolve.trace.recorder import BOOL
 from tensolve.trace.rules.indexing import getitem
@@ -137,6 +138,7 @@ class GrowingListTracer(LocalListTracer, Composite):
         )
         for item in items:
             form = join(form, describe(item, merge, False), merge)
+            _note_records(self._session_, item)
             for array in arrays_in(item):
                 if not array.is_scalar:
                     self._items_.may_alias(array.storage)
@@ -149,6 +151,7 @@ class GrowingListTracer(LocalListTracer, Composite):
 
     def _read_(self, position: Expr) -> Any:
         item = self._stack_.read(self._session_, position)
+        _note_records(self._session_, item)
         for array in arrays_in(item):
             if not array.is_scalar:
                 array.storage.may_alias(self._items_)
@@ -273,6 +276,14 @@ class GrowingListTracer(LocalListTracer, Composite):
     insert = remove = sort = index = count = __contains__ = __reversed__ = _refuse_
     __mul__ = __rmul__ = __imul__ = __delitem__ = __repr__ = _refuse_
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_
+
+
+def _note_records(session: Context, item: Any) -> None:
+    for part in parts_in(item):
+        if isinstance(part, list | dict | InstanceTracer):
+            if id(part) in session.listed:
+                raise shared_record(part)
+            session.listed[id(part)] = part
 
 
 def _call_method(items: LocalListTracer, name: str, *args: Any) -> Any:

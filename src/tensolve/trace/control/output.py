@@ -138,7 +138,7 @@ def write(
         function = Fixed(call.function)
     given = map(results.source, (call.args, call.kwargs))
     parts = Fixed(caller), scope, Fixed(name), function, *given
-    commit.defer(session, Computed(_call_from, parts), results)
+    commit.defer(session, Computed(call_from, parts), results)
 
 
 def _at_its_level(caller: CodeType, call: Call) -> tuple[CodeType, Call]:
@@ -172,7 +172,7 @@ def _may_show_state(value: Any) -> bool:
     return isinstance(value, tuple | list | dict) and any(map(_may_show_state, parts))
 
 
-def _call_from(
+def call_from(
     caller: CodeType, scope: dict[str, Any], name: str | None, owner: Any, *given: Any
 ) -> None:
     FunctionType(caller, scope)(owner if name is None else getattr(owner, name), *given)

@@ -8,7 +8,7 @@ from functools import partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodType
 from typing import Any
 
-from tensolve.trace.aborts import Unfit
+from tensolve.trace.aborts import NewKeys, Unfit
 from tensolve.trace.control.unions import NOTHING
 from tensolve.trace.lifting.containers import DictTracer, ListTracer
 from tensolve.trace.lifting.instances import InstanceTracer
@@ -76,15 +76,11 @@ class Places:
     def changes(self) -> dict[int, Any]:
         """By number, the new values."""
         for container, before in self._contents:
-            if isinstance(before, list):
+            if isinstance(container, list):
                 if len(container) != len(before):
                     raise Resized(container)
-            elif set(container) != set(before):
-                raise Unfit(
-                    f"it changes the keys of a {type(container).__name__}, or adds an "
-                    "attribute, in a loop or a branch that depends on the data",
-                    "give each key a value beforehand, or use an array",
-                )
+            elif not _has_same_keys(container, before):
+                raise NewKeys(type(container).__name__)
         pairs = enumerate(zip(self.all, self.entry, strict=True))
         return {k: now for k, (place, old) in pairs if (now := place.get()) is not old}
 
@@ -97,7 +93,8 @@ class Places:
     def restore(self) -> None:
         for container, before in self._contents:
             container.clear()
-            (container.extend if isinstance(before, list) else container.update)(before)
+            is_list = isinstance(container, list)
+            (container.extend if is_list else container.update)(before)
         for place, value in zip(self.all, self.entry, strict=True):
             place.set(value)
 
@@ -128,7 +125,7 @@ class Places:
             DictTracer,
         ):
             self._contents.append(
-                (value, list(value) if isinstance(value, list) else value.copy())
+                (value, dict(value) if isinstance(value, dict) else list(value))
             )
             keys = range(len(value)) if isinstance(value, list) else value
             yield from [self._add(value, key) for key in keys if kind is not set]
@@ -142,6 +139,12 @@ class Places:
                 "or a branch that depends on the data",
                 "index a list or an array instead",
             )
+
+
+def _has_same_keys(container: Any, before: Any) -> bool:
+    """A dict's order shows."""
+    kind = list if isinstance(container, dict) else set
+    return bool(kind(container) == kind(before))
 
 
 def _cells(function: Any) -> Iterator[tuple[str, CellType]]:

@@ -203,6 +203,10 @@ class Control:
         with self._unrolling.rolling(key):
             if type(items) is GrowingListTracer:
                 self._roll_over_list(items, steps, step, goes_on, site, label)
+            elif self._unrolling.peels(key) and (rest := steps.after_first(session)):
+                step(steps.item(ZERO))
+                roll = partial(self._roll, rest, step, goes_on, site, label)
+                self.branch(as_bool(session, self._still(goes_on)), roll, _pass, site)
             else:
                 self._roll(steps, step, goes_on, site, label)
         if steps.finish is not None:
@@ -230,7 +234,10 @@ class Control:
             step()
             return self.connect(True, self._still(goes_on), test)
 
-        if (starts := self.truth(test())) is not False:
+        if (starts := self.truth(test())) is True and self._unrolling.peels(key):
+            step()
+            starts = self.connect(True, self._still(goes_on), test)
+        if starts is not False:
             with self._unrolling.rolling(key):
                 self._loop(None, starts, traced, site, "while", step, test)
 

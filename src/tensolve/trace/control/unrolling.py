@@ -14,11 +14,19 @@ from typing import Any
 from tensolve.graph.nodes import Graph, HostOp, Node, Repeat, Update
 from tensolve.graph.traverse import walk
 from tensolve.symbolic import Expr
-from tensolve.trace.aborts import Aborted, Foreign, Retrace, Unsupported
+from tensolve.trace.aborts import (
+    Aborted,
+    Foreign,
+    NewKeys,
+    Retrace,
+    TooLong,
+    Unsupported,
+)
 from tensolve.trace.lifting.context import Context
 
 _MOST_STEPS = 64
 _MOST_NODES = 1000
+_MOST_FORCED_NODES = 8000
 _NODES_OF_A_KERNEL = 30
 """Outside any loop, each write and each check ends a kernel."""
 
@@ -34,6 +42,9 @@ class Unrolling:
         steps = None if count is None else self._session.t.sizes.resolve(count).constant
         return steps is None or steps > _MOST_STEPS or site in self._carried.rolled
 
+    def peels(self, site: Hashable) -> bool:
+        return site in self._carried.peeled
+
     @contextmanager
     def rolling(self, site: Hashable) -> Iterator[None]:
         """If the loop does not compile as a node, the next attempt unrolls it."""
@@ -44,7 +55,10 @@ class Unrolling:
             yield
         except Aborted:
             why = session.abort_reason
-            if isinstance(why, Unsupported) and not isinstance(why, Foreign):
+            if isinstance(why, NewKeys) and site not in carried.peeled:
+                carried.peeled.add(site)
+                session.abort_reason = Retrace()
+            elif isinstance(why, Unsupported) and not isinstance(why, Foreign):
                 why.location = why.location or session.t.location
                 carried.first_refusal = carried.first_refusal or why
                 # Those inside it may have failed only for want of its index.
@@ -60,26 +74,31 @@ class Unrolling:
 
     def steps(self, site: Hashable, count: int, items: Iterable[Any]) -> Iterator[Any]:
         """The items, unless their steps make too long a graph."""
-        t = self._session.t
-        seen, size = len(t.nodes), 0.0
+        t, is_forced = self._session.t, self._is_forced(site)
+        weight, seen, size = self._weight(not is_forced), len(t.nodes), 0.0
         for done, item in enumerate(items, 1):
             yield item
-            if done < count and not self._is_forced(site):
-                size += sum(map(self._weight(), walk(Graph(tuple(t.nodes[seen:]), ()))))
-                seen = len(t.nodes)
-                if size * count > _MOST_NODES * done:
-                    self._carried.rolled.add(site)
-                    self._session.abort(Retrace())
+            if done == count:
+                continue
+            size += sum(map(weight, walk(Graph(tuple(t.nodes[seen:]), ()))))
+            seen = len(t.nodes)
+            if not is_forced and size * count > _MOST_NODES * done:
+                self._carried.rolled.add(site)
+                self._session.abort(Retrace())
+            # Python can run the statement to blame, and the first call stays quick.
+            why = self._carried.first_refusal
+            if why and size * count > _MOST_FORCED_NODES * max(done, 2):
+                self._session.abort(TooLong(why.cause))
 
     def _is_forced(self, site: Hashable) -> bool:
         return self._carried.unrolls_all or site in self._carried.unrolled
 
-    def _weight(self) -> Callable[[Node], int]:
+    def _weight(self, may_roll: bool) -> Callable[[Node], int]:
         is_outermost = not self._session.t.depth
 
         def weight(node: Node) -> int:
             if isinstance(node, Repeat):
-                return _MOST_NODES
+                return _MOST_NODES if may_roll else _NODES_OF_A_KERNEL
             return (
                 _NODES_OF_A_KERNEL
                 if is_outermost and isinstance(node, Update | HostOp)

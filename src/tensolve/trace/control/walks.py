@@ -34,6 +34,16 @@ class Steps(NamedTuple):
     lists: tuple[GrowingListTracer, ...] = ()
     """Those whose length it has relied on."""
 
+    def after_first(self, session: Context) -> Steps | None:
+        """None unless every call takes a first step."""
+        if (total := self.total) is not None:
+            with session:
+                if not session.t.sizes.expect(Condition.at_least(total, 1)):
+                    return None
+            total -= 1
+        rest = self._replace(total=total, item=lambda k: self.item(k + 1))
+        return None if self.lists else rest
+
 
 class RangeTracer(Tracer, Composite):
     """A range that is long, or whose bounds may change. Python sees it pinned."""

@@ -8,7 +8,7 @@ from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
 from tensolve.graph.guards import Attribute, Fixed, Source
-from tensolve.trace.aborts import Foreign, Retrace
+from tensolve.trace.aborts import Foreign, NewKeys, Retrace
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.functions import Jitted, lift_defaults
 from tensolve.trace.lifting.state import Place
@@ -74,9 +74,10 @@ class DictTracer(StandIn, dict[Any, Any]):
     def __setitem__(self, key: Any, value: Any) -> None:
         parts = key if type(key) is tuple else (key,)
         is_literal = all(type(part) in (str, int, bool) for part in parts)
-        # A key that only some paths add would change the length.
-        if not is_literal or (self._session_.t.depth and key not in self):
+        if not is_literal:
             _refuse_mutation(self)
+        if self._session_.t.depth and key not in self:
+            self._session_.abort(NewKeys("dict"))
         _store(self, key, value)
 
     def setdefault(self, key: Any, default: Any = None) -> Any:

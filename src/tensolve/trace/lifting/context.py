@@ -28,6 +28,8 @@ class RetraceState:
     """The loops of a constant count that are too long to write out."""
     unrolled: dict[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
     """The loops that cannot be nodes, each with those around it."""
+    peeled: set[Hashable] = field(default_factory=set)
+    """The loops whose first step is written out, as it adds keys or attributes."""
     has_rolled: bool = False
     unrolls_all: bool = False
     first_refusal: Unsupported | None = None
@@ -55,6 +57,8 @@ class Context(Protocol):
     tags: dict[Hashable, int]
     state: State
     scopes: dict[int, Any]
+    listed: dict[int, Any]
+    """By id, the lists, dicts and objects that are items of lists that grow."""
     has_output: bool
     has_loop: bool
     has_merged: bool

@@ -7,15 +7,16 @@ import itertools
 import operator
 import sys
 from abc import ABCMeta
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from types import GetSetDescriptorType, UnionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensolve.graph.guards import Fixed, Item
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Foreign, Unsupported
 from tensolve.trace.lifting.bytecode import is_internal
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer, steps
@@ -163,7 +164,26 @@ def _fromfunction(
     return function(*session.call(np.indices, (shape, dtype)), **kwargs)
 
 
+class _Factory(NamedTuple):
+    """What fills a ``defaultdict``. A new list is one that may grow in a loop."""
+
+    makes: type
+    control: Any
+
+    def __call__(self) -> Any:
+        is_list = self.makes is list and self.control
+        return self.control.new_list() if is_list else self.makes()
+
+
+def _defaultdict(session: Context, *args: Any, **kwargs: Any) -> Any:
+    kind = getattr(args[0], "_traced_", args[0]) if len(args) == 1 else None
+    if not any(kind is x for x in (list, int, float)):
+        session.abort(Foreign("this `defaultdict` does not compile"))
+    return defaultdict(_Factory(kind, session.control), **kwargs)  # type: ignore[arg-type]
+
+
 INSPECTORS: dict[Any, Callable[..., Any]] = {
+    defaultdict: _defaultdict,
     len: partial(_as_integer, len),
     operator.index: partial(_as_integer, operator.index),
     pow: _pow,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,7 +13,7 @@ from tensolve.graph.effects import result_order
 from tensolve.graph.guards import Computed, Fixed, Item, Packed, Produced, Source
 from tensolve.graph.nodes import Fresh, Node, Order, Output, Result
 from tensolve.symbolic import Expr
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import Unfit, Unsupported
 from tensolve.trace.arithmetic import integer_source
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.devices import holder
@@ -43,7 +43,7 @@ class Results:
         """With ``copies``, an argument is read from the graph, as it may be written."""
         self.outputs, self._copies = [] if outputs is None else outputs, copies
         self.unknown_orders: tuple[int, ...] = ()
-        self._t = session.t
+        self._t, self._listed = session.t, session.listed
         self._lifted = session.lifter.sources
         self._built: dict[int, tuple[Any, Source]] = {}
         self._produced: set[Node] = set()
@@ -84,12 +84,17 @@ class Results:
             return Computed(value.kind, (self._produce(value.node, ()),))
         if kind in CONSTANT_TYPES or isinstance(value, np.generic | np.dtype | type):
             return Fixed(value)
+        if id(value) in self._listed and not self._copies:
+            raise shared_record(value)
         if isinstance(value, Composite):
             return value._result_(self)
         if real_type(value) in (tuple, list):
             return Packed(real_type(value), tuple(map(self.source, value)))
         if kind is dict:
             return Computed(dict, (self.source(list(value.items())),))
+        if kind is defaultdict and hasattr(value.default_factory, "makes"):
+            parts = Fixed(value.default_factory.makes), self.source(dict(value))
+            return Computed(defaultdict, parts)
         if kind is RecordTracer:
             return Computed(real_type(value), tuple(map(self.source, value)))
         if kind is InstanceTracer:
@@ -179,15 +184,29 @@ class Results:
 
 
 def arrays_in(value: Any) -> Iterator[Array]:
-    if isinstance(value, ArrayTracer):
-        yield value._traced_
-    elif type(value) is InstanceTracer:
-        yield from arrays_in(value._own_)
+    return (x._traced_ for x in parts_in(value) if isinstance(x, ArrayTracer))
+
+
+def parts_in(value: Any) -> Iterator[Any]:
+    """The value, and all that it holds if the function made it."""
+    yield value
+    parts: Iterable[Any] = ()
+    if type(value) is InstanceTracer:
+        parts = value._own_.values()
     elif isinstance(value, Composite):
-        yield from arrays_in(tuple(value._parts_()))
+        parts = value._parts_()
     elif isinstance(value, tuple | list | dict) and type(value) not in _LIFTED:
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from arrays_in(item)
+        parts = value.values() if isinstance(value, dict) else value
+    for part in parts:
+        yield from parts_in(part)
+
+
+def shared_record(value: Any) -> Unfit:
+    return Unfit(
+        f"a `{real_type(value).__name__}` is both in a list that grows in a loop, and "
+        "kept elsewhere",
+        "append a new one, or a tuple",
+    )
 
 
 def _repeats_elements(array: Array) -> bool:

@@ -70,6 +70,7 @@ class Session:
         self.first_output: Unsupported | None = None
         """What to say if the trace turns out to have a way back to the plain call."""
         self.scopes: dict[int, Any] = {}
+        self.listed: dict[int, Any] = {}
         """The lifted globals of each module."""
         self.tags: dict[Hashable, int] = {}
         self.has_output = self.has_loop = self.has_merged = self.has_plain_identity = (

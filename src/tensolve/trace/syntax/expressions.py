@@ -9,7 +9,7 @@ from typing import Any
 from tensolve.trace.syntax.building import HOOKS, load, signature
 from tensolve.trace.syntax.names import own_nodes
 
-FOLDS = frozenset(("sum", "min", "max", "any", "all", "list", "bool", "next"))
+FOLDS = frozenset(("sum", "min", "max", "any", "all", "list", "bool", "next", "sorted"))
 """The builtins that would run a loop or a test out of the tracer's sight."""
 
 _WALKS = frozenset(

@@ -51,7 +51,10 @@ _DEFINITIONS = (
     *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef),
     *(ast.Import, ast.ImportFrom, ast.Delete),
 )
-_WORK = ast.Call, ast.BinOp, ast.AugAssign, ast.UnaryOp, ast.Compare, ast.For, ast.While
+_WORK = (
+    *(ast.Call, ast.BinOp, ast.AugAssign, ast.UnaryOp, ast.Compare),
+    *(ast.For, ast.While, *COMPREHENSIONS),
+)
 
 
 def position(node: Any) -> Position:
@@ -106,6 +109,26 @@ def _assigns_within(node: ast.stmt, name: str) -> bool:
     return any(name in assigned(block) for block in blocks_of(node))
 
 
+def obstacles_of_plain_loop(
+    tree: ast.FunctionDef, marks: Marks, span: Position
+) -> set[Position]:
+    """Those in the outermost loop around a statement, if none of it is compiled."""
+    for loop in own_nodes(tree.body):
+        if not isinstance(loop, ast.For | ast.While):
+            continue
+        inner = [x for x in own_nodes([loop]) if isinstance(x, ast.stmt)]
+        if span in (spans := set(map(position, inner))):
+            plain = marks.python | marks.idle
+            rest = [x for x in inner if position(x) not in plain]
+            simple = [x for x in rest if not any(blocks_of(x))]
+            return set() if _has_work(simple) else spans & marks.python
+    return set()
+
+
+def _has_work(statements: Block) -> bool:
+    return any(isinstance(x, _WORK) for x in own_nodes(statements))
+
+
 def cut(code: CodeType, definition: source.Definition, marks: Marks) -> Cut | None:
     tree = copy.deepcopy(definition.tree)
     if not isinstance(tree, ast.FunctionDef) or resists(tree.body):
@@ -151,12 +174,9 @@ class _Cutter:
         kept = (x for x in statements if not isinstance(x, ast.Global | ast.Nonlocal))
         for is_python, group in groupby(kept, self._is_python):
             run = list(group)
-            has_work = any(
-                isinstance(x, (*_WORK, *COMPREHENSIONS)) for x in own_nodes(run)
-            )
             made += (
                 map(self._python, run)
-                if is_python or not has_work
+                if is_python or not _has_work(run)
                 else self._region(run)
             )
         return made or [ast.Pass()] * bool(statements)
