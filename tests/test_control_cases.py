@@ -9,6 +9,7 @@ from tests.control_oracle import assert_same_calls
 PARTLY_IN_PYTHON = {"containers_grow_until_an_error"}
 
 
+@pytest.mark.cuts
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("strict", [True, False], ids=["strict", "default"])
 def test_case_matches_python(name, strict):

@@ -14,6 +14,8 @@ from tensolve import NotCompiledWarning, jit
 from tests.control_oracle import assert_same_calls
 from tests.trace.state.programs import CUT, WHOLE, Model
 
+pytestmark = pytest.mark.cuts
+
 COUNTS = 7, 0, 2, 12
 
 
@@ -97,6 +99,36 @@ def test_a_loop_that_is_left_to_python_warns():
 
     with pytest.warns(NotCompiledWarning, match="the whole loop"):
         assert jit(function)(1000) == 1000
+
+
+def test_objects_that_share_their_attributes():
+    def function(a, b):
+        a.count += 1
+        b.count += 10
+        return a.count
+
+    compiled = jit(function)
+    for shares in (False, True):
+        a, b = Model(0), Model(0)
+        a.count = b.count = 5
+        b.__dict__ = a.__dict__ if shares else b.__dict__
+        with warnings.catch_warnings(action="ignore", category=NotCompiledWarning):
+            assert compiled(a, b) == a.count == (16 if shares else 6)
+
+
+def test_a_file_of_the_users_own_may_change_what_is_read():
+    class Sink:
+        written = 0
+
+        def write(self, text):
+            self.written += len(text)
+
+    def function(sink, x):
+        print("abc", file=sink)
+        return np.cos(x) * x * sink.written
+
+    x = np.arange(2000.0)
+    assert np.allclose(jit(function)(Sink(), x), function(Sink(), x))
 
 
 @pytest.mark.parametrize("level", [1, 2, 3])

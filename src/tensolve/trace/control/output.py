@@ -99,7 +99,14 @@ def is_output(owner: Any, name: str | None) -> bool:
         return name in _LEVELS
     if type(real).__module__.partition(".")[0] == "tqdm":
         return name in ("update", "write", "set_description", "set_postfix")
-    return isinstance(real, io.TextIOBase) and name in ("write", "flush")
+    return _is_stream(real) and name in ("write", "flush")
+
+
+def _is_stream(real: Any) -> bool:
+    """A ``write`` in the user's Python could change what the function reads."""
+    module = str(type(real).__module__).partition(".")[0]
+    is_known = module in (*sys.stdlib_module_names, "ipykernel", "_pytest")
+    return isinstance(real, io.TextIOBase) and is_known
 
 
 def write(
@@ -109,6 +116,9 @@ def write(
     t, results = session.t, Results(session, copies=True)
     if user_would_handle():
         raise Foreign(*HANDLED)
+    file = call.kwargs.get("file")
+    if file is not None and not _is_stream(getattr(file, "_traced_", None)):
+        raise Foreign("it prints to an object that is no ordinary file")
     if session.state.changed() and any(
         map(_may_show_state, (*call.args, *call.kwargs.values()))
     ):

@@ -151,13 +151,9 @@ class Lifter:
         """What is stored to must not turn out to be something else that was read."""
         kinds = dict.fromkeys(map(type, targets))
         seen = [(real, source) for real, source, _ in self._seen.values()]
-        scopes = {id(getattr(target, "__dict__", target)) for target in targets}
-        for real, _ in seen:
-            is_module = type(real) is ModuleType and id(vars(real)) in scopes
-            if is_module or (
-                id(real) in scopes and not any(real is x for x in targets)
-            ):
-                raise Unfit("it stores to an object and also reads its `__dict__`")
+        owners = {id(_scope(target)): target for target in targets}
+        if any(owners.get(id(_scope(real)), real) is not real for real, _ in seen):
+            raise Unfit("it stores to an object and also reads its `__dict__`")
         for kind in kinds:
             sources = [source for real, source in seen if type(real) is kind]
             # One function's cells differ, and so do objects that never change.
@@ -168,7 +164,7 @@ class Lifter:
                 for x in sources
             }
             if len(groups) > 1:
-                test = Computed(_all_distinct, tuple(sources))
+                test = Computed(_have_own_scopes, tuple(sources))
                 self._session.t.guards.append(Is(test, True))
 
     def finish(self) -> None:
@@ -471,6 +467,16 @@ def _contents(container: Any) -> list[Any]:
         if isinstance(container, dict)
         else [*container]
     )
+
+
+def _scope(value: Any) -> Any:
+    """Where its attributes or items are. Two objects may share one ``__dict__``."""
+    has_dict = type(value).__dictoffset__ and not isinstance(value, type | dict | list)
+    return object.__getattribute__(value, "__dict__") if has_dict else value
+
+
+def _have_own_scopes(*values: Any) -> bool:
+    return _all_distinct(*map(_scope, values))
 
 
 def _all_distinct(*values: Any) -> bool:

@@ -63,7 +63,7 @@ def definition(code: CodeType) -> Definition | None:
 
 def register(code: CodeType, given: Definition) -> None:
     """Note the functions in code that was compiled from a tree of ours."""
-    for inner in codes_in(code):
+    for inner in (code, *codes_in(code)):
         for found in _definitions(given.tree, inner, given.owner):
             _made[inner] = found
 
