@@ -82,6 +82,12 @@ def raises_by_itself(a, at, out):
                 raise ValueError(f"row {i}")
 
 
+def integers_alone(a, at, out):
+    for i in range(len(a)):
+        for k in range(at[i, 0], at.shape[1]):
+            out[i, k] = at[i, at[i, k]]
+
+
 def by_columns(a, at, out):
     for _ in range(2):
         for k in range(1, a.shape[1]):
@@ -95,6 +101,7 @@ def along_rows(a, at, out):
 
 
 PROGRAMS = (
+    integers_alone,
     by_columns,
     along_rows,
     escape_times,

@@ -6,13 +6,15 @@ from tensolve.codegen.cpu.control.emitter import Emitter
 from tensolve.codegen.cpu.control.storage import Memory, Region, Slot, Stored
 from tensolve.codegen.frame import Parameter
 from tensolve.codegen.ir import I64, Value, Variable
-from tensolve.graph.nodes import Node, Repeat, Update
-from tensolve.graph.traverse import sites_in
+from tensolve.graph.nodes import HostOp, Node, Repeat, Update
+from tensolve.graph.traverse import walk
 from tensolve.graph.warnings import ERRORS
 from tensolve.plan.loops.touches import Touches
 from tensolve.program.activation import Task
 from tensolve.program.steps import ERROR_TABLE, Buffer, Pointer, Routine
 from tensolve.symbolic import ZERO, Symbol, product
+
+_TABLE = Pointer(ERROR_TABLE, ZERO)
 
 _NEVER = 1 << 56
 """As a count of bytes to save, more than the runtime accepts."""
@@ -36,6 +38,8 @@ def share(
     outer.rejoin(inner)
 
     spans = _spans(outer, loop, arguments) if inner.activation.may_fail else []
+    if inner.activation.may_fail and _TABLE in inner.activation.frame.parameters:
+        spans.append(_errors(outer, loop))
     function = outer.function
     task = function.stack(I64, Task.SPANS // 8 + 2 * len(spans))
     code = outer.context.code(Routine.of(str(inner.module)))
@@ -120,10 +124,14 @@ def _spans(outer: Emitter, loop: Repeat, arguments: Sequence[Stored]) -> list[_S
         )
         if is_read or _may_be_callers(outer, memory):
             spans.append(_span(outer, memory, loop.consumed[slot]))
-    if sites := sites_in(loop) & outer.watched:
-        table = outer.activation.frame.parameter(Pointer(ERROR_TABLE, ZERO))
-        spans.append((table, outer.function.index((max(sites) + 1) * len(ERRORS))))
     return spans
+
+
+def _errors(outer: Emitter, loop: Repeat) -> _Span:
+    """The table, up to the loop's last row. A check has a site but no row."""
+    sites = (x.site or 0 for x in walk(loop.bodies[0]) if not isinstance(x, HostOp))
+    size = outer.function.index((max(sites) + 1) * len(ERRORS))
+    return outer.activation.frame.parameter(_TABLE), size
 
 
 def _may_be_callers(outer: Emitter, memory: Memory) -> bool:
