@@ -49,6 +49,7 @@ class Options:
     reorder_steps: bool = True
     lift: bool = True
     schedule: bool = True
+    block: bool = True
 
 
 class Planner:
@@ -56,6 +57,7 @@ class Planner:
 
     widens_tiles = True
     reuses_memory = True
+    has_caches = True
 
     def __init__(self, graph: Graph, options: Options, vector_bytes: int) -> None:
         self.options, self.vector_bytes = options, vector_bytes
@@ -88,10 +90,13 @@ class Planner:
 
     def _restructure(self, graph: Graph, assumptions: Assumptions) -> Graph:
         from tensolve.plan.bodies import copy_misplaced
+        from tensolve.plan.loops.blocking import in_blocks
         from tensolve.plan.loops.lifting.nests import lift
 
         if self.options.lift:
             graph, self._liftings = lift(graph, assumptions)
+        if self.options.block and self.has_caches:
+            graph = in_blocks(graph, assumptions)
         return copy_misplaced(graph)
 
     def _orders(

@@ -20,6 +20,7 @@ def counts(facts: Facts) -> list[str]:
 
 
 _ORDERS = {
+    "tiled": "several run on one block of rows before any runs on the next",
     "fallback": "as written, in a call whose data fail a test of its form as arrays",
     "skewed": "several run side by side, each a little behind the last",
     "by columns": "each element or row of its arrays takes all steps before the next",

@@ -29,3 +29,11 @@ class Along(Repeat):
 
 class AsWritten(Repeat):
     """A lifted loop, for the calls in which one of its tests fails."""
+
+
+class Blocks(Auxiliary):
+    """Runs over blocks of rows, or over passes through them."""
+
+
+class Tiled(Repeat):
+    """Runs some steps of the loop that it stands for, on one such block."""

@@ -36,6 +36,7 @@ class GpuCompiler(Planner):
 
     widens_tiles = False
     reuses_memory = False
+    has_caches = False
 
     def __init__(self, graph: Graph, options: Options, target: GpuTarget) -> None:
         super().__init__(graph, options, target.vector_bytes)

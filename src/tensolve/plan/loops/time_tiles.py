@@ -1,0 +1,237 @@
+"""Several steps of a stencil in one pass over memory.
+
+The statements of some steps run on one block of rows, and then on the next. Each lags
+behind the one before it by the most rows that any reaches, so it finds all that it
+reads just as the loop would have left it, and every element gets the same bits.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial, reduce
+
+from tensolve.graph.effects import homes, is_pure, owners
+from tensolve.graph.nodes import (
+    Contract,
+    Gather,
+    Input,
+    Node,
+    Reduce,
+    Repeat,
+    Scan,
+    Update,
+    View,
+)
+from tensolve.graph.traverse import operands
+from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.loops.kinds import Blocks, Tiled
+from tensolve.plan.loops.rows import BEYOND_CACHE, BLOCK_BYTES, Nesting, Rows, Uneven
+from tensolve.plan.memory import bytes_of, input_order
+from tensolve.symbolic import (
+    ONE,
+    ZERO,
+    Condition,
+    Expr,
+    as_expr,
+    maximum,
+    minimum,
+    product,
+    total,
+)
+
+_MOST_REACH = 8
+_FEWEST_STEPS, _MOST_STEPS = 3, 16
+_TRAIL_BYTES = 8 << 20
+"""The rows between the first statement of a pass and its last stay in a cache too."""
+
+
+def in_time_tiles(
+    loop: Repeat, nodes: list[Node], assumptions: Assumptions
+) -> list[Node] | None:
+    """Append what takes the loop's place and give its results, if it is such a loop."""
+    (body,) = loop.bodies
+    if loop.is_conditional or loop.count is None or None in homes(loop):
+        return None
+    if not all(map(_may_be_cut, body.nodes)) or not loop.consumed:
+        return None
+    fields = [x for x in body.nodes if isinstance(x, Input) and len(x.shape) > 1]
+    is_large = Condition.at_least(total(map(bytes_of, fields)), BEYOND_CACHE)
+    if not fields or any(input_order(x)[0] for x in fields):
+        return None
+    try:
+        tiles = _Tiles(
+            loop, total(product(x.shape[1:]) * x.dtype.itemsize for x in fields)
+        )
+    except Uneven:
+        return None
+    gains = (Condition.at_least(x, _FEWEST_STEPS) for x in (tiles.steps, loop.count))
+    if not (assumptions.holds(is_large) and all(map(assumptions.holds, gains))):
+        return None
+    tiles.write(arrays := list(loop.arguments), nodes)
+    return arrays[: len(loop.consumed)]
+
+
+def _may_be_cut(node: Node) -> bool:
+    if isinstance(node, Update):
+        target = node.target
+        is_window = isinstance(target, View) and target.operand is node.base
+        return (
+            (is_window or target is node.base)
+            and not node.combine
+            and len(node.shape) > 1
+        )
+    return is_pure(node) and not isinstance(node, Reduce | Scan | Contract | Gather)
+
+
+def _rows_written(update: Update) -> tuple[Expr, Expr | None]:
+    """The first, and how many. None is for a single row, which has no axis for them."""
+    target = update.target
+    if not isinstance(target, View):
+        return ZERO, target.shape[0]
+    is_row = all(axis for moves in target.moves for axis, _ in moves)
+    return target.starts[0], None if is_row else target.shape[0]
+
+
+class _Tiles:
+    def __init__(self, loop: Repeat, row_bytes: Expr) -> None:
+        (body,) = loop.bodies
+        inputs = {x.index: x for x in body.nodes if isinstance(x, Input)}
+        like = [inputs.get(k, x) for k, x in enumerate(loop.arguments)]
+        self._loop, self._owners = loop, owners(body)
+        self._nesting = Nesting(
+            loop.counter.name, like, len(loop.consumed), loop.location
+        )
+        self._updates = [x for x in body.nodes if isinstance(x, Update)]
+        for node in body.nodes:
+            rows = node.starts[:1] if isinstance(node, View) and node.shape else ()
+            rows = _rows_written(node)[:1] if isinstance(node, Update) else rows
+            if any(loop.counter in x.atoms for x in (*node.shape, *rows)):
+                raise Uneven
+        self._reach = self._find_reach()
+        self._lag = self._reach * len(self._updates)
+        """The rows by which each step follows the one before."""
+        row_bytes = maximum(row_bytes, 1)
+        self._rows = maximum(as_expr(BLOCK_BYTES) // row_bytes, 4)
+        self.steps = minimum(
+            as_expr(_TRAIL_BYTES) // (row_bytes * max(self._lag, 1)), _MOST_STEPS
+        )
+
+    def _slot(self, node: Node) -> int | None:
+        owner = self._owners.get(node, node)
+        return owner.index if isinstance(owner, Input) else None
+
+    def _find_reach(self) -> int:
+        """Also that statements read arrays only as they are by then, and row by row."""
+        reach, replaced = 0, set[Node]()
+        spans: dict[Node, list[tuple[Expr, Expr]]] = {}
+        for update in self._updates:
+            first, count = _rows_written(update)
+            for array, row in self._reads(update, spans):
+                slot = self._slot(array)
+                assert slot is not None
+                if slot >= len(self._loop.consumed):
+                    continue
+                gap = None if row is None else (row - first).constant
+                if gap is None or abs(gap) > _MOST_REACH or array in replaced:
+                    raise Uneven
+                # Its own earlier block would have overwritten such a row.
+                if gap and array is update.base and count is not None:
+                    raise Uneven
+                reach = max(reach, abs(gap))
+            replaced.add(update.base)
+        # A row that no statement reads would no longer give its warnings.
+        for node, taken in spans.items():
+            starts, stops = zip(*taken, strict=True)
+            if not (isinstance(node, View) or (0 in starts and node.shape[0] in stops)):
+                raise Uneven
+        return reach
+
+    def _reads(
+        self, update: Update, spans: dict[Node, list[tuple[Expr, Expr]]]
+    ) -> Iterator[tuple[Node, Expr | None]]:
+        """Each array, and the row that the statement's first row needs of it."""
+        if (count := _rows_written(update)[1]) is not None:
+            rows = Rows([], lambda x: None if self._slot(x) is None else x, ZERO, count)
+            rows.block(update.target)
+            rows.block(update.value)
+            for node, offsets in rows.spans.items():
+                spans.setdefault(node, []).extend((x, x + count) for x in offsets)
+            yield from rows.reads
+            return
+        pending, seen = [update.value], set[Node]()
+        while pending:
+            if (node := pending.pop()) in seen:
+                continue
+            seen.add(node)
+            if self._slot(node) is not None:
+                yield node, None
+            elif isinstance(node, View) and self._slot(node.operand) is not None:
+                is_row = node.starts and all(
+                    a for moves in node.moves for a, _ in moves
+                )
+                yield node.operand, node.starts[0] if is_row else None
+            else:
+                pending += operands(node)
+
+    def write(self, arrays: list[Node], nodes: list[Node]) -> None:
+        assert self._loop.count is not None
+        nest, count = self._nesting, self._loop.count
+        rows, most = (nest.bind(x, nodes) for x in (self._rows, self.steps))
+        ends = (
+            first + (ONE if n is None else n)
+            for first, n in map(_rows_written, self._updates)
+        )
+        blocks = (reduce(maximum, ends) + most * self._lag) // maximum(rows, 1) + 1
+
+        def one_pass(number: Expr, arrays: list[Node], nodes: list[Node]) -> None:
+            steps = nest.bind(minimum(most, count - number * most), nodes)
+
+            def one_block(block: Expr, arrays: list[Node], nodes: list[Node]) -> None:
+                fill = partial(self._step, number * most, block * rows, rows)
+                nest.loop(Tiled, steps, fill, arrays, nodes)
+
+            nest.loop(Blocks, blocks, one_block, arrays, nodes)
+
+        nest.loop(Blocks, (count - 1) // maximum(most, 1) + 1, one_pass, arrays, nodes)
+
+    def _step(
+        self,
+        before: Expr,
+        front: Expr,
+        rows: Expr,
+        step: Expr,
+        arrays: list[Node],
+        nodes: list[Node],
+    ) -> None:
+        nest = self._nesting
+        for number, update in enumerate(self._updates):
+            first, count = _rows_written(update)
+            start = front - step * self._lag - number * self._reach - first
+            extent = ONE if count is None else count
+            low = nest.bind(minimum(start, extent), nodes)
+            length = nest.bind(minimum(start + rows, extent) - low, nodes)
+            write = partial(self._statement, update, before + step, low, length)
+            if count is None:
+                nest.loop(Blocks, length, write, arrays, nodes)
+            else:
+                write(None, arrays, nodes)
+
+    def _statement(
+        self,
+        update: Update,
+        time: Expr,
+        low: Expr,
+        length: Expr,
+        counter: Expr | None,
+        arrays: list[Node],
+        nodes: list[Node],
+    ) -> None:
+        """With a ``counter``, it is of a single row, in a loop of one step or none."""
+
+        def given(node: Node) -> Node | None:
+            return None if (slot := self._slot(node)) is None else arrays[slot]
+
+        rows = Rows(nodes, given, low, length, {self._loop.counter: time})
+        copy = rows.block if counter is None else rows.whole
+        new = replace(update, target=copy(update.target), value=copy(update.value))
+        nodes.append(new)
+        arrays[self._slot(update) or 0] = new
