@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
-from tensolve.graph.nodes import Contract, Control, Graph, Node, Output, Repeat, Result
+from tensolve.graph.nodes import Contract, Control, Graph, Node, Repeat
 from tensolve.graph.pruning import prune_control
-from tensolve.graph.traverse import transform
+from tensolve.graph.traverse import substitute, transform
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.loops.kinds import AsWritten
 from tensolve.plan.loops.one_pass import in_one_pass
@@ -20,28 +20,16 @@ def in_blocks(graph: Graph, assumptions: Assumptions) -> Graph:
 
 def _blocked(graph: Graph, assumptions: Assumptions, names: Iterator[str]) -> Graph:
     """The graph itself, if nothing in it changes."""
-    nodes: list[Node] = []
     made: dict[Node, Node] = {}
-    results: dict[Node, list[Node]] = {}
     for node in graph.nodes:
-        if isinstance(node, Result) and node.call in results:
-            made[node] = results[node.call][node.index]
-            continue
-        new = transform(node, made)
-        if isinstance(new, Control) and not isinstance(new, AsWritten):
-            if type(new) is Repeat and (
-                tiled := in_time_tiles(new, nodes, assumptions)
-            ):
-                results[node] = tiled
-                continue
+        made[node] = new = transform(node, made)
+        if type(new) is Repeat and (tiled := in_time_tiles(new, assumptions)):
+            made[node] = tiled
+        elif isinstance(new, Control) and not isinstance(new, AsWritten):
             bodies = tuple(_blocked(x, assumptions, names) for x in new.bodies)
-            new = new if bodies == new.bodies else replace(new, bodies=bodies)
-        made[node] = new
-        nodes.append(new)
-    if tuple(nodes) != graph.nodes:
-        graph = Graph(
-            tuple(nodes), tuple(Output(made[x.node], x.order) for x in graph.outputs)
-        )
+            made[node] = new if bodies == new.bodies else replace(new, bodies=bodies)
+    if tuple(made.values()) != graph.nodes:
+        graph = substitute(graph, made)
     while True:
         products = (x for x in graph.nodes if isinstance(x, Contract))
         passes = (in_one_pass(x, graph, next(names), assumptions) for x in products)

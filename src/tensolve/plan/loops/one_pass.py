@@ -7,6 +7,7 @@ outer one adds that part's terms.
 from collections import Counter
 from dataclasses import replace
 
+from tensolve.graph.builder import BOOL
 from tensolve.graph.effects import deadline, overwritten
 from tensolve.graph.nodes import (
     Constant,
@@ -16,16 +17,20 @@ from tensolve.graph.nodes import (
     Input,
     Map,
     Node,
+    Output,
+    Repeat,
+    Result,
     Update,
     viewed,
 )
 from tensolve.graph.traverse import operands, substitute
 from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.loops.building import Body, Header
 from tensolve.plan.loops.kinds import Blocks
-from tensolve.plan.loops.rows import BEYOND_CACHE, BLOCK_BYTES, Nesting, Rows, Uneven
+from tensolve.plan.loops.rows import BEYOND_CACHE, BLOCK_BYTES, Rows, Uneven
 from tensolve.plan.memory import bytes_of, input_order
 from tensolve.plan.reorder.patterns import under_transposes
-from tensolve.symbolic import Condition, Expr, as_expr, maximum, minimum
+from tensolve.symbolic import Condition, Expr, Symbol, as_expr, maximum, minimum
 
 _FEWEST_ROWS = 16
 
@@ -53,30 +58,37 @@ def in_one_pass(
     sources = list(
         dict.fromkeys(x for each in (outer, *chain) for x in _sources(each, chain))
     )
-    zeros = Constant(node.shape, node.dtype, bytes(node.dtype.itemsize))
-    arrays: list[Node] = [Fresh(node.shape, node.dtype, zeros), *sources]
-    nodes: list[Node] = [zeros, arrays[0]]
-    nest, (height, width) = Nesting(name, list(arrays), 1, node.location), matrix.shape
+    form, where = (node.shape, node.dtype), node.location
+    height, width = matrix.shape
     each = as_expr(BLOCK_BYTES // node.dtype.itemsize) // maximum(width, 1)
-    rows = maximum(nest.bind(each, nodes), _FEWEST_ROWS)
+    rows = maximum(each, _FEWEST_ROWS)
 
-    def one_block(block: Expr, inner: list[Node], nodes: list[Node]) -> None:
-        length = nest.bind(minimum(rows, height - block * rows), nodes)
-        given = dict(zip(sources, inner[1:], strict=True))
-        part = Rows(nodes, given.get, block * rows, length).product(outer, row)
-        form, where = (node.shape, node.dtype), node.location
-        total = Map(*form, "add", (inner[0], part), location=where, site=node.site)
-        inner[0] = Update(*form, inner[0], total, location=where)
-        nodes += part, total, inner[0]
+    def one_block(body: Body, block: Expr) -> None:
+        first, (before, *arrays) = body.bind(block * rows), body.arrays
+        length = body.bind(minimum(rows, height - first))
+        given = dict(zip(sources, arrays, strict=True))
+        part = Rows(body.nodes, given.get, first, length).product(outer, row)
+        total = Map(*form, "add", (before, part), location=where, site=node.site)
+        body.arrays[0] = Update(*form, before, total, location=where)
+        body.nodes += part, total, body.arrays[0]
 
+    zeros = Constant(*form, bytes(node.dtype.itemsize))
+    start = Fresh(*form, zeros, location=where)
+    step = Graph((), (Output(start, (0,)),))
+    model = Repeat(
+        (), BOOL, (start,), tuple(sources), (step,), (), Symbol(name), None, False
+    )
     try:
-        nest.loop(Blocks, (height + rows - 1) // rows, one_block, arrays, nodes)
+        loop = Body(model).loop(
+            Header(Blocks, (height + rows - 1) // rows, where), one_block
+        )
     except Uneven:
         return None
+    nodes = zeros, start, loop, (result := Result(*form, loop, 0, location=where))
     at = graph.nodes.index(node)
     earlier = (x for x in graph.nodes[:at] if x not in chain)
     whole = Graph((*earlier, *nodes, *graph.nodes[at:]), graph.outputs)
-    return substitute(whole, {node: arrays[0]})
+    return substitute(whole, {node: result})
 
 
 def _chain(vector: Node, outer: Node, graph: Graph) -> dict[Node, None]:

@@ -1,29 +1,19 @@
-"""A block of rows of an array, computed alone, and the loops over such blocks."""
+"""A block of rows of an array, computed alone."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import count
 
-from tensolve.graph.builder import BOOL
 from tensolve.graph.nodes import (
-    BindSize,
     Concatenate,
     Constant,
     Contract,
-    Graph,
-    Input,
-    Location,
     Map,
     Node,
-    Output,
-    Repeat,
-    Result,
     View,
 )
-from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import operands, transform
 from tensolve.plan.cones import is_resident
-from tensolve.symbolic import ONE, ZERO, Atom, Expr, Symbol
+from tensolve.symbolic import ONE, ZERO, Atom, Expr
 
 BLOCK_BYTES = 2 << 20
 """Enough for threads to share, and few enough to be found again in a cache."""
@@ -109,7 +99,7 @@ class Rows:
         return replace(self._copy(node, parts), shape=shape)
 
     def product(self, node: Contract, label: int, offset: Expr = ZERO) -> Contract:
-        """With a block of the factors that have this label, which must be their first."""
+        """With a block of each factor that has this label, as its first."""
         if any(label in labels[1:] for labels in node.labels):
             raise Uneven
         factors = zip(node.operands, node.labels, strict=True)
@@ -131,53 +121,3 @@ class Rows:
             starts = operand.starts[0], *view.starts[1:]
             return replace(view, shape=shape, operand=operand.operand, starts=starts)
         return replace(view, shape=shape, starts=(ZERO, *view.starts[1:]))
-
-
-class Nesting:
-    """Makes loops whose bodies all get the same arrays, and update the first ones."""
-
-    def __init__(
-        self, name: str, like: Sequence[Node], owned: int, where: Location | None
-    ) -> None:
-        """The ``name`` is one that no symbol begins with, and ``like`` gives strides."""
-        self._symbols = (Symbol(f"{name}_{number}") for number in count())
-        self._like, self._owned, self._where = like, owned, where
-
-    def symbol(self) -> Symbol:
-        return next(self._symbols)
-
-    def bind(self, value: Expr, nodes: list[Node]) -> Expr:
-        """Raised to 0. Indices stay simple if they have it as a symbol."""
-        nodes.append(BindSize((), BOOL, symbol := self.symbol(), value))
-        return symbol.expr
-
-    def loop(
-        self,
-        kind: type[Repeat],
-        steps: Expr,
-        fill: Callable[[Expr, list[Node], list[Node]], None],
-        arrays: list[Node],
-        nodes: list[Node],
-    ) -> None:
-        """``fill`` gets the counter, and the body's arrays and nodes to change likewise."""
-        inner: list[Node] = [
-            Input(
-                x.shape,
-                x.dtype,
-                k,
-                x.strides if isinstance(x, Input) else dense_strides(x.shape),
-                location=x.location,
-            )
-            for k, x in enumerate(self._like)
-        ]
-        counter, body, owned = self.symbol(), list(inner), self._owned
-        fill(counter.expr, inner, body)
-        outputs = tuple(Output(x, tuple(range(len(x.shape)))) for x in inner[:owned])
-        given = tuple(arrays[:owned]), tuple(arrays[owned:])
-        form = *given, (Graph(tuple(body), outputs),), (), counter, steps, False
-        nodes.append(loop := kind((), BOOL, *form, location=self._where))
-        arrays[:owned] = (
-            Result(x.shape, x.dtype, loop, k, location=x.location)
-            for k, x in enumerate(given[0])
-        )
-        nodes += arrays[:owned]

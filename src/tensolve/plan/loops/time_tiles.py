@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
 
-from tensolve.graph.effects import homes, is_pure, owners
+from tensolve.graph.effects import is_pure, owners
 from tensolve.graph.nodes import (
     Contract,
     Gather,
@@ -23,8 +23,9 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import operands
 from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.loops.building import Body, Header, updates_in_place
 from tensolve.plan.loops.kinds import Blocks, Tiled
-from tensolve.plan.loops.rows import BEYOND_CACHE, BLOCK_BYTES, Nesting, Rows, Uneven
+from tensolve.plan.loops.rows import BEYOND_CACHE, BLOCK_BYTES, Rows, Uneven
 from tensolve.plan.memory import bytes_of, input_order
 from tensolve.symbolic import (
     ONE,
@@ -44,12 +45,10 @@ _TRAIL_BYTES = 8 << 20
 """The rows between the first statement of a pass and its last stay in a cache too."""
 
 
-def in_time_tiles(
-    loop: Repeat, nodes: list[Node], assumptions: Assumptions
-) -> list[Node] | None:
-    """Append what takes the loop's place and give its results, if it is such a loop."""
+def in_time_tiles(loop: Repeat, assumptions: Assumptions) -> Repeat | None:
+    """What stands for the loop, if it is a stencil on large arrays."""
     (body,) = loop.bodies
-    if loop.is_conditional or loop.count is None or None in homes(loop):
+    if not updates_in_place(loop) or loop.count is None:
         return None
     if not all(map(_may_be_cut, body.nodes)) or not loop.consumed:
         return None
@@ -66,8 +65,7 @@ def in_time_tiles(
     gains = (Condition.at_least(x, _FEWEST_STEPS) for x in (tiles.steps, loop.count))
     if not (assumptions.holds(is_large) and all(map(assumptions.holds, gains))):
         return None
-    tiles.write(arrays := list(loop.arguments), nodes)
-    return arrays[: len(loop.consumed)]
+    return tiles.passes(loop.count)
 
 
 def _may_be_cut(node: Node) -> bool:
@@ -94,12 +92,7 @@ def _rows_written(update: Update) -> tuple[Expr, Expr | None]:
 class _Tiles:
     def __init__(self, loop: Repeat, row_bytes: Expr) -> None:
         (body,) = loop.bodies
-        inputs = {x.index: x for x in body.nodes if isinstance(x, Input)}
-        like = [inputs.get(k, x) for k, x in enumerate(loop.arguments)]
         self._loop, self._owners = loop, owners(body)
-        self._nesting = Nesting(
-            loop.counter.name, like, len(loop.consumed), loop.location
-        )
         self._updates = [x for x in body.nodes if isinstance(x, Update)]
         for node in body.nodes:
             rows = node.starts[:1] if isinstance(node, View) and node.shape else ()
@@ -172,48 +165,40 @@ class _Tiles:
             else:
                 pending += operands(node)
 
-    def write(self, arrays: list[Node], nodes: list[Node]) -> None:
-        assert self._loop.count is not None
-        nest, count = self._nesting, self._loop.count
-        rows, most = (nest.bind(x, nodes) for x in (self._rows, self.steps))
-        ends = (
-            first + (ONE if n is None else n)
-            for first, n in map(_rows_written, self._updates)
+    def passes(self, count: Expr) -> Repeat:
+        where, most = self._loop.location, maximum(self.steps, 1)
+        written = map(_rows_written, self._updates)
+        end = reduce(
+            maximum, (first + (ONE if n is None else n) for first, n in written)
         )
-        blocks = (reduce(maximum, ends) + most * self._lag) // maximum(rows, 1) + 1
+        blocks = (end + most * self._lag) // self._rows + 1
 
-        def one_pass(number: Expr, arrays: list[Node], nodes: list[Node]) -> None:
-            steps = nest.bind(minimum(most, count - number * most), nodes)
+        def one_pass(body: Body, number: Expr) -> None:
+            before, rows = body.bind(number * most), body.bind(self._rows)
+            steps = Header(Tiled, body.bind(minimum(most, count - before)), where)
 
-            def one_block(block: Expr, arrays: list[Node], nodes: list[Node]) -> None:
-                fill = partial(self._step, number * most, block * rows, rows)
-                nest.loop(Tiled, steps, fill, arrays, nodes)
+            def one_block(body: Body, block: Expr) -> None:
+                body.repeat(steps, partial(self._step, before, block * rows, rows))
 
-            nest.loop(Blocks, blocks, one_block, arrays, nodes)
+            body.repeat(Header(Blocks, blocks, where), one_block)
 
-        nest.loop(Blocks, (count - 1) // maximum(most, 1) + 1, one_pass, arrays, nodes)
+        passes = Header(Blocks, (count - 1) // most + 1, where)
+        return Body(self._loop).loop(passes, one_pass)
 
     def _step(
-        self,
-        before: Expr,
-        front: Expr,
-        rows: Expr,
-        step: Expr,
-        arrays: list[Node],
-        nodes: list[Node],
+        self, before: Expr, front: Expr, rows: Expr, body: Body, step: Expr
     ) -> None:
-        nest = self._nesting
         for number, update in enumerate(self._updates):
             first, count = _rows_written(update)
             start = front - step * self._lag - number * self._reach - first
             extent = ONE if count is None else count
-            low = nest.bind(minimum(start, extent), nodes)
-            length = nest.bind(minimum(start + rows, extent) - low, nodes)
+            low = body.bind(minimum(start, extent))
+            length = body.bind(minimum(start + rows, extent) - low)
             write = partial(self._statement, update, before + step, low, length)
             if count is None:
-                nest.loop(Blocks, length, write, arrays, nodes)
+                body.repeat(Header(Blocks, length, update.location), write)
             else:
-                write(None, arrays, nodes)
+                write(body, None)
 
     def _statement(
         self,
@@ -221,17 +206,16 @@ class _Tiles:
         time: Expr,
         low: Expr,
         length: Expr,
+        body: Body,
         counter: Expr | None,
-        arrays: list[Node],
-        nodes: list[Node],
     ) -> None:
         """With a ``counter``, it is of a single row, in a loop of one step or none."""
 
         def given(node: Node) -> Node | None:
-            return None if (slot := self._slot(node)) is None else arrays[slot]
+            return None if (slot := self._slot(node)) is None else body.arrays[slot]
 
-        rows = Rows(nodes, given, low, length, {self._loop.counter: time})
+        rows = Rows(body.nodes, given, low, length, {self._loop.counter: time})
         copy = rows.block if counter is None else rows.whole
         new = replace(update, target=copy(update.target), value=copy(update.value))
-        nodes.append(new)
-        arrays[self._slot(update) or 0] = new
+        body.nodes.append(new)
+        body.arrays[self._slot(update) or 0] = new

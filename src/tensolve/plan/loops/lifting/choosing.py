@@ -22,8 +22,8 @@ from tensolve.graph.nodes import (
     Result,
 )
 from tensolve.graph.strides import dense_strides
+from tensolve.plan.loops.building import inline
 from tensolve.plan.loops.kinds import AsWritten
-from tensolve.plan.loops.lifting.straightening import splice
 from tensolve.plan.loops.lifting.testing import Stages
 
 _Arm: TypeAlias = Callable[[Sequence[Node], list[Node]], list[Node]]
@@ -52,7 +52,7 @@ class Choice:
         """The last result is whether a test has failed."""
         tests, work, _ = self._stages
         if stage == len(tests):
-            results = splice(work, arguments, nodes)
+            results = inline(work, arguments, {}, nodes, {})
             for slot, node in enumerate(results):
                 taken = *results[:slot], *arguments[self._owned :]
                 if node in taken or not is_mutable(node):
@@ -63,7 +63,7 @@ class Choice:
                     )
                     results[slot] = copy
             return [*results, _flag(False, nodes)]
-        passes, *sums = splice(tests[stage], arguments, nodes)
+        passes, *sums = inline(tests[stage], arguments, {}, nodes, {})
         arms = partial(self._from, stage + 1), self._failure
         return self._branch(passes, [*arguments, *sums], arms, nodes)
 

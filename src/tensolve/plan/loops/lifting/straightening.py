@@ -1,8 +1,7 @@
 """A body as one run of nodes, in which no load waits for a store of the same step."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
 
 from tensolve.graph.effects import is_pure, writes
 from tensolve.graph.nodes import (
@@ -27,6 +26,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.python_numbers import OPERATIONS
 from tensolve.graph.traverse import copied, operands, rewrite, substitute, transform
 from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.loops.building import inline
 from tensolve.plan.loops.lifting.masking import as_choice
 from tensolve.plan.loops.lifting.refusal import Unliftable
 from tensolve.symbolic import Atom, Expr, maximum
@@ -48,8 +48,8 @@ def straighten(
     for node in body.nodes:
         _require_liftable(node)
         if isinstance(node, Repeat):
-            inner = substitute(lifted(node), {}, sizes)
-            results[node] = splice(inner, [made[x] for x in node.arguments], nodes)
+            given = [made[x] for x in node.arguments]
+            results[node] = inline(lifted(node), given, sizes, nodes, {})
         elif isinstance(node, If):
             arms = [
                 straighten(substitute(arm, {}, sizes), _refuse, assumptions)
@@ -80,19 +80,6 @@ def _require_liftable(node: Node) -> None:
 
 def _refuse(loop: Repeat) -> Graph:
     raise Unliftable("it has a loop in a branch")
-
-
-def splice(graph: Graph, arguments: Sequence[Node], nodes: list[Node]) -> list[Node]:
-    """Append a copy of a closed graph, on these arguments, and give its outputs."""
-    made: dict[Node, Node] = {}
-    for node in graph.nodes:
-        if isinstance(node, Input):
-            made[node] = arguments[node.index]
-        else:
-            new = transform(node, made)
-            made[node] = replace(new) if new is node else new
-            nodes.append(made[node])
-    return [made[output.node] for output in graph.outputs]
 
 
 def value_of(node: Node) -> Node:
