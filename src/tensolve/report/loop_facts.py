@@ -14,7 +14,14 @@ from tensolve.graph.nodes import Control, Node, Repeat, Result, Update
 from tensolve.graph.traverse import walk
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.control.invariants import Once
-from tensolve.plan.loops.kinds import Abreast, Along, AsWritten, Auxiliary, Skewed, Tiled
+from tensolve.plan.loops.kinds import (
+    Abreast,
+    Along,
+    AsWritten,
+    Auxiliary,
+    Skewed,
+    Tiled,
+)
 from tensolve.plan.plan import Plan
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import CheckFacts, LiftingFacts, LoopFacts
