@@ -78,6 +78,8 @@ def test_fork_while_other_threads_compile_and_run(python, tmp_path):
         """
         warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
         f, x, stop = jit(softmax), sample(2000, 100), threading.Event()
+        # Were a thread importing this at a fork, the child would wait for it for ever.
+        import numpy.testing
 
         def compile_forever():
             for n in range(2, 1000):

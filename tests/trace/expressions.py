@@ -77,7 +77,7 @@ np.pad(x, 1, "maximum"), np.pad(x, 2, "minimum"), np.pad(x[:, 0], 1, "mean")
 np.diag(z[:, 0]), np.diag(x[:, 0], 2), np.diag(x[:, 0], -1), np.diag(x), np.diag(x, 1) * 1, np.diagonal(x), np.trace(x)
 np.triu(z), np.tril(z, -1), np.triu(x[None], 2), np.tril(x[:, 0]), np.tri(*x.shape, 1), np.tri(len(x), dtype=x.dtype)
 np.concatenate([x, y]), np.concatenate(x[:2]), np.stack([x, y], 1), np.hstack([x, y]), np.vstack([x, y]), np.dstack([x, y])
-np.column_stack([x[:, 0], y, k[:, 0]]), np.append(x, 1), np.append(x, y, 1), np.concatenate([x, y], out=np.vstack([x, y]) + 0j)
+np.column_stack([x[:, 0], y, k[:, 0]]), np.append(x, np.int64(1)), np.append(x.astype(complex), 1), np.append(x, y, 1), np.concatenate([x, y], out=np.vstack([x, y]) + 0j)
 np.split(x, 3), np.split(x, [2, 5], 1), [a * 1 for a in np.array_split(x, 4, 1)], np.hsplit(x, [1]), np.vsplit(x, 1), np.dsplit(x[None], [3])
 np.r_[x, y], np.r_[0, x[:, 0], 2.5], np.r_[1 : len(x), 0:1:3j], np.c_[x[:, 0], y], np.c_[x.sum(), 1], np.c_[x[None], y[None]]
 np.block([[x, y], [y, k]]), np.block([x[:, 0], 1]), np.block([[x[:1]], [y.sum(0)]]), np.vander(x[:, 0], 3), np.vander(x[:3, 0], increasing=True)
