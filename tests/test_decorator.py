@@ -1,7 +1,9 @@
 import copy
 import functools
 import inspect
+import io
 import logging
+import pdb
 import pickle
 import traceback
 import warnings
@@ -278,6 +280,25 @@ def test_an_unknown_binary_layout_is_refused(monkeypatch):
         assert jit(np.negative)(X)[1] == -1
     with pytest.raises(NotCompiledError, match="unknown layout"):
         jit(np.negative, strict=True)(X)
+
+
+@pytest.mark.parametrize("function", [affine.__wrapped__, lambda x: affine(x) + 1])
+def test_a_breakpoint_shows_real_arrays(function, monkeypatch):
+    # A jitted helper is called for real, and must not insist on compiling.
+    monkeypatch.setitem(globals(), "affine", jit(affine))
+    code, compiled, shown = affine.__wrapped__.__code__, jit(function), io.StringIO()
+    commands = f"break {code.co_filename}:{code.co_firstlineno + 3}\nc\np x[:3]\nc\n"
+    debugger = pdb.Pdb(
+        stdin=io.StringIO(commands), stdout=shown, nosigint=True, readrc=False
+    )
+    try:
+        with pytest.warns(NotCompiledWarning, match="breakpoint in `affine`"):
+            debugger.runcall(lambda: compiled(X))
+    finally:
+        debugger.clear_all_breaks()
+    assert "array([0., 1., 2.])" in shown.getvalue()
+    np.testing.assert_array_equal(compiled(X), function(X))
+    assert compiled.cache_info().traces == 2
 
 
 def test_traces_and_compiles_are_logged(caplog):

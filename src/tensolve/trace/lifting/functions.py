@@ -12,6 +12,7 @@ from typing import Any
 
 from tensolve.graph.guards import Attribute, Computed, Fixed, Is, Item, Source
 from tensolve.trace.aborts import RETURN_IT, Foreign, Unsupported
+from tensolve.trace.lifting.breakpoints import refuse_breakpoints
 from tensolve.trace.lifting.bytecode import scan
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.frames import LiftedGlobals, user_lines
@@ -61,6 +62,7 @@ class FunctionTracer(Tracer):
 
     def _lift_(self) -> FunctionType:
         session, real = self._session_, self._traced_
+        refuse_breakpoints(session.t, real.__code__)
         findings = scan(real.__code__)
         findings.raise_obstacle(user_lines())
         if findings.compares_identity:
