@@ -17,9 +17,12 @@ def ramp(*shape):
 
 
 def repeated(step, count):
+    """A loop over a list of functions is written out, and so makes a chain."""
+    steps = [step] * count
+
     def function(x, *others):
-        for _ in range(count):
-            x = step(x, *others)
+        for each in steps:
+            x = each(x, *others)
         return x
 
     return function
