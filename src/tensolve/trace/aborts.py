@@ -2,14 +2,15 @@
 
 from tensolve.graph.nodes import Location
 
-MOVE_IT_OUT = "do that outside the jitted function and pass the result in"
-RETURN_IT = "return the value, and store it outside the jitted function"
-AVOID_BRANCHING = (
-    "use np.where, np.maximum or np.minimum, or decide outside the jitted function"
+MOVE_IT_OUT = (
+    "give that a statement of its own, outside any loop of small steps, or do it "
+    "outside the jitted function and pass the result in"
 )
+RETURN_IT = "return the value, and store it outside the jitted function"
+AVOID_BRANCHING = "make the test with `==` or `<` in an `if` of an ordinary function"
 HIDDEN_BRANCH = (
     "it branches on the values in an array where tensolve cannot see the source, as "
-    "in a generator, a builtin such as `sorted`, or code that is in no file",
+    "in a generator, a `match`, a builtin such as `sorted`, or code in no file",
     "write the test in an `if` or a `while` of an ordinary function in a file",
 )
 

@@ -26,7 +26,6 @@ from tensolve.graph.guards import (
 from tensolve.graph.warnings import ABOUT_USAGE, ignore, noting_errors, overhearing
 from tensolve.symbolic import Expr
 from tensolve.trace.aborts import (
-    AVOID_BRANCHING,
     PlainRaises,
     Unsupported,
     warned_about,
@@ -237,8 +236,9 @@ def to_eager(t: Recorder, value: Any) -> EagerValue:
         return value.eager
     if isinstance(value, Array | GraphNumber):
         raise Unsupported(
-            "Python needs the value of an array, which is only known at run time",
-            AVOID_BRANCHING + "; for arithmetic, use NumPy's functions and not math's",
+            "Python needs the value of an array, as for a dict's key or for text, "
+            "and only run time knows it",
+            "keep tables in arrays, and make text in a `print` or after the call",
         )
     return EagerValue(Fixed(value), value)
 

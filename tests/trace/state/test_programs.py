@@ -2,10 +2,11 @@
 
 import os
 import random
+import signal
 import sys
 import time
 import warnings
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pytest
@@ -129,6 +130,50 @@ def test_a_file_of_the_users_own_may_change_what_is_read():
 
     x = np.arange(2000.0)
     assert np.allclose(jit(function)(Sink(), x), function(Sink(), x))
+
+
+def test_cached_helpers_and_archives_are_inputs(tmp_path):
+    computed = []
+
+    @lru_cache
+    def window(count, power=1):
+        computed.append(count)
+        return np.hanning(count) ** power
+
+    def function(x, archive):
+        for _ in range(100):
+            shift = archive["shift"]
+            shift += 1
+            x = x * window(len(x), power=2) + shift
+        return x
+
+    np.savez(tmp_path / "weights.npz", shift=[0.5])
+    compiled = jit(function, strict=True)
+    with np.load(tmp_path / "weights.npz") as archive:
+        for x in map(np.ones, (20, 30, 20)):
+            assert np.allclose(compiled(x, archive), function(x, archive))
+    assert (computed, compiled.cache_info().traces) == ([20, 30], 1)
+    assert not compiled._dispatcher.python_lines()
+
+
+def test_a_handler_around_a_loop_catches_an_interrupt():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def function(x):
+        try:
+            while x[0] > 0:
+                x[1] = np.sqrt(x[1] + 2)
+        except KeyboardInterrupt:
+            return "caught"
+
+    compiled, before = jit(function), signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        compiled(np.zeros(20))
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+        assert compiled(np.ones(20)) == "caught"
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
 
 
 @pytest.mark.parametrize("level", [1, 2, 3])

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from tensolve.graph.nodes import If, Location, Node
 from tensolve.symbolic import ZERO, Condition, Expr
-from tensolve.trace.aborts import Aborted, Unsupported
+from tensolve.trace.aborts import Aborted, Foreign, Unsupported
 from tensolve.trace.arrays import GraphNumber
 from tensolve.trace.control import cases, walks
 from tensolve.trace.control.bodies import Inner, close, inside, new_body
@@ -23,6 +23,7 @@ from tensolve.trace.control.places import Places, Resized
 from tensolve.trace.control.unions import UnionTracer, call_on, first_union
 from tensolve.trace.control.unrolling import Unrolling
 from tensolve.trace.control.walks import RangeTracer, Steps, Walk
+from tensolve.trace.lifting.frames import user_would_handle
 from tensolve.trace.lifting.numeric import (
     MAX_ITERATIONS,
     ArrayTracer,
@@ -357,6 +358,8 @@ class Control:
         *closures: Any,
     ) -> None:
         def trace(places: Places) -> None:
+            if user_would_handle():
+                raise Foreign("Ctrl-C may stop a loop that stands inside a `try`")
             Loop(self.session, places, count, starts, step).trace()
 
         self._with_places(trace, site, label, *closures)

@@ -59,6 +59,7 @@ from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.functions import FunctionTracer, Jitted
 from tensolve.trace.lifting.instances import ClassTracer, ReplaceTracer, is_plain_class
 from tensolve.trace.lifting.logs import LogTracer
+from tensolve.trace.lifting.lookups import ArchiveTracer, CachedTracer
 from tensolve.trace.lifting.modules import ModuleTracer, is_library_module
 from tensolve.trace.lifting.numeric import SPARSE, NumericTracer
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
@@ -261,10 +262,8 @@ class Lifter:
         if kind in (range, frozenset) and _is_literal(value):
             self._guard(source, Equals(Computed(repr, (source,)), repr(value)))
             return value
-        if is_plain_class(value):
-            return ClassTracer(
-                session, value, _source_=source, _defect_=None, _read_={}
-            )
+        if special := _special_tracer(value):
+            return special(session, value, _source_=source, _defect_=None, _read_={})
         return self._opaque(value, source, _foreign_array(kind))
 
     def _is_harmless(self, value: Any) -> bool:
@@ -467,6 +466,14 @@ def _contents(container: Any) -> list[Any]:
         if isinstance(container, dict)
         else [*container]
     )
+
+
+def _special_tracer(value: Any) -> type[ObjectTracer] | None:
+    if is_plain_class(value):
+        return ClassTracer
+    if type(value) is functools._lru_cache_wrapper:
+        return CachedTracer
+    return ArchiveTracer if type(value) is np.lib.npyio.NpzFile else None
 
 
 def _scope(value: Any) -> Any:
