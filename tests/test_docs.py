@@ -10,7 +10,15 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/guide.md", "docs/numbers.md", "docs/random.md"]
+    "page",
+    [
+        "README.md",
+        "docs/guide.md",
+        "docs/loops.md",
+        "docs/programs.md",
+        "docs/numbers.md",
+        "docs/random.md",
+    ],
 )
 def test_the_code_runs(page, tmp_path):
     text = (ROOT / page).read_text(encoding="utf-8")
