@@ -1,7 +1,6 @@
 """Programs with state, output and foreign calls. Each takes a model and a count."""
 
 import contextlib
-import functools
 import heapq
 import json
 import logging
@@ -196,19 +195,14 @@ def suppressed_error_keeps_the_old_value(model, n):
     return value
 
 
-@functools.lru_cache
-def weights(count):
-    return np.linspace(0, 1, count)
-
-
 @cut
-def cached_helper_and_closures(model, n):
+def closures_across_a_cut(model, n):
     scale = math.sqrt(n)
 
     def scaled(x):
         return x * scale + 1
 
-    w = weights(len(model.u))
+    w = json.loads("0.5")
     scale = float((w * model.u * 2).sum())
     pairs = zip(model.layers, "ab", strict=True)
     names = sorted(name for _, name in pairs)
