@@ -4,6 +4,7 @@ import importlib.util
 import math
 import sys
 import textwrap
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -114,7 +115,6 @@ def test_sum_rounds_as_this_pythons_does(name):
         np.testing.assert_array_equal(compiled(X, weights), SUMS[name](X, weights))
 
 
-@pytest.mark.filterwarnings("ignore::tensolve.NotCompiledWarning")
 @pytest.mark.parametrize("name", ["isnormal", "issubnormal", "signbit", "fmax", "fma"])
 def test_newer_math_functions_are_right_or_run_plain(name):
     if (function := getattr(math, name, None)) is None:
@@ -124,6 +124,7 @@ def test_newer_math_functions_are_right_or_run_plain(name):
     def call(x):
         return function(*x[:count])
 
+    warnings.simplefilter("ignore", NotCompiledWarning)
     compiled = jit(call)
     for x in (X, -X, X * 1e-310):
         assert compiled(x) == call(x)
