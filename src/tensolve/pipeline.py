@@ -271,7 +271,7 @@ class Compiler(Planner):
         if self.options.schedule:
             from tensolve.plan.loops.scheduling import schedule
 
-            graph = schedule(graph, assumptions)
+            graph = schedule(graph, assumptions, self.vector_bytes, within)
         return outline(graph, within is not None)
 
     def needs_plans(self, control: Control) -> bool:

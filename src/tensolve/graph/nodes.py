@@ -327,13 +327,15 @@ class Repeat(Control):
     may be sizes that the body binds. If it ``is_conditional``, the first is a bool
     scalar, and the loop ends before any step for which that is false.
 
-    Planning says if its steps are ``shared`` among ``threads``, or must ``never`` be.
+    Planning says if its steps are ``shared`` among ``threads``, or must ``never`` be,
+    and how many are taken at once, in the ``lanes`` of vectors.
     """
 
     counter: Symbol
     count: Expr | None
     is_conditional: bool
     threads: Literal["shared", "never"] | None = field(default=None, kw_only=True)
+    lanes: int = field(default=1, kw_only=True)
 
 
 class Outlined(Control):

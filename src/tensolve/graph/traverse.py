@@ -1,5 +1,6 @@
 """Walking and rebuilding nodes, whatever their kind."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -68,6 +69,14 @@ def walk(graph: Graph) -> Iterator[Node]:
         if isinstance(node, Control):
             for body in node.bodies:
                 yield from walk(body)
+
+
+def results_of(graph: Graph) -> dict[HostOp, dict[int, Result]]:
+    found: dict[HostOp, dict[int, Result]] = defaultdict(dict)
+    for node in graph.nodes:
+        if isinstance(node, Result):
+            found[node.call][node.index] = node
+    return found
 
 
 def bails_out(graph: Graph) -> bool:

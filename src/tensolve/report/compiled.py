@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tensolve.codegen.buffers import Buffers
-from tensolve.codegen.cpu.control.flow import results_of
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.cpu.work import work_of
 from tensolve.codegen.cuda.host import OnHost
 from tensolve.graph.nodes import Check, Control, HostOp, Input, Node, Outlined, Repeat
+from tensolve.graph.traverse import results_of
 from tensolve.kernel.nodes import Kernel, Product, Read, Tile, Value, Write, ordered
 from tensolve.plan.memory import arrays_given, under_windows
 from tensolve.plan.plan import Plan

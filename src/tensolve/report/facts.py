@@ -176,7 +176,8 @@ class LoopFacts:
     take fewer. The ``kernels``, ``hoisted`` values and ``waits`` for a GPU leave out
     those of the loops and branches inside it. A ``step``'s cost has them all.
     Its steps have the written ``order`` unless that names another, or ``threads`` may
-    share them. ``after``, ``reads`` and ``writes`` are as for a library call.
+    share them, or several ``lanes`` take one each. ``after``, ``reads`` and ``writes``
+    are as for a library call.
     """
 
     number: int
@@ -194,6 +195,7 @@ class LoopFacts:
     became: Literal["scalar code", "around kernels"]
     order: str | None
     threads: bool
+    lanes: int
     after: int
     reads: list[str]
     writes: list[str]

@@ -59,6 +59,7 @@ def card(facts: Facts, loop: LoopFacts) -> Iterator[Block]:
         "steps": _steps(loop),
         "order": _ORDERS.get(loop.order or "", ""),
         "threads": "share its steps, once those take long enough" * loop.threads,
+        "vectors": f"{loop.lanes} steps at once, under a mask" * (loop.lanes > 1),
         "gives" if loop.kind == "branch" else "carries": ", ".join(loop.carries),
         "updates": ", ".join(loop.updates),
         "branches": say.lines(x.line for x in minor) if minor else "",

@@ -76,6 +76,7 @@ def loop_facts(
             became="around kernels" if has_kernels else "scalar code",
             order=_ORDERS.get(type(became)),
             threads=_is_shared(became, loops),
+            lanes=became.lanes if isinstance(became, Repeat) else 1,
             after=_kernels_before(became, loops),
             reads=_arrays(compiled, Compiled.reads, became),
             writes=_arrays(compiled, Compiled.writes, became),

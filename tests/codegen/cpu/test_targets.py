@@ -98,6 +98,17 @@ def steps(x):
             x[i, 0] = np.sqrt(x[i, 1:4] ** 2).sum() / 2 - x[i - 1, 0]
 
 
+def iteration(x):
+    """Steps on threads and in lanes, whose last vector ends with the array."""
+    x += x
+    for i in range(len(x)):
+        for j in range(x.shape[1]):
+            value = x[i, j]
+            while abs(value) > 1:
+                value = value / 2 if value > x[i, j] / 3 else value / 4
+            x[i, j] = value
+
+
 PROGRAMS = {
     **{f"tails-{x}": tails(x) for x in ("?", "i1", "f2", "f4", "f8", "c8")},
     "guards-f4": grids(guards),
@@ -117,6 +128,7 @@ PROGRAMS = {
     "band": products(attention, "f8", (301, 13, 37)),
     "band-in-place": (smooth, lambda: [(whole(101, 2501),)]),
     "loop": grids(steps),
+    "iteration": (iteration, lambda: [(whole(n, 2 * n + 5),) for n in (9, 40)]),
     "math-f4": math("f4"),
     "math-f8": math("f8"),
     "rounding": (rounding, lambda: [(np.linspace(-9, 9, 73, dtype=x),) for x in "fd"]),

@@ -1,6 +1,7 @@
-"""Which loops of independent steps a CPU shares among its threads."""
+"""Which loops of independent steps a CPU shares among threads, or takes in vectors."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from tensolve.graph.effects import homes
 from tensolve.graph.nodes import (
@@ -21,62 +22,89 @@ from tensolve.plan.control.small import runs_directly
 from tensolve.plan.costs import operation_cost
 from tensolve.plan.loops.building import updates_in_place
 from tensolve.plan.loops.kinds import Abreast, Across, AsWritten
+from tensolve.plan.loops.lanes import lanes_for
 from tensolve.plan.loops.verdicts import judge
-from tensolve.symbolic import ZERO, Condition, Expr, as_expr, product, total
+from tensolve.symbolic import ONE, ZERO, Condition, Expr, as_expr, product, total
 
-FEWEST_STEPS = 4
+FEWEST_STEPS, FEWEST_STEPS_IN_LANES = 4, 8
 LEAST_WORK = 50_000
-"""In simple operations. With less, no call would start a thread."""
+"""In simple operations. With less, a loop would not repay the time to compile it so."""
 
 _UNKNOWN_EXTENT = 256
 """For one that the data decide. The runtime measures what the steps really cost."""
 
 
-def schedule(graph: Graph, assumptions: Assumptions) -> Graph:
-    """A loop in a body that gets a plan is left to that plan, which may change it."""
-    return _Scheduler(assumptions).graph(graph, is_final=True, is_barred=False)
+class _Place(NamedTuple):
+    """Where a loop lies, and about how many ``times`` it runs."""
+
+    times: Expr
+    is_final: bool = True
+    """If not, it is in a body that gets a plan of its own, which may change it."""
+    bars_threads: bool = False
+    bars_lanes: bool = False
+
+
+def schedule(
+    graph: Graph, assumptions: Assumptions, vector_bytes: int, within: Control | None
+) -> Graph:
+    times = as_expr(1 if within is None else _UNKNOWN_EXTENT)
+    return _Scheduler(assumptions, vector_bytes).graph(graph, _Place(times))
 
 
 class _Scheduler:
-    def __init__(self, assumptions: Assumptions) -> None:
-        self._assumptions = assumptions
+    def __init__(self, assumptions: Assumptions, vector_bytes: int) -> None:
+        self._assumptions, self._vector_bytes = assumptions, vector_bytes
 
-    def graph(self, graph: Graph, is_final: bool, is_barred: bool) -> Graph:
+    def graph(self, graph: Graph, place: _Place) -> Graph:
         made: dict[Node, Node] = {}
         for node in graph.nodes:
             new = transform(node, made)
-            if isinstance(new, Control):
-                new = self._control(new, is_final, is_barred)
-            made[node] = new
+            made[node] = self._control(new, place) if isinstance(new, Control) else new
         outputs = tuple(replace(x, node=made[x.node]) for x in graph.outputs)
         return Graph(tuple(made.values()), outputs)
 
-    def _control(self, control: Control, is_final: bool, is_barred: bool) -> Control:
-        """No threads inside a shared loop, or for one that hardly ever runs."""
-        is_barred |= isinstance(control, AsWritten)
+    def _control(self, control: Control, place: _Place) -> Control:
+        is_direct = place.is_final and runs_directly(control)
+        if isinstance(control, AsWritten):  # It hardly ever runs.
+            place = place._replace(bars_threads=True, bars_lanes=True)
         if isinstance(control, Repeat):
-            if is_barred or control.threads == "never":
-                control, is_barred = replace(control, threads="never"), True
-            elif is_final and self._gains_from_threads(control):
-                control, is_barred = replace(control, threads="shared"), True
-        is_final = is_final and runs_directly(control)
-        if not (is_final or is_barred):
+            if place.bars_threads:
+                control = replace(control, threads="never")
+            elif place.is_final and self._gains_from_threads(control):
+                control = replace(control, threads="shared")
+            if is_direct and not place.bars_lanes:
+                control = replace(control, lanes=self._lanes(control, place.times))
+            place = place._replace(
+                times=place.times * self._guess(control.count),
+                bars_threads=control.threads is not None,
+                bars_lanes=place.bars_lanes or control.lanes > 1,
+            )
+        if not (is_direct or place.bars_threads):
             return control
-        bodies = tuple(self.graph(x, is_final, is_barred) for x in control.bodies)
+        inside = place._replace(is_final=is_direct)
+        bodies = tuple(self.graph(body, inside) for body in control.bodies)
         return replace(control, bodies=bodies)
 
     def _gains_from_threads(self, loop: Repeat) -> bool:
         return (
-            _stores_only_to_arrays(loop)
+            loop.threads is None
+            and _stores_only_to_arrays(loop)
             and not any(isinstance(x, Call) for x in walk(loop.bodies[0]))
-            and self._is_long(loop, FEWEST_STEPS, LEAST_WORK)
+            and self._is_long(loop, FEWEST_STEPS, ONE)
         )
 
-    def _is_long(self, loop: Repeat, steps: int, work: int) -> bool:
+    def _lanes(self, loop: Repeat, times: Expr) -> int:
+        if type(loop) is not Repeat or not _stores_only_to_arrays(loop):
+            return 1
+        lanes = lanes_for(loop, self._vector_bytes)
+        is_long = lanes > 1 and self._is_long(loop, FEWEST_STEPS_IN_LANES, times)
+        return lanes if is_long else 1
+
+    def _is_long(self, loop: Repeat, steps: int, times: Expr) -> bool:
         """And independent. One that is not must leave no conditions on its sizes."""
         tests = (
             Condition.at_least(self._guess(loop.count), steps),
-            Condition.at_least(self._work(loop), work),
+            Condition.at_least(self._work(loop) * times, LEAST_WORK),
         )
         if any(test.decide() is False for test in tests):
             return False

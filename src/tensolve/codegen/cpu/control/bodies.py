@@ -13,7 +13,7 @@ from tensolve.codegen.buffers import Buffers, buffers_in
 from tensolve.codegen.cpu.control.activation import store
 from tensolve.codegen.cpu.control.calls import Callback
 from tensolve.codegen.cpu.control.emitter import Emitter
-from tensolve.codegen.cpu.control.flow import Flow, results_of
+from tensolve.codegen.cpu.control.flow import Flow
 from tensolve.codegen.cpu.control.small import SmallValues
 from tensolve.codegen.cpu.control.storage import Memory, Stored
 from tensolve.codegen.cpu.work import work_of
@@ -32,7 +32,7 @@ from tensolve.graph.nodes import (
     Node,
     Repeat,
 )
-from tensolve.graph.traverse import operands
+from tensolve.graph.traverse import operands, results_of
 from tensolve.plan.memory import arrays_given, under_windows, window_on
 from tensolve.plan.plan import Plan
 from tensolve.program.activation import Outcome, Service

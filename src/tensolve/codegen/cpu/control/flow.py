@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
@@ -13,8 +12,6 @@ from tensolve.codegen.ir import BOOL, Value, Variable
 from tensolve.graph.effects import homes
 from tensolve.graph.nodes import (
     Control,
-    Graph,
-    HostOp,
     Input,
     Node,
     Repeat,
@@ -29,14 +26,6 @@ from tensolve.symbolic import ZERO
 
 Place = list[Variable] | Memory
 """Where a result is between bodies. A scalar has a variable for each part."""
-
-
-def results_of(graph: Graph) -> dict[HostOp, dict[int, Result]]:
-    found: dict[HostOp, dict[int, Result]] = defaultdict(dict)
-    for node in graph.nodes:
-        if isinstance(node, Result):
-            found[node.call][node.index] = node
-    return found
 
 
 class Flow:
@@ -98,10 +87,10 @@ class Flow:
         if loop.threads == "shared":
             from tensolve.codegen.cpu.control.sharing import share
 
-            share(self._emitter, loop, arguments, partial(self._range, loop), 1)
+            share(self._emitter, loop, arguments, partial(self._range, loop))
             return arguments[: len(loop.consumed)]
         count = None if loop.count is None else self._emitter.sizes.exact(loop.count)
-        return self._in_order(loop, arguments, self._function.index(0), count)
+        return self._take(loop, arguments, self._function.index(0), count)
 
     def _range(
         self,
@@ -113,7 +102,18 @@ class Flow:
     ) -> None:
         flow = Flow(emitter, loop, {}, self._run_in)
         flow._arguments = arguments
-        flow._in_order(loop, arguments, begin, end)
+        flow._take(loop, arguments, begin, end)
+
+    def _take(
+        self, loop: Repeat, arguments: list[Stored], begin: Value, end: Value | None
+    ) -> list[Stored]:
+        in_order = partial(self._in_order, loop, arguments)
+        if loop.lanes == 1 or end is None:
+            return in_order(begin, end)
+        from tensolve.codegen.cpu.control.lanes import in_lanes
+
+        in_lanes(self._emitter, loop, arguments, begin, end, in_order)
+        return arguments[: len(loop.consumed)]
 
     def _in_order(
         self, loop: Repeat, arguments: list[Stored], begin: Value, end: Value | None

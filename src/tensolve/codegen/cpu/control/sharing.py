@@ -26,9 +26,9 @@ _Span = tuple[Value, Value]
 
 
 def share(
-    outer: Emitter, loop: Repeat, arguments: Sequence[Stored], steps: Steps, grain: int
+    outer: Emitter, loop: Repeat, arguments: Sequence[Stored], steps: Steps
 ) -> None:
-    """The consumed arrays are in memory. A range begins at a multiple of ``grain``."""
+    """The consumed arrays are in memory."""
     assert loop.count is not None
     count, inner = outer.sizes.exact(loop.count), outer.branch_off()
     passing = _Passing(outer, inner)
@@ -47,7 +47,7 @@ def share(
         Task.CODE: outer.activation.frame.parameter(code),
         Task.PARAMETERS: passing.block(),
         Task.STEPS: count,
-        Task.GRAIN: function.index(grain),
+        Task.GRAIN: function.index(loop.lanes),
         Task.SLOTS: function.index(inner.storage.slot_count),
         Task.WORDS_BYTES: function.index(inner.activation.words_bytes),
         Task.SAVED_BYTES: sum((size for _, size in spans), function.index(0)),

@@ -148,8 +148,9 @@ class Sizes:
         if is_power_of_two(divisor := atom.operands[1].constant or 0):
             quotient, rest = divide_by_power_of_two(left, divisor)
             return quotient if isinstance(atom, Quotient) else rest
-        if not is_nonnegative(atom.operands[1] - 1):
-            right = right.intrinsic("smax", 1)  # It is the extent of an empty array.
+        if right.type.lanes > 1 or not is_nonnegative(atom.operands[1] - 1):
+            # It is the extent of an empty array, or in an idle lane.
+            right = right.intrinsic("smax", 1)
         if is_nonnegative(atom.operands[0]):
             quotient = (left.resize(U64) // right).resize(left.type)
         else:

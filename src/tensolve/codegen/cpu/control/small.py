@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 from tensolve.codegen import elementwise
 from tensolve.codegen.cpu.control.emitter import Emitter
@@ -55,8 +55,11 @@ _PACKED_BYTES = 32
 class SmallValues:
     """A view is loaded where it is first used, which is after the checks on it."""
 
-    def __init__(self, emitter: Emitter, graph: Graph, counter: Symbol | None) -> None:
-        """``counter`` is that of the loop whose body this is."""
+    def __init__(
+        self, emitter: Emitter, graph: Graph, counter: Symbol | None, steps: int = 1
+    ) -> None:
+        """``counter`` is that of the body's loop. A value has a lane for each step."""
+        self._steps = steps
         self._graph, self._function = graph, emitter.function
         self._sizes, self._storage = emitter.sizes, emitter.storage
         self._arithmetic = emitter.arithmetic
@@ -187,7 +190,10 @@ class SmallValues:
         roots = map(viewed, node.operands)
         known = [x.value if isinstance(x, Constant) else None for x in roots]
         places, results = list(operands[0]), Registers()
-        lanes = self._lanes(node) if places[1:] else 1
+        lanes = self._lanes(node) if places[1:] and self._steps == 1 else 1
+        if lanes == 1:
+            apply = partial(self._arithmetic.apply, node.op)
+            return {at: apply([x[at] for x in operands], *form, known) for at in places}
         for start in range(0, len(places), lanes):
             group = places[start : start + lanes]
             given = [_packed([x[at] for at in group]) for x in operands]
@@ -232,7 +238,11 @@ class SmallValues:
 
         def folded(terms: list[Number]) -> Number:
             state = accumulator(
-                self._function, fold, 1, 1, lambda x: self._combine(node, node.op, x)
+                self._function,
+                fold,
+                self._steps,
+                1,
+                lambda x: self._combine(node, node.op, x),
             )
             for position, number in enumerate(terms):
                 state.add(number, self._function.index(position), None)

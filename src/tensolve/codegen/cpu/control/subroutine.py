@@ -5,12 +5,12 @@ from functools import partial
 from tensolve.codegen.buffers import Buffers
 from tensolve.codegen.cpu.control.bodies import run_body
 from tensolve.codegen.cpu.control.emitter import Emitter
-from tensolve.codegen.cpu.control.flow import Flow, results_of
+from tensolve.codegen.cpu.control.flow import Flow
 from tensolve.codegen.cpu.control.storage import Memory, Stored
 from tensolve.codegen.cpu.routine import Context
 from tensolve.graph.effects import homes, is_callers
 from tensolve.graph.nodes import Control, If, Input, Node
-from tensolve.graph.traverse import sites_in
+from tensolve.graph.traverse import results_of, sites_in
 from tensolve.plan.control.small import is_small
 from tensolve.plan.plan import Plan
 from tensolve.program.steps import Buffer, Routine, Subroutine

@@ -1,0 +1,160 @@
+"""Steps that run in the lanes of vectors give what they give one by one."""
+
+import math
+import warnings
+
+import numpy as np
+import pytest
+
+import tensolve
+from tensolve.codegen.cpu.target import host
+from tensolve.plan.loops import scheduling
+
+pytestmark = pytest.mark.skipif(host().vector_bytes < 32, reason="no masked loads")
+
+
+@pytest.fixture(autouse=True)
+def _at_any_size(monkeypatch):
+    monkeypatch.setattr(scheduling, "LEAST_WORK", 0)
+
+
+def escape_times(x, n, out):
+    for i in range(len(out)):
+        z, k = 0j, 0
+        while k < 30 and z.real * z.real + z.imag * z.imag <= 4.0:
+            z, k = z * z + complex(x[i] - 1, 0.4), k + 1
+        out[i, 0] = k
+
+
+def newton(x, n, out):
+    for i in range(len(out)):
+        root = x[i]
+        for _ in range(50):
+            if abs(root * root - x[i]) < 1e-9:
+                break
+            root = (root + x[i] / root) / 2
+        out[i, 1] += 1 / root
+
+
+def collatz(x, n, out):
+    for i in range(len(out)):
+        k, steps = int(n[i]) + 1, 0
+        while k > 1:
+            k = 3 * k + 1 if k % 2 else k // 2
+            steps += 1
+        if steps > 5:
+            out[-1 - i, 2] = steps
+
+
+def pendulums(x, n, out):
+    for i in range(len(out)):
+        state = np.array([x[i], 0.0])
+        for _ in range(n[i]):
+            state += 0.1 * np.array([state[1], -np.sin(state[0])])
+            if state @ state > 1:
+                state[1] *= 0.5
+        out[i, :2] = state
+        out[i, 2] = np.abs(state).max() + state.argmin()
+
+
+def guarded(x, n, out):
+    for i in range(len(out)):
+        total, k = 0.0, 0
+        while total < 3 and k < 20:
+            if x[i] > 0.5:
+                total += math.log(x[i] - 0.5) ** 2
+            else:
+                total += np.exp(x[n[i] + k])
+            k += 1
+        out[i, 0] = total
+
+
+def raises(x, n, out):
+    for i in range(len(out)):
+        out[i, 0] = value = x[i]
+        while value < 10:
+            value = value * 2 + 0.01
+            if n[i] > 100:
+                raise ValueError(f"step {i}")
+        out[i, 1] = value / x[i]
+
+
+def narrow(x, n, out):
+    counts, flags = np.zeros(len(out), np.uint8), np.zeros(len(out), bool)
+    for i in range(len(out)):
+        value = np.float32(x[i])
+        k = 0
+        while value < 100 and k < 9:
+            value, k = value * np.float32(3), k + 1
+        counts[i], flags[i] = k, value > 200
+    return counts, flags
+
+
+def without_inner_loops(x, n, out):
+    y = np.ones(len(x))
+    for i in range(len(x)):
+        if x[i] > 2:
+            raise ValueError
+        y[i] += n[i] / x[i]
+    return y
+
+
+PROGRAMS = (
+    escape_times,
+    newton,
+    collatz,
+    pendulums,
+    guarded,
+    raises,
+    narrow,
+    without_inner_loops,
+)
+
+
+def _arguments(steps, value=None, count=None):
+    rng = np.random.default_rng(steps)
+    x, n = rng.random(steps + 40) + 0.01, rng.integers(20, size=steps + 40)
+    if value is not None:
+        x[[5, 21]] = value
+    if count is not None:
+        n[19] = count
+    return x, n, np.ones((steps, 3))
+
+
+def _outcome(function, arguments):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            result = function(*arguments)
+        except (IndexError, ValueError) as error:
+            result = repr(error)
+    messages = {str(x.message).replace("scalar ", "") for x in caught}
+    return result, arguments[2], messages
+
+
+@pytest.mark.parametrize("function", PROGRAMS)
+def test_results_errors_and_warnings(function):
+    compiled = tensolve.jit(function, strict=True)
+    loops = compiled.explain(*_arguments(37)).to_dict()["loops"]
+    assert loops[0]["lanes"] > 1
+    cases = [(steps,) for steps in (16, 17, 19, 37, 2000)]
+    cases += [(37, 0.0), (37, np.nan), (37, None, 500), (37, 0.0, 500)]
+    for case in cases:
+        result, out, messages = _outcome(compiled, _arguments(*case))
+        expected = _outcome(function, _arguments(*case))
+        np.testing.assert_allclose(out, expected[1], rtol=1e-9)
+        np.testing.assert_equal((result, messages), expected[::2])
+
+
+def reads_its_own_store(x, n, out):
+    for i in range(len(out)):
+        out[i, n[i] % 3] = x[i]
+        value = out[i, 1]
+        while value < 10:
+            value *= 2
+        out[i, 0] = value
+
+
+def test_a_step_sees_its_own_stores():
+    ours = _outcome(tensolve.jit(reads_its_own_store, strict=True), _arguments(37))
+    np.testing.assert_equal(ours, _outcome(reads_its_own_store, _arguments(37)))
