@@ -163,10 +163,10 @@ SHIPPED = {
 }
 
 
-def kernel(body, inputs, output, scratch=()):
+def kernel(body, inputs, output, scratch=(), **mesh):
     """A kernel whose ``body`` takes references to the inputs, output and scratch."""
     function = plgpu.kernel(
-        body, out_type=output, scratch_types=scratch, compiler_params=WARPGROUP
+        body, out_type=output, scratch_types=scratch, compiler_params=WARPGROUP, **mesh
     )
     return function, inputs, (9, 0)
 
@@ -239,6 +239,20 @@ def clash(distance=1):
 
     data = array(128, 128, dtype=jnp.float32)
     return kernel(body, [data], data)
+
+
+def splat_stored_asynchronously():
+    def body(y_ref, smem_ref, barrier):
+        ones = jnp.ones((64, 64), jnp.float32)
+        peer = 1 - jax.lax.axis_index("x")
+        plgpu.async_store_smem(
+            ones, smem_ref, barrier, cluster_idx=peer, cluster_dim="x", optimized=False
+        )
+        plgpu.barrier_wait(barrier)
+
+    scratch = [plgpu.SMEM((64, 64), jnp.float32), plgpu.Barrier()]
+    cluster = {"cluster": (2,), "cluster_names": ("x",)}
+    return kernel(body, [], array(64, 64), scratch, **cluster)
 
 
 def unrolled_attention(steps):

@@ -1,5 +1,6 @@
 """The plug-in inside JAX, lowering kernels with no GPU."""
 
+import collections
 import dataclasses
 import functools
 from unittest import mock
@@ -11,6 +12,7 @@ from tensolve.interop import jax as plugin
 jax = pytest.importorskip("jax")
 
 from jax.experimental.mosaic.gpu import constraints as cs  # noqa: E402
+from jax.experimental.mosaic.gpu import fragmented_array as fa  # noqa: E402
 from jax.experimental.mosaic.gpu import layout_inference  # noqa: E402
 
 from tests.interop import kernels  # noqa: E402
@@ -136,6 +138,32 @@ def test_a_wrong_first_guess_is_undone():
     ):
         kernels.lower(kernel)
     assert "mosaic_gpu" in lower_with_plugin(kernel)
+
+
+def test_an_asynchronous_store_gets_tiled_memory():
+    assert "mosaic_gpu" in lower_with_plugin(kernels.splat_stored_asynchronously)
+
+
+def test_the_search_takes_any_key_and_returns_its_failure(installed):
+    key = collections.namedtuple("Key", "shape memory_space")
+    variable = cs.Variable(key((128, 64), cs.MemorySpace.REG))
+    layouts = [cs.RegisterLayout(x) for x in (fa.WGMMA_LAYOUT, fa.TCGEN05_LAYOUT)]
+
+    def search(wanted):
+        system = cs.ConstraintSystem({}, [cs.Equals(variable, x) for x in wanted])
+        settings = {"fuel": 10, "arch": (9, 0)}
+        return layout_inference.find_assignments_for([variable], system, **settings)[0]
+
+    assert search(layouts[:1]) == {variable: layouts[0]}
+    assert isinstance(search(layouts), cs.Unsatisfiable)
+
+
+def test_a_failure_begins_with_jaxs_own_words():
+    with pytest.raises(ValueError, match="Failed to infer") as theirs:
+        kernels.lower(kernels.clash)
+    with pytest.raises(ValueError, match="These cannot all hold") as ours:
+        lower_with_plugin(kernels.clash)
+    assert str(ours.value).startswith(str(theirs.value))
 
 
 def test_a_failure_names_the_casts_and_their_lines(installed):

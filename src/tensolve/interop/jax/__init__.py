@@ -31,11 +31,15 @@ def install() -> None:
     if not jax.__version_info__ >= OLDEST or jax.__version_info__[:2] > NEWEST:
         raise UnsupportedJaxError(f"this needs {supported}, not {jax.__version__}")
 
+    from jax.experimental.mosaic import gpu
     from jax.experimental.mosaic.gpu import constraints, layout_inference
 
     from tensolve.interop.jax import seam
 
+    infer_layout = seam.explaining(layout_inference.infer_layout)
     for module, name, replacement in (
+        (gpu, "infer_layout", infer_layout),
+        (layout_inference, "infer_layout", infer_layout),
         (layout_inference, "find_assignments_for", seam.find_assignments_for),
         (constraints, "saturate_divides_constraints_for_equal_vars", seam.unsaturated),
     ):

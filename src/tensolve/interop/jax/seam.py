@@ -1,13 +1,21 @@
-"""The two functions that stand in for JAX's."""
+"""The functions that stand in for JAX's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import wraps
 from typing import Any
 
 import jax
 from jax.experimental.mosaic.gpu import constraints as cs
 
-from tensolve.interop.jax.translate import HAS_SWIZZLE, Translator, site_of
+from tensolve.interop.jax.translate import (
+    HAS_SWIZZLE,
+    TiledTransfer,
+    Translator,
+    site_of,
+    unstated,
+)
 from tensolve.layout.base import Layout
 from tensolve.layout.conflict import Conflict
 from tensolve.layout.constraints import (
@@ -30,8 +38,8 @@ SAME_RULES = jax.__version__ == "0.12.2"
 # These releases allow transfers that their own code generator then refuses.
 ALLOWS_UNADDRESSABLE = jax.__version_info__ < (0, 11, 1)
 
-# Parts of JAX recognise a failed inference by these words.
-FAILURE = "Failed to infer a possible set of layouts."
+_explanation: ContextVar[str | None] = ContextVar("explanation", default=None)
+"""Why the last search found nothing."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class InstalledRules(Target):
 
     def meets(self, constraint: Constraint, known: Assignments) -> bool:
         match constraint:
-            case NotOfType() | Divides() | Relayout(strict=True):
+            case NotOfType() | Divides() | Relayout(strict=True) | TiledTransfer():
                 return super().meets(constraint, known)
             case IsTransferableSmemRegisters() if ALLOWS_UNADDRESSABLE:
                 if not super().meets(_unoptimized(constraint), known):
@@ -76,8 +84,8 @@ def _unoptimized(transfer: IsTransferableSmemRegisters) -> Constraint:
 
 def find_assignments_for(
     unknowns: Sequence[Any], constraint_system: Any, *, fuel: int, arch: Any
-) -> tuple[dict[Any, Any], int]:
-    """A layout for each unknown, or a ``ValueError`` that says why there is none.
+) -> tuple[Any, int]:
+    """A layout for each unknown, or ``Unsatisfiable``.
 
     The search is complete, so it spends no fuel.
     """
@@ -88,9 +96,8 @@ def find_assignments_for(
         translator.variable(variable): translator.layout(constant)
         for variable, constant in constraint_system.assignments.items()
     }
-    system = System(
-        list(map(translator.constraint, constraint_system.constraints)), assignments
-    )
+    stated = list(map(translator.constraint, constraint_system.constraints))
+    system = System([*stated, *unstated(stated)], assignments)
     target = Target((major, minor))
     if not SAME_RULES:
         target = InstalledRules((major, minor), HAS_SWIZZLE, translator=translator)
@@ -98,11 +105,28 @@ def find_assignments_for(
         solution = solve(system, variables, target)
     except Conflict as conflict:
         # Told now, while the operations that it names are alive.
-        explanation = str(_with_source_lines(conflict))
-    else:
-        constants = (translator.constant(solution[variable]) for variable in variables)
-        return dict(zip(unknowns, constants, strict=True)), fuel
-    raise ValueError(f"{FAILURE} {explanation}")
+        _explanation.set(str(_with_source_lines(conflict)))
+        return cs.Unsatisfiable(), fuel
+    constants = (translator.constant(solution[variable]) for variable in variables)
+    return dict(zip(unknowns, constants, strict=True)), fuel
+
+
+def explaining(infer_layout: Callable[..., Any]) -> Callable[..., Any]:
+    """JAX's error keeps its words, which its callers look for, and gains the reason."""
+
+    @wraps(infer_layout)
+    def infer(*args: Any, **kwargs: Any) -> Any:
+        token = _explanation.set(None)
+        try:
+            return infer_layout(*args, **kwargs)
+        except ValueError as error:
+            if explanation := _explanation.get():
+                error.args = (f"{error}\n{explanation}",)
+            raise
+        finally:
+            _explanation.reset(token)
+
+    return infer
 
 
 def _with_source_lines(conflict: Conflict) -> Conflict:

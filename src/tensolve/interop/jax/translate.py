@@ -6,7 +6,7 @@ layouts that compute the wrong thing.
 
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from numbers import Integral
 from pathlib import PurePath
@@ -19,7 +19,7 @@ from jax.experimental.mosaic.gpu import fragmented_array as fa
 
 from tensolve.interop.jax import UnsupportedJaxError
 from tensolve.layout import constraints, expressions
-from tensolve.layout.base import Layout
+from tensolve.layout.base import Layout, row_major
 from tensolve.layout.constraints import Constraint
 from tensolve.layout.memory import SMEMTransforms, TMEMLayout
 from tensolve.layout.registers import RegisterLayout, Splat, Strided, Tiled
@@ -107,26 +107,51 @@ class DowngradableTransfer(constraints.IsTransferableSmemRegisters):
         )
 
 
+class TiledTransfer(constraints.IsTransferableSmemRegisters):
+    """What JAX's lowering of an asynchronous store needs, beyond what it states."""
+
+    def can_move(self, registers: RegisterLayout, memory: SMEMTransforms) -> bool:
+        return bool(memory.tiling)
+
+    def __str__(self) -> str:
+        return f"{self.target} is tiled, for an asynchronous store"
+
+
+def unstated(stated: Iterable[Constraint]) -> Iterator[Constraint]:
+    for given in stated:
+        match given:
+            case constraints.IsTransferableSmemRegisters(
+                source=Variable() as value
+            ) if site_of(value).operation == "async_store_smem":
+                yield TiledTransfer(**vars(given))
+
+
 class Site:
     """The key of a variable: JAX's own, and its place in the kernel."""
 
     def __init__(self, variable: Any, number: int) -> None:
         self.variable = variable
         self.number = number
+        # JAX's key may be anything with a shape and a memory space.
+        self._is_in_kernel = hasattr(variable.key, "operation")
 
     @cached_property
     def operation(self) -> str:
+        if not self._is_in_kernel:
+            return str(self.variable.key)
         name: str = self.variable.key.operation.operation.name
         return name.removeprefix("mosaic_gpu.")
 
     @cached_property
     def place(self) -> str:
-        location = str(self.variable.key.operation.location)
+        location = str(self._is_in_kernel and self.variable.key.operation.location)
         if line := re.search(r'"([^"]+)":(\d+):\d+', location):
             return f"{self.operation} at {PurePath(line[1]).name}:{line[2]}"
         return self.operation
 
     def __str__(self) -> str:
+        if not self._is_in_kernel:
+            return self.operation
         return f"{self.operation}.{self.variable.key.type.name.lower()}#{self.number}"
 
 
@@ -150,12 +175,13 @@ class Translator:
         return ours
 
     def _type(self, variable: Any) -> ArrayType:
-        value = variable.key.value
+        if (value := getattr(variable.key, "value", None)) is None:
+            # Each constraint that depends on the width of an element states it.
+            space, shape = _space(variable), tuple(variable.key.shape)
+            return ArrayType(space, shape, 32, row_major(shape) * (space == "smem"))
         if (array := self._types.get(mlir_type := value.type)) is None:
             shape, bitwidth = tuple(mlir_type.shape), _bitwidth(mlir_type.element_type)
-            space = variable.memory_space.name.lower()
-            if space not in ("reg", "smem", "tmem"):
-                raise _unknown(f"the memory space {space}")
+            space = _space(variable)
             strides = mlir_type.get_strides_and_offset()[0] if space == "smem" else ()
             array = self._types[mlir_type] = ArrayType(
                 space, shape, bitwidth, tuple(strides)
@@ -210,6 +236,12 @@ class Translator:
 def site_of(variable: Variable) -> Site:
     assert isinstance(variable.key, Site)
     return variable.key
+
+
+def _space(variable: Any) -> Any:
+    if (space := variable.memory_space.name.lower()) not in ("reg", "smem", "tmem"):
+        raise _unknown(f"the memory space {space}")
+    return space
 
 
 def _bitwidth(element_type: Any) -> int:
