@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tests.fuzz import chains, functions, hazards, products, scalars, sums  # noqa: F401
 from tests.fuzz.cases import Array, Case, Derived, Same
-from tests.fuzz.control import drawing, nests
+from tests.fuzz.control import drawing, nests, stencils
 from tests.fuzz.draft import SIZES, Draft, Misfit, estimate, extent, measure
 from tests.fuzz.fills import ILL_CONDITIONED
 from tests.fuzz.statements import FAMILIES
@@ -139,6 +139,7 @@ KINDS = {
     "large": (_large, 2),
     "control": (drawing.case, 50),
     "nests": (nests.case, 20),
+    "stencils": (stencils.case, 8),
     "outside": (drawing.outside_case, 20),
 }
 """How each is drawn, and its share."""

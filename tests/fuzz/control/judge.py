@@ -22,7 +22,8 @@ def check(script):
     compiled = tensolve.jit(plain, strict=True)
     for number, call in enumerate(script.calls):
         try:
-            tally.update(_check_call(script, call, compiled, plain))
+            with script.machine():
+                tally.update(_check_call(script, call, compiled, plain))
         except tensolve.NotCompiledError as refusal:
             tally[note_refusal(refusal)] += 1
             if "compiled" not in tally:

@@ -143,13 +143,17 @@ def case(p):
         other, its_largest = p.pick([x for x in kernels if x[0] is not loop])
         tree.body.append(other)
         largest = min(largest, its_largest)
-    for _ in range(p.pick((0, 1, 1, 1, 2, 2, 3))):
+    return nest_of(p, tree, largest, Nest, edits=p.pick((0, 1, 1, 1, 2, 2, 3)))
+
+
+def nest_of(p, tree, largest, kind, edits, steps=(1, 2, 3, 5, 9)):
+    for _ in range(edits):
         p.pick(_EDITS)(p, tree)
     named = {x.id for x in ast.walk(tree) if isinstance(x, ast.Name)}
     arrays = [x for x in _AXES if x in named]
     if any(_AXES[x] == 2 for x in arrays):
         largest = min(largest, 900)
-    nest = Nest(_function(p, tree, named, arrays), _calls(p, arrays, largest))
+    nest = kind(_function(p, tree, named, arrays), _calls(p, arrays, largest, steps))
     if replace(nest, calls=nest.calls[:1]).rehearse()[0] and not p.one_in(15):
         raise Misfit
     return nest
@@ -169,7 +173,7 @@ def _function(p, tree, named, arrays):
     return f"def f({', '.join(arrays)}, m, n):\n{body}"
 
 
-def _calls(p, arrays, largest):
+def _calls(p, arrays, largest, steps):
     dtype, order = p.one_of("f8 | f8 | f8 | f4 | i8"), p.pick([(), (), (), (1, 0)])
 
     def array(name, m):
@@ -184,7 +188,7 @@ def _calls(p, arrays, largest):
         return [*(array(name, m) for name in arrays), m, n]
 
     sizes = p.pick((10, 13, 19)), largest - p.pick(range(8)), p.pick((9, 17, 33))
-    calls = [call(m, p.pick((1, 2, 3, 5, 9))) for m in sizes]
+    calls = [call(m, p.pick(steps)) for m in sizes]
     if p.one_in(3):
         calls.append(_overlapping(p, p.pick(calls), arrays))
     if p.one_in(5):

@@ -10,11 +10,14 @@ import textwrap
 import warnings
 import zlib
 from collections import deque
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from io import StringIO
+from unittest.mock import patch
 
 import numpy as np
 
+from tensolve.plan.loops import one_pass, time_tiles
 from tests.fuzz.cases import FILE, Case
 from tests.fuzz.draft import Misfit
 
@@ -94,12 +97,25 @@ class Script:
     def watcher(self):
         return _limits()
 
+    def machine(self):
+        return nullcontext()
+
 
 class Nest(Script):
     """Counted loops over large arrays, whose sums may be regrouped."""
 
     def watcher(self):
         return _limits(lines=400_000, sees_values=False)
+
+
+class TiledNest(Nest):
+    """Planned for tiny caches, so that small arrays are cut into blocks."""
+
+    def machine(self):
+        stack = ExitStack()
+        for module in (one_pass, time_tiles):
+            stack.enter_context(patch.multiple(module, BEYOND_CACHE=1, BLOCK_BYTES=999))
+        return stack
 
 
 def _limits(lines=4000, sees_values=True):

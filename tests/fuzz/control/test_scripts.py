@@ -12,13 +12,13 @@ import tensolve
 from tests.fuzz.cases import Array, Same
 from tests.fuzz.control.excuses import accident_in
 from tests.fuzz.control.judge import BAILED_OUT, check
-from tests.fuzz.control.scripts import Made, Nest, Script
+from tests.fuzz.control.scripts import Made, Nest, Script, TiledNest
 from tests.fuzz.control.shrink import shrink
 from tests.fuzz.draft import Misfit
 from tests.fuzz.programs import cases
 from tests.fuzz.worker import Worker
 
-SAMPLE = {"control": 30, "nests": 10, "outside": 10}
+SAMPLE = {"control": 20, "nests": 8, "stencils": 3, "outside": 8}
 VECTOR = [[Array("f8", (12,))]]
 
 
@@ -40,7 +40,7 @@ def test_generated_programs_match_python(kind):
 
 @pytest.mark.parametrize("kind", SAMPLE)
 def test_a_script_prints_as_python_and_shows_its_source(kind):
-    names = {x.__name__: x for x in (Array, Made, Nest, Same, Script)}
+    names = {x.__name__: x for x in (Array, Made, Nest, Same, Script, TiledNest)}
     for case in sample(kind):
         again = eval(repr(case), names | {"inf": math.inf, "nan": math.nan})
         assert repr(again) == repr(case)
