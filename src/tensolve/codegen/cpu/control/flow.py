@@ -182,8 +182,9 @@ class Flow:
 
     @contextmanager
     def _counting(self, loop: Repeat, done: Variable) -> Iterator[None]:
-        self._emitter.sizes.bind_counter(loop.counter, step := done.get(), loop.count)
-        yield
+        with (sizes := self._emitter.sizes).scope():
+            sizes.bind_counter(loop.counter, step := done.get(), loop.count)
+            yield
         done.set(self._function.emit(step.type, f"add nuw nsw {step}, 1"))
 
     def _settle_homes(self, arguments: list[Stored]) -> None:
