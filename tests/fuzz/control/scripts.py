@@ -139,6 +139,8 @@ def _rehearse(function, values, watch):
     try:
         with warnings.catch_warnings(action="ignore"):
             function(*values)
+        if sys.gettrace() is not watch:  # A generator's end has swallowed the Misfit.
+            raise Misfit
     except Misfit:
         raise
     except Exception as error:

@@ -19,6 +19,17 @@ FINDS = {
         """,
         [[Array("f8", (11,)), Array("i8", (11,)), n] for n in (9, 10)],
     ),
+    "threads are not given the counter of an earlier loop": Script(
+        """
+        def f(a, c, m, n):
+            for i in range(n):
+                x = a[i] * 2
+            for i in range(m):
+                for j in range(1, m):
+                    c[i, j] = c[i, 1]
+        """,
+        [[Array("i8", (128,)), Array("i8", (128, 128)), 128, 9]],
+    ),
     "an unused sum in a helper": Script(
         """
         def h(n, p):
