@@ -48,7 +48,9 @@ def test_the_lists_hold_every_function_with_a_rule_and_no_other():
 
 
 def test_every_listed_function_is_tested():
-    texts = (HERE / name for name in ("test_rules.py", "test_lifting.py"))
+    texts = (
+        HERE / name for name in ("test_rules.py", "test_lifting.py", "test_memory.py")
+    )
     text = " ".join([*ROWS, *(path.read_text() for path in texts)])
     used = set(re.findall(r"np\.([\w.]+)", text.replace("la.", "np.linalg.")))
     assert {*COMPILED, *LIBRARY} <= used

@@ -32,7 +32,7 @@ from tensolve.trace.lifting.numeric import (
 )
 from tensolve.trace.lifting.session import Session
 from tensolve.trace.lifting.state import Place
-from tensolve.trace.lifting.tracer import Composite
+from tensolve.trace.lifting.tracer import Composite, Tracer
 from tensolve.trace.numbers.flags import imply
 from tensolve.trace.syntax.statements import Site
 
@@ -40,6 +40,7 @@ T = TypeVar("T")
 Closure = Callable[[], Any]
 
 _ANY_SITE = Site()
+_SIZES = {"shape", "size"}
 _WALKED_AGAIN = tuple, list, range, dict, str, Walk, RangeTracer, ArrayTracer
 
 
@@ -408,10 +409,18 @@ def _pass() -> None:
 
 
 def _has_only_ints(closure: Closure) -> bool:
-    values = (cell.cell_contents for cell in closure.__closure__ or ())
-    return all(
-        type(x) is int or isinstance(getattr(x, "_traced_", None), Expr) for x in values
+    """Or arrays and lists, for their sizes. So it runs no code of the user's."""
+    values = [cell.cell_contents for cell in closure.__closure__ or ()]
+    values += (closure.__globals__[x] for x in {*closure.__code__.co_names} - _SIZES)
+    return all(map(_is_int_or_sized, values))
+
+
+def _is_int_or_sized(value: Any) -> bool:
+    traced = getattr(value, "_traced_", None) if isinstance(value, Tracer) else value
+    is_sized = type(value) is GrowingListTracer or (
+        type(value) is ArrayTracer and value._traced_.ndim
     )
+    return bool(is_sized) or type(traced) in (int, Expr) or traced is len
 
 
 def _can_run_ahead(items: Any, steps: Steps | None) -> bool:

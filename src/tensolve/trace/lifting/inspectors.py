@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import itertools
+import math
 import operator
 import sys
 from abc import ABCMeta
@@ -164,6 +165,35 @@ def _fromfunction(
     return function(*session.call(np.indices, (shape, dtype)), **kwargs)
 
 
+def _apply_along_axis(
+    session: Context, func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """A loop over the vectors. The first result gives the shape and dtype of all."""
+    session.require_control()
+
+    def np_(function: Any, *operands: Any) -> Any:
+        return session.call(function, operands)
+
+    vectors = np_(np.moveaxis, np_(np.asarray, arr), axis, -1)
+    outer = vectors.shape[:-1]
+    if not vectors.size:
+        session.refuse("it applies a function along an axis of an empty array")
+    first = np_(np.asarray, func1d(vectors[(0,) * len(outer)], *args, **kwargs))
+    results = np_(np.zeros, outer + first.shape, first.dtype)
+    results[(0,) * len(outer)] = first
+
+    def step(number: Any) -> None:
+        index: tuple[Any, ...] = ()
+        for extent in outer[:0:-1]:
+            number, index = number // extent, (number % extent, *index)
+        index = number, *index
+        results[index] = np_(np.asarray, func1d(vectors[index], *args, **kwargs))
+
+    session.control.each(session.control.range(1, math.prod(outer)), step)
+    at, added = operator.index(axis) % vectors.ndim, range(len(outer), results.ndim)
+    return results.transpose(*range(at), *added, *range(at, len(outer)))
+
+
 class _Factory(NamedTuple):
     """What fills a ``defaultdict``. A new list is one that may grow in a loop."""
 
@@ -198,4 +228,5 @@ INSPECTORS: dict[Any, Callable[..., Any]] = {
     getattr: _getattr,
     hasattr: _hasattr,
     np.fromfunction: _fromfunction,
+    np.apply_along_axis: _apply_along_axis,
 }

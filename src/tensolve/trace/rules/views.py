@@ -10,16 +10,13 @@ from tensolve.symbolic import ONE, ZERO, Condition, as_expr
 from tensolve.trace.aborts import TooLong
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import require
-from tensolve.trace.eager import Method
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.rules.indexing import MAX_KEYS, sliced
 from tensolve.trace.rules.operands import (
-    MISSING,
     as_array,
     as_axes,
     as_axis,
     as_constant,
-    as_dtype,
     as_shape,
     as_tuple,
     broadcast_shapes,
@@ -115,10 +112,3 @@ def sliding_windows(t: Recorder, x: Any, window_shape: Any, axis: Any = None) ->
     windows = a.view(Window.of(shape, [ZERO] * a.ndim, moves))
     windows.writable = False
     return windows
-
-
-@rule(Method("view"))
-def view(t: Recorder, x: Array, dtype: Any = MISSING) -> Array:
-    if dtype is not MISSING and (dtype is np.ndarray or as_dtype(dtype) != x.dtype):
-        raise TypeError("it reads the bytes as another type")
-    return x.rearrange(*range(x.ndim))

@@ -245,7 +245,17 @@ def _comparisons(test: ast.expr) -> list[ast.expr]:
     return [
         part
         for part in parts
-        if isinstance(part, ast.Compare)
-        and len(part.ops) == 1
-        and all(isinstance(x, _ARITHMETIC) for x in ast.walk(part))
+        if isinstance(part, ast.Compare) and len(part.ops) == 1 and _is_arithmetic(part)
     ]
+
+
+def _is_arithmetic(node: ast.AST) -> bool:
+    match node:
+        case (
+            ast.Call(ast.Name("len"), [ast.Name()], [])
+            | ast.Attribute(ast.Name(), "size")
+            | ast.Subscript(ast.Attribute(ast.Name(), "shape"), ast.Constant())
+        ):
+            return True
+    parts = ast.iter_child_nodes(node)
+    return isinstance(node, _ARITHMETIC) and all(map(_is_arithmetic, parts))
