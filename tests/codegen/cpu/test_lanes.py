@@ -8,7 +8,7 @@ import pytest
 
 import tensolve
 from tensolve.codegen.cpu.target import host
-from tensolve.plan.loops import scheduling
+from tensolve.plan.loops import fission, scheduling
 
 pytestmark = pytest.mark.skipif(host().vector_bytes < 32, reason="no masked loads")
 
@@ -16,6 +16,7 @@ pytestmark = pytest.mark.skipif(host().vector_bytes < 32, reason="no masked load
 @pytest.fixture(autouse=True)
 def _at_any_size(monkeypatch):
     monkeypatch.setattr(scheduling, "LEAST_WORK", 0)
+    monkeypatch.setattr(fission, "BLOCK", 512)
 
 
 def escape_times(x, n, out):
@@ -99,7 +100,56 @@ def without_inner_loops(x, n, out):
     return y
 
 
+def sums_up(x, n, out):
+    total, count, longest, where = 0.0, 0, 0, -1
+    for i in range(len(out)):
+        value, k = float(x[i]), 0
+        while value < 50 and k < 20:
+            value, k = value * 1.7, k + 1
+        out[i, 0] = k
+        total = total / 2 + value * float(x[i])
+        count += k
+        if k > longest:
+            longest, where = k, i
+    return total, count, longest, where
+
+
+def counts_in_a_nest(x, n, out):
+    inside = 0
+    for i in range(3):
+        for j in range(len(out)):
+            z, k = 0j, 0
+            while k < 30 and abs(z.real) <= 2:
+                z, k = z * z + complex(x[j] - 1, i / 4), k + 1
+            if k == 30:
+                inside += 1
+    return inside
+
+
+def shortest_paths(x, n, out):
+    d = np.where(n[:, None] == n + 1, x[:, None] - 0.6 * x, np.inf)[:40, :40].copy()
+    for k in range(len(d)):
+        d[k, k] = -0.01
+        for i in range(len(d)):
+            for j in range(len(d)):
+                if d[i, k] + d[k, j] < d[i, j]:
+                    d[i, j] = d[i, k] + d[k, j]
+    return d
+
+
+def scales_by_its_own_element(x, n, out):
+    y = x.copy()
+    for k in range(20):
+        for j in range(len(y)):
+            y[j] = y[j] / 2 + y[k] / 4
+    return y
+
+
 PROGRAMS = (
+    sums_up,
+    counts_in_a_nest,
+    shortest_paths,
+    scales_by_its_own_element,
     escape_times,
     newton,
     collatz,
@@ -136,7 +186,7 @@ def _outcome(function, arguments):
 def test_results_errors_and_warnings(function):
     compiled = tensolve.jit(function, strict=True)
     loops = compiled.explain(*_arguments(37)).to_dict()["loops"]
-    assert loops[0]["lanes"] > 1
+    assert any(loop["lanes"] > 1 for loop in loops)
     cases = [(steps,) for steps in (16, 17, 19, 37, 2000)]
     cases += [(37, 0.0), (37, np.nan), (37, None, 500), (37, 0.0, 500)]
     for case in cases:

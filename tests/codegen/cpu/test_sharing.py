@@ -88,6 +88,23 @@ def integers_alone(a, at, out):
             out[i, k] = at[i, at[i, k]]
 
 
+def after_another_loop(a, at, out):
+    for i in range(1, len(a)):
+        out[i, 0] += out[i - 1, 0] / 2
+    for i in range(len(a)):
+        for k in range(at[i, 0], at.shape[1]):
+            out[i, k] += a[i, at[i, k]]
+
+
+def with_a_total(a, at, out):
+    total = 0
+    for i in range(len(a)):
+        for k in range(at[i, 0], at.shape[1]):
+            out[i, 0] += a[i, at[i, k]]
+        total += int(out[i, 0])
+    return total
+
+
 def by_columns(a, at, out):
     for _ in range(2):
         for k in range(1, a.shape[1]):
@@ -102,6 +119,8 @@ def along_rows(a, at, out):
 
 PROGRAMS = (
     integers_alone,
+    after_another_loop,
+    with_a_total,
     by_columns,
     along_rows,
     escape_times,

@@ -30,9 +30,11 @@ from tensolve.graph.nodes import (
     viewed,
 )
 from tensolve.graph.traverse import operands, symbols, walk
+from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import is_small
 from tensolve.plan.costs import operation_cost
-from tensolve.plan.loops.touches import Touches
+from tensolve.plan.loops.touches import Touch, Touches
+from tensolve.plan.loops.verdicts import judge
 from tensolve.plan.memory import window_on
 from tensolve.symbolic import Comparison, Expr, Minimum, Symbol, compare, product
 
@@ -56,6 +58,24 @@ def lanes_for(loop: Repeat, vector_bytes: int) -> int:
     if _reads_what_it_wrote(loop):
         return 1
     return vector_bytes // 8 * (2 if survey.cost < _SHORT_STEP else 1)
+
+
+def keeps_lanes_apart(loop: Repeat, assumptions: Assumptions) -> bool:
+    """Whether no step touches an element that another writes, or that can be tested.
+
+    It can for one that all steps read, as ``d[i, k]`` in a loop over ``d[i, j]``: a
+    vector that is about to write it is left to scalar code.
+    """
+    inside = list(walk(loop.bodies[0]))
+    if any(isinstance(x, Repeat | BindSize | Gather) for x in inside):
+        return judge(loop, assumptions).is_independent
+    touches = Touches(loop)
+    touches.found = list(filter(_moves_or_writes, touches.found))
+    return judge(loop, assumptions, touches).is_independent
+
+
+def _moves_or_writes(touch: Touch) -> bool:
+    return touch.is_write or any(x.loops for x in touch.access.coordinates)
 
 
 class _Survey:

@@ -1,5 +1,6 @@
 """Which loops of independent steps a CPU shares among threads, or takes in vectors."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,8 +22,9 @@ from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import runs_directly
 from tensolve.plan.costs import operation_cost
 from tensolve.plan.loops.building import updates_in_place
+from tensolve.plan.loops.fission import split
 from tensolve.plan.loops.kinds import Abreast, Across, AsWritten
-from tensolve.plan.loops.lanes import lanes_for
+from tensolve.plan.loops.lanes import keeps_lanes_apart, lanes_for
 from tensolve.plan.loops.verdicts import judge
 from tensolve.symbolic import ONE, ZERO, Condition, Expr, as_expr, product, total
 
@@ -32,6 +34,9 @@ LEAST_WORK = 50_000
 
 _UNKNOWN_EXTENT = 256
 """For one that the data decide. The runtime measures what the steps really cost."""
+
+
+_Test = Callable[[Repeat, Assumptions], bool]
 
 
 class _Place(NamedTuple):
@@ -54,6 +59,8 @@ def schedule(
 class _Scheduler:
     def __init__(self, assumptions: Assumptions, vector_bytes: int) -> None:
         self._assumptions, self._vector_bytes = assumptions, vector_bytes
+        self._extents: dict[Expr | None, Expr] = {}
+        """The steps of a loop that is split count as one block."""
 
     def graph(self, graph: Graph, place: _Place) -> Graph:
         made: dict[Node, Node] = {}
@@ -65,9 +72,13 @@ class _Scheduler:
 
     def _control(self, control: Control, place: _Place) -> Control:
         is_direct = place.is_final and runs_directly(control)
+        if isinstance(control, Repeat) and control.threads == "never":
+            place = place._replace(bars_threads=True)
         if isinstance(control, AsWritten):  # It hardly ever runs.
             place = place._replace(bars_threads=True, bars_lanes=True)
         if isinstance(control, Repeat):
+            if is_direct and not place.bars_lanes:
+                control = self._split(control, place) or control
             if place.bars_threads:
                 control = replace(control, threads="never")
             elif place.is_final and self._gains_from_threads(control):
@@ -85,23 +96,36 @@ class _Scheduler:
         bodies = tuple(self.graph(body, inside) for body in control.bodies)
         return replace(control, bodies=bodies)
 
+    def _split(self, loop: Repeat, place: _Place) -> Repeat | None:
+        """With its carried variables set apart, if the rest then runs faster."""
+        if (blocks := split(loop)) is None:
+            return None
+        work = next(x for x in blocks.bodies[0].nodes if type(x) is Repeat)
+        if blocks.count is not None and blocks.count.constant is None:
+            self._extents[blocks.count] = ONE
+        self._extents[work.count] = self._guess(loop.count)
+        if not place.bars_threads and self._gains_from_threads(work):
+            return blocks
+        return blocks if self._lanes(work, place.times) > 1 else None
+
     def _gains_from_threads(self, loop: Repeat) -> bool:
         return (
-            loop.threads is None
-            and _stores_only_to_arrays(loop)
+            _stores_only_to_arrays(loop)
             and not any(isinstance(x, Call) for x in walk(loop.bodies[0]))
-            and self._is_long(loop, FEWEST_STEPS, ONE)
+            and self._is_long(loop, FEWEST_STEPS, ONE, _is_independent)
         )
 
     def _lanes(self, loop: Repeat, times: Expr) -> int:
         if type(loop) is not Repeat or not _stores_only_to_arrays(loop):
             return 1
         lanes = lanes_for(loop, self._vector_bytes)
-        is_long = lanes > 1 and self._is_long(loop, FEWEST_STEPS_IN_LANES, times)
+        is_long = lanes > 1 and self._is_long(
+            loop, FEWEST_STEPS_IN_LANES, times, keeps_lanes_apart
+        )
         return lanes if is_long else 1
 
-    def _is_long(self, loop: Repeat, steps: int, times: Expr) -> bool:
-        """And independent. One that is not must leave no conditions on its sizes."""
+    def _is_long(self, loop: Repeat, steps: int, times: Expr, is_safe: _Test) -> bool:
+        """And safe. One that is not must leave no conditions on its sizes."""
         tests = (
             Condition.at_least(self._guess(loop.count), steps),
             Condition.at_least(self._work(loop) * times, LEAST_WORK),
@@ -111,11 +135,13 @@ class _Scheduler:
         if isinstance(loop, Across | Abreast):
             return all(map(self._assumptions.holds, tests))
         aside = self._assumptions.aside()
-        return judge(loop, aside).is_independent and all(
+        return is_safe(loop, aside) and all(
             map(self._assumptions.holds, (*tests, *aside.conditions))
         )
 
     def _guess(self, extent: Expr | None) -> Expr:
+        if extent in self._extents:
+            return self._extents[extent]
         if extent is not None:
             extent = extent.substitute(self._assumptions.guesses)
             if self._assumptions.knows(extent):
@@ -134,6 +160,10 @@ class _Scheduler:
         elif isinstance(node, Contract):
             shape = max((x.shape for x in operands(node)), key=len)
         return product(map(self._guess, shape)) * cost
+
+
+def _is_independent(loop: Repeat, assumptions: Assumptions) -> bool:
+    return judge(loop, assumptions).is_independent
 
 
 def _stores_only_to_arrays(loop: Repeat) -> bool:

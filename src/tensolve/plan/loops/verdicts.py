@@ -56,7 +56,10 @@ class Verdict(NamedTuple):
         return self.conflict is None and not self.reductions
 
 
-def judge(loop: Repeat, assumptions: Assumptions) -> Verdict:
+def judge(
+    loop: Repeat, assumptions: Assumptions, touches: Touches | None = None
+) -> Verdict:
+    """By default, from all that its steps touch."""
     (body,), carried, reductions, last = loop.bodies, {}, {}, set()
     for slot in (k for k, home in enumerate(homes(loop)) if home is None):
         start = _input(body, slot)
@@ -69,7 +72,9 @@ def judge(loop: Repeat, assumptions: Assumptions) -> Verdict:
     obstacle, distances = _ordered_effect(loop), set[int | None]()
     if obstacle is not None:
         return Verdict(obstacle, carried, reductions, frozenset(last), frozenset())
-    for first, second, meeting in meetings(Touches(loop), [loop], assumptions):
+    for first, second, meeting in meetings(
+        touches or Touches(loop), [loop], assumptions
+    ):
         (gap,) = meeting.gaps
         ways = Condition.at_least(gap, 1), Condition.below(gap, 0)
         if not any(map(meeting.is_possible, ways[: 1 if first is second else 2])):

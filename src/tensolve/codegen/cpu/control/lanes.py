@@ -49,13 +49,13 @@ def in_lanes(
     scalar: Callable[[Value, Value], object],
 ) -> None:
     """``scalar`` emits a range of steps: those that are too few, or have an error."""
-    function, lanes, (body,) = emitter.function, loop.lanes, loop.bodies
+    function, lanes = emitter.function, loop.lanes
     given = [
         emitter.storage.in_memory(array, node) if node.shape else array
         for array, node in zip(arguments, loop.arguments, strict=True)
     ]
     # Without inner loops, a mask would cost more than the last few steps do.
-    is_nest = any(isinstance(x, Repeat) for x in walk(body))
+    is_nest = _is_nest(loop)
     with function.loop(begin, end, lanes) as first:
         left, done = end - first, function.label()
         places = function.vector(I64, range(lanes))
@@ -67,6 +67,10 @@ def in_lanes(
         scalar(first, first + left.intrinsic("smin", lanes))
         function.jump(done)
         function.begin(done)
+
+
+def _is_nest(loop: Repeat) -> bool:
+    return any(isinstance(x, Repeat) for x in walk(loop.bodies[0]))
 
 
 class _Lanes:
@@ -89,11 +93,13 @@ class _Lanes:
         function.jump(reset)
         function.begin(work)
         self._body(body, arguments)
+        if not _is_nest(self._loop):
+            self._storage.test_stores()
         self._storage.make_stores()
         self._emitter.activation.burn(len(body.nodes))
         function.jump(after)
         function.begin(reset)
-        self._storage.forget_stores()
+        self._storage.forget_accesses()
         function.jump(work)
         function.begin(after)
 

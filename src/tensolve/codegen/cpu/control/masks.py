@@ -6,6 +6,7 @@ active, so such a value is right, and safe to use in an address.
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import product
 from operator import or_
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from tensolve.codegen.cpu import transfer
 from tensolve.codegen.cpu.control.arithmetic import Arithmetic
 from tensolve.codegen.cpu.control.emitter import Emitter
 from tensolve.codegen.cpu.control.sizes import Sizes
-from tensolve.codegen.cpu.control.storage import Memory, Storage
+from tensolve.codegen.cpu.control.storage import Memory, Region, Slot, Storage
 from tensolve.codegen.cpu.transfer import Elements
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.ieee import is_nan
@@ -127,7 +128,9 @@ class MaskedArithmetic(Arithmetic):
 class _Store(NamedTuple):
     """One that waits. A branch may skip it, and then its mask is empty."""
 
+    region: Region | Slot
     elements: Elements
+    addresses: Variable
     start: Variable
     step: Variable | None
     mask: Variable | None
@@ -153,9 +156,13 @@ class MaskedStorage(Storage):
         )
         self._counter, self._first = counter, first
         self._stores: list[_Store] = []
+        self._shared_loads: list[tuple[Region | Slot, Variable]] = []
+        """The addresses that all lanes read, or null if a branch has skipped that."""
 
     def load(self, memory: Memory, offset: Expr) -> Number:
         if not self._varying(offset):
+            address = Variable(self.address(memory, offset))
+            self._shared_loads.append((memory.region, address))
             return super().load(memory, offset)
         elements = self._elements(memory, offset)
         if elements.is_dense or elements.mask is None:
@@ -171,7 +178,9 @@ class MaskedStorage(Storage):
         start, step, mask = Variable(elements.start), elements.step, elements.mask
         self._stores.append(
             _Store(
+                memory.region,
                 elements,
+                Variable(self.address(memory, offset).splat(elements.lanes)),
                 start,
                 Variable(step) if isinstance(step, Value) else None,
                 None if mask is None else Variable(mask),
@@ -179,14 +188,26 @@ class MaskedStorage(Storage):
             )
         )
 
-    def forget_stores(self) -> None:
+    def forget_accesses(self) -> None:
         """For the start of the steps, but written once they all are."""
+        for _, address in self._shared_loads:
+            address.set(0)
         for store in self._stores:
             if store.mask is not None:
                 store.mask.set(0)
 
+    def test_stores(self) -> None:
+        """Give up if one would change an element that the later lanes have read."""
+        for store, (region, address) in product(self._stores, self._shared_loads):
+            if store.region is region:
+                meets = store.addresses.get().eq(address.get())
+                mask = store.mask
+                self._mask.give_up_if(
+                    meets if mask is None else mask.get().select(meets, 0)
+                )
+
     def make_stores(self) -> None:
-        for elements, start, step, mask, parts in self._stores:
+        for _, elements, _, start, step, mask, parts in self._stores:
             active = None if mask is None else mask.get()
             some = self._function.constant(BOOL, 1) if active is None else active.any()
             with self._function.when(some):
