@@ -31,6 +31,7 @@ def run(monkeypatch, capsys, tmp_path):
     [
         ("kalman_filter", "traces: 1\n"),
         ("transformer_block", "traces: 1\n"),
+        ("inverse_problem", "recovered [0.1  0.35 0.2  0.45]"),
         ("order_solver", "case 1:"),
         ("index_solver", "at cost 20: store x"),
         ("layout_solver", "1 as solved, 8 in row-major\n"),

@@ -8,6 +8,7 @@ from tensolve.errors import CompilerFaultWarning, NotCompiledError, NotCompiledW
 if TYPE_CHECKING:
     from tensolve import index, layout, order
     from tensolve.decorator import jit
+    from tensolve.derivatives import differentiable, grad, jacobian, value_and_grad
     from tensolve.runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
@@ -16,17 +17,25 @@ __all__ = [
     "CompilerFaultWarning",
     "NotCompiledError",
     "NotCompiledWarning",
+    "differentiable",
     "get_num_threads",
+    "grad",
     "index",
+    "jacobian",
     "jit",
     "layout",
     "order",
     "set_num_threads",
+    "value_and_grad",
 ]
 
 # Imported on first use, so that a solver's users do not pay for the compiler.
 _HOMES = {
     "jit": "tensolve.decorator",
+    "grad": "tensolve.derivatives",
+    "value_and_grad": "tensolve.derivatives",
+    "jacobian": "tensolve.derivatives",
+    "differentiable": "tensolve.derivatives",
     "get_num_threads": "tensolve.runtime.threads",
     "set_num_threads": "tensolve.runtime.threads",
 }

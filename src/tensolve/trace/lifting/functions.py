@@ -27,6 +27,10 @@ class Jitted:
     __wrapped__: Callable[..., Any]
 
 
+STAND_INS: dict[int, Callable[[Context, Any, Source], Any]] = {}
+"""By id, those of tensolve's own functions and classes that bring their stand-ins."""
+
+
 class FunctionTracer(Tracer):
     """Its ``_source_`` gives the function, or another made from the same code."""
 

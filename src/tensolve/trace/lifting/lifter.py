@@ -56,7 +56,7 @@ from tensolve.trace.lifting.containers import (
     make_record,
 )
 from tensolve.trace.lifting.context import Context
-from tensolve.trace.lifting.functions import FunctionTracer, Jitted
+from tensolve.trace.lifting.functions import STAND_INS, FunctionTracer, Jitted
 from tensolve.trace.lifting.instances import ClassTracer, ReplaceTracer, is_plain_class
 from tensolve.trace.lifting.logs import LogTracer
 from tensolve.trace.lifting.lookups import ArchiveTracer, CachedTracer
@@ -219,6 +219,8 @@ class Lifter:
 
             if (lifted := lift_random(session, value, source)) is not None:
                 return lifted
+        if stand_in := STAND_INS.get(id(value if kind is FunctionType else kind)):
+            return stand_in(session, self._identical(value, source), source)
         modes = _errstate_around(value)
         is_wrapper = isinstance(value, Jitted) or modes is not None
         if value is dataclasses.replace:

@@ -43,4 +43,4 @@ class ModuleTracer(Tracer):
 
 
 def is_library_module(module: ModuleType) -> bool:
-    return module.__name__.partition(".")[0] in ("numpy", "math", "cmath")
+    return module.__name__.partition(".")[0] in ("numpy", "math", "cmath", "tensolve")

@@ -1,0 +1,50 @@
+"""Which nodes vary with the arguments, and in turn move the results."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from tensolve.autodiff.elementwise import varies_with
+from tensolve.graph.dtypes import kind_of
+from tensolve.graph.nodes import Call, Control, Graph, Map, Node, Result
+from tensolve.graph.traverse import crossings, operands, walk
+
+RANKS = "tensolve.autodiff.orderings:ranks"
+"""A call that is piecewise constant, though it gives floats."""
+
+
+def find_active(
+    nodes: Sequence[Node], arguments: Iterable[Node], results: Iterable[Node]
+) -> set[Node]:
+    """Those in bodies are included."""
+    graph = Graph(tuple(nodes), ())
+    crossed = crossings(graph)
+    sources: dict[Node, list[Node]] = {}
+    users: dict[Node, list[Node]] = defaultdict(list)
+    for node in filter(is_inexact, walk(graph)):
+        given = crossed[node] if node in crossed else _sources(node)
+        sources[node] = list(filter(is_inexact, given))
+        for source in sources[node]:
+            users[source].append(node)
+    return _reached(arguments, users) & _reached(results, sources)
+
+
+def is_inexact(node: Node) -> bool:
+    return kind_of(node.dtype) in "fc"
+
+
+def _sources(node: Node) -> Sequence[Node]:
+    if isinstance(node, Map):
+        return [x for at, x in enumerate(node.operands) if varies_with(node, at)]
+    if isinstance(node, Result) and not isinstance(node.call, Control):
+        is_constant = isinstance(node.call, Call) and node.call.function == RANKS
+        return () if is_constant else operands(node.call)
+    return operands(node)
+
+
+def _reached(starts: Iterable[Node], edges: Mapping[Node, list[Node]]) -> set[Node]:
+    found, pending = set[Node](), list(starts)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += edges.get(node, ())
+    return found

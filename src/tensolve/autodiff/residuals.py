@@ -1,0 +1,122 @@
+"""Which values of a body its backward pass stores, and which it computes again.
+
+A value is computed again if that is cheap and needs nothing stored that is as large.
+So what is read of an array is stored, and not the array; and an n by n intermediate
+comes back from its vectors.
+"""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import Protocol
+
+from tensolve.autodiff.writer import Writer, output
+from tensolve.graph.builder import Scope
+from tensolve.graph.effects import binds
+from tensolve.graph.nodes import (
+    Concatenate,
+    Constant,
+    Contract,
+    Gather,
+    Graph,
+    Input,
+    Iota,
+    Map,
+    Node,
+    Reduce,
+    Reshape,
+    Shape,
+    Size,
+    View,
+)
+from tensolve.graph.traverse import operands, prune, symbols
+from tensolve.symbolic import Atom, Expr, Symbol
+
+_SHORT = 4
+"""The longest axis that counts for nothing, such as that of a point's coordinates."""
+
+
+class Tape(Protocol):
+    """How the backward body gets what the forward body stored."""
+
+    def known_sizes(self) -> dict[Atom, Expr]: ...
+    def read_size(self, w: Writer, symbol: Symbol) -> Node: ...
+    def read(self, w: Writer, node: Node, shape: Shape) -> Node: ...
+
+
+class Residuals:
+    """What a backward ``draft`` needs of a body, which has these ``nodes``.
+
+    ``outside`` has the argument of each captured input.
+    """
+
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        outside: Mapping[Input, Node],
+        stable: Set[Node],
+        draft: Writer,
+        outputs: Sequence[Node],
+    ) -> None:
+        self.nodes, self._w, self._outputs = nodes, draft, outputs
+        self._outside: dict[Node, Node] = dict(outside.items())
+        self._draft = prune(
+            Graph(tuple(draft.nodes), tuple(map(output, outputs)))
+        ).nodes
+        needed = set(Scope(list(self._draft), {}).captures())
+        kept = self._choose(needed, stable)
+        self._recomputed: list[Node] = []
+        for node in reversed(nodes):
+            if node in needed and node not in kept and node not in outside:
+                self._recomputed.append(node)
+                needed.update(operands(node))
+        self._recomputed.reverse()
+        self.stored = [x for x in nodes if x in kept and x not in outside]
+        used = set[Symbol]().union(
+            *map(symbols, (*self._draft, *self._recomputed)),
+            *(extent.atoms for x in self.stored for extent in x.shape),
+        )
+        self.bound = [symbol for node in nodes for symbol in binds(node)]
+        self.sizes = [symbol for symbol in self.bound if symbol in used]
+
+    def _choose(self, needed: Set[Node], stable: Set[Node]) -> set[Node]:
+        kept: set[Node] = set()
+        costs: dict[Node, set[Node]] = {}
+        for node in self.nodes:
+            costs[node] = set() if node in stable else {node}
+            if self._is_cheap(node):
+                below = set[Node]().union(*(costs[x] for x in operands(node))) - kept
+                if all(self._rank(x) < self._rank(node) for x in below):
+                    costs[node] = below
+            if node in needed:
+                kept |= costs[node]
+        return kept
+
+    def _rank(self, node: Node) -> int:
+        return sum(not _is_short(extent) for extent in self._w.shape(node))
+
+    def _is_cheap(self, node: Node) -> bool:
+        if isinstance(node, Reduce):
+            return self._rank(node) == self._rank(node.operand)
+        if isinstance(node, Contract):
+            pairs = zip(node.operands, node.labels, strict=True)
+            return all(
+                label in node.result_labels or _is_short(extent)
+                for x, labels in pairs
+                for label, extent in zip(labels, self._w.shape(x), strict=True)
+            )
+        kinds = Constant, Size, Iota, Map, View, Reshape, Gather, Concatenate
+        return isinstance(node, kinds)
+
+    def restore(self, w: Writer, tape: Tape) -> list[Node]:
+        """Write the backward body, and give its outputs."""
+        sizes, made = tape.known_sizes(), dict(self._outside)
+        for symbol in self.sizes:
+            sizes[symbol] = w.bind(tape.read_size(w, symbol), symbol.low)
+        for node in self.stored:
+            shape = tuple(extent.substitute(sizes) for extent in w.shape(node))
+            made[node] = tape.read(w, node, shape)
+        w.replay((*self._recomputed, *self._draft), made, sizes)
+        return [made[x] for x in self._outputs]
+
+
+def _is_short(extent: Expr) -> bool:
+    return extent.constant is not None and extent.constant <= _SHORT
