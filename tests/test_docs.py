@@ -15,6 +15,7 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
         "README.md",
         "docs/guide.md",
         "docs/loops.md",
+        "docs/derivatives.md",
         "docs/programs.md",
         "docs/numbers.md",
         "docs/random.md",
