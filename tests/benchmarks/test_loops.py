@@ -10,10 +10,8 @@ from benchmarks.loops.workloads import GROWTHS, LOOPS
 from benchmarks.worker import runs_source
 from tests.control_oracle import assert_same_calls
 
-COMPILED = [name for name, x in LOOPS.items() if x.family not in ("random", "whole")]
 
-
-@pytest.mark.parametrize("name", COMPILED)
+@pytest.mark.parametrize("name", LOOPS)
 def test_one_trace_serves_every_size_and_number_of_steps(name):
     case = Case(name, "small")
     plain = case.workload.function
