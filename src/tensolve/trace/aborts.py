@@ -10,7 +10,7 @@ RETURN_IT = "return the value, and store it outside the jitted function"
 AVOID_BRANCHING = "make the test with `==` or `<` in an `if` of an ordinary function"
 HIDDEN_BRANCH = (
     "it branches on the values in an array where tensolve cannot see the source, as "
-    "in a generator, a `match`, a builtin such as `sorted`, or code in no file",
+    "in a generator, a builtin such as `sorted`, or code in no file",
     "write the test in an `if` or a `while` of an ordinary function in a file",
 )
 

@@ -1,9 +1,10 @@
 """Small programs on a vector and a count, each about one point of control flow."""
 
 import dataclasses
+import heapq
 import itertools
 import math
-from collections import defaultdict, namedtuple
+from collections import defaultdict, deque, namedtuple
 
 import numpy as np
 
@@ -777,4 +778,82 @@ def sorts_pairs_and_integers(x, n):
         low, high = sorted((x[i], x[i + 1]))
         first, last = sorted((x[i : i + 2] * 9).astype(int))
         total += (high - low) * (last - 2 * first)
+    return total
+
+
+# Queues and `match`
+
+
+@compiled
+def heap_of_tuples(x, n):
+    heap, order = [(0.0, -1)], []
+    for i in range(n):
+        heapq.heappush(heap, (round(float(x[i])) / 2, i))
+        if i % 3 == 2:
+            order.append(heapq.heappop(heap)[1])
+    return heap, order
+
+
+@compiled
+def heap_runs_out(x, n):
+    heap = [x[i] for i in range(12)]
+    heapq.heapify(heap)
+    for i in range(n):
+        x[i] = heapq.heappop(heap)
+    return heap
+
+
+@compiled
+def breadth_first_with_a_deque(x, n):
+    queue, visits = deque([(0, 0)]), 0
+    while queue and visits < 40 * n:
+        node, depth = queue.popleft()
+        visits += 1
+        x[node] += depth
+        queue.append(((2 * node + 1) % 30, depth + 1))
+        if node % 3 == 0:
+            queue.append(((node + 7) % 30, depth + 1))
+    return queue, len(queue), queue[-1]
+
+
+@compiled
+def moving_window_in_a_deque(x, n):
+    window, means = deque(maxlen=3), []
+    for i in range(8 * n):
+        window.append(x[i % 30])
+        means.append(np.mean(window) + window[0] + max(window))
+    return means, window.pop()
+
+
+@plain
+def other_uses_of_a_deque(x, n):
+    ring = deque([1, 2, 3])
+    for i in range(n):
+        ring.rotate()
+        ring.appendleft(ring.pop() + i)
+        x[i] = sum(ring)
+    return list(ring), 2 in ring
+
+
+@plain
+def deque_changes_in_a_loop_over_it(x, n):
+    queue = deque(x[: n + 2])
+    for _ in queue:
+        x[0] = queue.popleft()
+
+
+@compiled
+def match_on_values(x, n):
+    total = 0
+    for i in range(n):
+        match int(x[i] * 2):
+            case 0 | 1:
+                total += 1
+            case -1 if i % 2:
+                continue
+            case 3:
+                break
+            case _:
+                total *= 2
+        x[i] = total
     return total

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
 from types import CellType, CodeType, FunctionType
@@ -16,6 +17,7 @@ from tensolve.trace.control.flags import as_bool, negated, reject
 from tensolve.trace.control.folds import Folds, Generator, compare
 from tensolve.trace.control.integers import is_run_time
 from tensolve.trace.control.lists import GrowingListTracer, Indexed, LocalListTracer
+from tensolve.trace.control.queues import DequeTracer, Heap
 from tensolve.trace.control.raising import defer, raise_unbound
 from tensolve.trace.control.tracing import Closure, Control
 from tensolve.trace.control.unions import NOTHING, UnionTracer, each_case, is_number
@@ -44,6 +46,11 @@ _PROTOCOL_ERRORS = frozenset(["StopIteration", "AttributeError"])
 
 
 class Rewriter(Control):
+    def on_queue(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if function is deque:
+            return DequeTracer(self, *args, **kwargs)
+        return getattr(Heap(self, *args[:1]), function.__name__)(*args[1:], **kwargs)
+
     def rewritten(
         self, copy: FunctionType, real: FunctionType, place: Source
     ) -> FunctionType | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -124,6 +125,8 @@ def steps_of(session: Context, items: Any) -> Steps | None:
         return Steps(
             items._stack_.length, lambda k: items[session.wrap(k)], None, (items,)
         )
+    if isinstance(items, Composite) and real_type(items) is deque:
+        return _of_deque(session, items)
     if type(items) is not Walk or (walker := _WALKERS.get(_function(items))) is None:
         return None
     try:
@@ -195,6 +198,12 @@ def _of_range(session: Context, given: range | RangeTracer) -> Steps:
             return session.wrap(index)
 
     return Steps(count, item)
+
+
+def _of_deque(session: Context, queue: Any) -> Steps:
+    items, first = queue._items_, integer_of(session, queue._first_.cell_contents)
+    count = items._stack_.length - first
+    return Steps(count, lambda k: items[session.wrap(first + k)], None, (items,))
 
 
 def reject_step() -> None:

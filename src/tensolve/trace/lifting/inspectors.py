@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import heapq
 import importlib
 import itertools
 import math
 import operator
 import sys
 from abc import ABCMeta
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from functools import partial
 from types import GetSetDescriptorType, UnionType
@@ -212,7 +213,15 @@ def _defaultdict(session: Context, *args: Any, **kwargs: Any) -> Any:
     return defaultdict(_Factory(kind, session.control), **kwargs)  # type: ignore[arg-type]
 
 
+def _on_queue(function: Any, session: Context, /, *args: Any, **kwargs: Any) -> Any:
+    session.require_control()
+    return session.control.on_queue(function, *args, **kwargs)
+
+
+_QUEUES = deque, heapq.heappush, heapq.heappop, heapq.heapify
+
 INSPECTORS: dict[Any, Callable[..., Any]] = {
+    **{function: partial(_on_queue, function) for function in _QUEUES},
     defaultdict: _defaultdict,
     len: partial(_as_integer, len),
     operator.index: partial(_as_integer, operator.index),

@@ -34,6 +34,7 @@ from tensolve.trace.syntax.jumps import (
     jumps_from,
 )
 from tensolve.trace.syntax.liveness import Liveness, Names
+from tensolve.trace.syntax.matches import without_matches
 from tensolve.trace.syntax.names import assigned, own_nodes, parameters
 
 _ARITHMETIC = (
@@ -79,7 +80,7 @@ class _Function:
         tree = self._tree
         if resists(tree.body):
             return tree
-        self._jumps = Jumps()
+        tree.body, self._jumps = without_matches(tree.body), Jumps()
         tree.body = body = self._jumps.function(tree.body)
         self._live = Liveness(body, consumed_generators(body))
         self._unsure = self._live.unsure(tree)
