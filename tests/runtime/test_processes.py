@@ -489,7 +489,7 @@ def test_a_broken_llvm_leaves_plain_numpy(python, tmp_path):
     source = """
         import sys, warnings
 
-        sys.modules["llvmlite"] = None
+        sys.modules["llvmlite.binding"] = None
         from tensolve import jit
 
         with warnings.catch_warnings(record=True) as caught:
