@@ -105,6 +105,17 @@ def with_a_total(a, at, out):
     return total
 
 
+def masked_steps(a, at, out):
+    for i in range(len(a)):
+        out[i, 0] += at[i][a[i] > 0.5].sum()
+
+
+def listed_steps(a, at, out):
+    for i in range(len(a)):
+        chosen = at[i][a[i] > 0.5]
+        out[i, : len(chosen)] += chosen[::-1]
+
+
 def by_columns(a, at, out):
     for _ in range(2):
         for k in range(1, a.shape[1]):
@@ -121,6 +132,8 @@ PROGRAMS = (
     integers_alone,
     after_another_loop,
     with_a_total,
+    masked_steps,
+    listed_steps,
     by_columns,
     along_rows,
     escape_times,

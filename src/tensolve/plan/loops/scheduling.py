@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tensolve.graph.effects import homes
 from tensolve.graph.nodes import (
+    LIST_POSITIONS,
     Call,
     Contract,
     Control,
@@ -110,8 +111,9 @@ class _Scheduler:
 
     def _gains_from_threads(self, loop: Repeat) -> bool:
         return (
-            _stores_only_to_arrays(loop)
-            and not any(isinstance(x, Call) for x in walk(loop.bodies[0]))
+            type(loop) in (Repeat, Across, Abreast)
+            and _stores_only_to_arrays(loop)
+            and not any(map(_needs_python, walk(loop.bodies[0])))
             and self._is_long(loop, FEWEST_STEPS, ONE, _is_independent)
         )
 
@@ -160,6 +162,11 @@ class _Scheduler:
         elif isinstance(node, Contract):
             shape = max((x.shape for x in operands(node)), key=len)
         return product(map(self._guess, shape)) * cost
+
+
+def _needs_python(node: Node) -> bool:
+    """The plan of a body mostly does without the list of what a mask selects."""
+    return isinstance(node, Call) and node.function != LIST_POSITIONS
 
 
 def _is_independent(loop: Repeat, assumptions: Assumptions) -> bool:
