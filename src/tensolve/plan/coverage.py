@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tensolve.graph.effects import binds
-from tensolve.graph.nodes import Contract, Gather, Graph, Node, Reshape, View
+from tensolve.graph.nodes import Check, Contract, Gather, Graph, Node, Reshape, View
 from tensolve.graph.traverse import operands, unused
 from tensolve.plan.cones import is_resident
 from tensolve.symbolic import ONE, ZERO, Atom, Expr, is_nonnegative
@@ -39,6 +39,11 @@ def cover(graph: Graph) -> Graph:
         known = [box for box in read[node] if unbound.isdisjoint(_sizes(box))]
         rest = _unread(node, known) if is_partial else []
         unbound.update(binds(node))
+        if isinstance(node, Check):
+            # It may be all that keeps a later view inside its operand.
+            for operand, boxes in read.items():
+                boxes[:] = (box for box in boxes if _lies_inside(box, operand))
+        read.pop(node, None)
         if not is_view:
             nodes += (x for box in rest for x in reversed(_unused_part(node, box)))
         nodes.append(node)
@@ -74,6 +79,14 @@ def _box_of(view: View) -> _Box | None:
             longer = (start, stop + extent - 1), (start - extent + 1, stop)
             spans[axis] = _Span(*longer[step == -1])
     return tuple(spans)
+
+
+def _lies_inside(box: _Box, node: Node) -> bool:
+    return all(
+        is_nonnegative(end) and is_nonnegative(extent - end)
+        for span, extent in zip(box, node.shape, strict=True)
+        for end in span
+    )
 
 
 def _sizes(box: _Box) -> Iterator[Atom]:

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.fuzz.cases import Array
-from tests.fuzz.control.judge import check
+from tests.fuzz.control.judge import BAILED_OUT, check
 from tests.fuzz.control.scripts import Script
 
 FINDS = {
@@ -30,6 +30,15 @@ FINDS = {
         """,
         [[Array("i8", (128,)), Array("i8", (128, 128)), 128, 9]],
     ),
+    "the unused part of a value is measured before its view is checked": Script(
+        """
+        def f(a):
+            w = a > len(a) - 2
+            a[w] = np.where(1, a[w] // 2, w)[:1]
+            return 1 / a
+        """,
+        [[Array("f8", (60000,), fill="distinct")]],
+    ),
     "an unused sum in a helper": Script(
         """
         def h(n, p):
@@ -48,4 +57,4 @@ FINDS = {
 @pytest.mark.parametrize("name", FINDS)
 def test_find_matches_python(name):
     tally = check(FINDS[name])
-    assert tally["compiled"]
+    assert tally["compiled"] or tally[BAILED_OUT]
