@@ -46,7 +46,8 @@ from tensolve.trace import History, trace
 from tensolve.trace.devices import is_on_gpu, leading_to_gpu
 
 if TYPE_CHECKING:
-    from tensolve.runtime.splitting import Instead, PythonLine, Splits
+    from tensolve.runtime.splitting import Instead, Splits
+    from tensolve.trace.syntax.regions import PythonLine
 
 MOST_TRACES = 128
 MOST_ALIKE = 16

@@ -16,16 +16,16 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
 from types import CellType, CodeType, FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 from tensolve.graph.guards import Refusal, Trace
-from tensolve.graph.nodes import Location, Node, Repeat, View
+from tensolve.graph.nodes import Node, Repeat, View
 from tensolve.graph.traverse import operands, walk
 from tensolve.runtime.lock import COMPILING
 from tensolve.symbolic import Atom, product
 from tensolve.trace.syntax import regions, source
 from tensolve.trace.syntax.building import HOOKS
-from tensolve.trace.syntax.regions import Marks, Position
+from tensolve.trace.syntax.regions import Marks, Position, PythonLine
 
 Function = Callable[..., Any]
 
@@ -38,11 +38,6 @@ _FEW_OPERATIONS = 2
 _MANY_STEPS = 200
 _SCALAR_OPERATION = 0.15
 """What NumPy takes for one, beside an operation on a small array."""
-
-
-class PythonLine(NamedTuple):
-    location: Location
-    cause: str
 
 
 class Splits:
@@ -166,7 +161,6 @@ class _Cut:
         )
         self._made: tuple[int, CodeType, CellType] | None = None
         self._regions = 0
-        self._causes: dict[Position, PythonLine] = {}
 
     def mark(self, refusal: Refusal) -> bool:
         """Whether statements were found to blame, and the function can be cut."""
@@ -177,9 +171,8 @@ class _Cut:
             blamed = regions.statements_assigning(tree, refusal.variable)
         else:
             blamed = regions.statements_on(tree, refusal.lines[0])
-        for span in map(regions.position, blamed):
-            self._marks.python.add(span)
-            self._causes[span] = PythonLine(refusal.location, refusal.cause)
+        line = PythonLine(refusal.location, refusal.cause)
+        self._marks.python |= dict.fromkeys(map(regions.position, blamed), line)
         return bool(blamed) and self._remake()
 
     def blamed_for_loop(self, marks: Marks, span: Position) -> PythonLine | None:
@@ -188,7 +181,7 @@ class _Cut:
         if marks is not self._marks or not isinstance(tree, ast.FunctionDef):
             return None
         blamed = regions.obstacles_of_plain_loop(tree, marks, span)
-        return self._causes[min(blamed)] if blamed else None
+        return marks.python[min(blamed)] if blamed else None
 
     def has_regions(self) -> bool:
         return self._regions > 0 or bool(self._marks.idle)
@@ -234,7 +227,20 @@ class _Cut:
             code, function.__globals__, None, function.__defaults__, closure
         )
         made.__kwdefaults__ = function.__kwdefaults__
-        return made(*args, **kwargs)
+        try:
+            return made(*args, **kwargs)
+        except NameError as error:
+            if (unbound := _as_written(error, self._code)) is error:
+                raise
+            raise unbound from None
+
+
+def _as_written(error: NameError, code: CodeType) -> NameError:
+    """To a region, the function's own variables are free ones."""
+    if "free variable" not in str(error) or error.name not in code.co_varnames:
+        return error
+    text = str(error).replace("free", "local", 1).removesuffix(" in enclosing scope")
+    return UnboundLocalError(text).with_traceback(error.__traceback__)
 
 
 def would_cut(refusal: Refusal, function: Any) -> bool:

@@ -781,6 +781,14 @@ def sorts_pairs_and_integers(x, n):
     return total
 
 
+@compiled
+def extends_by_a_generator(x, n):
+    events = []
+    for step in range(n):
+        events.extend((step, k) for k in np.flatnonzero(x > x[step] + 1))
+    return events
+
+
 # Queues and `match`
 
 

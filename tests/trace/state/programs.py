@@ -218,6 +218,14 @@ def unbound_after_no_steps(model, n):
 
 
 @cut
+def unbound_within_a_region(model, n):
+    json.dumps(n)
+    for _ in range(n):
+        latest = np.cos(model.u) * 2 + model.v
+    return latest + 1
+
+
+@cut
 def output_beside_an_int_that_may_overflow(model, n):
     product = 1
     for k in range(n):

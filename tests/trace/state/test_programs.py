@@ -92,10 +92,11 @@ def test_a_report_lists_every_line_for_python_and_runs_none(tmp_path, capsys):
 
 def test_a_loop_that_is_left_to_python_warns():
     def function(count):
+        random.seed(3)
         inside = 0
         for _ in range(count):
-            x = random.random()
-            inside += x < 2
+            x, y = random.random(), random.random()
+            inside += x * y < 2
         return inside
 
     with pytest.warns(NotCompiledWarning, match="the whole loop"):

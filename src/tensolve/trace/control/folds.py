@@ -114,7 +114,7 @@ class Folds:
         if type(items) is GrowingListTracer:
             return items.copy()
         made = LocalListTracer.of(self._session)
-        self._run(items, lambda item: made.append(item))  # Its class may change.
+        self.each(items, lambda item: made.append(item))  # Its class may change.
         return made
 
     def contains(self, items: Any, wanted: Any) -> Any:
@@ -126,7 +126,7 @@ class Folds:
             ),
         )
 
-    def _run(
+    def each(
         self, items: Any, take: Callable[[Any], Any], goes_on: Closure | None = None
     ) -> None:
         sink = Sink(self._control, self._scope, take, goes_on)
@@ -142,7 +142,7 @@ class Folds:
             nonlocal total
             total = summation.add(total, item)
 
-        self._run(items, add)
+        self.each(items, add)
         return summation.result(total)
 
     def _sorted(self, items: Any) -> Any:
@@ -167,7 +167,7 @@ class Folds:
             nonlocal found, goes_on
             found, goes_on = item, False
 
-        self._run(items, take, lambda: goes_on)
+        self.each(items, take, lambda: goes_on)
         return self._unless_empty(found, lambda item: item, lambda: next(iter(())))
 
     def _search(
@@ -181,7 +181,7 @@ class Folds:
             flag = control.truth(test(item))
             goes_on = as_bool(session, negated(control.t, flag) if wanted else flag)
 
-        self._run(items, look, lambda: goes_on)
+        self.each(items, look, lambda: goes_on)
         ran_out = control.truth(goes_on)
         return as_bool(session, negated(control.t, ran_out) if wanted else ran_out)
 
@@ -216,7 +216,7 @@ class Folds:
             new = item if key is None else (key(item), item)
             best = self._unless_empty(best, lambda old: better(old, new), lambda: new)
 
-        self._run(items, consider)
+        self.each(items, consider)
         if default is _EMPTY and type(best) is UnionTracer:
             with session:
                 reject(

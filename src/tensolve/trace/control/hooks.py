@@ -270,6 +270,12 @@ class Hooks:
             return Folds(self._control, self._code, -1).listed(items)
         return LocalListTracer.of(self._session, items)
 
+    def extend(self, owner: Any, items: Generator) -> None:
+        if real_type(owner) not in (list, deque):
+            self._session.refuse("it passes a generator to a method `extend`")
+        folds = Folds(self._control, self._code, -1)
+        folds.each(items, lambda item: owner.append(item))  # Its class may change.
+
     def row(self, items: Any) -> Any:
         """One of the lists that NumPy is about to make an array of."""
         return (

@@ -202,15 +202,16 @@ class Control:
             return self._nest((), factors, step, goes_on, site, key)
         if steps is None or not self._unrolling.rolls(key, steps.total):
             return self._unroll(items, steps, step, goes_on, site, key)
+        roll: Callable[..., None] = self._roll
+        starts: Flag = True
+        if type(items) is GrowingListTracer:
+            roll = partial(self._roll_over_list, items)
+        elif self._unrolling.peels(key) and (rest := steps.after_first(session)):
+            step(steps.item(ZERO))
+            steps, starts = rest, self._still(goes_on)
         with self._unrolling.rolling(key):
-            if type(items) is GrowingListTracer:
-                self._roll_over_list(items, steps, step, goes_on, site, label)
-            elif self._unrolling.peels(key) and (rest := steps.after_first(session)):
-                step(steps.item(ZERO))
-                roll = partial(self._roll, rest, step, goes_on, site, label)
-                self.branch(as_bool(session, self._still(goes_on)), roll, _pass, site)
-            else:
-                self._roll(steps, step, goes_on, site, label)
+            loop = partial(roll, steps, step, goes_on, site, label)
+            self.branch(as_bool(session, starts), loop, _pass, site)
         if steps.finish is not None:
             self.branch(goes_on is None or goes_on(), steps.finish, _pass)
         return None

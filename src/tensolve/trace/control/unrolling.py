@@ -43,7 +43,7 @@ class Unrolling:
         return steps is None or steps > _MOST_STEPS or site in self._carried.rolled
 
     def peels(self, site: Hashable) -> bool:
-        return site in self._carried.peeled
+        return (*self._around, site) in self._carried.peeled
 
     @contextmanager
     def rolling(self, site: Hashable) -> Iterator[None]:
@@ -55,8 +55,10 @@ class Unrolling:
             yield
         except Aborted:
             why = session.abort_reason
-            if isinstance(why, NewKeys) and site not in carried.peeled:
-                carried.peeled.add(site)
+            if isinstance(why, NewKeys) and (*self._around,) not in carried.peeled:
+                # Those inside it then find their keys there, after its first step.
+                carried.peeled = {x for x in carried.peeled if site not in x}
+                carried.peeled.add((*self._around,))
                 session.abort_reason = Retrace()
             elif isinstance(why, Unsupported) and not isinstance(why, Foreign):
                 why.location = why.location or session.t.location

@@ -28,8 +28,8 @@ class RetraceState:
     """The loops of a constant count that are too long to write out."""
     unrolled: dict[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
     """The loops that cannot be nodes, each with those around it."""
-    peeled: set[Hashable] = field(default_factory=set)
-    """The loops whose first step is written out, as it adds keys or attributes."""
+    peeled: set[tuple[Hashable, ...]] = field(default_factory=set)
+    """The loops whose first step adds keys, and is written out; after those around."""
     has_rolled: bool = False
     unrolls_all: bool = False
     first_refusal: Unsupported | None = None

@@ -31,7 +31,8 @@ def consumed_generators(body: list[ast.stmt]) -> set[ast.AST]:
     return {
         node.args[0]
         for node in own_nodes(body)
-        if _is_fold(node) and isinstance(node, ast.Call) and node.args
+        if isinstance(node, ast.Call) and node.args
+        if _is_fold(node) or getattr(node.func, "attr", None) == "extend"
     }
 
 
@@ -189,6 +190,11 @@ class Expressions(ast.NodeTransformer):
                 while isinstance(rows.elt, ast.ListComp):  # Lists cannot hold lists.
                     inner = rows.elt
                     rows.elt, rows = ast.copy_location(hook("row", inner), inner), inner
+            case ast.Call(
+                ast.Attribute(owner, "extend"), [ast.GeneratorExp() as items], []
+            ):
+                generator = ast.copy_location(self._generator(items), items)
+                return hook("extend", self.visit(owner), generator)
             case ast.Call(args=[first, *others]) if _is_fold(node):
                 if isinstance(first, ast.GeneratorExp):
                     first = ast.copy_location(self._generator(first), first)

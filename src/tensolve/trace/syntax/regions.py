@@ -21,6 +21,7 @@ from itertools import groupby
 from types import CodeType
 from typing import Any, NamedTuple, TypeVar
 
+from tensolve.graph.nodes import Location
 from tensolve.trace.syntax import source
 from tensolve.trace.syntax.building import (
     HOOKS,
@@ -62,11 +63,16 @@ def position(node: Any) -> Position:
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
+class PythonLine(NamedTuple):
+    location: Location
+    cause: str
+
+
 @dataclass
 class Marks:
     """What is known of one function's parts. They only ever grow."""
 
-    python: set[Position] = field(default_factory=set)
+    python: dict[Position, PythonLine] = field(default_factory=dict)
     """The statements that do not compile."""
     idle: set[Position] = field(default_factory=set)
     """The statements and calls that gain nothing by it."""
@@ -118,10 +124,10 @@ def obstacles_of_plain_loop(
             continue
         inner = [x for x in own_nodes([loop]) if isinstance(x, ast.stmt)]
         if span in (spans := set(map(position, inner))):
-            plain = marks.python | marks.idle
+            plain = marks.python.keys() | marks.idle
             rest = [x for x in inner if position(x) not in plain]
             simple = [x for x in rest if not any(blocks_of(x))]
-            return set() if _has_work(simple) else spans & marks.python
+            return set() if _has_work(simple) else spans & marks.python.keys()
     return set()
 
 
