@@ -488,7 +488,7 @@ def counts():
         (lambda x: np.pad(x, 1, "median"), "'median'"),
         (lambda x: VECTORIZED(x), "`np.vectorize`"),
         (lambda x: scipy.special.erf(x + 1j), "complex"),
-        (lambda x: scipy.special.factorial(x), "it calls `factorial`, where"),
+        (lambda x: scipy.special.factorial(x), "it calls `factorial`, which"),
         (lambda x: x.astype(object), "dtype object"),
         (lambda x: np.errstate(all="raise"), "errstate"),
         (lambda x: (value for value in x), "returns a `generator`"),

@@ -19,7 +19,7 @@ from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 from tensolve.graph.guards import Refusal, Trace
-from tensolve.graph.nodes import Node, Repeat, View
+from tensolve.graph.nodes import Call, Check, Constant, Node, Repeat, Result, View
 from tensolve.graph.traverse import operands, walk
 from tensolve.runtime.lock import COMPILING
 from tensolve.symbolic import Atom, product
@@ -37,7 +37,9 @@ _FEW_ELEMENTS = 1000
 _FEW_OPERATIONS = 2
 _MANY_STEPS = 200
 _SCALAR_OPERATION = 0.15
-"""What NumPy takes for one, beside an operation on a small array."""
+_CALL_INTO_PYTHON = 5
+"""What these take, beside NumPy's time for an operation on a small array."""
+_NO_GAIN = View, Call, Check, Result
 
 
 class Splits:
@@ -264,7 +266,13 @@ def _is_idle(trace: Trace) -> bool:
         size = product(node.shape)
         return size.atoms <= sizes.keys() and size.evaluate(sizes) < _FEW_ELEMENTS
 
-    steps = [x for x in nodes if operands(x) and not isinstance(x, View)]
+    steps = [x for x in nodes if operands(x) and not isinstance(x, _NO_GAIN)]
     on_arrays = sum(any(y.shape for y in operands(x)) for x in steps)
     work = on_arrays + (len(steps) - on_arrays) * _SCALAR_OPERATION
-    return work < 1 or (work <= _FEW_OPERATIONS and all(map(is_small, nodes)))
+    calls = sum(isinstance(x, Call) or _is_output(x) for x in trace.graph.nodes)
+    least = _FEW_OPERATIONS + calls * _CALL_INTO_PYTHON
+    return work < 1 or (work <= least and all(map(is_small, nodes)))
+
+
+def _is_output(node: Node) -> bool:
+    return isinstance(node, Check) and isinstance(node.when, Constant)

@@ -1,7 +1,7 @@
 """Programs with state, output and foreign calls. Each takes a model and a count."""
 
+import bisect
 import contextlib
-import heapq
 import json
 import logging
 import math
@@ -168,7 +168,7 @@ def search_returns_before_a_foreign_call(model, n):
         if model.u[k] > 1.2:
             return k, model.u * k + 1
     heap = [float(x) for x in model.u[:n]]
-    heapq.heapify(heap)
+    bisect.insort(heap, 0.0)
     return heap
 
 

@@ -16,6 +16,7 @@ from tensolve.trace.control import output
 from tensolve.trace.control.flags import as_bool, negated, reject
 from tensolve.trace.control.folds import Folds, Generator, compare
 from tensolve.trace.control.integers import is_run_time
+from tensolve.trace.control.letters import Letters
 from tensolve.trace.control.lists import GrowingListTracer, Indexed, LocalListTracer
 from tensolve.trace.control.queues import DequeTracer, Heap
 from tensolve.trace.control.raising import defer, raise_unbound
@@ -28,6 +29,7 @@ from tensolve.trace.lifting.instances import InstanceTracer
 from tensolve.trace.lifting.modules import ModuleTracer
 from tensolve.trace.lifting.numeric import ArrayTracer
 from tensolve.trace.lifting.state import UNBOUND
+from tensolve.trace.lifting.strings import LetterTracer, StringTracer
 from tensolve.trace.lifting.tracer import real_type
 from tensolve.trace.syntax import source
 from tensolve.trace.syntax.building import HOOKS
@@ -178,6 +180,8 @@ class Hooks:
             return self.connect_tests(
                 True, items.start <= item, lambda: item < items.stop
             )
+        if type(item) is LetterTracer and type(items) in (str, tuple):
+            return Folds(self._control, self._code, -1).contains(tuple(items), item)
         is_listed = isinstance(items, tuple | list | frozenset | set)
         if type(items) is GrowingListTracer:
             is_listed = is_whole
@@ -285,6 +289,8 @@ class Hooks:
         )
 
     def indexed(self, value: Any) -> Any:
+        if type(value) in (str, StringTracer):
+            return Letters(self._session, value)
         return (
             Indexed(self._session, value) if isinstance(value, tuple | list) else value
         )

@@ -15,11 +15,13 @@ from tensolve.symbolic import ONE, Condition, Expr, maximum, minimum, product
 from tensolve.trace.control.elements import FlatTracer
 from tensolve.trace.control.flags import assume, flag_of, reject
 from tensolve.trace.control.integers import integer_of
+from tensolve.trace.control.letters import Letters
 from tensolve.trace.control.lists import GrowingListTracer
 from tensolve.trace.dynamic_sizes import bind_integer
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.numeric import ArrayTracer, bounded
 from tensolve.trace.lifting.objects import LibraryTracer
+from tensolve.trace.lifting.strings import StringTracer
 from tensolve.trace.lifting.tracer import Composite, Sources, Tracer, real_type
 from tensolve.trace.numbers.intervals import magnitude, set_magnitude
 from tensolve.trace.recorder import INT64
@@ -119,6 +121,9 @@ def steps_of(session: Context, items: Any) -> Steps | None:
         return _of_range(session, items)
     if type(items) is ArrayTracer and items._traced_.ndim:
         return Steps(items._traced_.shape[0], lambda k: items[session.wrap(k)])
+    if type(items) is StringTracer:
+        letters, count = Letters(session, items), items._codes_._traced_.size
+        return Steps(count, lambda k: letters[session.wrap(k)])
     if type(items) is FlatTracer:
         return Steps(items._array_._traced_.size, lambda k: items._at_(k))
     if type(items) is GrowingListTracer:

@@ -22,6 +22,8 @@ class RetraceState:
     moved_arguments: set[int] = field(default_factory=set)
     logs: set[int] = field(default_factory=set)
     """By id, the lists from outside to which it appends."""
+    indexed_strings: set[int] = field(default_factory=set)
+    """By id, the strings from outside that a loop indexes."""
     rewrites: bool = False
     """Whether functions are rewritten, so that loops and branches can be nodes."""
     rolled: set[Hashable] = field(default_factory=set)
@@ -36,6 +38,8 @@ class RetraceState:
 
 
 class Lifts(Protocol):
+    strings: set[int]
+
     def lift(self, value: Any, source: Source) -> Any: ...
     def lift_fixed(self, value: Any) -> Any: ...
     def adopt(self, made: Any) -> None: ...

@@ -79,8 +79,8 @@ def blame_caller(why: Unsupported) -> None:
         code = frame.f_code
         if not re.search(r"\b(site|dist)-packages\b", code.co_filename):
             if entered is not None:
-                why.cause = f"it calls `{entered}`, where {why.cause}"
-                why.advice = "call it outside the jitted function, or write it in NumPy"
+                why.cause = f"it calls `{entered}`, which does not compile"
+                why.advice = "give that call a statement of its own, or use NumPy"
                 why.location = Location(code.co_filename, frame.f_lineno)
             return
         entered = code.co_name

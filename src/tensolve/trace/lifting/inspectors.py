@@ -22,6 +22,7 @@ from tensolve.trace.aborts import Foreign, Unsupported
 from tensolve.trace.lifting.bytecode import is_internal
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.numeric import ArrayTracer, NumericTracer, steps
+from tensolve.trace.lifting.strings import code_of_letter
 from tensolve.trace.lifting.summation import summed
 from tensolve.trace.lifting.tracer import Composite, StandIn, Tracer, real_type
 
@@ -226,6 +227,7 @@ INSPECTORS: dict[Any, Callable[..., Any]] = {
     len: partial(_as_integer, len),
     operator.index: partial(_as_integer, operator.index),
     pow: _pow,
+    ord: code_of_letter,
     sum: summed,
     range: _range,
     np.ndindex: _ndindex,

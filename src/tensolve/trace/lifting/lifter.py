@@ -64,6 +64,7 @@ from tensolve.trace.lifting.modules import ModuleTracer, is_library_module
 from tensolve.trace.lifting.numeric import SPARSE, NumericTracer
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
 from tensolve.trace.lifting.state import UNBOUND, Place
+from tensolve.trace.lifting.strings import StringTracer
 from tensolve.trace.lifting.tracer import Tracer
 from tensolve.trace.recorder import unsupported_dtype
 from tensolve.trace.rules.registry import optional_rule
@@ -76,7 +77,7 @@ MAX_ITEMS = 2_000
 
 _HARMLESS_NAMES = {
     builtins: "abs all any bool chr dict divmod enumerate filter format frozenset iter"
-    " list map max min next object ord repr reversed round set slice sorted str"
+    " list map max min next object repr reversed round set slice sorted str"
     " tuple zip NotImplemented",
     itertools: "accumulate chain combinations combinations_with_replacement compress"
     " count cycle islice pairwise permutations product repeat starmap zip_longest",
@@ -114,11 +115,19 @@ class Lifter:
         self._contents: list[tuple[Any, list[Any]]] = []
         self.sources: dict[int, tuple[Any, Source]] = {}
         """By its id, each stand-in whose real object a call can return."""
+        self.strings: set[int] = set()
+        """By id, those that it has taken for constants."""
 
     def lift(self, value: Any, source: Source) -> Any:
         if value is None or value is ... or type(value) is bool:
             return self._identical(value, source)
+        if type(value) is str and id(value) in self._session.carried.indexed_strings:
+            self._guard(source, HasType(source, str))
+            made = StringTracer(self._session, value, source)
+            self.sources[id(made)] = made, source
+            return made
         if type(value) in (str, bytes):
+            self.strings.add(id(value))
             return self._equal(value, source)
         if isinstance(value, np.dtype):
             return self._lift_dtype(value, source)
