@@ -19,7 +19,7 @@ def edit_distance(a, b):
 
 def letters(a, b):
     total, k = 0, 0
-    while k < len(a) + (b[k % 20] == "A" and len(b) > 100):
+    while k < len(a) + (b[k % 20] == "A"):
         total += (a[k] in "GC") + ord(a[-1 - k]) + ("ACGT"[k % 4] < a[k])
         k += 1
     for letter in a:
