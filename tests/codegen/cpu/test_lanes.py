@@ -145,7 +145,20 @@ def scales_by_its_own_element(x, n, out):
     return y
 
 
+def keeps_a_history(x, n, out):
+    history = np.zeros((9, len(out)))
+    for i in range(len(out)):
+        history[1, i] = value = x[i]
+        for t in range(n[i] % 9):
+            value += np.log(value) ** 2 / 4
+            if value < 2:
+                history[t, i] = value
+        history[3, i] = -1
+    out[:] = history.reshape(3, 3, -1).sum(axis=0).T
+
+
 PROGRAMS = (
+    keeps_a_history,
     sums_up,
     counts_in_a_nest,
     shortest_paths,
@@ -205,6 +218,19 @@ def reads_its_own_store(x, n, out):
         out[i, 0] = value
 
 
-def test_a_step_sees_its_own_stores():
-    ours = _outcome(tensolve.jit(reads_its_own_store, strict=True), _arguments(37))
-    np.testing.assert_equal(ours, _outcome(reads_its_own_store, _arguments(37)))
+def writes_an_argument_before_it_raises(x, n, out):
+    for _ in range(2):
+        for i in range(len(out)):
+            value = x[i]
+            for t in range(n[i] % 4):
+                out[i, t % 3] = value = np.sqrt(np.sqrt(np.sqrt(np.sqrt(value))))
+            if n[i] > 100:
+                raise ValueError
+
+
+@pytest.mark.parametrize(
+    "function", [reads_its_own_store, writes_an_argument_before_it_raises]
+)
+def test_stores_that_can_neither_wait_nor_come_early(function):
+    ours = _outcome(tensolve.jit(function, strict=True), _arguments(37, None, 500))
+    np.testing.assert_equal(ours, _outcome(function, _arguments(37, None, 500)))

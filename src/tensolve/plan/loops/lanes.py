@@ -2,9 +2,10 @@
 
 Its inner loops and branches then run under a mask. Its stores wait until all else is
 done, so that scalar code can take the same steps again if one of them has an error.
+They need not wait for an array that is only overwritten, and lost with an exception.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from itertools import combinations
 
 from tensolve.graph.effects import homes
@@ -48,16 +49,30 @@ _SHORT_STEP, _LONGEST_STEP = 60, 1500
 """In simple operations. A short step needs two vectors to hide its latency."""
 
 
-def lanes_for(loop: Repeat, vector_bytes: int) -> int:
-    """1 if it must stay scalar. It runs directly, and only stores to arrays."""
+def lanes_for(loop: Repeat, vector_bytes: int, seen: Set[int]) -> int:
+    """1 if it must stay scalar. It runs directly, and only stores to arrays.
+
+    The slots that are ``seen`` may be the caller's.
+    """
     if vector_bytes < _NARROWEST_VECTOR:
         return 1
     survey = _Survey(loop)
     if not survey.fits or survey.cost > _LONGEST_STEP or survey.gain <= 0:
         return 1
-    if _reads_what_it_wrote(loop):
+    touches = Touches(loop)
+    early = stored_early(loop, touches)
+    if not (early.isdisjoint(seen) and all(map(touches.only_overwrites, early))):
+        return 1
+    if _reads_what_it_wrote(touches):
         return 1
     return vector_bytes // 8 * (2 if survey.cost < _SHORT_STEP else 1)
+
+
+def stored_early(loop: Repeat, touches: Touches) -> set[int]:
+    """The slots whose stores cannot wait, since an inner loop makes them."""
+    inner = (x for x in walk(loop.bodies[0]) if isinstance(x, Repeat))
+    repeated = {node for x in inner for node in walk(x.bodies[0])}
+    return {x.slot for x in touches.found if x.is_write and x.node in repeated}
 
 
 def keeps_lanes_apart(loop: Repeat, assumptions: Assumptions) -> bool:
@@ -103,7 +118,7 @@ class _Survey:
                 self._stored.add(node)
             elif varies:
                 self._varying.add(node.symbol if isinstance(node, BindSize) else node)
-            self.fits &= self._suits(node, bool(inner))
+            self.fits &= self._suits(node)
             if isinstance(node, Control):
                 self._control(node, inner)
             else:
@@ -133,11 +148,11 @@ class _Survey:
             return True
         return not self._varying.isdisjoint((*operands(node), *symbols(node)))
 
-    def _suits(self, node: Node, is_repeated: bool) -> bool:
+    def _suits(self, node: Node) -> bool:
         if isinstance(node, Call) or (isinstance(node, Check) and node.amends):
             return False
         if isinstance(node, Update):
-            return node.combine is None and not (is_repeated and node in self._stored)
+            return node.combine is None
         if not (node in self._stored or isinstance(node, HostOp)):
             is_lazy = isinstance(node, Constant | Iota | View | Reshape)
             if not (is_lazy or is_small(node.shape)):
@@ -201,8 +216,8 @@ def _is_power_of_two(value: Expr) -> bool:
     return (value.constant or 0).bit_count() == 1
 
 
-def _reads_what_it_wrote(loop: Repeat) -> bool:
-    for first, later in combinations(Touches(loop).found, 2):
+def _reads_what_it_wrote(touches: Touches) -> bool:
+    for first, later in combinations(touches.found, 2):
         reads = later.fold or not later.is_write
         if first.is_write and reads and first.slot == later.slot:
             places = first.access.coordinates, later.access.coordinates

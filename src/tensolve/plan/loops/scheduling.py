@@ -1,10 +1,10 @@
 """Which loops of independent steps a CPU shares among threads, or takes in vectors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from tensolve.graph.effects import homes
+from tensolve.graph.effects import callers_inputs, homes, is_callers, owners
 from tensolve.graph.nodes import (
     LIST_POSITIONS,
     Call,
@@ -48,6 +48,8 @@ class _Place(NamedTuple):
     """If not, it is in a body that gets a plan of its own, which may change it."""
     bars_threads: bool = False
     bars_lanes: bool = False
+    seen: Set[int] | None = None
+    """The body's inputs that may be the caller's, unless they say so themselves."""
 
 
 def schedule(
@@ -64,10 +66,19 @@ class _Scheduler:
         """The steps of a loop that is split count as one block."""
 
     def graph(self, graph: Graph, place: _Place) -> Graph:
-        made: dict[Node, Node] = {}
+        made, owner = dict[Node, Node](), owners(graph)
+
+        def is_seen(array: Node) -> bool:
+            root = owner.get(array, array)
+            if isinstance(root, Input) and place.seen is not None:
+                return root.index in place.seen
+            return is_callers(root)
+
         for node in graph.nodes:
-            new = transform(node, made)
-            made[node] = self._control(new, place) if isinstance(new, Control) else new
+            made[node] = new = transform(node, made)
+            if isinstance(new, Control) and isinstance(node, Control):
+                inside = place._replace(seen=callers_inputs(node, is_seen))
+                made[node] = self._control(new, inside)
         outputs = tuple(replace(x, node=made[x.node]) for x in graph.outputs)
         return Graph(tuple(made.values()), outputs)
 
@@ -85,7 +96,7 @@ class _Scheduler:
             elif place.is_final and self._gains_from_threads(control):
                 control = replace(control, threads="shared")
             if is_direct and not place.bars_lanes:
-                control = replace(control, lanes=self._lanes(control, place.times))
+                control = replace(control, lanes=self._lanes(control, place))
             place = place._replace(
                 times=place.times * self._guess(control.count),
                 bars_threads=control.threads is not None,
@@ -107,7 +118,9 @@ class _Scheduler:
         self._extents[work.count] = self._guess(loop.count)
         if not place.bars_threads and self._gains_from_threads(work):
             return blocks
-        return blocks if self._lanes(work, place.times) > 1 else None
+        # The work has other slots, so it counts all as seen if any is.
+        seen = {*range(len(work.consumed))} if place.seen else set()
+        return blocks if self._lanes(work, place._replace(seen=seen)) > 1 else None
 
     def _gains_from_threads(self, loop: Repeat) -> bool:
         return (
@@ -117,12 +130,12 @@ class _Scheduler:
             and self._is_long(loop, FEWEST_STEPS, ONE, _is_independent)
         )
 
-    def _lanes(self, loop: Repeat, times: Expr) -> int:
+    def _lanes(self, loop: Repeat, place: _Place) -> int:
         if type(loop) is not Repeat or not _stores_only_to_arrays(loop):
             return 1
-        lanes = lanes_for(loop, self._vector_bytes)
+        lanes = lanes_for(loop, self._vector_bytes, place.seen or set())
         is_long = lanes > 1 and self._is_long(
-            loop, FEWEST_STEPS_IN_LANES, times, keeps_lanes_apart
+            loop, FEWEST_STEPS_IN_LANES, place.times, keeps_lanes_apart
         )
         return lanes if is_long else 1
 

@@ -100,6 +100,14 @@ class Touches:
         staying = (k for k, home in enumerate(homes(loop)) if home is not None)
         self._enter(loop, {k: _Place(k) for k in staying}, ())
 
+    def only_overwrites(self, slot: int) -> bool:
+        """Whether a step that is taken again leaves the array the same."""
+        return all(
+            x.is_write and isinstance(x.node, Update) and not (x.fold or x.node.combine)
+            for x in self.found
+            if x.slot == slot
+        )
+
     def _enter(
         self, control: Control, given: dict[int, _Place], guards: tuple[Condition, ...]
     ) -> None:

@@ -30,6 +30,8 @@ from tensolve.graph.nodes import (
     Update,
 )
 from tensolve.graph.traverse import results_of, walk
+from tensolve.plan.loops.lanes import stored_early
+from tensolve.plan.loops.touches import Touches
 from tensolve.symbolic import Expr, as_expr
 
 _FEWEST_LANES = 3
@@ -89,6 +91,8 @@ class _Lanes:
 
     def steps(self, arguments: Sequence[Stored]) -> None:
         function, (body,) = self._function, self._loop.bodies
+        early = (arguments[x] for x in stored_early(self._loop, Touches(self._loop)))
+        self._storage.early.update(x.region for x in early if isinstance(x, Memory))
         reset, work, after = (function.label() for _ in range(3))
         function.jump(reset)
         function.begin(work)

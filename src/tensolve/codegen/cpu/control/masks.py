@@ -155,6 +155,8 @@ class MaskedStorage(Storage):
             sizes.varying,
         )
         self._counter, self._first = counter, first
+        self.early: set[Region | Slot] = set()
+        """Where stores do not wait."""
         self._stores: list[_Store] = []
         self._shared_loads: list[tuple[Region | Slot, Variable]] = []
         """The addresses that all lanes read, or null if a branch has skipped that."""
@@ -175,6 +177,9 @@ class MaskedStorage(Storage):
 
     def store(self, memory: Memory, offset: Expr, number: Number) -> None:
         elements = self._elements(memory, offset)
+        if memory.region in self.early:
+            transfer.store(elements, number, self._target)
+            return
         start, step, mask = Variable(elements.start), elements.step, elements.mask
         self._stores.append(
             _Store(

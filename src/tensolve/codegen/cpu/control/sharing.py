@@ -6,7 +6,7 @@ from tensolve.codegen.cpu.control.emitter import Emitter
 from tensolve.codegen.cpu.control.storage import Memory, Region, Slot, Stored
 from tensolve.codegen.frame import Parameter
 from tensolve.codegen.ir import I64, Value, Variable
-from tensolve.graph.nodes import HostOp, Node, Repeat, Update
+from tensolve.graph.nodes import HostOp, Node, Repeat
 from tensolve.graph.traverse import walk
 from tensolve.graph.warnings import ERRORS
 from tensolve.plan.loops.touches import Touches
@@ -113,16 +113,11 @@ def _spans(outer: Emitter, loop: Repeat, arguments: Sequence[Stored]) -> list[_S
 
     What is only overwritten, and lost with an exception, can stay as it is.
     """
-    touches, spans = Touches(loop).found, []
-    for slot in sorted({touch.slot for touch in touches if touch.is_write}):
+    touches, spans = Touches(loop), []
+    for slot in sorted({touch.slot for touch in touches.found if touch.is_write}):
         memory = arguments[slot]
         assert isinstance(memory, Memory)
-        is_read = any(
-            x.fold or not (x.is_write and isinstance(x.node, Update)) or x.node.combine
-            for x in touches
-            if x.slot == slot
-        )
-        if is_read or _may_be_callers(outer, memory):
+        if not touches.only_overwrites(slot) or _may_be_callers(outer, memory):
             spans.append(_span(outer, memory, loop.consumed[slot]))
     return spans
 
