@@ -157,6 +157,27 @@ def test_cached_helpers_and_archives_are_inputs(tmp_path):
     assert not compiled._dispatcher.python_lines()
 
 
+def test_a_cached_helper_sees_what_came_before_it():
+    table = np.zeros(3)
+
+    @lru_cache
+    def noise(count):
+        return np.random.rand(count)
+
+    @lru_cache
+    def total():
+        return table.sum()
+
+    def function(x):
+        table[:] = 2
+        first = total()
+        np.random.seed(1)
+        return x * noise(len(x)) + first
+
+    expected = np.random.RandomState(1).rand(20) + 6
+    assert np.allclose(jit(function)(np.ones(20)), expected)
+
+
 def test_a_handler_around_a_loop_catches_an_interrupt():
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -157,6 +157,8 @@ class Hooks:
             return value._traced_.identity is not None or (
                 value._traced_.is_view and self._session.has_merged
             )
+        if type(value) in (StringTracer, LetterTracer):
+            return True
         is_container = isinstance(value, list | dict | tuple | InstanceTracer)
         return is_run_time(self._session, value) or (
             is_container and self._session.has_merged

@@ -6,7 +6,9 @@ for an input.
 
 from __future__ import annotations
 
+import inspect
 import operator
+from types import FunctionType
 from typing import Any
 
 from tensolve.graph.guards import Item
@@ -23,9 +25,8 @@ class CachedTracer(ObjectTracer):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         session, real = self._session_, self._traced_
         with session:
-            scope = getattr(real.__wrapped__, "__globals__", None)
-            if any(store.real is scope for store, _ in session.state.changed()):
-                raise Foreign("it calls a cached helper after assigning to a global")
+            if real.cache_parameters()["maxsize"] == 0 or self._may_see_changes_():
+                raise Foreign("it calls a cached helper that may read what has changed")
             if not all(map(_is_key, (*args, *kwargs.values()))):
                 raise Foreign("it gives a cached helper more than numbers and text")
             given = [to_eager(session.t, session.unwrap(x)) for x in args]
@@ -41,6 +42,22 @@ class CachedTracer(ObjectTracer):
             call = Call(operator.call, (self, *given), named)
             source = call.source(lambda x: x._source_ if x is self else x.source)
             return session.lifter.lift(value, source)
+
+    def _may_see_changes_(self) -> bool:
+        """It runs before the stores, writes and draws that come before it."""
+        session, function = self._session_, self._traced_.__wrapped__
+        if session.t.streams or type(function) is not FunctionType:
+            return True
+        changed = [store.real for store, _ in session.state.changed()]
+        cells, scope = function.__closure__ or (), function.__globals__
+        if any(x is y for x in changed for y in (scope, *cells)):
+            return True
+        read = inspect.getclosurevars(function)
+        values = *read.globals.values(), *read.nonlocals.values()
+        is_closed = all(
+            callable(x) or inspect.ismodule(x) or _is_key(x) for x in values
+        )
+        return not is_closed and bool(changed or session.t.has_written_input)
 
 
 def _is_key(value: Any) -> bool:

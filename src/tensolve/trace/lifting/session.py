@@ -127,6 +127,7 @@ class Session:
         self.t.deferred.clear()
         self.state.stores.clear()
         self.scopes.clear()
+        self.listed.clear()
         if isinstance(self.abort_reason, Unsupported | PlainRaises | Retrace):
             self.abort_reason.__traceback__ = None
         self.abort_reason = None
