@@ -119,6 +119,7 @@ def verify(outputs: list[Array], expected: list[Array], same_dtype: bool) -> Non
 
 def runs_source(case: Case, function: Function, inputs: Inputs) -> bool:
     """Whether a call of ``function`` goes through the workload's Python."""
+    function(*inputs)  # What an earlier call stored may need another trace.
     entered = set()
     sys.setprofile(lambda frame, event, argument: entered.add(frame.f_code))
     try:
