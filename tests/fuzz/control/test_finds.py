@@ -39,6 +39,14 @@ FINDS = {
         """,
         [[Array("f8", (60000,), fill="distinct")]],
     ),
+    "a small product of negative zeros": Script(
+        """
+        def f(a, b):
+            for i in range(len(a)):
+                a[i] = b[:3] @ (np.zeros(3) * a[i])
+        """,
+        [[Array("f8", (13,)), Array("f8", (13,), fill="positive")]],
+    ),
     "an unused sum in a helper": Script(
         """
         def h(n, p):

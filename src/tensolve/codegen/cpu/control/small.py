@@ -279,8 +279,9 @@ class SmallValues:
 
         zero = elementwise.constant(self._function, node.dtype.type(0))
         inner = list(itertools.product(*summed.values()))
+        first = [zero] if summed else []  # As in NumPy, terms of -0.0 add up to 0.0.
         return {
-            at: chained("add", [term(at + x) for x in inner]) if inner else zero
+            at: chained("add", first + [term(at + x) for x in inner])
             for at in indices(node.shape)
         }
 
