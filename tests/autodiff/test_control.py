@@ -10,6 +10,7 @@ from tensolve.autodiff import checkpoints
 from tensolve.graph.nodes import Repeat
 from tensolve.graph.traverse import walk
 from tensolve.trace import History, trace
+from tests.autodiff import programs
 from tests.autodiff.differences import (
     assert_gradient,
     assert_hessian,
@@ -187,3 +188,7 @@ def test_checkpoints_change_nothing(function, monkeypatch):
 def loops_in(function, *args):
     graph = trace(function, args, {}, History()).graph
     return sum(isinstance(node, Repeat) for node in walk(graph))
+
+
+def test_random_programs(tmp_path):
+    assert sum(programs.check(seed, tmp_path) for seed in range(20)) >= 15

@@ -12,6 +12,7 @@ import scipy.special
 import tensolve
 from tensolve import NotCompiledError, grad, jacobian, jit, value_and_grad
 from tests.autodiff.differences import assert_near, differences, normal
+from tests.compiling import plan_of
 
 Layer = collections.namedtuple("Layer", "weights bias")
 
@@ -248,3 +249,13 @@ def test_what_the_result_does_not_use_needs_no_derivative():
 def test_errors(call, error, text):
     with pytest.raises(error, match=text):
         call()
+
+
+def test_a_matrix_that_the_function_never_stores_is_not_stored():
+    def energy(points):
+        gaps = points[:, None] - points
+        return np.sum(1 / np.sqrt((gaps**2).sum(-1) + 0.1))
+
+    plan = plan_of(grad(energy).__wrapped__, normal(500, 3))
+    assert all(sum(n.constant is None for n in x.shape) < 2 for x in plan.fusion.cuts)
+    assert_near(grad(energy)(normal(9, 3)), differences(energy, normal(9, 3)))

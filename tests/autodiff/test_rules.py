@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 import pytest
+import scipy.linalg as sl
+import scipy.sparse
 import scipy.special
 from numpy import fft, linalg
 from numpy.lib.stride_tricks import sliding_window_view
@@ -106,6 +108,8 @@ def at(ufunc):
 
 SECOND_ROW = normal(4, 5)[:, :4] * [[0], [1], [0], [0]]
 
+SPARSE = scipy.sparse.csr_array(normal(3, 4).clip(0))
+
 CASES = {
     "powers": lambda x: x**2 + x**3 + x**4 + (x * x + 1) ** -0.5 + 2**x + x**0,
     "clip": lambda x: np.clip(x, x[0] - 1, 0.7 + x[1] ** 2),
@@ -182,6 +186,27 @@ CASES = {
         for f in (fft.fft, fft.ifft, fft.rfft, fft.irfft, fft.hfft, fft.ihfft)
         for n, norm in ((None, None), (4, "ortho"), (11, "forward"))
     },
+    "filters": lambda x: np.einsum(
+        "hwij,cij->hwc", sliding_window_view(x, (2, 2)), x[:3, 1:].reshape(3, 2, 2)
+    ),
+    "logsumexp": lambda x: (
+        scipy.special.logsumexp(x, 1) * scipy.special.softmax(x[:, 0])
+    ),
+    "sparse": lambda x: (
+        (SPARSE @ x) ** 2 * (SPARSE @ x[:, 0] @ SPARSE @ x) + (x.T @ SPARSE.T).T
+    ),
+    "scipy solve": lambda x: (
+        sl.solve(x[:, :4], x) * sl.solve(spd(x) + x[:, 1:] / 4, x, assume_a="pos")
+    ),
+    "triangular": lambda x: (
+        sl.solve_triangular(spd(x), x, lower=True)
+        * sl.solve_triangular(x[:, 1:], x[:, 0], "T", unit_diagonal=True)[1]
+    ),
+    "scipy cholesky": lambda x: sl.cholesky(spd(x) + x[:, 1:] / 4),
+    "cho_solve": lambda x: (
+        sl.cho_solve(sl.cho_factor(spd(x)), x)
+        * sl.cho_solve(sl.cho_factor(spd(x), lower=True), x[:, 0])[1]
+    ),
     "planes": lambda x: fft.irfft2(fft.rfft2(x) ** 2, (3, 6)) * fft.fft2(x)[1, 1].imag,
     "volumes": lambda x: fft.ifftn(fft.rfftn(x, (6, 3), (1, 0))),
 }

@@ -1,6 +1,6 @@
 """Which rule differentiates which library call."""
 
-from tensolve.autodiff import fourier, linalg, orderings, signals
+from tensolve.autodiff import fourier, linalg, orderings, scipy_calls, signals
 from tensolve.autodiff.foreign import CALL, PULL_BACK, of_foreign
 from tensolve.autodiff.uses import Parts, Rule, Use
 from tensolve.autodiff.writer import NoDerivative
@@ -14,6 +14,7 @@ RULES: dict[str, Rule] = {
     **orderings.RULES,
     **signals.RULES,
     linalg.COFACTORS: linalg.of_cofactors,
+    scipy_calls.SPARSE_PRODUCT: scipy_calls.of_sparse_product,
     CALL: of_foreign,
 }
 
@@ -28,6 +29,9 @@ def parts_of(use: Use) -> Parts:
         )
     if use.function == PULL_BACK:
         raise NoDerivative("a `backward` function of `tensolve.differentiable`")
-    if use.function not in RULES:
+    # The modules that hold SciPy's functions are private, and change.
+    is_scipys = use.function.startswith("scipy.linalg")
+    rule = scipy_calls.LINALG.get(use.name) if is_scipys else RULES.get(use.function)
+    if rule is None:
         raise use.refusal("", "give it one with `tensolve.differentiable`")
-    return RULES[use.function](use)
+    return rule(use)

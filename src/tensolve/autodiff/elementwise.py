@@ -29,7 +29,7 @@ def _opposite(g: Value, *_: Value) -> Value:
 
 def _share(g: Value, wins: Value, ties: Value) -> Value:
     """Equal operands get half each."""
-    return wins.choose(g, ties.choose(g * 0.5, 0))
+    return (wins | ties).choose(g * ties.choose(g.like(0.5), 1), 0)
 
 
 def _extremum(beats: str, skips_nan: bool) -> tuple[Formula, Formula]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tensolve.autodiff.elementwise import formula
-from tensolve.autodiff.values import Value, contract
+from tensolve.autodiff.values import Value, contract, extents_of
 from tensolve.autodiff.writer import NoDerivative
 from tensolve.graph.nodes import Contract, Reduce, Scan
 from tensolve.symbolic import ONE, product
@@ -11,6 +11,8 @@ from tensolve.symbolic import ONE, product
 EXTREMA = frozenset({"maximum", "minimum", "fmax", "fmin"})
 _SYMMETRIC = frozenset({"logaddexp", "logaddexp2", "hypot"})
 """The slope along an operand needs only that operand and the result."""
+
+_FEW_SUMS = 128
 
 
 def of_reduce(node: Reduce, g: Value, y: Value, x: Value) -> Value:
@@ -75,9 +77,33 @@ def of_contract(
     labels.insert(0, node.result_labels)
     own, present = node.labels[position], set().union(*labels)
     kept = tuple(label for label in own if label in present)
-    summed = contract([g, *given], labels, kept, node.in_loops)
+    summed = _contracted([g, *given], labels, kept, node.in_loops)
     absent = (axis for axis, label in enumerate(own) if label not in present)
     return summed.spread(factors[position].shape, absent)
+
+
+def _contracted(
+    factors: list[Value],
+    labels: list[tuple[int, ...]],
+    kept: tuple[int, ...],
+    in_loops: bool,
+) -> Value:
+    """A small filter's gradient is a sum that fits in registers, with no tiles."""
+    extents = extents_of(factors, labels)
+    summed = [label for label in extents if label not in kept]
+    size = product(extents[label] for label in kept).constant
+    if size is None or size > _FEW_SUMS or len(summed) < 2 or len(factors) > 2:
+        return contract(factors, labels, kept, in_loops)
+    inner = sorted(kept, key=lambda label: label in labels[0])
+    order = summed + inner
+    shape = tuple(extents[label] for label in order)
+    left, right = (
+        x.view(shape, [own.index(label) if label in own else None for label in order])
+        for x, own in zip(factors, labels, strict=True)
+    )
+    # Stored, or else its user's loops would take the place of these.
+    sums = Value(left.w, left.w.fresh((left * right).sum(range(len(summed))).node))
+    return sums.transpose([inner.index(label) for label in kept])
 
 
 def _finite_if_unused(

@@ -21,7 +21,7 @@ def _linalg(name: str, arguments: list[Value], *shapes: Shape, **options: Any) -
     return call(f"numpy.linalg:{name}", arguments, returns, **options)
 
 
-def _solve(a: Value, b: Value) -> Value:
+def solve(a: Value, b: Value) -> Value:
     solved: Value = _linalg("solve", [a, b], b.shape)[0]
     return solved
 
@@ -33,21 +33,21 @@ def _real_matrix(use: Use) -> Value:
     return a
 
 
-def _below(x: Value) -> Value:
+def below(x: Value) -> Value:
     """How far each element lies under the diagonal."""
     rows, columns = (iota(x.w, n) for n in x.shape[-2:])
     return rows.expand(1) - columns
 
 
-def _into_triangle(g: Value, is_upper: bool) -> Value:
+def into_triangle(g: Value, is_upper: bool) -> Value:
     """From the cotangent of a symmetric matrix, that of the half that was read."""
-    depth = -_below(g) if is_upper else _below(g)
+    depth = -below(g) if is_upper else below(g)
     return (depth > 0).choose(g + g.mT, depth.equals(0).choose(g, 0))
 
 
 def _over_gaps(x: Value, values: Value) -> Value:
     """``x[i, j] / (values[j] - values[i])``, and zero on the diagonal."""
-    is_diagonal = _below(x).equals(0)
+    is_diagonal = below(x).equals(0)
     gaps = is_diagonal.choose(1, values.expand(-2) - values.expand(-1))
     return is_diagonal.choose(0, unless_unused(x, x / gaps))
 
@@ -56,7 +56,7 @@ def _of_solve(use: Use) -> Parts:
     (a, b), (x,), g = use.arguments, use.results, use.g
     if b.ndim == 1:
         x, g = x.expand(-1), g.expand(-1)
-    pulled = _solve(a.cast(x.dtype).mT, g)
+    pulled = solve(a.cast(x.dtype).mT, g)
     yield a, ((-pulled) @ x.mT).summed_to(a.shape)
     yield b, (pulled.sum([x.ndim - 1]) if b.ndim == 1 else pulled).summed_to(b.shape)
 
@@ -102,14 +102,17 @@ def _of_slogdet(use: Use) -> Parts:
 
 
 def _of_cholesky(use: Use) -> Parts:
-    a, (lower,), g = _real_matrix(use), use.results, use.g
-    is_upper = use.keywords["upper"]
-    if is_upper:
-        lower, g = lower.mT, g.mT
-    depth = _below(a)
+    yield _real_matrix(use), of_factor(use.results[0], use.g, use.keywords["upper"])
+
+
+def of_factor(factor: Value, g: Value, is_upper: bool) -> Value:
+    """The cotangent of a matrix from that of its Cholesky factor."""
+    factor, g = (factor.mT, g.mT) if is_upper else (factor, g)
+    depth = below(factor)
+    lower = (depth >= 0).choose(factor, 0)
     product = lower.mT @ (depth >= 0).choose(g, 0)
     half = (depth > 0).choose(product, depth.equals(0).choose(product * 0.5, 0))
-    yield a, _into_triangle(_solve(lower.mT, _solve(lower.mT, half).mT), is_upper)
+    return into_triangle(solve(lower.mT, solve(lower.mT, half).mT), is_upper)
 
 
 def _of_eigh(use: Use) -> Parts:
@@ -125,7 +128,7 @@ def _of_eigh(use: Use) -> Parts:
         left = vectors * of_values.expand(-2)
     if of_vectors is not None:
         left += vectors @ _over_gaps(vectors.mT @ of_vectors, values)
-    yield a, _into_triangle(left @ vectors.mT, triangle.upper() == "U")
+    yield a, into_triangle(left @ vectors.mT, triangle.upper() == "U")
 
 
 def _of_svd(use: Use) -> Parts:
@@ -172,9 +175,9 @@ def _of_qr(use: Use) -> Parts:
     q, r = use.results if len(use.results) == 2 else _linalg("qr", [a], *shapes)
     given = (None, *use.cotangents)[-2:]
     of_q, of_r = (g or a.zeros(s) for g, s in zip(given, shapes, strict=True))
-    is_upper = _below(r) <= 0
+    is_upper = below(r) <= 0
     product = r @ is_upper.choose(of_r, 0).mT - of_q.mT @ q
-    yield a, _solve(r, (of_q + q @ is_upper.choose(product.mT, product)).mT).mT
+    yield a, solve(r, (of_q + q @ is_upper.choose(product.mT, product)).mT).mT
 
 
 def _through_pseudoinverse(a: Value, p: Value, g: Value) -> Value:

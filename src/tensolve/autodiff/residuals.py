@@ -8,30 +8,18 @@ comes back from its vectors.
 from collections.abc import Mapping, Sequence, Set
 from typing import Protocol
 
+from tensolve.autodiff.expansions import is_cheap, rank, unshare
 from tensolve.autodiff.writer import Writer, output
 from tensolve.graph.builder import Scope
 from tensolve.graph.effects import binds
 from tensolve.graph.nodes import (
-    Concatenate,
-    Constant,
-    Contract,
-    Gather,
     Graph,
     Input,
-    Iota,
-    Map,
     Node,
-    Reduce,
-    Reshape,
     Shape,
-    Size,
-    View,
 )
 from tensolve.graph.traverse import operands, prune, symbols
 from tensolve.symbolic import Atom, Expr, Symbol
-
-_SHORT = 4
-"""The longest axis that counts for nothing, such as that of a point's coordinates."""
 
 
 class Tape(Protocol):
@@ -82,29 +70,13 @@ class Residuals:
         costs: dict[Node, set[Node]] = {}
         for node in self.nodes:
             costs[node] = set() if node in stable else {node}
-            if self._is_cheap(node):
+            if is_cheap(self._w, node):
                 below = set[Node]().union(*(costs[x] for x in operands(node))) - kept
-                if all(self._rank(x) < self._rank(node) for x in below):
+                if all(rank(self._w, x) < rank(self._w, node) for x in below):
                     costs[node] = below
             if node in needed:
                 kept |= costs[node]
         return kept
-
-    def _rank(self, node: Node) -> int:
-        return sum(not _is_short(extent) for extent in self._w.shape(node))
-
-    def _is_cheap(self, node: Node) -> bool:
-        if isinstance(node, Reduce):
-            return self._rank(node) == self._rank(node.operand)
-        if isinstance(node, Contract):
-            pairs = zip(node.operands, node.labels, strict=True)
-            return all(
-                label in node.result_labels or _is_short(extent)
-                for x, labels in pairs
-                for label, extent in zip(labels, self._w.shape(x), strict=True)
-            )
-        kinds = Constant, Size, Iota, Map, View, Reshape, Gather, Concatenate
-        return isinstance(node, kinds)
 
     def restore(self, w: Writer, tape: Tape) -> list[Node]:
         """Write the backward body, and give its outputs."""
@@ -114,9 +86,7 @@ class Residuals:
         for node in self.stored:
             shape = tuple(extent.substitute(sizes) for extent in w.shape(node))
             made[node] = tape.read(w, node, shape)
-        w.replay((*self._recomputed, *self._draft), made, sizes)
-        return [made[x] for x in self._outputs]
-
-
-def _is_short(extent: Expr) -> bool:
-    return extent.constant is not None and extent.constant <= _SHORT
+        shared = w.another()
+        shared.replay((*self._recomputed, *self._draft), made, sizes)
+        final = unshare(w, (), shared.nodes)
+        return [final[made[x]] for x in self._outputs]

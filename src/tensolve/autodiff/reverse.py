@@ -7,6 +7,7 @@ from tensolve.autodiff import elementwise, folds, windows
 from tensolve.autodiff.activity import find_active
 from tensolve.autodiff.calls import parts_of
 from tensolve.autodiff.cotangents import Cotangents, Zeros
+from tensolve.autodiff.expansions import unshare
 from tensolve.autodiff.forward import Forward
 from tensolve.autodiff.uses import Use
 from tensolve.autodiff.values import Value
@@ -54,7 +55,9 @@ def pull_back(
         sums.add(result, Value(draft, seed), zeros)
     sweep(forward, sums)
     found = [draft.copy(sums.total(x).node) for x in arguments]
-    forward = Forward(forward.nodes())
+    shared, forward, draft = draft.nodes, Forward(forward.nodes()), w.another()
+    made = unshare(draft, forward.nodes(), shared)
+    found = [made.get(x, x) for x in found]
     kept: dict[Node, Node] = {}
     for node in Scope(draft.nodes, {}).captures(found):
         if is_stale([node], forward.overwritten):

@@ -34,9 +34,9 @@ class Use(NamedTuple):
         return isinstance(argument, Value) and argument.node in self.active
 
     def refusal(self, case: str = "", *advice: str) -> NoDerivative:
-        return NoDerivative(
-            f"`{self.function.replace(':', '.')}` {case}".strip(), *advice
-        )
+        path = self.function.replace(":", ".").split(".")
+        name = ".".join(part for part in path if not part.startswith("_"))
+        return NoDerivative(f"`{name}` {case}".strip(), *advice)
 
 
 Rule = Callable[[Use], Parts]

@@ -226,17 +226,23 @@ def iota(w: Writer, extent: Expr) -> Value:
     return Value(w, w.add(Iota, (extent,), INT64))
 
 
+def extents_of(
+    factors: Iterable[Value], labels: Iterable[tuple[int, ...]]
+) -> dict[int, Expr]:
+    return {
+        label: extent
+        for x, own in zip(factors, labels, strict=True)
+        for label, extent in zip(own, x.shape, strict=True)
+    }
+
+
 def contract(
     factors: Sequence[Value],
     labels: Sequence[tuple[int, ...]],
     result: tuple[int, ...],
     in_loops: bool = False,
 ) -> Value:
-    extents = {
-        label: extent
-        for x, own in zip(factors, labels, strict=True)
-        for label, extent in zip(own, x.shape, strict=True)
-    }
+    extents = extents_of(factors, labels)
     shape, nodes = tuple(extents[x] for x in result), tuple(x.node for x in factors)
     if 0 in extents.values():
         return factors[0].zeros(shape)
@@ -252,14 +258,25 @@ def call(
 ) -> list[Value]:
     """Python between kernels. Some argument is a ``Value``."""
     w = next(x.w for x in arguments if isinstance(x, Value))
-    given = tuple(x.node if isinstance(x, Value) else x for x in arguments)
     declared = tuple(Returned(s, dtype, tuple(range(len(s)))) for s, dtype in returns)
-    form = function, given, tuple(keywords.items()), declared, may_raise
+    form = (
+        function,
+        _nodes(tuple(arguments)),
+        tuple(keywords.items()),
+        declared,
+        may_raise,
+    )
     made = w.append(Call, (), BOOL, *form)
     return [
         Value(w, w.append(Result, x.shape, x.dtype, made, number))
         for number, x in enumerate(declared)
     ]
+
+
+def _nodes(given: Any) -> Any:
+    if isinstance(given, tuple):
+        return tuple(map(_nodes, given))
+    return given.node if isinstance(given, Value) else given
 
 
 def _common_shape(shapes: Sequence[Shape]) -> Shape:

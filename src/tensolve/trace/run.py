@@ -1,6 +1,7 @@
 """Tracing one call, from its arguments to a verdict."""
 
 import contextlib
+import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -137,6 +138,7 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
 
 def _definition(function: Callable[..., Any]) -> Location:
     code = getattr(function, "__code__", None)
+    code = code or getattr(inspect.unwrap(function), "__code__", None)
     if code is None:
         return Location(f"<{type(function).__name__}>", 0)
     return Location(code.co_filename, code.co_firstlineno)
