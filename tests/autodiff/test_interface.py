@@ -200,7 +200,11 @@ def drawn(x):
     return np.random.default_rng(0).gamma(x**2).sum()
 
 
-@pytest.mark.parametrize("function", [no_rule, drawn])
+def bits(x):
+    return x.view(np.int64).view(float).sum()
+
+
+@pytest.mark.parametrize("function", [no_rule, drawn, bits])
 def test_what_has_no_derivative_names_its_line(function):
     line = function.__code__.co_firstlineno + 1
     with pytest.raises(NotCompiledError, match=rf"interface.py:{line}, there is no"):

@@ -229,6 +229,20 @@ def test_rule_twice(name):
     assert_near(evaluated(along)(x), expected, 1e-6)
 
 
+@pytest.mark.parametrize("p", [-1.0, 0.0, 0.5, 1.0, 2.0])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda p, x: np.sum(x**p) + x[0] ** p + 1.7**p,
+        lambda p, x: np.sum((x + 1j) ** p).real,
+        lambda p, x: scipy.special.log_expit(p) + np.sinc(p),
+        lambda p, x: scipy.special.logsumexp(np.array([p, 0, 1, 2])),
+    ],
+)
+def test_where_the_forward_pass_has_a_special_case(function, p):
+    assert_gradient(function, p, np.abs(normal(9)))
+
+
 KINKS = [
     (lambda x: np.abs(x).sum(), [0.0, -2.0], [0, -1]),
     (lambda x: np.maximum(x, 0).sum(), [0.0, 2.0], [0.5, 1]),

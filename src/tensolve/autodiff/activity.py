@@ -4,12 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from tensolve.autodiff.elementwise import varies_with
+from tensolve.autodiff.writer import NoDerivative
 from tensolve.graph.dtypes import kind_of
 from tensolve.graph.nodes import Call, Control, Graph, Map, Node, Result
 from tensolve.graph.traverse import crossings, operands, walk
 
 RANKS = "tensolve.autodiff.orderings:ranks"
 """A call that is piecewise constant, though it gives floats."""
+
+_REINTERPRET = "tensolve.trace.rules.memory:reinterpreted"
+"""It may give ints that are not piecewise constant."""
 
 
 def find_active(
@@ -25,7 +29,14 @@ def find_active(
         sources[node] = list(filter(is_inexact, given))
         for source in sources[node]:
             users[source].append(node)
-    return _reached(arguments, users) & _reached(results, sources)
+    varying = _reached(arguments, users)
+    for node in walk(graph):
+        reads_bits = isinstance(node, Call) and node.function == _REINTERPRET
+        if reads_bits and not varying.isdisjoint(operands(node)):
+            error = NoDerivative("a `view` of another dtype", "use `astype`")
+            error.location = node.location
+            raise error
+    return varying & _reached(results, sources)
 
 
 def is_inexact(node: Node) -> bool:

@@ -143,7 +143,12 @@ def differentiate(
         for at, own in leaves.items():
             variables[at] = [_Variable(session, leaf) for leaf in own]
             given[at] = _rebuilt(session, args[at], (x.tracer for x in variables[at]))
-    value, aux = _checked(session, request.split, function(*given, **kwargs))
+    t.derivatives += 1
+    try:
+        returned = function(*given, **kwargs)
+    finally:
+        t.derivatives -= 1
+    value, aux = _checked(session, request.split, returned)
     settled = [_settled(session, leaf) for leaf in _leaves(value)]
     with session:
         results = [as_array(t, session.unwrap(leaf)).node for leaf in settled]

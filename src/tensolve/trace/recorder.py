@@ -76,6 +76,8 @@ class Recorder(Builder):
         self.streams: list[Expr] = []
         self.depth = 0
         """How many loops and branches of the graph lie around the present node."""
+        self.derivatives = 0
+        """How many derivatives are being taken of the present node."""
         self.bodies: list[Body] = []
         self.moved_arguments: set[int] = set()
         """By id, those that must be merged by reference: see ``control.arrays``."""

@@ -66,7 +66,7 @@ def operator_shortcut(t: Recorder, base: Any, exponent: Any) -> Shortcut | None:
     if is_eager(t, exponent):
         telling = (x for x in shortcuts if not is_plain or x not in (0, 1))
         return next((shortcuts[x] for x in telling if equals(t, exponent, x)), None)
-    if is_plain:
+    if is_plain or t.derivatives:  # A shortcut does not vary with the exponent.
         return None
     value = node_as(t, exponent, np.dtype(float))
     subject, values = "which function a power calls", tuple(shortcuts)

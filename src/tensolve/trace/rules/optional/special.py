@@ -44,7 +44,8 @@ def _ndtr(x: Term) -> Term:
 
 
 def _log_expit(x: Term) -> Term:
-    excess = _of(np.log1p, _of(np.exp, -abs(x)))
+    # Not `abs`, whose derivative at zero would suit neither arm.
+    excess = _of(np.log1p, _of(np.exp, _where(x <= -0.0, x, -x)))
     return _where(x <= -0.0, x - excess, -excess)
 
 
