@@ -29,6 +29,11 @@ def replay() -> None:
     raise Replay
 
 
+def is_interrupted() -> bool:
+    """Only a native routine holds back a signal's exception, and it needs no call."""
+    return False
+
+
 class _Unwinding(threading.local):
     """The stores that are due if compiled code's next call into Python raises."""
 

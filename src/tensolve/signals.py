@@ -10,7 +10,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from traceback import walk_stack, walk_tb
 from types import FrameType, TracebackType
 from typing import Any, ParamSpec, TypeVar
@@ -103,6 +103,55 @@ def check_interrupt() -> None:
         raise Interrupted
 
 
+class _Interception:
+    """Keeps a handler's exception out of the Python that a compiled loop calls.
+
+    The native runtime takes it from ``errors``, and raises it at a safe point.
+    """
+
+    def __init__(self) -> None:
+        self.errors: list[BaseException] = []
+        self._is_active = False
+
+    def begin(self) -> bool:
+        """False on a thread that runs no handlers."""
+        try:
+            if not _runs_handlers():
+                return False
+            self._is_active = True
+            for number, handler in _all_handlers():
+                _replace(number, partial(self._handle, handler))
+        except BaseException as error:  # From one that was not yet wrapped.
+            self.errors.append(error)
+        return True
+
+    def end(self) -> None:
+        try:
+            for number, handler in _all_handlers():
+                if type(handler) is partial and handler.func == self._handle:
+                    _replace(number, handler.args[0])
+        finally:
+            self._is_active = False
+
+    def raise_error(self) -> None:
+        raise self.errors.pop()
+
+    def _handle(self, handler: Callable[..., Any], *arguments: Any) -> None:
+        try:
+            handler(*arguments)
+        except BaseException as error:
+            if self._is_active and not self.errors:
+                self.errors.append(error)
+                return
+            # The call that the first one waits for may never return.
+            self._is_active = False
+            self.errors.clear()
+            raise
+
+
+INTERCEPTION = _Interception()
+
+
 def is_from_handler(traceback: TracebackType | None) -> bool:
     """Whether a handler raised this; for guards, which have no time to set relays.
 
@@ -141,13 +190,13 @@ def _runs_handlers() -> bool:
 
 def _handlers() -> list[tuple[int, Any]]:
     """Python's own for Ctrl-C is left out: no ``except Exception`` stops that."""
+    return [x for x in _all_handlers() if x[1] is not signal.default_int_handler]
+
+
+def _all_handlers() -> list[tuple[int, Any]]:
     # The public `getsignal` is ten times slower, and swallows a handler's ValueError.
     found = map(sys.modules["_signal"].getsignal, range(1, signal.NSIG))
-    return [
-        (number, handler)
-        for number, handler in enumerate(found, 1)
-        if callable(handler) and handler is not signal.default_int_handler
-    ]
+    return [x for x in enumerate(found, 1) if callable(x[1])]
 
 
 def _install_relays() -> None:

@@ -336,6 +336,8 @@ class Repeat(Control):
     is_conditional: bool
     threads: Literal["shared", "never"] | None = field(default=None, kw_only=True)
     lanes: int = field(default=1, kw_only=True)
+    ends_early: bool = field(default=False, kw_only=True)
+    """Whether a signal may end it anywhere, since a safe point follows."""
 
 
 class Outlined(Control):
@@ -353,6 +355,9 @@ BAIL_OUT = "tensolve.errors:replay"
 
 DRAW = "tensolve.graph.streams:draw"
 """As the function of a call: it changes a random generator, so it runs just once."""
+
+INTERRUPTED = "tensolve.errors:is_interrupted"
+"""As the function of a call: whether a signal handler's exception is held back."""
 
 LIST_POSITIONS = "numpy:flatnonzero"
 """The library function that lists what a mask selects. Passes may do without it."""

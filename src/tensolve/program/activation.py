@@ -51,6 +51,11 @@ class Outcome(IntEnum):
 FUEL_LEFT = 136
 """Where one routine hands its fuel to another."""
 
+HOLDS, INTERRUPTED = 176, 184
+"""Whether what a signal handler raises is to be held back, and whether it has been."""
+ENDS_EARLY = 168
+"""While it is set, an exception that is held back makes the services fail."""
+
 WORDS = 192
 
 OWNER, DATA, CAPACITY = 0, 8, 16

@@ -16,6 +16,7 @@ from tensolve.codegen.cpu.machine import compile_assembly
 from tensolve.codegen.cpu.target import Target, host
 from tensolve.graph.guards import Guard, Refusal, Trace
 from tensolve.graph.nodes import BindSize, Call, Check, Control, Location
+from tensolve.graph.safe_points import without_safe_points
 from tensolve.kernel.nodes import Kernel
 from tensolve.pipeline import Compiler, Options
 from tensolve.plan.plan import Plan
@@ -163,6 +164,8 @@ def _compiled(
     subject: Subject, verdict: Trace, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Report:
     function, options, device = subject.function, subject.options, subject.device
+    # They stand for nothing that the user wrote.
+    verdict = replace(verdict, graph=without_safe_points(verdict.graph))
     names = Names(function, verdict.guards)
     name_sizes(verdict, names)
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from tensolve import signals
 from tensolve.codegen.cpu.target import host
 from tensolve.runtime import abi, compile_queue, loader, lock, threads
 from tensolve.runtime.bytecode import Script
-from tensolve.signals import is_from_handler
 
 _EXPORTS = (
     "enter",
@@ -26,7 +26,11 @@ _OBJECTS = {
     "ndarray": np.ndarray,
     "byte": np.dtype(np.uint8),
     "no_keywords": (),
-    "is_from_handler": is_from_handler,
+    "is_from_handler": signals.is_from_handler,
+    "intercept": signals.INTERCEPTION.begin,
+    "stop_intercepting": signals.INTERCEPTION.end,
+    "raise_intercepted": signals.INTERCEPTION.raise_error,
+    "intercepted": signals.INTERCEPTION.errors,
 }
 
 

@@ -69,9 +69,13 @@ class Body:
 
     def repeat(self, header: Header, fill: Fill) -> None:
         """Append a loop."""
+        self.append(self.loop(header, fill))
+
+    def append(self, loop: Repeat) -> None:
+        """One that can stand for the model."""
         slots = len(self._model.consumed)
         consumed, captured = tuple(self.arrays[:slots]), tuple(self.arrays[slots:])
-        loop = replace(self.loop(header, fill), consumed=consumed, captured=captured)
+        loop = replace(loop, consumed=consumed, captured=captured)
         results = [Result(x.shape, x.dtype, loop, k) for k, x in enumerate(consumed)]
         self.nodes += (loop, *results)
         self.arrays[:slots] = results

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from tensolve.graph.nodes import Graph, Node, Repeat
+from tensolve.graph.safe_points import unstoppable
 from tensolve.graph.traverse import rewrite_all
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.loops.columns import by_columns
@@ -16,8 +17,9 @@ def reorder_steps(graph: Graph, assumptions: Assumptions) -> Graph:
     """What the first change leaves is a nest of recurrences, which suits the second."""
 
     def rule(change: _Change, node: Node) -> Iterator[Node]:
-        changed = change(node, assumptions) if isinstance(node, Repeat) else None
-        yield changed or node
+        if isinstance(node, Repeat):
+            node = change(unstoppable(node), assumptions) or node
+        yield node
 
     for change in (by_columns, skew):
         graph = rewrite_all(graph, partial(rule, change))

@@ -18,6 +18,7 @@ from tensolve.graph.nodes import (
     Update,
     viewed,
 )
+from tensolve.graph.safe_points import unstoppable
 from tensolve.graph.traverse import operands, transform, walk
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import runs_directly
@@ -26,6 +27,7 @@ from tensolve.plan.loops.building import updates_in_place
 from tensolve.plan.loops.fission import split
 from tensolve.plan.loops.kinds import Abreast, Across, AsWritten
 from tensolve.plan.loops.lanes import keeps_lanes_apart, lanes_for
+from tensolve.plan.loops.stopping import after_sharing, between_blocks
 from tensolve.plan.loops.verdicts import judge
 from tensolve.symbolic import ONE, ZERO, Condition, Expr, as_expr, product, total
 
@@ -83,6 +85,18 @@ class _Scheduler:
         return Graph(tuple(made.values()), outputs)
 
     def _control(self, control: Control, place: _Place) -> Control:
+        if (
+            isinstance(control, Repeat)
+            and (bare := unstoppable(control)) is not control
+        ):
+            changed = self._control(bare, place)
+            assert isinstance(changed, Repeat)
+            if changed.threads == "shared":
+                return after_sharing(changed, control)
+            if changed.lanes > 1:
+                return changed
+            if changed.counter != control.counter:
+                return between_blocks(changed, control)
         is_direct = place.is_final and runs_directly(control)
         if isinstance(control, Repeat) and control.threads == "never":
             place = place._replace(bars_threads=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tensolve.graph.nodes import DType
-from tensolve.program.activation import WORDS, slot_offset
+from tensolve.program.activation import HOLDS, WORDS, slot_offset
 from tensolve.program.steps import Buffer, Handler, Subroutine, Window
 from tensolve.runtime.bytecode import Cell, Op
 from tensolve.runtime.operands import Memory, Operands
@@ -26,6 +26,9 @@ class Record:
         self._owner = writer.create(Op.TEMPORARY, start, size)
         writer.emit(Op.CLEAR, start, writer.number(below + WORDS))
         self.header = writer.compute(Op.ADD, start, writer.number(below))
+
+    def hold_interrupts(self) -> None:
+        self._writer.emit(Op.STORE, self._at(HOLDS), self._writer.number(1))
 
     def fill(self, slot: int, memory: Memory, capacity: Cell) -> None:
         address = self._at(slot_offset(slot))

@@ -33,6 +33,7 @@ from tensolve.runtime.bytecode import LARGEST, Cell, Op
 from tensolve.runtime.cache import Executable
 from tensolve.runtime.cpu import lapack
 from tensolve.runtime.cpu.reporting import Reporting
+from tensolve.runtime.native.launch import HOLDING
 from tensolve.runtime.operands import Memory
 from tensolve.runtime.steps import Steps
 from tensolve.symbolic import ZERO, Expr, as_expr, product
@@ -60,6 +61,8 @@ class CpuScript(Steps):
         """Whether each is surely the program's own, and not a subroutine's result."""
         self._unsettled: list[Buffer] = []
         """Outputs of subroutines whose extents are bound after them."""
+        self._holds = False
+        """Whether a signal's exception waits for the stores, as once a loop has run."""
         self._routines, steps = program.routines, program.steps
         self._future_outputs = {x for step in steps for x in _future_outputs(step)}
         setting = self.writer.number(threads.SETTING_ADDRESS)
@@ -160,7 +163,9 @@ class CpuScript(Steps):
             size(launch.units),
             size(launch.work, capped=True),
             size(launch.scratch),
-            self.writer.number(get_args(Stops).index(launch.stops)),
+            self.writer.number(
+                get_args(Stops).index(launch.stops) + HOLDING * self._holds
+            ),
             *map(self._parameter, launch.parameters),
         )
         if may_write:
@@ -178,6 +183,7 @@ class CpuScript(Steps):
             self.writer.emit(Op.ELSE, self._exits.overflow)
 
     def _subroutine(self, step: Subroutine) -> None:
+        from tensolve.graph.safe_points import has_safe_points
         from tensolve.runtime.cpu.records import Record
 
         writer, reporting = self.writer, self._reporting
@@ -195,6 +201,9 @@ class CpuScript(Steps):
             if self._temporaries.get(owner := self._memory[x.role, x.index].owner):
                 arrays[owner] = x
         record = Record(self.operands, step)
+        if self._holds or has_safe_points(self._trace.graph):
+            self._holds = True
+            record.hold_interrupts()
         for loan in loans:
             record.fill(*loan)
         if step.writes_input:

@@ -10,6 +10,7 @@ from tensolve.codegen.cuda.host import host_symbols, keep_on_host
 from tensolve.codegen.cuda.program import GpuTarget
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import Control, Graph, Node, Order, Reduce, Unused, View
+from tensolve.graph.safe_points import without_safe_points
 from tensolve.graph.traverse import prune, rewrite
 from tensolve.kernel.nodes import Kernel
 from tensolve.pipeline import Options, Planner
@@ -39,7 +40,7 @@ class GpuCompiler(Planner):
     has_caches = False
 
     def __init__(self, graph: Graph, options: Options, target: GpuTarget) -> None:
-        super().__init__(graph, options, target.vector_bytes)
+        super().__init__(without_safe_points(graph), options, target.vector_bytes)
         self.target, self._names = target, host_symbols()
 
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:

@@ -118,6 +118,13 @@ def word(words: Value, index: Value | int, type: Type = I64) -> Value:
     return words.at(index, I64).load(type)
 
 
+def now(f: Function) -> Value:
+    """In nanoseconds."""
+    time = f.stack(I64, 2)
+    f.call("clock_gettime", I32, f.constant(I32, 0), time)
+    return word(time, 0) * 1_000_000_000 + word(time, 1)
+
+
 def retained(thing: Value) -> Value:
     thing.function.call_void("Py_IncRef", thing)
     return thing

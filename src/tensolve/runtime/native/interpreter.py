@@ -14,6 +14,7 @@ from tensolve.runtime.native import (
     results,
     services,
     sharing,
+    signals,
 )
 from tensolve.runtime.native.idioms import (
     DATA,
@@ -46,6 +47,7 @@ def runtime_ir(target: Target) -> str:
     results.define(module)
     overlap.define(module)
     pool.define(module, target)
+    signals.define(module)
     launch.define(module, target)
     services.define(module, target)
     sharing.define(module)

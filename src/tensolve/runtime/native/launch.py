@@ -3,9 +3,9 @@
 from typing import get_args
 
 from tensolve.codegen.cpu.target import Target
-from tensolve.codegen.ir import BOOL, I32, I64, PTR, Function, Module, Value, Variable
+from tensolve.codegen.ir import BOOL, I64, PTR, Function, Module, Value, Variable
 from tensolve.program.steps import Stops
-from tensolve.runtime.native import memory, pool
+from tensolve.runtime.native import memory, pool, signals
 from tensolve.runtime.native.idioms import (
     WORD,
     imported,
@@ -26,6 +26,9 @@ _BETWEEN_SIGNAL_CHECKS = 1 << 28
 _PIECES_PER_SHARE = 16
 
 _STOPS_WITHIN, _STOPS_NEVER = map(get_args(Stops).index, ("within", "never"))
+
+HOLDING = 4
+"""Added to the number of a launch's ``stops``, if what a handler raises is held."""
 
 
 def define(module: Module, target: Target) -> None:
@@ -64,15 +67,12 @@ def _take_scratch(size: Value) -> tuple[Value, Value]:
     return block.get(), start.get()
 
 
-def _interrupted(f: Function) -> Value:
-    return f.call("PyErr_CheckSignals", I32) < 0
-
-
 def _define_long_launch(f: Function) -> None:
-    code, values, errors, units, work, scratch, stops = f.arguments
+    code, values, errors, units, work, scratch, manner = f.arguments
+    stops, holds = manner & (HOLDING - 1), (manner & HOLDING).ne(0)
     state = pool.pool(f)
     with f.when(stops.ne(_STOPS_NEVER)):
-        return_if(_interrupted(f), f.constant(BOOL, 0))
+        return_if(signals.must_stop(holds), f.constant(BOOL, 0))
 
     free = free_threads(f)
     wanted = free.intrinsic("smin", units).intrinsic("smin", work // WORK_PER_THREAD)
@@ -103,7 +103,7 @@ def _define_long_launch(f: Function) -> None:
         thread = f.call("PyEval_SaveThread", PTR)
         jump_if(pool.drain(job, f.index(0), budget), drained)
         f.call_void("PyEval_RestoreThread", thread)
-        interrupted = _interrupted(f)
+        interrupted = signals.must_stop(holds)
         with f.when(Pool.FORKS.get(state).ne(forks)):
             raise_forked(f)
             f.ret(f.constant(BOOL, 0))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tensolve.codegen.ir import BOOL, I32, I64, PTR, Module, Value, Variable
 from tensolve.runtime.bytecode import DECLINE, Header, Op
+from tensolve.runtime.native import signals
 from tensolve.runtime.native.idioms import (
     DATA,
     drop,
@@ -203,4 +204,8 @@ def define_entry(module: Module) -> None:
         jump_if(result.ne(DECLINED), answered)
         index.set(index.get() + 1)
     drop(scripts)
+    with f.when(signals.is_held(f), rare=True):
+        drop(result)
+        signals.raise_if_held(f)
+        f.ret(null(f))
     f.ret(result)

@@ -9,16 +9,28 @@ from contextlib import contextmanager
 from typing import get_args
 
 from tensolve.codegen.cpu.target import Target
-from tensolve.codegen.ir import BOOL, I32, I64, PTR, U64, Function, Module, Type, Value
+from tensolve.codegen.ir import (
+    BOOL,
+    I32,
+    I64,
+    PTR,
+    U64,
+    Function,
+    Module,
+    Type,
+    Value,
+    Variable,
+)
 from tensolve.program import activation
-from tensolve.program.activation import Service
+from tensolve.program.activation import Outcome, Service
 from tensolve.program.steps import Stops
-from tensolve.runtime.native import memory, processor
-from tensolve.runtime.native.idioms import Field, null, private, return_if, word
-from tensolve.runtime.native.launch import WORK_PER_THREAD
+from tensolve.runtime.bytecode import LARGEST
+from tensolve.runtime.native import memory, processor, signals
+from tensolve.runtime.native.idioms import Field, now, null, private, return_if, word
+from tensolve.runtime.native.launch import HOLDING, WORK_PER_THREAD
 
-_BETWEEN_SIGNAL_CHECKS = 20_000_000
-"""In nanoseconds. Each time, a busy Python thread may keep the GIL for 5 ms."""
+_BEFORE_INTERCEPTING = 2_000_000
+"""In nanoseconds, from a routine's first call into Python."""
 
 _LAUNCH_CYCLES = 20
 _LONG_LAUNCH_CYCLES = 16 * WORK_PER_THREAD
@@ -40,6 +52,10 @@ class Header:
     """Null, unless this is the record of a thread that shares a loop's steps."""
     LONG_LAUNCH = Field(152)
     """Set by a kernel that is long enough to keep the threads busy by itself."""
+    HOLDS, INTERRUPTED = Field(activation.HOLDS), Field(activation.INTERRUPTED)
+    ENDS_EARLY = Field(activation.ENDS_EARLY)
+    INTERCEPTS_AT = Field(160)
+    """The time from which signal handlers are worth wrapping, or 0 before any call."""
 
 
 class Slot:
@@ -71,13 +87,6 @@ def empty(record: Value, slots: Value) -> None:
     record.function.call_void("empty_slots", record, slots)
 
 
-def now(f: Function) -> Value:
-    """In nanoseconds."""
-    time = f.stack(I64, 2)
-    f.call("clock_gettime", I32, f.constant(I32, 0), time)
-    return word(time, 0) * 1_000_000_000 + word(time, 1)
-
-
 @contextmanager
 def in_python(record: Value) -> Iterator[None]:
     record.function.call_void("to_python", record)
@@ -98,9 +107,21 @@ def _ask(record: Value, service: Service, *arguments: Value) -> Value:
     return record.function.call(record.at(service).load(PTR), BOOL, record, *arguments)
 
 
+def _holds(record: Value) -> Value:
+    return Header.HOLDS.get(record).ne(0)
+
+
+def _goes_on(record: Value) -> Value:
+    return (Header.INTERRUPTED.get(record) & Header.ENDS_EARLY.get(record)).eq(0)
+
+
 def _define_switches(module: Module, target: Target) -> None:
     f = private(module, "from_python", PTR)
-    processor.enter_default_floats(target, f.arguments[0].at(Header.MODES))
+    (record,) = f.arguments
+    Header.INTERRUPTED.set(record, 0)
+    with f.when(signals.is_held(f), rare=True):
+        Header.INTERRUPTED.set(record, f.call("PyErr_Occurred", PTR).eq(0).resize(I64))
+    processor.enter_default_floats(target, record.at(Header.MODES))
     f.ret()
 
     f = private(module, "to_python", PTR)
@@ -138,6 +159,13 @@ def _define_activate(module: Module) -> None:
     f.call_void("from_python", record)
     outcome = f.call(code, I32, parameters, record)
     f.call_void("to_python", record)
+    failed = f.constant(I32, Outcome.FAILED)
+    return_if(~signals.stop_intercepting(record), failed)
+    with (
+        f.when(outcome.ne(Outcome.DONE), rare=True),
+        f.when(f.call("PyErr_Occurred", PTR).ne(0)),
+    ):
+        signals.raise_if_held(f)
     f.ret(outcome)
 
 
@@ -158,29 +186,46 @@ def _define_poll(module: Module) -> None:
     f = _service(module, Service.POLL)
     (record,), time = f.arguments, now(f)
     with f.when(
-        (time - Header.CHECKED.get(record)).resize(U64) > _BETWEEN_SIGNAL_CHECKS
+        (time - Header.CHECKED.get(record)).resize(U64) > signals.BETWEEN_CHECKS
     ):
         Header.CHECKED.set(record, time)
         with in_python(record):
-            status = f.call("PyErr_CheckSignals", I32)
-        return_if(status < 0, f.constant(BOOL, 0))
+            stops = signals.must_stop(_holds(record))
+        return_if(stops, f.constant(BOOL, 0))
         # If the call is to start again, watchfully, then the sooner the better.
         with f.when(word(Header.ERRORS.get(record), 0).ne(0)):
             goes_on = f.call(name_of(Service.CALL), BOOL, record, f.index(-1))
             return_if(~goes_on, goes_on)
     with f.when(Header.THREAD.get(record).eq(0)):
         Header.THREAD.set(record, f.call("PyEval_SaveThread", PTR))
-    f.ret(f.constant(BOOL, 1))
+    f.ret(_goes_on(record))
 
 
 def _define_call(module: Module) -> None:
     f = _service(module, Service.CALL, I64)
     record, number = f.arguments
+    goes_on = Variable(f.constant(BOOL, 1))
     with in_python(record):
-        script = (field.get(record) for field in Header.SCRIPT)
-        place = word(Header.HANDLERS.get(record), number + 1)
-        answer = f.call("run_script", PTR, *script, place)
-    f.ret(answer.ne(0))
+        with f.when(_holds(record)):
+            goes_on.set(_keep_signals_from_python(record))
+        with f.when(goes_on.get()):
+            script = (field.get(record) for field in Header.SCRIPT)
+            place = word(Header.HANDLERS.get(record), number + 1)
+            goes_on.set(f.call("run_script", PTR, *script, place).ne(0))
+    f.ret(goes_on.get())
+
+
+def _keep_signals_from_python(record: Value) -> Value:
+    """It would raise on the spot. A short routine cannot afford to wrap handlers."""
+    f, due = record.function, Header.INTERCEPTS_AT
+    goes_on = Variable(~signals.must_stop(f.constant(BOOL, 1)))
+    with f.when(goes_on.get() & due.get(record).ne(LARGEST)):
+        with f.when(due.get(record).eq(0)):
+            due.set(record, now(f) + _BEFORE_INTERCEPTING)
+        with f.when(now(f) > due.get(record)):
+            due.set(record, LARGEST)
+            goes_on.set(signals.intercept(record))
+    return goes_on.get()
 
 
 def _define_launch(module: Module) -> None:
@@ -193,8 +238,9 @@ def _define_launch(module: Module) -> None:
             Header.LONG_LAUNCH.set(record, 1)
         with in_python(record):
             pointers = code, parameters, Header.ERRORS.get(record)
-            finished = f.call("launch", BOOL, *pointers, units, work, scratch, stops)
-        f.ret(finished)
+            manner = stops | _holds(record).select(HOLDING, f.index(0))
+            finished = f.call("launch", BOOL, *pointers, units, work, scratch, manner)
+        f.ret(finished & _goes_on(record))
     Header.SPENT.set(record, spent := Header.SPENT.get(record) + work + _LAUNCH_CYCLES)
     may_stop = stops.ne(get_args(Stops).index("never"))
     with f.when((spent > activation.FUEL) & may_stop, rare=True):

@@ -16,6 +16,7 @@ from tensolve.runtime.native.idioms import (
     Field,
     imported,
     jump_if,
+    now,
     null,
     private,
     repeat,
@@ -81,19 +82,19 @@ def _define_share(module: Module) -> None:
     with f.when((paused > 0) | (WORD.get(imported(f, "threads")) < 2)):
         _PAUSED.set(task, paused - 1)
         f.ret(_run(task, record, f.index(0), steps))
-    saved, start = _SAVED_BYTES.get(task), services.now(f)
+    saved, start = _SAVED_BYTES.get(task), now(f)
     done, size, last = Variable(f.index(0)), Variable(_GRAIN.get(task)), Variable(start)
     Header.LONG_LAUNCH.set(record, 0)
     with repeat(f) as ended:
         stop = done.get() + size.get().intrinsic("smin", steps - done.get())
         outcome = _run(task, record, done.get(), stop)
         return_if(outcome.ne(Outcome.DONE), outcome)
-        now, left = services.now(f), steps - stop
+        clock, left = now(f), steps - stop
         jump_if(left <= 0, ended)
         # In sixteenths, and capped so that the product fits.
-        each = ((now - last.get()) * 16 // size.get()).intrinsic("smin", 1 << 30)
+        each = ((clock - last.get()) * 16 // size.get()).intrinsic("smin", 1 << 30)
         time = each * left.intrinsic("smin", 1 << 32) >> 4
-        is_known = now - last.get() >= _SHORTEST_MEASURE
+        is_known = clock - last.get() >= _SHORTEST_MEASURE
         gains = time >= 2 * _TIME_PER_THREAD + saved // _SAVED_BYTES_PER_NANOSECOND
         # Long kernels are shared anyway, and each thread would need their temporaries.
         suits = Header.LONG_LAUNCH.get(record).eq(0) & (saved <= _MOST_SAVED_BYTES)
@@ -101,8 +102,10 @@ def _define_share(module: Module) -> None:
             f.ret(f.call("share_rest", I32, record, task, stop, time))
         done.set(stop)
         size.set(size.get() * is_known.select(2, f.index(8)))
-        last.set(now)
-    _PAUSED.set(task, (now - start < 2 * _SHORTEST_MEASURE).select(f.index(_PAUSE), 0))
+        last.set(clock)
+    _PAUSED.set(
+        task, (clock - start < 2 * _SHORTEST_MEASURE).select(f.index(_PAUSE), 0)
+    )
     f.ret(_outcome(f, Outcome.DONE))
 
 
@@ -269,5 +272,5 @@ def _define_member_services(module: Module) -> None:
         goes_on = f.call(services.name_of(Service.POLL), BOOL, _Team.RECORD.get(team))
         with f.when(~goes_on | _has_forked(team)):
             _Team.INTERRUPTED.set(team, 1)
-            _stop(team, services.now(f) + _GRACE)
-    f.ret(services.now(f) < _Team.DEADLINE.observe(team))
+            _stop(team, now(f) + _GRACE)
+    f.ret(now(f) < _Team.DEADLINE.observe(team))

@@ -23,6 +23,7 @@ from tensolve.trace.control.places import Places, Resized
 from tensolve.trace.control.unions import UnionTracer, call_on, first_union
 from tensolve.trace.control.unrolling import Unrolling
 from tensolve.trace.control.walks import RangeTracer, Steps, Walk
+from tensolve.trace.lifting.commit import safe_point
 from tensolve.trace.lifting.frames import user_would_handle
 from tensolve.trace.lifting.numeric import (
     MAX_ITERATIONS,
@@ -359,10 +360,14 @@ class Control:
         label: str,
         *closures: Any,
     ) -> None:
+        def stoppable(counter: Expr) -> Flag:
+            safe_point(self.session)
+            return step(counter)
+
         def trace(places: Places) -> None:
             if user_would_handle():
                 raise Foreign("Ctrl-C may stop a loop that stands inside a `try`")
-            Loop(self.session, places, count, starts, step).trace()
+            Loop(self.session, places, count, starts, stoppable).trace()
 
         self._with_places(trace, site, label, *closures)
 

@@ -8,7 +8,16 @@ from typing import Any
 
 from tensolve.errors import unwinding
 from tensolve.graph.guards import Computed, Fixed, Item, Packed, Source
-from tensolve.graph.nodes import EVALUATE, Check, Constant, Node
+from tensolve.graph.nodes import (
+    EVALUATE,
+    INTERRUPTED,
+    Call,
+    Check,
+    Constant,
+    Node,
+    Result,
+    Returned,
+)
 from tensolve.trace.aborts import Aborted, Foreign, Unsupported
 from tensolve.trace.lifting.results import Results
 from tensolve.trace.lifting.session import Session
@@ -48,6 +57,26 @@ def prepare_to_raise(session: Session, when: Node | None) -> None:
     if when is None and is_long:
         raise Foreign("a library call may raise, after a loop has added to a list")
     _defer_stores(session, when)
+
+
+def safe_point(session: Session) -> None:
+    """Have the stores so far made here, if a signal handler has raised."""
+    if not (session.control and session.state.changed()):
+        return
+    t, flag = session.t, Returned((), BOOL, ())
+
+    def stop() -> None:
+        _defer_stores(session, None)
+        defer(session, Computed(_stop, ()), Results(session), must_raise=True)
+
+    test = t.append(Call, (), BOOL, INTERRUPTED, (), (), (flag,), False)
+    test.site = None  # It never warns.
+    try:
+        session.control.rarely(t.append(Result, (), BOOL, test, 0), stop)
+    except Aborted:  # A value that cannot be stored may be replaced before the end.
+        if not isinstance(session.abort_reason, Unsupported):
+            raise
+        session.abort_reason = None
 
 
 def defer(
@@ -96,6 +125,10 @@ def _write(session: Session, results: Results, store: Store, value: Any) -> Comp
 def _unless_unbound(write: Callable[..., object], *operands: Any) -> None:
     if operands[-1] is not UNBOUND:
         write(*operands)
+
+
+def _stop() -> None:
+    raise KeyboardInterrupt  # The runtime puts the handler's own in its place.
 
 
 def _before_raising(writes: Sequence[Sequence[Any]]) -> None:

@@ -3,7 +3,15 @@
 from tensolve.codegen.elementwise.integers import with_overflow
 from tensolve.codegen.frame import Frame
 from tensolve.codegen.ir import BOOL, I32, PTR, U64, Function, Type, Value, Variable
-from tensolve.program.activation import FUEL, FUEL_LEFT, WORDS, Outcome, Service
+from tensolve.program.activation import (
+    ENDS_EARLY,
+    FUEL,
+    FUEL_LEFT,
+    INTERRUPTED,
+    WORDS,
+    Outcome,
+    Service,
+)
 
 
 class AliasClasses:
@@ -74,11 +82,16 @@ class Activation:
         call = f"call i1 {callee.text}({given}) nounwind{tag}"
         self.leave_if(~self.function.emit(BOOL, call), Outcome.FAILED)
 
-    def share(self, task: Value) -> None:
+    def share(self, task: Value, ends_early: bool) -> None:
         assert not self._is_called, "a thread's record has no such service"
         self._hand_over_fuel()
         callee = load(self.at(Service.SHARE), PTR, self.tag)
+        if ends_early:
+            store(self.at(ENDS_EARLY), self.function.index(1), self.tag)
         outcome = self.function.call(callee, I32, self._record, task)
+        if ends_early:
+            store(self.at(ENDS_EARLY), self.function.index(0), self.tag)
+            outcome = self.is_interrupted().select(outcome.like(Outcome.DONE), outcome)
         for early in (Outcome.FAILED, Outcome.OVERFLOWED):
             self.leave_if(outcome.eq(early), early)
         self._take_fuel()
@@ -109,6 +122,10 @@ class Activation:
 
     def poll(self) -> None:
         self.ask(Service.POLL, is_pure=True)
+
+    def is_interrupted(self) -> Value:
+        flag = load(self.at(INTERRUPTED), U64, self.tag).ne(0)
+        return flag.intrinsic("expect", 0)
 
     def finish(self) -> None:
         function = self.function

@@ -32,6 +32,7 @@ from tensolve.graph.nodes import (
     Node,
     Repeat,
 )
+from tensolve.graph.safe_points import is_test
 from tensolve.graph.traverse import operands, results_of
 from tensolve.plan.memory import arrays_given, under_windows, window_on
 from tensolve.plan.plan import Plan
@@ -113,6 +114,8 @@ class _Body(ABC):
         return flow.emit(list(map(self._get, node.arguments)), condition)
 
     def _call(self, node: Call | Check) -> list[Stored]:
+        if is_test(node):
+            return [{(): (self._emitter.activation.is_interrupted(),)}]
         if isinstance(node, Call) and is_native_draw(node):
             from tensolve.codegen.cpu.control.draws import Draw
 

@@ -60,7 +60,7 @@ def share(
     with function.prologue():
         task.at(Task.PAUSED).store(function.index(0))
     with function.when(count > 0):
-        outer.activation.share(task)
+        outer.activation.share(task, loop.ends_early)
 
 
 class _Passing:

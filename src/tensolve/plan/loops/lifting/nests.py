@@ -17,6 +17,7 @@ from tensolve.graph.nodes import (
     viewed,
 )
 from tensolve.graph.pruning import prune_control
+from tensolve.graph.safe_points import unstoppable
 from tensolve.graph.traverse import operands, transform, walk
 from tensolve.index import typical
 from tensolve.plan.assumptions import Assumptions
@@ -85,7 +86,7 @@ class _Lifter:
 
     def _stages(self, loop: Repeat, repeats: bool) -> Stages | None:
         try:
-            lifted = self._all_steps(loop)
+            lifted = self._all_steps(unstoppable(loop))
             self._require_gain(loop, lifted, repeats)
             stages = stages_of(lifted, loop.arguments, self._assumptions)
             self._require_room(loop, stages)

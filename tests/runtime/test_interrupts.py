@@ -1,0 +1,265 @@
+"""A signal that stops a loop leaves the caller's objects as after some whole steps."""
+
+import io
+import signal
+import threading
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import tensolve
+from tensolve.codegen.cpu.target import host
+from tensolve.graph.nodes import Repeat
+from tensolve.graph.traverse import walk
+from tensolve.pipeline import Compiler, Options
+from tensolve.trace.history import History
+from tensolve.trace.run import trace
+
+ENDLESS = 10**15
+
+
+class Alarm(Exception):
+    pass
+
+
+@contextmanager
+def alarm(is_due, times=1):
+    """Raise once an array shows progress, so never in the compilation."""
+    left = list(range(times))
+
+    def ring(*_):
+        if left and is_due():
+            raise Alarm(left.pop())
+
+    before = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+    try:
+        with pytest.raises(Alarm, match="0"):
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+class Model:
+    def __init__(self, size):
+        self.steps, self.t, self.calls, self.history = 0, 0.0, 0, []
+        self.w, self.u = np.zeros(size), np.zeros(size)
+        self.table = {"sum": 0.0}
+
+    def step(self):
+        self.u += 1.0
+        self.w = self.w + 2.0
+        self.t += 0.5
+        self.table["sum"] += self.w[0]
+        self.steps += 1
+
+    def check(self):
+        n = self.steps
+        assert n > 0
+        assert (self.u == n).all()
+        assert (self.w == 2 * n).all()
+        assert (self.t, self.table) == (n / 2, {"sum": n * (n + 1)})
+
+
+def stopped(function, m, *arguments):
+    with alarm(lambda: m.u.flat[0] > 0):
+        tensolve.jit(function, strict=True)(m, *arguments)
+    return m
+
+
+def counted(m, n):
+    for _ in range(n):
+        m.step()
+
+
+def conditional(m, n):
+    while m.t < n:
+        m.step()
+
+
+def nested(m, n):
+    for _ in range(n):
+        m.calls += 1
+        for _ in range(n):
+            m.step()
+
+
+@pytest.mark.parametrize("size", [3, 1000, 300_000])
+@pytest.mark.parametrize("function", [counted, conditional, nested])
+def test_parts_agree(function, size):
+    m = stopped(function, Model(size), ENDLESS)
+    m.check()
+    assert m.calls == (function is nested)
+
+
+def test_history_is_kept():
+    def train(m, n):
+        for _ in range(n):
+            m.step()
+            m.history.append(m.w.sum())
+
+    m = stopped(train, Model(5000), ENDLESS)
+    m.check()
+    assert m.history == [10_000 * (k + 1) for k in range(m.steps)]
+
+
+def test_variable_that_no_step_reads():
+    last = None
+
+    def run(m, n):
+        nonlocal last
+        for k in range(n):
+            m.u += 1.0
+            last = m.new = k
+
+    m = stopped(run, Model(100), ENDLESS)
+    assert last == m.new == m.u[0] - 1
+
+
+def test_loop_that_stores_nothing_itself():
+    def run(m, n):
+        m.calls += 1
+        m.history.append(m.u.sum())
+        for _ in range(n):
+            m.u += 1.0
+        m.calls += 1
+
+    m = stopped(run, Model(100), ENDLESS)
+    assert (m.calls, m.history) == (1, [0.0])
+    assert (m.u == m.u[0]).all()
+
+
+def test_endless_steps_on_several_threads():
+    def run(m, n):
+        m.calls += 1
+        for k in range(len(m.u)):
+            while m.u[k] < n:
+                m.u[k] += 1.0
+        m.calls += 1
+
+    assert stopped(run, Model(100_000), ENDLESS).calls == 1
+
+
+def test_output_in_the_loop():
+    def run(m, n, log):
+        for k in range(n):
+            m.step()
+            if k % 1000 == 999:
+                print(k, file=log)
+
+    stopped(run, Model(5000), ENDLESS, io.StringIO()).check()
+
+
+def test_value_that_cannot_be_stored_still_compiles():
+    def run(m, n):
+        m.table = {1, 2}
+        for _ in range(n):
+            m.u += 1.0
+        m.table = None
+
+    tensolve.jit(run, strict=True)(m := Model(100), 1000)
+    assert (m.table, m.u[0]) == (None, 1000)
+
+
+@pytest.mark.parametrize("repeat", range(4))
+def test_library_call_in_every_step(repeat):
+    def run(m, n, a):
+        for _ in range(n):
+            m.x = np.linalg.solve(a, m.w)
+            m.step()
+
+    m, handler = Model(3), signal.getsignal(signal.SIGINT)
+    with alarm(lambda: m.u[0] > 20_000):
+        tensolve.jit(run, strict=True)(m, ENDLESS, np.eye(3))
+    m.check()
+    assert (m.x == m.w - 2).all()
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_stencil_in_time_tiles():
+    def run(m, n):
+        m.calls += 1
+        for _ in range(n):
+            m.w[1:-1] = (m.u[:-2] + m.u[2:]) / 2 + 1
+            m.u[1:-1] = m.w[1:-1]
+
+    m = Model((4000, 2000))
+    with alarm(lambda: m.u[1, 0] > 0):
+        tensolve.jit(run, strict=True)(m, 10**6)
+    assert m.calls == 1
+    assert (m.u == m.w).all()
+
+
+class SlowLog(io.StringIO):
+    """It counts as a stream of the standard library's."""
+
+    __module__ = "io"
+
+    def __init__(self, at_last):
+        self.at_last = at_last
+
+    def write(self, text):
+        time.sleep(0.0002)
+        if text == "99":
+            self.at_last()
+
+
+def logged(m, n, log):
+    for k in range(n):
+        m.step()
+        print(k, file=log)
+    m.calls += 1
+
+
+def test_interrupt_in_the_last_step_is_raised_after_the_stores():
+    m, log = Model(100), SlowLog(lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        tensolve.jit(logged, strict=True)(m, 100, log)
+    m.check()
+    assert (m.steps, m.calls) == (100, 1)
+
+
+def test_second_signal_does_not_wait():
+    is_stuck = threading.Event()
+    log = SlowLog(lambda: is_stuck.set() or time.sleep(1000))
+    with alarm(is_stuck.is_set, times=2):
+        tensolve.jit(logged, strict=True)(Model(100), ENDLESS, log)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_loops_are_still_lifted_and_shared():
+    def run(m, x):
+        m.calls += 1
+        for k in range(len(x)):
+            m.t += x[k] * x[k]
+        for k in range(len(x)):
+            while m.u[k] < x[k]:
+                m.u[k] += 1.0
+
+    x = np.ones(10**5)
+    traced = trace(run, (Model(len(x)), x), {}, History())
+    plan = Compiler(traced.graph, Options(), host()).plan_for(traced.sizes)
+    assert plan.liftings[0].obstacle is None
+    loops = (x for x in walk(plan.fusion.graph) if isinstance(x, Repeat))
+    assert "shared" in {loop.threads for loop in loops}
+
+
+def test_sum_whose_terms_are_computed_apart():
+    def run(m, n):
+        for k in range(n):
+            z = k * 1e-9
+            while z < 1e4:
+                z = z * 1.001 + 0.001
+            m.u[k] = 1.0
+            m.t += 1.0 + (z < 0)
+
+    m = stopped(run, Model(10**6), 10**6)
+    assert m.t == m.u.sum()
+
+
+def test_gpu_has_no_safe_points():
+    tensolve.jit(counted, strict=True, device="cuda-sim")(m := Model(64), 50)
+    m.check()
