@@ -150,7 +150,10 @@ def test_output_in_the_loop():
             if k % 1000 == 999:
                 print(k, file=log)
 
-    stopped(run, Model(5000), ENDLESS, io.StringIO()).check()
+    m = Model(5000)
+    with alarm(lambda: m.u[0] > 20_000):  # By then the handlers are wrapped.
+        tensolve.jit(run, strict=True)(m, ENDLESS, io.StringIO())
+    m.check()
 
 
 def test_value_that_cannot_be_stored_still_compiles():
@@ -171,9 +174,9 @@ def test_library_call_in_every_step(repeat):
             m.x = np.linalg.solve(a, m.w)
             m.step()
 
-    m, handler = Model(3), signal.getsignal(signal.SIGINT)
-    with alarm(lambda: m.u[0] > 20_000):
-        tensolve.jit(run, strict=True)(m, ENDLESS, np.eye(3))
+    m, handler = Model(20), signal.getsignal(signal.SIGINT)
+    with alarm(lambda: m.u[0] > 3000):
+        tensolve.jit(run, strict=True)(m, ENDLESS, np.eye(20))
     m.check()
     assert (m.x == m.w - 2).all()
     assert signal.getsignal(signal.SIGINT) is handler
@@ -262,4 +265,17 @@ def test_sum_whose_terms_are_computed_apart():
 
 def test_gpu_has_no_safe_points():
     tensolve.jit(counted, strict=True, device="cuda-sim")(m := Model(64), 50)
+    m.check()
+
+
+def test_raise_after_a_library_call_makes_the_latest_stores():
+    def run(m, n, a):
+        for _ in range(n):
+            if m.t > 20:
+                raise Alarm
+            m.x = np.linalg.solve(a, m.w)
+            m.step()
+
+    with pytest.raises(Alarm):
+        tensolve.jit(run, strict=True)(m := Model(20), 1000, np.eye(20))
     m.check()

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from types import CellType, CodeType, FunctionType
 from typing import Any, NoReturn
 
-from tensolve.graph.guards import Computed, Fixed, Source
+from tensolve.errors import unwinding
+from tensolve.graph.guards import Computed, Fixed, Item, Packed, Source
 from tensolve.trace.aborts import PlainRaises, Raised, Unsupported
 from tensolve.trace.control.unions import NOTHING
 from tensolve.trace.lifting import commit
@@ -28,6 +29,8 @@ def defer(
         stores = commit.pending(session, Results(session, outputs=results.outputs))
     except Unsupported:
         raise PlainRaises from None
+    # Older ones may still wait for a library call that did not raise.
+    stores = Item(Packed(tuple, (stores, Computed(unwinding.take, ()))), 0)
     commit.defer(
         session,
         Computed(_run, (Fixed(code), scope, stores, *sources)),
