@@ -279,3 +279,18 @@ def test_raise_after_a_library_call_makes_the_latest_stores():
     with pytest.raises(Alarm):
         tensolve.jit(run, strict=True)(m := Model(20), 1000, np.eye(20))
     m.check()
+
+
+def test_swapped_buffers_and_random_draws():
+    def run(m, n, rng):
+        for _ in range(n):
+            m.w[:] = m.u + 1.0
+            m.u, m.w = m.w, m.u
+            m.history.append(rng.random())
+
+    m, rng, plain = Model(1000), np.random.default_rng(1), np.random.default_rng(1)
+    buffers = {id(m.u), id(m.w)}
+    stopped(run, m, ENDLESS, rng)
+    assert {id(m.u), id(m.w)} == buffers
+    assert m.u[0] == m.w[0] + 1 == len(m.history)
+    assert [*m.history, rng.random()] == plain.random(len(m.history) + 1).tolist()
