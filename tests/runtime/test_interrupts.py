@@ -294,3 +294,13 @@ def test_swapped_buffers_and_random_draws():
     assert {id(m.u), id(m.w)} == buffers
     assert m.u[0] == m.w[0] + 1 == len(m.history)
     assert [*m.history, rng.random()] == plain.random(len(m.history) + 1).tolist()
+
+
+def test_loop_with_nothing_but_a_safe_point():
+    def run(m, n):
+        m.calls += 1
+        for _ in range(n):
+            pass
+
+    tensolve.jit(run, strict=True)(m := Model(1), 1000)
+    assert m.calls == 1

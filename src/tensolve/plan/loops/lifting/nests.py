@@ -120,7 +120,7 @@ class _Lifter:
         least = _FEWEST_ELEMENTS_IN_A_LOOP if repeats else _FEWEST_ELEMENTS
         if not self._reaches(loop.count, _FEWEST_STEPS):
             raise Unliftable("it may have few steps")
-        if not self._reaches(work := max(sizes, key=typical), least):
+        if not self._reaches(work := max(sizes, key=typical, default=ZERO), least):
             raise Unliftable("it has little work")
         cost = sum(
             operation_cost(x.op, x.dtype)
