@@ -70,7 +70,7 @@ def main() -> None:
         gains.append(theirs["steady"] / ours["steady"])
         steady = (f"{x['steady'] * 1e3:.1f} ms" for x in (ours, theirs))
         first = (f"{x['first']:.2f} s" for x in (ours, theirs))
-        print("", f"`{name}`", *steady, f"{gains[-1]:.1f}", *first, "", sep=" | ")
+        print(f"| `{name}`", *steady, f"{gains[-1]:.1f}", *first, sep=" | ", end=" |\n")
     print(f"\nGeometric mean: {statistics.geometric_mean(gains):.2f}")
 
 

@@ -191,4 +191,4 @@ def loops_in(function, *args):
 
 
 def test_random_programs(tmp_path):
-    assert sum(programs.check(seed, tmp_path) for seed in range(20)) >= 15
+    assert sum(programs.check(seed, tmp_path) for seed in range(10)) == 10

@@ -8,7 +8,7 @@ from collections.abc import Set
 from enum import IntEnum
 
 from tensolve.autodiff.values import Value
-from tensolve.autodiff.windows import Chain, scatter_add
+from tensolve.autodiff.windows import Chain, padded, scatter_add
 from tensolve.autodiff.writer import Writer
 from tensolve.graph.nodes import Node
 
@@ -85,6 +85,9 @@ class Cotangents:
 
     def _finish(self, node: Node, must_own: bool) -> Node:
         w, found = self.w, self._sums.pop(node, None) or Sum(Zeros.UNUSED)
+        rims = [padded(w, node, *piece) for piece in found.pieces]
+        if len(rims) > 1 and all(rims):  # One pass, and not one for each.
+            found.terms, found.pieces = [*found.terms, *filter(None, rims)], []
         parts = [x for x in (found.buffer, *found.terms) if x is not None]
         result = parts[0] if parts else w.constant(0, node.dtype, node.shape)
         for term in parts[1:]:

@@ -60,7 +60,7 @@ def unshare(
     """Append the backward nodes to ``w``, and give what stands for each."""
     sources = _expansions(w, (*forward, *backward))
     order = {node: at for at, node in enumerate(sources)}
-    formulas = {
+    formulas: dict[Node, set[Node]] = {
         node: _formula(node, sources)
         for node in backward
         if node not in sources and not isinstance(node, HostOp)

@@ -24,6 +24,8 @@ Step = View | Reshape | Gather
 Chain = tuple[Step, ...]
 """Steps from an array to some of its elements. Their own operands do not count."""
 
+_RIM = 4
+
 
 def chain_to(node: Node) -> Chain:
     steps: list[Step] = []
@@ -116,6 +118,21 @@ def _as_gather(w: Writer, view: View) -> Gather:
         for along, step in moves:
             places[along] += position * step
     return Gather(view.shape, view.dtype, view.operand, tuple(x.node for x in places))
+
+
+def padded(w: Writer, whole: Node, chain: Chain, g: Node) -> Node | None:
+    """``g`` among zeros, if the window leaves out only a rim, as in a stencil."""
+    view, shape, value = chain[0], w.shape(whole), Value(w, g)
+    along = tuple(((axis, ONE),) for axis in range(len(shape)))
+    if chain[1:] or not isinstance(view, View) or view.moves != along:
+        return None
+    before = w.sizes.resolve_all(view.starts)
+    after = [n - m - k for n, m, k in zip(shape, value.shape, before, strict=True)]
+    if any(x.constant is None or x.constant > _RIM for x in (*before, *after)):
+        return None
+    for axis, rim in enumerate(zip(before, after, strict=True)):
+        value = value.padded(axis, *rim)
+    return value.node
 
 
 def scatter_add(w: Writer, buffer: Node, chain: Chain, g: Node) -> Node:
