@@ -40,8 +40,12 @@ class _Unwinding(threading.local):
     writes: Sequence[Sequence[Any]] = ()
     """Each is a function and its arguments."""
 
-    def take(self) -> Sequence[Sequence[Any]]:
-        writes, self.writes = self.writes, ()
+    call: object = None
+    """Stands for the call whose stores they are. An interrupt may have ended that."""
+
+    def take(self, call: object = None) -> Sequence[Sequence[Any]]:
+        writes = self.writes if call is self.call else ()
+        self.writes, self.call = (), None
         return writes
 
 

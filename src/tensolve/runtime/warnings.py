@@ -126,7 +126,7 @@ class Reporter:
         Once a loop has run, whose sites are below ``looped``, the plain function could
         take too long to get as far.
         """
-        stores = unwinding.writes and unwinding.take()
+        stores = unwinding.writes and unwinding.take(journal)
         outside = _ERROR_STATE.set(_LOGGING if site in self._at else _IGNORING)
         try:
             try:
@@ -136,6 +136,8 @@ class Reporter:
                     return function(*arguments)
             finally:
                 _ERROR_STATE.reset(outside)
+                if unwinding.writes:
+                    unwinding.call = journal
                 if _log.lines:
                     _note(journal, site)
         except BaseException as error:

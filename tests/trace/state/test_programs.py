@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from tensolve import NotCompiledWarning, jit
+from tensolve.errors import unwinding
 from tests.control_oracle import assert_same_calls
 from tests.trace.state.programs import CUT, WHOLE, Model
 
@@ -155,6 +156,14 @@ def test_cached_helpers_and_archives_are_inputs(tmp_path):
             assert np.allclose(compiled(x, archive), function(x, archive))
     assert (computed, compiled.cache_info().traces) == ([20, 30], 1)
     assert not compiled._dispatcher.python_lines()
+
+
+def test_stores_that_an_interrupt_left_pending_are_dropped():
+    stale = []
+    unwinding.writes, unwinding.call = [(stale.append, 1)], []
+    with pytest.raises(np.linalg.LinAlgError):
+        jit(lambda a: np.linalg.inv(a - a))(np.eye(20))
+    assert not stale
 
 
 def test_a_cached_helper_sees_what_came_before_it():
