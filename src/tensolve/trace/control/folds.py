@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensolve.trace.control.branching import Closure
 from tensolve.trace.control.flags import as_bool, negated, reject
 from tensolve.trace.control.lists import GrowingListTracer, LocalListTracer
-from tensolve.trace.control.tracing import Closure, Control
+from tensolve.trace.control.tracing import Control
 from tensolve.trace.control.unions import UnionTracer
 from tensolve.trace.control.walks import real
 from tensolve.trace.lifting.numeric import ArrayTracer

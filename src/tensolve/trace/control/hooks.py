@@ -13,6 +13,7 @@ import numpy as np
 
 from tensolve.graph.guards import Attribute, Source
 from tensolve.trace.control import output
+from tensolve.trace.control.branching import Closure
 from tensolve.trace.control.flags import as_bool, negated, reject
 from tensolve.trace.control.folds import Folds, Generator, compare
 from tensolve.trace.control.integers import is_run_time
@@ -20,7 +21,7 @@ from tensolve.trace.control.letters import Letters
 from tensolve.trace.control.lists import GrowingListTracer, Indexed, LocalListTracer
 from tensolve.trace.control.queues import DequeTracer, Heap
 from tensolve.trace.control.raising import defer, raise_unbound
-from tensolve.trace.control.tracing import Closure, Control
+from tensolve.trace.control.tracing import Control
 from tensolve.trace.control.unions import NOTHING, UnionTracer, each_case, is_number
 from tensolve.trace.control.walks import RangeTracer, Walk
 from tensolve.trace.eager import Call

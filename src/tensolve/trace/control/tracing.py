@@ -1,193 +1,48 @@
-"""The tracer's side of control flow: one object for each attempt at a trace."""
+"""The tracer's side of loops: one ``Control`` for each attempt at a trace."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from tensolve.graph.nodes import If, Location, Node
 from tensolve.symbolic import ZERO, Condition, Expr
-from tensolve.trace.aborts import Aborted, Foreign, Unsupported
-from tensolve.trace.arrays import GraphNumber
-from tensolve.trace.control import cases, walks
-from tensolve.trace.control.bodies import Inner, close, inside, new_body
-from tensolve.trace.control.branches import trace_branch
-from tensolve.trace.control.elements import FlatTracer, to_list
+from tensolve.trace.aborts import Foreign
+from tensolve.trace.control import walks
+from tensolve.trace.control.branching import ANY_SITE, Branching, Closure
 from tensolve.trace.control.flags import Flag, as_bool, assume, flag_of, follows
-from tensolve.trace.control.forms import Merge
-from tensolve.trace.control.lists import GrowingListTracer, LocalListTracer
+from tensolve.trace.control.lists import GrowingListTracer
 from tensolve.trace.control.loops import Loop
-from tensolve.trace.control.places import Places, Resized
-from tensolve.trace.control.unions import UnionTracer, call_on, first_union
+from tensolve.trace.control.places import Places
+from tensolve.trace.control.unions import UnionTracer
 from tensolve.trace.control.unrolling import Unrolling
 from tensolve.trace.control.walks import RangeTracer, Steps, Walk
 from tensolve.trace.lifting.commit import safe_point
 from tensolve.trace.lifting.frames import user_would_handle
 from tensolve.trace.lifting.numeric import (
-    MAX_ITERATIONS,
     ArrayTracer,
     NumericTracer,
     bounded,
 )
 from tensolve.trace.lifting.session import Session
-from tensolve.trace.lifting.state import Place
-from tensolve.trace.lifting.tracer import Composite, Tracer
-from tensolve.trace.numbers.flags import imply
+from tensolve.trace.lifting.tracer import Tracer
 from tensolve.trace.syntax.statements import Site
 
-T = TypeVar("T")
-Closure = Callable[[], Any]
-
-_ANY_SITE = Site()
 _SIZES = {"shape", "size"}
 _WALKED_AGAIN = tuple, list, range, dict, str, Walk, RangeTracer, ArrayTracer
 
 
-class Control:
-    key_of = staticmethod(cases.key_of)
-
+class Control(Branching):
     def __init__(self, session: Session) -> None:
-        self.session, self.t = session, session.t
+        super().__init__(session)
         self._unrolling = Unrolling(session)
-        self._active: list[Places] = []
-        session.state.on_new = self._adopt
-
-    # What stand-ins ask.
-
-    def merge(self, depth: int) -> Merge:
-        existing = self._active[-1].existing if self._active else {}
-        return Merge(
-            self.session,
-            Inner(self.t, depth),
-            existing,
-            set(),
-            cases.key_of,
-            cases.case_of,
-        )
-
-    def union_call(
-        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> Closure | None:
-        union = first_union((*args, *kwargs.values()))
-        return (
-            None if union is None else partial(call_on, union, function, args, kwargs)
-        )
-
-    def length(self, value: Any) -> Any:
-        if isinstance(value, Composite):
-            return value._length_()
-        return (
-            self.session.call(len, (value,))
-            if isinstance(value, NumericTracer)
-            else len(value)
-        )
-
-    def range(self, *bounds: Any) -> Any:
-        is_known = not any(isinstance(x, NumericTracer | UnionTracer) for x in bounds)
-        if not 1 <= len(bounds) <= 3 or (
-            is_known and not range(*bounds)[MAX_ITERATIONS:]
-        ):
-            return range(*bounds)
-        numbers = [
-            x if type(x) is int else self.session.call(operator.index, (x,))
-            for x in bounds
-        ]
-        start, stop, step = (*[0] * (len(numbers) == 1), *numbers, 1)[:3]
-        return RangeTracer(self.session, start, stop, step)
-
-    def elements(self, array: Any, name: str) -> Any:
-        """``array.flat``, or the method ``array.tolist``."""
-        return (
-            FlatTracer(self.session, array)
-            if name == "flat"
-            else partial(to_list, self.session, array)
-        )
-
-    def new_list(self) -> LocalListTracer:
-        return LocalListTracer.of(self.session)
-
-    def rarely(self, flag: Node, effect: Callable[[], None]) -> None:
-        """Make the nodes of something that changes no value, to run under a flag."""
-        with inside(self.t, body := new_body(self.t)):
-            effect()
-        close(self.t, If, {body: {}, new_body(self.t): {}}, flag)
-
-    def _adopt(self, place: Place) -> None:
-        for places in self._active:
-            places.adopt(place)
-
-    def resized(self, items: Any) -> GrowingListTracer:
-        """The list as arrays. One from before a body must become so outside it."""
-        if type(items) is GrowingListTracer:
-            return items
-        if type(items) is not LocalListTracer:
-            raise Unsupported(
-                "a list that it did not write as `[...]` changes its length, or is "
-                "indexed, as only run time knows",
-                "use an array, or copy it with `list(...)`",
-            )
-        if any(id(items) in places.existing for places in self._active):
-            raise Resized(items)
-        return items._grow_()
-
-    # Branches.
-
-    def truth(self, value: Any) -> Flag:
-        if type(value) is UnionTracer:
-            value = value._split_(lambda case: as_bool(self.session, self.truth(case)))
-        elif isinstance(value, Composite):
-            value = value._length_() > 0
-        if isinstance(value, NumericTracer):
-            value = self.session.call(bool, (value,))
-        if isinstance(value, NumericTracer) and isinstance(value._traced_, GraphNumber):
-            return value._traced_.node
-        return bool(value)
-
-    def branch(
-        self,
-        test: Any,
-        then: Closure,
-        otherwise: Closure,
-        site: Site = _ANY_SITE,
-        label: str | None = None,
-    ) -> Any:
-        flag = self.truth(test)
-        if isinstance(flag, bool):
-            return (then if flag else otherwise)()
-        trace = partial(trace_branch, self.session, flag=flag, arms=(then, otherwise))
-        return self._with_places(trace, site, label, then, otherwise)()
-
-    def either(self, outcome: bool, test: Any, met: Closure, missed: Closure) -> Any:
-        return self.branch(test, *((met, missed) if outcome else (missed, met)))
-
-    def connect(self, is_and: bool, first: Flag, second: Closure) -> Flag:
-        """``first and second()`` or ``first or second()``, as truths."""
-        if isinstance(first, bool):
-            return self.truth(second()) if first == is_and else first
-        session, known = self.session, follows(self.t, first, is_and)
-
-        def go_on() -> Any:
-            flag = self.truth(second())
-            note(follows(self.t, flag, is_and))
-            return as_bool(session, flag)
-
-        note = (also := _Notes()).add
-        test = as_bool(session, first)
-        both = self.truth(self.either(is_and, test, go_on, lambda: not is_and))
-        if not isinstance(both, bool):
-            imply(self.t, both, is_and, (*known, *also.conditions))
-        return both
-
-    # Loops.
 
     def each(
         self,
         items: Any,
         step: Callable[[Any], Any],
         goes_on: Closure | None = None,
-        site: Site = _ANY_SITE,
+        site: Site = ANY_SITE,
         key: Hashable = None,
         label: str = "for",
     ) -> None:
@@ -370,44 +225,6 @@ class Control:
             Loop(self.session, places, count, starts, stoppable).trace()
 
         self._with_places(trace, site, label, *closures)
-
-    def _with_places(
-        self,
-        trace: Callable[[Places], T],
-        site: Site,
-        label: str | None,
-        *closures: Any,
-    ) -> T:
-        """Trace a loop or a branch, and again if a list must become arrays."""
-        session = self.session
-        while True:
-            with session:
-                places = Places(site, *closures)
-                for store in session.state.stores.values():
-                    places.adopt(store.place)
-            self._active.append(places)
-            try:
-                with session:
-                    where = self.t.location
-                    self.t.location = Location(where.file, where.line, label)
-                    return trace(places)
-            except Aborted:
-                if not isinstance(reason := session.abort_reason, Resized):
-                    raise
-                session.abort_reason = None
-            finally:
-                self._active.pop()
-            with session:
-                self.resized(reason.items)
-
-
-class _Notes:
-    """What an arm passes out. A list would be taken for one of the user's."""
-
-    conditions: tuple[Condition, ...] = ()
-
-    def add(self, conditions: tuple[Condition, ...]) -> None:
-        self.conditions = conditions
 
 
 def _pass() -> None:

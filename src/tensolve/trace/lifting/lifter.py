@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import builtins
 import dataclasses
 import functools
-import itertools
-import math
 import operator
 import sys
 from collections import OrderedDict
 from collections.abc import Sequence
-from enum import Enum
 from types import (
-    BuiltinFunctionType,
     CellType,
     EllipsisType,
     FunctionType,
@@ -26,7 +21,6 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.graph.dtypes import compiles
 from tensolve.graph.guards import (
     Attribute,
     Computed,
@@ -40,14 +34,13 @@ from tensolve.graph.guards import (
     is_mutable_class,
 )
 from tensolve.graph.nodes import DType
-from tensolve.graph.warnings import only_warns
 from tensolve.trace import devices
 from tensolve.trace.aborts import Unfit, Unsupported
 from tensolve.trace.arithmetic import lift_number
 from tensolve.trace.arrays import Array
-from tensolve.trace.calls import SUBSCRIPTED
 from tensolve.trace.eager import EagerValue
 from tensolve.trace.inputs import defect
+from tensolve.trace.lifting import kinds
 from tensolve.trace.lifting.containers import (
     MUTATION,
     DictTracer,
@@ -67,7 +60,6 @@ from tensolve.trace.lifting.state import UNBOUND, Place
 from tensolve.trace.lifting.strings import StringTracer
 from tensolve.trace.lifting.tracer import Tracer
 from tensolve.trace.recorder import unsupported_dtype
-from tensolve.trace.rules.registry import optional_rule
 from tensolve.trace.storage import Storage
 
 CONSTANT_TYPES = frozenset(
@@ -75,28 +67,7 @@ CONSTANT_TYPES = frozenset(
 )
 MAX_ITEMS = 2_000
 
-_HARMLESS_NAMES = {
-    builtins: "abs all any bool chr dict divmod enumerate filter format frozenset iter"
-    " list map max min next object repr reversed round set slice sorted str"
-    " tuple zip NotImplemented",
-    itertools: "accumulate chain combinations combinations_with_replacement compress"
-    " count cycle islice pairwise permutations product repeat starmap zip_longest",
-    operator: "abs add and_ call eq floordiv ge getitem gt iadd imul invert isub"
-    " itemgetter itruediv le lshift lt matmul mod mul ne neg not_ or_ pos pow rshift"
-    " setitem sub truediv truth xor",
-    functools: "partial reduce",
-    math: "prod",
-    np: "s_ index_exp",
-}
-_HARMLESS = {
-    id(getattr(module, name))
-    for module, names in _HARMLESS_NAMES.items()
-    for name in names.split()
-} | {id(NoneType)}
-"""They reach a value only through its special methods, so the real ones will do."""
-
 SHARED_INTS = range(-5, 1025 if sys.version_info >= (3, 15) else 257)
-_UNDER_ERRSTATE = np.errstate()(abs).__code__
 _EMPTY_CLASS = {"__module__", "__doc__", "__weakref__"}
 _EMPTY_CLASS |= {"__firstlineno__", "__static_attributes__"}
 
@@ -131,7 +102,7 @@ class Lifter:
             return self._equal(value, source)
         if isinstance(value, np.dtype):
             return self._lift_dtype(value, source)
-        if not self._exact and _is_immutable(value):
+        if not self._exact and kinds.is_immutable(value):
             return self._lift_new(value, source)
         if id(value) in self._seen:
             _, first, lifted = self._seen[id(value)]
@@ -140,7 +111,7 @@ class Lifter:
             else:
                 self._guard(first, Is(Computed(operator.is_, (first, source)), True))
             return lifted
-        if _has_fixed_identity(value):
+        if kinds.has_fixed_identity(value):
             source = Fixed(self._identical(value, source))
         return self._remember(value, source, self._lift_new(value, source))
 
@@ -159,12 +130,11 @@ class Lifter:
 
     def guard_distinct(self, targets: Sequence[Any]) -> None:
         """What is stored to must not turn out to be something else that was read."""
-        kinds = dict.fromkeys(map(type, targets))
         seen = [(real, source) for real, source, _ in self._seen.values()]
         owners = {id(_scope(target)): target for target in targets}
         if any(owners.get(id(_scope(real)), real) is not real for real, _ in seen):
             raise Unfit("it stores to an object and also reads its `__dict__`")
-        for kind in kinds:
+        for kind in dict.fromkeys(map(type, targets)):
             sources = [source for real, source in seen if type(real) is kind]
             # One function's cells differ, and so do objects that never change.
             groups = {
@@ -217,24 +187,24 @@ class Lifter:
         session, kind = self._session, type(value)
         if kind is np.ndarray or (kind is np.memmap and value.ndim):
             return self._lift_array(value, source)
-        if kind in (int, float, complex) or _is_numpy_scalar(value):
+        if kind in (int, float, complex) or kinds.is_numpy_scalar(value):
             return self._lift_number(value, source)
         if self._is_harmless(value):
             if isinstance(value, type) and is_mutable_class(value):
                 session.classes.guard_bases(value)
             return value
-        if _is_about_random_numbers(value):
+        if kinds.is_about_random_numbers(value):
             from tensolve.trace.lifting.generators import lift_random
 
             if (lifted := lift_random(session, value, source)) is not None:
                 return lifted
         if stand_in := STAND_INS.get(id(value if kind is FunctionType else kind)):
             return stand_in(session, self._identical(value, source), source)
-        modes = _errstate_around(value)
+        modes = kinds.errstate_around(value)
         is_wrapper = isinstance(value, Jitted) or modes is not None
         if value is dataclasses.replace:
             return ReplaceTracer(session, value)
-        if _is_library(value) and not is_wrapper:
+        if kinds.is_library(value) and not is_wrapper:
             return LibraryTracer(session, value)
         if is_wrapper:
             # The copy keeps this stand-in apart from that of the bare function.
@@ -270,16 +240,16 @@ class Lifter:
             return MethodType(*self._attributes(value, source, "__func__", "__self__"))
         if kind is slice:
             return slice(*self._attributes(value, source, "start", "stop", "step"))
-        if kind in (range, frozenset) and _is_literal(value):
+        if kind in (range, frozenset) and kinds.is_literal(value):
             self._guard(source, Equals(Computed(repr, (source,)), repr(value)))
             return value
         if special := _special_tracer(value):
             return special(session, value, _source_=source, _defect_=None, _read_={})
-        return self._opaque(value, source, _foreign_array(kind))
+        return self._opaque(value, source, kinds.foreign_array(kind))
 
     def _is_harmless(self, value: Any) -> bool:
         if not isinstance(value, type):
-            return id(value) in _HARMLESS or type(value) is UnionType
+            return id(value) in kinds.HARMLESS or type(value) is UnionType
         if issubclass(value, Exception):
             return all(
                 base.__module__ == "builtins" or vars(base).keys() <= _EMPTY_CLASS
@@ -287,7 +257,7 @@ class Lifter:
             )
         # `dtype.type` is the real class, so only the real class `is` it.
         is_scalar_type = issubclass(value, np.generic) and value.__module__ == "numpy"
-        return id(value) in _HARMLESS or (self._exact and is_scalar_type)
+        return id(value) in kinds.HARMLESS or (self._exact and is_scalar_type)
 
     def _attributes(self, value: Any, source: Source, *names: str) -> list[Any]:
         return [self.lift(getattr(value, n), Attribute(source, n)) for n in names]
@@ -303,16 +273,16 @@ class Lifter:
             return self._session.wrap(self._session.inputs.bind(value, source))
         self._guard(source, HasType(source, type(value)))
         self._guard(source, HasType(Attribute(source, "dtype"), type(value.dtype)))
-        self._guard(source, Is(Computed(_is_defective, (source,)), True))
+        self._guard(source, Is(Computed(kinds.is_defective, (source,)), True))
         return self._opaque(value, source, why)
 
     def _lift_dtype(self, value: DType, source: Source) -> Any:
-        if _is_bare(value):
+        if kinds.is_bare(value):
             self._equal(value, source)
             self._guard(source, Is(Attribute(source, "metadata"), None))
             return value
         self._guard(source, HasType(source, type(value)))
-        self._guard(source, Is(Computed(_is_bare, (source,)), False))
+        self._guard(source, Is(Computed(kinds.is_bare, (source,)), False))
         return self._opaque(value, source, unsupported_dtype(value))
 
     def _lift_number(self, value: Any, source: Source) -> Any:
@@ -387,88 +357,6 @@ class Lifter:
             dict.__setitem__(lifted, keys[at], self.lift(item, place))
         self.freeze(lifted)
         return lifted
-
-
-def _is_numpy_scalar(value: Any) -> bool:
-    is_generic = isinstance(value, np.generic)
-    return is_generic and compiles(value.dtype) and type(value) is value.dtype.type
-
-
-def _is_about_random_numbers(value: Any) -> bool:
-    """Whether it is a class of ``np.random``, an instance, a method or a function."""
-    if (random := sys.modules.get("numpy.random")) is None:
-        return False
-    owner = value.__self__ if type(value) is MethodType else value
-    kind = owner if type(owner) is type else type(owner)
-    is_function = value is random.default_rng or value is random.seed
-    return is_function or str(kind.__module__).startswith("numpy.random")
-
-
-def _is_bare(dtype: DType) -> bool:
-    """Whether it holds no metadata and no fields, either of which can change."""
-    return dtype.metadata is None and dtype.names is None and dtype.subdtype is None
-
-
-def _is_immutable(value: Any) -> bool:
-    return type(value) in (int, float, complex, tuple, slice) or _is_numpy_scalar(value)
-
-
-def _is_literal(values: Any) -> bool:
-    return type(values) is range or all(type(v) in (str, int) for v in values)
-
-
-def _is_library(value: Any) -> bool:
-    """Whether this is a function or class of NumPy or of Python itself."""
-    if isinstance(value, np.ufunc):
-        # One from `np.frompyfunc` holds a function of the user's.
-        return value.ntypes != 1 or not value.types[0].endswith("O")
-    if type(value) is type(np.sum) or id(value) in SUBSCRIPTED or optional_rule(value):
-        return True
-    if isinstance(value, BuiltinFunctionType):
-        return isinstance(value.__self__, ModuleType | np.ufunc | None)
-    if type(value) is FunctionType:
-        module = value.__globals__.get("__name__", "")
-    elif isinstance(value, type):
-        module = value.__module__
-    else:
-        return False
-    package = module.partition(".")[0]
-    return package in ("numpy", "ml_dtypes") or package in sys.stdlib_module_names
-
-
-def _errstate_around(value: Any) -> dict[str, Any] | None:
-    """The settings, if this is a function under ``@np.errstate`` that compiles."""
-    if type(value) is not FunctionType or value.__code__ is not _UNDER_ERRSTATE:
-        return None
-    cells = dict(zip(value.__code__.co_freevars, value.__closure__ or (), strict=True))
-    state, wrapped = cells["self"].cell_contents, cells["func"].cell_contents
-    kinds = "all", "divide", "over", "under", "invalid"
-    modes = {kind: getattr(state, f"_{kind}", "raise") for kind in kinds}
-    is_intact = wrapped is value.__dict__["__wrapped__"]
-    return modes if is_intact and only_warns(modes) else None
-
-
-def _has_fixed_identity(value: Any) -> bool:
-    """Whether a call with another such object needs another trace."""
-    if type(value) is FunctionType and "<" not in value.__qualname__:
-        return True
-    if isinstance(value, Enum):
-        return bool(type(value).__weakrefoffset__)  # Else a guard would keep it alive.
-    kinds = type | ModuleType | Jitted | UnionType
-    return isinstance(value, kinds) or id(value) in _HARMLESS or _is_library(value)
-
-
-def _foreign_array(kind: type) -> Unsupported | None:
-    if not any(hasattr(kind, name) for name in ("__array__", "__array_ufunc__")):
-        return None
-    return Unfit(
-        f"a `{kind.__name__}` is not a plain NumPy array",
-        "pass np.asarray of it, if its extra behaviour is not needed",
-    )
-
-
-def _is_defective(array: Any) -> bool:
-    return defect(array) is not None
 
 
 def _contents(container: Any) -> list[Any]:
