@@ -263,3 +263,7 @@ def test_a_matrix_that_the_function_never_stores_is_not_stored():
     plan = plan_of(grad(energy).__wrapped__, normal(500, 3))
     assert all(sum(n.constant is None for n in x.shape) < 2 for x in plan.fusion.cuts)
     assert_near(grad(energy)(normal(9, 3)), differences(energy, normal(9, 3)))
+
+
+def test_sinc_curves_at_zero():
+    assert np.isclose(grad(grad(lambda x: np.sinc(x)))(0.0), -(np.pi**2) / 3)

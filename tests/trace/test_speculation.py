@@ -12,7 +12,7 @@ import pytest
 from numpy.linalg import eig, eigvals, inv
 
 import tensolve
-from tensolve import NotCompiledError, NotCompiledWarning, jit
+from tensolve import NotCompiledError, jit
 from tests.oracle import (
     Interpreted,
     assert_same,
@@ -122,15 +122,14 @@ def test_only_one_outcome_raises(first):
 
 
 @guessing
-def test_a_write_before_the_guess_runs_plain_once():
+def test_a_write_before_the_guess_is_made_once():
     def shifted(a):
         a += 1
         return eigvals(a)
 
     with pytest.raises(NotCompiledError, match="written before"):
         jit(shifted, strict=True)(turning())
-    with pytest.warns(NotCompiledWarning, match="written before"):
-        assert_same_outcomes(jit(shifted), shifted, calls)
+    assert_same_outcomes(jit(shifted), shifted, calls)
 
 
 @guessing

@@ -182,7 +182,11 @@ def sinc(t: Recorder, x: Any) -> Array:
     quotient = apply(
         t, np.divide, apply(t, np.sin, turned), choose(t, turned, turned, 1)
     )
-    ratio = choose(t, turned, quotient, at_zero)
+    # Only derivatives can tell this series from its first term.
+    square = apply(t, np.square, choose(t, turned, 0, turned))
+    factor = apply(t, np.subtract, apply(t, np.multiply, square, 1 / 120), 1 / 6)
+    series = apply(t, np.add, apply(t, np.multiply, square, factor), at_zero)
+    ratio = choose(t, turned, quotient, series)
     return Array.result(t, ratio.node, ratio.storage.order)
 
 
