@@ -243,6 +243,8 @@ class Trace:
     """For reports, by the counter of a loop over a range, the value of its variable."""
     streams: tuple[Expr, ...] = ()
     """The addresses of the random generators that the graph draws from."""
+    has_effects: bool = False
+    """Whether a call stores to an object, or writes output."""
 
 
 @dataclass(eq=False)

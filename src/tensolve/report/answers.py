@@ -11,6 +11,7 @@ from tensolve.errors import Answers, Misspeculation
 from tensolve.graph.evaluator import evaluate
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Check, Graph
+from tensolve.graph.streams import rewinding
 from tensolve.graph.traverse import prune
 from tensolve.plan.reorder import Orders
 from tensolve.report.bindings import bind
@@ -30,14 +31,14 @@ def corrected_answers(
         for place, node in enumerate(nodes)
         if isinstance(node, Check) and node.function == CONFIRM
     ]
-    found = bind(verdict.guards, args, kwargs) if ends else None
+    found = bind(verdict.guards, args, kwargs, verdict.streams) if ends else None
     if found is None or found.borrowed:
         return None
     orders = Orders(prune(Graph(nodes[: ends[-1]], ())), True, host().vector_bytes)
     sizes = found.sizes
     graph = orders.choose(sizes).graph
     # Any other error is for the call itself to raise.
-    with suppress(Exception), np.errstate(all="ignore"):
+    with suppress(Exception), np.errstate(all="ignore"), rewinding(found.generators):
         try:
             evaluate(graph, {n: np.asarray(x) for n, x in found.inputs.items()}, sizes)
         except Misspeculation as wrong:

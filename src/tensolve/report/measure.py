@@ -58,6 +58,8 @@ class Arguments:
     def __init__(
         self, verdict: Trace, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> None:
+        if verdict.has_effects:
+            raise Unmeasurable("each run would store to an object, or write output")
         self.args, self.kwargs = args, kwargs
         self._written: list[tuple[Any, Any]] = []
         given = bind(verdict.guards, args, kwargs, verdict.streams)

@@ -133,7 +133,8 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     warnings = tuple(t.warnings.operations)
     facts = bool(t.answers), warnings, results.unknown_orders, tuple(t.deferred)
     indices = {counter: t.sizes.resolve(x) for counter, x in t.indices.items()}
-    return Trace(tuple(t.guards), graph, result, sizes, *facts, indices, (*t.streams,))
+    effects = (*t.streams,), bool(session.first_output or session.state.changed())
+    return Trace(tuple(t.guards), graph, result, sizes, *facts, indices, *effects)
 
 
 def _definition(function: Callable[..., Any]) -> Location:

@@ -91,6 +91,21 @@ def test_a_report_lists_every_line_for_python_and_runs_none(tmp_path, capsys):
     assert not [*tmp_path.iterdir(), *capsys.readouterr().out]
 
 
+def test_a_measured_report_leaves_objects_and_generators_alone():
+    def stores(model, x):
+        model.calls += 1
+        return x * 2
+
+    def guesses(rng):
+        return np.linalg.eigvals(rng.normal(size=(5, 5)))
+
+    model, rng = Model(0), np.random.default_rng(0)
+    model.calls = 5
+    jit(stores).explain(model, np.ones(20), measure=True)
+    jit(guesses).explain(rng, measure=True)
+    assert (model.calls, rng.random()) == (5, np.random.default_rng(0).random())
+
+
 def test_a_loop_that_is_left_to_python_warns():
     def function(count):
         random.seed(3)
