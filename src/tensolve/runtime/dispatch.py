@@ -277,7 +277,8 @@ class _Traced(Variant):
             can_bail_out = bails_out(trace.graph)
             function = self._bailed_out() if can_bail_out else self._guard_failed()
         writes = any(isinstance(guard, Writable) for guard in trace.guards)
-        reporter = Reporter(trace.warnings, bool(trace.streams) and not writes)
+        has_effects = trace.has_effects or bool(trace.streams)
+        reporter = Reporter(trace.warnings, has_effects and not writes)
         super().__init__(trace, executor, function, reporter, programs)
 
     def fault(self, description: str) -> Function:

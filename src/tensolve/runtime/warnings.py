@@ -80,10 +80,10 @@ class Reporter:
     """For one trace. While ``countdown`` is positive, calls take a watchful program."""
 
     def __init__(
-        self, operations: Sequence[Operation], only_draws: bool = False
+        self, operations: Sequence[Operation], may_replay: bool = False
     ) -> None:
-        """A trace that ``only_draws`` changes generators, and no argument."""
-        self.operations, self._only_draws = operations, only_draws
+        """A trace that ``may_replay`` draws or stores, and writes to no argument."""
+        self.operations, self._may_replay = operations, may_replay
         self.certain = [operation for operation in operations if operation.certain]
         sites = (site for operation in operations for site in operation.sites)
         self._relaying = {site for x in operations if x.relays for site in x.sites}
@@ -158,7 +158,7 @@ class Reporter:
     def report(self, journal: Journal, table: Table, end: float = math.inf) -> None:
         """Warn of what happened before the site ``end``."""
         due = [x for x in self._due(journal, table) if x[0].position < end]
-        is_cut_short = due and self._only_draws and "error" in filter_actions()
+        is_cut_short = due and self._may_replay and "error" in filter_actions()
         if is_cut_short or (due and _restore(journal)):
             raise Replay
         try:

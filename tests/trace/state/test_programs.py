@@ -106,6 +106,19 @@ def test_a_measured_report_leaves_objects_and_generators_alone():
     assert (model.calls, rng.random()) == (5, np.random.default_rng(0).random())
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_warning_that_raises_leaves_the_stores_before_it():
+    def function(log, x):
+        for i in range(len(x)):
+            log.append(i)
+            inverse = 1 / x[i]
+        return inverse
+
+    with pytest.raises(RuntimeWarning):
+        jit(function)(log := [], np.arange(12.0) - 2)
+    assert log == [0, 1, 2]
+
+
 def test_a_loop_that_is_left_to_python_warns():
     def function(count):
         random.seed(3)
