@@ -119,7 +119,8 @@ def verify(outputs: list[Array], expected: list[Array], same_dtype: bool) -> Non
 
 def runs_source(case: Case, function: Function, inputs: Inputs) -> bool:
     """Whether a call of ``function`` goes through the workload's Python."""
-    function(*inputs)  # What an earlier call stored may need another trace.
+    for _ in range(2):  # What a first call stores may need another trace.
+        function(*inputs)
     entered = set()
     sys.setprofile(lambda frame, event, argument: entered.add(frame.f_code))
     try:

@@ -33,10 +33,12 @@ OWN_LOOPS = {
     "precise exp": ["d->d"],
     "precise log": ["d->d"],
     "rough power": ["ff->f", "dd->d"],
+    "wrap": ["ll->l"],
 }
 OWN_ORACLES = {
     "copy": np.copy,
     "where": np.where,
+    "wrap": lambda index, extent: np.where(index < 0, index + extent, index),
     "real": np.real,
     "imag": np.imag,
     "frexp_mantissa": lambda x: np.frexp(x)[0],
