@@ -15,7 +15,7 @@ from tensolve.report.facts import PythonFacts
 from tensolve.trace import History, trace
 from tensolve.trace.control.output import call_from
 from tensolve.trace.syntax import regions, source
-from tensolve.trace.syntax.building import compile_like
+from tensolve.trace.syntax.building import compile_like, with_code
 from tensolve.trace.syntax.jumps import Block, blocks_of, jumps_from
 from tensolve.trace.syntax.names import assigned, own_nodes, parameters
 
@@ -85,11 +85,4 @@ def _without(function: Any, line: int) -> FunctionType | None:
                 yield from () if any(jumps_from(node.body)) else node.body
 
     tree.body = [*skipping(tree.body)]
-    made = compile_like(code, definition, registers=True)
-    cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-    closure = tuple(cells[name] for name in made.co_freevars)
-    rest = FunctionType(
-        made, function.__globals__, None, function.__defaults__, closure
-    )
-    rest.__kwdefaults__ = function.__kwdefaults__
-    return rest
+    return with_code(function, compile_like(code, definition, registers=True))

@@ -10,7 +10,6 @@ from __future__ import annotations
 import ast
 import inspect
 import operator
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -23,8 +22,9 @@ from tensolve.graph.nodes import Call, Check, Constant, Node, Repeat, Result, Vi
 from tensolve.graph.traverse import operands, walk
 from tensolve.runtime.lock import COMPILING
 from tensolve.symbolic import Atom, product
+from tensolve.trace.lifting.frames import is_installed
 from tensolve.trace.syntax import regions, source
-from tensolve.trace.syntax.building import HOOKS
+from tensolve.trace.syntax.building import with_code
 from tensolve.trace.syntax.regions import Marks, Position, PythonLine
 
 Function = Callable[..., Any]
@@ -218,17 +218,7 @@ class _Cut:
                 self._remake()
         if type(function) is MethodType:
             function, args = function.__func__, (function.__self__, *args)
-        _, code, hooks = self._made
-        cells = dict(
-            zip(self._code.co_freevars, function.__closure__ or (), strict=True)
-        )
-        closure = tuple(
-            [hooks if name == HOOKS else cells[name] for name in code.co_freevars]
-        )
-        made = FunctionType(
-            code, function.__globals__, None, function.__defaults__, closure
-        )
-        made.__kwdefaults__ = function.__kwdefaults__
+        made = with_code(function, *self._made[1:])
         try:
             return made(*args, **kwargs)
         except NameError as error:
@@ -252,8 +242,8 @@ def would_cut(refusal: Refusal, function: Any) -> bool:
 
 def _is_the_users(function: FunctionType) -> bool:
     package = str(function.__globals__.get("__name__")).partition(".")[0]
-    is_installed = re.search(r"\b(site|dist)-packages\b", function.__code__.co_filename)
-    return not is_installed and package not in (*sys.stdlib_module_names, "tensolve")
+    is_standard = package in (*sys.stdlib_module_names, "tensolve")
+    return not (is_standard or is_installed(function.__code__))
 
 
 def _is_idle(trace: Trace) -> bool:

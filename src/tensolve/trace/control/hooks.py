@@ -33,7 +33,7 @@ from tensolve.trace.lifting.state import UNBOUND
 from tensolve.trace.lifting.strings import LetterTracer, StringTracer
 from tensolve.trace.lifting.tracer import real_type
 from tensolve.trace.syntax import source
-from tensolve.trace.syntax.building import HOOKS
+from tensolve.trace.syntax.building import with_code
 from tensolve.trace.syntax.statements import Rewritten, rewrite
 
 _COMPARISONS = {
@@ -62,12 +62,8 @@ class Rewriter(Control):
         source.text_of(code, real.__globals__)  # This finds a module's loader.
         if (made := _rewritten(code, code.co_filename)) is None:
             return None
-        cells = dict(zip(code.co_freevars, copy.__closure__ or (), strict=True))
-        cells[HOOKS] = CellType(
-            Hooks(self, made, code.co_name, Attribute(place, "__globals__"))
-        )
-        closure = tuple(cells[name] for name in made.code.co_freevars)
-        return FunctionType(made.code, copy.__globals__, copy.__name__, None, closure)
+        hooks = Hooks(self, made, code.co_name, Attribute(place, "__globals__"))
+        return with_code(copy, made.code, CellType(hooks))
 
 
 @lru_cache(maxsize=1 << 9)

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from tensolve.graph.nodes import Location
@@ -72,12 +72,16 @@ def _stack(frames: Iterable[tuple[FrameType, int]]) -> list[Location]:
     return stack
 
 
+def is_installed(code: CodeType) -> bool:
+    return bool(re.search(r"\b(site|dist)-packages\b", code.co_filename))
+
+
 def blame_caller(why: Unsupported) -> None:
     """If an installed package's code is refused, point at the line that called it."""
     entered = None
     for frame in user_frames():
         code = frame.f_code
-        if not re.search(r"\b(site|dist)-packages\b", code.co_filename):
+        if not is_installed(code):
             if entered is not None:
                 why.cause = f"it calls `{entered}`, which does not compile"
                 why.advice = "give that call a statement of its own, or use NumPy"

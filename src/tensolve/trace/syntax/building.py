@@ -1,7 +1,7 @@
 """Making syntax, and compiling a changed function as its original was compiled."""
 
 import ast
-from types import CodeType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from tensolve.trace.syntax import source
@@ -63,6 +63,21 @@ def declarations(body: Block) -> tuple[Block, set[str], set[str]]:
     owned = (ast.AnnAssign(name, ast.Constant(0), None, 1) for name in names)
     globals_ = {name for x in given if isinstance(x, ast.Global) for name in x.names}
     return [*given, *owned], own, globals_
+
+
+def with_code(
+    original: FunctionType, code: CodeType, hooks: CellType | None = None
+) -> FunctionType:
+    """The function with code from ``compile_like``. It shares the original's cells."""
+    names = original.__code__.co_freevars
+    cells = dict(zip(names, original.__closure__ or (), strict=True))
+    if hooks is not None:
+        cells[HOOKS] = hooks
+    closure = tuple([cells[name] for name in code.co_freevars])
+    scope, name = original.__globals__, original.__name__
+    made = FunctionType(code, scope, name, original.__defaults__, closure)
+    made.__kwdefaults__ = original.__kwdefaults__
+    return made
 
 
 def compile_like(
