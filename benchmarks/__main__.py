@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import tensolve
-from benchmarks import chart, report
+from benchmarks import chart, idioms, report
 from benchmarks.bench import Bench
 from benchmarks.contenders import OURS, PEERS
 from benchmarks.loops.workloads import FAMILIES as LOOP_FAMILIES
@@ -71,6 +71,13 @@ def _parser() -> argparse.ArgumentParser:
     several("--peers", [*PEERS, "none"], [peer for peer in PEERS if find_spec(peer)])
     several("--sections", [*SECTIONS, "all"], ["latency", "speed"])
     add = parser.add_argument
+    add(
+        "--idioms",
+        nargs="+",
+        default=[""],
+        metavar="TEXT",
+        help="those of a family, such as masks, or that contain a text (default: all)",
+    )
     add("--threads", type=positive, default=2, help="for each contender (default: 2)")
     add("--rounds", type=positive, default=3, help="turns on each case (default: 3)")
     add("--turn", type=positive, default=30, metavar="MS", help="(default: 30)")
@@ -108,7 +115,10 @@ def _select(options: argparse.Namespace, parser: argparse.ArgumentParser) -> Sel
     peers = [peer for peer in PEERS if peer in options.peers]
     if missing := [peer for peer in peers if not find_spec(peer)]:
         parser.error(f"not installed: {', '.join(missing)}")
-    return Selection(names, loops, [x for x in SIZES if x in options.sizes], peers)
+    if not (lines := idioms.matching(options.idioms)):
+        parser.error("no idiom has such a family or text")
+    sizes = [size for size in SIZES if size in options.sizes]
+    return Selection(names, loops, sizes, peers, lines)
 
 
 def _measure(options: argparse.Namespace, chosen: Selection) -> report.Results:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from benchmarks.idioms import IDIOMS
 from benchmarks.loops.workloads import LOOPS
 from benchmarks.workloads import SIZES, WORKLOADS, Array, Inputs, Workload
 
@@ -58,6 +59,7 @@ _EXTRAS = (
     Workload("many_reductions", "reduction", many_reductions, _stepped, _LENGTHS),
 )
 PROGRAMS = {**WORKLOADS, **{extra.name: extra for extra in _EXTRAS}, **LOOPS}
+PROGRAMS |= IDIOMS
 
 GROWING = ("long_map", "many_reductions")
 """Programs whose size ``long`` has ten times the steps of ``short``."""

@@ -17,6 +17,9 @@ Results = dict[str, Any]
 Figure = Callable[[Row], float | None]
 Column = tuple[str, Figure, Callable[[float], str]]
 
+_LEVEL = 0.95
+"""A speed-up that counts as a tie."""
+
 
 def show(results: Results) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
@@ -232,6 +235,30 @@ def _loops(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
     yield title, _by_family(first, rows)
 
 
+def _idioms(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
+    def at(size: str, read: Figure) -> Figure:
+        return lambda idiom: read(idiom[size])
+
+    def worst(idiom: Row) -> float:
+        return min(at(size, gain)(idiom) or 0 for size in sizes)
+
+    gain, sizes = speed_up("tensolve"), by("size", rows)
+    idioms = [
+        {"name": name, "family": group[0]["family"], **{x["size"]: x for x in group}}
+        for name, group in by("name", rows).items()
+    ]
+    columns: list[Column] = []
+    for size in sizes:
+        columns.append((f"numpy at {size}", at(size, figure("numpy")), _duration))
+        columns.append(("speed-up", at(size, gain), _times))
+    level = sum(worst(idiom) >= _LEVEL for idiom in idioms)
+    title = (
+        f"Idioms, slowest last, with geometric means. {level} of {len(idioms)} "
+        f"reach {_LEVEL} of NumPy's speed at each size"
+    )
+    yield title, _by_family(columns, sorted(idioms, key=worst, reverse=True))
+
+
 def _extras(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
     labelled = [(_label(row), row) for row in rows]
     yield "Speed-up over NumPy", _table(_race_columns(rows[0]), labelled)
@@ -293,6 +320,7 @@ _TABLES = {
     "latency": _latency,
     "speed": _speed,
     "loops": _loops,
+    "idioms": _idioms,
     "extras": _extras,
     "solvers": _solvers,
     "warnings": _warnings,

@@ -19,6 +19,7 @@ class Selection:
     loops: list[str]
     sizes: list[str]
     peers: list[str]
+    idioms: list[str]
 
     @property
     def cases(self) -> list[Case]:
@@ -73,6 +74,13 @@ def loops(bench: Bench, chosen: Selection) -> list[Row]:
                     )
                 rows.append(raced)
     return rows
+
+
+def idioms(bench: Bench, chosen: Selection) -> list[Row]:
+    """Hundreds of single lines against NumPy, at 1,024 elements and at a million."""
+    sizes = [x for x in chosen.sizes if x != "medium"] or ["large"]
+    cases = [Case(name, size) for name in chosen.idioms for size in sizes]
+    return bench.race(["numpy", "tensolve"], cases)
 
 
 def extras(bench: Bench, chosen: Selection) -> list[Row]:
@@ -134,6 +142,7 @@ SECTIONS: dict[str, Callable[[Bench, Selection], list[Row]]] = {
         latency,
         speed,
         loops,
+        idioms,
         extras,
         solvers,
         warnings,

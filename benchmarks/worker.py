@@ -112,8 +112,11 @@ def verify(outputs: list[Array], expected: list[Array], same_dtype: bool) -> Non
     for ours, theirs in zip(outputs, expected, strict=True):
         if same_dtype and ours.dtype != theirs.dtype:
             raise WrongResult(f"{ours.dtype} stands for {theirs.dtype}")
-        share = np.finfo(theirs.dtype).eps ** 0.5 if theirs.dtype.kind == "f" else 0
-        if not np.allclose(ours, theirs, share, share * np.abs(theirs).mean()):
+        if np.array_equal(ours, theirs):
+            continue
+        share = np.finfo(theirs.dtype).eps ** 0.5 if theirs.dtype.kind in "fc" else 0
+        scale = np.abs(theirs).mean(where=np.isfinite(theirs), dtype=float)
+        if not np.allclose(ours, theirs, share, share * scale, equal_nan=True):
             raise WrongResult(f"off by {np.abs(ours - theirs).max():.3g}")
 
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,6 +15,7 @@ from benchmarks.bench import Bench
 from benchmarks.cases import FIRST_OF_ALL, STORED_OTHERWISE, Case
 from benchmarks.contenders import environment
 from benchmarks.floors import OPERATIONS, floor
+from benchmarks.idioms import IDIOMS
 from benchmarks.process import ROOT, Failure, Process
 from benchmarks.sections import SECTIONS
 from benchmarks.worker import WrongResult, runs_source, verify
@@ -28,6 +30,7 @@ LIMITS = {
 def test_every_section_runs(tmp_path):
     figures, picture = tmp_path / "run.json", tmp_path / "run.svg"
     options = "--workloads softmax --sizes small --peers none --sections all"
+    options += " --idioms count_nonzero(m)"
     command = [sys.executable, "-m", "benchmarks", *options.split()]
     command += ["--rounds", "1", "--turn", "1", "--json", figures, "--chart", picture]
     shown = subprocess.check_output(command, cwd=ROOT, text=True)
@@ -36,6 +39,7 @@ def test_every_section_runs(tmp_path):
     (solvers,) = sections["solvers"]
     assert all("seconds" in finding for finding in solvers["findings"].values())
     assert "softmax, fortran" in shown
+    assert "np.count_nonzero(m)" in shown
     assert "softmax" in ElementTree.parse(picture).getroot().itertext()
 
 
@@ -101,6 +105,15 @@ def test_loops_are_set_against_the_better_numba_and_the_expert(tmp_path, capsys)
     assert "loop_wave 500 ms 100 ms 2.00 s 4.00 1" in lines
 
 
+def test_every_idiom_runs_and_writes_only_what_it_says():
+    assert len(IDIOMS) >= 300
+    for name, idiom in IDIOMS.items():
+        inputs, before = Case(name, "small").inputs(), Case(name, "small").inputs()
+        assert (idiom.function(*inputs) is None) == bool(idiom.mutates), name
+        same = map(partial(np.array_equal, equal_nan=True), inputs, before)
+        assert tuple(k for k, x in enumerate(same) if not x) == idiom.mutates, name
+
+
 def test_a_failure_of_ours_fails_the_run(tmp_path):
     assert main(["--load", saved_run(tmp_path / "run", {"error": "wrong"})]) == 1
 
@@ -111,6 +124,7 @@ def test_a_failure_of_ours_fails_the_run(tmp_path):
         "--workloads gemm --families chain",
         "--workloads scalar_dtw",
         "--workloads gemm --sections loops",
+        "--idioms no-such-text",
         "--rounds 0",
         "--sections imports --chart run.svg",
         "--json no/such/directory/run.json",
