@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy
+import scipy.special
 from numpy.random import Generator
 
 from benchmarks.idioms.operands import OPERANDS
