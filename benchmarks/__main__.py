@@ -17,12 +17,11 @@ from tempfile import TemporaryDirectory
 import tensolve
 from benchmarks import chart, idioms, report
 from benchmarks.bench import Bench
+from benchmarks.cases import LISTED, SUITES
 from benchmarks.contenders import OURS, PEERS
-from benchmarks.loops.workloads import FAMILIES as LOOP_FAMILIES
-from benchmarks.loops.workloads import LOOPS
 from benchmarks.options import Parser, output_file, positive
 from benchmarks.sections import SECTIONS, Selection
-from benchmarks.workloads import FAMILIES, SIZES, WORKLOADS
+from benchmarks.workloads import SIZES, WORKLOADS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -64,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
             help=f"of {', '.join(choices)} (default: {usual})",
         )
 
-    workloads, families = [*WORKLOADS, *LOOPS], [*FAMILIES, *LOOP_FAMILIES]
+    workloads, families = [*LISTED], [*dict.fromkeys(x.family for x in LISTED.values())]
     several("--workloads", workloads, workloads)
     several("--families", families, families)
     several("--sizes", SIZES, SIZES)
@@ -98,27 +97,28 @@ def _read(path: Path, parser: argparse.ArgumentParser) -> report.Results:
 
 
 def _select(options: argparse.Namespace, parser: argparse.ArgumentParser) -> Selection:
-    names, loops = (
-        [
-            name
-            for name, workload in table.items()
-            if name in options.workloads and workload.family in options.families
-        ]
-        for table in (WORKLOADS, LOOPS)
-    )
-    if not names and not loops:
+    chosen = [
+        name
+        for name, workload in LISTED.items()
+        if name in options.workloads and workload.family in options.families
+    ]
+    if not chosen:
         parser.error("none of those workloads is in those families")
-    if not names and options.sections != ["loops"]:
-        parser.error("those workloads have loops: use --sections loops")
-    if not loops and "loops" in options.sections:
-        parser.error("none of those workloads is in the section loops")
+    names = [name for name in chosen if name in WORKLOADS]
+    suites = {key: [x for x in chosen if x in suite] for key, suite in SUITES.items()}
+    if not names and not set(options.sections) <= set(SUITES):
+        fitting = " ".join(key for key in suites if suites[key])
+        parser.error(f"those workloads need --sections {fitting}")
+    for key in options.sections:
+        if key in suites and not suites[key]:
+            parser.error(f"none of those workloads is in the section {key}")
     peers = [peer for peer in PEERS if peer in options.peers]
     if missing := [peer for peer in peers if not find_spec(peer)]:
         parser.error(f"not installed: {', '.join(missing)}")
     if not (lines := idioms.matching(options.idioms)):
         parser.error("no idiom has such a family or text")
     sizes = [size for size in SIZES if size in options.sizes]
-    return Selection(names, loops, sizes, peers, lines)
+    return Selection(names, suites, sizes, peers, lines)
 
 
 def _measure(options: argparse.Namespace, chosen: Selection) -> report.Results:
@@ -130,7 +130,7 @@ def _measure(options: argparse.Namespace, chosen: Selection) -> report.Results:
     results: report.Results = {
         "processor": _processor(),
         "threads": options.threads,
-        "versions": {name: version(name) for name in chosen.contenders},
+        "versions": {name: _version(name) for name in chosen.contenders},
         "sections": {},
     }
     with TemporaryDirectory() as caches:
@@ -142,6 +142,11 @@ def _measure(options: argparse.Namespace, chosen: Selection) -> report.Results:
             if "speed" in results["sections"]:
                 results["limits"] = bench.limits()
     return results
+
+
+def _version(name: str) -> str:
+    """Ours may run from a checkout, uninstalled."""
+    return tensolve.__version__ if name == "tensolve" else version(name)
 
 
 def _processor() -> str:

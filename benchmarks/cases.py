@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmarks.idioms import IDIOMS
+from benchmarks.learning.workloads import LEARNING
 from benchmarks.loops.workloads import LOOPS
 from benchmarks.workloads import SIZES, WORKLOADS, Array, Inputs, Workload
 
@@ -58,7 +59,16 @@ _EXTRAS = (
     Workload("long_map", "elementwise", long_map, _stepped, _LENGTHS),
     Workload("many_reductions", "reduction", many_reductions, _stepped, _LENGTHS),
 )
-PROGRAMS = {**WORKLOADS, **{extra.name: extra for extra in _EXTRAS}, **LOOPS}
+
+SUITES = {"loops": LOOPS, "learning": LEARNING}
+"""By the name of the section that times each."""
+
+LISTED = {
+    name: x for table in (WORKLOADS, *SUITES.values()) for name, x in table.items()
+}
+"""The programs that a run may choose among."""
+
+PROGRAMS = LISTED | {extra.name: extra for extra in _EXTRAS}
 PROGRAMS |= IDIOMS
 
 GROWING = ("long_map", "many_reductions")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
+from importlib.util import find_spec
 from types import FunctionType
 from typing import Any
 
@@ -97,8 +98,10 @@ def _numba_dispatcher(function: Function, parallel: bool) -> Function:
 
 def _expert(workload: Workload, inputs: Inputs) -> Function:
     package, _, module = workload.function.__module__.rpartition(".")
-    if package != "benchmarks.loops":  # The program that starts a process up.
-        return _numba(False, workload, inputs)
+    if package == "benchmarks":  # The program that starts a process up.
+        return (
+            _numba(False, workload, inputs) if find_spec("numba") else workload.function
+        )
     return getattr(import_module(f"{package}.experts.{module}"), workload.name)
 
 
@@ -175,7 +178,7 @@ CONTENDERS = {
     "numba serial": Contender("numba", partial(_numba, False)),
     # As "numba", for loops: no table has its first calls, so two compile at once.
     "numba parallel": Contender("numba", partial(_numba, True), processes=2),
-    "expert": Contender("benchmarks.loops.experts", _expert),
+    "expert": Contender("numpy", _expert),
     **{
         name: Contender("tensolve.decorator", partial(_tensolve_without, solver))
         for name, solver in WITHOUT.items()

@@ -1,6 +1,7 @@
 """A run's results as tables. A ratio above 1 is in tensolve's or a peer's favour."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from statistics import geometric_mean, median
 from typing import Any
 
@@ -200,6 +201,26 @@ def _latency(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
             yield title, _table(columns(name), start_up, summaries, median)
 
 
+def _suite(
+    subject: str, rows: list[Row], results: Results, rivals: Sequence[Column] = ()
+) -> Iterator[tuple[str, Table]]:
+    if not rows:
+        return
+    right = sum("error" not in row["findings"]["tensolve"] for row in rows)
+    columns: list[Column] = [
+        ("numpy time", figure("numpy"), _duration),
+        ("our time", figure("tensolve"), _duration),
+        ("over numpy", speed_up("tensolve"), _times),
+        *rivals,
+        ("over the expert", speed_up("tensolve", "expert"), _times),
+    ]
+    title = (
+        f"{subject} at {rows[0]['size']}, of which {right} of {len(rows)} compile and "
+        "agree, with geometric means"
+    )
+    yield title, _by_family(columns, rows)
+
+
 def _loops(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
     def numba_first_call(row: Row) -> float | None:
         serial, expert = (figure(x, "first_call") for x in ("numba serial", "expert"))
@@ -207,20 +228,10 @@ def _loops(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
 
     if not rows:
         return
-    ours, first_call = figure("tensolve"), figure("tensolve", "first_call")
-    right = sum("error" not in row["findings"]["tensolve"] for row in rows)
-    steady: list[Column] = [
-        ("numpy time", figure("numpy"), _duration),
-        ("our time", ours, _duration),
-        ("over numpy", speed_up("tensolve"), _times),
-        ("over numba", ratio(_best_of(SAME_SOURCE), ours), _times),
-        ("over the expert", speed_up("tensolve", "expert"), _times),
-    ]
-    title = (
-        f"Loops at {rows[0]['size']}, of which {right} of {len(rows)} compile and "
-        "agree, with geometric means. Numba is the better of serial and parallel"
-    )
-    yield title, _by_family(steady, rows)
+    first_call = figure("tensolve", "first_call")
+    numba = ("over numba", ratio(_best_of(SAME_SOURCE), figure("tensolve")), _times)
+    for title, table in _suite("Loops", rows, results, [numba]):
+        yield f"{title}. Numba is the better of serial and parallel", table
     first: list[Column] = [
         ("empty cache", first_call, _duration),
         ("warm cache", figure("tensolve", "warm_call"), _duration),
@@ -320,6 +331,7 @@ _TABLES = {
     "latency": _latency,
     "speed": _speed,
     "loops": _loops,
+    "learning": partial(_suite, "Learning"),
     "idioms": _idioms,
     "extras": _extras,
     "solvers": _solvers,

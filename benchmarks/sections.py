@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks.bench import Bench, Row, row
-from benchmarks.cases import FIRST_OF_ALL, GROWING, STORED_OTHERWISE, Case
+from benchmarks.cases import FIRST_OF_ALL, GROWING, STORED_OTHERWISE, SUITES, Case
 from benchmarks.contenders import CONTENDERS, ERROR_ACTIONS, SAME_SOURCE, WITHOUT
 from benchmarks.loops.workloads import GROWTHS
 from benchmarks.process import ROOT
@@ -16,7 +16,7 @@ from benchmarks.workloads import WORKLOADS
 @dataclass(frozen=True)
 class Selection:
     workloads: list[str]
-    loops: list[str]
+    suites: dict[str, list[str]]
     sizes: list[str]
     peers: list[str]
     idioms: list[str]
@@ -28,6 +28,10 @@ class Selection:
     @property
     def contenders(self) -> list[str]:
         return ["numpy", "tensolve", *self.peers]
+
+    def cases_of(self, suite: str) -> list[Case]:
+        size = "small" if self.sizes == ["small"] else "large"
+        return [Case(name, size) for name in self.suites[suite]]
 
 
 def latency(bench: Bench, chosen: Selection) -> list[Row]:
@@ -54,8 +58,7 @@ def speed(bench: Bench, chosen: Selection) -> list[Row]:
 
 def loops(bench: Bench, chosen: Selection) -> list[Row]:
     """Programs with loops and branches, against Numba and an expert's rewrite."""
-    size = "small" if chosen.sizes == ["small"] else "large"
-    cases = [Case(name, size) for name in chosen.loops]
+    cases = chosen.cases_of("loops")
     nests = [case for case in cases if case.workload.family == "nest"]
     simulations = [case for case in cases if case not in nests]
     rows = []
@@ -81,6 +84,18 @@ def idioms(bench: Bench, chosen: Selection) -> list[Row]:
     sizes = [x for x in chosen.sizes if x != "medium"] or ["large"]
     cases = [Case(name, size) for name in chosen.idioms for size in sizes]
     return bench.race(["numpy", "tensolve"], cases)
+
+
+def learning(bench: Bench, chosen: Selection) -> list[Row]:
+    """Models, their idioms and fits, against an expert's torch or Numba."""
+    return _beside_experts("learning", bench, chosen)
+
+
+def _beside_experts(suite: str, bench: Bench, chosen: Selection) -> list[Row]:
+    names, cases = ["numpy", "tensolve"], chosen.cases_of(suite)
+    if set(SUITES[suite].experts_need) <= set(chosen.peers):
+        names.append("expert")
+    return bench.race(names, cases) if cases else []
 
 
 def extras(bench: Bench, chosen: Selection) -> list[Row]:
@@ -142,6 +157,7 @@ SECTIONS: dict[str, Callable[[Bench, Selection], list[Row]]] = {
         latency,
         speed,
         loops,
+        learning,
         idioms,
         extras,
         solvers,

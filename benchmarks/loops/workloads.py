@@ -4,39 +4,24 @@ NumPy takes about a tenth of a second at ``large``; ``small`` is for tests. A nu
 steps counts as an extent, so growing a case changes that too.
 """
 
-from collections.abc import Callable
+from functools import partial
 from importlib import import_module
-from typing import Any
 
 import numpy as np
 import scipy
 from numpy.random import Generator
 
 from benchmarks.loops import applications, nests, sampling, simulations
-from benchmarks.workloads import Array, Extents, Inputs, Workload
+from benchmarks.suite import Suite
+from benchmarks.workloads import Array, Inputs
 
-FAMILIES = ("loop", "scalar", "random", "whole", "nest")
-LOOPS: dict[str, Workload] = {}
+LOOPS = Suite(experts_need=("numba",))
 
 GROWTHS = (0, 1, 4, 15)
 """Over which the traces of a small case are counted."""
 
-Maker = Callable[..., Inputs]
-
-
-def _inputs_of(
-    function: Callable[..., Any],
-    small: Extents,
-    large: Extents,
-    mutates: tuple[int, ...] = (),
-) -> Callable[[Maker], Maker]:
-    def register(maker: Maker) -> Maker:
-        name, extents = function.__name__, {"small": small, "large": large}
-        family = "nest" if hasattr(nests, name) else name.partition("_")[0]
-        LOOPS[name] = Workload(name, family, function, maker, extents, mutates)
-        return maker
-
-    return register
+_inputs_of = LOOPS.inputs_of
+_nest_inputs = partial(LOOPS.inputs_of, family="nest")
 
 
 @_inputs_of(simulations.loop_wave, (20, 12), (200, 500))
@@ -172,69 +157,69 @@ def _expected_improvement(rng: Generator, n: int, candidates: int) -> Inputs:
     return x, np.sin(5 * x).sum(axis=1), rng.random((candidates, 4)), 0.4, 1e-2
 
 
-@_inputs_of(nests.back_substitution, (20,), (3000,))
+@_nest_inputs(nests.back_substitution, (20,), (3000,))
 def _back_substitution(rng: Generator, n: int) -> Inputs:
     return np.triu(rng.standard_normal((n, n))) / n + np.eye(n), rng.standard_normal(n)
 
 
-@_inputs_of(nests.ldl, (12,), (300,))
+@_nest_inputs(nests.ldl, (12,), (300,))
 def _ldl(rng: Generator, n: int) -> Inputs:
     root = rng.standard_normal((n, n))
     return (root @ root.T / n + np.eye(n),)
 
 
-@_inputs_of(nests.householder, (20, 12), (700, 400))
-@_inputs_of(nests.similarities, (20, 12), (1200, 400))
+@_nest_inputs(nests.householder, (20, 12), (700, 400))
+@_nest_inputs(nests.similarities, (20, 12), (1200, 400))
 def _matrix(rng: Generator, rows: int, columns: int) -> Inputs:
     return (rng.standard_normal((rows, columns)),)
 
 
-@_inputs_of(nests.triple_loop, (9, 10, 11), (96, 100, 104))
+@_nest_inputs(nests.triple_loop, (9, 10, 11), (96, 100, 104))
 def _triple_loop(rng: Generator, m: int, k: int, n: int) -> Inputs:
     return rng.standard_normal((m, k)), rng.standard_normal((k, n))
 
 
-@_inputs_of(nests.widest_paths, (20,), (600,), mutates=(0,))
+@_nest_inputs(nests.widest_paths, (20,), (600,), mutates=(0,))
 def _widest_paths(rng: Generator, n: int) -> Inputs:
     return (np.abs(rng.standard_normal((n, n))),)
 
 
-@_inputs_of(nests.maxwell, (20, 9), (1600, 20), mutates=(0, 1, 2))
+@_nest_inputs(nests.maxwell, (20, 9), (1600, 20), mutates=(0, 1, 2))
 def _maxwell(rng: Generator, n: int, steps: int) -> Inputs:
     return rng.standard_normal((n, n)), np.zeros((n, n)), np.zeros((n, n)), steps
 
 
-@_inputs_of(nests.relax, (12, 9), (200, 8), mutates=(0,))
+@_nest_inputs(nests.relax, (12, 9), (200, 8), mutates=(0,))
 def _relax(rng: Generator, n: int, sweeps: int) -> Inputs:
     return np.zeros((n, n)), rng.standard_normal((n, n)), sweeps
 
 
-@_inputs_of(nests.smooth_columns, (10, 12), (200, 80))
+@_nest_inputs(nests.smooth_columns, (10, 12), (200, 80))
 def _smooth_columns(rng: Generator, n: int, depth: int) -> Inputs:
     return rng.standard_normal((n, n, depth)), 0.7
 
 
-@_inputs_of(nests.collatz_lengths, (50, 20), (60_000, 150))
+@_nest_inputs(nests.collatz_lengths, (50, 20), (60_000, 150))
 def _collatz_lengths(rng: Generator, n: int, most: int) -> Inputs:
     return np.arange(1, n + 1), most
 
 
-@_inputs_of(nests.band_means, (5000, 10), (400_000, 300))
+@_nest_inputs(nests.band_means, (5000, 10), (400_000, 300))
 def _band_means(rng: Generator, n: int, bands: int) -> Inputs:
     depth, edges = np.abs(rng.standard_normal(n)), np.linspace(0, 2.5, bands + 1)
     return depth, rng.standard_normal(n), edges
 
 
-@_inputs_of(nests.block_match, (18, 20), (200, 240))
+@_nest_inputs(nests.block_match, (18, 20), (200, 240))
 def _block_match(rng: Generator, rows: int, columns: int) -> Inputs:
     return rng.standard_normal((rows, columns)), rng.standard_normal((8, 8))
 
 
-@_inputs_of(nests.potentials, (20,), (2500,))
+@_nest_inputs(nests.potentials, (20,), (2500,))
 def _potentials(rng: Generator, n: int) -> Inputs:
     return rng.standard_normal((n, 3)), rng.standard_normal(n)
 
 
-@_inputs_of(nests.landweber, (30, 20, 9), (6000, 2000, 10))
+@_nest_inputs(nests.landweber, (30, 20, 9), (6000, 2000, 10))
 def _landweber(rng: Generator, rows: int, columns: int, steps: int) -> Inputs:
     return rng.standard_normal((rows, columns)), rng.standard_normal(rows), steps

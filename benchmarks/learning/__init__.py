@@ -1,0 +1,1 @@
+"""Machine learning in plain NumPy. ``workloads.LEARNING`` has the programs' inputs."""
