@@ -196,6 +196,44 @@ def test_stencil_in_time_tiles():
     assert (m.u == m.w).all()
 
 
+def counting_stencil(u, w, n):
+    for _ in range(n):
+        w[1:-1] = np.maximum(u[:-2], u[2:]) + 1
+        u[1:-1] = w[1:-1]
+
+
+def counting_sweep(u, w, n):
+    for _ in range(n):
+        for i in range(1, len(u) - 1):
+            for j in range(1, u.shape[1]):
+                u[i, j] += 1 + 0 * (u[i, j - 1] + u[i - 1, j])
+
+
+@pytest.mark.parametrize("function", [counting_stencil, counting_sweep])
+def test_arguments_are_left_as_by_the_written_order(function):
+    u, w = np.zeros((2, 2000, 2000))
+    compiled = tensolve.jit(function, strict=True)
+    for _ in range(3):
+        u[:] = w[:] = 0
+        with alarm(lambda: u[1, 1] > 0):
+            compiled(u, w, 10**6)
+        steps = u[1:-1, 1:].ravel()
+        assert steps[0] - steps[-1] <= 1
+        assert (np.diff(steps) <= 0).all()
+
+
+def test_columns_are_left_whole():
+    def count(u, n):
+        for _ in range(n):
+            for k in range(1, u.shape[1]):
+                u[:, k] += 1 + 0 * u[:, k - 1]
+
+    u = np.zeros((2000, 2000))
+    with alarm(lambda: u[0, 1] > 0):
+        tensolve.jit(count, strict=True)(u, 10**6)
+    assert (u == u[0]).all()
+
+
 class SlowLog(io.StringIO):
     """It counts as a stream of the standard library's."""
 

@@ -55,8 +55,10 @@ HOLDS, INTERRUPTED = 176, 184
 """Whether what a signal handler raises is to be held back, and whether it has been."""
 ENDS_EARLY = 168
 """While it is set, an exception that is held back makes the services fail."""
+DEFERS = 192
+"""While it is set, no signal handler runs. A service that would have run one adds 1."""
 
-WORDS = 192
+WORDS = 256
 
 OWNER, DATA, CAPACITY = 0, 8, 16
 """The fields of a slot. Memory that is only borrowed has a capacity of 0."""

@@ -8,7 +8,10 @@ class Auxiliary(Repeat):
 
 
 class Skewed(Repeat):
-    """Runs over blocks of the steps of the loop that it stands for."""
+    """Runs over blocks of the steps of the loop that it stands for.
+
+    Signals wait for the end of a block.
+    """
 
 
 class Abreast(Skewed):
@@ -19,7 +22,11 @@ class Piece(Repeat):
     """Runs some steps of the inner loop of such a block."""
 
 
-class Across(Auxiliary):
+class Indivisible(Auxiliary):
+    """Until its end, its arrays are as the written loop never is. So signals wait."""
+
+
+class Across(Indivisible):
     """Runs over an axis of the array steps of a loop."""
 
 

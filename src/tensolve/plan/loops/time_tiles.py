@@ -24,7 +24,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import operands
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.loops.building import Body, Header, updates_in_place
-from tensolve.plan.loops.kinds import Blocks, Tiled
+from tensolve.plan.loops.kinds import Blocks, Indivisible, Tiled
 from tensolve.plan.loops.rows import BEYOND_CACHE, BLOCK_BYTES, Rows, Uneven
 from tensolve.plan.memory import bytes_of, input_order
 from tensolve.symbolic import (
@@ -180,7 +180,7 @@ class _Tiles:
             def one_block(body: Body, block: Expr) -> None:
                 body.repeat(steps, partial(self._step, before, block * rows, rows))
 
-            body.repeat(Header(Blocks, blocks, where), one_block)
+            body.repeat(Header(Indivisible, blocks, where), one_block)
 
         passes = Header(Blocks, (count - 1) // most + 1, where)
         return Body(self._loop).loop(passes, one_pass)

@@ -32,6 +32,8 @@ from tensolve.runtime.native.launch import HOLDING, WORK_PER_THREAD
 _BEFORE_INTERCEPTING = 2_000_000
 """In nanoseconds, from a routine's first call into Python."""
 
+_NEVER = get_args(Stops).index("never")
+
 _LAUNCH_CYCLES = 20
 _LONG_LAUNCH_CYCLES = 16 * WORK_PER_THREAD
 
@@ -53,7 +55,7 @@ class Header:
     LONG_LAUNCH = Field(152)
     """Set by a kernel that is long enough to keep the threads busy by itself."""
     HOLDS, INTERRUPTED = Field(activation.HOLDS), Field(activation.INTERRUPTED)
-    ENDS_EARLY = Field(activation.ENDS_EARLY)
+    ENDS_EARLY, DEFERS = Field(activation.ENDS_EARLY), Field(activation.DEFERS)
     INTERCEPTS_AT = Field(160)
     """The time from which signal handlers are worth wrapping, or 0 before any call."""
 
@@ -112,7 +114,15 @@ def _holds(record: Value) -> Value:
 
 
 def _goes_on(record: Value) -> Value:
-    return (Header.INTERRUPTED.get(record) & Header.ENDS_EARLY.get(record)).eq(0)
+    ends = Header.INTERRUPTED.get(record) & Header.ENDS_EARLY.get(record)
+    return ends.eq(0) | Header.DEFERS.get(record).ne(0)
+
+
+def defers(record: Value) -> Value:
+    """Whether signals must wait. If so, the routine will poll as soon as it may."""
+    with record.function.when(waits := Header.DEFERS.get(record).ne(0)):
+        Header.DEFERS.set(record, Header.DEFERS.get(record) + 1)
+    return waits
 
 
 def _define_switches(module: Module, target: Target) -> None:
@@ -185,9 +195,8 @@ def _define_grow(module: Module) -> None:
 def _define_poll(module: Module) -> None:
     f = _service(module, Service.POLL)
     (record,), time = f.arguments, now(f)
-    with f.when(
-        (time - Header.CHECKED.get(record)).resize(U64) > signals.BETWEEN_CHECKS
-    ):
+    is_due = (time - Header.CHECKED.get(record)).resize(U64) > signals.BETWEEN_CHECKS
+    with f.when(is_due), f.when(~defers(record)):
         Header.CHECKED.set(record, time)
         with in_python(record):
             stops = signals.must_stop(_holds(record))
@@ -238,11 +247,12 @@ def _define_launch(module: Module) -> None:
             Header.LONG_LAUNCH.set(record, 1)
         with in_python(record):
             pointers = code, parameters, Header.ERRORS.get(record)
-            manner = stops | _holds(record).select(HOLDING, f.index(0))
+            manner = defers(record).select(f.index(_NEVER), stops)
+            manner |= _holds(record).select(HOLDING, f.index(0))
             finished = f.call("launch", BOOL, *pointers, units, work, scratch, manner)
         f.ret(finished & _goes_on(record))
     Header.SPENT.set(record, spent := Header.SPENT.get(record) + work + _LAUNCH_CYCLES)
-    may_stop = stops.ne(get_args(Stops).index("never"))
+    may_stop = stops.ne(_NEVER)
     with f.when((spent > activation.FUEL) & may_stop, rare=True):
         Header.SPENT.set(record, 0)
         return_if(~_ask(record, Service.POLL), failure)

@@ -268,6 +268,7 @@ def _define_member_services(module: Module) -> None:
     f = private(module, _member(Service.POLL), PTR, returns=BOOL)
     (record,) = f.arguments
     team = Header.TEAM.get(record)
+    return_if(services.defers(record), f.constant(BOOL, 1))
     with f.when(record.eq(_Team.LEADER.get(team)) & _Team.INTERRUPTED.get(team).eq(0)):
         goes_on = f.call(services.name_of(Service.POLL), BOOL, _Team.RECORD.get(team))
         with f.when(~goes_on | _has_forked(team)):

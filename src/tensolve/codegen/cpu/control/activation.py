@@ -1,9 +1,13 @@
 """The routine's side of its activation record: services, exits and fuel."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from tensolve.codegen.elementwise.integers import with_overflow
 from tensolve.codegen.frame import Frame
 from tensolve.codegen.ir import BOOL, I32, PTR, U64, Function, Type, Value, Variable
 from tensolve.program.activation import (
+    DEFERS,
     ENDS_EARLY,
     FUEL,
     FUEL_LEFT,
@@ -122,6 +126,17 @@ class Activation:
 
     def poll(self) -> None:
         self.ask(Service.POLL, is_pure=True)
+
+    @contextmanager
+    def deferring(self) -> Iterator[None]:
+        """Signals wait for the end of this code."""
+        before = load(self.at(DEFERS), U64, self.tag)
+        store(self.at(DEFERS), before + 1, self.tag)
+        yield
+        has_missed = load(self.at(DEFERS), U64, self.tag).ne(before + 1)
+        store(self.at(DEFERS), before, self.tag)
+        with self.function.when(has_missed, rare=True):
+            self.poll()
 
     def is_interrupted(self) -> Value:
         flag = load(self.at(INTERRUPTED), U64, self.tag).ne(0)

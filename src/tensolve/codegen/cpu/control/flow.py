@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from tensolve.codegen.cpu.control.emitter import Emitter
@@ -21,6 +21,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import walk
 from tensolve.plan.control.small import is_small
+from tensolve.plan.loops.kinds import Indivisible, Skewed
 from tensolve.program.activation import FUEL
 from tensolve.symbolic import ZERO
 
@@ -51,7 +52,8 @@ class Flow:
         consumed = arguments[: len(control.consumed)]
         others = storage.in_use - set(map(slot_of, consumed))
         if isinstance(control, Repeat):
-            results = self._repeat(control, arguments)
+            with self._deferring_in(Indivisible):
+                results = self._repeat(control, arguments)
         elif condition is not None:
             results = self._branch(arguments, condition)
         else:
@@ -59,6 +61,11 @@ class Flow:
         kept = (slot_of(results[index]) for index in self._results)
         storage.in_use = others | {slot for slot in kept if slot}
         return results
+
+    def _deferring_in(self, kind: type[Repeat]) -> AbstractContextManager[None]:
+        """The function's own arrays are lost with an exception, in whatever state."""
+        shows = isinstance(self._control, kind) and self._emitter.writes_input
+        return self._emitter.activation.deferring() if shows else nullcontext()
 
     def _once(self, arguments: list[Stored]) -> list[Stored]:
         outputs, declared = self._run(0, arguments), self._control.bodies[0].outputs
@@ -121,7 +128,7 @@ class Flow:
         (body,) = loop.bodies
         self._pass_on(arguments[: len(loop.consumed)], loop.consumed)
         shapes = {x.index: x.shape for x in body.nodes if isinstance(x, Input)}
-        with self._steps(loop, begin, end):
+        with self._steps(loop, begin, end), self._deferring_in(Skewed):
             inputs = self._held(shapes) + arguments[len(loop.consumed) :]
             self._pass_on(self._run(0, inputs), [x.node for x in body.outputs])
         return self._held({x: node.shape for x, node in self._results.items()})
