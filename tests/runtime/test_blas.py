@@ -13,15 +13,15 @@ pytestmark = pytest.mark.skipif(
 def test_openblas_is_held_to_one_thread_only_where_nobody_loses(python):
     python("""
         from threadpoolctl import ThreadpoolController
-        from tensolve.runtime.support import LibraryCall
+        from tensolve.runtime.library import LibraryCall
 
         (openblas,) = ThreadpoolController().lib_controllers
         openblas.set_num_threads(2)
         seen, plain = [], np.linalg.inv
         np.linalg.inv = lambda a: seen.append(openblas.num_threads) or plain(a)
-        invert = LibraryCall("numpy.linalg:inv", [], [np.dtype(float)])
+        invert = LibraryCall("numpy.linalg:inv", [])
         for n in (20, 150, 210):
-            assert invert(np.eye(n) * 2)[0].trace() == n / 2
+            assert invert(np.eye(n) * 2).trace() == n / 2
         try:
             invert(np.zeros((150, 150)))
         except np.linalg.LinAlgError:

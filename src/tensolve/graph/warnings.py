@@ -7,7 +7,7 @@ finds out which of the ``ERRORS`` happened at each.
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,24 +76,26 @@ def ignore(text: str) -> None:
     pass
 
 
-@contextmanager
-def overhearing(
-    hear: Callable[[str], object], *raised: type[Warning]
-) -> Iterator[None]:
+class overhearing:
     """No warning leaves this thread: these kinds are raised, and the rest heard.
 
     ``catch_warnings`` would act on all threads, and repeat warnings already shown.
+    A generator would cost a small library call a tenth of its time.
     """
-    ours = [("error", _InThisThread(ignore), kind, None, 0) for kind in raised]
-    ours.append(("ignore", _InThisThread(hear), Warning, None, 0))
-    filters: Any = warnings.filters
-    filters[:0] = ours
-    try:
-        yield
-    finally:
-        for entry in ours:
-            with suppress(ValueError):  # Another thread has reset the filters.
-                filters.remove(entry)
+
+    def __init__(self, hear: Callable[[str], object], *raised: type[Warning]) -> None:
+        self._ours = [("ignore", _InThisThread(hear), Warning, None, 0)]
+        for kind in raised:
+            self._ours.insert(0, ("error", _InThisThread(ignore), kind, None, 0))
+
+    def __enter__(self) -> None:
+        filters: Any = warnings.filters
+        filters[:0], self._filters = self._ours, filters
+
+    def __exit__(self, *exception: object) -> None:
+        for entry in self._ours:
+            if entry in self._filters:  # Another thread may have reset them.
+                self._filters.remove(entry)
 
 
 class _InThisThread:

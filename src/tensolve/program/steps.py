@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from tensolve.graph.nodes import DType, Node, Shape
-from tensolve.symbolic import Condition, Expr, Symbol
+from tensolve.symbolic import ZERO, Condition, Expr, Symbol
 
 if TYPE_CHECKING:
     from tensolve.layout import Layout
@@ -152,6 +152,12 @@ class Window:
     strides: tuple[Expr, ...]
     is_writable: bool = False
 
+    @property
+    def is_whole(self) -> bool:
+        buffer = self.start.buffer
+        layout = self.start.offset, self.shape, self.strides
+        return layout == (ZERO, buffer.shape, buffer.strides)
+
 
 @dataclass(frozen=True)
 class Call:
@@ -163,6 +169,11 @@ class Call:
     returns: tuple[Buffer, ...]
     when: Pointer | None
     site: int | None = None
+
+    @property
+    def values(self) -> tuple[Any, ...]:
+        """The positional arguments, and then the keywords' values."""
+        return *self.arguments, *(value for _, value in self.keywords)
 
     @property
     def only_checks(self) -> bool:

@@ -1,7 +1,8 @@
 """A program's steps as instructions: all that is the same for every device."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from tensolve.graph.guards import Computed, Produced, Source
 from tensolve.graph.nodes import EVALUATE, DType
 from tensolve.program.steps import Bind, Buffer, Call, Pointer, Step, Window, Work
-from tensolve.runtime import support
+from tensolve.runtime import library, support
 from tensolve.runtime.assemble import Compiled
 from tensolve.runtime.bytecode import Cell, Op
 from tensolve.runtime.operands import Memory
@@ -95,22 +96,24 @@ class Steps(Compiled):
             self._evaluate(call)
             return
         writer, made = self.writer, list[Cell]()
-        function = support.LibraryCall(
-            call.function,
-            [name for name, _ in call.keywords],
-            [buffer.dtype for buffer in call.returns],
-        )
-        values = (*call.arguments, *(value for _, value in call.keywords))
-        arguments = [self._argument(value, made) for value in values]
-        arrays = self._invoke(function, call, arguments)
-        if call.returns:
-            writer.emit(Op.ELSE, self._exits.wrong_shape)
+        returned = self._call_library(call, self._arguments(call, made))
+        if len(call.returns) == 1:
+            self._adopt(returned, *call.returns)
+        else:
+            made.append(returned)
             for position, buffer in enumerate(call.returns):
-                made.append(writer.create(Op.ITEM, arrays, writer.object(position)))
-                self._adopt(made[-1], buffer, made)
-            writer.emit(Op.ELSE, self._exits.overflow)
-        for cell in (arrays, *made):
+                item = writer.create(Op.ITEM, returned, writer.object(position))
+                self._adopt(item, buffer)
+        for cell in made:
             writer.vacate(Op.DROP, cell)
+
+    def _arguments(self, call: Call, made: list[Cell]) -> list[Cell]:
+        return [self._argument(value, made) for value in call.values]
+
+    def _call_library(self, call: Call, arguments: Sequence[Cell]) -> Cell:
+        keywords = [name for name, _ in call.keywords]
+        function = library.LibraryCall(call.function, keywords)
+        return self._invoke(function, call, arguments)
 
     def _evaluate(self, call: Call) -> None:
         """Its last step counts as a library call, since that is what raises."""
@@ -142,17 +145,43 @@ class Steps(Compiled):
                 return writer.object(value)
         return made[-1]
 
-    def _adopt(self, array: Cell, buffer: Buffer, made: list[Cell]) -> None:
-        writer = self.writer
-        kind = writer.object(buffer.dtype), writer.number(len(buffer.shape))
-        writer.compute(Op.ARRAY, array, *kind)
+    def _adopt(self, array: Cell, buffer: Buffer) -> None:
+        """Take over what a call has returned, in the buffer's dtype and layout."""
+        writer, dtype = self.writer, self.writer.object(buffer.dtype)
+        rank = writer.number(len(buffer.shape))
+        with self._else_replaced(array, library.as_writable, lambda: [dtype]):
+            writer.compute(Op.ARRAY, array, dtype, rank)
+            writer.emit(Op.WRITABLE, array, writer.number(buffer.dtype.itemsize))
+        writer.emit(Op.ELSE, self._exits.wrong_shape)
+        writer.compute(Op.ARRAY, array, dtype, rank)
         self.operands.match_shape(array, buffer.shape)
-        strides = [
-            writer.create(Op.BOX, self._bytes(stride, buffer.dtype))
-            for stride in buffer.strides
-        ]
-        made += strides
-        self._keep_returned(buffer, writer.call(support.with_strides, array, *strides))
+        strides = [self._bytes(stride, buffer.dtype) for stride in buffer.strides]
+
+        def boxed() -> list[Cell]:
+            return [writer.create(Op.BOX, stride) for stride in strides]
+
+        with self._else_replaced(array, support.with_strides, boxed):
+            for axis, stride in enumerate(strides):
+                place = writer.number(axis), writer.number(0)
+                writer.emit(Op.HAS_STRIDE, array, *place, stride)
+        writer.emit(Op.ELSE, self._exits.overflow)
+        self._keep_returned(buffer, array)
+
+    @contextmanager
+    def _else_replaced(
+        self, thing: Cell, mend: Callable[..., Any], others: Callable[[], list[Cell]]
+    ) -> Iterator[None]:
+        """If one of the tests inside this fails, ``mend`` makes a better thing."""
+        writer, failed, after = self.writer, self.writer.label(), self.writer.label()
+        writer.emit(Op.ELSE, failed)
+        yield
+        writer.jump(after)
+        writer.place(failed)
+        with writer.dropping():
+            mended = writer.call(mend, thing, *others())
+            writer.emit(Op.DROP, thing)
+            writer.move(thing, mended)
+        writer.place(after)
 
     def _address(self, pointer: Pointer) -> Cell:
         memory = self._memory[pointer.buffer.role, pointer.buffer.index]

@@ -12,7 +12,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,9 +68,16 @@ class _Log(threading.local):
     def write(self, line: str) -> None:
         self.lines += (line.removeprefix("Warning: ").strip(),)
 
+    def move_to(self, journal: Journal, site: int | None) -> None:
+        """It leaves out what an earlier step of a loop has put there."""
+        known = {x for x in journal if isinstance(x, _Logged | _Marked)}
+        entries = (_Logged(site, x) if isinstance(x, str) else x for x in self.lines)
+        journal += (entry for entry in entries if entry not in known)
+        self.lines = ()
 
-_log, _ERROR_STATE = _Log(), abi.error_state()
-with np.errstate(all="log", under="ignore", call=_log):
+
+LOG, _ERROR_STATE = _Log(), abi.error_state()
+with np.errstate(all="log", under="ignore", call=LOG):
     _LOGGING = _ERROR_STATE.get()
 with np.errstate(all="ignore"):
     _IGNORING = _ERROR_STATE.get()
@@ -127,33 +134,53 @@ class Reporter:
         take too long to get as far.
         """
         stores = unwinding.writes and unwinding.take(journal)
-        outside = _ERROR_STATE.set(_LOGGING if site in self._at else _IGNORING)
+        outside = _ERROR_STATE.set(self.error_state(site))
         try:
             try:
-                if site not in self._relaying:
-                    return function(*arguments)
-                with overhearing(_log.write):
-                    return function(*arguments)
+                return self.overheard(function, site)(*arguments)
             finally:
                 _ERROR_STATE.reset(outside)
                 if unwinding.writes:
                     unwinding.call = journal
-                if _log.lines:
-                    _note(journal, site)
+                if LOG.lines:
+                    LOG.move_to(journal, site)
         except BaseException as error:
-            error.__traceback__ = without_our_frames(error.__traceback__)
-            if looped is not None:
-                if _is_the_programs(error):
-                    self.report(journal, table, max(looped, site or 0))
-            elif _is_numpys(error) and self._may_warn_before(site):
-                # Fusion may have put off some of what precedes the exception.
-                if (not has_written or _restore(journal)) and self.is_heard():
-                    raise Replay from None
-                self.report(journal, table, math.inf if site is None else site)
+            self.fail(site, has_written, looped, journal, table, error)
             if not isinstance(error, Replay | Misspeculation):
                 for write, *operands in stores:
                     write(*operands)
             raise
+
+    def error_state(self, site: int | None) -> object:
+        """NumPy's, for the time of a library call."""
+        return _LOGGING if site in self._at else _IGNORING
+
+    def overheard(
+        self, function: Callable[..., Any], site: int | None
+    ) -> Callable[..., Any]:
+        return partial(_overhear, function) if site in self._relaying else function
+
+    def fail(
+        self,
+        site: int | None,
+        has_written: bool,
+        looped: int | None,
+        journal: Journal,
+        table: Table,
+        error: BaseException,
+    ) -> None:
+        """Do what must come before a library call's exception."""
+        error.__traceback__ = without_our_frames(error.__traceback__)
+        if LOG.lines:
+            LOG.move_to(journal, site)
+        if looped is not None:
+            if _is_the_programs(error):
+                self.report(journal, table, max(looped, site or 0))
+        elif _is_numpys(error) and self._may_warn_before(site):
+            # Fusion may have put off some of what precedes the exception.
+            if (not has_written or _restore(journal)) and self.is_heard():
+                raise Replay from None
+            self.report(journal, table, math.inf if site is None else site)
 
     def report(self, journal: Journal, table: Table, end: float = math.inf) -> None:
         """Warn of what happened before the site ``end``."""
@@ -231,11 +258,11 @@ class Relay(Reporter):
     """For a program inside a library call. It has the sites of the program outside."""
 
     def is_heard(self) -> bool:
-        return bool(self.operations) and _log.gathered is not None
+        return bool(self.operations) and LOG.gathered is not None
 
     def report(self, journal: Journal, table: Table, end: float = math.inf) -> None:
-        if table is not None and _log.gathered is not None:
-            _log.gathered.update(map(_Marked, table.nonzero()[0].tolist()))
+        if table is not None and LOG.gathered is not None:
+            LOG.gathered.update(map(_Marked, table.nonzero()[0].tolist()))
 
     def _may_warn_before(self, site: int | None) -> bool:
         return False
@@ -244,25 +271,22 @@ class Relay(Reporter):
 @contextmanager
 def gathering() -> Iterator[set[_Marked]]:
     """The errors that any ``Relay`` meets meanwhile."""
-    outside, _log.gathered = _log.gathered, (errors := set[_Marked]())
+    outside, LOG.gathered = LOG.gathered, (errors := set[_Marked]())
     try:
         yield errors
     finally:
-        _log.gathered = outside
+        LOG.gathered = outside
 
 
 def pass_on(errors: Iterable[_Marked]) -> None:
     """To the program that is making a library call, if one is."""
     if any(_ERROR_STATE.get(None) is state for state in (_LOGGING, _IGNORING)):
-        _log.lines += tuple(errors)
+        LOG.lines += tuple(errors)
 
 
-def _note(journal: Journal, site: int | None) -> None:
-    """Move the log's lines to the journal, unless an earlier step of a loop has."""
-    known = {x for x in journal if isinstance(x, _Logged | _Marked)}
-    entries = (_Logged(site, x) if isinstance(x, str) else x for x in _log.lines)
-    journal += (entry for entry in entries if entry not in known)
-    _log.lines = ()
+def _overhear(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with overhearing(LOG.write):
+        return function(*args, **kwargs)
 
 
 def _is_the_programs(error: BaseException) -> bool:

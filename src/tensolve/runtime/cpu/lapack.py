@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tensolve.program.steps import Call
 from tensolve.runtime import abi, blas
-from tensolve.runtime.support import LibraryCall
+from tensolve.runtime.library import LibraryCall
 
 # Function, keywords, ufunc, and its complex loop. The real one is in doubles too.
 _UFUNCS: tuple[tuple[str, dict[str, Any], str, str], ...] = (
@@ -83,7 +83,8 @@ def fill_slowly(call: Call, *arrays: NDArray[Any]) -> None:
     """The ufunc failed or met a NaN. NumPy's own function knows what that means."""
     keywords, count = dict(call.keywords), len(call.arguments)
     operands, results = arrays[:count], arrays[count:]
-    function = LibraryCall(call.function, list(keywords), [x.dtype for x in results])
-    returned = function(*operands, *keywords.values())
-    for result, values in zip(results, returned, strict=True):
+    returned = LibraryCall(call.function, list(keywords))(*operands, *keywords.values())
+    for result, values in zip(
+        results, returned if results[1:] else [returned], strict=True
+    ):
         result[...] = values

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from tensolve.program.steps import ERROR_TABLE
+from tensolve.program.steps import ERROR_TABLE, Call
+from tensolve.runtime import abi, library
 from tensolve.runtime.bytecode import Cell, Op, Writer
 from tensolve.runtime.operands import Memory
-from tensolve.runtime.warnings import HARMLESS_FILTERS, Reporter
+from tensolve.runtime.warnings import HARMLESS_FILTERS, LOG, Reporter
 
 
 class Reporting:
@@ -70,6 +71,42 @@ class Reporting:
         reported = partial(self._reporter.call, function, *state)
         with self._records() as records:
             return self._writer.call(reported, *records, *arguments)
+
+    def call_natively(
+        self, call: Call, has_written: bool, arguments: Sequence[Cell]
+    ) -> Cell:
+        """As ``call``, with no Python frame of ours unless something is amiss."""
+        writer, reporter, site = self._writer, self._reporter, call.site
+        if self.looped is not None:
+            self.restart_if_flagged()
+        function = reporter.overheard(library.resolve(call.function), site)
+        names = tuple(name for name, _ in call.keywords)
+        is_silent = call.function in library.SILENT
+        state = None if is_silent else reporter.error_state(site)
+        raised, after = writer.label(), writer.label()
+        result = writer.create(
+            Op.LIBRARY,
+            writer.object(function),
+            writer.object(names) if names else writer.number(0),
+            writer.number(len(arguments) - len(names)),
+            writer.object(abi.error_state()),
+            writer.number(0) if is_silent else writer.object(state),
+            raised,
+            *arguments,
+        )
+        writer.jump(after)
+        writer.place(raised)
+        fail = partial(reporter.fail, site, has_written, self.looped)
+        with writer.dropping(), self._records() as records:
+            writer.call(fail, *records, result)
+            writer.emit(Op.RAISE, writer.call(type, result), result)
+        writer.place(after)
+        if not is_silent and self._journal is not None:
+            lines = writer.create(Op.ATTRIBUTE, *map(writer.object, (LOG, "lines")))
+            with self._if(self._differs(lines, ())):
+                writer.call_for_effect(LOG.move_to, self._journal, writer.object(site))
+            writer.vacate(Op.DROP, lines)
+        return result
 
     def finish(self) -> None:
         writer, reporter = self._writer, self._reporter

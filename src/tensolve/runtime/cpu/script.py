@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -28,7 +29,7 @@ from tensolve.program.steps import (
     Window,
     Work,
 )
-from tensolve.runtime import support, threads, undo
+from tensolve.runtime import library, support, threads, undo
 from tensolve.runtime.bytecode import LARGEST, Cell, Op
 from tensolve.runtime.cache import Executable
 from tensolve.runtime.cpu import lapack
@@ -86,7 +87,9 @@ class CpuScript(Steps):
     def _may_log(self, step: Step) -> bool:
         if isinstance(step, Subroutine):
             return bool(step.handlers and self._trace.warnings)
-        return isinstance(step, Call) and not step.only_checks
+        if not isinstance(step, Call) or step.only_checks:
+            return False
+        return step.function not in library.SILENT or bool(self._trace.deferred)
 
     def _step(self, step: Step) -> None:
         if isinstance(step, Subroutine):
@@ -321,6 +324,26 @@ class CpuScript(Steps):
         for cell in made:
             writer.vacate(Op.DROP, cell)
 
+    def _call_library(self, call: Call, arguments: Sequence[Cell]) -> Cell:
+        # Only Python knows of the stores that are due if a call raises.
+        if self._trace.deferred or not call.returns:
+            return super()._call_library(call, arguments)
+        has_written = self._exits is self._written
+        return self._reporting.call_natively(call, has_written, arguments)
+
+    def _arguments(self, call: Call, made: list[Cell]) -> list[Cell]:
+        passed = self._unlocked if call.function in library.COPYING else self._argument
+        return [passed(value, made) for value in call.values]
+
+    def _unlocked(self, value: Any, made: list[Cell]) -> Cell:
+        """An argument of a function that neither writes to it nor returns it."""
+        if not isinstance(value, Window):
+            return self._argument(value, made)
+        buffer = value.start.buffer
+        if buffer.role == "input" and buffer.shape and value.is_whole:
+            return self._memory[buffer.role, buffer.index].owner
+        return self._argument(replace(value, is_writable=True), made)
+
     def _invoke(
         self, function: Callable[..., Any], call: Call, arguments: Sequence[Cell]
     ) -> Cell:
@@ -333,7 +356,7 @@ class CpuScript(Steps):
         layout = self._address(start), *self._layout(window, memory.dtype)
         made.append(writer.create(Op.WINDOW, memory.owner, *layout))
         if window.is_writable:
-            made.append(writer.call(support.writable, made[-1]))
+            writer.emit(Op.UNLOCK, made[-1])
 
     def _keep_returned(self, buffer: Buffer, array: Cell) -> None:
         kind = self.writer.object(buffer.dtype), self.writer.number(len(buffer.shape))

@@ -52,6 +52,7 @@ def runtime_ir(target: Target) -> str:
     services.define(module, target)
     sharing.define(module)
     _define_verdict(module)
+    _define_take_exception(module)
     Interpreter(module)
     define_entry(module)
     return str(module)
@@ -65,6 +66,20 @@ def _define_verdict(module: Module) -> None:
     truth = f.call("PyObject_IsTrue", I32, answer)
     drop(answer)
     f.ret(truth)
+
+
+def _define_take_exception(module: Module) -> None:
+    """Clear the exception that is set, and give it with its traceback."""
+    f = private(module, "take_exception", returns=PTR)
+    parts = [f.stack(PTR) for _ in range(3)]
+    f.call_void("PyErr_Fetch", *parts)
+    f.call_void("PyErr_NormalizeException", *parts)
+    kind, exception, traceback = (part.load(PTR) for part in parts)
+    with f.when(traceback.ne(0)):
+        f.call("PyException_SetTraceback", I32, exception, traceback)
+    drop(kind)
+    drop(traceback)
+    f.ret(exception)
 
 
 class Interpreter(Machine):
@@ -89,7 +104,7 @@ class Interpreter(Machine):
 
     def op_raise(self, exception: Slot, message: Slot) -> None:
         self.f.call_void("PyErr_SetObject", exception.pointer, message.pointer)
-        self.leave(null(self.f))
+        self.check(self.f.constant(BOOL, 0))
 
     # Integers.
 
@@ -222,6 +237,35 @@ class Interpreter(Machine):
         call = function.pointer, rest.values, rest.count, null(self.f)
         self._create(result, "PyObject_Vectorcall", *call)
 
+    def op_library(
+        self,
+        result: Slot,
+        function: Slot,
+        keywords: Slot,
+        positional: Slot,
+        variable: Slot,
+        state: Slot,
+        raised: Slot,
+        rest: Rest,
+    ) -> None:
+        """Call with a context variable in a ``state``, unless that is null.
+
+        An exception becomes the result, and the script goes on at ``raised``.
+        """
+        f, token = self.f, Variable(null(self.f))
+        with f.when(state.number.ne(0)):
+            token.set(f.call("PyContextVar_Set", PTR, variable.pointer, state.pointer))
+            self.check(token.get().ne(0))
+        call = function.pointer, rest.values, positional.number, keywords.pointer
+        result.set(f.call("PyObject_Vectorcall", PTR, *call))
+        with f.when(result.number.eq(0), rare=True):
+            result.set(f.call("take_exception", PTR))
+            self.go_to(raised.number)
+        with f.when(token.get().ne(0)):
+            status = f.call("PyContextVar_Reset", I32, variable.pointer, token.get())
+            drop(token.get())
+            self.check(status >= 0)
+
     def op_apply(self, result: Slot, function: Slot) -> None:
         """Call a function with the arguments that the entry got."""
         call = function.pointer, self.arguments, self.positional, self.keywords
@@ -320,6 +364,9 @@ class Interpreter(Machine):
         self.own(result, memory.new_array(dtype.pointer, *_layout(rest), data.pointer))
         based = result.pointer, retained(base.pointer)
         self.check(self.f.call("PyArray_SetBaseObject", I32, *based) >= 0)
+
+    def op_unlock(self, window: Slot) -> None:
+        FLAGS.set(window.pointer, FLAGS.get(window.pointer) | abi.WRITEABLE)
 
     def op_temporary(self, result: Slot, data: Slot, size: Slot) -> None:
         self.own(result, memory.take(size.number))
