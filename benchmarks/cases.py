@@ -9,6 +9,7 @@ from numpy.random import Generator
 from benchmarks.idioms import IDIOMS
 from benchmarks.learning.workloads import LEARNING
 from benchmarks.loops.workloads import LOOPS
+from benchmarks.matrices import MATRICES
 from benchmarks.workloads import SIZES, WORKLOADS, Array, Inputs, Workload
 
 
@@ -60,7 +61,7 @@ _EXTRAS = (
     Workload("many_reductions", "reduction", many_reductions, _stepped, _LENGTHS),
 )
 
-SUITES = {"loops": LOOPS, "learning": LEARNING}
+SUITES = {"loops": LOOPS, "learning": LEARNING, "matrices": MATRICES}
 """By the name of the section that times each."""
 
 LISTED = {

@@ -332,6 +332,7 @@ _TABLES = {
     "speed": _speed,
     "loops": _loops,
     "learning": partial(_suite, "Learning"),
+    "matrices": partial(_suite, "Small matrices"),
     "idioms": _idioms,
     "extras": _extras,
     "solvers": _solvers,

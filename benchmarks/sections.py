@@ -91,6 +91,12 @@ def learning(bench: Bench, chosen: Selection) -> list[Row]:
     return _beside_experts("learning", bench, chosen)
 
 
+def matrices(bench: Bench, chosen: Selection) -> list[Row]:
+    """Stacks of 2 by 2 to 16 by 16 matrices, and programs that use them."""
+    cases = chosen.cases_of("matrices")
+    return bench.race(["numpy", "tensolve"], cases) if cases else []
+
+
 def _beside_experts(suite: str, bench: Bench, chosen: Selection) -> list[Row]:
     names, cases = ["numpy", "tensolve"], chosen.cases_of(suite)
     if set(SUITES[suite].experts_need) <= set(chosen.peers):
@@ -158,6 +164,7 @@ SECTIONS: dict[str, Callable[[Bench, Selection], list[Row]]] = {
         speed,
         loops,
         learning,
+        matrices,
         idioms,
         extras,
         solvers,

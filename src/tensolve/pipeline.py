@@ -8,8 +8,8 @@ from functools import partial
 from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.target import Target
 from tensolve.graph.effects import is_native_draw
-from tensolve.graph.nodes import Control, Graph, Node, Order
-from tensolve.graph.traverse import rewrite
+from tensolve.graph.nodes import Control, Factorise, Graph, Node, Order
+from tensolve.graph.traverse import rewrite, walk
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, find_bands
@@ -133,6 +133,10 @@ class Planner:
             from tensolve.plan.control.hoisting import hoist
 
             graph = hoist(graph, assumptions)
+        if any(map(Factorise.can_replace, walk(graph))):
+            from tensolve.plan.factorisations import compile_small
+
+            graph = compile_small(graph, assumptions, within is not None)
         graph = self.set_aside(graph, assumptions, within)
         graph = join_in_memory(self.prepare(graph, assumptions))
         graph = self.cover(simplify(graph), assumptions)

@@ -48,7 +48,7 @@ def outcome(function, a):
 @pytest.mark.parametrize("dtype", "fdFDl")
 def test_results_are_numpys_to_the_bit(function, dtype):
     compiled = jit(function, strict=True)
-    for shape in [(9, 9), (2, 3, 3), (1, 1), (0, 0), (0, 3, 3)]:
+    for shape in [(17, 17), (2, 17, 17), (0, 0), (0, 3, 3)]:
         for a in (matrices(shape, dtype), matrices(shape, dtype).T.copy().T):
             assert outcome(compiled, a) == outcome(function, a)
 
@@ -58,7 +58,7 @@ def test_results_are_numpys_to_the_bit(function, dtype):
     "fill", [np.float32(0), np.float32(1e-40), np.float32(3e38), np.nan, -1.0]
 )
 def test_failures_and_extremes_are_numpys(function, fill):
-    a, before = np.diag(np.full(3, fill)), np.geterr()
+    a, before = np.diag(np.full(17, fill)), np.geterr()
     with np.errstate(all="ignore"):
         expected = outcome(function, a)
     assert outcome(jit(function, strict=True), a) == expected
@@ -67,7 +67,7 @@ def test_failures_and_extremes_are_numpys(function, fill):
 
 @each_function
 def test_no_python_of_numpys_runs(function):
-    compiled, a, files = jit(function, strict=True), matrices((9, 9), float), set()
+    compiled, a, files = jit(function, strict=True), matrices((17, 17), float), set()
     compiled(a)
     sys.setprofile(lambda frame, *_: files.add(frame.f_globals["__name__"]))
     try:
@@ -79,9 +79,9 @@ def test_no_python_of_numpys_runs(function):
 
 def test_an_error_is_raised_as_numpy_raises_it():
     invert = jit(linalg.inv, strict=True)
-    invert(np.eye(3))
+    invert(np.eye(17))
     with pytest.raises(linalg.LinAlgError, match="Singular") as caught:
-        invert(np.zeros((3, 3)))
+        invert(np.zeros((17, 17)))
     assert caught.value.__context__ is None
     assert not [
         frame

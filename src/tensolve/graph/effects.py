@@ -46,7 +46,7 @@ def is_pure(node: Node) -> bool:
 
 def is_repeatable(node: Node) -> bool:
     """Whether it is a call that only gives arrays, and the same for equal arguments."""
-    if not isinstance(node, Call) or node.function in (*RETAINING, DRAW, INTERRUPTED):
+    if type(node) is not Call or node.function in (*RETAINING, DRAW, INTERRUPTED):
         return False
     return bool(node.returns) and not (node.amends or node.binds)
 

@@ -10,7 +10,7 @@ Nodes are compared by identity, and never changed after tracing. They are not de
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -258,6 +258,41 @@ class Call(_Array):
     may_raise: bool
     amends: bool = False
     binds: tuple[Symbol, ...] = ()
+
+
+_FACTORISING = {
+    *(f"numpy.linalg:{x}" for x in ("solve", "inv", "det", "slogdet", "cholesky")),
+    "tensolve.autodiff.linalg:cofactors",
+}
+
+
+class Factorise(Call):
+    """Compiled code in place of a call of LAPACK. Planning makes these.
+
+    Its arguments are the function that it replaces, Cholesky's ``upper``, and the
+    operands. It returns one more array than that function: a flag for each matrix whose
+    results are in doubt. A ``Check`` amends those.
+    """
+
+    @staticmethod
+    def can_replace(node: Node) -> TypeGuard[Call]:
+        return isinstance(node, Call) and node.function in _FACTORISING
+
+    @property
+    def name(self) -> str:
+        return str(self.arguments[0]).rpartition(":")[2]
+
+    @property
+    def is_lower(self) -> bool:
+        return self.name == "cholesky" and not self.arguments[1]
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        return self.arguments[2:]
+
+    @property
+    def stack(self) -> Shape:
+        return self.returns[-1].shape
 
 
 @dataclass(eq=False, repr=False)

@@ -23,6 +23,7 @@ from tensolve.graph.nodes import (
     Constant,
     Contract,
     Control,
+    Factorise,
     Fresh,
     Gather,
     Graph,
@@ -158,7 +159,8 @@ def _claims(node: Node) -> Claims:
             given = node.dtype if node.combine else value.dtype
             yield node.dtype == base.dtype == given, "an update keeps the dtype"
         case Call() | Check():
-            is_fresh = all(isinstance(x, Fresh) for x in writes(node))
+            amended = (x.call if isinstance(x, Result) else x for x in writes(node))
+            is_fresh = all(isinstance(x, Fresh | Factorise) for x in amended)
             yield is_fresh, "what is amended is fresh"
             has_flag = isinstance(node, Call) or _is_scalar(node.when, np.bool_)
             yield has_flag, "a check has a flag"

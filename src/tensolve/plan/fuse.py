@@ -19,6 +19,7 @@ from tensolve.graph.nodes import (
     Concatenate,
     Contract,
     Control,
+    Factorise,
     Graph,
     HostOp,
     Input,
@@ -372,6 +373,8 @@ def _in_own_loops(use: Use) -> Use:
 def _why_needed(step: HostOp) -> str:
     if isinstance(step, Control):
         return FOR_CONTROL
+    if isinstance(step, Factorise):
+        return f"goes to {step.arguments[0]}"
     return "gives a size" if isinstance(step, BindSize) else f"goes to {step.function}"
 
 

@@ -14,7 +14,7 @@ from tensolve.plan.split_k import SplitK
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import ArrayFacts, Home
 from tensolve.report.loops import Loops
-from tensolve.report.names import function_name
+from tensolve.report.names import call_name, function_name
 from tensolve.report.source import line_of
 
 _SPLIT_K = {
@@ -31,7 +31,7 @@ def temporaries(compiled: Compiled, loops: Loops) -> Iterator[ArrayFacts]:
         if isinstance(node, Result):
             # That of a loop or a branch is an array that went in, or one of its own.
             if not isinstance(node.call, Control):
-                reason = f"comes from {function_name(node.call.function)}"
+                reason = f"comes from {call_name(node.call)}"
                 yield _array(compiled, node, "library", "memory", reason, node.call)
         elif cuts.get(node) == FOR_CONTROL:
             reason = f"goes to {loops.taker(compiled, node)}"

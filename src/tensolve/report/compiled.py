@@ -13,7 +13,16 @@ from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.cpu.work import work_of
 from tensolve.codegen.cuda.host import OnHost
-from tensolve.graph.nodes import Check, Control, HostOp, Input, Node, Outlined, Repeat
+from tensolve.graph.nodes import (
+    Check,
+    Control,
+    Factorise,
+    HostOp,
+    Input,
+    Node,
+    Outlined,
+    Repeat,
+)
 from tensolve.graph.traverse import results_of
 from tensolve.kernel.nodes import Kernel, Product, Read, Tile, Value, Write, ordered
 from tensolve.plan.memory import arrays_given, under_windows
@@ -137,7 +146,7 @@ class Compiled:
     def writes(self, step: Step) -> list[Node]:
         if isinstance(step, Kernel):
             return [self.owner(write.array) for write in step.writes]
-        if isinstance(step, Control):
+        if isinstance(step, Control | Factorise):
             return list(map(self.owner, self._results[step].values()))
         calls = (x for x in self.work[step] if isinstance(x, Call))
         return [self._nodes[x] for call in calls for x in call.returns]

@@ -39,7 +39,7 @@ from tensolve.report.guards import guard_facts
 from tensolve.report.loop_facts import lifting_facts, loop_facts
 from tensolve.report.loops import Loops
 from tensolve.report.measure import Arguments, Unmeasurable, measure
-from tensolve.report.names import Names, function_name
+from tensolve.report.names import Names, call_name
 from tensolve.report.orders import orders
 from tensolve.report.python_lines import outputs, survey
 from tensolve.report.report import Report
@@ -277,7 +277,7 @@ def _source(
             continue
         for place in places_of([step]):
             if isinstance(step, Call):
-                landings[place].library_calls.append(function_name(step.function))
+                landings[place].library_calls.append(call_name(step))
             elif compiled is None or isinstance(step, BindSize | Check | Control):
                 landings[place].is_scalar |= bool(loops.numbers) or compiled is None
     return list(listings(function, verdict.guards, lines.traced, landings))

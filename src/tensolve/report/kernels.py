@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tensolve.graph.factorisations import REDO
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import BAIL_OUT, EVALUATE, Call, Check
 from tensolve.kernel.nodes import (
@@ -31,7 +32,7 @@ from tensolve.report.facts import (
     Touch,
 )
 from tensolve.report.loops import Loops
-from tensolve.report.names import Names, function_name
+from tensolve.report.names import Names, call_name
 from tensolve.report.python_lines import is_output
 from tensolve.report.source import Lines, line_of
 from tensolve.symbolic import Loop
@@ -87,7 +88,7 @@ def library_calls(loops: Loops) -> Iterator[LibraryFacts]:
             if compiled is not None:
                 reads = distinct(map(compiled.name, compiled.reads(step)))
                 writes = distinct(map(compiled.name, compiled.writes(step)))
-            name, loop = function_name(step.function), loops.around(site.place)
+            name, loop = call_name(step), loops.around(site.place)
             yield LibraryFacts(name, line_of(step), after, reads, writes, loop)
 
 
@@ -98,6 +99,8 @@ def checks(loops: Loops, verdict: Trace) -> Iterator[CheckFacts]:
 
 
 def _checked(check: Check) -> tuple[Any, str]:
+    if check.function == REDO:
+        return "accuracy", "the pivots of a small matrix"
     if check.amends:
         return "accuracy", "the reordered product"
     if check.function == CONFIRM:

@@ -30,7 +30,7 @@ from tensolve.program.steps import Allocate, Call, Program, Release, Step
 from tensolve.report.bindings import bind
 from tensolve.report.facts import StepTime, Timings
 from tensolve.report.loops import Loops
-from tensolve.report.names import function_name
+from tensolve.report.names import call_name
 from tensolve.report.source import Lines
 from tensolve.runtime import compile_queue, loader
 from tensolve.runtime.cache import Executable, Sizes
@@ -143,7 +143,7 @@ def measure(
     found = [
         StepTime(
             [compiled.numbers[x] for x in group if isinstance(x, Kernel)],
-            function_name(step.function) if isinstance(step, nodes.Call) else None,
+            call_name(step) if isinstance(step, nodes.Call) else None,
             loops.outermost(compiled, step),
             spent,
             sum(by_line[at] for at in places[step]) if whole and places[step] else None,

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph import guards as g
+from tensolve.graph.nodes import Call, Factorise
 from tensolve.index import Access
 from tensolve.runtime.operands import in_order
 from tensolve.symbolic import Atom, Expr, Symbol
@@ -174,6 +175,12 @@ def function_name(function: str) -> str:
     module, _, name = function.partition(":")
     public = module.partition("._")[0]
     return name.lstrip("_") if module.startswith("tensolve") else f"{public}.{name}"
+
+
+def call_name(call: Call) -> str:
+    if isinstance(call, Factorise):
+        return f"compiled {call.name}"
+    return function_name(call.function)
 
 
 def literal(value: Any) -> str:

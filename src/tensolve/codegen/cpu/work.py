@@ -7,7 +7,7 @@ from tensolve.codegen.cpu.kernel import launches
 from tensolve.codegen.cpu.literals import changing
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.cpu.signature import Signature
-from tensolve.graph.nodes import HostOp
+from tensolve.graph.nodes import Factorise, HostOp
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
 from tensolve.plan.plan import Plan
@@ -19,7 +19,11 @@ def work_of(plan: Plan, context: Context) -> Iterator[Sequence[Launch | HostOp]]
     emitter = _Emitter(plan, context)
     bands = {kernel: band for band in plan.bands for kernel in band.kernels}
     for step in plan.fusion.steps:
-        if not isinstance(step, Kernel):
+        if isinstance(step, Factorise):
+            from tensolve.codegen.cpu.factorisations import launch
+
+            yield [launch(step, plan, context)]
+        elif not isinstance(step, Kernel):
             yield [step]
         elif step not in bands:
             yield emitter.launches(step)

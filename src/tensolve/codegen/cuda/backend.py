@@ -68,6 +68,10 @@ class _Emitter:
                 control, placed = self._control(step, plan, buffers, context)
                 work.append(control)
                 addresses.update(placed)
+            elif isinstance(step, nodes.Factorise):
+                from tensolve.codegen.cuda.factorisations import launch
+
+                work.append(launch(step, plan, context))
             elif not isinstance(step, Kernel):
                 work.append(buffers.step(step))
             else:

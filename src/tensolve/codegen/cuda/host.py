@@ -85,7 +85,7 @@ def waits_for_gpu(step: Node, within: Control | None) -> bool:
     if isinstance(step, Check):
         return not isinstance(step.when, OnHost)
     if not isinstance(step, BindSize) or isinstance(given := step.value, Expr):
-        return isinstance(step, Call)
+        return type(step) is Call
     if isinstance(given, Input) and within is not None:
         given = within.arguments[given.index]
     elif isinstance(given, Result) and isinstance(given.call, Control):

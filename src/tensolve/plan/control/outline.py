@@ -23,6 +23,7 @@ from tensolve.graph.nodes import (
     Call,
     Check,
     Control,
+    Factorise,
     Fresh,
     Gather,
     Graph,
@@ -149,6 +150,8 @@ def _choose(graph: Graph, takes_all: bool) -> set[Node]:
 
 def _may_join(node: Node) -> bool:
     """Later passes may do something for large arrays of calls, and for their memory."""
+    if isinstance(node, Factorise) and node.stack:
+        return False
     if isinstance(node, Call | Check):
         returned = node.returns if isinstance(node, Call) else ()
         shapes = [x.shape for x in operands(node)] + [x.shape for x in returned]

@@ -15,6 +15,7 @@ from tensolve.graph.nodes import (
     Constant,
     Contract,
     Control,
+    Factorise,
     Gather,
     Graph,
     HostOp,
@@ -95,6 +96,8 @@ def is_direct(node: Node) -> bool:
     """Whether it needs no kernel, if its operands are small or in memory."""
     if isinstance(node, Input | Result | Blank | BindSize | Free):
         return True
+    if isinstance(node, Factorise) and node.stack:
+        return False
     if isinstance(node, HostOp):
         is_inert = not isinstance(node, Control) or runs_directly(node)
         return is_inert and all(map(_can_hand_over, operands(node)))
@@ -139,7 +142,8 @@ def with_short_axes(graph: Graph, assumptions: Assumptions) -> Graph:
     """Compile in the extents that make the arrays computed in a loop small."""
     loops = (node for node in walk(graph) if isinstance(node, Repeat))
     inside = (node for loop in loops for node in walk(loop.bodies[0]))
-    working = (x for x in inside if isinstance(x, Map | Reduce | Scan | Contract))
+    computing = Map | Reduce | Scan | Contract | Factorise
+    working = (x for x in inside if isinstance(x, computing))
     shapes = (x.shape for node in working for x in operands(node))
     fixed: dict[Atom, Expr] = {}
     for shape in dict.fromkeys(shapes):

@@ -193,7 +193,7 @@ class _Scheduler:
 
 def _needs_python(node: Node) -> bool:
     """The plan of a body mostly does without the list of what a mask selects."""
-    return isinstance(node, Call) and node.function != LIST_POSITIONS
+    return type(node) is Call and node.function != LIST_POSITIONS
 
 
 def _is_independent(loop: Repeat, assumptions: Assumptions) -> bool:

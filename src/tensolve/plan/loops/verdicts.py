@@ -131,7 +131,7 @@ def _ordered_effect(loop: Repeat) -> Conflict | None:
 def _has_effect(node: Node) -> bool:
     if isinstance(node, Check):
         return node.function == EVALUATE and not node.must_raise
-    is_call = isinstance(node, Call) and node.function != LIST_POSITIONS
+    is_call = type(node) is Call and node.function != LIST_POSITIONS
     return is_call and not is_repeatable(node)
 
 

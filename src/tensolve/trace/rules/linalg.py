@@ -28,7 +28,6 @@ from tensolve.trace.rules.shapes import ravel, reshape
 from tensolve.trace.speculation import speculate
 
 _RECORDS: Any = np.linalg._linalg
-_WRITTEN_OUT = ("solve", "inv", "det", "slogdet", "cholesky")
 
 
 def _call(
@@ -40,12 +39,6 @@ def _call(
     may_raise: bool = True,
     **keywords: Any,
 ) -> list[Array]:
-    if t.depth and name in _WRITTEN_OUT:
-        from tensolve.trace.rules.small_matrices import are_small, factorise
-
-        if are_small(t, operands):
-            pairs = zip(factorise(t, name, operands, **keywords), returns, strict=True)
-            return [Array.result(t, t.cast(node, dtype)) for node, (_, dtype) in pairs]
     # Each matrix is in C order, and the stack keeps the order of its operands.
     stack = broadcast_shapes(t, *(x.shape[:-2] for x in operands))
 

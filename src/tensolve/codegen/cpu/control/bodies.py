@@ -25,6 +25,7 @@ from tensolve.graph.nodes import (
     Call,
     Check,
     Control,
+    Factorise,
     Graph,
     HostOp,
     If,
@@ -120,6 +121,10 @@ class _Body(ABC):
             from tensolve.codegen.cpu.control.draws import Draw
 
             return [Draw(self._emitter, node, self._get).emit()]
+        if isinstance(node, Factorise):
+            from tensolve.codegen.cpu.control.factorisations import factorise
+
+            return factorise(self._emitter, node, self._get)
         amended: list[Stored] = list(map(self._in_memory, writes(node)))
         callback = Callback(self._emitter, self._get)
         if isinstance(node, Call):

@@ -1,0 +1,1 @@
+"""The code of a ``Factorise`` node, for both back ends."""
