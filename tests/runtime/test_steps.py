@@ -338,4 +338,4 @@ def test_a_check_runs_only_when_its_flag_is_up(library):
 @pytest.mark.parametrize("triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin"])
 def test_the_runtime_compiles_for_arm(triple):
     target = Target(triple, "generic", "+neon")
-    assert "FPCR" in compile_assembly(runtime_ir(target), target)
+    assert "FPCR" in "".join(compile_assembly(ir, target) for ir in runtime_ir(target))

@@ -38,11 +38,11 @@ class Type:
         return Type(kinds[dtype.kind], 8 * dtype.itemsize, lanes)
 
     def times(self, lanes: int) -> Type:
-        return self if lanes == self.lanes else Type(self.kind, self.bits, lanes)
+        return self if lanes == self.lanes else _type(self.kind, self.bits, lanes)
 
     def as_kind(self, kind: Kind) -> Type:
         """The type of the same size and lanes, for a ``bitcast``."""
-        return Type(kind, self.bits, self.lanes)
+        return _type(kind, self.bits, self.lanes)
 
     @property
     def suffix(self) -> str:
@@ -68,13 +68,17 @@ class Type:
         if self.lanes > 1:
             return f"splat ({self.times(1)} {self.times(1).literal(number)})"
         if self.kind == "float":
-            with np.errstate(over="ignore"):
-                rounded = float(np.dtype(f"f{self.bits // 8}").type(number))
-            return "0x" + struct.pack(">d", rounded).hex()
+            if self.bits < 64 and number:
+                with np.errstate(over="ignore"):
+                    number = float(np.dtype(f"f{self.bits // 8}").type(number))
+            return "0x" + struct.pack(">d", number).hex()
         if self.kind == "pointer":
             return f"inttoptr (i64 {int(number)} to ptr)" if number else "null"
         return str(int(number) % (1 << self.bits))
 
+
+_type = cache(Type)
+"""Shared objects, so that each works out its text once."""
 
 BOOL = Type("bool", 1)
 I8, I32, I64 = (Type("int", bits) for bits in (8, 32, 64))
@@ -322,9 +326,7 @@ class Function:
         self.module, self.name, self.returns = module, name, returns
         self.arguments = [Value(self, t, f"%a{n}") for n, t in enumerate(parameters)]
         signature = ", ".join(map(str, self.arguments))
-        self._header = (
-            f"define {prefix} {returns or 'void'} @{name}({signature}) {suffix}"
-        )
+        self.header = f"{prefix} {returns or 'void'} @{name}({signature}) {suffix}"
         self._stack: list[str] = []
         self._lines: list[str] = []
         self._count = 0
@@ -338,7 +340,8 @@ class Function:
 
     def emit(self, type: Type, text: str) -> Value:
         """Append an instruction that has a result."""
-        name = self._fresh("%v")
+        self._count += 1
+        name = f"%v{self._count}"
         self._lines.append(f"  {name} = {text}")
         return Value(self, type, name)
 
@@ -348,7 +351,9 @@ class Function:
     def vector(self, element: Type, numbers: Sequence[float]) -> Value:
         if len(numbers) == 1:
             return self.constant(element, numbers[0])
-        items = ", ".join(f"{element} {element.literal(x)}" for x in numbers)
+        if element.kind != "float" and not any(numbers):
+            return Value(self, element.times(len(numbers)), "zeroinitializer")
+        items = ", ".join([f"{element.text} {element.literal(x)}" for x in numbers])
         return Value(self, element.times(len(numbers)), f"<{items}>")
 
     def poison(self, type: Type) -> Value:
@@ -446,7 +451,7 @@ class Function:
         self.begin(label)
 
     def __str__(self) -> str:
-        return "\n".join([self._header + " {", *self._stack, *self._lines, "}"])
+        return "\n".join([f"define {self.header} {{", *self._stack, *self._lines, "}"])
 
 
 class Module:
@@ -485,6 +490,13 @@ class Module:
         """Add a line at the top level, once for each name."""
         self._declarations.setdefault(name, text)
 
-    def __str__(self) -> str:
+    def part(self, defines: Callable[[Function], bool]) -> str:
+        """The text with only some functions, for linking with that of the others."""
         lines = [t for n, t in self._declarations.items() if n not in self.functions]
-        return "\n".join([*lines, *map(str, self.functions.values()), ""])
+        for function in self.functions.values():
+            is_here = defines(function)
+            lines.append(str(function) if is_here else f"declare {function.header}")
+        return "\n".join([*lines, ""])
+
+    def __str__(self) -> str:
+        return self.part(lambda _: True)

@@ -10,6 +10,7 @@ from tensolve.graph.nodes import (
     BAIL_OUT,
     Call,
     Check,
+    Constant,
     Control,
     Fresh,
     Graph,
@@ -41,15 +42,19 @@ def operands(node: Node) -> tuple[Node, ...]:
         return node.operands
     if isinstance(node, View):
         return (node.operand,)
-    return tuple(_nodes_in(vars(node).values()))
+    if isinstance(node, (Input, Constant)):
+        return ()
+    # The first two are the shape and the dtype.
+    return tuple(_nodes_in([getattr(node, x) for x in node.__match_args__[2:]], []))
 
 
-def _nodes_in(values: Iterable[Any]) -> Iterator[Any]:
+def _nodes_in(values: Iterable[Any], found: list[Any]) -> list[Any]:
     for value in values:
         if isinstance(value, _Array):
-            yield value
+            found.append(value)
         elif isinstance(value, tuple):
-            yield from _nodes_in(value)
+            _nodes_in(value, found)
+    return found
 
 
 def symbols(node: Node) -> set[Symbol]:
@@ -130,6 +135,14 @@ def transform(
     sizes: Mapping[Atom, Expr] | None = None,
 ) -> Node:
     """``node`` with operands and sizes replaced, or itself if none is."""
+    if not sizes:
+        old = operands(node)
+        if (new := tuple(map(nodes.get, old, old))) == old:
+            return node
+        if isinstance(node, Map):
+            return replace(node, operands=new)
+        if isinstance(node, View):
+            return replace(node, operand=new[0])
 
     def visit(value: Any) -> Any:
         if isinstance(value, _Array):
@@ -142,9 +155,7 @@ def transform(
             return substitute(value, {}, sizes)
         return value.substitute(sizes) if sizes and isinstance(value, Expr) else value
 
-    if not sizes and all(nodes.get(x, x) is x for x in operands(node)):
-        return node
-    return replace(node, **{name: visit(old) for name, old in fields(node).items()})
+    return replace(node, **{name: visit(x) for name, x in fields(node).items()})
 
 
 def substitute(

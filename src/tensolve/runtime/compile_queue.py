@@ -4,7 +4,7 @@ A helper leaves when nothing is waiting. The thread that wants a result takes wo
 too, so all is done even if no helper can start. Callers hold ``lock.COMPILING``.
 """
 
-from collections import deque
+from bisect import insort
 from contextlib import suppress
 
 from tensolve.codegen.cpu.machine import Unit, compile_object
@@ -12,34 +12,30 @@ from tensolve.codegen.cpu.target import Target
 from tensolve.runtime import lock, threads
 from tensolve.signals import check_interrupt
 
-_waiting: deque["Job"] = deque()
+_waiting: list["Job"] = []
+"""The longest is last and is taken first, so that the threads end together."""
 
 
 class Job:
-    """The compiling of one module, which begins now if a thread is free.
+    """The compiling of one module, which begins now if a thread is free."""
 
-    Parsing takes many short calls, and after each a helper may wait milliseconds for
-    the GIL. So the caller parses, unless the module is not needed ``soon``.
-    """
-
-    def __init__(self, ir: str, target: Target, soon: bool = True) -> None:
+    def __init__(self, ir: str, target: Target) -> None:
         self._ir, self._target = ir, target
-        self._unit = Unit(ir, target) if soon else None
-        self._is_done = False
+        self._unit: Unit | None = None
         check_interrupt()
-        _waiting.append(self)
+        insort(_waiting, self, key=lambda job: len(job._ir))
         lock.start_helper(_work, threads.get_num_threads() - 1)
 
     def run(self) -> None:
-        self._unit = self._unit or Unit(self._ir, self._target)
-        self._unit.generate()
-        self._is_done = True
+        unit = Unit(self._ir, self._target)
+        unit.generate()
+        self._unit = unit
 
     def image(self) -> bytes:
         _work()
-        if not self._is_done:
+        if self._unit is None:
             lock.join_helpers()
-        if self._unit and self._is_done:
+        if self._unit is not None:
             return self._unit.image()
         # It was dropped or interrupted, or else it fails again where that is seen.
         return compile_object(self._ir, self._target)
@@ -55,6 +51,6 @@ def _work() -> None:
     with suppress(IndexError):
         while True:
             check_interrupt()
-            job = _waiting.popleft()
+            job = _waiting.pop()
             with suppress(Exception):
                 job.run()

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -35,7 +35,7 @@ _OBJECTS = {
 
 
 class Runtime:
-    def __init__(self, image: bytes) -> None:
+    def __init__(self, images: Sequence[bytes]) -> None:
         abi.check()
         default_capsule, default = abi.default_handler()
         self._handler = abi.Handler.from_buffer_copy(default)
@@ -44,7 +44,7 @@ class Runtime:
         imports = {name: id(thing) for name, thing in (_OBJECTS | handlers).items()}
         imports |= {"default_malloc": default.malloc, "default_free": default.free}
         imports |= abi.numpy_functions() | {"threads": threads.SETTING_ADDRESS}
-        self._library = loader.Library(image, _EXPORTS, imports)
+        self._library = loader.Library(images, _EXPORTS, imports)
         self._handler.name = b"tensolve"
         self._handler.malloc = self._library["result_malloc"]
         self._handler.free = self._library["result_free"]
@@ -88,11 +88,12 @@ def runtime() -> Runtime:
 def preparing_runtime() -> Iterator[None]:
     """Let LLVM work on it while a function is traced. Needs ``lock.COMPILING``."""
     try:
+        lock.pause_collector()
         _begin()
         yield
         runtime()
     finally:
-        lock.resume_collector()
+        lock.restore_interpreter()
 
 
 def entry(*scripts: Script) -> Callable[..., Any]:
@@ -101,18 +102,20 @@ def entry(*scripts: Script) -> Callable[..., Any]:
 
 
 @cache
-def _begin() -> Callable[[], bytes]:
+def _begin() -> Callable[[], list[bytes]]:
     """Begin to get the runtime's machine code; the result waits for it."""
-    key = loader.cache_key(host(), "runtime")
-    if stored := loader.disk().read(key):
+    keys = [loader.cache_key(host(), "runtime", part) for part in ("hot", "cold")]
+    stored = list(filter(None, map(loader.disk().read, keys)))
+    if len(stored) == len(keys):
         return lambda: stored
     from tensolve.runtime.native.interpreter import runtime_ir
 
-    job = compile_queue.Job(runtime_ir(host()), host(), soon=False)
+    jobs = [compile_queue.Job(ir, host()) for ir in runtime_ir(host())]
 
-    def finish() -> bytes:
-        image = job.image()
-        loader.disk().write(key, image)
-        return image
+    def finish() -> list[bytes]:
+        images = [job.image() for job in jobs]
+        for key, image in zip(keys, images, strict=True):
+            loader.disk().write(key, image)
+        return images
 
     return finish

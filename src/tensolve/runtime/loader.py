@@ -27,9 +27,15 @@ class Library:
     """Linked code, which is unmapped with the last reference to this."""
 
     def __init__(
-        self, image: bytes, exports: Iterable[str], imports: Mapping[str, int]
+        self,
+        images: Iterable[bytes],
+        exports: Iterable[str],
+        imports: Mapping[str, int],
     ) -> None:
-        builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+        builder = llvm.JITLibraryBuilder()
+        for image in images:
+            builder.add_object_img(image)
+        builder.add_current_process()
         for name in exports:
             builder.export_symbol(name)
         for name, address in imports.items():
@@ -99,7 +105,7 @@ def _install(image: bytes, digest: str, target: Target) -> Library:
 
 
 def _link(image: bytes, digest: str, target: Target) -> Library:
-    _routines[digest, target] = library = Library(image, [ENTRY], {})
+    _routines[digest, target] = library = Library([image], [ENTRY], {})
     return library
 
 

@@ -16,8 +16,11 @@ from contextlib import ExitStack, suppress
 
 COMPILING = threading.RLock()
 
+_SWITCH_SECONDS = 1e-4
+"""How long a helper waits for the GIL after each of its many short calls into LLVM."""
+
 _held_for_fork = ExitStack()
-_collector_paused = ExitStack()
+_settings_changed = ExitStack()
 _helpers: list["_Helper"] = []
 
 
@@ -37,13 +40,14 @@ class _Helper(threading.Thread):
 def start_helper(work: Callable[[], None], most: int) -> None:
     """Work for the lock's holder on a thread, unless ``most`` do or none can start.
 
-    The garbage collector is off until ``join_helpers`` or ``resume_collector``. On a
-    helper it would run finalisers, which may want a lock that the waiting caller has.
+    The garbage collector is paused. On a helper it would run finalisers, which may
+    want a lock that the waiting caller has.
     """
     if sum(x.is_alive() for x in _helpers) < most and not sys.is_finalizing():
-        if gc.isenabled():
-            _collector_paused.callback(gc.enable)
-            gc.disable()
+        pause_collector()
+        if (usual := sys.getswitchinterval()) > 2 * _SWITCH_SECONDS:
+            _settings_changed.callback(sys.setswitchinterval, usual)
+            sys.setswitchinterval(_SWITCH_SECONDS)
         _helpers.append(_Helper(work))
         with suppress(RuntimeError):
             _helpers[-1].start()
@@ -58,11 +62,18 @@ def join_helpers() -> None:
             helper.join()
         _helpers.clear()
     finally:
-        resume_collector()
+        restore_interpreter()
 
 
-def resume_collector() -> None:
-    _collector_paused.close()
+def pause_collector() -> None:
+    """Until ``restore_interpreter``. Each full collection searches the user's heap."""
+    if gc.isenabled():
+        _settings_changed.callback(gc.enable)
+        gc.disable()
+
+
+def restore_interpreter() -> None:
+    _settings_changed.close()
 
 
 def _before_fork() -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from numbers import Integral
 from typing import ClassVar, TypeAlias
@@ -16,6 +17,10 @@ MOST_DEPTH = 256
 """How deeply atoms may nest, which keeps every walk within Python's stack."""
 
 _LONGEST_KEY = 4096
+
+_remembered = lru_cache(maxsize=1 << 13, typed=True)
+"""Passes do the same few sums again and again. A remembered result also knows its
+hash and its atoms already, and is equal to itself at a glance."""
 
 
 class TooComplex(ValueError):
@@ -61,7 +66,7 @@ class Atom:
 
     @property
     def expr(self) -> Expr:
-        return Expr((((self,), 1),))
+        return _alone(self)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Atom) and self.key == other.key
@@ -149,7 +154,7 @@ class Expr:
     @property
     def constant_term(self) -> int:
         """The term that has no atoms, or 0."""
-        return sum(coefficient for monomial, coefficient in self.terms if not monomial)
+        return self.terms[0][1] if self.terms and not self.terms[0][0] else 0
 
     @property
     def atom(self) -> Atom | None:
@@ -211,13 +216,15 @@ class Expr:
 
     def substitute(self, values: Mapping[Atom, ExprLike]) -> Expr:
         """Replace atoms, all at once and at any depth, and simplify."""
-        return self._substitute(values, {})
+        return self._substitute(values, {}) if values else self
 
     def _substitute(
         self, values: Mapping[Atom, ExprLike], rebuilt: dict[Atom, Expr]
     ) -> Expr:
         if not any(map(values.__contains__, self.atoms)):
             return self
+        if (atom := self.atom) is not None and atom in values:
+            return as_expr(values[atom])
         terms = []
         for monomial, weight in self.terms:
             for atom in monomial:
@@ -253,13 +260,7 @@ class Expr:
         other = as_expr(other)
         if not other.terms or not self.terms:
             return self if self.terms else other
-        if (number := other.constant) is None:
-            return Expr.from_terms(self.terms + other.terms)
-        # The constant term comes first.
-        monomial, coefficient = self.terms[0]
-        rest = self.terms if monomial else self.terms[1:]
-        number += 0 if monomial else coefficient
-        return Expr((((), number), *rest) if number else rest)
+        return _sum(self, other, 1)
 
     __radd__ = __add__
 
@@ -267,7 +268,8 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: ExprLike) -> Expr:
-        return self + -as_expr(other)
+        other = as_expr(other)
+        return _sum(self, other, -1) if other.terms else self
 
     def __rsub__(self, other: ExprLike) -> Expr:
         return -self + other
@@ -278,17 +280,7 @@ class Expr:
             return self
         if factor == 0:
             return ZERO
-        if factor is not None:
-            return Expr(tuple([(m, c * factor) for m, c in self.terms]))
-        if self.constant is not None:
-            return as_expr(other) * self.constant
-        return Expr.from_terms(
-            [
-                (tuple(sorted(left + right)), a * b)
-                for left, a in self.terms
-                for right, b in as_expr(other).terms
-            ]
-        )
+        return _product(self, as_expr(other))
 
     __rmul__ = __mul__
 
@@ -335,10 +327,40 @@ ONE = Expr((((), 1),))
 
 
 def as_expr(value: ExprLike) -> Expr:
-    if isinstance(value, Expr):
-        return value
-    value = operator.index(value)
-    return Expr((((), value),)) if value else ZERO
+    return value if isinstance(value, Expr) else _number(operator.index(value))
+
+
+@_remembered
+def _number(value: int) -> Expr:
+    return ZERO if value == 0 else ONE if value == 1 else Expr((((), value),))
+
+
+@_remembered
+def _alone(atom: Atom) -> Expr:
+    return Expr((((atom,), 1),))
+
+
+@_remembered
+def _sum(left: Expr, right: Expr, sign: int) -> Expr:
+    return _shared(Expr.from_terms([*left.terms, *(right * sign).terms]))
+
+
+@_remembered
+def _product(left: Expr, right: Expr) -> Expr:
+    terms = [
+        (tuple(sorted(first + second)), a * b)
+        for first, a in left.terms
+        for second, b in right.terms
+    ]
+    return _shared(Expr.from_terms(terms))
+
+
+@_remembered
+def _shared(value: Expr) -> Expr:
+    """One object for equal expressions, however each was reached."""
+    if value.constant is not None:
+        return _number(value.constant)
+    return value if (atom := value.atom) is None else _alone(atom)
 
 
 def symbol(name: str, low: int | None = 0) -> Expr:
@@ -352,7 +374,7 @@ def loop(name: str, extent: ExprLike) -> Expr:
 
 
 def total(values: Iterable[ExprLike]) -> Expr:
-    return Expr.from_terms([term for x in values for term in as_expr(x).terms])
+    return _shared(Expr.from_terms([t for x in values for t in as_expr(x).terms]))
 
 
 def product(values: Iterable[ExprLike]) -> Expr:

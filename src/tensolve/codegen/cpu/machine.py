@@ -3,9 +3,11 @@
 The emitters vectorise, hoist and unroll for themselves, so only a few cleaning
 passes run before code generation: LLVM's full pipeline costs several times as
 much and gains nothing steady. Loops of scalar code are written naively, and do get
-LLVM's passes that simplify a function.
+LLVM's passes that simplify a function. A module of nothing but ``UNOPTIMISED``
+functions gets LLVM's quick instruction selector and register allocator.
 """
 
+import re
 import weakref
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,12 +18,13 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from tensolve.codegen.cpu.target import Target, host
+from tensolve.codegen.ir import UNOPTIMISED
 from tensolve.program.steps import ENTRY
 
 OPTIMISED = "simplify"
 """The attribute by which a module's entry asks for those passes."""
 
-_idle: defaultdict[Target, list[llvm.TargetMachine]] = defaultdict(list)
+_idle: defaultdict[tuple[Target, int], list[llvm.TargetMachine]] = defaultdict(list)
 
 
 def compile_object(ir: str, target: Target) -> bytes:
@@ -32,7 +35,7 @@ def compile_object(ir: str, target: Target) -> bytes:
 
 
 def compile_assembly(ir: str, target: Target) -> str:
-    with _machine(target) as machine:
+    with _machine(target, _level(ir)) as machine:
         return str(machine.emit_assembly(_cleaned(ir, machine, target)))
 
 
@@ -40,8 +43,8 @@ class Unit:
     """A module on its way to an object file. Units share nothing inside LLVM."""
 
     def __init__(self, ir: str, target: Target) -> None:
-        self._target = target
-        with _machine(target) as machine:
+        self._settings = target, _level(ir)
+        with _machine(*self._settings) as machine:
             self._module = _cleaned(ir, machine, target)
         # In a cycle, the collector could free the module's context before the module.
         weakref.finalize(self, self._module.close).atexit = False
@@ -54,11 +57,12 @@ class Unit:
         around the lock by which llvmlite would have all threads take turns.
         """
         emit, error = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn, c_char_p()
-        with _machine(self._target) as machine:
+        with _machine(*self._settings) as machine:
             buffer = emit(machine, self._module, True, byref(error))
         if not buffer:
             raise RuntimeError(error.value)
         self._buffer = _Buffer(buffer)
+        self._module.close()  # The next unit then finds its memory mapped.
 
     def image(self) -> bytes:
         start = ffi.lib.LLVMPY_GetBufferStart(self._buffer)
@@ -70,18 +74,24 @@ class _Buffer(ffi.ObjectRef):  # type: ignore[misc]
         self._capi.LLVMPY_DisposeMemoryBuffer(self)
 
 
+def _level(ir: str) -> int:
+    """How hard the code generator tries."""
+    headers = re.findall(r"^define .*", ir, re.MULTILINE)
+    return 0 if all(UNOPTIMISED in header for header in headers) else 2
+
+
 @contextmanager
-def _machine(target: Target) -> Iterator[llvm.TargetMachine]:
+def _machine(target: Target, level: int) -> Iterator[llvm.TargetMachine]:
     """One that no other thread is using."""
     try:
-        machine = _idle[target].pop()
+        machine = _idle[target, level].pop()
     except IndexError:
-        machine = _new_machine(target)
+        machine = _new_machine(target, level)
     yield machine
-    _idle[target].append(machine)
+    _idle[target, level].append(machine)
 
 
-def _new_machine(target: Target) -> llvm.TargetMachine:
+def _new_machine(target: Target, level: int) -> llvm.TargetMachine:
     if target.triple == host().triple:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
@@ -89,7 +99,11 @@ def _new_machine(target: Target) -> llvm.TargetMachine:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+        cpu=target.cpu,
+        features=target.features,
+        opt=level,
+        reloc="pic",
+        codemodel="small",
     )
 
 

@@ -8,7 +8,7 @@ from tensolve.graph.nodes import Graph
 from tensolve.graph.warnings import WATCHFUL
 from tensolve.importing import import_lasting
 from tensolve.program.steps import Program
-from tensolve.runtime import compile_queue, loader
+from tensolve.runtime import compile_queue, loader, lock
 from tensolve.runtime.cache import Sizes
 from tensolve.runtime.cpu.script import CpuScript
 from tensolve.runtime.variant import Executor
@@ -37,6 +37,7 @@ class CpuExecutor(Executor):
     def _compile(self, graph: Graph, sizes: Sizes) -> tuple[Program, dict[str, Any]]:
         batch = loader.Batch(host())
         try:
+            lock.pause_collector()
             program = self._compiler(graph, host()).program_for(sizes, batch.add)
             return program, batch.libraries(program.routines)
         finally:

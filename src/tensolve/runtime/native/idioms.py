@@ -75,7 +75,7 @@ FLAGS = Field(abi.Array.flags.offset, U32)
 METADATA = Field(abi.Descriptor.metadata.offset, PTR)
 
 
-def private(
+def new_function(
     module: Module,
     name: str,
     *parameters: Type,
@@ -83,23 +83,13 @@ def private(
     hot: bool = False,
 ) -> Function:
     """Only the loops that a small call spends its time in are worth optimising."""
-    return module.function(
-        name, parameters, returns, "internal", "nounwind" if hot else UNOPTIMISED
-    )
-
-
-def exported(
-    module: Module,
-    name: str,
-    *parameters: Type,
-    returns: Type | None = None,
-) -> Function:
-    return module.function(name, parameters, returns, "", UNOPTIMISED)
+    attributes = "nounwind" if hot else UNOPTIMISED
+    return module.function(name, parameters, returns, suffix=attributes)
 
 
 def static(f: Function, name: str, size: int) -> Value:
-    """Zeroed bytes that last as long as the process."""
-    text = f"@{name} = internal global [{size} x i8] zeroinitializer, align 128"
+    """Zeroed bytes that last as long as the process. Both modules share them."""
+    text = f"@{name} = weak global [{size} x i8] zeroinitializer, align 128"
     f.module.declare(name, text)
     return Value(f, PTR, f"@{name}")
 

@@ -2,7 +2,18 @@
 
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.elementwise.integers import with_overflow
-from tensolve.codegen.ir import BOOL, I8, I32, I64, PTR, U8, Module, Value, Variable
+from tensolve.codegen.ir import (
+    BOOL,
+    I8,
+    I32,
+    I64,
+    PTR,
+    U8,
+    UNOPTIMISED,
+    Module,
+    Value,
+    Variable,
+)
 from tensolve.program.activation import Outcome
 from tensolve.runtime import abi
 from tensolve.runtime.bytecode import LARGEST
@@ -28,8 +39,8 @@ from tensolve.runtime.native.idioms import (
     Field,
     drop,
     imported,
+    new_function,
     null,
-    private,
     retained,
     return_if,
     static,
@@ -40,8 +51,8 @@ from tensolve.runtime.native.machine import DECLINED, Machine, Rest, Slot, defin
 _EQUAL = 2
 
 
-def runtime_ir(target: Target) -> str:
-    """The whole native runtime as one module."""
+def runtime_ir(target: Target) -> tuple[str, str]:
+    """The native runtime as two modules: what is worth optimising, and the rest."""
     module = Module(target.fma)
     memory.define(module)
     results.define(module)
@@ -55,12 +66,13 @@ def runtime_ir(target: Target) -> str:
     _define_take_exception(module)
     Interpreter(module)
     define_entry(module)
-    return str(module)
+    hot = module.part(lambda f: UNOPTIMISED not in f.header)
+    return hot, module.part(lambda f: UNOPTIMISED in f.header)
 
 
 def _define_verdict(module: Module) -> None:
     """Call a predicate: 1, 0, or -1 with an exception."""
-    f = private(module, "verdict", PTR, PTR, I64, returns=I32)
+    f = new_function(module, "verdict", PTR, PTR, I64, returns=I32)
     answer = f.call("PyObject_Vectorcall", PTR, *f.arguments, null(f))
     return_if(answer.eq(0), f.constant(I32, -1))
     truth = f.call("PyObject_IsTrue", I32, answer)
@@ -70,7 +82,7 @@ def _define_verdict(module: Module) -> None:
 
 def _define_take_exception(module: Module) -> None:
     """Clear the exception that is set, and give it with its traceback."""
-    f = private(module, "take_exception", returns=PTR)
+    f = new_function(module, "take_exception", returns=PTR)
     parts = [f.stack(PTR) for _ in range(3)]
     f.call_void("PyErr_Fetch", *parts)
     f.call_void("PyErr_NormalizeException", *parts)

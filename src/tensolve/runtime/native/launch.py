@@ -10,8 +10,8 @@ from tensolve.runtime.native.idioms import (
     WORD,
     imported,
     jump_if,
+    new_function,
     null,
-    private,
     repeat,
     return_if,
 )
@@ -34,8 +34,8 @@ HOLDING = 4
 def define(module: Module, target: Target) -> None:
     """``launch`` gives false when it has set an exception."""
     parameters = (PTR, PTR, PTR, I64, I64, I64, I64)
-    _define_long_launch(private(module, "long_launch", *parameters, returns=BOOL))
-    f = private(module, "launch", *parameters, returns=BOOL)
+    _define_long_launch(new_function(module, "long_launch", *parameters, returns=BOOL))
+    f = new_function(module, "launch", *parameters, returns=BOOL)
     code, values, errors, units, work, scratch, _ = f.arguments
     return_if(units <= 0, f.constant(BOOL, 1))
     with f.when(work >= 2 * WORK_PER_THREAD):

@@ -12,11 +12,10 @@ from tensolve.runtime.native import signals
 from tensolve.runtime.native.idioms import (
     DATA,
     drop,
-    exported,
     imported,
     jump_if,
+    new_function,
     null,
-    private,
     repeat,
     retained,
     return_if,
@@ -62,7 +61,7 @@ class Machine:
     """
 
     def __init__(self, module: Module) -> None:
-        f = self.f = private(
+        f = self.f = new_function(
             module, "run_script", PTR, PTR, I64, PTR, PTR, I64, returns=PTR, hot=True
         )
         script, self.arguments, self.positional, self.keywords, shared, start = (
@@ -165,7 +164,7 @@ class Machine:
 
 def _define_dismiss_error(module: Module) -> None:
     """Clear the exception that is set, unless it is a signal handler's."""
-    f = private(module, "dismiss_error", returns=BOOL)
+    f = new_function(module, "dismiss_error", returns=BOOL)
     *_, traceback = parts = [f.stack(PTR) for _ in range(3)]
     f.call_void("PyErr_Fetch", *parts)
     verdict = Variable(f.constant(I32, 0))
@@ -181,7 +180,7 @@ def _define_dismiss_error(module: Module) -> None:
 
 
 def _define_line_up(module: Module) -> None:
-    f = private(module, "line_up", PTR, PTR, PTR, I64, hot=True)
+    f = new_function(module, "line_up", PTR, PTR, PTR, I64, hot=True)
     values, frame, cells, count = f.arguments
     with f.loop(0, count) as n:
         values.at(n, I64).store(word(frame, word(cells, n)))
@@ -193,7 +192,7 @@ def define_entry(module: Module) -> None:
 
     Python replaces that tuple at any time; the last script never declines.
     """
-    f = exported(module, "enter", PTR, PTR, I64, PTR, returns=PTR)
+    f = new_function(module, "enter", PTR, PTR, I64, PTR, returns=PTR)
     holder, *call = f.arguments
     scripts = retained(f.call("PyList_GetItem", PTR, holder, f.index(0)))
     index = Variable(f.index(0))

@@ -14,11 +14,10 @@ from tensolve.runtime.native.idioms import (
     SHAPE,
     Field,
     drop,
-    exported,
     imported,
     jump_if,
+    new_function,
     null,
-    private,
     repeat,
     retained,
     return_if,
@@ -95,7 +94,7 @@ def _remove(f: Function, index: Value | int) -> Value:
 
 
 def _define_remove(module: Module) -> None:
-    f = private(module, "remove_spare", I64, returns=PTR)
+    f = new_function(module, "remove_spare", I64, returns=PTR)
     (index,), spares = f.arguments, _spares(f)
     block = _spare(f, index).load(PTR)
     _COUNT.set(spares, _COUNT.get(spares) - 1)
@@ -106,7 +105,7 @@ def _define_remove(module: Module) -> None:
 
 
 def _define_take(module: Module) -> None:
-    f = private(module, "take_block", I64, returns=PTR, hot=True)
+    f = new_function(module, "take_block", I64, returns=PTR, hot=True)
     needed = f.arguments[0].intrinsic("smin", 1 << 61) + ALIGNMENT
     # The tightest fit and, of those, the newest: it is likeliest to be in cache.
     best, best_size = Variable(f.index(-1)), Variable(needed * 2)
@@ -124,7 +123,7 @@ def _define_take(module: Module) -> None:
 
 
 def _define_recycle(module: Module) -> None:
-    f = private(module, "recycle_block", PTR)
+    f = new_function(module, "recycle_block", PTR)
     (block,), spares = f.arguments, _spares(f)
     return_if(block.eq(0))
     # A slot may hold any array.
@@ -148,7 +147,7 @@ def _drop_if(condition: Value, block: Value) -> None:
 
 
 def _define_free_spares(module: Module) -> None:
-    f = exported(module, "free_spares")
+    f = new_function(module, "free_spares")
     with repeat(f) as empty:
         jump_if(_COUNT.get(_spares(f)).eq(0), empty)
         drop(_remove(f, 0))

@@ -6,7 +6,7 @@ from tensolve.runtime.native.idioms import (
     RANK,
     SHAPE,
     STRIDES,
-    private,
+    new_function,
     return_if,
     word,
 )
@@ -35,7 +35,7 @@ def nests(array: Value, item: Value) -> Value:
 
 def _define_bound(module: Module) -> None:
     """The address of the element furthest in a direction, which is 1 or -1."""
-    f = private(module, "bound", PTR, I64, returns=I64)
+    f = new_function(module, "bound", PTR, I64, returns=I64)
     array, direction = f.arguments
     reach = Variable(f.index(0))
     with f.loop(0, RANK.get(array).resize(I64)) as axis:
@@ -48,7 +48,7 @@ def _define_bound(module: Module) -> None:
 
 
 def _define_nests(module: Module) -> None:
-    f = private(module, "nests", PTR, I64, returns=BOOL)
+    f = new_function(module, "nests", PTR, I64, returns=BOOL)
     array, item = f.arguments
     rank, shape = RANK.get(array).resize(I64), SHAPE.get(array)
 

@@ -22,10 +22,9 @@ from tensolve.codegen.ir import BOOL, I32, I64, PTR, Function, Module, Value, Va
 from tensolve.runtime.bytecode import LARGEST
 from tensolve.runtime.native.idioms import (
     Field,
-    exported,
     jump_if,
+    new_function,
     null,
-    private,
     repeat,
     return_if,
     static,
@@ -147,7 +146,7 @@ def _sleep(place: Value) -> None:
 
 
 def _define_drain(module: Module, target: Target) -> None:
-    f = private(module, "drain", PTR, I64, I64, returns=BOOL)
+    f = new_function(module, "drain", PTR, I64, I64, returns=BOOL)
     job, index, budget = f.arguments
     threads, left = Job.THREADS.get(job), Variable(budget)
     scratch = Job.SCRATCH.get(job).at(index * Job.SCRATCH_EACH.get(job))
@@ -172,7 +171,7 @@ def _define_drain(module: Module, target: Target) -> None:
 
 def _define_wait(module: Module, target: Target) -> None:
     """Spin while a seat is in a state, at most ``limit`` times."""
-    f = private(module, "wait_while", PTR, I64, I64)
+    f = new_function(module, "wait_while", PTR, I64, I64)
     place, state, limit = f.arguments
     spins = Variable(f.index(0))
     with repeat(f) as over:
@@ -186,7 +185,7 @@ def _define_wait(module: Module, target: Target) -> None:
 
 
 def _define_worker(module: Module) -> None:
-    f = private(module, "worker", I64, returns=PTR)
+    f = new_function(module, "worker", I64, returns=PTR)
     (index,), job = f.arguments, shared_job(f)
     place = seat(job, index)
     with repeat(f) as dismissed:
@@ -201,7 +200,7 @@ def _define_worker(module: Module) -> None:
 
 
 def _define_hire(module: Module) -> None:
-    f = private(module, "hire", I64, returns=I64)
+    f = new_function(module, "hire", I64, returns=I64)
     (threads,) = f.arguments
     with f.loop(Pool.WORKERS.get(pool(f)) + 1, threads) as index:
         place = seat(shared_job(f), index)
@@ -222,7 +221,7 @@ def _define_hire(module: Module) -> None:
 
 def _define_fork_hooks(module: Module) -> None:
     # Python warns of a fork among threads, so idle workers leave first.
-    f = exported(module, "before_fork")
+    f = new_function(module, "before_fork")
     return_if(Pool.BUSY.observe(pool(f)).ne(0))
     with f.loop(0, Pool.WORKERS.get(pool(f))) as worker:
         place = seat(shared_job(f), worker + 1)
@@ -232,7 +231,7 @@ def _define_fork_hooks(module: Module) -> None:
     Pool.WORKERS.set(pool(f), 0)
     f.ret()
 
-    f = exported(module, "after_fork_in_child")
+    f = new_function(module, "after_fork_in_child")
     for count in (Pool.BUSY, Pool.WORKERS, Pool.CALLERS):
         count.set(pool(f), 0)
     Pool.FORKS.set(pool(f), Pool.FORKS.get(pool(f)) + 1)

@@ -11,10 +11,9 @@ from tensolve.runtime.native import memory
 from tensolve.runtime.native.idioms import (
     Field,
     drop,
-    exported,
     imported,
+    new_function,
     null,
-    private,
     return_if,
     static,
 )
@@ -58,7 +57,7 @@ def _switch_to(handler: Value) -> Value:
 
 
 def _define_new(module: Module) -> None:
-    f = private(module, "new_result", PTR, I64, PTR, PTR, returns=PTR)
+    f = new_function(module, "new_result", PTR, I64, PTR, PTR, returns=PTR)
     dtype, rank, shape, strides = f.arguments
     default = imported(f, "default_handler")
     with f.when(f.call("PyArray_MultiplyList", I64, shape, rank.resize(I32)) >= LARGE):
@@ -76,7 +75,7 @@ def _define_new(module: Module) -> None:
 
 
 def _define_malloc(module: Module) -> None:
-    f = exported(module, "result_malloc", PTR, I64, returns=PTR)
+    f = new_function(module, "result_malloc", PTR, I64, returns=PTR)
     (context, size), kept = f.arguments, _kept(f)
     last = _COUNT.get(kept) - 1
     with f.loop(0, last + 1) as age:
@@ -93,7 +92,7 @@ def _define_malloc(module: Module) -> None:
 
 
 def _define_free(module: Module) -> None:
-    f = exported(module, "result_free", PTR, PTR, I64)
+    f = new_function(module, "result_free", PTR, PTR, I64)
     (context, data, size), kept = f.arguments, _kept(f)
     count, total = _COUNT.get(kept), _BYTES.get(kept) + size
     with f.when(data.eq(0) | count.eq(KEPT_BLOCKS) | (total > KEPT_BYTES)):
@@ -107,7 +106,7 @@ def _define_free(module: Module) -> None:
 
 
 def _define_free_kept(module: Module) -> None:
-    f = private(module, "free_kept_results")
+    f = new_function(module, "free_kept_results")
     with f.loop(0, _COUNT.get(_kept(f))) as index:
         block = _block(index)
         f.call_void("default_free", null(f), _DATA.get(block), _BYTES.get(block))

@@ -26,7 +26,14 @@ from tensolve.program.activation import Outcome, Service
 from tensolve.program.steps import Stops
 from tensolve.runtime.bytecode import LARGEST
 from tensolve.runtime.native import memory, processor, signals
-from tensolve.runtime.native.idioms import Field, now, null, private, return_if, word
+from tensolve.runtime.native.idioms import (
+    Field,
+    new_function,
+    now,
+    null,
+    return_if,
+    word,
+)
 from tensolve.runtime.native.launch import HOLDING, WORK_PER_THREAD
 
 _BEFORE_INTERCEPTING = 2_000_000
@@ -98,7 +105,9 @@ def in_python(record: Value) -> Iterator[None]:
 
 def _service(module: Module, service: Service, *parameters: Type) -> Function:
     is_hot = service is Service.LAUNCH
-    return private(module, name_of(service), PTR, *parameters, returns=BOOL, hot=is_hot)
+    return new_function(
+        module, name_of(service), PTR, *parameters, returns=BOOL, hot=is_hot
+    )
 
 
 def name_of(service: Service) -> str:
@@ -126,7 +135,7 @@ def defers(record: Value) -> Value:
 
 
 def _define_switches(module: Module, target: Target) -> None:
-    f = private(module, "from_python", PTR)
+    f = new_function(module, "from_python", PTR)
     (record,) = f.arguments
     Header.INTERRUPTED.set(record, 0)
     with f.when(signals.is_held(f), rare=True):
@@ -134,7 +143,7 @@ def _define_switches(module: Module, target: Target) -> None:
     processor.enter_default_floats(target, record.at(Header.MODES))
     f.ret()
 
-    f = private(module, "to_python", PTR)
+    f = new_function(module, "to_python", PTR)
     (record,) = f.arguments
     errors = Header.ERRORS.get(record)
     processor.leave_default_floats(target, record.at(Header.MODES), errors)
@@ -145,7 +154,7 @@ def _define_switches(module: Module, target: Target) -> None:
 
 
 def _define_slots(module: Module) -> None:
-    f = private(module, "fill_slot", PTR, PTR, PTR, I64)
+    f = new_function(module, "fill_slot", PTR, PTR, PTR, I64)
     slot, *values = f.arguments
     memory.recycle(Slot.OWNER.get(slot))
     for field, value in zip(
@@ -154,7 +163,7 @@ def _define_slots(module: Module) -> None:
         field.set(slot, value)
     f.ret()
 
-    f = private(module, "empty_slots", PTR, I64)
+    f = new_function(module, "empty_slots", PTR, I64)
     record, slots = f.arguments
     with f.loop(0, slots) as number:
         memory.recycle(Slot.OWNER.get(record.at((number + 1) * -activation.SLOT_BYTES)))
@@ -162,7 +171,7 @@ def _define_slots(module: Module) -> None:
 
 
 def _define_activate(module: Module) -> None:
-    f = private(module, "activate", PTR, PTR, PTR, returns=I32)
+    f = new_function(module, "activate", PTR, PTR, PTR, returns=I32)
     record, code, parameters = f.arguments
     for service in Service:
         record.at(service).store(Value(f, PTR, f"@{name_of(service)}"))

@@ -16,9 +16,9 @@ from tensolve.runtime.native.idioms import (
     Field,
     imported,
     jump_if,
+    new_function,
     now,
     null,
-    private,
     repeat,
     return_if,
     word,
@@ -76,7 +76,7 @@ def _outcome(f: Function, outcome: Outcome) -> Value:
 
 def _define_share(module: Module) -> None:
     name = services.name_of(Service.SHARE)
-    f = private(module, name, PTR, PTR, returns=I32, hot=True)
+    f = new_function(module, name, PTR, PTR, returns=I32, hot=True)
     record, task = f.arguments
     steps, paused = _STEPS.get(task), _PAUSED.get(task)
     with f.when((paused > 0) | (WORD.get(imported(f, "threads")) < 2)):
@@ -110,7 +110,7 @@ def _define_share(module: Module) -> None:
 
 
 def _define_share_rest(module: Module) -> None:
-    f = private(module, "share_rest", PTR, PTR, I64, I64, returns=I32)
+    f = new_function(module, "share_rest", PTR, PTR, I64, I64, returns=I32)
     record, task, first, time = f.arguments
     state, job, team = pool.pool(f), pool.shared_job(f), f.stack(I64, _Team.WORDS)
     steps, failure = _STEPS.get(task), _outcome(f, Outcome.FAILED)
@@ -209,7 +209,7 @@ def _line_up(job: Value, units: Value, time: Value) -> None:
 
 
 def _define_copy_spans(module: Module) -> None:
-    f = private(module, "copy_spans", PTR, PTR, BOOL)
+    f = new_function(module, "copy_spans", PTR, PTR, BOOL)
     task, copies, restores = f.arguments
     spans, place = task.at(Task.SPANS), Variable(copies)
     with f.loop(0, _SPAN_COUNT.get(task)) as index:
@@ -221,7 +221,7 @@ def _define_copy_spans(module: Module) -> None:
 
 
 def _define_piece(module: Module) -> None:
-    f = private(module, "run_piece", PTR, I64, I64, PTR)
+    f = new_function(module, "run_piece", PTR, I64, I64, PTR)
     team, begin, end, scratch = f.arguments
     task, record = _Team.TASK.get(team), scratch.at(_Team.SLOT_BYTES.get(team))
     steps = (_Team.FIRST_STEP.get(team) + x * _GRAIN.get(task) for x in (begin, end))
@@ -250,10 +250,10 @@ def _enlist(record: Value, team: Value) -> None:
 
 
 def _define_member_services(module: Module) -> None:
-    f = private(module, _member(Service.CALL), PTR, I64, returns=BOOL)
+    f = new_function(module, _member(Service.CALL), PTR, I64, returns=BOOL)
     f.ret(f.constant(BOOL, 0))
 
-    f = private(module, _member(Service.GROW), PTR, PTR, I64, returns=BOOL)
+    f = new_function(module, _member(Service.GROW), PTR, PTR, I64, returns=BOOL)
     record, slot, size = f.arguments
     f.call_void("free", Slot.OWNER.get(slot))
     capacity = (size + (size.intrinsic("smin", 1 << 24) >> 1) + 64) & -64
@@ -265,7 +265,7 @@ def _define_member_services(module: Module) -> None:
         _Team.STARVED.publish(Header.TEAM.get(record), 1)
     f.ret(block.ne(0))
 
-    f = private(module, _member(Service.POLL), PTR, returns=BOOL)
+    f = new_function(module, _member(Service.POLL), PTR, returns=BOOL)
     (record,) = f.arguments
     team = Header.TEAM.get(record)
     return_if(services.defers(record), f.constant(BOOL, 1))

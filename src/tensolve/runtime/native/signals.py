@@ -9,9 +9,9 @@ from tensolve.runtime.native.idioms import (
     Field,
     drop,
     imported,
+    new_function,
     now,
     null,
-    private,
     return_if,
     static,
 )
@@ -31,11 +31,11 @@ _EXCEPTION = tuple(Field(40 + 8 * n, PTR) for n in range(3))
 
 
 def define(module: Module) -> None:
-    f = private(module, "raise_held")
+    f = new_function(module, "raise_held")
     _HOLDER.set(state := _state(f), 0)
     f.call_void("PyErr_Restore", *(part.get(state) for part in _EXCEPTION))
     f.ret()
-    _define_must_stop(private(module, "must_stop", BOOL, returns=BOOL))
+    _define_must_stop(new_function(module, "must_stop", BOOL, returns=BOOL))
 
 
 def _define_must_stop(f: Function) -> None:
