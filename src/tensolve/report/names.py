@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph import guards as g
-from tensolve.graph.nodes import Call, Factorise
+from tensolve.graph.nodes import Call, Check, Factorise
 from tensolve.index import Access
 from tensolve.runtime.operands import in_order
 from tensolve.symbolic import Atom, Expr, Symbol
@@ -177,7 +177,7 @@ def function_name(function: str) -> str:
     return name.lstrip("_") if module.startswith("tensolve") else f"{public}.{name}"
 
 
-def call_name(call: Call) -> str:
+def call_name(call: Call | Check) -> str:
     if isinstance(call, Factorise):
         return f"compiled {call.name}"
     return function_name(call.function)

@@ -12,7 +12,7 @@ def launch(node: Factorise, plan: Plan, context: Context) -> Launch:
     stack = Stack(node, strides, context.target.vector_bytes // 8)
     routine = RoutineBuilder(context)
     function, parameter = routine.function, routine.frame.parameter
-    addresses = [x and parameter(x) for x in pointers]
+    addresses = [None if x is None else parameter(x) for x in pointers]
     with function.loop(routine.begin, routine.end) as unit:
         stack.emit(function, addresses, parameter, unit)
     return routine.launch(stack.units, stack.cycles)

@@ -16,5 +16,6 @@ def launch(node: Factorise, plan: Plan, context: Context) -> GridLaunch:
     function, parameter = kernel.function, kernel.frame.parameter
     unit = kernel.block * _THREADS + kernel.thread
     with function.when(unit < parameter(stack.units)):
-        stack.emit(function, [x and parameter(x) for x in pointers], parameter, unit)
+        addresses = [None if x is None else parameter(x) for x in pointers]
+        stack.emit(function, addresses, parameter, unit)
     return kernel.finish("factorisation", blocks(stack.units, _THREADS), ())
