@@ -30,6 +30,7 @@ from tensolve.plan.reductions import few_chunks, with_narrow_places
 from tensolve.plan.reorder import Orders, Variant
 from tensolve.plan.reorder.regions import Region
 from tensolve.plan.routines import choose_routines
+from tensolve.plan.selection import has_selections
 from tensolve.plan.simplify import simplify
 from tensolve.plan.split_k import find_split_k
 from tensolve.plan.watching import find_watched
@@ -58,6 +59,7 @@ class Planner:
     widens_tiles = True
     reuses_memory = True
     has_caches = True
+    has_routines = True
 
     def __init__(self, graph: Graph, options: Options, vector_bytes: int) -> None:
         self.options, self.vector_bytes = options, vector_bytes
@@ -137,6 +139,10 @@ class Planner:
             from tensolve.plan.factorisations import compile_small
 
             graph = compile_small(graph, assumptions, within is not None)
+        if within is None and has_selections(graph):
+            from tensolve.plan.selection.expand import expand
+
+            graph = expand(graph, assumptions, self.has_routines)
         graph = self.set_aside(graph, assumptions, within)
         graph = join_in_memory(self.prepare(graph, assumptions))
         graph = self.cover(simplify(graph), assumptions)

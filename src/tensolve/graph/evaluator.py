@@ -41,6 +41,7 @@ from tensolve.graph.nodes import (
     Size,
     Update,
     View,
+    rank_of,
     unqualified,
 )
 from tensolve.graph.warnings import noting_errors
@@ -260,6 +261,9 @@ class Evaluation:
 
 def _map(node: Map, operands: list[Array]) -> Any:
     op, dtypes = unqualified(node.op), [x.dtype for x in operands]
+    if op == "ranked":
+        ordered = np.sort(operands, axis=0)
+        return np.where(np.isnan(ordered[-1]), ordered[-1], ordered[rank_of(node.op)])
     may_wrap = op in _ON_SCALARS and not possible_errors(op, dtypes, node.dtype)
     if may_wrap and node.site is not None:  # Only scalars tell of that.
         return _ON_SCALARS[op](*(x[()] for x in operands))

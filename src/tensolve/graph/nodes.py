@@ -90,7 +90,8 @@ class Map(_Array):
     ``"complex"``, or is defined in ``python_numbers``. ``"wrap"`` adds an extent to an
     index if that is negative. ``"power"`` is C's ``pow``, without NumPy's shortcuts.
     Planning may put a word before an ``op`` to choose its routine, as in
-    ``"precise log"``.
+    ``"precise log"``. It also makes ``"2 ranked"`` and the like: the third least of any
+    number of operands, or NaN if one is.
     """
 
     op: str
@@ -100,6 +101,10 @@ class Map(_Array):
 def unqualified(op: str) -> str:
     """The operation that ``op`` is a form of."""
     return op.rpartition(" ")[2]
+
+
+def rank_of(op: str) -> int:
+    return int(op.partition(" ")[0])
 
 
 @dataclass(eq=False, repr=False)

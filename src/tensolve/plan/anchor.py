@@ -5,13 +5,14 @@ import math
 from collections.abc import Iterator, Sequence
 
 from tensolve.graph.nodes import Gather, Node, Order, Reshape, Scan, Update, View
-from tensolve.index import Schedule, Tensor
+from tensolve.index import Access, Schedule, Tensor
 from tensolve.index.schedule import LOOP_NAMES
 from tensolve.plan.builder import KernelBuilder
 from tensolve.plan.cones import Cone
 from tensolve.plan.costs import UNROLLED, is_short
 from tensolve.plan.memory import Memory
-from tensolve.symbolic import Loop
+from tensolve.plan.reductions import ChunkedUpdate
+from tensolve.symbolic import Expr, Loop, minimum
 
 
 def begin_kernel(
@@ -23,6 +24,12 @@ def begin_kernel(
     cone: Cone,
 ) -> KernelBuilder:
     """A kernel over ``anchor``, whose loops follow the memory of ``stored``."""
+    if isinstance(stored, ChunkedUpdate) and stored.shape[0] != 1:
+        nest, place = _in_chunks(anchor.shape[0], stored.shape[0])
+        builder = KernelBuilder(tensor, (), nest, (place,), position, anchor)
+        builder.serial = frozenset(nest[1:])
+        builder.pinned.add(frozenset(nest[:1]))
+        return builder
     shape, order = anchor.shape, _order(stored, anchor, memory)
     scatters = isinstance(stored, Update) and _is_scatter(stored)
     scan = anchor if isinstance(anchor, Scan) and not scatters else None
@@ -51,6 +58,12 @@ def begin_kernel(
         builder.serial = frozenset(builder.loops[-1:])
         builder.pinned.add(frozenset(builder.loops[:-1]))
     return builder
+
+
+def _in_chunks(extent: Expr, chunks: Expr) -> tuple[tuple[Loop, ...], Access]:
+    chunk, length = Loop(LOOP_NAMES[0], chunks), (extent + chunks - 1) // chunks
+    within = Loop(LOOP_NAMES[1], minimum(length, extent - chunk.expr * length))
+    return (chunk, within), Access((chunk.expr * length + within.expr,))
 
 
 def _order(stored: Node, anchor: Node, memory: Memory) -> Order:

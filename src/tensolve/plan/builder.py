@@ -18,8 +18,11 @@ from tensolve.graph.nodes import (
     Shape,
     Size,
     Update,
+    rank_of,
+    unqualified,
 )
 from tensolve.index import Access, Group, Lookup, Use
+from tensolve.kernel.networks import in_order
 from tensolve.kernel.nodes import (
     Apply,
     Choose,
@@ -146,6 +149,7 @@ class _Lowering:
         self.builder, self.named = builder, named
         self.values: dict[Element, Value] = {}
         self.lookups: dict[Lookup, Value] = {}
+        self.networks: dict[tuple[Value, ...], list[Value]] = {}
 
     def write(self, store: Store) -> Write:
         array, tables = store.array, self._tables(store.place.expressions)
@@ -200,6 +204,10 @@ class _Lowering:
             case Iota():
                 (value,) = access.coordinates
                 return Position(node.dtype, value.loops, lookups, value)
+            case Map() if unqualified(node.op) == "ranked":
+                if operands not in self.networks:
+                    self.networks[operands] = in_order(operands)
+                return self.networks[operands][rank_of(node.op)]
             case Map() if node.op != "copy":
                 return _apply(node, access, *operands)
             case Concatenate() if len(operands) > 1:

@@ -35,7 +35,8 @@ def operation_cost(op: str, dtype: DType) -> int:
     """Counted in simple vector instructions."""
     if op in _FREE:
         return 0
-    cost = 1 if op in _SIMPLE else 5 if op in _DIVISIONS else 20
+    is_simple = op in _SIMPLE or op.startswith("ordered ")
+    cost = 1 if is_simple else 5 if op in _DIVISIONS else 20
     return cost * 4 if dtype.kind == "c" else cost
 
 

@@ -65,7 +65,7 @@ from tensolve.plan.inplace import (
     take_snapshots,
 )
 from tensolve.plan.memory import Memory, arrays_given
-from tensolve.plan.reductions import ChunkedReduce
+from tensolve.plan.reductions import ChunkedReduce, ChunkedUpdate
 from tensolve.symbolic import ZERO, Expr, as_expr, product
 
 FOR_CONTROL = "goes to a loop or a branch"
@@ -163,6 +163,9 @@ class _Fuser(Policy):
                 self.unfolded.add(node)
                 return
             place, lookups = through_views(node.target, access, self.names, node.base)
+            if isinstance(node, ChunkedUpdate) and builder.loops[1:]:
+                row = builder.loops[0].expr
+                place = replace(place, coordinates=(row, *place.coordinates[1:]))
             for source, read in (node.value, access), *lookups:
                 yield Message(self.tensors[source], Use(read, builder.loops, builder))
             builder.stores.insert(0, Store(node, place, (node.value, access)))

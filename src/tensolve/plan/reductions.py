@@ -16,6 +16,7 @@ from tensolve.graph.nodes import (
     Node,
     Reduce,
     Size,
+    Update,
     View,
 )
 from tensolve.plan.assumptions import Assumptions
@@ -41,6 +42,14 @@ class ChunkedReduce(Reduce):
         """Of every chunk but the last ones."""
         extent, chunks = self.operand.shape[self.axes[0]], self.shape[0]
         return (extent + chunks - 1) // chunks
+
+
+@dataclass(eq=False, repr=False)
+class ChunkedUpdate(Update):
+    """A scatter of a vector into the first row of a table, whose rows are then summed.
+
+    So each chunk of the vector may go to a row of its own instead.
+    """
 
 
 @dataclass(eq=False, repr=False)

@@ -101,11 +101,10 @@ def _workspace(compiled: Compiled, memory: Fresh) -> str:
     for band in compiled.plan.bands:
         if band.halo is not None and served in band.tiles:
             return f"sets aside the rows of {compiled.name(served)} between two blocks"
-    return next(
-        _SPLIT_K[compiled.plan.split_k.get(kernel)].format(number)
-        for kernel, number in compiled.numbers.items()
-        if kernel.product and served in kernel.nodes
-    )
+    for kernel, number in compiled.numbers.items():
+        if kernel.product and served in kernel.nodes:
+            return _SPLIT_K[compiled.plan.split_k.get(kernel)].format(number)
+    return "tells a search where each part of its table begins"
 
 
 def _array(

@@ -23,6 +23,7 @@ from tensolve.graph.nodes import (
     Outlined,
     Repeat,
 )
+from tensolve.graph.selection import is_native
 from tensolve.graph.traverse import results_of
 from tensolve.kernel.nodes import Kernel, Product, Read, Tile, Value, Write, ordered
 from tensolve.plan.memory import arrays_given, under_windows
@@ -146,7 +147,7 @@ class Compiled:
     def writes(self, step: Step) -> list[Node]:
         if isinstance(step, Kernel):
             return [self.owner(write.array) for write in step.writes]
-        if isinstance(step, Control | Factorise):
+        if isinstance(step, Control | Factorise) or is_native(step):
             return list(map(self.owner, self._results[step].values()))
         calls = (x for x in self.work[step] if isinstance(x, Call))
         return [self._nodes[x] for call in calls for x in call.returns]

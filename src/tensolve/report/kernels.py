@@ -9,6 +9,7 @@ from typing import Any
 from tensolve.graph.factorisations import REDO
 from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import BAIL_OUT, EVALUATE, Call, Check
+from tensolve.graph.selection import BY_NUMPY
 from tensolve.kernel.nodes import (
     Fold,
     Kernel,
@@ -101,6 +102,8 @@ def checks(loops: Loops, verdict: Trace) -> Iterator[CheckFacts]:
 def _checked(check: Check) -> tuple[Any, str]:
     if check.function == REDO:
         return "accuracy", "the pivots of a small matrix"
+    if check.function == BY_NUMPY:
+        return "limit", "a rare case for NumPy"
     if check.amends:
         return "accuracy", "the reordered product"
     if check.function == CONFIRM:

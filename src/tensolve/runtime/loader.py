@@ -14,6 +14,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from tensolve.codegen.cpu.target import Target
+from tensolve.graph import sorters
 from tensolve.program.steps import ENTRY, Routine
 from tensolve.runtime import abi, compile_queue, fingerprint
 from tensolve.runtime.disk import DiskCache, default_folder
@@ -105,7 +106,8 @@ def _install(image: bytes, digest: str, target: Target) -> Library:
 
 
 def _link(image: bytes, digest: str, target: Target) -> Library:
-    _routines[digest, target] = library = Library([image], [ENTRY], {})
+    imports = sorters.addresses() if sorters.PREFIX.encode() in image else {}
+    _routines[digest, target] = library = Library([image], [ENTRY], imports)
     return library
 
 

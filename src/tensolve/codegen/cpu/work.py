@@ -8,6 +8,8 @@ from tensolve.codegen.cpu.literals import changing
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.cpu.signature import Signature
 from tensolve.graph.nodes import Factorise, HostOp
+from tensolve.graph.selection import is_native
+from tensolve.graph.traverse import results_of
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
 from tensolve.plan.plan import Plan
@@ -23,6 +25,11 @@ def work_of(plan: Plan, context: Context) -> Iterator[Sequence[Launch | HostOp]]
             from tensolve.codegen.cpu.factorisations import launch
 
             yield [launch(step, plan, context)]
+        elif is_native(step):
+            from tensolve.codegen.cpu.selection import selection_launches
+
+            (result,) = results_of(plan.fusion.graph)[step].values()
+            yield selection_launches(step, result, context)
         elif not isinstance(step, Kernel):
             yield [step]
         elif step not in bands:

@@ -122,6 +122,8 @@ FLOAT: dict[str, Callable[..., Value]] = {
     "fmod": remainders.fmod,
     "maximum": _maximum,
     "minimum": _minimum,
+    "ordered maximum": ieee.at_least,
+    "ordered minimum": ieee.at_most,
     "fmax": lambda a, b: (_greater(a, b) | is_nan(b)).select(a, b),
     "fmin": lambda a, b: (_less(a, b) | is_nan(b)).select(a, b),
     "clip": lambda x, low, high: _minimum(high, _maximum(low, x)),

@@ -39,6 +39,7 @@ from tensolve.graph.nodes import (
     Unused,
     Update,
 )
+from tensolve.graph.selection import is_native
 from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import operands, symbols, transform
 from tensolve.plan.control.small import Free, is_direct, is_small
@@ -150,7 +151,7 @@ def _choose(graph: Graph, takes_all: bool) -> set[Node]:
 
 def _may_join(node: Node) -> bool:
     """Later passes may do something for large arrays of calls, and for their memory."""
-    if isinstance(node, Factorise) and node.stack:
+    if is_native(node) or (isinstance(node, Factorise) and node.stack):
         return False
     if isinstance(node, Call | Check):
         returned = node.returns if isinstance(node, Call) else ()

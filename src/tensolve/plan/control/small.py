@@ -33,7 +33,9 @@ from tensolve.graph.nodes import (
     Size,
     Update,
     View,
+    unqualified,
 )
+from tensolve.graph.selection import is_native
 from tensolve.graph.traverse import operands, substitute, walk
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import operation_cost
@@ -97,6 +99,8 @@ def is_direct(node: Node) -> bool:
     if isinstance(node, Input | Result | Blank | BindSize | Free):
         return True
     if isinstance(node, Factorise) and node.stack:
+        return False
+    if is_native(node) or (isinstance(node, Map) and unqualified(node.op) == "ranked"):
         return False
     if isinstance(node, HostOp):
         is_inert = not isinstance(node, Control) or runs_directly(node)

@@ -38,6 +38,7 @@ class GpuCompiler(Planner):
     widens_tiles = False
     reuses_memory = False
     has_caches = False
+    has_routines = False
 
     def __init__(self, graph: Graph, options: Options, target: GpuTarget) -> None:
         super().__init__(without_safe_points(graph), options, target.vector_bytes)

@@ -11,8 +11,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from tensolve.graph.effects import result_order
 from tensolve.graph.guards import Computed, Fixed, Item, Packed, Produced, Source
-from tensolve.graph.nodes import Fresh, Node, Order, Output, Result
-from tensolve.symbolic import Expr
+from tensolve.graph.nodes import Call, Fresh, Node, Order, Output, Result
+from tensolve.symbolic import Expr, product
 from tensolve.trace.aborts import Unfit, Unsupported
 from tensolve.trace.arithmetic import integer_source
 from tensolve.trace.arrays import Array, GraphNumber
@@ -31,6 +31,7 @@ from tensolve.trace.storage import Storage
 from tensolve.trace.windows import Window
 
 _LIFTED = ListTracer, DictTracer
+_ORDERINGS = "numpy:sort", "numpy:argsort", "numpy:partition", "numpy:argpartition"
 
 
 class Results:
@@ -125,7 +126,7 @@ class Results:
 
     def _array(self, array: Array) -> Source:
         """A view is made for real, by the call that made it in the trace."""
-        if array.origin is None or self._is_lone_diagonal(array):
+        if array.origin is None or self._is_lone_part(array):
             return self._root(array)
         ancestors = [array.origin.parent]
         while (above := ancestors[-1].origin) and id(above.parent) not in self._built:
@@ -135,12 +136,16 @@ class Results:
         made = array.origin.call.source(self.source)
         return made if array.origin.item is None else Item(made, array.origin.item)
 
-    def _is_lone_diagonal(self, array: Array) -> bool:
-        """The caller sees nothing else of the matrix, which need not be computed."""
-        windows = (step for step in array.steps if isinstance(step, Window))
+    def _is_lone_part(self, array: Array) -> bool:
+        """The caller sees only a diagonal, or part of a sort: the rest is not made."""
+        windows = [step for step in array.steps if isinstance(step, Window)]
         is_diagonal = any(len(moves) > 1 for w in windows for moves in w.moves)
-        is_computed = array.storage.order is not None
-        return is_diagonal and is_computed and self._sharers[array.storage] == 1
+        whole = array.storage.node
+        call = whole.call if isinstance(whole, Result) else None
+        is_sorted = isinstance(call, Call) and call.function in _ORDERINGS
+        is_ranks = is_sorted and array.size != product(self._t.shape(whole))
+        is_alone = array.storage.order is not None and self._sharers[array.storage] == 1
+        return is_alone and (is_diagonal or (is_ranks and not _repeats_elements(array)))
 
     def _root(self, array: Array) -> Source:
         order = array.storage.order

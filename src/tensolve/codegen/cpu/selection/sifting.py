@@ -1,0 +1,266 @@
+"""Long rows, one at a time: sift out a few candidates, and have NumPy sort those.
+
+The candidates are all the elements between two bounds. If they turn out to miss a
+wanted rank, or the row has a NaN, the whole row is sorted instead.
+"""
+
+from math import inf, nan
+
+import numpy as np
+
+from tensolve.codegen.cpu.selection.rows import (
+    Rows,
+    each_set_bit,
+    each_unit,
+    is_less,
+    unit_count,
+)
+from tensolve.codegen.ir import BOOL, F64, I64, U64, Type, Value, Variable
+from tensolve.program.steps import Launch, Window
+from tensolve.symbolic import ONE, ZERO
+
+_WORD = 64
+"""Elements whose flags are tested at once."""
+
+_GROUPS_PER_RANK = 2
+_DEVIATIONS = 3
+_GOLDEN = 0x9E3779B97F4A7C15
+
+_CYCLES_PER_ELEMENT = {"whole": 8, "sample": 2, "lowest": 1, "highest": 1}
+_CYCLES_PER_ROW = 200
+
+
+def sift_rows(rows: Rows) -> Launch:
+    return _Sifter(rows).launch()
+
+
+class _Sifter:
+    """The ``found`` candidates have the ranks from ``below`` on.
+
+    For values they lie sorted in ``values``. For positions, ``order`` has those.
+    """
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.function, self.how = rows, rows.function, rows.how
+        self.kind, self.length = rows.type, rows.size(rows.length)
+        self.lanes = 8 * rows.routine.target.vector_bytes // self.kind.bits
+        self.below, self.found = (Variable(self.function.index(0)) for _ in range(2))
+        is_dense = not rows.row[1:] and rows.row[0].step == 1
+        self.sifts = self.how.method != "whole"
+        self.is_direct = (
+            not (self.sifts or self.how.spreads_nan or isinstance(rows.ranks, Window))
+            and (rows.count, rows.rank_step) == (rows.length, ONE)
+            and rows.ranks == (ZERO, rows.length)
+        )
+        """Whether the row can be sorted in the result."""
+        room = 0 if self.is_direct and not self.how.positions else rows.length + _WORD
+        self.values = rows.scratch(room, self.kind)
+        room = rows.length * bool(self.how.positions)
+        self.order = rows.scratch(0 if self.is_direct else room, I64)
+        self.places = rows.scratch(room * self.sifts, I64)
+        self.copy = (
+            rows.scratch(rows.length, self.kind)
+            if self.sifts and not is_dense
+            else None
+        )
+
+    def launch(self) -> Launch:
+        rows = self.rows
+        with (
+            self.function.when(self.length > 0),
+            each_unit(rows.routine, rows.batch, 1) as (at, result_at, _),
+        ):
+            self.start = self.row = rows.x.at(at, self.kind)
+            result = rows.result.at(result_at, rows.result_type)
+            if self.is_direct:
+                setattr(self, "order" if self.how.positions else "values", result)
+                self._sort_all()
+            else:
+                self._pick(result)
+        units = unit_count(rows.batch, 1)
+        each = rows.length * _CYCLES_PER_ELEMENT[self.how.method] + _CYCLES_PER_ROW
+        return rows.routine.launch(units, units * each)
+
+    def _pick(self, result: Value) -> None:
+        rows, function = self.rows, self.function
+        count, is_list = rows.size(rows.count), isinstance(rows.ranks, Window)
+        if self.copy is not None:
+            rows.copy(self.start, self.copy, may_negate=False)
+            self.row = self.copy
+        self.found.set(0)
+        if not self.sifts:
+            self._sort_all()
+        elif not is_list:
+            self._find(rows.rank(0), rows.rank(count - 1))
+        with function.loop(0, count) as number:
+            rank = rows.rank(number)
+            if self.sifts and is_list:
+                with function.when(~self._covers(rank, rank)):
+                    self._find(rank, rank)
+            sorted_, kind = (
+                self.order if self.how.positions else self.values,
+                rows.result_type,
+            )
+            value = sorted_.at(rank - self.below.get(), kind).load(kind)
+            if self.how.spreads_nan:
+                value = self._ends_in_nan().select(nan, value)
+            rows.put(result, number, value)
+
+    def _covers(self, first: Value, last: Value) -> Value:
+        below = self.below.get()
+        return (first >= below) & (last < below + self.found.get())
+
+    def _ends_in_nan(self) -> Value:
+        at = self.found.get() - 1
+        if self.how.positions:
+            at = self.order.at(at, I64).load(I64)
+        return self.rows.has_nan(self.values.at(at, self.kind).load(self.kind))
+
+    def _sort_all(self) -> None:
+        self.rows.copy(self.start, self.values)
+        self.below.set(0)
+        self.found.set(self.length)
+        self._sort_found()
+        if self.how.positions in ("stable", "any"):
+            self._order_ties()
+
+    def _sort_found(self) -> None:
+        if self.how.positions:
+            self.rows.argsort(self.values, self.order, self.found.get())
+        else:
+            self.rows.sort(self.values, self.found.get())
+
+    def _ties(self, at: Value) -> Value:
+        """Whether the candidate of this rank equals the one before it."""
+        places = (self.order.at(at - k, I64).load(I64) for k in (1, 0))
+        a, b = (self.values.at(x, self.kind).load(self.kind) for x in places)
+        return a.eq(b) | self.rows.has_nan(a)
+
+    def _order_ties(self) -> None:
+        """Sort each run of equal candidates by position."""
+        function, found = self.function, self.found.get()
+        begun = Variable(function.index(0))
+        with function.loop(1, found + 1) as at:
+            goes_on = Variable(function.constant(BOOL, False))
+            with function.when(at < found):
+                goes_on.set(self._ties(at))
+            with function.when(~goes_on.get()):
+                with function.when(at - begun.get() > 1):
+                    run = self.order.at(begun.get(), I64)
+                    self.rows.sort(run, at - begun.get(), np.dtype(np.int64))
+                begun.set(at)
+
+    def _find(self, first: Value, last: Value) -> None:
+        function = self.function
+        if self.how.method == "sample":
+            self._sift(*self._bounds_by_sample(first, last))
+        elif self.how.method == "lowest":
+            self._sift(None, self._bound_by_groups(last + 1))
+        else:
+            self._sift(self._bound_by_groups(self.length - first), None)
+        is_done = Variable(self._covers(first, last))
+        with function.when(is_done.get()):
+            self._sort_found()
+            is_done.set(~self._ends_in_nan())
+        if self.how.positions:
+            with function.when(is_done.get()):
+                if self.how.positions == "default":
+                    is_done.set(~self._has_ties(first, last))
+                else:
+                    self._order_ties()
+                with function.loop(0, self.found.get()) as at:
+                    among = self.order.at(at, I64)
+                    among.store(self.places.at(among.load(I64), I64).load(I64))
+        with function.when(~is_done.get()):
+            self._sort_all()
+
+    def _has_ties(self, first: Value, last: Value) -> Value:
+        """Only NumPy's sort of the whole row knows in what order it leaves those."""
+        ties, below = Variable(self.function.constant(BOOL, False)), self.below.get()
+        stop = (last - below + 2).intrinsic("smin", self.found.get())
+        with self.function.loop((first - below).intrinsic("smax", 1), stop) as at:
+            ties.set(ties.get() | self._ties(at))
+        return ties.get()
+
+    def _load(self, at: Value, lanes: int = 1) -> Value:
+        return self.rows.signed(self.row.at(at, self.kind).load(self.kind.times(lanes)))
+
+    def _limit(self, is_top: bool) -> Value:
+        limits = (-inf, inf)
+        if self.kind.kind != "float":
+            limits = np.iinfo(self.rows.dtype).min, np.iinfo(self.rows.dtype).max
+        return self.function.constant(self.kind, limits[is_top])
+
+    def _bound_by_groups(self, depth: Value) -> Value:
+        """At least ``depth`` elements reach that many groups' most extreme ones."""
+        function, lanes = self.function, self.lanes
+        is_lowest = self.how.method == "lowest"
+        segments = (depth * _GROUPS_PER_RANK + (lanes - 1)) // lanes
+        each = self.length // (segments * lanes) * lanes
+        bound = Variable(self._limit(is_lowest))
+        with function.when(each > 0):
+            with function.loop(0, segments) as segment:
+                best = Variable(self._limit(is_lowest).splat(lanes))
+                with function.loop(segment * each, (segment + 1) * each, lanes) as at:
+                    new, old = self._load(at, lanes), best.get()
+                    best.set((new < old if is_lowest else new > old).select(new, old))
+                self.values.at(segment * lanes, self.kind).store(best.get())
+            self.rows.sort(self.values, segments * lanes)
+            at = depth - 1 if is_lowest else segments * lanes - depth
+            bound.set(self.values.at(at, self.kind).load(self.kind))
+        return bound.get()
+
+    def _bounds_by_sample(self, first: Value, last: Value) -> tuple[Value, Value]:
+        """As Floyd and Rivest do, from about ``length ** (2 / 3)`` elements."""
+        function, length = self.function, self.length
+        gap = Variable(function.index(1))
+        with function.loop_while(lambda: gap.get() * gap.get() * gap.get() < length):
+            gap.set(gap.get() + 1)
+        count = length // gap.get()
+        with function.loop(0, count) as at:
+            # Evenly spaced elements would fall in step with periodic data.
+            noise = ((at.resize(U64) * _GOLDEN >> 32) * gap.get() >> 32).resize(I64)
+            self.values.at(at, self.kind).store(self._load(at * gap.get() + noise))
+        self.rows.sort(self.values, count)
+        bounds = []
+        for rank, sign in (first, -1), (last, 1):
+            middle = rank // gap.get()
+            variance = _real(middle) * _real(length - rank) / _real(length)
+            spread = (variance.intrinsic("sqrt") * _DEVIATIONS).convert("fptosi", I64)
+            at = middle + (spread + _DEVIATIONS) * sign
+            inside = at.intrinsic("smax", 0).intrinsic("smin", count - 1)
+            value = self.values.at(inside, self.kind).load(self.kind)
+            bounds.append(inside.eq(at).select(value, self._limit(sign > 0)))
+        return bounds[0], bounds[1]
+
+    def _sift(self, low: Value | None, high: Value | None) -> None:
+        """Keep what is not outside the bounds, which takes in every NaN."""
+        function, whole = self.function, self.length & -_WORD
+        self.below.set(0)
+        self.found.set(0)
+        for first, stop, width in (0, whole, _WORD), (whole, self.length, 1):
+            with function.loop(first, stop, width) as at:
+                values = self._load(at, width)
+                is_outside = function.constant(BOOL.times(width), False)
+                if low is not None:
+                    is_outside = is_less(values, values.like(low))
+                if high is not None:
+                    if low is not None:
+                        word = is_outside.bitcast(Type("uint", width)).resize(I64)
+                        self.below.set(self.below.get() + word.intrinsic("ctpop"))
+                    is_outside |= is_less(values.like(high), values)
+                with each_set_bit(~is_outside) as lane:
+                    self._keep(at + lane)
+        if high is None:
+            self.below.set(self.length - self.found.get())
+
+    def _keep(self, at: Value) -> None:
+        found = self.found.get()
+        self.values.at(found, self.kind).store(self._load(at))
+        if self.how.positions:
+            self.places.at(found, I64).store(at)
+        self.found.set(found + 1)
+
+
+def _real(count: Value) -> Value:
+    return count.convert("sitofp", F64)

@@ -1,0 +1,76 @@
+"""Calls that planning makes of sorts and searches, and what they mean.
+
+The CPU has a routine for ``ranked`` and ``search``, so it never runs their Python.
+"""
+
+import pkgutil
+from typing import Any, Literal, NamedTuple, TypeGuard
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensolve.graph.nodes import Call
+
+RANKED, SEARCH = f"{__name__}:ranked", f"{__name__}:search"
+
+BY_NUMPY = f"{__name__}:by_numpy"
+
+
+def is_native(step: object) -> TypeGuard[Call]:
+    return isinstance(step, Call) and step.function in (RANKED, SEARCH)
+
+
+class Ranking(NamedTuple):
+    """The keywords of ``ranked``."""
+
+    axes: tuple[int, ...]
+    """Those that make up a row."""
+    place: int
+    """The axis of the result along which the ranks lie."""
+    method: Literal["network", "whole", "lowest", "highest", "sample"]
+    """How a routine goes about it. Each is right at every size."""
+    positions: Literal["stable", "default", "any"] | None = None
+    """If it gives positions and not values, the sort whose order of ties it keeps."""
+    is_negated: bool = False
+    is_in_place: bool = False
+    spreads_nan: bool = False
+    """Whether a row with a NaN gives only NaN."""
+
+
+def ranked(x: NDArray[Any], ranks: Any, **keywords: Any) -> NDArray[Any]:
+    """Some elements of each sorted row. An empty row gives any values.
+
+    ``ranks`` is a vector, or the first and the count of a range. One past the end of
+    the row stands for the last.
+    """
+    how = Ranking(**keywords)
+    if isinstance(ranks, tuple):
+        ranks = ranks[0] + np.arange(ranks[1])
+    rows = np.moveaxis(-x if how.is_negated else x, how.axes, range(-len(how.axes), 0))
+    batch = rows.shape[: -len(how.axes)]
+    rows = rows.reshape(*batch, -1) if x.size else np.zeros((*batch, 1), x.dtype)
+    if how.positions:
+        ordered = np.argsort(rows, stable=how.positions != "default")
+    else:
+        ordered = np.sort(rows)
+    if how.spreads_nan:
+        ordered[np.isnan(ordered[..., -1])] = np.nan
+    result: NDArray[Any] = np.moveaxis(
+        ordered.take(ranks, -1, mode="clip"), -1, how.place
+    )
+    if how.is_in_place:
+        x[...] = result
+    return result
+
+
+def search(table: NDArray[Any], keys: NDArray[Any], side: Any, dtype: str) -> Any:
+    """For a table that is out of order, the routine gives any places within it."""
+    return np.searchsorted(table, keys, side).astype(dtype)
+
+
+def by_numpy(
+    result: NDArray[Any], function: str, arguments: Any, keywords: Any
+) -> None:
+    """Have the function that the program called make its first result."""
+    returned = pkgutil.resolve_name(function)(*arguments, **dict(keywords))
+    result[...] = returned[0] if isinstance(returned, tuple) else returned

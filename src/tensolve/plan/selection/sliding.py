@@ -1,0 +1,48 @@
+"""Convolutions of vectors, as sums over sliding windows."""
+
+from tensolve.autodiff.values import Value, iota
+from tensolve.graph.nodes import View
+from tensolve.plan.selection.writer import Expansion, is_real, joined, require
+from tensolve.symbolic import ONE, ZERO, Expr
+
+
+def convolve(w: Expansion, first: Value, second: Value, mode: str) -> list[Value]:
+    dtype = w.returned.dtype
+    require(is_real(dtype) and first.ndim == second.ndim == 1)
+    x, taps = first.cast(dtype), second.cast(dtype)
+    taps = taps.flip(0) if w.name == "convolve" else taps
+    if is_swapped := not w.at_least(x.shape[0], taps.shape[0]):
+        x, taps = taps.flip(0), x.flip(0)
+    (length,), (count,) = x.shape, taps.shape
+    require(w.at_least(count, 2) and w.at_least(length, count))
+    before = after = ZERO if mode == "valid" else count - 1
+    if mode == "same":
+        before, after = count // 2, count - 1 - count // 2
+        if is_swapped and w.name == "correlate":
+            before, after = after, before
+    parts = [
+        _edge(w, x.slice(0, 0, count - 1), taps, before, ZERO, before),
+        _windows(x, length - count + 1, count, ZERO).map("multiply", taps).sum([1]),
+        _edge(w, x.slice(0, length - count + 1, count - 1), taps, ZERO, after, after),
+    ]
+    return [joined(parts).slice(0, 0, w.returned.shape[0])]
+
+
+correlate = convolve
+
+
+def _windows(x: Value, outputs: Expr, count: Expr, start: Expr) -> Value:
+    moves = (((0, ONE),),) * 2
+    return Value(x.w, x.w.add(View, (outputs, count), x.dtype, x.node, (start,), moves))
+
+
+def _edge(
+    w: Expansion, x: Value, taps: Value, before: Expr, after: Expr, outputs: Expr
+) -> Value:
+    """Taps that overhang the end count for nothing, even if they are not finite."""
+    if outputs == 0:
+        return x.zeros((ZERO,))
+    (count,), padded = taps.shape, Value(w, w.fresh(x.padded(0, before, after).node))
+    at = _windows(iota(w, padded.shape[0]), outputs, count, ZERO)
+    is_inside = at >= before if after == 0 else at < x.shape[0]
+    return is_inside.choose(_windows(padded, outputs, count, ZERO) * taps, 0).sum([1])

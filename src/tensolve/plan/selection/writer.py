@@ -1,0 +1,171 @@
+"""Making the nodes that stand for one call."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from tensolve.autodiff.values import Value
+from tensolve.autodiff.writer import Sizes, Writer
+from tensolve.graph.builder import BOOL
+from tensolve.graph.nodes import (
+    Call,
+    Check,
+    Concatenate,
+    Constant,
+    DType,
+    Node,
+    Result,
+    Returned,
+    Shape,
+    Size,
+)
+from tensolve.graph.selection import BY_NUMPY
+from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.selection import WITH_NUMBERS, called
+from tensolve.symbolic import ONE, Condition, Expr, ExprLike, Symbol, total
+
+
+class Declined(Exception):
+    """NumPy's own routine is the one to call."""
+
+
+class Usage(NamedTuple):
+    """What the graph does with a call's first result."""
+
+    readers: Sequence[Node]
+    is_returned: bool
+    shows_order: bool
+    """Whether the order of its elements may reach the caller."""
+
+
+class _Settled:
+    """After tracing, no more is learnt about sizes."""
+
+    @staticmethod
+    def resolve_all(shape: Shape) -> Shape:
+        return shape
+
+
+class Expansion(Writer):
+    """``has_routines`` says whether the device has those of ``graph.selection``."""
+
+    def __init__(
+        self, call: Call, usage: Usage, assumptions: Assumptions, has_routines: bool
+    ) -> None:
+        super().__init__(cast(Sizes, _Settled), call.location)
+        self.call, self.usage, self.has_routines = call, usage, has_routines
+        self.assumptions, self.returned = assumptions, call.returns[0]
+        self.name = called(call).partition(":")[2]
+        self.has_numbers = call.function == WITH_NUMBERS
+        self.offsets: tuple[Expr, ...] | None = None
+        """If only a window of the result is made, where that begins."""
+
+    def given(self) -> tuple[list[Any], dict[str, Any]]:
+        """The call's arguments and keywords, with values for nodes."""
+        arguments = self.call.arguments[self.has_numbers :]
+        values = [Value(self, x) if isinstance(x, Node) else x for x in arguments]
+        return values, dict(self.call.keywords)
+
+    def at_least(self, value: ExprLike, bound: ExprLike) -> bool:
+        return self.assumptions.holds(Condition.at_least(value, bound))
+
+    def pinned(self, size: Expr) -> int:
+        """Its present value, for which alone the plan then holds."""
+        symbols = (x for x in size.atoms if isinstance(x, Symbol))
+        number = size.evaluate({x: self.assumptions.value(x) or 0 for x in symbols})
+        require(self.assumptions.holds(Condition.equal(size, number)))
+        return number
+
+    def number(self, given: Any, dtype: DType) -> Value:
+        if isinstance(given, Expr):
+            given = Value(self, self.size(given))
+        if isinstance(given, Value):
+            return given.cast(dtype)
+        require(isinstance(given, int | float))
+        return Value(self, self.constant(given, dtype))
+
+    def library(
+        self,
+        function: str,
+        arguments: Sequence[Any],
+        returns: Sequence[Returned],
+        amends: bool = False,
+        **keywords: Any,
+    ) -> list[Value]:
+        """One of NumPy's raises and warns in place of the original call."""
+        is_numpys = function.startswith("numpy")
+        if is_numpys and self.has_numbers:
+            function, arguments = WITH_NUMBERS, (function, *arguments)
+        form = _nodes(tuple(arguments)), tuple(keywords.items()), tuple(returns)
+        call = self.append(Call, (), BOOL, function, *form, is_numpys, amends)
+        call.site = self.call.site if is_numpys else None
+        return [
+            Value(self, self.append(Result, x.shape, x.dtype, call, number))
+            for number, x in enumerate(returns)
+        ]
+
+    def check(
+        self, when: Value, function: str, *arguments: Any, amends: bool = False
+    ) -> Check:
+        form = function, _nodes(arguments), anywhere(when).node, self.call.may_raise
+        check = self.append(Check, (), BOOL, *form, amends)
+        check.site = self.call.site
+        return check
+
+    def unless(self, doubt: Value, result: Value) -> Value:
+        """The result, or NumPy's if any of the flags is set."""
+        call, fresh = self.call, self.fresh(result.node)
+        written = call.function, call.arguments, call.keywords
+        check = self.check(doubt, BY_NUMPY, fresh, *written, amends=True)
+        return Value(self, self.append(Result, fresh.shape, fresh.dtype, check, 0))
+
+
+def require(holds: object) -> None:
+    if not holds:
+        raise Declined
+
+
+def is_real(dtype: DType) -> bool:
+    return dtype.kind in "iu" or dtype.char in "fd"
+
+
+def common_dtype(*values: Value) -> DType:
+    require(all(is_real(x.dtype) or x.dtype.kind == "b" for x in values))
+    require(is_real(dtype := np.result_type(*(x.dtype for x in values))))
+    return dtype
+
+
+def anywhere(flags: Value) -> Value:
+    return flags.reduce("logical_or", range(flags.ndim))
+
+
+def element(x: Value, index: ExprLike, axis: int = 0) -> Value:
+    part = x.slice(axis, index, ONE)
+    kept = [a for a in range(x.ndim) if a != axis]
+    return part.view(tuple(x.shape[a] for a in kept), kept)
+
+
+def joined(parts: Iterable[Value]) -> Value:
+    """Vectors and scalars, as one vector."""
+    vectors = [x if x.ndim else x.expand(0) for x in parts if 0 not in x.shape]
+    first, shape = vectors[0], (total(x.shape[0] for x in vectors),)
+    if not vectors[1:]:
+        return first
+    nodes = tuple(x.node for x in vectors)
+    return Value(first.w, first.w.add(Concatenate, shape, first.dtype, nodes, 0))
+
+
+def as_size(given: Value) -> Expr:
+    """An int that the program passed."""
+    node = given.node
+    if isinstance(node, Size):
+        return node.value
+    require(isinstance(node, Constant) and not node.shape and node.dtype.kind in "iu")
+    return ONE * int(given.constant)
+
+
+def _nodes(given: Any) -> Any:
+    if isinstance(given, tuple):
+        return tuple(map(_nodes, given))
+    return given.node if isinstance(given, Value) else given
