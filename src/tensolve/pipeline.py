@@ -57,6 +57,7 @@ class Planner:
     """Plans one graph, once for each range of sizes that wants another plan."""
 
     widens_tiles = True
+    interleaves = True
     reuses_memory = True
     has_caches = True
     has_routines = True
@@ -163,6 +164,7 @@ class Planner:
             options.place,
             self.allows_order,
             self.widens_tiles,
+            self.interleaves,
         )
         if self.reuses_memory:
             is_body = within is not None

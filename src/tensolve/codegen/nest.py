@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tensolve.codegen.geometry import blocks, given, least
@@ -25,6 +25,7 @@ from tensolve.plan.memory import Memory, continues, offset
 from tensolve.symbolic import (
     ZERO,
     Atom,
+    Condition,
     Expr,
     Loop,
     Quotient,
@@ -55,6 +56,19 @@ class Indexing:
             self._known[value] = found
         return self._known[value]
 
+    def guard(self, condition: Condition) -> Condition:
+        """A bound on the outermost of some merged loops becomes one on them all."""
+        value = self.of(condition.value)
+        for digit in (x for x in value.atoms if isinstance(x, Quotient)):
+            is_merged = any(digit in x.atoms for x in self.scheduled.values())
+            if condition.relation == ">=" and is_merged:
+                (loop, base), rest = digit.operands, value.split(digit)[1]
+                if value.slope(digit) == 1:
+                    return Condition.at_least(loop + rest * base, 0)
+                if value.slope(digit) == -1:
+                    return Condition.below(loop, (rest + 1) * base)
+        return Condition(value, condition.relation)
+
     def running(self, loop: Loop) -> frozenset[Loop]:
         return self.of(loop.expr).loops
 
@@ -65,7 +79,7 @@ class Indexing:
         """Every address, guard and index that some values evaluate."""
         found: list[Expr] = []
         for value in values:
-            found += (self.of(guard.value) for guard in guards_of(value))
+            found += (self.guard(guard).value for guard in guards_of(value))
             if isinstance(value, Position):
                 found.append(self.of(value.value))
             elif isinstance(value, Read | Write):
@@ -124,12 +138,21 @@ def by_stride(loops: Iterable[Loop], positions: Sequence[Expr]) -> list[Loop]:
 
 
 def contiguous_runs(
-    loops: Sequence[Loop], positions: Sequence[Expr]
+    loops: Sequence[Loop], positions: Sequence[Expr], bounds: Container[Expr] = ()
 ) -> list[list[Loop]]:
-    """Consecutive loops that no address can tell from a single loop."""
+    """Consecutive loops that no address can tell from a single loop.
+
+    The positions that are ``bounds`` may also follow the first loop of a run alone.
+    """
+
+    def allows(position: Expr, run: list[Loop], loop: Loop) -> bool:
+        if position in bounds and not run[1:] and loop not in position.loops:
+            return position.slope(run[0]) in (-1, 0, 1)
+        return continues(position, run[-1], loop)
+
     runs: list[list[Loop]] = []
     for loop in loops:
-        if runs and all(continues(x, runs[-1][-1], loop) for x in positions):
+        if runs and all(allows(x, runs[-1], loop) for x in positions):
             runs[-1].append(loop)
         else:
             runs.append([loop])
@@ -163,7 +186,11 @@ def arrange(
     positions = indexing.positions(kernel.values)
     # A loop that bounds another, or that a fold must see one by one, stays apart.
     extents = (loop.extent for nest in kernel.nests for loop in nest.loops)
-    positions += [loop.expr for extent in extents for loop in extent.loops]
+    apart = [loop.expr for extent in extents for loop in extent.loops]
+    positions += apart
+    guards = (x for value in kernel.values for x in guards_of(value) if line)
+    bounds = {start.of(x.value) for x in guards if x.relation == ">="}
+    bounds -= {*addresses, *apart}
     nests: dict[Nest, list[Loop]] = {}
     vectors = set()
     for nest in kernel.nests:
@@ -173,7 +200,7 @@ def arrange(
         ):
             left = (x for loop in free for x in start.of(loop.expr).loops)
             loops = sorted(by_stride(left, addresses), key=vector_loops.__contains__)
-            for run in contiguous_runs(loops, positions):
+            for run in contiguous_runs(loops, positions, bounds):
                 indexing, merged = indexing.merge(run)
                 nests[nest].append(merged)
                 if run[-1] in vector_loops:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import assert_never
 
@@ -301,7 +301,7 @@ class ValueEmitter(ABC):
         return any(self.settled.get(x) is False for x in self.scheduled(guards))
 
     def scheduled(self, guards: Sequence[Condition]) -> list[Condition]:
-        return [replace(x, value=self.indexing.of(x.value)) for x in guards]
+        return list(map(self.indexing.guard, guards))
 
     def _test(self, condition: Condition) -> ir.Value:
         known = self.settled.get(condition)

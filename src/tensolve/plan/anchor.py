@@ -8,7 +8,7 @@ from tensolve.graph.nodes import Gather, Node, Order, Reshape, Scan, Update, Vie
 from tensolve.index import Access, Schedule, Tensor
 from tensolve.index.schedule import LOOP_NAMES
 from tensolve.plan.builder import KernelBuilder
-from tensolve.plan.cones import Cone
+from tensolve.plan.cones import Cone, regroups
 from tensolve.plan.costs import UNROLLED, is_short
 from tensolve.plan.memory import Memory
 from tensolve.plan.reductions import ChunkedUpdate
@@ -40,7 +40,7 @@ def begin_kernel(
         # Written out, the elements of a short axis share what they have in common.
         candidates = looped if cone.crossed <= UNROLLED else looped[-1:]
         short = [axis for axis in candidates if is_short(shape[axis])]
-        if short and cone.crossed < math.inf:
+        if short and _parts_last_axis(stored, cone):
             looped.remove(short[-1])
     loops = {k: Loop(LOOP_NAMES[sorted(looped).index(k)], shape[k]) for k in looped}
     schedule = Schedule.over(shape).transpose(*order)
@@ -71,6 +71,13 @@ def _order(stored: Node, anchor: Node, memory: Memory) -> Order:
     if not isinstance(stored, Update) or stored.target is stored.base:
         order = memory.fixed_order(stored) or order
     return order
+
+
+def _parts_last_axis(stored: Node, cone: Cone) -> bool:
+    """If not, a short last axis merges with the one before it into a long loop."""
+    is_spaced = isinstance(stored, Update) and regroups(stored.target)
+    is_crossed = cone.crossed < math.inf if cone.reduces else cone.crossed <= UNROLLED
+    return is_spaced or is_crossed or cone.regroups
 
 
 def _is_scatter(node: Update) -> bool:

@@ -29,7 +29,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import operands
 from tensolve.index import typical
 from tensolve.plan.costs import operation_cost
-from tensolve.symbolic import product
+from tensolve.symbolic import ONE, product
 
 REDUCTION_COST = 100
 _MOST_SOURCES = 16
@@ -41,7 +41,8 @@ class Cone(NamedTuple):
     ``cost`` counts operations an element and ``phase`` nested reductions. After the
     position ``deadline``, an array that the cone reads has been overwritten.
     ``sources`` samples the cone's leaves. ``crossed`` is the shortest axis that it
-    reduces or concatenates along, since its last matrix product.
+    reduces or concatenates along, since its last matrix product. It ``regroups`` if
+    one of its views since then does.
     """
 
     cost: float
@@ -50,6 +51,7 @@ class Cone(NamedTuple):
     sources: frozenset[Node]
     reduces: bool = False
     crossed: float = math.inf
+    regroups: bool = False
 
 
 def is_resident(node: Node) -> bool:
@@ -89,6 +91,8 @@ def summarize_cones(graph: Graph) -> dict[Node, Cone]:
             sources if len(sources) <= _MOST_SOURCES else frozenset([node]),
             isinstance(node, Reduce | Contract) or any(x.reduces for x in behind),
             _crossed(node, min((x.crossed for x in behind), default=math.inf)),
+            not isinstance(node, Contract)
+            and (regroups(node) or any(x.regroups for x in behind)),
         )
     return cones
 
@@ -130,6 +134,18 @@ def _cost(node: Node, costs: list[float]) -> float:
             # What is broadcast is hoisted or stored, if it costs anything much.
             return min(operands_cost, 1)
     return operands_cost
+
+
+def regroups(node: Node) -> bool:
+    """Whether its last two axes may no longer run on as one through memory."""
+    if not isinstance(node, View):
+        return isinstance(node, Gather)
+    rank = len(node.starts)
+    in_order = tuple(((axis, ONE),) for axis in range(rank))
+    is_kept = (
+        node.moves[-2:] == in_order[-2:] and node.shape[-1:] == node.operand.shape[-1:]
+    )
+    return bool(rank) and len(node.shape) > 1 and not is_kept
 
 
 def broadcasts(view: View) -> bool:

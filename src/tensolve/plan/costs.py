@@ -52,6 +52,13 @@ def _lane_bytes(dtype: DType) -> int:
     return max(dtype.itemsize, 4) if kind_of(dtype) == "f" else dtype.itemsize
 
 
+def can_interleave(touch: Read | Write, slope: Expr) -> bool:
+    """Whether its lanes lie so close that a CPU moves them with what is between."""
+    step, dtype = abs(slope.constant or 0), touch.dtype
+    is_plain = dtype.kind != "c" and not (isinstance(touch, Write) and touch.combine)
+    return is_plain and 1 < step <= max(UNROLLED, 8 // dtype.itemsize)
+
+
 def vector_cycles(
     touch: Read | Write, strides: Strides, vector: Loop, lanes: int
 ) -> float:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -35,6 +35,7 @@ from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band
 from tensolve.plan.costs import (
     breaks,
+    can_interleave,
     element_cycles,
     lane_count,
     operation_cost,
@@ -82,14 +83,23 @@ def place(
     enabled: bool = True,
     allows: Callable[[Node, Order], bool] = lambda array, order: True,
     widens_tiles: bool = False,
+    interleaves: bool = False,
 ) -> Placement:
     """With ``enabled`` off there are no costs, so all is row-major.
 
-    A back end that ``widens_tiles`` can give each lane of a vector its own.
+    A back end that ``widens_tiles`` can give each lane of a vector its own. One
+    that ``interleaves`` moves the elements of a short last axis together.
     """
     memory, kernels = fusion.memory, fusion.kernels
     placer = _Placer(
-        memory, bands, vector_bytes, assumptions, enabled, allows, widens_tiles
+        memory,
+        bands,
+        vector_bytes,
+        assumptions,
+        enabled,
+        allows,
+        widens_tiles,
+        interleaves,
     )
     nests = {k: placer.state_loops(k) for k in kernels if k.product is None}
     products = {k: placer.state_product(k, k.product) for k in kernels if k.product}
@@ -114,10 +124,11 @@ class _Placer:
         priced: bool,
         allows: Callable[[Node, Order], bool],
         widens_tiles: bool,
+        interleaves: bool,
     ) -> None:
         self.memory, self.vector_bytes = memory, vector_bytes
         self.assumptions, self.priced, self.allows = assumptions, priced, allows
-        self.widens_tiles = widens_tiles and priced
+        self.widens_tiles, self.interleaves = widens_tiles and priced, interleaves
         self.brief: set[Expr] = set()
         self.problem = Problem()
         self.orders: dict[Node, Variable[Order]] = {}
@@ -192,6 +203,8 @@ class _Placer:
     ) -> None:
         runs = {loop: self._run_length(kernel, nest, loop) for loop in nest.loops}
 
+        stores = Counter(x.array for x in members if isinstance(x, Write))
+
         across = float(_ACROSS_LANES)
         is_alone = nest.within and len(nest.loops) == 1
         if is_alone and self._is_brief(nest.loops[0].extent):
@@ -221,6 +234,11 @@ class _Placer:
             if vector is None:
                 return iterations(touch.loops | nest.within) * 0.6
             per_vector = vector_cycles(touch, strides, vector, lanes)
+            slope = offset(touch.access, strides).slope(vector) or ZERO
+            if self.interleaves and can_interleave(touch, slope):
+                step = abs(slope.constant_term)
+                if isinstance(touch, Read) or stores[touch.array] == step:
+                    per_vector = min(per_vector, step)
             return executions(touch.loops, vector) * per_vector
 
         self.charge(choice, arithmetic)

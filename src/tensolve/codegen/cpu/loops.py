@@ -16,6 +16,7 @@ import numpy as np
 from tensolve.codegen import elementwise, ir
 from tensolve.codegen.cpu import transfer
 from tensolve.codegen.cpu.flags import FlagEmitter, keep
+from tensolve.codegen.cpu.interleaving import Group, Shuffler, find_groups
 from tensolve.codegen.cpu.routine import CACHE_LINE, RoutineBuilder
 from tensolve.codegen.cpu.skipping import under_mask
 from tensolve.codegen.cpu.splitting import (
@@ -103,6 +104,10 @@ class NestEmitter(FlagEmitter):
         self._shapes: dict[Block, tuple[int, int]] = {}
         self._streams: set[Read] = set()
         self._origins: dict[Value, tuple[ir.Value, Expr]] = {}
+        self._groups: dict[Read | Write, Group] = {}
+        self._shuffler = Shuffler(self.target)
+        self._waiting: dict[Read | Write, Number] = {}
+        """Members of groups that are loaded before their turn, or stored after it."""
 
     def shared_nest(self, root: Block) -> Expr:
         """Write the nest with its outer loops cut into units; returns how many."""
@@ -229,13 +234,14 @@ class NestEmitter(FlagEmitter):
             digits, self.indexing = find_digits(block, whole)
             with self._between_digits(block, digits, start, stop) as span:
                 self._fix_origins(block)
+                self._groups = find_groups(block, self.indexing)
                 self._streams.update(_few_streams(block, self.indexing))
                 if points := list(find_split_points(block, self.indexing)):
                     self._split(block, points, *span)
                 else:
                     extent = None if digits else block.loop.extent.constant
                     self._vectors(block, *span, extent)
-            self.indexing = whole
+            self.indexing, self._groups = whole, {}
 
     @contextmanager
     def _segments(
@@ -368,6 +374,12 @@ class NestEmitter(FlagEmitter):
     def read(self, read: Read) -> Number:
         if self.never_hold(read.access.guards):
             return elementwise.constant(self.function, read.dtype.type(0))
+        if group := self._groups.get(read):
+            if read not in self._waiting:
+                first = self._elements(next(iter(group)))
+                numbers = self._shuffler.load(first, list(group.values()))
+                self._waiting.update(zip(group, numbers, strict=True))
+            return self._waiting.pop(read)
         elements = self._elements(read)
         if elements.is_dense and elements.lanes > 1 and not self.padded:
             self._prefetch(read, elements)
@@ -392,6 +404,12 @@ class NestEmitter(FlagEmitter):
     def write(self, write: Write) -> None:
         if isinstance(write.array, Unused):
             return keep(self.numbers[write.operands[0]])
+        if group := self._groups.get(write):
+            self._waiting[write] = self.numbers[write.operands[0]]
+            if all(member in self._waiting for member in group):
+                first = self._elements(next(iter(group)))
+                self._shuffler.store(first, list(map(self._waiting.pop, group)))
+            return
         elements, number = self._elements(write), self.numbers[write.operands[0]]
         if write.combine is not None:
             number = self.combined(write, transfer.load(elements, self.target))

@@ -39,7 +39,7 @@ class SplitPoint(NamedTuple):
 def find_split_points(block: Block, indexing: Indexing) -> Iterator[SplitPoint]:
     inner = {child.loop for child in block.descendants()}
     guards = (guard for value in block.values() for guard in guards_of(value))
-    for guard in dict.fromkeys(replace(x, value=indexing.of(x.value)) for x in guards):
+    for guard in dict.fromkeys(map(indexing.guard, guards)):
         slope = guard.value.slope(block.loop)
         if any(isinstance(x, Lookup) or x in inner for x in guard.value.atoms):
             continue

@@ -36,6 +36,7 @@ class GpuCompiler(Planner):
     """``sizes`` also has the value of each input's ``address_symbol``."""
 
     widens_tiles = False
+    interleaves = False
     reuses_memory = False
     has_caches = False
     has_routines = False
