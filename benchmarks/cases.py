@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmarks.idioms import IDIOMS
+from benchmarks.kernels.inputs import KERNELS
 from benchmarks.learning.workloads import LEARNING
 from benchmarks.loops.workloads import LOOPS
 from benchmarks.matrices import MATRICES
@@ -61,7 +62,12 @@ _EXTRAS = (
     Workload("many_reductions", "reduction", many_reductions, _stepped, _LENGTHS),
 )
 
-SUITES = {"loops": LOOPS, "learning": LEARNING, "matrices": MATRICES}
+SUITES = {
+    "loops": LOOPS,
+    "kernels": KERNELS,
+    "learning": LEARNING,
+    "matrices": MATRICES,
+}
 """By the name of the section that times each."""
 
 LISTED = {

@@ -221,7 +221,9 @@ def _suite(
     yield title, _by_family(columns, rows)
 
 
-def _loops(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
+def _loops(
+    subject: str, rows: list[Row], results: Results
+) -> Iterator[tuple[str, Table]]:
     def numba_first_call(row: Row) -> float | None:
         serial, expert = (figure(x, "first_call") for x in ("numba serial", "expert"))
         return serial(row) or expert(row)
@@ -230,7 +232,7 @@ def _loops(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
         return
     first_call = figure("tensolve", "first_call")
     numba = ("over numba", ratio(_best_of(SAME_SOURCE), figure("tensolve")), _times)
-    for title, table in _suite("Loops", rows, results, [numba]):
+    for title, table in _suite(subject, rows, results, [numba]):
         yield f"{title}. Numba is the better of serial and parallel", table
     first: list[Column] = [
         ("empty cache", first_call, _duration),
@@ -240,8 +242,9 @@ def _loops(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
         ("traces", figure("tensolve", "traces"), "{:.3g}".format),
     ]
     title = (
-        "First calls of loops: ours each in a new process, and Numba's after its "
-        "start-up, serial, or of the expert's rewrite where it refuses the source"
+        f"First calls of {subject.lower()}: ours each in a new process, and Numba's "
+        "after its start-up, serial, or of the expert's rewrite where it refuses the "
+        "source"
     )
     yield title, _by_family(first, rows)
 
@@ -330,7 +333,8 @@ def _imports(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
 _TABLES = {
     "latency": _latency,
     "speed": _speed,
-    "loops": _loops,
+    "loops": partial(_loops, "Loops"),
+    "kernels": partial(_loops, "Kernels"),
     "learning": partial(_suite, "Learning"),
     "matrices": partial(_suite, "Small matrices"),
     "idioms": _idioms,

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from benchmarks.bench import Bench, Row, row
@@ -61,21 +61,27 @@ def loops(bench: Bench, chosen: Selection) -> list[Row]:
     cases = chosen.cases_of("loops")
     nests = [case for case in cases if case.workload.family == "nest"]
     simulations = [case for case in cases if case not in nests]
-    rows = []
-    for group, rivals in (
-        (simulations, [*SAME_SOURCE, "expert"]),
-        (nests, SAME_SOURCE),
-    ):
-        if group:
-            names = ["numpy", "tensolve", *(rivals if "numba" in chosen.peers else ())]
-            alone = bench.first_calls_alone(["tensolve"], group)["tensolve"]
-            for case, raced in zip(group, bench.race(names, group), strict=True):
-                ours = raced["findings"]["tensolve"]
-                if "error" not in ours:
-                    ours |= alone[case] | bench.traces(
-                        Case(case.name, "small"), GROWTHS
-                    )
-                rows.append(raced)
+    rows = _beside_numba(simulations, [*SAME_SOURCE, "expert"], bench, chosen)
+    return rows + _beside_numba(nests, SAME_SOURCE, bench, chosen)
+
+
+def kernels(bench: Bench, chosen: Selection) -> list[Row]:
+    """Scientific kernels of many kinds, against Numba on the same source."""
+    return _beside_numba(chosen.cases_of("kernels"), SAME_SOURCE, bench, chosen)
+
+
+def _beside_numba(
+    cases: list[Case], rivals: Sequence[str], bench: Bench, chosen: Selection
+) -> list[Row]:
+    """With our first calls, and the traces that other sizes take."""
+    if not cases:
+        return []
+    names = ["numpy", "tensolve", *(rivals if "numba" in chosen.peers else ())]
+    alone = bench.first_calls_alone(["tensolve"], cases)["tensolve"]
+    rows = bench.race(names, cases)
+    for case, raced in zip(cases, rows, strict=True):
+        if "error" not in (ours := raced["findings"]["tensolve"]):
+            ours |= alone[case] | bench.traces(Case(case.name, "small"), GROWTHS)
     return rows
 
 
@@ -163,6 +169,7 @@ SECTIONS: dict[str, Callable[[Bench, Selection], list[Row]]] = {
         latency,
         speed,
         loops,
+        kernels,
         learning,
         matrices,
         idioms,

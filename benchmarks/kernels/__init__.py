@@ -1,0 +1,1 @@
+"""Scientific kernels as their users write them. ``inputs.KERNELS`` has them all."""
