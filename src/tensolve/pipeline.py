@@ -8,7 +8,15 @@ from functools import partial
 from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.target import Target
 from tensolve.graph.effects import is_native_draw
-from tensolve.graph.nodes import Control, Factorise, Graph, Node, Order
+from tensolve.graph.nodes import (
+    Contract,
+    Control,
+    Factorise,
+    Graph,
+    Node,
+    Order,
+    viewed,
+)
 from tensolve.graph.traverse import rewrite, walk
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
@@ -84,7 +92,7 @@ class Planner:
     def variant_for(self, sizes: Mapping[Symbol, int]) -> Variant:
         """The graph with its loops restructured, and then its products reordered."""
         assumptions, graph = Assumptions(sizes, self._ranges), self._traced
-        if self._ranges is not None:
+        if self._ranges is not None or _has_vector_products(graph):
             graph = self._program = self._restructure(graph, assumptions)
         if (answers := assumptions.conditions) not in self._choices:
             self._choices[answers] = self._orders(graph, None, assumptions)
@@ -94,13 +102,14 @@ class Planner:
     def _restructure(self, graph: Graph, assumptions: Assumptions) -> Graph:
         from tensolve.plan.bodies import copy_misplaced
         from tensolve.plan.loops.blocking import in_blocks
-        from tensolve.plan.loops.lifting.nests import lift
 
-        if self.options.lift:
+        if self.options.lift and self._ranges is not None:
+            from tensolve.plan.loops.lifting.nests import lift
+
             graph, self._liftings = lift(graph, assumptions)
         if self.options.block and self.has_caches:
             graph = in_blocks(graph, assumptions)
-        return copy_misplaced(graph)
+        return graph if self._ranges is None else copy_misplaced(graph)
 
     def _orders(
         self, graph: Graph, within: Control | None, assumptions: Assumptions
@@ -111,7 +120,7 @@ class Planner:
             return fixed_regions(self._program, within, assumptions, graph, regions)
 
         settings = self.options.reorder, self.vector_bytes
-        has_control = _has_control(self._traced)
+        has_control = _has_control(self._program)
         return Orders(
             simplify(avoid_lists(graph)), *settings, fixed if has_control else None
         )
@@ -198,7 +207,7 @@ class Planner:
 
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
         graph = compress_long(delegate(graph, assumptions), assumptions)
-        chunks = partial(few_chunks, assumptions, _has_control(self._traced))
+        chunks = partial(few_chunks, assumptions, _has_control(self._program))
         large = partial(is_large, assumptions=assumptions)
         graph = prepare(graph, "f", chunks, large)
         return rewrite(graph, partial(with_narrow_places, assumptions))
@@ -245,6 +254,13 @@ def _has_control(graph: Graph) -> bool:
     return any(isinstance(x, Control) or is_native_draw(x) for x in graph.nodes)
 
 
+def _has_vector_products(graph: Graph) -> bool:
+    """Whether two have one matrix, and so might share a loop over its rows."""
+    products = (x for x in graph.nodes if isinstance(x, Contract) and len(x.shape) == 1)
+    matrices = [viewed(x) for y in products for x in y.operands if len(x.shape) == 2]
+    return len({*matrices}) < len(matrices)
+
+
 class Compiler(Planner):
     """For the CPU. The GPU's is in ``tensolve.runtime.cuda.compiler``."""
 
@@ -269,7 +285,7 @@ class Compiler(Planner):
     def set_aside(
         self, graph: Graph, assumptions: Assumptions, within: Control | None
     ) -> Graph:
-        if not _has_control(self._traced):
+        if not _has_control(self._program):
             return graph
         from tensolve.plan.control.outline import outline
         from tensolve.plan.control.small import with_short_axes

@@ -22,6 +22,11 @@ BLOCKED = [
     "a[:, 1:] += a[:, :-1] % 3; b[3:] -= a[:-3] * y",
     "x += np.sign(a.T @ (y - a @ x))",
     "y[:] = (np.maximum(b @ x, 0) * y) @ b % 5",
+    "r = a @ x; x += np.sign(a.T @ r); y += r % 3",
+    "r = a @ x + y; y += 1; x += np.sign(a.T @ r)",
+    "r = a @ x - y; c[0, 0] += r @ r % 7; x += np.sign(r @ a)",
+    "b[0] += a @ x; b[1] += y @ a",
+    "b[0] += y @ a; b[1] += a @ x",
 ]
 KEPT = [
     "a[1:] += a[:-1] % 3",
@@ -32,8 +37,11 @@ KEPT = [
     "a += b[::-1] % 3; b += a % 3",
     "a[t, 2] = 9; b[1:] = a[:-1]; a += b % 3",
     "a[1:] = np.log(b)[:-1] > 0; b += a",
-    "r = a @ x; x += np.sign(a.T @ r); y += r",
-    "r = a @ x + y; y += 1; x += np.sign(a.T @ r)",
+    "r = a @ x; x += np.sign(a.T @ (r - r.max()))",
+    "r = np.sign(a @ x); r[0] = 1; x += np.sign(r @ a)",
+    "y += np.sign(a @ x); x += np.sign(y @ a)",
+    "x += np.sign(y @ a); y += np.sign(a @ x)",
+    "r = a @ x; a[0] += 1; y += np.sign(y @ a + r)",
 ]
 
 
@@ -45,12 +53,27 @@ def arguments(size=20, steps=7):
 def test_does_as_the_loop_does(step, monkeypatch):
     for module in (one_pass, time_tiles):
         monkeypatch.setattr(module, "BEYOND_CACHE", 1)
-        monkeypatch.setattr(module, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(time_tiles, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(one_pass, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr(one_pass, "_SHORTEST_CHUNK", 5)
     monkeypatch.setattr(time_tiles, "_MOST_STEPS", 3)
     function = function_of(f"for t in range(n):\n {step}")
     plan = assert_stages_agree(function, *arguments(steps=4))
     is_blocked = any(isinstance(x, Blocks) for x in walk(plan.fusion.graph))
-    assert is_blocked == (step in BLOCKED) or step is KEPT[-1]
+    assert is_blocked == (step in BLOCKED)
     compiled = tensolve.jit(function, strict=True)
     assert_same_calls(compiled, function, [arguments, lambda: arguments(37, 12)])
     assert "L1" in str(compiled.explain(*arguments()))
+
+
+def test_one_pass_needs_no_loop_and_warns(monkeypatch):
+    def gradient(a, x):
+        residual = np.log(a @ x)
+        return residual, a.T @ residual
+
+    monkeypatch.setattr(one_pass, "BEYOND_CACHE", 1)
+    a, x = np.abs(whole(300, 40)) + 1, np.ones(40)
+    plan = assert_stages_agree(gradient, a[:130, :9].copy(), x[:9])
+    assert any(isinstance(x, Blocks) for x in plan.fusion.graph.nodes)
+    makers = [lambda: (a, x), lambda: (a, -x), lambda: (a[:20], x)]
+    assert_same_calls(tensolve.jit(gradient, strict=True), gradient, makers)

@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from tensolve.graph.dtypes import kind_of
 from tensolve.graph.nodes import DType
 from tensolve.kernel.nodes import Read, Value, Write
@@ -35,6 +37,8 @@ def operation_cost(op: str, dtype: DType) -> int:
     """Counted in simple vector instructions."""
     if op in _FREE:
         return 0
+    if op == "absolute" and dtype.kind == "c":
+        return operation_cost("hypot", np.finfo(dtype).dtype)
     is_simple = op in _SIMPLE or op.startswith("ordered ")
     cost = 1 if is_simple else 5 if op in _DIVISIONS else 20
     return cost * 4 if dtype.kind == "c" else cost

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from itertools import takewhile
 from typing import NamedTuple
 
 from tensolve.codegen import ir
@@ -51,10 +52,9 @@ def find_columns(root: Block, indexing: Indexing) -> Columns | None:
         return None
     # Each pass would read again what an earlier one may have overwritten.
     rereads = any(isinstance(item, Read) for item in block.items)
-    written = [x.array for x in block.values() if isinstance(x, Write)]
-    if rereads and any(x in indexing.memory.owners for x in written):
+    if rereads and any(x.array in indexing.memory.owners for x in _early_writes(block)):
         return None
-    if any(isinstance(x, Tile) for x in written):
+    if any(isinstance(x, Write) and isinstance(x.array, Tile) for x in block.values()):
         return None
     matrix = _walked_down(block, indexing)
     if matrix is None:
@@ -65,6 +65,13 @@ def find_columns(root: Block, indexing: Indexing) -> Columns | None:
     whole = quotient(product(matrix.shape) * size, LARGE_BYTES)
     across = quotient(block.loop.extent * size, 2 * PREFETCHED_BYTES)
     return Columns(block, around, size, least(least(whole, across), 1))
+
+
+def _early_writes(block: Block) -> list[Write]:
+    """All but those after its inner loops, which only the last pass makes."""
+    last = takewhile(lambda x: not isinstance(x, Block), reversed(block.items))
+    late = set(last)
+    return [x for x in block.values() if isinstance(x, Write) and x not in late]
 
 
 def _walked_down(block: Block, indexing: Indexing) -> Node | None:

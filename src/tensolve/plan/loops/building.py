@@ -17,6 +17,7 @@ from tensolve.graph.nodes import (
     Output,
     Repeat,
     Result,
+    Update,
 )
 from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import transform
@@ -85,6 +86,12 @@ class Body:
         symbol = self._renamed(Symbol("steps", 0))
         self.nodes.append(BindSize((), self._model.dtype, symbol, value))
         return symbol.expr
+
+    def update(self, slot: int, target: Node, value: Node) -> None:
+        """Append a write to a window on a consumed array."""
+        form = self.arrays[slot].shape, value.dtype, target, value
+        self.arrays[slot] = Update(*form, location=value.location)
+        self.nodes.append(self.arrays[slot])
 
     def run(self, step: Graph, sizes: Mapping[Atom, Expr]) -> None:
         """Append a copy of a step with the same arguments, and no bodies or calls."""

@@ -42,5 +42,9 @@ class Blocks(Auxiliary):
     """Runs over blocks of rows, or over passes through them."""
 
 
+class Chunks(Blocks):
+    """Runs over parts of a pass that never meet, and are long enough to share."""
+
+
 class Tiled(Repeat):
     """Runs some steps of the loop that it stands for, on one such block."""

@@ -25,7 +25,7 @@ from tensolve.plan.control.small import runs_directly
 from tensolve.plan.costs import operation_cost
 from tensolve.plan.loops.building import updates_in_place
 from tensolve.plan.loops.fission import split
-from tensolve.plan.loops.kinds import Abreast, Across, AsWritten
+from tensolve.plan.loops.kinds import Abreast, Across, AsWritten, Chunks
 from tensolve.plan.loops.lanes import keeps_lanes_apart, lanes_for
 from tensolve.plan.loops.stopping import after_sharing, between_blocks
 from tensolve.plan.loops.verdicts import judge
@@ -137,7 +137,7 @@ class _Scheduler:
         return blocks if self._lanes(work, place._replace(seen=seen)) > 1 else None
 
     def _gains_from_threads(self, loop: Repeat) -> bool:
-        return (
+        return isinstance(loop, Chunks) or (
             type(loop) in (Repeat, Across, Abreast)
             and _stores_only_to_arrays(loop)
             and not any(map(_needs_python, walk(loop.bodies[0])))
