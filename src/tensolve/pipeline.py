@@ -65,7 +65,7 @@ class Planner:
     """Plans one graph, once for each range of sizes that wants another plan."""
 
     widens_tiles = True
-    interleaves = True
+    shuffles = True
     reuses_memory = True
     has_caches = True
     has_routines = True
@@ -173,7 +173,7 @@ class Planner:
             options.place,
             self.allows_order,
             self.widens_tiles,
-            self.interleaves,
+            self.shuffles,
         )
         if self.reuses_memory:
             is_body = within is not None

@@ -32,6 +32,7 @@ class Accumulator:
         self, function: Function, fold: Fold, lanes: int, copies: int, merge: Merge
     ) -> None:
         self.function, self.op, self.lanes = function, fold.op, lanes
+        self.term = fold.operands[0]
         self.dtype, self._apply = fold.operands[0].dtype, merge
         self.neutral = constant(function, identity(self.op, self.dtype))
         self.copies = [self._variables(self._initial()) for _ in range(copies)]

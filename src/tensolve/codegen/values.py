@@ -181,10 +181,12 @@ class ValueEmitter(ABC):
             new = self._step(write, "cast", [new], [wide], narrow, active)
         return new
 
-    def begin_scan(self, scan: Running) -> None:
-        """Call this before the scan's loop."""
-        width = self.vector.width if self.vector else 1
-        start = elementwise.constant(self.function, identity("add", scan.dtype))
+    def begin_scan(self, scan: Running, lanes: int = 1) -> None:
+        """Call this before the scan's loop, which may itself run in ``lanes``."""
+        width = self.vector.width if self.vector else lanes
+        neutral = _neutral(scan)
+        first = identity("add", scan.dtype) if neutral is None else neutral
+        start = elementwise.constant(self.function, first)
         self._scans[scan] = [ir.Variable(part.splat(width)) for part in start]
 
     def begin_folds(self, block: Block, lanes: int, copies: int) -> None:
@@ -214,7 +216,8 @@ class ValueEmitter(ABC):
         # Lanes of a vector loop around the fold are separate folds, and need no mask.
         if self.vector is not None and self._around[fold] is None:
             position, mask = self.spread()[self.vector.loop], self.vector.mask
-        self.accumulators[fold].add(self.numbers[fold.operands[0]], position, mask)
+        state = self.accumulators[fold]
+        state.add(self.numbers[state.term], position, mask)
         self._settle()
 
     def finish_fold(
@@ -257,6 +260,8 @@ class ValueEmitter(ABC):
                 return self.apply(value, operands)
             case Choose():
                 return self._choose(value)
+            case Running() if self.vector and self.vector.loop == value.loop:
+                return self._scan_lanes(value, self.vector)
             case Running():
                 return self._scan(value)
             case Fold() | Product():
@@ -282,10 +287,30 @@ class ValueEmitter(ABC):
         after = self._step(
             scan, scan.op, operands, [scan.dtype] * 2, scan.dtype, active
         )
-        after = tuple(map(is_later.select, after, operands[1]))
+        if _neutral(scan) is None:
+            after = tuple(map(is_later.select, after, operands[1]))
         for variable, part in zip(self._scans[scan], after, strict=True):
             variable.set(part)
         return after
+
+    def _scan_lanes(self, scan: Running, vector: Vector) -> Number:
+        """Each lane takes in those before it, twice as many at every step."""
+        (carried,), width, dtype = self._scans[scan], vector.width, scan.dtype
+        (neutral,) = elementwise.constant(self.function, identity(scan.op, dtype))
+
+        def merge(a: ir.Value, b: ir.Value) -> ir.Value:
+            return elementwise.apply(scan.op, [(a,), (b,)], [dtype] * 2, dtype)[0]
+
+        x, padding = (
+            self.numbers[scan.operands[0]][0].splat(width),
+            neutral.splat(width),
+        )
+        x = x if vector.mask is None else vector.mask.select(x, padding)
+        for shift in (1 << k for k in range(width.bit_length() - 1)):
+            x = merge(padding.shuffle(range(width - shift, 2 * width - shift), x), x)
+        before = carried.get()
+        carried.set(merge(before, x.shuffle([width - 1] * width)))
+        return (merge(before, x),)
 
     def holds(
         self, guards: Sequence[Condition], mask: ir.Value | None = None
@@ -327,6 +352,15 @@ class ValueEmitter(ABC):
             lanes = self.function.vector(ir.I64, range(self.vector.width))
             bindings[self.vector.loop] = lanes + bindings[self.vector.loop]
         return bindings
+
+
+def _neutral(scan: Running) -> np.generic | None:
+    """A start that changes no first element, so that no step has to test for that."""
+    if scan.dtype.kind == "f" and scan.op == "add":
+        zero: np.generic = scan.dtype.type(-0.0)
+        return zero
+    is_exact = scan.is_associative or (scan.dtype.kind, scan.op) == ("f", "multiply")
+    return identity(scan.op, scan.dtype) if is_exact else None
 
 
 def widened(numbers: Sequence[Number]) -> list[Number]:

@@ -105,6 +105,14 @@ class Running(_Value):
     op: str
     loop: Loop
 
+    @property
+    def is_associative(self) -> bool:
+        """Whether it gives the same bits however its steps are grouped."""
+        if self.op in ("maximum", "minimum"):
+            return self.dtype.kind != "c"
+        is_logic = self.op.endswith(("_and", "_or", "_xor"))
+        return self.dtype.kind in "biu" and (is_logic or self.op in ("add", "multiply"))
+
 
 @dataclass(eq=False)
 class Product(_Value):
@@ -140,7 +148,7 @@ class Kernel:
     """One pass over ``nest``, which makes ``writes`` and computes ``nodes``.
 
     Loops may be reordered, so long as each ``pinned`` set stays outside the other
-    loops of its nests. A ``serial`` loop runs in order, one element at a time.
+    loops of its nests. A ``serial`` loop runs in order.
     """
 
     nest: Nest

@@ -24,6 +24,7 @@ from tensolve.kernel.nodes import (
     Nest,
     Product,
     Read,
+    Running,
     Tile,
     Value,
     Write,
@@ -83,12 +84,12 @@ def place(
     enabled: bool = True,
     allows: Callable[[Node, Order], bool] = lambda array, order: True,
     widens_tiles: bool = False,
-    interleaves: bool = False,
+    shuffles: bool = False,
 ) -> Placement:
     """With ``enabled`` off there are no costs, so all is row-major.
 
     A back end that ``widens_tiles`` can give each lane of a vector its own. One
-    that ``interleaves`` moves the elements of a short last axis together.
+    that ``shuffles`` can scan along them, and moves a short last axis whole.
     """
     memory, kernels = fusion.memory, fusion.kernels
     placer = _Placer(
@@ -99,7 +100,7 @@ def place(
         enabled,
         allows,
         widens_tiles,
-        interleaves,
+        shuffles,
     )
     nests = {k: placer.state_loops(k) for k in kernels if k.product is None}
     products = {k: placer.state_product(k, k.product) for k in kernels if k.product}
@@ -124,11 +125,11 @@ class _Placer:
         priced: bool,
         allows: Callable[[Node, Order], bool],
         widens_tiles: bool,
-        interleaves: bool,
+        shuffles: bool,
     ) -> None:
         self.memory, self.vector_bytes = memory, vector_bytes
         self.assumptions, self.priced, self.allows = assumptions, priced, allows
-        self.widens_tiles, self.interleaves = widens_tiles and priced, interleaves
+        self.widens_tiles, self.shuffles = widens_tiles and priced, shuffles and priced
         self.brief: set[Expr] = set()
         self.problem = Problem()
         self.orders: dict[Node, Variable[Order]] = {}
@@ -161,7 +162,10 @@ class _Placer:
 
     def state_loops(self, kernel: Kernel) -> list[Variable[Loop | None]]:
         """For each nest, the loop in it or around it that runs in vectors."""
-        barred = set(kernel.serial)
+        scans = (
+            x for x in kernel.values if isinstance(x, Running) and x.is_associative
+        )
+        barred = set(kernel.serial) - {x.loop for x in scans if self.shuffles}
         # Lanes share their inner loops, so they cannot differ in how long those run.
         extents = (loop.extent for nest in kernel.nests for loop in nest.loops)
         barred.update(loop for extent in extents for loop in extent.loops)
@@ -226,6 +230,8 @@ class _Placer:
                 if isinstance(value, Apply):
                     cost = operation_cost(value.op, value.operands[0].dtype) / 2
                     cycles += executions(value.loops, vector) * cost
+                elif isinstance(value, Running) and value.loop == vector:
+                    cycles += executions(value.loops, vector) * lanes.bit_length()
             if nest is not kernel.nest and vector in nest.loops:
                 cycles += iterations(nest.within) * across
             return cycles
@@ -235,7 +241,7 @@ class _Placer:
                 return iterations(touch.loops | nest.within) * 0.6
             per_vector = vector_cycles(touch, strides, vector, lanes)
             slope = offset(touch.access, strides).slope(vector) or ZERO
-            if self.interleaves and can_interleave(touch, slope):
+            if self.shuffles and can_interleave(touch, slope):
                 step = abs(slope.constant_term)
                 if isinstance(touch, Read) or stores[touch.array] == step:
                     per_vector = min(per_vector, step)

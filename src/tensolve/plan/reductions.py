@@ -21,7 +21,7 @@ from tensolve.graph.nodes import (
 )
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.cones import broadcasts
-from tensolve.plan.memory import input_order
+from tensolve.plan.memory import input_order, under_windows
 from tensolve.symbolic import Condition, Expr, as_expr, minimum, product
 
 _FEW_RESULTS = 64
@@ -62,12 +62,20 @@ def is_sequential(op: str, dtype: DType) -> bool:
     return op == "multiply" and kind_of(dtype) in "fc"
 
 
+def is_decidable(op: str, dtype: DType) -> bool:
+    """Whether one element of this dtype can settle the result, as in ``any``."""
+    return dtype.kind == "b" and not op.endswith("xor")
+
+
 def few_chunks(assumptions: Assumptions, has_loops: bool, node: Reduce) -> Expr | None:
     """Give threads something to share when a long reduction has few results.
 
     The chunks depend on the sizes alone, so the result does not depend on threads.
     In a program with loops they are smaller, since its threads are seldom asleep.
     """
+    is_stored = isinstance(under_windows(node.operand), Input)
+    if is_stored and not node.shape and is_decidable(node.op, node.operand.dtype):
+        return None  # It mostly stops before a thread could start.
     each = _CHUNK_ELEMENTS // 4 if has_loops else _CHUNK_ELEMENTS
     results, elements = product(node.shape).constant, product(node.operand.shape)
     if results is None or results > _FEW_RESULTS:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from tensolve.codegen.cpu import transfer
 from tensolve.codegen.cpu.flags import FlagEmitter, keep
 from tensolve.codegen.cpu.interleaving import Group, Shuffler, find_groups
 from tensolve.codegen.cpu.routine import CACHE_LINE, RoutineBuilder
+from tensolve.codegen.cpu.scalar_folds import ScalarFold, scalar_folds, stops_early
 from tensolve.codegen.cpu.skipping import under_mask
 from tensolve.codegen.cpu.splitting import (
     Digit,
@@ -104,6 +106,7 @@ class NestEmitter(FlagEmitter):
         self._shapes: dict[Block, tuple[int, int]] = {}
         self._streams: set[Read] = set()
         self._origins: dict[Value, tuple[ir.Value, Expr]] = {}
+        self._exits: dict[Block, tuple[list[ScalarFold], str]] = {}
         self._groups: dict[Read | Write, Group] = {}
         self._shuffler = Shuffler(self.target)
         self._waiting: dict[Read | Write, Number] = {}
@@ -175,8 +178,31 @@ class NestEmitter(FlagEmitter):
 
     def _loop(self, block: Block) -> None:
         self._begin_loop(block)
-        self._range(block, self.function.index(0), self.evaluate(block.loop.extent))
+        with self._scalar_folds(block):
+            self._range(block, self.function.index(0), self.evaluate(block.loop.extent))
         self._finish_loop(block)
+
+    @contextmanager
+    def _scalar_folds(self, block: Block) -> Iterator[None]:
+        """Around a reduction's loops, which may end as soon as it is decided."""
+        along = [x for x in block.same_nest() if x.is_vector and block.folds]
+        stops = bool(along) and stops_early(block)
+        states = scalar_folds(self.function, block.folds if along else (), stops)
+        self.accumulators.update(states)
+        if not stops:
+            yield
+            return
+        self._exits[along[0]] = [*states.values()], (after := self.function.label())
+        yield
+        self.function.jump(after)
+        self.function.begin(after)
+
+    def _leave_if_decided(self, block: Block) -> None:
+        if block in self._exits:
+            states, after = self._exits[block]
+            decided = reduce(ir.Value.__and__, (x.decided() for x in states))
+            with self.function.when(decided):
+                self.function.jump(after)
 
     def _begin_loop(self, block: Block) -> None:
         if block.folds:
@@ -185,7 +211,7 @@ class NestEmitter(FlagEmitter):
             lanes, copies = self._shape(along) if along else (width, 1)
             self.begin_folds(block, lanes, copies)
         for scan in block.scans:
-            self.begin_scan(scan)
+            self.begin_scan(scan, self._width(block))
 
     def _finish_loop(self, block: Block) -> None:
         across_lanes = any(inner.is_vector for inner in block.same_nest())
@@ -319,6 +345,7 @@ class NestEmitter(FlagEmitter):
         if extent is None or extent >= width:
             with self._running(block.loop, start, whole, width):
                 self._vector_body(block, Vector(block.loop, width))
+                self._leave_if_decided(block)
         if extent is None or extent % width:
             self._tail(block, start, whole, stop)
 
@@ -354,7 +381,7 @@ class NestEmitter(FlagEmitter):
         """Whether running an iteration twice is harmless."""
         written = (x.array for x in block.values() if isinstance(x, Write))
         in_place = any(x in self.indexing.memory.owners for x in written)
-        return not (self.padded or _folds(block) or in_place)
+        return not (self.padded or _folds(block) or block.scans or in_place)
 
     def known(self, value: Value) -> np.generic | None:
         return None if value in self.routine.context.passed else super().known(value)

@@ -1,5 +1,6 @@
 """How much work a loop holds, and so how many registers it takes at a time."""
 
+from tensolve.codegen.cpu.scalar_folds import in_lanes
 from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.geometry import quotient
 from tensolve.codegen.nest import Indexing
@@ -19,7 +20,7 @@ def vector_shape(block: Block, indexing: Indexing, target: Target) -> tuple[int,
     More registers hide more latency, and take longer to compile.
     """
     values = list(block.values())
-    lanes = lane_count(values, target.vector_bytes)
+    lanes = lane_count(in_lanes(block), target.vector_bytes)
     weight = sum(map(_instructions, values))
     for value in values:
         if isinstance(value, Read | Write):
@@ -30,7 +31,7 @@ def vector_shape(block: Block, indexing: Indexing, target: Target) -> tuple[int,
         copies = 8  # Memory delivers a wide strip of each row faster than a narrow one.
     while copies > 1 and lanes * copies > min(typical(block.loop.extent), MOST_LANES):
         copies //= 2
-    return lanes, copies
+    return lanes, 1 if block.scans else copies
 
 
 def cycles(root: Block, target: Target) -> Expr:
@@ -38,7 +39,7 @@ def cycles(root: Block, target: Target) -> Expr:
 
     def sixteenths(block: Block, lanes: int) -> Expr:
         if block.is_vector:
-            lanes = lane_count(block.values(), target.vector_bytes)
+            lanes = lane_count(in_lanes(block), target.vector_bytes)
         own = sum(_instructions(x) for x in block.items if not isinstance(x, Block))
         inner = total(sixteenths(child, lanes) for child in block.children)
         # Every chunk counts as the first, which is the longest.

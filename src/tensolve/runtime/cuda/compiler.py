@@ -36,7 +36,7 @@ class GpuCompiler(Planner):
     """``sizes`` also has the value of each input's ``address_symbol``."""
 
     widens_tiles = False
-    interleaves = False
+    shuffles = False
     reuses_memory = False
     has_caches = False
     has_routines = False
