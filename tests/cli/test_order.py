@@ -70,3 +70,19 @@ def test_mistakes_get_one_line(capsys, line, message):
     status, out, error = run(capsys, line)
     assert (status, out, error.count("\n")) == (2, "", 1)
     assert message in error
+
+
+def test_a_network(capsys):
+    assert run(capsys, "--einsum ab,bc,c 9") == (0, "(0 (1 2))  cost 162\n", "")
+    _, out, _ = run(capsys, "--einsum ab,bc,cd->ad 2 30 4 50 --json")
+    assert json.loads(out)["survivors"] == [
+        {"cost": {"1": 640}, "orders": ["((0 1) 2)"]}
+    ]
+
+
+@pytest.mark.parametrize(
+    "line", ["ab,bc 2 3", "ab,bc n", "ab,b. 2", "ab,bc->z 2", "ab,bc 2 --lanes 4"]
+)
+def test_a_malformed_network(capsys, line):
+    status, out, error = run(capsys, f"--einsum {line}")
+    assert (status, out, error.count("\n")) == (2, "", 1)

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from tensolve.order import Chain, Network, Step
+from benchmarks.networks import NETWORKS
+from tensolve.order import Chain, Network, Step, annealing
 from tensolve.symbolic import as_expr, symbol
 
 
@@ -85,6 +86,41 @@ def test_a_large_network_gets_a_whole_path(count):
     in_turn = [Step((1 << at) - 1, 1 << at) for at in range(1, count)]
     found = cost_of(network, network.cheapest(extents), extents)
     assert found <= cost_of(network, in_turn, extents)
+
+
+@pytest.mark.parametrize(
+    ("name", "best_known"),
+    [
+        ("grid_16", 1.9e7),
+        ("sandwich_60", 4.7e7),
+        ("circuit_104", 4.0e6),
+        ("regular_50", 4.2e5),
+    ],
+)
+def test_a_large_network_gets_a_good_path(name, best_known):
+    operands, extents = NETWORKS[name]()
+    network = Network(operands, ())
+    path = network.cheapest(extents)
+    assert cost_of(network, path, extents) < 1.5 * best_known
+    annealing._search.cache_clear()
+    assert network.cheapest(extents) == path
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_annealing_comes_near_the_exact_search(seed, monkeypatch):
+    operands, result, extents = random_network(random.Random(seed), 8)
+    network = Network(operands, result)
+    found = cost_of(network, network.cheapest(extents), extents)
+    monkeypatch.setattr("tensolve.order.network.EXACT_LIMIT", 8)
+    assert found <= 1.1 * cost_of(network, network.cheapest(extents), extents)
+
+
+@pytest.mark.parametrize("extent", [0, 1, 10**400])
+def test_a_ring_of_extreme_extents(extent):
+    network = Network([(at, (at + 1) % 30) for at in range(30)], ())
+    extents = dict.fromkeys(range(30), extent)
+    found = cost_of(network, network.cheapest(extents), extents)
+    assert found == 28 * extent**3 + extent**2
 
 
 def test_a_shuffled_chain_is_applied_to_its_vector():

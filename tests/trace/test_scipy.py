@@ -52,6 +52,8 @@ nd.laplace(x); nd.laplace(w.T, mode="constant", cval=c); nd.laplace(v, mode="wra
 nd.convolve(x, x[:3, :5]); nd.correlate(w, np.eye(3), mode="mirror")
 nd.convolve(x.T, [[0, 1, 2]], mode="nearest"); nd.correlate(v, [1, 2, 4.5], mode="constant")
 oe.contract("ij,kj,k->i", x, x, v); oe.contract("ij,jk", s, x, optimize="greedy")
+oe.contract("αβ,αβ", x, x); oe.contract("ij,ji", s, s); oe.contract("...j,j", x, x[0])
+oe.contract(x, [70, 99], v, [70], x[0], [99], []); oe.contract(x, ("a", "b"), v, ("a",))
 """
 
 

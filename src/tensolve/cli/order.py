@@ -45,6 +45,12 @@ def register(commands: Any) -> None:
         "extents", nargs="+", type=_extent, metavar="EXTENT", help="a number or a name"
     )
     parser.add_argument(
+        "--einsum",
+        metavar="SUBSCRIPTS",
+        help="find a path through this network, in multiplications. The extents "
+        "are those of its labels as they first appear, or one for all",
+    )
+    parser.add_argument(
         "--dtype",
         choices=ITEMSIZES,
         metavar="DTYPE",
@@ -69,6 +75,10 @@ def register(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.einsum is not None:
+        from tensolve.cli.network import show_path
+
+        return show_path(arguments)
     lanes = 8 if arguments.lanes is None else arguments.lanes
     model = arguments.dtype and _model(arguments.dtype, arguments.lanes)
     try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import index
 from typing import TypeAlias
 
@@ -18,13 +18,6 @@ MOST_OPERANDS = 12
 
 INTERVAL_LIMIT = 24
 """Up to here it also tries every order of a chain."""
-
-# What a greedy search takes first. Freeing the most memory is opt_einsum's own rule,
-# but it multiplies the matrices of a long chain before it reaches the vector.
-_GREEDY_RULES: tuple[Callable[..., int], ...] = (
-    lambda made, left, right, *_: made - left - right,
-    lambda made, *_: made,
-)
 
 Labels: TypeAlias = frozenset[int]
 
@@ -92,8 +85,8 @@ class Network:
         """The best path at known sizes, or None if ``cost`` allows none.
 
         Past ``EXACT_LIMIT`` operands, it is the best that can be put together from
-        opt_einsum's greedy paths and from steps that join neighbours, which are all
-        that a chain has.
+        the paths that annealing finds and from steps that join neighbours, which are
+        all that a chain has.
         """
         count = len(self.operands)
         steps: Iterable[Step]
@@ -103,11 +96,9 @@ class Network:
             neighbours = neighbouring_steps(
                 self._line() if count <= INTERVAL_LIMIT else ()
             )
-            greedy = (
-                x for rule in _GREEDY_RULES for x in self._greedy_steps(extents, rule)
-            )
             steps = sorted(
-                {*greedy, *neighbours}, key=lambda step: (step.group, step.left)
+                {*self._good_steps(extents), *neighbours},
+                key=lambda step: (step.group, step.left),
             )
         found = search(count, steps, cost or self.multiplications(extents))
         return found[0][1] if found else None
@@ -131,21 +122,13 @@ class Network:
             line += onward
         return line if len(line) == len(given) else given
 
-    def _greedy_steps(
-        self, extents: Mapping[int, int], rule: Callable[..., int]
-    ) -> Iterator[Step]:
-        from opt_einsum.paths import greedy
+    def _good_steps(self, extents: Mapping[int, int]) -> Iterator[Step]:
+        from tensolve.order.annealing import good_paths
 
-        groups = [1 << position for position in range(len(self.operands))]
-        inputs = [self.labels(group) for group in groups]
-        sizes = {label: index(extent) for label, extent in extents.items()}
-        for positions in greedy(inputs, self.result, sizes, cost_fn=rule):
-            if len(positions) == 2:
-                pair = [groups.pop(at) for at in sorted(positions, reverse=True)]
-                yield Step.of(*pair)
-                groups.append(sum(pair))
-            else:
-                groups.append(groups.pop(positions[0]))
+        operands = (self.labels(1 << at) for at in range(len(self.operands)))
+        sizes = {label: index(extents[label]) for label in self._holders}
+        for path in good_paths(operands, self.result, sizes):
+            yield from path
 
     def _is_joined(self, step: Step) -> bool:
         """Whether the two groups share a label, or neither has any left to share."""

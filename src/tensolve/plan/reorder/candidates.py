@@ -17,13 +17,17 @@ from tensolve.graph.nodes import Contract, Node
 from tensolve.order import Path, Picoseconds, undominated
 from tensolve.order.network import INTERVAL_LIMIT
 from tensolve.plan.reorder.costs import Prices
-from tensolve.plan.reorder.patterns import is_contraction, linear_operands
+from tensolve.plan.reorder.patterns import is_contraction, linear_operands, rounds
 from tensolve.plan.reorder.regions import Region, Survey
 from tensolve.plan.reorder.terms import Reading, Role, Term, read
 from tensolve.symbolic import Atom, Expr, ExprLike, product, total
 
 MAX_SURVIVORS = 16
 """Past this, a region is planned when its sizes arrive."""
+
+_MOST_ESTIMATED = 8
+_REVIEWED = 6
+"""How many times as long a new order takes with its review."""
 
 
 class Rewrite(NamedTuple):
@@ -151,7 +155,8 @@ class Problem:
             fixed += self.prices.model.check(product(reading.root.shape))
         options = [Candidate((Rewrite(reading, ()),), fixed)]
         for term in reading.terms:
-            ways = paths(term)
+            times = _REVIEWED if _is_always_reviewed(reading, term) else 1
+            ways = [(times * cost, path) for cost, path in paths(term)]
             options = prune([_extended(x, *way) for x in options for way in ways])
         return prune(written + options)
 
@@ -207,6 +212,15 @@ def _pareto(candidates: list[Candidate]) -> list[Candidate]:
     if len(survivors) > MAX_SURVIVORS:
         raise _TooMany
     return survivors
+
+
+def _is_always_reviewed(reading: Reading, term: Term) -> bool:
+    """The estimate of the error loosens with each step through a network."""
+    is_deep = len(term.arrays) > _MOST_ESTIMATED and term.chain is None
+    has_tensors = any(len(factor.axes) > 2 for factor in term.arrays)
+    return (
+        is_deep and has_tensors and rounds(reading.root.dtype) and not reading.is_plain
+    )
 
 
 def _is_one_loop(reading: Reading) -> bool:

@@ -1,5 +1,7 @@
 """What single nodes mean in linear algebra."""
 
+from collections import Counter
+from itertools import pairwise
 from typing import TypeGuard
 
 from tensolve.graph.dtypes import kind_of
@@ -19,6 +21,8 @@ from tensolve.graph.nodes import (
 )
 
 SUMS = ("add", "subtract")
+
+_MOST_IN_TURN = 6
 
 
 def rounds(dtype: DType) -> bool:
@@ -107,6 +111,20 @@ def is_contraction(node: Node) -> bool:
     if isinstance(node, View):
         return any(len(moves) > 1 for moves in node.moves) and bool(followed(node))
     return isinstance(node, Contract) or (isinstance(node, Reduce) and node.op == "add")
+
+
+def has_no_written_order(node: Node) -> bool:
+    """Whether it is a large network, whose order the user has left to a search.
+
+    Any order is as faithful as another, and from left to right it might never end.
+    """
+    if not isinstance(node, Contract) or node.in_loops:
+        return False
+    if len(node.operands) <= _MOST_IN_TURN:
+        return False
+    holders = Counter(label for own in node.labels for label in own)
+    is_chain = all({*a} & {*b} for a, b in pairwise(node.labels))
+    return not is_chain or max(*holders.values(), *map(len, node.labels)) > 2
 
 
 def starts_at_zero(node: Node) -> bool:

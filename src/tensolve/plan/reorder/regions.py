@@ -23,6 +23,7 @@ from tensolve.plan.reorder.equal_sums import InOrder
 from tensolve.plan.reorder.patterns import (
     diagonal_matrix,
     followed,
+    has_no_written_order,
     inverted,
     is_contraction,
     is_inversion,
@@ -94,6 +95,8 @@ class Survey:
         # A vector is kept: everything below it is then one cheap operand above.
         if len(varying(node)) < 2 or isinstance(node, InOrder):
             return
+        if has_no_written_order(node):
+            return
         if (
             isinstance(node, Contract)
             or any(part in self._trees for part in parts)
@@ -121,6 +124,8 @@ class Survey:
             elif self._is_root(node):
                 self.region_of[node] = Region([node])
                 roots = [node]
+                if has_no_written_order(node):
+                    continue
             else:
                 continue
             for part in linear_operands(node):

@@ -17,7 +17,13 @@ import numpy as np
 
 from tensolve.graph.nodes import Constant, Contract, Map, Node, Reduce, Reshape, View
 from tensolve.order import Chain, Network, flatten
-from tensolve.plan.reorder.patterns import diagonal_matrix, followed, inverted, is_sum
+from tensolve.plan.reorder.patterns import (
+    diagonal_matrix,
+    followed,
+    has_no_written_order,
+    inverted,
+    is_sum,
+)
 from tensolve.plan.reorder.regions import Survey
 from tensolve.plan.reorder.writer import Labels
 from tensolve.symbolic import Expr
@@ -83,6 +89,8 @@ class Reading:
     @property
     def is_plain(self) -> bool:
         """Whether it forms just the sums of one written product, and needs no check."""
+        if has_no_written_order(self.root):
+            return True
         term, *others = self.terms
         sums = [x for x in self.opened if isinstance(x, Contract | Reduce)]
         if len(sums) != 1 or not isinstance(sums[0], Contract):

@@ -4,7 +4,7 @@ That is a scalar or an array by NumPy's version and the last step of its path, s
 is asked: it takes that path on tiny arrays.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial, update_wrapper
 from itertools import chain
 from math import prod
@@ -23,7 +23,7 @@ from tensolve.trace.rules.subscripts import Labels, parse_subscripts
 from tensolve.trace.speculation import speculate
 
 _Shapes: TypeAlias = tuple[tuple[int, ...], ...]
-_Einsum: TypeAlias = tuple[str, Any, _Shapes]
+Einsum: TypeAlias = tuple[str, Any, _Shapes]
 """Subscripts, path, and for each axis the place of its extent in a list."""
 
 _SUBJECT = "whether `np.einsum` with `optimize` gives a scalar"
@@ -47,20 +47,24 @@ def require_valid(subscripts: str, arrays: Sequence[Array], path: Any) -> None:
 
 
 def gives_scalar(
-    t: Recorder, subscripts: str, arrays: Sequence[Array], path: Any
+    t: Recorder,
+    subscripts: str,
+    arrays: Sequence[Array],
+    path: Any,
+    question: Callable[..., bool],
 ) -> bool:
-    """The trace holds for all sizes at which NumPy gives this answer."""
+    """The trace holds for all sizes at which the ``question`` gets this answer."""
     shapes = [_that_matter(t, x.shape, len(arrays) > 2) for x in arrays]
     extents = list(dict.fromkeys(n for shape in shapes for n in shape))
     places = tuple(tuple(map(extents.index, shape)) for shape in shapes)
     einsum, is_unknown = (subscripts, path, places), t.sizes.depends_on_data
     present = (_LIKELY_EXTENT if is_unknown(n) else t.sizes.value(n) for n in extents)
-    answer = is_scalar_at(einsum, *present)
+    answer = question(einsum, *present)
     if any(map(is_unknown, extents)):
-        answer = speculate(t, _SUBJECT, (answer,), is_scalar_at, einsum, *extents)
+        answer = speculate(t, _SUBJECT, (answer,), question, einsum, *extents)
     elif any(n.constant is None for n in extents):
         # Each call asks, so a size that was seen before must cost next to nothing.
-        ask = update_wrapper(partial(is_scalar_at, einsum), is_scalar_at)
+        ask = update_wrapper(partial(question, einsum), question)
         sizes = tuple(integer_source(t, n) for n in extents)
         t.guards.append(Equals(Computed(lru_cache(_REMEMBERED)(ask), sizes), answer))
     return answer
@@ -74,10 +78,13 @@ def _that_matter(t: Recorder, shape: Shape, has_choices: bool) -> Shape:
     )
 
 
+def shapes_at(einsum: Einsum, extents: Sequence[int]) -> _Shapes:
+    return tuple(tuple(extents[place] for place in each) for each in einsum[2])
+
+
 @lru_cache(_REMEMBERED)
-def is_scalar_at(einsum: _Einsum, *extents: int) -> bool:
-    subscripts, path, places = einsum
-    shapes = tuple(tuple(extents[place] for place in each) for each in places)
+def is_scalar_at(einsum: Einsum, *extents: int) -> bool:
+    (subscripts, path, _), shapes = einsum, shapes_at(einsum, extents)
     ranks = sorted({0, 1, *extents})
     tiny = tuple(tuple(map(ranks.index, shape)) for shape in shapes)
     return _is_scalar_on(subscripts, _path_for(subscripts, path, shapes), tiny)

@@ -28,7 +28,12 @@ from tensolve.trace.rules.operands import (
     result_type,
     same_shape,
 )
-from tensolve.trace.rules.paths import gives_scalar, pinned_path, require_valid
+from tensolve.trace.rules.paths import (
+    gives_scalar,
+    is_scalar_at,
+    pinned_path,
+    require_valid,
+)
 from tensolve.trace.rules.registry import rule
 from tensolve.trace.rules.shapes import as_ndarray, flattened
 from tensolve.trace.rules.subscripts import Labels, from_sublists, parse_subscripts
@@ -292,14 +297,27 @@ def einsum(
         node = contract(t, spelt, result, dtype, in_loops=not optimize)
     layout = None if order == "K" else as_order(order, len(result))
     if optimize and out is None and not result:
-        make = Array.result if gives_scalar(t, subscripts, arrays, path) else Array.of
-        return make(t, node)
+        is_scalar = gives_scalar(t, subscripts, arrays, path, is_scalar_at)
+        return (Array.result if is_scalar else Array.of)(t, node)
     if layout is None and optimize:
         t.order_is_unknown = True  # NumPy's follows its path and its version.
     elif layout is None:
         summed = sorted({label for term in terms for label in term} - set(result))
         layout = walk_order(t, factors, (*result, *summed), result)
     return deliver(t, Array.result(t, node, layout), out)
+
+
+def network(
+    t: Recorder, arrays: Sequence[Array], terms: Sequence[Labels], result: Labels
+) -> Node:
+    """An einsum along some path, with any number of labels."""
+    factors = [_diagonal(t, x, term) for x, term in zip(arrays, terms, strict=True)]
+    if is_bfloat16(dtype := result_type(*arrays)):
+        raise TypeError("einsum has no loop for bfloat16")
+    if not _is_one_product(factors, result):
+        _require_any_order(arrays, dtype)
+    with _first_step(t, factors, result):
+        return contract(t, factors, result, dtype)
 
 
 def _first_step(
