@@ -1,5 +1,6 @@
 """The passes, in order: from a traced Graph to a Program."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -98,6 +99,16 @@ class Planner:
             self._choices[answers] = self._orders(graph, None, assumptions)
         variant = self._choices[answers].choose(sizes)
         return variant._replace(conditions=answers + variant.conditions)
+
+    def regret(
+        self, planned: Mapping[Symbol, int], sizes: Mapping[Symbol, int]
+    ) -> float:
+        """What the orders for some sizes cost at others, as a multiple of the least."""
+        if self._ranges is not None:
+            return math.inf  # The orders in bodies are not kept.
+        if () not in self._choices:
+            self._choices[()] = self._orders(self._traced, None, Assumptions(sizes))
+        return self._choices[()].regret(planned, sizes)
 
     def _restructure(self, graph: Graph, assumptions: Assumptions) -> Graph:
         from tensolve.plan.bodies import copy_misplaced

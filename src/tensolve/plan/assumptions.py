@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from tensolve.symbolic import Atom, Condition, Expr, Symbol
+from tensolve.symbolic import Atom, Condition, Expr, Preference, Symbol
 
 if TYPE_CHECKING:
     from tensolve.plan.ranges import Ranges
@@ -44,6 +44,17 @@ class Assumptions:
             return self._holds_at_worst(condition)
         answer = condition.holds(self._sizes)
         self._made[condition if answer else ~condition] = None
+        return answer
+
+    def prefers(self, condition: Condition) -> bool:
+        """As ``holds``, where either answer gives a plan that is right at all sizes.
+
+        The wrong one must cost little time, and no more memory than NumPy takes.
+        """
+        if condition.decide() is not None or not self.knows(condition.value):
+            return self.holds(condition)
+        answer = condition.holds(self._sizes)
+        self._made[Preference.of(condition if answer else ~condition)] = None
         return answer
 
     def _holds_at_worst(self, condition: Condition) -> bool:

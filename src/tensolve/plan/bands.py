@@ -101,9 +101,9 @@ def _pays(band: Band, assumptions: Assumptions) -> bool:
     first = band.kernels[0]
     rows = band.rows[first].extent
     in_all = rows * product(shared[first].extent for shared in band.fixed)
-    enough = assumptions.holds(Condition.at_least(in_all, _FEWEST_ROWS_IN_ALL))
+    enough = assumptions.prefers(Condition.at_least(in_all, _FEWEST_ROWS_IN_ALL))
     if not enough or (
-        band.fixed and not assumptions.holds(Condition.at_least(rows, _FEWEST_ROWS))
+        band.fixed and not assumptions.prefers(Condition.at_least(rows, _FEWEST_ROWS))
     ):
         return False
     saved = total(product(x.shape) * x.dtype.itemsize for x in band.tiles)

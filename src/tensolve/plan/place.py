@@ -258,7 +258,7 @@ class _Placer:
 
     def _is_brief(self, extent: Expr) -> bool:
         is_open = self.priced and extent.constant is None and not extent.loops
-        if is_open and self.assumptions.holds(Condition.below(extent, _BRIEF)):
+        if is_open and self.assumptions.prefers(Condition.below(extent, _BRIEF)):
             self.brief.add(extent)
         return extent in self.brief
 
@@ -336,7 +336,7 @@ class _Placer:
             return rows, columns
         height = product(loop.extent for loop in node.rows)
         width = product(loop.extent for loop in node.columns)
-        if self.assumptions.holds(Condition.at_least(width, 3 * height + 32)):
+        if self.assumptions.prefers(Condition.at_least(width, 3 * height + 32)):
             return rows, columns * 16
         return (rows * 8 if height.constant is None else rows), columns
 

@@ -18,7 +18,15 @@ from tensolve.graph.dtypes import is_bfloat16
 from tensolve.graph.nodes import Graph, Node, Output, Returned
 from tensolve.graph.traverse import fields
 from tensolve.program import steps
-from tensolve.symbolic import Condition, Expr, Minimum, Quotient, Remainder, Symbol
+from tensolve.symbolic import (
+    Condition,
+    Expr,
+    Minimum,
+    Preference,
+    Quotient,
+    Remainder,
+    Symbol,
+)
 
 _NODES = (*get_args(Node), nodes.Addressing, nodes.Blank, nodes.Unused)
 _NODES += (nodes.If, nodes.Outlined, nodes.Repeat)
@@ -26,6 +34,7 @@ _RECORDS = (
     Condition,
     Graph,
     Output,
+    Preference,
     Returned,
     steps.Allocate,
     steps.Bind,

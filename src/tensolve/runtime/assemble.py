@@ -110,7 +110,8 @@ class Compiled(Assembler, ABC):
         self._require_quiet_errors()
         writer.place(choosing)
         self._bind_state()
-        starts = [self._program(program) for program in programs]
+        written: dict[int, Cell] = {}
+        starts = [self._program(program, written) for program in programs]
         self._ask(programs, starts, slow_path)
         self._emit_exits(slow_path)
         writer.place(self._restart)
@@ -130,14 +131,21 @@ class Compiled(Assembler, ABC):
         state = abi.error_state(), support.errors_pass
         self.writer.emit(Op.ERRORS_PASS, *map(self.writer.object, state))
 
-    def _program(self, program: Executable) -> Cell:
-        """Run a program if its conditions hold; the label skips those."""
+    def _program(self, program: Executable, written: dict[int, Cell]) -> Cell:
+        """Run a program if its conditions hold; the label skips those.
+
+        Steps that come again under other conditions are ``written`` once, by their id.
+        """
         writer, operands = self.writer, self.operands
         start, following = writer.label(), writer.label()
         writer.object(program)
         writer.emit(Op.ELSE, following)
         with operands.branch():
             operands.require_all(program.conditions)
+        if (first := written.setdefault(id(program.steps), start)) != start:
+            writer.jump(first)
+            writer.place(following)
+            return first
         writer.place(start)
         with writer.alternative(), operands.branch(), self._holding_streams():
             self._exits = self._untouched

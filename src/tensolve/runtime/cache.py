@@ -66,6 +66,10 @@ class ProgramCache(ABC):
             _write(key, (*others, program)[-MOST_PROGRAMS:])
         return Executable(program.conditions, program.steps, found, program.can_watch)
 
+    def regret(self, graph: Graph, planned: Sizes, sizes: Sizes) -> float:
+        """As ``pipeline.Planner.regret``."""
+        return float(self._compiler(graph, self._target(sizes)).regret(planned, sizes))
+
     @abstractmethod
     def _target(self, sizes: Sizes) -> Hashable:
         """What code is written for; a call's symbols also say where it runs."""

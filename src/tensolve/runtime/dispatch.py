@@ -271,7 +271,7 @@ class _Traced(Variant):
         programs = []
         if (sizes := executor.first_sizes(trace)) is not None:
             with suppress(Exception):  # A call that does need it meets the fault again.
-                programs.append(executor.load(trace.graph, sizes))
+                programs.append(executor.program_for(trace.graph, sizes))
         function = dispatcher.function
         if self._on_gpu:
             can_bail_out = bails_out(trace.graph)

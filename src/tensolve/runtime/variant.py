@@ -1,10 +1,13 @@
 """A trace made callable: its script, and the programs that it has needed so far."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import repeat
+from typing import Any, NamedTuple
 
 from tensolve.graph.guards import Trace
+from tensolve.graph.nodes import Graph
 from tensolve.runtime import assemble, support
 from tensolve.runtime.assemble import Compiled, Function
 from tensolve.runtime.bytecode import Script
@@ -17,9 +20,13 @@ from tensolve.runtime.cache import (
 )
 from tensolve.runtime.entry import entry
 from tensolve.runtime.lock import COMPILING
+from tensolve.runtime.stretching import Stretcher, is_for_one_shape
 from tensolve.runtime.warnings import Reporter
 from tensolve.signals import interruptible
 from tensolve.symbolic import Symbol
+
+_MOST_VISITORS = 256
+_CALLS_OF_A_VISITOR = 8
 
 
 class Executor(ProgramCache):
@@ -27,6 +34,18 @@ class Executor(ProgramCache):
 
     errors: tuple[type[Exception], ...] = ()
     """What the device may raise through no fault of ours."""
+
+    def __init__(self, options: Mapping[str, bool]) -> None:
+        super().__init__(options)
+        self._stretchers: dict[Graph, Stretcher] = {}
+
+    def program_for(self, graph: Graph, sizes: Sizes) -> Executable:
+        """One that is loaded already if that is nearly as good, or else the best."""
+        if graph not in self._stretchers:
+            asks = partial(self.load, graph), partial(self.regret, graph)
+            self._stretchers[graph] = Stretcher(*asks)
+        needed = sum(x.needed for x in self._stretchers.values())
+        return self._stretchers[graph].program_for(sizes, needed)
 
     @abstractmethod
     def assembler(self, trace: Trace, reporter: Reporter) -> Compiled: ...
@@ -38,6 +57,16 @@ class Executor(ProgramCache):
     def plain(self, function: Function) -> Function:
         """Something to take a call for which NumPy raises."""
         return function
+
+
+class _Visitor(NamedTuple):
+    """A shape that may never come back. Python takes its first calls to their program.
+
+    To add it to the script would take as long as hundreds of those.
+    """
+
+    program: Executable
+    calls: Iterator[bool]
 
 
 class Variant:
@@ -56,6 +85,7 @@ class Variant:
     ) -> None:
         self._trace, self._executor = trace, executor
         self.function, self._reporter = function, reporter
+        self._visitors: dict[Hashable, _Visitor] = {}
         self._install(programs)
 
     def choose(
@@ -65,6 +95,10 @@ class Variant:
         for place, program in enumerate(programs):
             if all_hold(program.conditions, values):
                 return place
+        if visitor := self._visitors.get(frozenset(values.items())):
+            for place, program in enumerate(programs):
+                if program.steps is visitor.program.steps and next(visitor.calls, None):
+                    return place
         return self._provide(values)
 
     def fault(self, description: str) -> Function:
@@ -80,9 +114,21 @@ class Variant:
         """Get a program for these sizes, unless another thread just did."""
         programs = self._programs
         if not any(all_hold(program.conditions, sizes) for program in programs):
-            loaded = self._executor.load(self._trace.graph, sizes)
+            key = frozenset(sizes.items())
+            if visitor := self._visitors.pop(key, None):
+                loaded = visitor.program
+            else:
+                loaded = self._executor.program_for(self._trace.graph, sizes)
+                is_known = any(x.steps is loaded.steps for x in programs)
+                if is_known and is_for_one_shape(loaded):
+                    return self._admit(key, loaded)
             programs = (*programs, loaded)[-MOST_PROGRAMS:]
-        self._install(programs)
+        return self._install(programs)
+
+    def _admit(self, key: Hashable, program: Executable) -> None:
+        if len(self._visitors) == _MOST_VISITORS:
+            del self._visitors[next(iter(self._visitors))]
+        self._visitors[key] = _Visitor(program, repeat(True, _CALLS_OF_A_VISITOR))
 
     def _install(self, programs: Sequence[Executable]) -> None:
         self.script, self._programs = self._assemble(programs), programs

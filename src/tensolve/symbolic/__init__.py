@@ -1,6 +1,6 @@
 """Sizes and index expressions: integer polynomials with division and range facts."""
 
-from tensolve.symbolic.conditions import Comparison, Condition, compare
+from tensolve.symbolic.conditions import Comparison, Condition, Preference, compare
 from tensolve.symbolic.division import Quotient, Remainder, divide, rejoin
 from tensolve.symbolic.expr import (
     ONE,
@@ -29,6 +29,7 @@ __all__ = [
     "ExprLike",
     "Loop",
     "Minimum",
+    "Preference",
     "Quotient",
     "Remainder",
     "Symbol",

@@ -74,8 +74,23 @@ class Condition:
         return (value == 0) == (self.relation == "==")
 
     def substitute(self, values: Mapping[Atom, ExprLike]) -> Condition:
-        return Condition(self.value.substitute(values), self.relation)
+        return type(self)(self.value.substitute(values), self.relation)
 
     def __str__(self) -> str:
-        left = Expr(tuple(term for term in self.value.terms if term[1] > 0))
-        return f"{left} {self.relation} {left - self.value}"
+        return f"{self._left} {self.relation} {self._left - self.value}"
+
+    @property
+    def _left(self) -> Expr:
+        return Expr(tuple(term for term in self.value.terms if term[1] > 0))
+
+
+class Preference(Condition):
+    """A condition under which a plan is the best. Elsewhere it is only slower."""
+
+    @staticmethod
+    def of(condition: Condition) -> Preference:
+        return Preference(condition.value, condition.relation)
+
+    def within(self, factor: int) -> Condition:
+        """That the greater side of an inequality falls short by at most a factor."""
+        return Condition(self.value + self._left * (factor - 1), self.relation)

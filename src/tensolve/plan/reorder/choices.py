@@ -1,5 +1,6 @@
 """The winning order of each region at some sizes, and the graph that they make."""
 
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from tensolve.plan.reorder.build import LONGEST_BLOCKED_SUM, blocked_length, bui
 from tensolve.plan.reorder.candidates import Candidate, Problem
 from tensolve.plan.reorder.decisions import Alternative, Decision, Notation
 from tensolve.plan.reorder.regions import Survey
-from tensolve.symbolic import Atom, Condition, Expr, Symbol, as_expr
+from tensolve.symbolic import Atom, Condition, Expr, Preference, Symbol, as_expr
 
 MAX_GRAPHS = 64
 
@@ -64,6 +65,19 @@ class Choices:
             ),
         )
 
+    def regret(self, planned: Mapping[Atom, int], sizes: Mapping[Atom, int]) -> float:
+        """What the orders for some sizes cost at others, as a multiple of the least."""
+        costs = [0, 0]
+        for dispatcher in self._dispatchers.values():
+            extents = list(map(as_expr, dispatcher.problem.extents))
+            if not all(is_known(extent, sizes) for extent in extents):
+                continue
+            if any(extent.evaluate(sizes) < 1 for extent in extents):
+                return math.inf
+            for side, at in enumerate((planned, sizes)):
+                costs[side] += dispatcher.select(at)[0].cost.evaluate(sizes)
+        return costs[0] / max(costs[1], 1)
+
     def _decision(
         self, problem: Problem, choice: _Choice, sizes: Mapping[Atom, int]
     ) -> Decision:
@@ -98,6 +112,7 @@ def _choose(dispatcher: Dispatcher[Candidate], sizes: Mapping[Atom, int]) -> _Ch
     if any(extent.evaluate(sizes) < 1 for extent in extents):
         return _Choice(winner, [], conditions, "an array is empty")
     if dispatcher.candidates is None:
+        conditions = list(map(Preference.of, conditions))
         return _Choice(winner, [winner], conditions, "planned for these sizes")
     rivals = list(dispatcher.candidates)
     reason = "the sizes decide" if rivals[1:] else "one order is cheapest at every size"

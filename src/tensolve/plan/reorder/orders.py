@@ -55,6 +55,11 @@ class Orders:
             return Variant(self._written, (), ())
         return Variant(*self._choices.choose(sizes, guesses or {}))
 
+    def regret(
+        self, planned: Mapping[Symbol, int], sizes: Mapping[Symbol, int]
+    ) -> float:
+        return self._choices.regret({**planned}, {**sizes}) if self._choices else 1
+
 
 def _needs_brackets(node: Node) -> bool:
     return isinstance(node, Contract) and len(node.operands) > 2
