@@ -19,6 +19,7 @@ from tensolve.graph.nodes import Graph, Node, Output, Returned
 from tensolve.graph.traverse import fields
 from tensolve.program import steps
 from tensolve.symbolic import (
+    Cheaper,
     Condition,
     Expr,
     Minimum,
@@ -31,6 +32,7 @@ from tensolve.symbolic import (
 _NODES = (*get_args(Node), nodes.Addressing, nodes.Blank, nodes.Unused)
 _NODES += (nodes.If, nodes.Outlined, nodes.Repeat)
 _RECORDS = (
+    Cheaper,
     Condition,
     Graph,
     Output,

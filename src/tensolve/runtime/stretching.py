@@ -15,10 +15,13 @@ from typing import NamedTuple
 
 from tensolve.graph.warnings import WATCHFUL
 from tensolve.runtime.cache import MOST_PROGRAMS, Executable, Sizes, all_hold
-from tensolve.symbolic import Condition, Preference
+from tensolve.symbolic import Cheaper, Condition, Preference
 
-_MOST_SLACK = 32
-_REGRET_PER_PROGRAM = 0.25
+_MOST_SLACK = 32.0
+"""The factor by which sizes may miss a threshold, near which two plans tie."""
+
+_REGRET_PER_PROGRAM, _MOST_REGRET = 0.25, 2.0
+"""How many times the least cost an order of products may have."""
 
 
 class _Use(NamedTuple):
@@ -67,18 +70,22 @@ class Stretcher:
         return None
 
     def _stretched(self, sizes: Sizes, needed: int) -> _Use | None:
-        slack = min(4**needed // 2, _MOST_SLACK)
+        slack = min(4**needed / 2, _MOST_SLACK)
+        most_regret = min(1 + _REGRET_PER_PROGRAM * needed, _MOST_REGRET)
         found: list[tuple[float, _Use]] = []
         for use in {use.program: use for use in self._uses}.values():
             wanted = _preferences(use.program)
             eased = use._replace(
-                preferences=tuple(_eased(x, sizes, slack) for x in wanted)
+                preferences=tuple(
+                    _eased(x, sizes, most_regret if type(x) is Cheaper else slack)
+                    for x in wanted
+                )
             )
             if all_hold(eased.conditions, sizes):
                 has_orders = is_for_one_shape(use.program)
                 regret = self._regret(use.planned, sizes) if has_orders else 1
                 found.append((regret, eased))
-        near = (x for x in found if x[0] <= 1 + _REGRET_PER_PROGRAM * needed)
+        near = (x for x in found if x[0] <= most_regret)
         return min(near, key=lambda x: x[0], default=(0, None))[1]
 
     def _best(self, sizes: Sizes) -> _Use:
@@ -92,10 +99,12 @@ def is_for_one_shape(program: Executable) -> bool:
     return any(x.relation == "==" for x in _preferences(program))
 
 
-def _eased(preference: Preference, sizes: Sizes, slack: int) -> Condition:
+def _eased(preference: Preference, sizes: Sizes, slack: float) -> Condition:
     if preference.relation != "==":
         return preference.within(slack)
-    return Preference(preference.value - preference.value.evaluate({**sizes}), "==")
+    return Preference(
+        preference.value - preference.value.evaluate(dict(sizes.items())), "=="
+    )
 
 
 def _preferences(program: Executable) -> tuple[Preference, ...]:

@@ -1,6 +1,12 @@
 """Sizes and index expressions: integer polynomials with division and range facts."""
 
-from tensolve.symbolic.conditions import Comparison, Condition, Preference, compare
+from tensolve.symbolic.conditions import (
+    Cheaper,
+    Comparison,
+    Condition,
+    Preference,
+    compare,
+)
 from tensolve.symbolic.division import Quotient, Remainder, divide, rejoin
 from tensolve.symbolic.expr import (
     ONE,
@@ -23,6 +29,7 @@ __all__ = [
     "ONE",
     "ZERO",
     "Atom",
+    "Cheaper",
     "Comparison",
     "Condition",
     "Expr",

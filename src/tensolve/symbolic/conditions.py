@@ -87,10 +87,15 @@ class Condition:
 class Preference(Condition):
     """A condition under which a plan is the best. Elsewhere it is only slower."""
 
-    @staticmethod
-    def of(condition: Condition) -> Preference:
-        return Preference(condition.value, condition.relation)
+    @classmethod
+    def of(cls, condition: Condition) -> Preference:
+        return cls(condition.value, condition.relation)
 
-    def within(self, factor: int) -> Condition:
+    def within(self, factor: float) -> Condition:
         """That the greater side of an inequality falls short by at most a factor."""
-        return Condition(self.value + self._left * (factor - 1), self.relation)
+        over, under = factor.as_integer_ratio()
+        return Condition(self.value * under + self._left * (over - under), ">=")
+
+
+class Cheaper(Preference):
+    """One that compares costs, so that all of its shortfall is lost time."""

@@ -4,7 +4,9 @@ Inputs that are written must not overlap any other. Where they do, the function 
 traced again with each such group as views of one flat input that spans it.
 """
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
 
 import numpy as np
@@ -17,13 +19,14 @@ from tensolve.graph.guards import (
     Disjoint,
     Fixed,
     HasType,
+    Holds,
     Is,
     Source,
     Writable,
 )
 from tensolve.graph.nodes import Input, Node, Order, Shape
 from tensolve.graph.strides import dense_strides
-from tensolve.symbolic import ONE, ZERO, Expr, Symbol, as_expr
+from tensolve.symbolic import ONE, ZERO, Condition, Expr, Symbol, as_expr, minimum
 from tensolve.trace import spans
 from tensolve.trace.aborts import Retrace, Unfit, Unsupported
 from tensolve.trace.arrays import Array
@@ -45,10 +48,20 @@ class _Bound:
 
 
 class Inputs:
-    def __init__(self, t: Recorder, groups: dict[int, int]) -> None:
+    def __init__(
+        self,
+        t: Recorder,
+        groups: dict[int, int],
+        open_axes: Mapping[Hashable, Hashable],
+    ) -> None:
         """``groups`` maps the ids of overlapping arrays to one id for each group."""
         self.t = t
-        self._groups = groups
+        self._groups, self._open_axes = groups, open_axes
+        self.extents: dict[Hashable, int] = {}
+        """Of each axis that has been bound."""
+        self.open_sizes: dict[Symbol, int] = {}
+        """The values of symbols that guards bind, but that count as run-time ones."""
+        self._open_symbols: dict[Hashable, Symbol] = {}
         self._bound: list[_Bound] = []
         self._spans: dict[int, tuple[Input, Storage]] = {}
 
@@ -91,19 +104,34 @@ class Inputs:
             if writes or also_writes:
                 self.t.guards.append(Disjoint(first, second))
 
+    def guard_open_extents(self) -> None:
+        """Calls in which all are long get an ordinary trace, which knows more."""
+        if extents := [symbol.expr for symbol in self.open_sizes]:
+            self.t.guards.append(Holds(Condition.below(reduce(minimum, extents), 2)))
+
     def release(self) -> None:
         for bound in self._bound:
             bound.array.eager = None
         self._bound.clear()
 
     def _extent(self, real: Real, axis: int) -> Expr:
-        extent = real.shape[axis]
-        if self.t.history.is_constant((len(self._bound), real.ndim, axis), extent):
+        key, extent = (len(self._bound), real.ndim, axis), real.shape[axis]
+        self.extents[key] = extent
+        if key in self._open_axes and real.flags.c_contiguous:
+            return self._open_extent((self._open_axes[key], extent), extent)
+        if self.t.history.is_constant(key, extent):
             return as_expr(extent)
         return self.t.sizes.symbol(extent, 2).expr
 
+    def _open_extent(self, label: Hashable, extent: int) -> Expr:
+        if label not in self._open_symbols:
+            symbol = self._open_symbols[label] = self.t.sizes.symbol(None, 0)
+            self.t.sizes.newly_bound([symbol.expr])
+            self.open_sizes[symbol] = extent
+        return self._open_symbols[label].expr
+
     def _strides(self, real: Real, shape: Shape) -> Strides:
-        if not real.size:
+        if 0 in shape:
             return (ZERO,) * real.ndim  # No guard looks at them.
         order = _dense_order(real)
         if order is not None:

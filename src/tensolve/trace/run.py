@@ -26,7 +26,7 @@ from tensolve.trace.aborts import (
 )
 from tensolve.trace.devices import leading_to_gpu
 from tensolve.trace.hazards import guard_copies
-from tensolve.trace.history import History
+from tensolve.trace.history import Extents, History
 from tensolve.trace.lifting.commit import outcome, prepare_to_raise
 from tensolve.trace.lifting.context import RetraceState
 from tensolve.trace.lifting.handlers import abort_reason
@@ -48,8 +48,29 @@ def trace(
 
     Nothing that the caller can see changes. ``known`` replaces the first guesses.
     """
+    attempts = partial(_attempts, function, args, kwargs, history, known)
+    verdict, extents = attempts(RetraceState())
+    if not isinstance(verdict, Trace):
+        return verdict
+    history.note_extents(extents)
+    if axes := history.open_axes():
+        general, _ = attempts(RetraceState(open_axes=axes))
+        # One that bails out would leave to Python the calls in which 1 is broadcast.
+        if isinstance(general, Trace) and not bails_out(general.graph):
+            return general
+    return verdict
+
+
+def _attempts(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    history: History,
+    known: Answers,
+    carried: RetraceState,
+) -> tuple[Trace | Refusal | None, Extents]:
     start = _definition(args[0] if function is operator.call and args else function)
-    carried, assumes_unlikely = RetraceState(), False
+    assumes_unlikely = False
     routines: set[Routine] = set()
     while True:
         t = Recorder(history, start)
@@ -68,7 +89,7 @@ def trace(
             continue
         except PlainRaises:
             if assumes_unlikely or len(t.answers) <= len(known):
-                return None
+                return None, {}
             assumes_unlikely = True  # It may raise only because a guess is wrong.
             continue
         except Unsupported as why:
@@ -98,7 +119,7 @@ def trace(
             session.release()
         check_interrupt()
         history.note_pins(t.pins)
-        return verdict
+        return verdict, session.inputs.extents
 
 
 def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
@@ -123,10 +144,12 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
             require_one_rounding(t)
             result = outcome(session, results, returned)
             session.inputs.guard_writes()
+            session.inputs.guard_open_extents()
             guard_copies(t)
     if session.abort_reason is not None:
         raise session.abort_reason
     sizes = {s: value for s, value in t.sizes.values.items() if isinstance(s, Symbol)}
+    sizes |= session.inputs.open_sizes
     graph = t.graph(results.outputs)
     if session.first_output and (bails_out(graph) or leading_to_gpu(t.guards)):
         raise session.first_output

@@ -12,7 +12,15 @@ from tensolve.plan.reorder.build import LONGEST_BLOCKED_SUM, blocked_length, bui
 from tensolve.plan.reorder.candidates import Candidate, Problem
 from tensolve.plan.reorder.decisions import Alternative, Decision, Notation
 from tensolve.plan.reorder.regions import Survey
-from tensolve.symbolic import Atom, Condition, Expr, Preference, Symbol, as_expr
+from tensolve.symbolic import (
+    Atom,
+    Cheaper,
+    Condition,
+    Expr,
+    Preference,
+    Symbol,
+    as_expr,
+)
 
 MAX_GRAPHS = 64
 
@@ -115,6 +123,7 @@ def _choose(dispatcher: Dispatcher[Candidate], sizes: Mapping[Atom, int]) -> _Ch
         conditions = list(map(Preference.of, conditions))
         return _Choice(winner, [winner], conditions, "planned for these sizes")
     rivals = list(dispatcher.candidates)
+    conditions[: len(rivals) - 1] = map(Cheaper.of, conditions[: len(rivals) - 1])
     reason = "the sizes decide" if rivals[1:] else "one order is cheapest at every size"
     return _Choice(winner, rivals, conditions, reason)
 

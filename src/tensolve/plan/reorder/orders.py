@@ -58,7 +58,9 @@ class Orders:
     def regret(
         self, planned: Mapping[Symbol, int], sizes: Mapping[Symbol, int]
     ) -> float:
-        return self._choices.regret({**planned}, {**sizes}) if self._choices else 1
+        if self._choices is None:
+            return 1
+        return self._choices.regret(dict(planned.items()), dict(sizes.items()))
 
 
 def _needs_brackets(node: Node) -> bool:

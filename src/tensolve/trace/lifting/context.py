@@ -17,6 +17,8 @@ from tensolve.trace.recorder import Recorder
 class RetraceState:
     """What one attempt at a trace passes on to the next."""
 
+    open_axes: Mapping[Hashable, Hashable] = field(default_factory=dict)
+    """As ``History.open_axes``."""
     compares_identity: bool = False
     overlaps: dict[int, int] = field(default_factory=dict)
     moved_arguments: set[int] = field(default_factory=set)

@@ -77,7 +77,7 @@ class Session:
             False
         )
         """Whether it met these, a body made a value, and an `is` ran with no hook."""
-        self.inputs = Inputs(t, carried.overlaps)
+        self.inputs = Inputs(t, carried.overlaps, carried.open_axes)
         self.classes = Classes(t.guards)
         self.lifter = Lifter(self)
         self.watch = Watch(self._abort_later)
