@@ -79,6 +79,14 @@ def costly_columns(a, b, w):
     a[:9] = cube.reshape(9, -1)
 
 
+def carried_column(a, b, w):
+    last, total = a[:, 0].copy(), b[:, 0].copy()
+    for j in range(1, a.shape[1]):
+        last, total = a[:, j] - 0.5 * last + total, total * 0.25 + last
+        b[:, j] = last
+    a[:, 0] = last + total
+
+
 def columns_that_mix(a, b, w):
     for j in range(1, a.shape[1]):
         a[1:, j] = a[:-1, j - 1] * 0.5
@@ -98,6 +106,7 @@ CHANGES = {
     may_raise: set(),
     columns: {Across},
     costly_columns: {Across},
+    carried_column: {Across},
     columns_that_mix: set(),
     rows: set(),
 }
@@ -129,7 +138,9 @@ def test_changes_only_what_it_may(function):
 
 
 @pytest.mark.parametrize(
-    "function", [sweep, band, columns, costly_columns], ids=lambda x: x.__name__
+    "function",
+    [sweep, band, columns, costly_columns, carried_column],
+    ids=lambda x: x.__name__,
 )
 def test_compiled_code_agrees(function):
     compiled = tensolve.jit(function, strict=True)

@@ -7,12 +7,14 @@ from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
-from tensolve.graph.effects import binds, homes
+from tensolve.graph.effects import binds, homes, writes
 from tensolve.graph.nodes import (
     BindSize,
+    Fresh,
     Graph,
     Input,
     Location,
+    Map,
     Node,
     Output,
     Repeat,
@@ -20,7 +22,7 @@ from tensolve.graph.nodes import (
     Update,
 )
 from tensolve.graph.strides import dense_strides
-from tensolve.graph.traverse import transform
+from tensolve.graph.traverse import prune, transform
 from tensolve.symbolic import Atom, Expr, Symbol
 
 Fill = Callable[["Body", Expr], None]
@@ -40,6 +42,25 @@ def updates_in_place(loop: Repeat) -> bool:
     """Whether it is counted, and carries nothing but the arrays that it writes."""
     is_counted = loop.count is not None and not loop.is_conditional
     return is_counted and None not in homes(loop)
+
+
+def overwriting(loop: Repeat) -> Repeat:
+    """With each array that a step makes anew written over the last, if all can be."""
+    (body,), moved = loop.bodies, [k for k, x in enumerate(homes(loop)) if x is None]
+    inputs = {x.index: x for x in body.nodes if isinstance(x, Input)}
+    taken = {x for node in body.nodes for x in writes(node)}
+    nodes, outputs = list(body.nodes), list(body.outputs)
+    for slot in moved:
+        old, new = inputs.get(slot), outputs[slot].node
+        new = new.operand if type(new) is Fresh else new
+        is_value = isinstance(new, Map) and new.shape and slot not in loop.by_reference
+        if old is None or not is_value or old.shape != new.shape or old in taken:
+            return loop
+        nodes.append(Update(old.shape, old.dtype, old, new, location=new.location))
+        outputs[slot] = replace(outputs[slot], node=nodes[-1])
+    if not moved:
+        return loop
+    return replace(loop, bodies=(prune(Graph(tuple(nodes), tuple(outputs))),))
 
 
 class Body:

@@ -30,7 +30,7 @@ from tensolve.graph.traverse import operands, transform, walk
 from tensolve.index.decisions import TYPICAL_EXTENT
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import operation_cost
-from tensolve.plan.loops.building import Body, Header, updates_in_place
+from tensolve.plan.loops.building import Body, Header, overwriting, updates_in_place
 from tensolve.plan.loops.kinds import Across, Along
 from tensolve.plan.loops.verdicts import judge
 from tensolve.plan.memory import window_on
@@ -59,6 +59,7 @@ class _Strides(NamedTuple):
 
 
 def by_columns(loop: Repeat, assumptions: Assumptions) -> Repeat | None:
+    loop = overwriting(loop)
     if not updates_in_place(loop) or (shape := _one_shape(loop)) is None:
         return None
     if not (axes := _axes_to_leave(loop, shape, assumptions)):

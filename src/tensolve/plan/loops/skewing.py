@@ -173,7 +173,7 @@ class _Schedule(NamedTuple):
 
     def _block(self, body: Body, block: Expr) -> None:
         top = ROWS * block
-        height = minimum(self._rows - top, ROWS)
+        height = body.bind(minimum(self._rows - top, ROWS))
         room = (self._length(top + r) - self._lead(r) for r in range(ROWS))
         together = body.bind(reduce(minimum, room)) * (height // ROWS)
 

@@ -96,7 +96,9 @@ class _Tiles:
         self._updates = [x for x in body.nodes if isinstance(x, Update)]
         for node in body.nodes:
             rows = node.starts[:1] if isinstance(node, View) and node.shape else ()
-            rows = _rows_written(node)[:1] if isinstance(node, Update) else rows
+            # A window that moves meets new memory in each step anyway.
+            target = node.target if isinstance(node, Update) else None
+            rows = target.starts if isinstance(target, View) else rows
             if any(loop.counter in x.atoms for x in (*node.shape, *rows)):
                 raise Uneven
         self._reach = self._find_reach()

@@ -30,8 +30,10 @@ from tensolve.graph.nodes import (
     HostOp,
     If,
     Input,
+    Map,
     Node,
     Repeat,
+    Size,
 )
 from tensolve.graph.safe_points import is_test
 from tensolve.graph.traverse import operands, results_of
@@ -60,6 +62,16 @@ def run_body(
         outputs = body.run(inputs)
     emitter.arithmetic.settle()
     return outputs
+
+
+def _reach(integer: Node) -> Expr | int:
+    """Its formula, or a bound on its magnitude."""
+    if isinstance(integer, Map) and integer.op == "cast":
+        (narrow,) = integer.operands
+        integer = narrow if narrow.dtype.kind in "biu" else integer
+    return (
+        integer.value if isinstance(integer, Size) else 1 << 8 * integer.dtype.itemsize
+    )
 
 
 class _Body(ABC):
@@ -91,10 +103,10 @@ class _Body(ABC):
     def _host_op(self, node: HostOp) -> None:
         if isinstance(node, BindSize):
             sizes, given = self._emitter.sizes, node.value
-            value = (
-                sizes.exact(given) if isinstance(given, Expr) else self._scalar(given)
-            )
-            sizes.bind(node.symbol, value)
+            if isinstance(given, Expr):
+                sizes.bind(node.symbol, sizes.exact(given), given)
+            else:
+                sizes.bind(node.symbol, self._scalar(given), _reach(given))
             return
         self._emitter.arithmetic.settle()
         arrays = self._control(node) if isinstance(node, Control) else self._call(node)

@@ -14,7 +14,7 @@ from tensolve.codegen.ir import I32, I64, PTR, Module, Type
 from tensolve.codegen.watch import ScalarWatch
 from tensolve.graph.warnings import ERRORS
 from tensolve.program.steps import ENTRY, Handler
-from tensolve.symbolic import Atom, as_expr
+from tensolve.symbolic import Atom, Symbol, as_expr
 
 
 class Emitter:
@@ -41,6 +41,8 @@ class Emitter:
         watch = ScalarWatch(self.activation.frame, rows, ()) if rows else None
         self.arithmetic = Arithmetic(self.function, watch)
         self.handlers: list[Handler] = []
+        self.rows: Symbol | None = None
+        """The counter of the innermost loop across rows, around the present code."""
 
     def branch_off(self) -> Emitter:
         """Begin a routine that this one calls, on its record and a range of steps."""

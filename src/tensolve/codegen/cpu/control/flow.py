@@ -21,7 +21,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import walk
 from tensolve.plan.control.small import is_small
-from tensolve.plan.loops.kinds import Indivisible, Skewed
+from tensolve.plan.loops.kinds import Across, Indivisible, Skewed
 from tensolve.program.activation import FUEL
 from tensolve.symbolic import ZERO
 
@@ -191,7 +191,10 @@ class Flow:
     def _counting(self, loop: Repeat, done: Variable) -> Iterator[None]:
         with (sizes := self._emitter.sizes).scope():
             sizes.bind_counter(loop.counter, step := done.get(), loop.count)
+            rows = self._emitter.rows
+            self._emitter.rows = loop.counter if isinstance(loop, Across) else rows
             yield
+            self._emitter.rows = rows
         done.set(self._function.emit(step.type, f"add nuw nsw {step}, 1"))
 
     def _settle_homes(self, arguments: list[Stored]) -> None:

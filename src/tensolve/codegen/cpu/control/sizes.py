@@ -15,7 +15,15 @@ from tensolve.codegen.elementwise.integers import (
 )
 from tensolve.codegen.ir import U64, Value
 from tensolve.program.activation import Outcome
-from tensolve.symbolic import Atom, Expr, Minimum, Quotient, Symbol, is_nonnegative
+from tensolve.symbolic import (
+    Atom,
+    Expr,
+    Minimum,
+    Quotient,
+    Symbol,
+    as_expr,
+    is_nonnegative,
+)
 
 _LARGEST = (1 << 63) - 1
 
@@ -41,15 +49,21 @@ class Sizes:
         yield
         self.bound = outside
 
-    def bind(self, symbol: Symbol, value: Value) -> None:
-        low = symbol.low
+    def bind(self, symbol: Symbol, value: Value, source: Expr | int = _LARGEST) -> None:
+        """``source`` is what the value was worked out from, or a bound on it."""
+        low, source = symbol.low, as_expr(source)
         self.bound[symbol] = value if low is None else value.intrinsic("smax", low)
+        # Once it is raised to a floor, the least of some values is within each's bound.
+        is_least = low is not None and isinstance(source.atom, Minimum)
+        bounds = source.atom.operands if is_least and source.atom else (source,)
+        limit = max(min(map(self._limit, bounds)), abs(low or 0))
+        self._limits[symbol] = min(limit, _LARGEST)
 
     def inherit(self, outer: Sizes, values: Mapping[Symbol, Value]) -> None:
         """Know what the routine that calls this one does, and its symbols' values."""
         self._limits, self._counts = dict(outer._limits), dict(outer._counts)
         for symbol, value in values.items():
-            self.bind(symbol, value)
+            self.bind(symbol, value, symbol.expr)
 
     def bind_counter(self, symbol: Symbol, value: Value, count: Expr | None) -> None:
         self.bound[symbol], self._limits[symbol] = value, _LARGEST_COUNT
@@ -105,7 +119,7 @@ class Sizes:
 
     def _atom_limit(self, atom: Atom) -> int:
         if atom.operands and atom not in self._limits:
-            self._limits[atom] = min(max(map(self._limit, atom.operands)), _LARGEST)
+            return min(max(map(self._limit, atom.operands)), _LARGEST)
         return self._limits.get(atom, _LARGEST)
 
     def _checked(self, op: str) -> Callable[[Value, Value], Value]:

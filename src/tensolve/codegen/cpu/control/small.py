@@ -16,6 +16,7 @@ from tensolve.codegen.cpu.control.storage import (
     assign,
     indices,
 )
+from tensolve.codegen.cpu.transfer import prefetch
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.folds import accumulator
 from tensolve.codegen.ir import Variable
@@ -65,7 +66,8 @@ class SmallValues:
         self._arithmetic = emitter.arithmetic
         self._stored: dict[Node, Stored] = {}
         self._loaded: dict[Node, Registers] = {}
-        self._counter = counter
+        self._counter, self._rows = counter, emitter.rows
+        self._prefetched: set[tuple[object, Expr]] = set()
         self._recurrences = find_recurrences(graph, counter) if counter else {}
         self._last_stored: dict[Update, list[Variable]] = {}
         for update in dict.fromkeys(self._recurrences.values()):
@@ -158,7 +160,19 @@ class SmallValues:
             if all(x.constant is not None for x in at):
                 return array[tuple(x.constant_term for x in at)]
             array = self._spilled(root)
-        return self._storage.load(array, rejoin(array.offset(at)))
+        self._prefetch(array, offset := rejoin(array.offset(at)))
+        return self._storage.load(array, offset)
+
+    def _prefetch(self, memory: Memory, offset: Expr) -> None:
+        """For the next rows. Hardware cannot follow so many short streams."""
+        rows, counter = self._rows, self._counter
+        if rows is None or counter is None or not {rows, counter} <= offset.atoms:
+            return
+        stream = memory.region, offset - offset.constant_term
+        if stream not in self._prefetched:
+            self._prefetched.add(stream)
+            ahead = offset.substitute({rows: rows.expr + 1})
+            prefetch(self._storage.address(memory, ahead))
 
     def _locate(self, node: Node, at: Coordinates) -> tuple[Node, Coordinates]:
         """An element of a view as one of the array beneath."""
@@ -295,6 +309,7 @@ class SmallValues:
         places = [self._locate(node.target, tuple(map(as_expr, at))) for at in value]
         for (_, at), number in zip(places, value.values(), strict=True):
             offset = rejoin(memory.offset(at))
+            self._prefetch(memory, offset)
             if node.combine:
                 old = self._storage.load(memory, offset)
                 number = self._combined(node, node.combine, old, number)
