@@ -44,6 +44,8 @@ SHORTEST_ROW = 32
 
 _ARITHMETIC_PER_ACCESS = 2
 """With more, vectors gain more than they lose to the strides."""
+_ARITHMETIC_PER_MISS = 8
+"""The same, for a step along one axis, which has no rows to keep in cache."""
 _ROWS_IN_CACHE = 16
 
 _T = TypeVar("_T")
@@ -116,12 +118,12 @@ def _axes_to_leave(loop: Repeat, shape: Shape, assumptions: Assumptions) -> list
         return []
     maps = (x for x in loop.bodies[0].nodes if isinstance(x, Map))
     cost = sum(operation_cost(x.op, x.operands[0].dtype) for x in maps)
-    if cost <= _ARITHMETIC_PER_ACCESS * across:
+    slow = order[:-1]
+    if cost <= (_ARITHMETIC_PER_ACCESS if slow else _ARITHMETIC_PER_MISS) * across:
         return [] if is_below(product(shape), FEWEST_ELEMENTS) else order
-    *slow, fast = order
     if not slow or is_below(product(shape), _ROWS_IN_CACHE * FEWEST_ELEMENTS):
         return []
-    return [] if is_below(shape[fast], SHORTEST_ROW) else slow
+    return [] if is_below(shape[order[-1]], SHORTEST_ROW) else slow
 
 
 def _strides(loop: Repeat, shape: Shape) -> _Strides:
