@@ -42,6 +42,7 @@ from tensolve.plan.routines import choose_routines
 from tensolve.plan.selection import has_selections
 from tensolve.plan.simplify import simplify
 from tensolve.plan.split_k import find_split_k
+from tensolve.plan.thin import find_thin, read_matrix_once
 from tensolve.plan.watching import find_watched
 from tensolve.program.steps import Program, Routine
 from tensolve.symbolic import Atom, Condition, Symbol
@@ -172,6 +173,9 @@ class Planner:
         if early := self.find_early_stores(fusion, bands, assumptions):
             fusion, bands = self._fuse(store_first(fusion.graph, early), assumptions)
         split_k = find_split_k(fusion.kernels, bands, assumptions)
+        thin = None
+        if self.has_caches and options.place:
+            thin = find_thin(fusion, bands, split_k, assumptions)
         if within is None:
             watched = self.find_watched(fusion, bands, assumptions)
         else:
@@ -185,6 +189,7 @@ class Planner:
             self.allows_order,
             self.widens_tiles,
             self.shuffles,
+            thin,
         )
         if self.reuses_memory:
             is_body = within is not None
@@ -220,6 +225,7 @@ class Planner:
         graph = compress_long(delegate(graph, assumptions), assumptions)
         chunks = partial(few_chunks, assumptions, _has_control(self._program))
         large = partial(is_large, assumptions=assumptions)
+        graph = rewrite(graph, partial(read_matrix_once, assumptions))
         graph = prepare(graph, "f", chunks, large)
         return rewrite(graph, partial(with_narrow_places, assumptions))
 

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -186,6 +186,11 @@ class Kernel:
     def accesses(self) -> list[Read | Write]:
         """Every load and store, those of a product's factors included."""
         return list(touches([*ordered(self.factors), *self.values]))
+
+
+def is_plain_read(value: Value) -> TypeGuard[Read]:
+    """Whether it is a load with no guards and no lookups."""
+    return isinstance(value, Read) and not value.operands and not value.access.guards
 
 
 def touches(values: Iterable[Value]) -> Iterator[Read | Write]:

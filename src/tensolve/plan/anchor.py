@@ -10,6 +10,7 @@ from tensolve.index.schedule import LOOP_NAMES
 from tensolve.plan.builder import KernelBuilder
 from tensolve.plan.cones import Cone, regroups
 from tensolve.plan.costs import UNROLLED, is_short
+from tensolve.plan.inplace import RowsTogether
 from tensolve.plan.memory import Memory
 from tensolve.plan.reductions import ChunkedUpdate
 from tensolve.symbolic import Expr, Loop, minimum
@@ -36,7 +37,9 @@ def begin_kernel(
     if scan is not None:
         order = (*(axis for axis in order if axis != scan.axis), scan.axis)
     looped = [axis for axis in order if shape[axis] != 1]
-    if not scatters and scan is None:
+    if isinstance(stored, RowsTogether):
+        looped = [axis for axis in looped if axis not in stored.axes]
+    elif not scatters and scan is None:
         # Written out, the elements of a short axis share what they have in common.
         candidates = looped if cone.crossed <= UNROLLED else looped[-1:]
         short = [axis for axis in candidates if is_short(shape[axis])]

@@ -28,7 +28,8 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import operands
 from tensolve.index import typical
-from tensolve.plan.costs import operation_cost
+from tensolve.index.decisions import MOST_COPIES
+from tensolve.plan.costs import is_short, operation_cost
 from tensolve.symbolic import ONE, product
 
 REDUCTION_COST = 100
@@ -146,6 +147,22 @@ def regroups(node: Node) -> bool:
         node.moves[-2:] == in_order[-2:] and node.shape[-1:] == node.operand.shape[-1:]
     )
     return bool(rank) and len(node.shape) > 1 and not is_kept
+
+
+def is_small_window(node: Reduce) -> bool:
+    """Whether it folds sliding windows of a few taps, as a 3 by 3 filter does."""
+    terms = node.operand
+    views = terms.operands if isinstance(terms, Map) else (terms,)
+    extents = [terms.shape[axis] for axis in node.axes]
+    is_small = all(map(is_short, extents)) and typical(product(extents)) <= MOST_COPIES
+    return is_small and any(map(_overlaps, views))
+
+
+def _overlaps(node: Node) -> bool:
+    if not isinstance(node, View):
+        return False
+    moved = [axis for moves in node.moves for axis, _ in moves]
+    return len(set(moved)) < len(moved) or _overlaps(node.operand)
 
 
 def broadcasts(view: View) -> bool:

@@ -42,6 +42,7 @@ from tensolve.index import (
     Use,
     decide,
     iterations,
+    typical,
 )
 from tensolve.index.decisions import RECOMPUTE_BUDGET
 from tensolve.index.groups import Group
@@ -52,6 +53,7 @@ from tensolve.plan.builder import Definition, KernelBuilder, Store
 from tensolve.plan.cones import (
     is_index_map,
     is_resident,
+    is_small_window,
     summarize_cones,
 )
 from tensolve.plan.costs import is_short
@@ -209,6 +211,8 @@ class _Fuser(Policy):
         too_many = isinstance(node, Concatenate) and len(uses) > _MOST_JOINS
         if isinstance(node, Addressing) and any(map(_repeats_often, uses)):
             return Decision(Action.STORE, "holds positions that are read many times")
+        if any(_is_read_in_windows(node, use) for use in uses):
+            return Decision(Action.STORE, "is read through windows that overlap")
         if self._is_index_map(node) and not too_many:
             return Decision(Action.INLINE, "is only an index map")
         if not self.enabled:
@@ -398,6 +402,19 @@ def _repeats_often(use: Use) -> bool:
     return iterations(x for x in use.scope if x not in use.access.loops) > 8
 
 
+def _is_read_in_windows(node: Node, use: Use) -> bool:
+    """Whether sums read a value over and over, which is quickest from plain memory."""
+    builder = _builder_of(use)
+    is_factor = builder.has_product and not is_index_map(node)
+    if not (isinstance(node, Concatenate) or is_factor):
+        return False
+    terms = use.access.loops - {*builder.loops}
+    return any(
+        at.loops & terms and at.loops - terms and len(at.terms) > 1
+        for at in use.access.coordinates
+    ) and iterations(use.access.loops) >= 2 * typical(product(node.shape))
+
+
 def _running_order(use: Use) -> tuple[int, list[tuple[float, str]]]:
     """Sorts uses as they run: by kernel, and then by the phases of their loops."""
     builder = _builder_of(use)
@@ -408,4 +425,4 @@ def _running_order(use: Use) -> tuple[int, list[tuple[float, str]]]:
 def _is_unrolled(node: Reduce) -> bool:
     length = product(node.operand.shape[axis] for axis in node.axes)
     counts = isinstance(node, ChunkedReduce) or node.op.startswith("arg")
-    return is_short(length) and not counts
+    return (is_short(length) or is_small_window(node)) and not counts

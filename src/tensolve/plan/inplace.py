@@ -33,6 +33,13 @@ class Snapshot(Fresh):
     reason: str
 
 
+@dataclass(eq=False, repr=False)
+class RowsTogether(Snapshot):
+    """Its kernel writes out some short ``axes``, so the rows share what they read."""
+
+    axes: tuple[int, ...]
+
+
 class Hazard(NamedTuple):
     """Why an update cannot read as it goes, and whether that is for each operand."""
 

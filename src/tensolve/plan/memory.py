@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -141,6 +141,14 @@ def continues(position: Expr, outer: Loop, inner: Loop) -> bool:
     """Whether a step of ``outer`` lands where ``inner`` left off."""
     long, short = position.slope(outer), position.slope(inner)
     return long is not None and short is not None and long == short * inner.extent
+
+
+def separated(position: Expr, loops: Collection[Loop]) -> tuple[Expr, Expr] | None:
+    """The part of a position that only these loops move, and the part they do not."""
+    own = Expr(
+        tuple(x for x in position.terms if not Expr((x,)).loops.isdisjoint(loops))
+    )
+    return (own, position - own) if own.loops <= {*loops} else None
 
 
 def arrays_given(step: HostOp) -> list[Node]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ from tensolve.kernel.nodes import (
     Tile,
     Value,
     Write,
+    is_plain_read,
     ordered,
     touches,
 )
@@ -43,7 +44,7 @@ from tensolve.plan.costs import (
     vector_cycles,
 )
 from tensolve.plan.fuse import Fusion
-from tensolve.plan.memory import Memory, Strides, continues, offset
+from tensolve.plan.memory import Memory, Strides, continues, offset, separated
 from tensolve.plan.reductions import is_sequential
 from tensolve.symbolic import ZERO, Condition, Expr, Loop, product
 
@@ -52,6 +53,15 @@ _ACROSS_LANES = 12
 
 _DIVIDING = 3
 """Cycles to find one lane's element, if the vector runs across several axes."""
+
+_LOOKING_UP = 0.05
+"""Cycles to read an element where it lies, by tables of its row and its term."""
+
+_STRIDING = 0.35
+"""The same, if each term lies in another cache line."""
+
+_TRANSPOSING = 0.3
+"""Cycles for each element."""
 
 _BRIEF = 24
 """A fold shorter than this gets a plan of its own."""
@@ -62,12 +72,14 @@ class Orientation(NamedTuple):
 
     One factor is packed into vector panels, and the other streamed past them;
     ``swapped`` packs the left one. The vectors that copy the streamed factor, and
-    those of the epilogue, may each run down the streamed factor's rows.
+    those of the epilogue, may each run down the streamed factor's rows. One that
+    ``is_thin`` has so few of those that it reads the panels where they lie.
     """
 
     swapped: bool
     copies_down: bool
     finishes_down: bool
+    is_thin: bool = False
 
 
 class Placement(NamedTuple):
@@ -85,11 +97,13 @@ def place(
     allows: Callable[[Node, Order], bool] = lambda array, order: True,
     widens_tiles: bool = False,
     shuffles: bool = False,
+    thin: Mapping[Kernel, bool] | None = None,
 ) -> Placement:
     """With ``enabled`` off there are no costs, so all is row-major.
 
     A back end that ``widens_tiles`` can give each lane of a vector its own. One
-    that ``shuffles`` can scan along them, and moves a short last axis whole.
+    that ``shuffles`` can scan along them, and moves a short last axis whole. A
+    ``thin`` product is known to be swapped, or not to be.
     """
     memory, kernels = fusion.memory, fusion.kernels
     placer = _Placer(
@@ -101,6 +115,7 @@ def place(
         allows,
         widens_tiles,
         shuffles,
+        thin or {},
     )
     nests = {k: placer.state_loops(k) for k in kernels if k.product is None}
     products = {k: placer.state_product(k, k.product) for k in kernels if k.product}
@@ -126,10 +141,12 @@ class _Placer:
         allows: Callable[[Node, Order], bool],
         widens_tiles: bool,
         shuffles: bool,
+        thin: Mapping[Kernel, bool],
     ) -> None:
         self.memory, self.vector_bytes = memory, vector_bytes
         self.assumptions, self.priced, self.allows = assumptions, priced, allows
         self.widens_tiles, self.shuffles = widens_tiles and priced, shuffles and priced
+        self.thin = thin
         self.brief: set[Expr] = set()
         self.problem = Problem()
         self.orders: dict[Node, Variable[Order]] = {}
@@ -281,8 +298,12 @@ class _Placer:
         return length
 
     def state_product(self, kernel: Kernel, node: Product) -> Variable[Orientation]:
-        options = itertools.product((False, True), repeat=3)
-        choice = self.problem.variable("product", [Orientation(*x) for x in options])
+        options = [Orientation(*x) for x in itertools.product((False, True), repeat=3)]
+        if (swapped := self.thin.get(kernel)) is not None:
+            options = [
+                x._replace(is_thin=True) for x in options if x.swapped == swapped
+            ]
+        choice = self.problem.variable("product", options)
         lanes = self.vector_bytes // node.dtype.itemsize
         if kernel in self.bands:
             rows, columns = iterations(node.rows), iterations(node.columns)
@@ -298,7 +319,7 @@ class _Placer:
             tall, wide = (columns, rows) if how.swapped else (rows, columns)
             # Whole numbers of vectors matter only to an extent that is really small.
             vectors = math.ceil(wide / lanes) if wide < 64 else wide / lanes
-            turned = tall * wide * 0.6 * how.finishes_down
+            turned = tall * wide * _TRANSPOSING * how.finishes_down
             copied = (wide + tall * how.copies_down) * depth / 4
             return batch * (tall * depth * vectors / 2 + copied + turned)
 
@@ -308,10 +329,19 @@ class _Placer:
             own, count = (node.rows, rows) if is_left else (node.columns, columns)
             along = own if how.swapped == is_left or how.copies_down else node.depth
             cycles = element_cycles(touch, strides, along, (own, node.depth), lanes)
-            if along is node.depth:
+            if how.swapped == is_left:
+                groups = own, node.depth
+                across = element_cycles(touch, strides, node.depth, groups, lanes)
+                cycles = min(cycles, across + _TRANSPOSING)
+            elif along is node.depth:
                 position = offset(touch.access, strides)
                 terms = sorted(along, key=lambda x: -typical(position.slope(x) or ZERO))
-                cycles += _DIVIDING * breaks(position, terms)
+                gaps = breaks(position, terms) or position.slope(terms[0]) is None
+                is_whole = touch in (node.left, node.right) and is_plain_read(touch)
+                if is_whole and separated(position, along):
+                    cycles = _LOOKING_UP if gaps else min(cycles, _STRIDING)
+                else:
+                    cycles += _DIVIDING * gaps
             return batch * count * depth * cycles
 
         def epilogue(touch: Read | Write, how: Orientation, strides: Strides) -> float:

@@ -94,7 +94,7 @@ def _split_complex(is_large: Callable[[Expr], bool], node: Node) -> Iterator[Nod
         yield from (halves[half], total := _map("complex", node.dtype, *halves))
 
 
-def _extents(node: Contract) -> dict[int, Expr]:
+def extents_of(node: Contract) -> dict[int, Expr]:
     return {
         label: extent
         for operand, labels in zip(node.operands, node.labels, strict=True)
@@ -102,9 +102,15 @@ def _extents(node: Contract) -> dict[int, Expr]:
     }
 
 
+class Tiled(Contract):
+    """A matrix product that is worth tiling, however few rows it has."""
+
+
 def _is_wide(node: Contract) -> bool:
     """Whether it has rows, columns and depth to tile, and nothing else to sum."""
-    extents, kept = _extents(node), set(node.result_labels)
+    if isinstance(node, Tiled):
+        return True
+    extents, kept = extents_of(node), set(node.result_labels)
     left, right = map(set, node.labels)
     groups = (left - right, right - left, (left & right) - kept)
     sizes = (product(extents[label] for label in group) for group in groups)
@@ -114,8 +120,13 @@ def _is_wide(node: Contract) -> bool:
 def _expand(tiled: str, node: Node) -> Iterator[Node]:
     if not isinstance(node, Contract) or (node.dtype.kind in tiled and _is_wide(node)):
         yield node
-        return
-    extents, rank = _extents(node), len(node.shape)
+    else:
+        yield from as_sum(node)
+
+
+def as_sum(node: Contract) -> Iterator[Node]:
+    """A contraction as a sum of elementwise products."""
+    extents, rank = extents_of(node), len(node.shape)
     order = [*node.result_labels, *(x for x in extents if x not in node.result_labels)]
     factors: list[Node] = [
         View(

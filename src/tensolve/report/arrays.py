@@ -103,6 +103,8 @@ def _workspace(compiled: Compiled, memory: Fresh) -> str:
             return f"sets aside the rows of {compiled.name(served)} between two blocks"
     for kernel, number in compiled.numbers.items():
         if kernel.product and served in kernel.nodes:
+            if memory.dtype.kind == "i":
+                return f"tells kernel {number} where each term of a factor lies"
             return _SPLIT_K[compiled.plan.split_k.get(kernel)].format(number)
     return "tells a search where each part of its table begins"
 

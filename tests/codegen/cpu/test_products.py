@@ -88,3 +88,36 @@ def test_split_k_products(function, split_k, dtype):
     assert list(plan.split_k.values()) == [split_k]
     sizes = [(9000, 25), (12_001, 121), (128, 9), (300, 217), (530, 601)]
     assert_compiles(function, lambda: [(whole(*size, dtype=dtype),) for size in sizes])
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("rows", [(1,), (2,), (4,), (9, 24, 25, 48, 49)])
+def test_a_few_rows_against_a_large_matrix(rows, order):
+    def function(x, w, quantised):
+        return np.abs(x) @ w[1:] - 1, (w[1:].T @ x.T).T, x @ (quantised * w[0])
+
+    def calls():
+        return [
+            (
+                whole(m, k, dtype="f4"),
+                whole(k + 1, n, dtype="f4").copy(order),
+                whole(k, n, dtype="i1").copy(order),
+            )
+            for m in rows
+            for k, n in [(257, 272), (45, 3301), (530, 401)]
+        ]
+
+    assert_compiles(function, calls)
+
+
+def test_a_stack_of_thin_products():
+    assert_compiles(
+        lambda a, b: a.mT @ b, lambda: [(whole(9, 37, 11), whole(9, 37, 259))]
+    )
+
+
+@pytest.mark.parametrize(("rows", "is_thin"), [(3, True), (40, True), (100, False)])
+def test_a_few_rows_pack_nothing(rows, is_thin):
+    plan = plan_of(lambda x, w: x @ w, whole(rows, 300), whole(300, 400))
+    (how,) = plan.placement.orientations.values()
+    assert how.is_thin == is_thin

@@ -6,6 +6,7 @@ the rarer ones. ``.ci/arm`` runs this file on an emulated AArch64.
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 import tensolve
 from tensolve.codegen.cpu.machine import compile_assembly
@@ -86,6 +87,12 @@ def attention(x, w):
     return (scores - scores.max(axis=1, keepdims=True)) @ w.T
 
 
+def convolutions(x, w):
+    windows = sliding_window_view(np.pad(np.tile(x, 7), 1), (3, 3))
+    filters = w[:, None] * w
+    return np.einsum("hwij,ijo->ohw", windows, filters), (windows * x[:3]).sum((2, 3))
+
+
 def smooth(u):
     u[1:-1] += u[2:] + u[:-2]
 
@@ -121,6 +128,9 @@ PROGRAMS = {
     "scans": grids(lambda x: (x.argmax(axis=1), x.cumsum(axis=1), x.T.copy())),
     "product-f4": products(lambda a, b: a @ b, "f4", (25, 257, 33), (60, 70, 301)),
     "product-f8": products(lambda a, b: (a[::-1] + 1) @ b * 2, "f8", (23, 17, 25)),
+    "product-thin": products(lambda a, b: a @ b, "f4", (3, 230, 301), (29, 41, 259)),
+    "product-turned": products(lambda a, b: (a @ a.T, b.T @ a.T), "f8", (27, 41, 90)),
+    "product-windows": products(convolutions, "f4", (29, 3, 17)),
     "product-i2": products(lambda a, b: a @ b, "i2", (27, 41, 50)),
     "product-vector": products(lambda a, b: (a @ b[:, 0], a[0] @ b), "f8", (27, 41, 9)),
     "product-symmetric": tall(lambda x: x.T @ x),

@@ -26,6 +26,8 @@ from tensolve.codegen.cpu.splitting import (
     SplitPoint,
     find_digits,
     find_split_points,
+    has_only_edges,
+    usual_steps,
 )
 from tensolve.codegen.cpu.unrolling import MOST_LANES, vector_shape
 from tensolve.codegen.elementwise import Number
@@ -87,6 +89,8 @@ def _few_streams(block: Block, indexing: Indexing) -> list[Read]:
         return []
     reads = (x for x in block.items if isinstance(x, Read))
     along = [x for x in reads if indexing.address(x).slope(block.loop) == 1]
+    # What an outer loop reads again, as a matrix's vector, is in a cache already.
+    along = [x for x in along if not any(x.loops < other.loops for other in along)]
     return [x for x in along if isinstance(x.array, Input)] if len(along) <= 2 else []
 
 
@@ -262,7 +266,10 @@ class NestEmitter(FlagEmitter):
                 self._fix_origins(block)
                 self._groups = find_groups(block, self.indexing)
                 self._streams.update(_few_streams(block, self.indexing))
-                if points := list(find_split_points(block, self.indexing)):
+                points = list(find_split_points(block, self.indexing))
+                if has_only_edges(points) and self.target.has("avx512bw"):
+                    self._between_edges(block, points, *span)
+                elif points:
                     self._split(block, points, *span)
                 else:
                     extent = None if digits else block.loop.extent.constant
@@ -335,6 +342,30 @@ class NestEmitter(FlagEmitter):
             with function.when(is_usual):
                 self.settled.update(usual)
                 self._vectors(block, first, last, None)
+        self.settled.clear()
+
+    def _between_edges(
+        self, block: Block, points: list[SplitPoint], start: ir.Value, stop: ir.Value
+    ) -> None:
+        """Where masks are cheap, an edge shares a register with what lies beside it."""
+        lanes, width = self._shape(block)[0], self._width(block)
+        self.bindings[block.loop] = start
+        low, high = usual_steps(points, self.evaluate, stop - start)
+        del self.bindings[block.loop]
+        low = (low + (lanes - 1)) & -lanes
+        inside = (high - low).intrinsic("smax", 0) & -width
+        middle = inside.eq(0).select(stop, start + low)
+
+        def steady(left: ir.Value) -> ir.Value:
+            gap = middle - self.bindings[block.loop]
+            return (gap > 0).select(gap, gap.eq(0).select(inside, left))
+
+        with self._segments(block.loop, start, stop, steady) as (first, last):
+            with self.function.when(first.ne(middle)):
+                self._tail(block, start, first, last)
+            with self.function.when(first.eq(middle)):
+                self.settled.update({x.guard: bool(x.usual) for x in points})
+                self._vectors(block, first, last, width)
         self.settled.clear()
 
     def _vectors(
@@ -416,8 +447,7 @@ class NestEmitter(FlagEmitter):
         innermost, size = next(reversed(self.bindings)), read.dtype.itemsize
         slope = self.indexing.address(read).slope(innermost)
         if slope is not None and abs(typical(slope)) * size > PREFETCHED_BYTES:
-            steps = self.evaluate(slope * self._rows_ahead())
-            ahead = advance(elements.start, steps, read.dtype)
+            ahead = self._further_down(read, elements, slope)
         elif read in self._streams and elements.mask is None:
             ahead = elements.start.at(_STREAM_AHEAD_BYTES)
         else:
@@ -425,8 +455,9 @@ class NestEmitter(FlagEmitter):
         for line in range(0, elements.lanes * size, CACHE_LINE):
             transfer.prefetch(ahead.at(line))
 
-    def _rows_ahead(self) -> Expr:
-        return as_expr(_PREFETCH_ROWS)
+    def _further_down(self, read: Read, now: transfer.Elements, step: Expr) -> ir.Value:
+        """What to prefetch, in a loop down rows that are ``step`` apart."""
+        return advance(now.start, self.evaluate(step * _PREFETCH_ROWS), read.dtype)
 
     def write(self, write: Write) -> None:
         if isinstance(write.array, Unused):

@@ -17,6 +17,8 @@ from tensolve.codegen import ir
 from tensolve.codegen.cpu.loops import PREFETCHED_BYTES, NestEmitter, shared_loops
 from tensolve.codegen.cpu.routine import RoutineBuilder
 from tensolve.codegen.cpu.splitting import find_digits, find_split_points
+from tensolve.codegen.cpu.transfer import Elements
+from tensolve.codegen.frame import advance
 from tensolve.codegen.geometry import blocks, greatest, least, quotient, round_up
 from tensolve.codegen.nest import Indexing
 from tensolve.codegen.values import Vector
@@ -32,7 +34,9 @@ _ROWS = 8
 
 LARGE_BYTES = 4 << 20
 _PANEL_BYTES = 16384
-_PREFETCHED_RUN_BYTES = 4096
+_FRACTION_BITS = 32
+"""Of a reciprocal, which spares each row a division."""
+
 _ALL = 1 << 60
 
 
@@ -136,6 +140,8 @@ class PanelEmitter(NestEmitter):
         ):
             self._bottom = self._top + height
             right = (self._left + panel).intrinsic("smin", stop)
+            self._wide = right - self._left
+            self._per_panel = function.index(1 << _FRACTION_BITS) // self._wide + 1
             return super()._range(block, self._left, right)
 
     def _vector_body(self, block: Block, vector: Vector) -> None:
@@ -179,12 +185,24 @@ class PanelEmitter(NestEmitter):
         room = (self._widest * self.columns.is_large + kind.lanes) * size
         return self.routine.reserve(room).at(strip * (kind.lanes * size))
 
-    def _rows_ahead(self) -> Expr:
-        """Hardware prefetches a pass across a wide panel, unless the loop is busy."""
-        if self._is_busy:
-            return super()._rows_ahead()
-        run = quotient(self._panel * self.columns.itemsize, _PREFETCHED_RUN_BYTES)
-        return super()._rows_ahead() * (1 - least(run, self.columns.is_large))
+    def _further_down(self, read: Read, now: Elements, step: Expr) -> ir.Value:
+        """The next pass, row after row: memory is quickest when asked in its order."""
+        usual = super()._further_down(read, now, step)
+        row, across = next(reversed(self.bindings)), self.columns.block.loop
+        if row is across or self.indexing.address(read).slope(across) != 1:
+            return usual
+        # Each strip of this pass fetches as much as it reads.
+        column, within = (
+            self.bindings[across] - self._left,
+            self.bindings[row] & (self._height - 1),
+        )
+        done = column * self._height + within * now.lanes
+        below = (done * self._per_panel) >> _FRACTION_BITS
+        down = (below + self._height - within) * self.evaluate(step)
+        ahead = advance(
+            now.start, down + done - below * self._wide - column, read.dtype
+        )
+        return self.evaluate(self.columns.is_large).ne(0).select(ahead, usual)
 
 
 def _save(

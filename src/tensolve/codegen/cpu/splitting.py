@@ -1,6 +1,6 @@
 """Index-set splitting: a loop is cut where guards or quotients change, not masked."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -46,6 +46,25 @@ def find_split_points(block: Block, indexing: Indexing) -> Iterator[SplitPoint]:
         if guard.relation == ">=" and slope is not None and slope.constant is not None:
             early, late = (_holds_at(guard, quarters) for quarters in (1, 3))
             yield SplitPoint(guard, slope.constant, early if early == late else None)
+
+
+def has_only_edges(points: Sequence[SplitPoint]) -> bool:
+    return bool(points) and all(point.usual is not None for point in points)
+
+
+def usual_steps(
+    points: Sequence[SplitPoint], evaluate: Callable[[Expr], ir.Value], left: ir.Value
+) -> tuple[ir.Value, ir.Value]:
+    """Of the steps ``left``, the range in which each guard has its usual answer."""
+    low, high = left.like(0), left
+    wanted = (x if x.usual else SplitPoint(~x.guard, -x.slope, True) for x in points)
+    for point in dict.fromkeys(wanted):
+        margin = evaluate(point.guard.value)
+        if point.slope > 0:
+            low = low.intrinsic("smax", (point.slope - 1 - margin) // point.slope)
+        else:
+            high = (margin < 0).select(0, point.steps_to_change(margin, high))
+    return low, high
 
 
 class Digit(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.graph.nodes import Node, Shape
+from tensolve.graph.nodes import Node, Shape, View
 from tensolve.symbolic import ONE, ZERO, Condition, Expr, minimum, product
 from tensolve.trace.aborts import PlainRaises, UnknownOrder, UnknownSize
 from tensolve.trace.arrays import Array
@@ -83,7 +83,11 @@ def reshape(
     t: Recorder, a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None
 ) -> Array:
     x = as_array(t, a)
-    new = _complete_shape(t, x.size, as_tuple(shape))
+    extents = [as_size(t, extent) for extent in as_tuple(shape)]
+    if isinstance(x.node, View) and len(extents) > 1:
+        _name_merged_axes(t, x.shape, extents[-1])
+        _name_merged_axes(t, x.shape[::-1], extents[0])
+    new = _complete_shape(t, t.sizes.resolve(x.size), extents)
     if order != "C":
         as_order(order, x.ndim)
         return transpose(t, reshape(t, transpose(t, x), new[::-1], copy=copy))
@@ -107,6 +111,18 @@ def reshape(
     return result
 
 
+def _name_merged_axes(t: Recorder, old: Shape, extent: Expr) -> None:
+    """If an extent is that of the last few axes, guard that it always is.
+
+    Then an index into those axes has nothing to do with the others.
+    """
+    sizes = t.sizes
+    for merged in list(accumulate(reversed(old[1:]), operator.mul))[1:]:
+        gap = sizes.resolve(merged - extent)
+        if not sizes.depends_on_data(gap) and sizes.value(gap) == 0:
+            sizes.equal(merged, extent)
+
+
 def _merges_axes(old: Shape, new: Shape) -> bool:
     """A reshape that only splits axes is a view, whatever the strides."""
     before, after = (set(accumulate(x, operator.mul, initial=ONE)) for x in (old, new))
@@ -120,9 +136,9 @@ def reshape_method(
     return reshape(t, x, (first, *more) if more else first, **options)
 
 
-def _complete_shape(t: Recorder, size: Expr, given: tuple[Any, ...]) -> Shape:
+def _complete_shape(t: Recorder, size: Expr, extents: list[Expr]) -> Shape:
     """An extent whose sign only run time tells is taken not to be left out."""
-    sizes, extents = t.sizes, [as_size(t, extent) for extent in given]
+    sizes = t.sizes
     known = {
         axis: new_extent(t, extent)
         for axis, extent in enumerate(extents)

@@ -3,7 +3,8 @@
 Each task of ``multiply`` makes and finishes some strips of the result. If many tasks
 need the same panels, ``pack_all`` has packed them; otherwise a task packs its own. A
 split-K product instead has each task of ``sum_chunks`` sum one chunk of the depth,
-after which ``finish_chunks`` adds the chunks up.
+after which ``finish_chunks`` adds the chunks up. With so few rows that packing would
+cost as much as multiplying, each task of ``multiply_thin`` reads its columns in place.
 
 A thread's scratch memory holds copied strips, then its own panels, then sums.
 """
@@ -12,11 +13,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
+from math import gcd
 from typing import Generic, NamedTuple, TypeVar
 
 from tensolve.codegen.cpu.product.microkernel import STRIP
 from tensolve.codegen.cpu.product.pieces import COPY_PITCH
+from tensolve.codegen.cpu.product.transposing import transposed
 from tensolve.codegen.ir import I64, PTR, UNOPTIMISED, Module, Type, Value, Variable
 from tensolve.program.steps import ENTRY, Routine
 from tensolve.symbolic import Expr
@@ -26,6 +29,9 @@ N = TypeVar("N", Value, Expr)
 
 _TIER = 2 * STRIP
 """Rows that begin at one column, which is a whole number of any vectors."""
+
+_TURNED = 64
+"""Columns to transpose at a time, for an epilogue that runs down the rows."""
 
 
 class Header(NamedTuple, Generic[T]):
@@ -63,6 +69,8 @@ class Header(NamedTuple, Generic[T]):
     # If split-K: how many tasks share a chunk's columns.
     teams: T
     is_symmetric: T
+    # If thin: from one row of the unpacked factor to the next.
+    term_step: T
 
 
 _POINTERS = Header._fields.index("array") + 1
@@ -71,8 +79,20 @@ COPY_ELEMENTS = STRIP * COPY_PITCH
 """The room that one copied strip takes."""
 
 
+_Span = tuple[Value, Value]
+"""A start and a length."""
+
+
+class Turns(NamedTuple):
+    """What a driver transposes, so that each piece can run along memory."""
+
+    panels: bool
+    sums: bool
+
+
 class _Driver:
-    def __init__(self, vector: Type, attributes: str) -> None:
+    def __init__(self, vector: Type, attributes: str, turns: Turns) -> None:
+        self.turns = turns
         self.vector, self.lanes, self.module = vector, vector.lanes, Module()
         self.function = self.module.function(
             ENTRY, [PTR, I64, I64, PTR], suffix=attributes
@@ -102,13 +122,13 @@ class _Driver:
                 digits.append(digit)
             yield [rest, *reversed(digits)]
 
-    def terms(self, block: Value) -> tuple[Value, Value]:
+    def terms(self, block: Value) -> _Span:
         return _span(block, self.of.depth, self.of.terms)
 
-    def rows(self, strip: Value) -> tuple[Value, Value]:
+    def rows(self, strip: Value) -> _Span:
         return _span(strip, strip.like(STRIP), self.of.rows)
 
-    def columns(self, side: Value) -> tuple[Value, Value]:
+    def columns(self, side: Value) -> _Span:
         return _span(side, self.of.wide * self.lanes, self.of.columns)
 
     def piece(self, code: Value, at: Value | int, *arguments: Value) -> Value:
@@ -116,24 +136,45 @@ class _Driver:
 
     def pack(self, copy: Value, side: Value, block: Value, panels: Value) -> None:
         of, (first, count) = self.of, self.terms(block)
+        if self.turns.panels:
+            return self._pack_across(copy, self.columns(side), (first, count), panels)
         with self.function.loop(0, count, of.pack_slice) as done:
             terms = first + done, of.pack_slice.intrinsic("smin", count - done)
             place = panels.at(done * self.lanes, self.vector)
             at = len(Header._fields)
             self.piece(of.pack, at, copy, *self.columns(side), *terms, place, of.depth)
 
+    def _pack_across(
+        self, copy: Value, columns: _Span, terms: _Span, panels: Value
+    ) -> None:
+        of, function, vector, lanes = self.of, self.function, self.vector, self.lanes
+        copied = function.stack(vector, COPY_PITCH)
+        with function.loop(0, columns[1], lanes) as done:
+            some = columns[0] + done, (columns[1] - done).intrinsic("smin", lanes)
+            self.piece(
+                of.pack, len(Header._fields), copy, *some, *terms, copied, of.depth
+            )
+            panel = panels.at(done * of.depth, vector)
+            # The last column repeats to fill the panel.
+            rows = [
+                copied.at((some[1] - 1).intrinsic("smin", k) * COPY_PITCH, vector)
+                for k in range(lanes)
+            ]
+            with function.loop(0, terms[1], lanes) as first:
+                block = transposed([x.at(first, vector).load(vector) for x in rows])
+                # Terms past the end fall on the last one, which is stored after them.
+                for k, term in reversed(list(enumerate(block))):
+                    place = (first + k).intrinsic("smin", terms[1] - 1)
+                    panel.at(place * lanes, vector).store(term)
+
     def slot(self, number: Value) -> Value:
         return self.scratch.at(number * COPY_ELEMENTS, self.vector)
 
-    def stream(
-        self, batch: Value, strip: Value, terms: tuple[Value, Value], slot: Value
-    ) -> Value:
+    def stream(self, batch: Value, strip: Value, terms: _Span, slot: Value) -> Value:
         of, rows = self.of, self.rows(strip)
         return self.piece(of.stream, of.stream_at, batch, *rows, *terms, slot, of.pitch)
 
-    def keep(
-        self, batch: Value, strips: tuple[Value, Value], block: Value, slots: Value
-    ) -> None:
+    def keep(self, batch: Value, strips: _Span, block: Value, slots: Value) -> None:
         """Copy ``(first, count)`` strips of a block, into successive slots."""
         of, (first, count) = self.of, self.terms(block)
         with (
@@ -163,18 +204,38 @@ class _Driver:
         self.function.call_void(
             of.microkernel,
             *(self.rows(strip)[1], panels[1], terms[1]),
-            *(left.get(), of.group_step, of.group_bits),
+            *(left.get(), of.group_step, of.group_bits, self._lead(block)),
             *(panels[0], of.depth * self.lanes),
             *(*sums, adds),
         )
 
-    def finish(
-        self, batch: Value, strip: Value, columns: tuple[Value, Value], sums: Value
-    ) -> None:
+    def _lead(self, block: Value) -> Value:
+        """From a strip's rows to those of the next that a task is likely to read."""
         of = self.of
-        self.piece(
-            of.finish, of.finish_at, batch, *self.rows(strip), *columns, sums, of.pitch
-        )
+        below = (of.group_step * STRIP) >> of.group_bits
+        along = (block < self.blocks - 1).select(of.depth, below - block * of.depth)
+        return (of.tall.eq(1) & of.keeps.eq(0)).select(along, below)
+
+    def finish(self, batch: Value, strip: Value, columns: _Span, sums: Value) -> None:
+        of, function, rows = self.of, self.function, self.rows(strip)
+        piece = partial(self.piece, of.finish, of.finish_at, batch, *rows)
+        if not self.turns.sums:
+            piece(*columns, sums, of.pitch)
+            return
+        (first, count), vector, height = columns, self.vector, gcd(self.lanes, STRIP)
+        turned = function.stack(vector, _TURNED * STRIP // self.lanes)
+        with function.loop(0, count, _TURNED) as done:
+            some = (count - done).intrinsic("smin", _TURNED)
+            with (
+                function.loop(0, rows[1], height) as top,
+                function.loop(0, some, self.lanes) as left,
+            ):
+                corner = sums.at(top * of.pitch + done + left, vector)
+                block = [corner.at(of.pitch * k, vector) for k in range(height)]
+                place = turned.at(left * STRIP + top, vector)
+                for k, column in enumerate(transposed([x.load(vector) for x in block])):
+                    place.at(k * STRIP, vector).store(column)
+            piece(first + done, some, turned, of.pitch)
 
     def packed(self, copy: Value, block: Value, side: Value) -> Value:
         panel = (copy * self.blocks + block) * self.panels + side * self.of.wide
@@ -228,6 +289,32 @@ def multiply(driver: _Driver) -> None:
                 driver.accumulate(where, kept + done, (packed, panels), into, block)
                 with function.when(block.eq(driver.blocks - 1)):
                     driver.finish(batch, strip, driver.columns(side), sums)
+
+
+def multiply_thin(driver: _Driver) -> None:
+    of, function, vector = driver.of, driver.function, driver.vector
+    with driver.tasks(driver.sides) as (batch, side):
+        first, count = driver.columns(side)
+        whole = count & -driver.lanes
+        with function.loop(0, driver.blocks) as block:
+            terms = driver.terms(block)
+            with function.loop(1, driver.strips) as strip:
+                driver.stream(batch, strip, terms, driver.slot(strip))
+            rows = driver.stream(batch, function.index(0), terms, driver.scratch)
+            left = terms[1], rows, of.group_step, of.group_bits, function.index(0)
+            core = partial(function.call_void, of.microkernel, of.rows)
+            # A register's load would run past the last columns, so those are packed.
+            rest = first + whole, count - whole, *terms, driver.own_panels, of.depth
+            end = driver.piece(of.pack, len(Header._fields), batch // of.sharing, *rest)
+            right = end.at(-whole, vector), of.term_step
+            core(whole // driver.lanes, *left, *right, driver.sums, of.pitch, block)
+            with function.when(whole < count):
+                right = driver.own_panels, function.index(driver.lanes)
+                sums = driver.sums.at(whole, vector)
+                core(function.index(1), *left, *right, sums, of.pitch, block)
+        with function.loop(0, driver.strips) as strip:
+            sums = driver.sums.at(strip * of.pitch * STRIP, vector)
+            driver.finish(batch, strip, (first, count), sums)
 
 
 def sum_chunks(driver: _Driver) -> None:
@@ -296,9 +383,10 @@ Body = Callable[[_Driver], None]
 
 
 @cache
-def driver(body: Body, vector: Type) -> Routine:
+def driver(body: Body, vector: Type, turns: Turns) -> Routine:
     # Its few tasks are all long ones.
-    builder = _Driver(vector, UNOPTIMISED if body is pack_all else "nounwind")
+    is_idle = body is pack_all and not turns.panels
+    builder = _Driver(vector, UNOPTIMISED if is_idle else "nounwind", turns)
     body(builder)
     builder.function.ret()
     return Routine.of(str(builder.module))
@@ -308,7 +396,7 @@ def _blocks(extent: Value, size: Value | int) -> Value:
     return (extent + size - 1) // size
 
 
-def _span(index: Value, size: Value, extent: Value) -> tuple[Value, Value]:
+def _span(index: Value, size: Value, extent: Value) -> _Span:
     """The start and length of a block."""
     first = index * size
     return first, size.intrinsic("smin", extent - first)

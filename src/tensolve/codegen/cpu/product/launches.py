@@ -9,7 +9,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tensolve.codegen.cpu.product import drivers
-from tensolve.codegen.cpu.product.microkernel import STRIP, microkernel
+from tensolve.codegen.cpu.product.microkernel import (
+    STRIP,
+    Factors,
+    Tabulated,
+    Unpacked,
+    microkernel,
+)
 from tensolve.codegen.cpu.product.pieces import DEPTH, SLICE, Pieces
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.frame import Parameter
@@ -19,7 +25,7 @@ from tensolve.codegen.nest import Part
 from tensolve.graph.strides import dense_strides
 from tensolve.index import Access
 from tensolve.kernel.nodes import Kernel
-from tensolve.plan.costs import SPARE_PACKED_BYTES
+from tensolve.plan.costs import SPARE_PACKED_BYTES, UNROLLED, is_short
 from tensolve.plan.place import Placement
 from tensolve.plan.split_k import SplitK
 from tensolve.program.steps import THREADS, Code, Launch, Pointer
@@ -30,6 +36,7 @@ _PACKED_BYTES = 128 * 1024
 
 _MOST_COLUMNS = 768
 _FEWEST_PANELS = 6
+_THIN_PANELS = 96
 _MOST_STRIPS = 16
 _MOST_CHUNKS = 32
 _TASKS_A_THREAD = 6
@@ -39,9 +46,12 @@ def product_launches(
     kernel: Kernel, placement: Placement, context: Context, part: Part | None
 ) -> list[Launch]:
     how = placement.orientations[kernel]
-    tasks = _Tasks(Pieces(kernel, how, placement.memory, context, part))
-    split = context.split_k.get(kernel)
-    return tasks.direct() if split is None else tasks.split_k(split)
+    pieces = Pieces(kernel, how, placement.memory, context, part)
+    tasks, split = _Tasks(pieces), context.split_k.get(kernel)
+    if how.is_thin:
+        return tasks.thin()
+    work = tasks.direct() if split is None else tasks.split_k(split)
+    return pieces.tabulate() + work
 
 
 class _Cut(NamedTuple):
@@ -79,6 +89,9 @@ class _Tasks:
         self.strips = blocks(self.rows, STRIP)
         self.panels = blocks(self.columns, self.lanes)
         self.depth = greatest(blocks(self.terms, blocks(self.terms, DEPTH)), 1)
+        if pieces.how.is_thin:
+            # More rows have more sums to fetch for each block, and more time to do so.
+            self.depth = least(blocks(self.rows, 12), 2) * SLICE
         self.blocks = greatest(blocks(self.terms, self.depth), 1)
         tiles = self.batch * self.strips * self.panels
         self.summing_cycles = tiles * self.terms * (STRIP // 2)
@@ -113,6 +126,8 @@ class _Tasks:
             wide = self._width(blocks(tasks, by_rows))
             downs = blocks(tasks, self.batch * blocks(self.panels, wide))
             tall = blocks(self.strips, downs)
+            # A narrow factor stays in cache whole, so memory can be read row by row.
+            tall -= (tall - 1) * shares * self._is_narrow()
         tall, pitch = least(tall, _MOST_STRIPS), (wide + 2) * self.lanes
         sides = blocks(self.panels, wide)
         kept = tall * ((self.blocks - 1) * least(sides - 1, 1) + 1)
@@ -120,6 +135,14 @@ class _Tasks:
         slots = (tall - 1) * least(self.blocks - 1, 1) + 1
         sums = slots * STRIP * pitch
         return _Cut(tall, wide, pitch, self._keeps(sides), kept, own, sums), shares
+
+    def _is_narrow(self) -> Expr:
+        """1 if rows that lie in place meet only a few panels, and not too long ones."""
+        if self.streamed.are_copied or self.pieces.tables:
+            return ZERO
+        size = self.panels * self.terms * self.context.target.vector_bytes
+        fits = quotient(4 * _PACKED_BYTES, size + 1)
+        return least(least(quotient(3, self.panels), fits), 1)
 
     def _is_packing_affordable(self) -> Expr:
         """1 if a packed copy of a whole factor is small beside the result, else 0."""
@@ -154,6 +177,23 @@ class _Tasks:
                 packing + self.summing_cycles + self.finishing_cycles,
                 self._scratch(cut),
             ),
+        ]
+
+    def thin(self) -> list[Launch]:
+        sharers = blocks(THREADS.expr, self.batch)
+        sides = blocks(self.panels, sharers * _THIN_PANELS) * sharers
+        wide = greatest(blocks(self.panels, sides), 1)
+        pitch, own = (wide + 1) * self.lanes, self.depth * self.lanes
+        sums = self.strips * STRIP * pitch
+        cut = _Cut(self.strips, wide, pitch, ONE, self.strips, own, sums)
+        return [
+            Launch(
+                self._driver(drivers.multiply_thin),
+                self._parameters(ZERO, cut),
+                self.batch * blocks(self.panels, wide),
+                self.summing_cycles + self.finishing_cycles,
+                self._scratch(cut),
+            )
         ]
 
     def split_k(self, split: SplitK) -> list[Launch]:
@@ -196,14 +236,23 @@ class _Tasks:
         return (cut.sums_at + cut.sums) * self.dtype.itemsize
 
     def _driver(self, body: drivers.Body) -> Code:
-        return self.context.code(drivers.driver(body, Type.of(self.dtype, self.lanes)))
+        finishes = body not in (drivers.pack_all, drivers.sum_chunks)
+        turns = drivers.Turns(
+            self.pieces.packs_across and body is not drivers.finish_chunks,
+            self.pieces.how.finishes_down and finishes,
+        )
+        vector = Type.of(self.dtype, self.lanes)
+        return self.context.code(drivers.driver(body, vector, turns))
 
     def _parameters(
-        self, array: Pointer, cut: _Cut, whole: bool = True
+        self, array: Pointer | Expr, cut: _Cut, whole: bool = True
     ) -> tuple[Parameter, ...]:
         """Unless ``whole``, only what packing needs: it runs outside any band."""
         stream_at = len(drivers.Header._fields) + len(self.pack.parameters)
-        core = microkernel(Type.of(self.dtype), self.context.target)
+        kind = Tabulated if self.pieces.tables else Factors
+        kind = Unpacked if self.pieces.how.is_thin else kind
+        tallest = UNROLLED if is_short(self.rows) and kind is Unpacked else STRIP
+        core = microkernel(Type.of(self.dtype), self.context.target, kind, tallest)
         group = self.streamed.group
         header = drivers.Header[Parameter](
             self.context.code(core),
@@ -230,6 +279,7 @@ class _Tasks:
             sums_at=cut.sums_at,
             teams=cut.teams,
             is_symmetric=as_expr(int(cut.is_symmetric)),
+            term_step=self.pieces.term_step,
         )
         others = (*self.stream.parameters, *self.finish.parameters) if whole else ()
         return (*header, *self.pack.parameters, *others)

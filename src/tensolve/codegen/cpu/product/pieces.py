@@ -2,17 +2,23 @@
 
     ptr run(parameters, batch, first, count, first2, count2, ptr block, pitch)
 
-``pack`` takes columns and terms, and fills panels ``pitch`` terms long. ``stream``
+``pack`` takes columns and terms, and fills panels ``pitch`` terms long; for a thin
+product, it also returns where they lie. If it packs across, it copies one panel's
+columns as rows, for the driver to transpose. ``stream``
 takes rows and terms, and returns where they lie, having copied them to the block
-if it must. ``finish`` takes rows and columns, whose sums are in the block.
+if it must. ``finish`` takes rows and columns, whose sums are in the block:
+transposed, if it runs down the rows.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from math import gcd
 from typing import NamedTuple
+
+import numpy as np
 
 from tensolve.codegen import ir
 from tensolve.codegen.cpu.loops import NestEmitter, Sums
@@ -22,14 +28,26 @@ from tensolve.codegen.cpu.unrolling import cycles
 from tensolve.codegen.frame import Parameter
 from tensolve.codegen.ir import I64, PTR
 from tensolve.codegen.nest import Indexing, Part, by_stride, flatten, tiled_run
-from tensolve.graph.nodes import Fresh, Node
+from tensolve.graph.nodes import DType, Fresh, Node
 from tensolve.index import Access
 from tensolve.kernel.blocks import Block, build
-from tensolve.kernel.nodes import Kernel, Nest, Read, Tile, Value, Write, ordered
-from tensolve.plan.memory import Memory
+from tensolve.kernel.nodes import (
+    Kernel,
+    Nest,
+    Position,
+    Read,
+    Tile,
+    Value,
+    Write,
+    is_plain_read,
+    ordered,
+    touches,
+)
+from tensolve.plan.costs import breaks
+from tensolve.plan.memory import Memory, separated
 from tensolve.plan.place import Orientation
-from tensolve.program.steps import Code
-from tensolve.symbolic import ONE, Atom, Expr, Loop, Symbol, as_expr, minimum
+from tensolve.program.steps import Code, Launch
+from tensolve.symbolic import ONE, ZERO, Atom, Expr, Loop, Symbol, as_expr, minimum
 
 DEPTH = 256
 """Terms summed in registers at a time, which also bounds the rounding error."""
@@ -41,6 +59,10 @@ SLICE = 16
 """Terms to copy at a time if each is a row in memory: hardware follows so many."""
 
 _ENOUGH_COLUMNS = 8
+_OFFSET = np.dtype(np.int64)
+_DIVIDING = 20
+"""Cycles to find a term's offset."""
+
 _FIRSTS = Symbol("first"), Symbol("first2")
 _COUNTS = Symbol("count"), Symbol("count2")
 _PITCH = Symbol("pitch")
@@ -86,11 +108,16 @@ class Pieces:
         streamed = indexing.positions(ordered([self.streamed]))
         packed = indexing.positions(ordered([self.packed]))
         finished = indexing.positions(kernel.values)
+        terms = by_stride(node.depth, streamed)
+        self.tables = self._separate(indexing, terms)
+        """If tables address the streamed factor: the terms' offsets, and the rest."""
+        if self.tables:
+            streamed, terms = [], by_stride(terms, packed)
         rows = (part.rows,) if part else tiled_run(rows, streamed + finished)
         columns = tiled_run(columns, packed + finished, _ENOUGH_COLUMNS)
         indexing, self.row = indexing.merge(rows)
         indexing, self.column = indexing.merge(columns)
-        self.indexing, self.term = indexing.merge(by_stride(node.depth, streamed))
+        self.indexing, self.term = indexing.merge(terms)
 
         fixed = part.fixed if part else {}
         outer = [x for x in kernel.nest.loops if x not in (*rows, *columns)]
@@ -102,14 +129,53 @@ class Pieces:
         if part is not None:
             self._in_part, self.row = self.indexing.then(part.scheduled), part.loop
 
-    def array(self, *shape: Expr) -> Node:
+    def _separate(
+        self, indexing: Indexing, terms: Sequence[Loop]
+    ) -> tuple[Expr, Expr] | None:
+        if self.how.copies_down or self.how.is_thin or not is_plain_read(self.streamed):
+            return None
+        position = indexing.address(self.streamed)
+        if position.slope(terms[-1]) == ONE and not breaks(position, terms):
+            return None
+        return separated(position, terms)
+
+    def array(self, *shape: Expr, dtype: DType | None = None) -> Node:
         """A node to stand for memory that only this product uses."""
-        return Fresh(shape, self.node.dtype, self.kernel.nodes[0])
+        return Fresh(shape, dtype or self.node.dtype, self.kernel.nodes[0])
+
+    @cached_property
+    def _term_table(self) -> Node:
+        """The core reads one offset ahead, so there is room for one more."""
+        return self.array(self.term.extent + 1, dtype=_OFFSET)
+
+    def tabulate(self) -> list[Launch]:
+        """Fill the table of the terms' offsets, if there is one."""
+        if self.tables is None:
+            return []
+        routine, term = RoutineBuilder(self.context), self.term
+        with routine.function.loop(routine.begin, routine.end) as at:
+            offset = routine.frame.evaluate(
+                self.indexing.of(self.tables[0]), {term: at}
+            )
+            routine.element(self._term_table, term.expr, {term: at}).store(offset)
+        return [routine.launch(term.extent, term.extent * _DIVIDING)]
+
+    @cached_property
+    def packs_across(self) -> bool:
+        """Whether the packed factor lies along its terms, and so is transposed."""
+        reads = map(self.indexing.address, touches(ordered([self.packed])))
+        steps = [(x.slope(self.term), x.slope(self.column)) for x in reads]
+        is_across = any(term == 1 and column != 0 for term, column in steps)
+        return is_across and not self.how.is_thin
 
     def pack(self) -> tuple[Piece, int]:
         """Also how many terms to take at a time: few, if they are rows in memory."""
         piece = _Builder(self, self.indexing, self.copies, self.column, self.term)
         column, term = piece.loops
+        if self.packs_across:
+            piece.fill(self.packed, column.expr * COPY_PITCH + term.expr)
+            piece.emit([column, term], term)
+            return piece.finish(), DEPTH
         piece.fill(self.packed, column.expr * _PITCH.expr + term.expr * self.lanes)
         reads = piece.indexing.positions(ordered([self.packed]))
         # Terms that span several axes take divisions to find, so do that once each.
@@ -117,18 +183,28 @@ class Pieces:
         loops = [column, term] if is_plain else [term, column]
         piece.emit(loops, column, padded=self.lanes)
         by_rows = by_stride([term, column], reads)[0] == term
-        return piece.finish(), SLICE if by_rows else DEPTH
+        corner = piece.corner(self.packed) if self.how.is_thin else None
+        return piece.finish(corner), SLICE if by_rows else DEPTH
+
+    @property
+    def term_step(self) -> Expr:
+        """In the factor that a thin product does not pack."""
+        if not (self.how.is_thin and is_plain_read(self.packed)):
+            return ZERO
+        return self.indexing.address(self.packed).slope(self.term) or ZERO
 
     def stream(self) -> tuple[Piece, Strips]:
         piece = _Builder(self, self._in_part, self.batch, self.row, self.term)
         (row, term), value = piece.loops, self.streamed
-        if isinstance(value, Read) and not value.operands and not value.access.guards:
+        if is_plain_read(value):
+            if self.tables:
+                return self._tabulated(piece, value, self.tables[1]), Strips(
+                    False, ZERO
+                )
             position = piece.indexing.address(value)
             row_step = position.slope(row)
             if position.slope(term) == ONE and row_step is not None:
-                corner = position.substitute({row: 0, term: 0})
-                start = piece.routine.element(value.array, corner, piece.bindings)
-                return piece.finish(start), Strips(False, row_step)
+                return piece.finish(piece.corner(value)), Strips(False, row_step)
         group = gcd(self.lanes, STRIP) if self.how.copies_down else 1
         piece.fill(value, row.expr * COPY_PITCH + term.expr * group)
         if self.how.copies_down:
@@ -137,23 +213,35 @@ class Pieces:
             piece.emit([row, term], term)
         return piece.finish(), Strips(True, as_expr(COPY_PITCH * group), group)
 
+    def _tabulated(self, piece: _Builder, read: Read, offset: Expr) -> Piece:
+        """The block gets the array's address, the terms' table, and the rows'."""
+        (row, _), routine = piece.loops, piece.routine
+        piece.address.store(routine.element(read.array, ZERO, {}))
+        terms = routine.element(self._term_table, _FIRSTS[1].expr, piece.bindings)
+        piece.address.at(1, I64).store(terms)
+        place = Position(_OFFSET, offset.loops | {row}, (), offset)
+        piece.fill(place, row.expr + 2)
+        piece.emit([row], row)
+        return piece.finish()
+
     def finish(self) -> tuple[Piece, Expr]:
         """Also the cycles that one column of a strip takes."""
         piece = _Builder(self, self._in_part, self.batch, self.row, self.column)
         row, column = piece.loops
-        place = Access.at(row.expr * _PITCH.expr + column.expr)
-        known: dict[Value, Value] = {
-            self.node: Sums(
-                self.node.dtype, place.loops, (), piece.block, place, self.node
-            )
-        }
+        if is_down := self.how.finishes_down:
+            place = Access.at(column.expr * STRIP + row.expr)
+        else:
+            place = Access.at(row.expr * _PITCH.expr + column.expr)
+        dtype = self.node.dtype
+        sums = Sums(dtype, place.loops, (), piece.block(dtype), place, self.node)
+        known: dict[Value, Value] = {self.node: sums}
         for value in self.kernel.values:
             if any(operand in known for operand in value.operands):
                 operands = tuple(known.get(x, x) for x in value.operands)
                 known[value] = replace(value, operands=operands)
         piece.writes += (known.get(write, write) for write in self.kernel.writes)
         piece.lookups = {x: known.get(at, at) for x, at in piece.lookups.items()}
-        loops = [column, row] if self.how.finishes_down else [row, column]
+        loops = [column, row] if is_down else [row, column]
         work = cycles(piece.emit(loops, loops[-1]), self.context.target)
         return piece.finish(), work.substitute({_COUNTS[0]: STRIP, _COUNTS[1]: 1})
 
@@ -185,12 +273,22 @@ class _Builder:
         self.indexing = indexing.then(
             {old: at.expr + new.expr for old, at, new in offsets}
         )
-        self.block = Tile(pieces.array(ONE), (ONE,), frozenset())
-        self.routine.tiles[self.block] = self.address
+        self._pieces = pieces
+
+    def block(self, dtype: DType) -> Tile:
+        tile = Tile(self._pieces.array(ONE, dtype=dtype), (ONE,), frozenset())
+        self.routine.tiles[tile] = self.address
+        return tile
+
+    def corner(self, read: Value) -> ir.Value:
+        """Where the block begins, in the array that is read."""
+        assert isinstance(read, Read)
+        start = self.indexing.address(read).substitute(dict.fromkeys(self.loops, 0))
+        return self.routine.element(read.array, start, self.bindings)
 
     def fill(self, value: Value, position: Expr) -> None:
-        place = Access.at(position)
-        self.writes.append(Write(value.dtype, place.loops, (value,), self.block, place))
+        place, block = Access.at(position), self.block(value.dtype)
+        self.writes.append(Write(value.dtype, place.loops, (value,), block, place))
 
     def emit(self, loops: list[Loop], vector: Loop, padded: int = 0) -> Block:
         nests = {Nest(tuple(loops)): loops}
