@@ -165,6 +165,10 @@ class Planner:
             from tensolve.plan.selection.expand import expand
 
             graph = expand(graph, assumptions, self.has_routines)
+        if within is not None:
+            from tensolve.plan.control.reshapes import sink_reshapes
+
+            graph = sink_reshapes(graph, assumptions)
         graph = self.set_aside(graph, assumptions, within)
         graph = join_in_memory(self.prepare(graph, assumptions))
         graph = self.cover(simplify(graph), assumptions)
