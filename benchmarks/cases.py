@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from benchmarks.derivatives.workloads import DERIVATIVES
 from benchmarks.idioms import IDIOMS
 from benchmarks.kernels.inputs import KERNELS
 from benchmarks.learning.workloads import LEARNING
@@ -67,6 +68,7 @@ SUITES = {
     "kernels": KERNELS,
     "learning": LEARNING,
     "matrices": MATRICES,
+    "derivatives": DERIVATIVES,
 }
 """By the name of the section that times each."""
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.derivatives.workloads import DERIVATIVES
 from benchmarks.workloads import Inputs, Workload
 
 Function = Callable[..., Any]
@@ -125,6 +126,25 @@ def _jax(workload: Workload, inputs: Inputs) -> Function:
     return call_in_place if workload.mutates else call
 
 
+def _gradient(workload: Workload, inputs: Inputs) -> Function:
+    import tensolve
+
+    if workload.name not in DERIVATIVES:  # The program that starts a process up.
+        return _tensolve(workload, inputs)
+    return tensolve.value_and_grad(workload.function)
+
+
+def _jax_gradient(workload: Workload, inputs: Inputs) -> Function:
+    """It keeps its own copies of the inputs, and so serves only those."""
+    import jax
+
+    if workload.name not in DERIVATIVES:
+        return _jax(workload, inputs)
+    compiled = jax.jit(jax.value_and_grad(_expert(workload, inputs)))
+    own = jax.device_put(inputs)
+    return lambda *_: tuple(map(np.asarray, compiled(*own)))
+
+
 def _rebound(
     function: Any,
     names: Mapping[str, Any],
@@ -166,7 +186,8 @@ PEERS = ("jax", "torch", "numba")
 SAME_SOURCE = ("numba serial", "numba parallel")
 WITHOUT = {f"no {solver}": solver for solver in ("reorder", "fuse", "place")}
 ERROR_ACTIONS = ("warn", "ignore")
-OURS = ("tensolve", *WITHOUT, *ERROR_ACTIONS)
+GRADIENTS = ("gradient", "jax gradient")
+OURS = ("tensolve", "gradient", *WITHOUT, *ERROR_ACTIONS)
 
 CONTENDERS = {
     "numpy": Contender("numpy", _numpy),
@@ -178,6 +199,8 @@ CONTENDERS = {
     "numba serial": Contender("numba", partial(_numba, False)),
     # As "numba", for loops: no table has its first calls, so two compile at once.
     "numba parallel": Contender("numba", partial(_numba, True), processes=2),
+    "gradient": Contender("tensolve.derivatives", _gradient, starts_quickly=True),
+    "jax gradient": Contender("jax.numpy", _jax_gradient, starts_quickly=True),
     "expert": Contender("numpy", _expert),
     **{
         name: Contender("tensolve.decorator", partial(_tensolve_without, solver))

@@ -11,7 +11,14 @@ from rich.table import Table
 
 from benchmarks.bench import Row
 from benchmarks.cases import Case
-from benchmarks.contenders import CONTENDERS, OURS, PEERS, SAME_SOURCE, WITHOUT
+from benchmarks.contenders import (
+    CONTENDERS,
+    GRADIENTS,
+    OURS,
+    PEERS,
+    SAME_SOURCE,
+    WITHOUT,
+)
 from benchmarks.floors import WORKING_SETS, Limits, floor
 
 Results = dict[str, Any]
@@ -249,6 +256,20 @@ def _loops(
     yield title, _by_family(first, rows)
 
 
+def _derivatives(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
+    ours, theirs = GRADIENTS
+    columns: list[Column] = [
+        ("the loss in numpy", figure("numpy"), _duration),
+        ("our time", figure(ours), _duration),
+        ("over jax", speed_up(ours, theirs), _times),
+        ("first call", figure(ours, "first_call"), _duration),
+        ("jax's", figure(theirs, "first_call"), _duration),
+    ]
+    if rows:
+        title = f"Value and gradient at {rows[0]['size']}, with geometric means"
+        yield title, _by_family(columns, rows)
+
+
 def _idioms(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
     def at(size: str, read: Figure) -> Figure:
         return lambda idiom: read(idiom[size])
@@ -337,6 +358,7 @@ _TABLES = {
     "kernels": partial(_loops, "Kernels"),
     "learning": partial(_suite, "Learning"),
     "matrices": partial(_suite, "Small matrices"),
+    "derivatives": _derivatives,
     "idioms": _idioms,
     "extras": _extras,
     "solvers": _solvers,

@@ -7,7 +7,13 @@ from dataclasses import dataclass
 
 from benchmarks.bench import Bench, Row, row
 from benchmarks.cases import FIRST_OF_ALL, GROWING, STORED_OTHERWISE, SUITES, Case
-from benchmarks.contenders import CONTENDERS, ERROR_ACTIONS, SAME_SOURCE, WITHOUT
+from benchmarks.contenders import (
+    CONTENDERS,
+    ERROR_ACTIONS,
+    GRADIENTS,
+    SAME_SOURCE,
+    WITHOUT,
+)
 from benchmarks.loops.workloads import GROWTHS
 from benchmarks.process import ROOT
 from benchmarks.workloads import WORKLOADS
@@ -103,6 +109,21 @@ def matrices(bench: Bench, chosen: Selection) -> list[Row]:
     return bench.race(["numpy", "tensolve"], cases) if cases else []
 
 
+def derivatives(bench: Bench, chosen: Selection) -> list[Row]:
+    """The value and gradient of losses, against an expert's JAX."""
+    names = GRADIENTS if "jax" in chosen.peers else GRADIENTS[:1]
+    if not (cases := chosen.cases_of("derivatives")):
+        return []
+    alone, rows = (
+        bench.first_calls_alone(names, cases),
+        bench.race(["numpy", *names], cases),
+    )
+    for case, raced in zip(cases, rows, strict=True):
+        for name in names:
+            raced["findings"][name] |= alone[name][case]
+    return rows
+
+
 def _beside_experts(suite: str, bench: Bench, chosen: Selection) -> list[Row]:
     names, cases = ["numpy", "tensolve"], chosen.cases_of(suite)
     if set(SUITES[suite].experts_need) <= set(chosen.peers):
@@ -172,6 +193,7 @@ SECTIONS: dict[str, Callable[[Bench, Selection], list[Row]]] = {
         kernels,
         learning,
         matrices,
+        derivatives,
         idioms,
         extras,
         solvers,

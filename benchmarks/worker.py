@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.cases import Case
-from benchmarks.contenders import CONTENDERS, OURS, Function
+from benchmarks.contenders import CONTENDERS, GRADIENTS, OURS, Function
+from benchmarks.derivatives.workloads import DERIVATIVES
 from benchmarks.floors import Limits, measure_limits
 from benchmarks.workloads import Array, Inputs
 
@@ -102,6 +103,9 @@ class Worker:
         if self._name != "numpy":
             inputs = case.inputs(grow)
             expected = _outputs(case, inputs, case.workload.function(*inputs))
+            if self._name in GRADIENTS and case.name in DERIVATIVES:
+                *outputs, gradient = outputs
+                verify_gradient(gradient, case.workload.function, *inputs)
             verify(outputs, expected, same_dtype=self._name in OURS)
 
 
@@ -118,6 +122,15 @@ def verify(outputs: list[Array], expected: list[Array], same_dtype: bool) -> Non
         scale = np.abs(theirs).mean(where=np.isfinite(theirs), dtype=float)
         if not np.allclose(ours, theirs, share, share * scale, equal_nan=True):
             raise WrongResult(f"off by {np.abs(ours - theirs).max():.3g}")
+
+
+def verify_gradient(gradient: Array, loss: Function, at: Array, *others: Any) -> None:
+    """Against central differences, in a random direction."""
+    step = 1e-6 * np.random.default_rng(0).standard_normal(at.shape)
+    rise = (loss(at + step, *others) - loss(at - step, *others)) / 2
+    error = abs(np.vdot(gradient, step) - rise) / np.linalg.norm(gradient * step)
+    if not error < 1e-3:
+        raise WrongResult(f"the gradient is off by {error:.2g} of its size")
 
 
 def runs_source(case: Case, function: Function, inputs: Inputs) -> bool:

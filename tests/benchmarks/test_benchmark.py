@@ -18,7 +18,7 @@ from benchmarks.floors import OPERATIONS, floor
 from benchmarks.idioms import IDIOMS
 from benchmarks.process import ROOT, Failure, Process
 from benchmarks.sections import SECTIONS
-from benchmarks.worker import WrongResult, runs_source, verify
+from benchmarks.worker import WrongResult, runs_source, verify, verify_gradient
 from benchmarks.workloads import WORKLOADS
 
 LIMITS = {
@@ -41,6 +41,13 @@ def test_every_section_runs(tmp_path):
     assert "softmax, fortran" in shown
     assert "np.count_nonzero(m)" in shown
     assert "softmax" in ElementTree.parse(picture).getroot().itertext()
+
+
+def test_a_gradient_is_checked_against_differences():
+    x = np.arange(5.0)
+    verify_gradient(2 * x, lambda x: x @ x, x)
+    with pytest.raises(WrongResult):
+        verify_gradient(x, lambda x: x @ x, x)
 
 
 def test_a_first_call_has_a_process_and_a_cache_of_its_own(tmp_path):

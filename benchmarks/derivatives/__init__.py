@@ -1,0 +1,1 @@
+"""Losses in plain NumPy. ``workloads.DERIVATIVES`` has their inputs."""

@@ -1,0 +1,1 @@
+"""The losses as an expert would write them for JAX."""
