@@ -22,6 +22,7 @@ from tensolve.graph.traverse import rewrite, walk
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, find_bands
+from tensolve.plan.compaction import compact
 from tensolve.plan.coverage import cover
 from tensolve.plan.delegation import delegate
 from tensolve.plan.fuse import Fusion, fuse
@@ -29,7 +30,7 @@ from tensolve.plan.inplace import store_first
 from tensolve.plan.interrupts import find_long_waits
 from tensolve.plan.joining import join_in_memory
 from tensolve.plan.lifetimes import find_early_stores, reuse_memory
-from tensolve.plan.masks import avoid_lists, compress_long
+from tensolve.plan.masks import avoid_lists
 from tensolve.plan.memory import is_large
 from tensolve.plan.patches import absorb_updates
 from tensolve.plan.place import place
@@ -226,8 +227,8 @@ class Planner:
         return fusion, tuple(self.find_bands(fusion, assumptions) if enabled else ())
 
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
-        graph = compress_long(delegate(graph, assumptions), assumptions)
         chunks = partial(few_chunks, assumptions, _has_control(self._program))
+        graph = compact(delegate(graph, assumptions), assumptions, chunks)
         large = partial(is_large, assumptions=assumptions)
         graph = rewrite(graph, partial(read_matrix_once, assumptions))
         graph = prepare(graph, "f", chunks, large)

@@ -7,8 +7,8 @@ import pytest
 
 import tensolve
 from tensolve.graph import movers
-from tensolve.graph.nodes import LIST_POSITIONS, Call
-from tensolve.plan import delegation, masks
+from tensolve.graph.nodes import Call
+from tensolve.plan import compaction, delegation
 from tests.compiling import assert_compiles, plan_of, whole
 
 WITHOUT_A_LIST = [
@@ -71,7 +71,8 @@ def calls():
 
 def has_list(function):
     steps = plan_of(function, *arguments()).fusion.steps
-    return any(isinstance(x, Call) and x.function == LIST_POSITIONS for x in steps)
+    calls = (x for x in steps if isinstance(x, Call))
+    return any(x.function == movers.REPEATED and not x.arguments[0] for x in calls)
 
 
 @pytest.mark.parametrize("body", WITHOUT_A_LIST + WITH_A_LIST)
@@ -95,7 +96,6 @@ def test_warns_as_numpy_does(body):
 
 @pytest.mark.parametrize("body", READS + WITH_A_LIST)
 def test_selections_by_long_masks(body, monkeypatch):
-    for module in (masks, delegation):
+    for module in (compaction, delegation):
         monkeypatch.setattr(module, "LONG_MASK", 1000)
-    monkeypatch.setattr(movers, "_BLOCK", 500)
     assert_compiles(function_of(body), lambda: [arguments(200), arguments()])

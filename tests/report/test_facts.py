@@ -128,7 +128,7 @@ def test_guards_name_inputs_wherever_they_are_found():
 
 
 def test_sizes_that_depend_on_the_data_are_unknown():
-    report = tensolve.jit(lambda x: np.sort(x[x > 0] * 2) + 1).explain(np.ones(20))
+    report = tensolve.jit(lambda x: np.diff(x[x > 0] * 2) + 1).explain(np.ones(20))
     assert None in [array["bytes"] for array in report.to_dict()["temporaries"]]
     assert "[?]" in str(report) and "[?]" in report._repr_html_()
 

@@ -6,25 +6,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_BLOCK = 1 << 15
+COMPRESS, CHECK_COUNTS = f"{__name__}:compress", f"{__name__}:check_counts"
+
+REPEATED = f"{__name__}:repeated"
+"""The CPU has a routine for this one, and never runs its Python."""
 
 
-def compress(array: NDArray[Any], flags: NDArray[np.bool], size: int) -> NDArray[Any]:
-    """``array[flags]``, which is slow if the flags keep changing, by short lists."""
-    has_long_runs = 16 * (flags.size - size) < flags.size
-    if has_long_runs or not (array.flags.c_contiguous and flags.flags.c_contiguous):
-        return array[flags]
-    if size <= 8 * _BLOCK:
-        return array.ravel()[np.flatnonzero(flags)]
-    selected, done = np.empty(size, array.dtype), 0
-    array, flags = array.ravel(), flags.ravel()
-    for start in range(0, len(flags), _BLOCK):
-        block = slice(start, start + _BLOCK)
-        (positions,) = flags[block].nonzero()
-        part = selected[done : done + len(positions)]
-        array[block].take(positions, out=part, mode="wrap")
-        done += len(part)
-    return selected
+def repeated(
+    vector: NDArray[Any] | None, counts: NDArray[Any], parts: NDArray[Any]
+) -> NDArray[Any]:
+    """Each element, or else its position, as often as its count or flag says.
+
+    ``parts`` has the sum of the counts in each of some equal chunks.
+    """
+    return np.repeat(np.arange(len(counts)) if vector is None else vector, counts)
+
+
+def check_counts(counts: NDArray[Any]) -> None:
+    if counts.min() < 0:
+        np.repeat(counts, counts)  # It raises.
+    if counts.sum(dtype=float) >= 2.0**63:
+        raise ValueError("the sum of the repeats does not fit in 64 bits")
+
+
+def compress(array: NDArray[Any], flags: NDArray[np.bool]) -> NDArray[Any]:
+    return array[flags]
 
 
 def assign(target: NDArray[Any], value: NDArray[Any], key: Any = ...) -> tuple[()]:

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
+from tensolve.graph.movers import REPEATED
 from tensolve.graph.nodes import Call
 
 RANKED, SEARCH = f"{__name__}:ranked", f"{__name__}:search"
@@ -17,7 +18,7 @@ BY_NUMPY = f"{__name__}:by_numpy"
 
 
 def is_native(step: object) -> TypeGuard[Call]:
-    return isinstance(step, Call) and step.function in (RANKED, SEARCH)
+    return isinstance(step, Call) and step.function in (RANKED, SEARCH, REPEATED)
 
 
 class Ranking(NamedTuple):

@@ -4,7 +4,6 @@ The list takes 8 bytes for each element, where NumPy reads and writes under a ma
 with no list at all.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TypeGuard
@@ -25,7 +24,6 @@ from tensolve.graph.nodes import (
     Reduce,
     Reshape,
     Result,
-    Returned,
     Shape,
     Size,
     Update,
@@ -34,11 +32,8 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import operands, prune, rewrite, symbols
 from tensolve.kernel.nodes import identity
-from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import operation_cost
 from tensolve.symbolic import (
-    Atom,
-    Condition,
     Expr,
     Symbol,
     is_nonnegative,
@@ -50,8 +45,6 @@ POSITION_BYTES = 8
 
 _LISTING_COST = 12
 """The simple vector operations that take as long as making a list and reading by it."""
-
-_COMPRESS = "tensolve.graph.movers:compress"
 
 
 @dataclass(eq=False, repr=False)
@@ -65,14 +58,14 @@ def avoid_lists(graph: Graph) -> Graph:
     ``x[m] = f(x[m], y[m])`` becomes ``x[...] = where(m, f(x, y), x)``, and
     ``f(x[m]).sum()`` becomes ``where(m, f(x), 0).sum()``.
     """
-    if not any(map(_makes_list, graph.nodes)):
+    if not any(map(makes_list, graph.nodes)):
         return graph
     consumed: set[Node] = set()
     lists: dict[Shape, Result] = {}
 
     def rule(node: Node) -> Iterator[Node]:
         made: Node | None = None
-        if _is_list(node):
+        if is_list(node):
             lists[node.shape] = node
         elif isinstance(node, Update) and (listed := list_in(node.target)):
             made = _Expansion(listed).of_update(node, consumed)
@@ -84,12 +77,12 @@ def avoid_lists(graph: Graph) -> Graph:
     return _without_unused_lists(rewrite(graph, rule))
 
 
-def _makes_list(node: Node) -> TypeGuard[Call]:
+def makes_list(node: Node) -> TypeGuard[Call]:
     return isinstance(node, Call) and node.function == LIST_POSITIONS
 
 
-def _is_list(node: Node) -> TypeGuard[Result]:
-    return isinstance(node, Result) and _makes_list(node.call)
+def is_list(node: Node) -> TypeGuard[Result]:
+    return isinstance(node, Result) and makes_list(node.call)
 
 
 def flags_of(listed: Result) -> Node:
@@ -99,7 +92,7 @@ def flags_of(listed: Result) -> Node:
 def list_in(node: Node) -> Result | None:
     """The list, if the node is what a mask selects from an array of its own size."""
     match node:
-        case Gather(coordinates=(Result() as listed,)) if _is_list(listed):
+        case Gather(coordinates=(Result() as listed,)) if is_list(listed):
             flags = flags_of(listed)
             return listed if node.operand.shape == (product(flags.shape),) else None
     return None
@@ -201,53 +194,6 @@ class _Expansion:
         return Map(*form, location=selected.location)
 
 
-def compress_long(graph: Graph, assumptions: Assumptions) -> Graph:
-    """Have a library make the selections that a long list would outweigh."""
-    readers: dict[Node, list[Node]] = defaultdict(list)
-    for node in graph.nodes:
-        for operand in filter(_is_list, operands(node)):
-            readers[operand].append(node)
-    if not any(map(_makes_list, graph.nodes)):
-        return graph
-    updates = (node for node in graph.nodes if isinstance(node, Update))
-    written = {update.target for update in updates}
-    returned = [output.node for output in graph.outputs]
-    most: dict[Atom, Expr] = {}
-    counts = set()
-    for listed in filter(_is_list, graph.nodes):
-        (count,), flags = listed.shape, flags_of(listed)
-        assert count.atom is not None
-        size = most[count.atom] = product(flags.shape).substitute(most)
-        users = readers[listed]
-        only_reads = all(list_in(x) and x not in written for x in users)
-        # NumPy holds each selection, and we hold at least what is returned.
-        is_returned = any(count in node.shape for node in returned)
-        is_heavy = sum(x.dtype.itemsize for x in users) < POSITION_BYTES << is_returned
-        may_go = only_reads and is_heavy and listed not in returned
-        if may_go and not assumptions.holds(Condition.below(size, LONG_MASK)):
-            counts.add(count)
-    consumed: set[Node] = set()
-    selections: set[Node] = set()
-
-    def rule(node: Node) -> Iterator[Node]:
-        consumed.update(writes(node))
-        if isinstance(node, Gather) and (listed := list_in(node)):
-            flags = flags_of(listed)
-            if listed.shape[0] in counts and not is_stale([flags], consumed):
-                array = shaped(node.operand, flags.shape)
-                returns = (Returned(node.shape, node.dtype, (0,)),)
-                form = _COMPRESS, (array, flags, *node.shape), (), returns, False
-                site = listed.call.site
-                call = Call((), flags.dtype, *form, location=node.location, site=site)
-                node = Result(node.shape, node.dtype, call, 0, location=node.location)
-                selections.add(node)
-        elif isinstance(node, Map) and node.op == "copy":
-            node = node.operands[0] if node.operands[0] in selections else node
-        yield node
-
-    return _without_unused_lists(rewrite(graph, rule) if counts else graph)
-
-
 def _without_unused_lists(graph: Graph) -> Graph:
     """Only count what a mask selects if no node reads the list, or not even that."""
     live = {output.node for output in graph.outputs}
@@ -257,7 +203,7 @@ def _without_unused_lists(graph: Graph) -> Graph:
     nodes = []
     for node in reversed(graph.nodes):
         made = [node]
-        if _makes_list(node) and node not in live:
+        if makes_list(node) and node not in live:
             is_counted = node.binds[0].expr in numbers or node.binds[0] in sizes
             made = _counting(node) if is_counted else []
             unbound.update(set(node.binds) - sizes)

@@ -122,6 +122,7 @@ def in_chunks(count: ChunkCount, node: Node) -> Iterator[Node]:
     """Reduce each chunk, and then the chunks."""
     if (
         not isinstance(node, Reduce)
+        or isinstance(node, ChunkedReduce)
         or (node.op.startswith("arg") and node.shape)
         or is_sequential(node.op, node.dtype)
         or (chunks := count(node)) is None

@@ -7,7 +7,8 @@ from tensolve.codegen.cpu.kernel import launches
 from tensolve.codegen.cpu.literals import changing
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.cpu.signature import Signature
-from tensolve.graph.nodes import Factorise, HostOp
+from tensolve.graph.movers import REPEATED
+from tensolve.graph.nodes import Call, Factorise, HostOp, Node
 from tensolve.graph.selection import is_native
 from tensolve.graph.traverse import results_of
 from tensolve.kernel.nodes import Kernel
@@ -26,10 +27,8 @@ def work_of(plan: Plan, context: Context) -> Iterator[Sequence[Launch | HostOp]]
 
             yield [launch(step, plan, context)]
         elif is_native(step):
-            from tensolve.codegen.cpu.selection import selection_launches
-
             (result,) = results_of(plan.fusion.graph)[step].values()
-            yield selection_launches(step, result, context)
+            yield _native_launches(step, result, context)
         elif not isinstance(step, Kernel):
             yield [step]
         elif step not in bands:
@@ -38,6 +37,16 @@ def work_of(plan: Plan, context: Context) -> Iterator[Sequence[Launch | HostOp]]
             yield (
                 emitter.launches(bands[step]) if step is bands[step].kernels[0] else []
             )
+
+
+def _native_launches(call: Call, result: Node, context: Context) -> list[Launch]:
+    if call.function == REPEATED:
+        from tensolve.codegen.cpu.compaction import compaction_launch
+
+        return [compaction_launch(call, result, context)]
+    from tensolve.codegen.cpu.selection import selection_launches
+
+    return selection_launches(call, result, context)
 
 
 class _Emitter:

@@ -173,9 +173,9 @@ class Rows:
 
 @contextmanager
 def each_set_bit(word: Value) -> Iterator[Value]:
-    """The places of the flags that are set in a vector."""
-    function = word.function
-    left = Variable(word.bitcast(Type("uint", word.type.lanes)).resize(I64))
+    """The places of the flags that are set in a vector, or of an integer's bits."""
+    function, bits_in_all = word.function, word.type.lanes * word.type.bits
+    left = Variable(word.bitcast(Type("uint", bits_in_all)).resize(I64))
     with function.loop_while(lambda: left.get().ne(0)):
         bits, never_zero = left.get(), function.constant(Type("bool", 1), True)
         left.set(bits & (bits - 1))
