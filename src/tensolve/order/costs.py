@@ -22,6 +22,8 @@ PACK, READ, WRITE = 50, 15, 50
 STREAM = 150
 """One element of a matrix product's left operand, which is read in place."""
 PRODUCT_START, LOOP_START = 800_000, 200_000
+CALL_START = 12_000_000
+"""Of a routine of LAPACK, through Python."""
 
 SHORT = 4
 """A product with a literal extent up to this is a plain loop."""
@@ -116,3 +118,28 @@ class Picoseconds:
         """NumPy's: it factorises, substitutes, and copies arrays to and fro."""
         arithmetic = order * order * (8 * order + 20 * sides)
         return arithmetic + 8000 * order * (order + sides) + 6_000_000
+
+    def pseudoinverse(self, rows: ExprLike, columns: ExprLike) -> ExprLike:
+        """NumPy's, which takes singular vectors."""
+        return 50 * rows * columns * (rows + columns + 1000) + 4 * CALL_START
+
+    def triangle(self, rows: ExprLike, summed: ExprLike, columns: ExprLike) -> ExprLike:
+        """What a product saves if its result or a factor is only a triangle."""
+        return rows * summed * columns * (TILE_OPERATION // self.lanes // 3)
+
+    def factors(self, order: ExprLike, is_triangular: bool) -> ExprLike:
+        """Between the costs of LU and of Cholesky's, with the test of the condition."""
+        if is_triangular:
+            return 400 * order * order + 2 * CALL_START
+        return order * order * (5 * order + 3000) + 4 * CALL_START
+
+    def substitution(
+        self, order: ExprLike, sides: ExprLike, triangles: int
+    ) -> ExprLike:
+        each = order * order * (sides * (3 * TILE_OPERATION // 4 // self.lanes) + 100)
+        return triangles * each + 1500 * order * sides + CALL_START
+
+    def inversion(self, order: ExprLike, is_triangular: bool) -> ExprLike:
+        """From the factors."""
+        cubic = order * (4 if is_triangular else 12)
+        return order * order * (cubic + 2000) + CALL_START

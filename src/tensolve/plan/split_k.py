@@ -12,6 +12,7 @@ from tensolve.kernel.nodes import Kernel, Product
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band
 from tensolve.plan.reorder.equal_sums import InOrder
+from tensolve.plan.reorder.writer import Symmetric
 from tensolve.symbolic import Condition, product
 
 _SYMMETRIC_DEPTH = 128
@@ -39,7 +40,7 @@ def find_split_k(
             _is_symmetric(node) and assumptions.holds(Condition.below(depth, rows))
         ):
             continue  # Split-K would cut so long a depth into chunks.
-        if _is_symmetric(node):
+        if _is_symmetric(node) or any(isinstance(x, Symmetric) for x in kernel.nodes):
             if assumptions.holds(Condition.at_least(depth, _SYMMETRIC_DEPTH)):
                 split_k[kernel] = SplitK.SYMMETRIC
         elif assumptions.holds(Condition.at_least(depth, 16 * (rows + columns) + 4096)):

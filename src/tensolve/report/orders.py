@@ -38,7 +38,7 @@ def orders(decisions: tuple[Decision, ...], names: Names) -> Iterator[OrderFacts
             {
                 names.say(word): origin(node)
                 for node, word in decision.computed.items()
-                if word in mentioned
+                if word in mentioned and isinstance(node, Node)
             },
         )
 

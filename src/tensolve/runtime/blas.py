@@ -21,6 +21,8 @@ FEWEST = 100 * 100
 _MOST = 256 * 256
 """Elements of all the matrices. From here on its threads pay."""
 
+_MOST_OPERATIONS = 200_000_000
+
 
 def call(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function of ``numpy.linalg``. A small call has no time for more checks."""
@@ -37,8 +39,17 @@ def suiting(name: str, operands: Sequence[Any]) -> AbstractContextManager[object
     if name == "inv":
         sizes *= 2  # It solves for a whole identity matrix.
     is_middling = sizes and sizes[0] >= FEWEST and sum(sizes) < _MOST
+    return _on_one_thread() if is_middling else nullcontext()
+
+
+def for_work(operations: int) -> AbstractContextManager[object]:
+    """The context for a routine of about so many operations."""
+    return _on_one_thread() if 0 < operations < _MOST_OPERATIONS else nullcontext()
+
+
+def _on_one_thread() -> AbstractContextManager[object]:
     # The setting is the whole process's, so no other thread may be there to see it.
-    if is_middling and len(sys._current_frames()) == 1:
+    if len(sys._current_frames()) == 1:
         limit: AbstractContextManager[object] = _openblas().limit(limits=1)
         return limit
     return nullcontext()

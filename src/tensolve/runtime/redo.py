@@ -59,6 +59,18 @@ def review(
         pass_on(errors)
 
 
+def overwrite(
+    value: Array,
+    written: Graph,
+    symbols: Sequence[Symbol],
+    sizes: Sequence[int],
+    arrays: Sequence[Array],
+) -> None:
+    with gathering() as errors:
+        value[...] = as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
+    pass_on(errors)
+
+
 def redo(
     value: Array,
     restriction: tuple[int, str, float],

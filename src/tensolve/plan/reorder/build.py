@@ -1,8 +1,11 @@
 """The graph in which the winning orders stand, and every product has two operands."""
 
-from collections.abc import Iterable, Mapping
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from tensolve.graph.nodes import (
     Call,
@@ -26,6 +29,9 @@ from tensolve.plan.reorder.terms import Factor, Role, Term
 from tensolve.plan.reorder.writer import Value, Writer
 from tensolve.symbolic import Atom, Expr, product
 
+if TYPE_CHECKING:
+    from tensolve.plan.reorder.formulas.choosing import Plan
+
 LONGEST_BLOCKED_SUM = 4096
 """Matrix products add in blocks, which past this is less accurate than ``np.sum``."""
 
@@ -41,26 +47,33 @@ def blocked_length(term: Term, step: Step) -> Expr | None:
 def build(
     graph: Graph,
     rewrites: Iterable[Rewrite],
+    plans: Iterable[Plan],
     sizes: Mapping[Atom, int],
     changing: Iterable[Atom],
 ) -> Graph:
-    """Apply the rewrites. Beyond their long sums, ``sizes`` only say what is small.
+    """Apply rewrites and plans. Beyond long sums, ``sizes`` only say what is small.
 
     Those that are ``changing`` are guesses, and an extent with one may turn out 0.
     """
     rewrite_of = {rewrite.reading.root: rewrite for rewrite in rewrites}
     opened = {x for rewrite in rewrite_of.values() for x in rewrite.reading.opened}
-    solved = {node.call for node in opened if isinstance(node, Result)}
     builder = _Builder(sizes, frozenset(changing))
+    planned: dict[Node, Callable[[], Node]] = {}
+    for plan in plans:
+        opened.update(plan.formula.roots, plan.formula.inner)
+        planned |= builder.roots_of(plan)
+    solved = {node.call for node in opened if isinstance(node, Result)}
     for node in graph.nodes:
         builder.location = node.location
         if node in rewrite_of:
             builder.replaced[node] = builder.rewrite(rewrite_of[node])
+        elif node in planned:
+            builder.replaced[node] = planned[node]()
         elif isinstance(node, Call) and node in solved:
             builder.replaced[node] = builder.written(replace(node, may_raise=False))
         else:
             builder.replaced[node] = builder.written(node, node in opened)
-        is_computed = node in rewrite_of or node not in opened
+        is_computed = node in rewrite_of or node in planned or node not in opened
         builder.checks.note(builder.replaced[node], is_computed)
     outputs = (Output(builder.replaced[out.node], out.order) for out in graph.outputs)
     return prune(Graph(tuple(builder.nodes), tuple(outputs)))
@@ -127,6 +140,22 @@ class _Builder(Writer):
             total = replace(self.map("copy", total))
             self.keep(total)
         return total
+
+    def roots_of(self, plan: Plan) -> dict[Node, Callable[[], Node]]:
+        """What writes each root of a formula, when its turn comes."""
+        from tensolve.plan.reorder.formulas.writing import StepWriter
+
+        estimate = Estimate(self, self._size)
+        steps = StepWriter(self, estimate, self.replaced, plan)
+
+        def write(root: Node) -> Node:
+            total, last = steps.root(root)
+            total, written = self._with_zeros_of(root, total), self.written(root)
+            checked = self.checks.root(written, total, [last], estimate, False)
+            steps.settle(root, checked)
+            return checked
+
+        return {root: partial(write, root) for root in plan.formula.roots}
 
     def _term(self, term: Term, path: Path, dtype: DType, estimate: Estimate) -> Value:
         network = term.network

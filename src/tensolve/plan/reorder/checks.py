@@ -64,15 +64,24 @@ class Checks:
         self._depths[node] = 0 if is_kept and not is_free else depth
 
     def root(
-        self, written: Node, total: Node, terms: Sequence[Node], estimate: Estimate
+        self,
+        written: Node,
+        total: Node,
+        terms: Sequence[Node],
+        estimate: Estimate,
+        has_review: bool = True,
     ) -> Node:
         """The total of a new order, unless its error is too large."""
         if gram := is_gram(written):
             total = self._symmetric(total)
         value = self._fresh(total)
         fails = estimate.fails(value, terms, gram)
-        forms = enclose([written, total], self._is_given, self._depths, {})
-        checked = self._amended("review", (value, gram), forms, fails)
+        if has_review:
+            forms = enclose([written, total], self._is_given, self._depths, {})
+            checked = self._amended("review", (value, gram), forms, fails)
+        else:
+            forms = enclose([written], self._is_given, self._depths, {})
+            checked = self._amended("overwrite", (value,), forms, fails)
         self._influence.begin(checked, written)
         return checked
 

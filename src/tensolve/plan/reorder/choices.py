@@ -1,9 +1,11 @@
 """The winning order of each region at some sizes, and the graph that they make."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensolve.graph.nodes import Graph
 from tensolve.order import Dispatcher
@@ -22,6 +24,10 @@ from tensolve.symbolic import (
     as_expr,
 )
 
+if TYPE_CHECKING:
+    from tensolve.plan.reorder.formulas.choosing import Plan, Plans
+    from tensolve.plan.reorder.formulas.gathering import Formula
+
 MAX_GRAPHS = 64
 
 
@@ -35,7 +41,13 @@ class _Choice(NamedTuple):
 class Choices:
     """Without a survey, every product is taken from left to right."""
 
-    def __init__(self, graph: Graph, survey: Survey | None, vector_bytes: int) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        survey: Survey | None,
+        formulas: Sequence[Formula],
+        vector_bytes: int,
+    ) -> None:
         self._graph = graph
         self._notation = Notation()
         self._graphs: dict[Hashable, Graph] = {}
@@ -46,6 +58,11 @@ class Choices:
                 dispatcher = Dispatcher(problem)
                 if not (problem.is_lone and _keeps_written(dispatcher)):
                     self._dispatchers[problem] = dispatcher
+        self._formulas: list[Plans] = []
+        for formula in formulas:
+            from tensolve.plan.reorder.formulas import choosing
+
+            self._formulas.append(choosing.Plans(formula, vector_bytes))
 
     def choose(
         self, sizes: Mapping[Symbol, int], guesses: Mapping[Atom, Expr]
@@ -54,23 +71,32 @@ class Choices:
         for symbol, guess in guesses.items():
             with suppress(KeyError, ZeroDivisionError):
                 values[symbol] = guess.evaluate(values)
-        choices = [_choose(x, values) for x in self._dispatchers.values()]
-        rewrites = [rewrite for choice in choices for rewrite in choice.winner.rewrites]
-        lengths = [c for choice in choices for c in _sum_lengths(choice.winner, values)]
-        key = (*rewrites, *lengths)
+        choices = {x: _choose(each, values) for x, each in self._dispatchers.items()}
+        conditions = [c for choice in choices.values() for c in choice.conditions]
+        plans: dict[Plan, Decision] = {}
+        for formula in self._formulas:
+            # A plan takes the place of the orders of every region that it touches.
+            rivals = {x: choices[x].winner for x in choices if formula.meets(x.region)}
+            plan, needed = formula.choose(sizes, rivals)
+            conditions += needed
+            if plan is not None:
+                plans[plan] = formula.decision(plan, sizes, self._notation)
+                choices = {x: choices[x] for x in choices if x not in rivals}
+        winners = [choice.winner for choice in choices.values()]
+        rewrites = [rewrite for winner in winners for rewrite in winner.rewrites]
+        lengths = [c for winner in winners for c in _sum_lengths(winner, values)]
+        key = (*rewrites, *plans, *lengths)
         if key not in self._graphs:
             if len(self._graphs) == MAX_GRAPHS:
                 del self._graphs[next(iter(self._graphs))]
-            self._graphs[key] = build(self._graph, rewrites, values, guesses)
-        conditions = [c for choice in choices for c in choice.conditions] + lengths
+            self._graphs[key] = build(self._graph, rewrites, plans, values, guesses)
+        conditions += lengths
         conditions = [c.substitute(guesses) if guesses else c for c in conditions]
+        decisions = [self._decision(x, choice, values) for x, choice in choices.items()]
         return (
             self._graphs[key],
             tuple(c for c in dict.fromkeys(conditions) if c.value.constant is None),
-            tuple(
-                self._decision(problem, choice, values)
-                for problem, choice in zip(self._dispatchers, choices, strict=True)
-            ),
+            (*decisions, *plans.values()),
         )
 
     def regret(self, planned: Mapping[Atom, int], sizes: Mapping[Atom, int]) -> float:

@@ -17,7 +17,9 @@ from tensolve.graph.nodes import (
     Update,
     viewed,
 )
+from tensolve.graph.traverse import operands
 from tensolve.order import Chain, Network, Path, Picoseconds, Step
+from tensolve.plan.reorder.patterns import solver_of
 from tensolve.plan.reorder.terms import Factor, Role, Term
 from tensolve.symbolic import ExprLike, product
 
@@ -64,7 +66,7 @@ class Prices(NamedTuple):
         if isinstance(node, Reduce):
             return self.model.loop(product(node.operand.shape), 0, product(node.shape))
         if isinstance(node, Result):
-            return self.model.solve(node.shape[0], node.shape[0])
+            return self._library(node)
         if not isinstance(node, Contract):
             return 0
         extents = {
@@ -86,6 +88,13 @@ class Prices(NamedTuple):
             cost += self.model.batched(*sizes)
             left = extents.keys() & kept
         return cost
+
+    def _library(self, result: Result) -> ExprLike:
+        rows, columns = operands(result.call)[0].shape
+        if solver_of(result.call) == "pinv":
+            return self.model.pseudoinverse(rows, columns)
+        sides = product(result.shape[1:]) if result.shape else 0
+        return self.model.solve(rows, sides)
 
     def step(
         self, term: Term, extents: Mapping[int, ExprLike], step: Step

@@ -1,6 +1,6 @@
 """What was chosen for a region and why, as data and as text."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -16,7 +16,8 @@ from tensolve.plan.reorder.patterns import (
 )
 from tensolve.plan.reorder.terms import Factor, Role
 
-_SIGNS = {"add": " + ", "subtract": " - ", "divide": " / ", "multiply": " "}
+SIGNS = {"add": " + ", "subtract": " - ", "multiply": " "}
+SIGNS |= dict.fromkeys(["divide", "true_divide"], " / ")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Decision:
     candidates: tuple[Alternative, ...]
     winner: str
     reason: str
-    computed: Mapping[Node, str]
+    computed: Mapping[Hashable, str]
     """The arrays that orders mention by a number."""
 
     def to_dict(self) -> dict[str, Any]:
@@ -63,7 +64,10 @@ class Notation:
     """Orders in brackets. Inputs are ``in0``, ``in1``..., and other arrays ``t0``..."""
 
     def __init__(self) -> None:
-        self.computed: dict[Node, str] = {}
+        self.computed: dict[Hashable, str] = {}
+
+    def number(self, value: Hashable) -> str:
+        return self.computed.setdefault(value, f"t{len(self.computed)}")
 
     def describe(self, problem: Problem, candidate: Candidate) -> str:
         rewrites = {rewrite.reading.root: rewrite for rewrite in candidate.rewrites}
@@ -80,16 +84,16 @@ class Notation:
             if node in problem.region.roots:
                 lines.append(texts.pop(node))
             elif node in problem.survey.shared and node not in opened:
-                lines.append(f"{self._name(node, {})} = {texts.pop(node)}")
+                lines.append(f"{self.name(node, {})} = {texts.pop(node)}")
         return "; ".join(lines)
 
     def _written(self, node: Node, texts: Mapping[Node, str]) -> str:
         if matrix := inverted(node):
-            return f"inv({self._name(matrix, {})})"
+            return f"inv({self.name(matrix, {})})"
         operands = node.operands if isinstance(node, Map) else linear_operands(node)
-        text, *others = (self._name(operand, texts) for operand in operands)
+        text, *others = (self.name(operand, texts) for operand in operands)
         for other in others:
-            text = f"({text}{_SIGNS[node.op] if isinstance(node, Map) else ' '}{other})"
+            text = f"({text}{SIGNS[node.op] if isinstance(node, Map) else ' '}{other})"
         if isinstance(node, Map) and node.op == "negative":
             return f"-{text}"
         if is_contraction(node) and not isinstance(node, Contract):
@@ -113,10 +117,10 @@ class Notation:
             return "eye"
         if factor.role is Role.INVERSE:
             return texts[factor.node].replace("inv", "solve", 1)
-        name = self._name(factor.node, texts)
+        name = self.name(factor.node, texts)
         return f"1/{name}" if factor.role is Role.RECIPROCAL else name
 
-    def _name(self, node: Node, texts: Mapping[Node, str]) -> str:
+    def name(self, node: Node, texts: Mapping[Node, str]) -> str:
         while node not in texts and (
             followed(node) is not None or (isinstance(node, Map) and node.op == "copy")
         ):
@@ -128,5 +132,5 @@ class Notation:
         if isinstance(node, Constant):
             return str(node.value)
         if diagonal := diagonal_matrix(node):
-            return f"diag({self._name(diagonal[1], {})})" if diagonal[1] else "eye"
-        return self.computed.setdefault(node, f"t{len(self.computed)}")
+            return f"diag({self.name(diagonal[1], {})})" if diagonal[1] else "eye"
+        return self.number(node)

@@ -17,6 +17,7 @@ from tensolve.plan.reorder.domains import (
     is_factorisation,
     restriction_of,
 )
+from tensolve.plan.reorder.formulas import formulas_in
 from tensolve.plan.reorder.patterns import linear_operands, rounds
 from tensolve.plan.reorder.regions import Region, Survey
 from tensolve.symbolic import Condition, product, total
@@ -55,7 +56,10 @@ def _may_break_elsewhere(graph: Graph) -> bool:
     """Whether a new order's error could cross into an operation's forbidden range."""
     nodes = list(walk(graph))
     graphs = [graph, *(b for x in nodes if isinstance(x, Control) for b in x.bodies)]
-    roots = {root for each in graphs for root in Survey(each).region_of}
+    regions = (
+        x for each in graphs for x in (*Survey(each).regions, *formulas_in(each))
+    )
+    roots = {root for region in regions for root in region.roots}
     if not roots:
         return False
     sources, crossed = crossings(graph), dict[Node, Harm]()

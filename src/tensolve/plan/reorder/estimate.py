@@ -29,7 +29,7 @@ _Rule: TypeAlias = Callable[[Node], Node]
 
 
 class Estimate:
-    """Of one root. It is told the steps as they are made, and then writes its nodes."""
+    """It is told the steps of a root as they are made, and then writes its nodes."""
 
     def __init__(self, writer: Writer, size: Callable[[Iterable[Expr]], int]) -> None:
         self._writer, self._size = writer, size
@@ -37,6 +37,8 @@ class Estimate:
         """A size that may be 0 in some step, which leaves the root nothing to round."""
         self._steps: dict[Node, _Rule] = {}
         self._variances: dict[Node, Node] = {}
+        self._needs: list[Callable[[], Node]] = []
+        """Each writes a flag that must be true."""
 
     def product(
         self,
@@ -91,17 +93,59 @@ class Estimate:
 
         return self._note(result, rule)
 
-    def solution(self, result: Value, sides: Node) -> Value:
-        """An inverse would magnify its own rounding at least as much."""
+    def window(self, result: Value, source: Node) -> Value:
+        """Some or all of the elements of another array."""
+        if result.node is source or source not in self._steps:
+            return result
+        return self._note(result, lambda _: self._variances[source])
+
+    def reciprocal(self, result: Value, array: Node) -> Value:
+        """The error of an element grows by the fourth power of its reciprocal."""
+        if array not in self._steps:
+            return result
+        return self._note(
+            result, lambda peak: self._product(self._variances[array], peak, peak)
+        )
+
+    def total(self, result: Value, addends: Sequence[Node]) -> Value:
+        """If the sum and the others are small, so is the last, which is not scanned."""
+        last = next((x for x in reversed(addends) if x in self._steps), addends[-1])
+        own = self._steps.get(last, lambda peak: peak)
+        others = [x for x in addends if x is not last]
+        return self._note(
+            result, lambda peak: self._sum(own(peak), *map(self._variance, others))
+        )
+
+    def solution(
+        self, result: Value, *operands: Node, condition: Node | None = None
+    ) -> Value:
+        """An inverse would magnify its own rounding at least as much.
+
+        Where none was written, the ``condition`` of the matrix counts.
+        """
 
         def rule(peak: Node) -> Node:
-            if sides not in self._steps:
-                return peak
-            size = self._sum(self._peak(sides), floor(FLOAT64))
-            relative = self._writer.map("divide", self._variances[sides], size)
-            return self._product(peak, self._sum(1.0, relative))
+            errors = [self._relative(x) for x in operands if x in self._steps]
+            if condition is not None:
+                # The factors are in double precision, whatever the dtype.
+                own = np.finfo(FLOAT64).eps / np.finfo(result.node.dtype).eps
+                error = self._sum(float(own) ** 2, *errors)
+                errors = [self._product(error, condition, condition)]
+            return self._product(peak, self._sum(1.0, *errors)) if errors else peak
 
         return self._note(result, rule)
+
+    def require_below(self, array: Node, limit: float = np.inf) -> None:
+        """The result is in doubt if an element is NaN, or reaches the limit."""
+        self._needs.append(
+            lambda: self._writer.test("less", self._peak(array), limit**2)
+        )
+
+    def require_accurate(self, array: Node) -> None:
+        if array in self._steps:
+            self._needs.append(
+                lambda: self._writer.test("less", self._relative(array), TOLERANCE**2)
+            )
 
     def fails(self, root: Node, terms: Sequence[Node], is_gram: bool) -> Node:
         """Whether the sum of these terms is in doubt. Only ``root`` is in memory."""
@@ -109,8 +153,9 @@ class Estimate:
         # If all other terms are small, so is this one, which is then never stored.
         last = next((x for x in reversed(terms) if x in self._steps), terms[-1])
         for node, rule in self._steps.items():
-            peak = scale if node is last else self._peak(node)
-            self._variances[node] = self._sum(rule(peak), floor(node.dtype))
+            if node not in self._variances:
+                peak = scale if node is last else self._peak(node)
+                self._variances[node] = self._sum(rule(peak), floor(node.dtype))
         read = (x for x in terms if x in self._steps or x is not last)
         variance = self._sum(0.0, *map(self._variance, read))
         is_finite = write.test("less", scale, np.inf)
@@ -121,7 +166,11 @@ class Estimate:
         if self.extent is not None:
             is_exact = write.test("equal", self._count(self.extent), 0)
             is_small = write.map("logical_or", is_small, is_exact)
-        return write.map("logical_not", write.map("logical_and", is_finite, is_small))
+        flags = is_finite, is_small, *(need() for need in self._needs)
+        self._needs = []
+        return write.map(
+            "logical_not", reduce(partial(write.map, "logical_and"), flags)
+        )
 
     def _note(self, result: Value, rule: _Rule) -> Value:
         self._steps.setdefault(result.node, rule)
@@ -130,6 +179,10 @@ class Estimate:
     def _variance(self, node: Node) -> Node:
         """A factor is exact, but its products round as if it were not."""
         return self._variances.get(node) or self._peak(node)
+
+    def _relative(self, node: Node) -> Node:
+        size = self._sum(self._peak(node), floor(FLOAT64))
+        return self._writer.map("divide", self._variances[node], size)
 
     def _norm(self, value: Value, kept: frozenset[int], is_loop: bool) -> Node:
         """A bound on the sums of squares along the labels that are not kept."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tensolve.graph.nodes import Contract, Graph, Node
 from tensolve.graph.traverse import prune
 from tensolve.plan.reorder.equal_sums import align_sums
+from tensolve.plan.reorder.formulas import formulas_in
 from tensolve.plan.reorder.regions import Region, Survey
 from tensolve.symbolic import Atom, Condition, Expr, Symbol
 
@@ -38,14 +39,17 @@ class Orders:
     ) -> None:
         graph = align_sums(graph)
         survey = Survey(graph) if enabled else None
-        if survey and survey.regions and fixed:
-            kept = fixed(graph, survey.regions)
+        formulas = formulas_in(graph) if enabled else []
+        if survey and fixed and (survey.regions or formulas):
+            kept = fixed(graph, [*survey.regions, *formulas])
             survey.regions = [x for x in survey.regions if x not in kept]
+            formulas = [x for x in formulas if x not in kept]
         self._written, self._choices = prune(graph), None
-        if (survey and survey.regions) or any(map(_needs_brackets, graph.nodes)):
+        has_choice = formulas or (survey and survey.regions)
+        if has_choice or any(map(_needs_brackets, graph.nodes)):
             from tensolve.plan.reorder.choices import Choices
 
-            self._choices = Choices(graph, survey, vector_bytes)
+            self._choices = Choices(graph, survey, formulas, vector_bytes)
 
     def choose(
         self, sizes: Mapping[Symbol, int], guesses: Mapping[Atom, Expr] | None = None

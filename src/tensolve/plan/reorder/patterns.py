@@ -21,6 +21,7 @@ from tensolve.graph.nodes import (
 )
 
 SUMS = ("add", "subtract")
+_SOLVERS = [f"numpy.linalg:{x}" for x in ("inv", "solve", "pinv", "det", "slogdet")]
 
 _MOST_IN_TURN = 6
 
@@ -164,6 +165,14 @@ def is_inversion(node: Node) -> TypeGuard[Call]:
     return isinstance(node, Call) and node.function == "numpy.linalg:inv"
 
 
+def solver_of(node: Node) -> str | None:
+    """Its name, if the node calls a function that one factorisation can serve."""
+    if not isinstance(node, Call) or node.function not in _SOLVERS:
+        return None
+    is_default = all(x is None or x is False for _, x in node.keywords)
+    return node.function.partition(":")[2] if is_default else None
+
+
 def inverted(node: Node) -> Node | None:
     """The one matrix of which the node is the inverse, if it is."""
     if isinstance(node, Result) and is_inversion(node.call) and len(node.shape) == 2:
@@ -185,13 +194,63 @@ def diagonal_matrix(node: Node) -> tuple[Node, Node | None] | None:
     return None
 
 
+def triangular_matrix(node: Node) -> tuple[bool, Node] | None:
+    """For ``tril`` or ``triu``: whether it is the lower, and an array with its values.
+
+    If it leaves out the diagonal too, that array is the node itself.
+    """
+    if not (isinstance(node, Map) and node.op == "where" and len(node.shape) == 2):
+        return None
+    mask, *sides = node.operands
+    zeros = [isinstance(x, Constant) and x.value == 0 for x in sides]
+    if not (isinstance(mask, Map) and mask.op == "greater_equal" and any(zeros)):
+        return None
+    (rows, columns), shift, is_lower = mask.operands, 0, zeros[1]
+    if isinstance(rows, Map) and rows.op == "add":
+        rows, number = rows.operands
+        if not isinstance(number, Constant):
+            return None
+        shift = int(number.value.item())
+    gap = -shift if is_lower else shift + 1
+    if _counted(rows, columns) != [[0], [1]] or gap < 0:
+        return None
+    return is_lower, node if gap else sides[not is_lower]
+
+
+def kronecker_factors(node: Node) -> list[tuple[View, bool]] | None:
+    """For ``kron`` of matrices: their broadcasts, and whether each is transposed."""
+    if not (isinstance(node, Reshape) and isinstance(terms := node.operand, Map)):
+        return None
+    if terms.op != "multiply" or len(terms.shape) != 4:
+        return None
+    if node.shape != (terms.shape[0] * terms.shape[1], terms.shape[2] * terms.shape[3]):
+        return None
+    found = []
+    for first, side in enumerate(terms.operands):
+        axes = [first, first + 2]
+        if not isinstance(side, View) or (order := followed(side)) not in (
+            axes,
+            axes[::-1],
+        ):
+            return None
+        axes = axes if order == axes else axes[::-1]
+        if side.operand.shape != tuple(side.shape[axis] for axis in axes):
+            return None
+        found.append((side, axes[0] != first))
+    return found
+
+
 def _is_diagonal_mask(node: Node) -> bool:
     if not isinstance(node, Map) or node.op != "equal":
         return False
-    counted = [
+    square = len(node.shape) == 2 and node.shape[0] == node.shape[1]
+    return square and _counted(*node.operands) in ([[0], [1]], [[1], [0]])
+
+
+def _counted(*sides: Node) -> list[list[int | None] | None]:
+    """The axis along which each counts from 0."""
+    return [
         followed(side)
-        for side in node.operands
+        for side in sides
         if isinstance(side, View) and isinstance(side.operand, Iota)
     ]
-    square = len(node.shape) == 2 and node.shape[0] == node.shape[1]
-    return square and counted in ([[0], [1]], [[1], [0]])

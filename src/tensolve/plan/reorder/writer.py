@@ -23,6 +23,10 @@ from tensolve.symbolic import ONE, ZERO
 Labels: TypeAlias = tuple[int | None, ...]
 
 
+class Symmetric(Contract):
+    """A matrix product of which one triangle may be mirrored."""
+
+
 class Value(NamedTuple):
     """An array with a label for each axis."""
 
@@ -97,11 +101,17 @@ class Writer(Builder):
         operands = (self.view(*value, labels, shape) for value in (left, right))
         return Value(self.map("multiply", *operands), labels)
 
-    def contract(self, left: Value, right: Value, labels: tuple[int, ...]) -> Value:
+    def contract(
+        self,
+        left: Value,
+        right: Value,
+        labels: tuple[int, ...],
+        kind: type[Contract] = Contract,
+    ) -> Value:
         """The contraction; one that exists already may have its axes in any order."""
         both = dict.fromkeys(left.labels + right.labels)
         number = {label: at for at, label in enumerate(both)}.__getitem__
-        node = Contract(
+        node = kind(
             _shape(left, right, labels),
             left.node.dtype,
             (left.node, right.node),

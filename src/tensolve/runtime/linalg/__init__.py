@@ -1,0 +1,1 @@
+"""Factorisations that outlive one solve, which ``numpy.linalg`` does not offer."""

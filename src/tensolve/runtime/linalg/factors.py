@@ -1,0 +1,178 @@
+"""What a program calls to factorise a matrix, and then to solve with it or invert it.
+
+A factorisation is three arrays: the packed triangles, the order of the rows, and a
+summary of the condition, the determinant's sign and logarithm, and the ``Kind``. The
+method follows the structure that the values have. If the matrix is near singular or not
+finite, all that comes of it is NaN, which leaves the answer or the error to NumPy.
+"""
+
+from enum import IntEnum
+from functools import lru_cache
+from typing import TypeAlias
+
+import numpy as np
+
+from tensolve.runtime import blas
+from tensolve.runtime.linalg import lapack
+from tensolve.runtime.linalg.lapack import Array
+
+WORST_CONDITION = 2.0**23
+"""For the typical growth of a relative error, which is less than the worst."""
+
+_ASYMMETRY = 16 * np.finfo(np.float64).eps
+"""What products leave of a matrix's symmetry, relative to its diagonal."""
+
+_BAND = 64
+
+
+class Kind(IntEnum):
+    DOUBTFUL, LOWER, UPPER, CHOLESKY, LU = range(5)
+
+
+_Notes: TypeAlias = tuple[Array, Array]
+
+
+@np.errstate(all="ignore")
+def factorise(matrix: Array, is_symmetric: bool) -> tuple[Array, Array, Array]:
+    matrix = lapack.usable(matrix.astype(np.result_type(matrix, float), copy=False))
+    if lapack.library() is None:
+        return matrix, *_doubtful(matrix)
+    for is_lower in (True, False):
+        if _is_lower(matrix if is_lower else matrix.T):
+            return matrix.copy("F"), *examine(matrix, is_lower)
+    rows = np.arange(len(matrix))
+    with blas.for_work(len(matrix) ** 3 // 3):
+        image = matrix @ _probe(len(matrix))
+        if matrix.dtype.kind == "f" and (is_symmetric or _is_symmetric(matrix)):
+            packed = (matrix.T if matrix.flags.c_contiguous else matrix).copy("F")
+            if lapack.cholesky(packed):
+                return packed, *_notes(Kind.CHOLESKY, packed, rows, image)
+        packed = matrix.copy("F")
+        if (pivots := lapack.eliminate(packed)) is None:
+            return packed, *_doubtful(matrix)
+        swaps = np.count_nonzero(pivots != rows + 1)
+        return packed, *_notes(
+            Kind.LU, packed, lapack.permutation(pivots), image, swaps
+        )
+
+
+@np.errstate(all="ignore")
+def examine(matrix: Array, is_lower: bool) -> _Notes:
+    """Only one triangle is read."""
+    if lapack.library() is None:
+        return _doubtful(matrix)
+    matrix, image = lapack.usable(matrix), _probe(len(matrix)).astype(matrix.dtype)
+    with blas.for_work(matrix.size):
+        lapack.multiply(matrix, image, is_lower)
+    kind = Kind.LOWER if is_lower else Kind.UPPER
+    return _notes(kind, matrix, np.arange(len(matrix)), image)
+
+
+@np.errstate(all="ignore")
+def solve(
+    packed: Array,
+    rows: Array,
+    summary: Array,
+    sides: Array,
+    transposed: bool,
+    is_half: bool,
+    is_across: bool,
+) -> Array:
+    """Half of a solve is with Cholesky's lower factor alone, or with its transpose."""
+    kind = Kind(int(summary[-1]))
+    if kind is Kind.DOUBTFUL or (is_half and kind is not Kind.CHOLESKY):
+        return np.full(sides.shape, np.nan, sides.dtype)
+    kind = Kind.LOWER if is_half else kind
+    axis, is_permuted = int(is_across), kind is Kind.LU
+    found = sides.take(rows, axis) if is_permuted and not transposed else sides.copy()
+    found = found.astype(packed.dtype, "C", copy=False)
+    _substitute(
+        kind, lapack.usable(packed), found.T if is_across else found, transposed
+    )
+    if is_permuted and transposed:
+        found = found.take(np.argsort(rows), axis)
+    return found.astype(sides.dtype, copy=False)
+
+
+@np.errstate(all="ignore")
+def invert(packed: Array, rows: Array, summary: Array, dtype: str) -> Array:
+    kind, order = Kind(int(summary[-1])), len(packed)
+    if kind in (Kind.DOUBTFUL, Kind.LU):
+        unit = np.eye(order, dtype=dtype)
+        return solve(packed, rows, summary, unit, False, False, False)
+    with blas.for_work(order**3 // 3):
+        if kind is Kind.CHOLESKY:
+            inverse = packed.copy("F").T
+            lapack.invert_definite(inverse.T)
+            _mirror(inverse)
+        else:
+            inverse = np.tril(packed) if kind is Kind.LOWER else np.triu(packed)
+            lapack.invert_triangle(inverse, kind is Kind.LOWER)
+    return inverse.astype(dtype, copy=False)
+
+
+def _substitute(kind: Kind, packed: Array, sides: Array, transposed: bool) -> None:
+    """Each triangle is a matrix, whether it is the lower, and whether it has ones."""
+    triangles = {
+        Kind.LOWER: [(packed, True, False)],
+        Kind.UPPER: [(packed, False, False)],
+        Kind.CHOLESKY: [(packed, True, False), (packed.T, False, False)],
+        Kind.LU: [(packed, True, True), (packed, False, False)],
+    }[kind]
+    if transposed:
+        triangles = [(x.T, not lower, unit) for x, lower, unit in reversed(triangles)]
+    with blas.for_work(len(packed) * sides.size if sides.ndim > 1 else 0):
+        for matrix, is_lower, is_unit in triangles:
+            lapack.substitute(matrix, sides, is_lower, is_unit)
+
+
+def _notes(
+    kind: Kind, packed: Array, rows: Array, image: Array, swaps: int = 0
+) -> _Notes:
+    """The condition is what the matrix and its inverse both make of one vector."""
+    probe = _probe(len(packed))
+    solved = probe[rows].astype(packed.dtype)
+    _substitute(kind, packed, solved, False)
+    condition = np.linalg.norm(image) * np.linalg.norm(solved) / (probe @ probe)
+    if not 0 < condition < WORST_CONDITION:
+        return _doubtful(packed)
+    pivots = packed.diagonal()
+    sign = (-1) ** (swaps + np.count_nonzero(pivots.real < 0))
+    log = np.log(np.abs(pivots)).sum() * (2 if kind is Kind.CHOLESKY else 1)
+    return rows, np.array([condition, sign, log, kind])
+
+
+def _doubtful(matrix: Array) -> _Notes:
+    return np.arange(len(matrix)), np.array([np.nan] * 3 + [Kind.DOUBTFUL])
+
+
+@lru_cache(16)
+def _probe(order: int) -> Array:
+    """Scattered values, which no matrix of a user's is made to suit."""
+    return np.cos(np.arange(order, dtype=np.float64) ** 2)
+
+
+def _is_lower(matrix: Array) -> bool:
+    if np.count_nonzero(matrix[0, 1:]):
+        return False
+    bands = (matrix[at : at + _BAND, at:] for at in range(0, len(matrix), _BAND))
+    return not any(x[:, _BAND:].any() or np.triu(x[:, :_BAND], 1).any() for x in bands)
+
+
+def _is_symmetric(matrix: Array) -> bool:
+    """Within rounding, once rows and columns are scaled to a diagonal of ones."""
+    scales = np.sqrt(matrix.diagonal())
+    if not abs(matrix[0, -1] - matrix[-1, 0]) <= _ASYMMETRY * scales[0] * scales[-1]:
+        return False
+    probe = _probe(len(matrix)) / scales
+    ours, theirs = matrix @ probe / scales, probe @ matrix / scales
+    return bool(np.abs(ours - theirs).max() <= _ASYMMETRY * max(np.abs(ours).max(), 1))
+
+
+def _mirror(matrix: Array) -> None:
+    """Copy the upper triangle into the lower."""
+    for at in range(0, len(matrix), _BAND):
+        band = slice(at, at + _BAND)
+        matrix[band, :at] = matrix[:at, band].T
+        corner = matrix[band, band]
+        corner[...] = np.triu(corner) + np.triu(corner, 1).T
