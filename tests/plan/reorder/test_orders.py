@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from functools import reduce
 
 import numpy as np
@@ -124,8 +125,9 @@ def test_a_product_that_exists_is_used_again():
     workload = WORKLOADS["kalman_update"]
     compiled = Reordered(workload.function).agrees(*workload.make_inputs("medium"))
     assert compiled.changed
-    # h p, its product with h, h x, the gain's with the residual, and with h p.
-    assert len(compiled.nodes(Contract)) == 5
+    # Only the covariance's product with h, and the last subtraction, read it.
+    (winner,) = compiled.winners
+    assert re.findall(r"\bb\b", winner) == ["b", "b"]
 
 
 @pytest.mark.parametrize("name", ["nbody_forces", "layer_norm", "nearest_centroid"])

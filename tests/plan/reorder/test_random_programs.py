@@ -121,7 +121,10 @@ def test_every_rewrite_matches_numpy(seed, eager):
     assert_same_outcomes(
         compiled, program.function, program.inputs, slack=1e3, layout=False
     )
-    assert compiled.redos == 0
+    # No estimate can vouch for a result that is zero throughout.
+    (arguments,) = program.inputs()
+    zeros = sum(not np.any(x) for x in program.function(*arguments))
+    assert compiled.redos <= zeros
 
 
 @pytest.mark.parametrize("seed", SEEDS[:30])

@@ -151,7 +151,8 @@ class _Builder(Writer):
         def write(root: Node) -> Node:
             total, last = steps.root(root)
             total, written = self._with_zeros_of(root, total), self.written(root)
-            checked = self.checks.root(written, total, [last], estimate, False)
+            has_review = steps.has_review(root)
+            checked = self.checks.root(written, total, [last], estimate, has_review)
             steps.settle(root, checked)
             return checked
 

@@ -18,6 +18,7 @@ from tensolve.graph.nodes import (
     Node,
     Output,
     Reduce,
+    Reshape,
     Result,
     View,
 )
@@ -75,7 +76,7 @@ class _Variances(Writer):
         variance: Node
         terms: Node
         match node:
-            case View() if node.operand in self._known:
+            case View() | Reshape() if node.operand in self._known:
                 operand = self.of(node.operand)
                 variance = self.make(replace(node, dtype=FLOAT64, operand=operand))
             case Contract():
@@ -89,6 +90,9 @@ class _Variances(Writer):
                 return
             case Map(op="multiply"):
                 terms = self.map("multiply", *map(self.of, node.operands))
+                variance = self._rounded(node, terms)
+            case Map(op="divide", operands=(array, number)):
+                terms = self.map("divide", self.of(array), squared(self, number))
                 variance = self._rounded(node, terms)
             case Map(op="add" | "subtract"):
                 variance = self.map("add", *map(self.of, node.operands))

@@ -81,8 +81,7 @@ def _factorised(reading: Reading) -> Iterator[Operator]:
 
 
 def _may_gain(reading: Reading) -> bool:
-    is_solved = reading.effects != float("inf")
-    return is_solved or any(map(_has_structure, reading.operator.walk()))
+    return reading.has_solver or any(map(_has_structure, reading.operator.walk()))
 
 
 def _has_structure(operator: Operator) -> bool:

@@ -91,13 +91,15 @@ def planned(formula: Formula, steps: Mapping[Node, Step], names: Notation) -> st
         if step not in texts:
             text = _step(step, flipped, text_of, names)
             if uses[step] < 2 or not step.operands:
-                return text
+                return text_of(step.operands[0]) if step.op is Op.FACTORS else text
             texts[step] = names.number(step)
             lines.append(f"{texts[step]} = {text}")
         return texts[step]
 
     for root, step in steps.items():
         text, goal = text_of(step), formula.readings[root].goal
+        if text.startswith("(") and step.untransposed.op is Op.SUM:
+            text = text[1:-1]
         if goal in ("sign", "log"):
             text = f"{goal}({text})"
         lines.append(f"{names.name(root, {})} = {text}" if root in leaves else text)

@@ -81,10 +81,19 @@ class Reading(NamedTuple):
     has_product: bool
     """If not, it is as cheap to compute as to read."""
     has_zeros: bool
-    """Whether structure may keep a NaN from meeting the zeros that it would spoil."""
     deadline: float
     effects: float
     """How many come before its first solver, if it has one."""
+
+    @property
+    def has_solver(self) -> bool:
+        return self.effects < math.inf
+
+    @property
+    def skips_zeros(self) -> bool:
+        """Whether it could miss a NaN that spoils it by way of a matrix's zeros."""
+        is_sliced = any(isinstance(x, Selection) for x in self.operator.walk())
+        return self.has_zeros and (is_sliced or self.goal != "matrix")
 
 
 _Meaning: TypeAlias = Operator | tuple[Operator, Goal] | None
@@ -112,7 +121,9 @@ class Reader:
         operator, goal = meaning if isinstance(meaning, tuple) else (meaning, "matrix")
         opened: dict[Node, list[Node]] = {node: []}
         for user, operand in self._edges:
-            opened.setdefault(user, []).append(operand)
+            opened[user].append(operand)
+            if operand not in self.readings:
+                opened.setdefault(operand, [])
         self.opened |= opened
         parts = [self.readings[x] for _, x in self._edges if x in self.readings]
         solves = any(map(solver_of, opened))
@@ -259,7 +270,7 @@ class Reader:
         ]
         if any(isinstance(x, Selection) for x in selections):
             # Slices that share a product mostly cover it.
-            solves = is_cheap and self.readings[source].effects < math.inf
+            solves = is_cheap and self.readings[source].has_solver
             if not (is_cheap and (solves or self.uses[source] == 1)):
                 return None
         result = product(selections[0], self._operand(node, source), selections[1].T)

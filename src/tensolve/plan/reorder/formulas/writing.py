@@ -16,7 +16,6 @@ from tensolve.graph.nodes import (
     Size,
     View,
 )
-from tensolve.order.algebra.operators import Selection
 from tensolve.order.algebra.steps import Op, Step, Triangle, needed_by
 from tensolve.plan.reorder import factors
 from tensolve.plan.reorder.estimate import Estimate
@@ -51,7 +50,8 @@ class StepWriter:
             value = Value(self._determinant(step, reading.goal), ())
         else:
             value = self._value(step)
-        self._require_finite(step, reading)
+        if not self.has_review(root):
+            self._require_finite(step, reading)
         return self._write.view(
             *value, _BOTH[: len(root.shape)], root.shape
         ), value.node
@@ -63,12 +63,15 @@ class StepWriter:
             self._values[step] = value
             self._values[step.T] = _relabelled(value, COLUMN, ROW)
 
+    def has_review(self, root: Node) -> bool:
+        """The closer look knows only of products and sums."""
+        reading = self._plan.formula.readings[root]
+        return not (reading.has_solver or reading.skips_zeros)
+
     def _require_finite(self, last: Step, reading: Reading) -> None:
         """The arrays whose NaN or infinity might not show in the result."""
-        is_sliced = any(isinstance(x, Selection) for x in reading.operator.walk())
-        skips_zeros = reading.has_zeros and (is_sliced or reading.goal != "matrix")
         for step in needed_by([last]):
-            if step.op is Op.GIVEN and skips_zeros:
+            if step.op is Op.GIVEN and reading.skips_zeros:
                 self._estimate.require_below(self._value(step).node)
             elif step.op is Op.RECIPROCAL or step.detail == "divide":
                 self._estimate.require_below(self._value(step.operands[-1]).node)
@@ -176,11 +179,19 @@ class StepWriter:
             right = _relabelled(self._fitted(b, a.rows, a.columns), ROW, _INNER)
         else:
             right = _relabelled(self._fitted(b, a.columns, b.columns), _INNER, COLUMN)
+        inverses = [x for x in step.operands if x.untransposed.op is Op.INVERT]
         if _INNER not in left.labels:
             make = partial(write.multiply, left, right, labels)
         else:
             kind = Symmetric if step.detail else Contract
             make = partial(write.contract, left, right, labels, kind)
+        if (
+            step.op is Op.PRODUCT
+            and inverses
+            and not inverses[0].untransposed.detail.amplifies
+        ):
+            # It is a solve by other means, and rounds as one.
+            return self._estimate.solution(make(), left.node, right.node)
         return self._estimate.product(make, frozenset(labels), left, right)
 
     def _kronecker(self, step: Step) -> Value:
