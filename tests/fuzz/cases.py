@@ -97,7 +97,7 @@ class Case:
     """``body`` is that of a function of ``parameters``, one statement a line.
 
     Each call is made once under each of the warning ``filters``, within the
-    ``errstate``. The ``measure`` is "accuracy" or "memory", if not values alone.
+    ``errstate``. The ``measure`` is "accuracy", "condition" or "memory", if any.
     """
 
     parameters: str

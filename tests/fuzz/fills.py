@@ -106,7 +106,61 @@ def _remote(dtype, length, row, random):
     return np.ldexp(_noise(dtype, length, row, random), exponent)
 
 
+def _conditioned(condition, is_symmetric=False):
+    """Singular values from 1 down. A vector's elements are spread over that range."""
+
+    def make(dtype, shape, random):
+        rank = min(shape)
+        values = np.geomspace(1, 1 / condition, rank if rank > 1 else max(shape))
+        if rank == 1:
+            return random.permutation(values).reshape(shape)
+        left, right = (
+            np.linalg.qr(random.standard_normal((n, rank)))[0] for n in shape
+        )
+        if is_symmetric and shape[0] == shape[1]:
+            half = left * values @ left.T / 2
+            return half + half.T
+        phases = np.exp(1j * np.arange(rank)) if dtype.kind == "c" else 1
+        return left * (values * phases) @ right.T
+
+    return _by_rows(make)
+
+
+def _dominant(dtype, shape, random):
+    """Its triangles are well conditioned too."""
+    return random.standard_normal(shape) / max(shape) + np.eye(*shape) + (1 in shape)
+
+
+def _triangular(dtype, shape, random):
+    return np.tril(_dominant(dtype, shape, random))
+
+
+def _singular(dtype, shape, random):
+    rows = _dominant(dtype, shape, random)
+    rows[random.integers(shape[0])] = rows[0] * random.integers(2)
+    return rows
+
+
+def _spoilt(dtype, length, row, random):
+    data = _by_rows(_dominant)(dtype, length, row, random)
+    return _sprinkled(data, [np.nan, np.nan, np.inf], random)
+
+
+_MATRICES = {
+    "dominant": _by_rows(_dominant),
+    "definite": _conditioned(10, True),
+    "orthogonal": _conditioned(1),
+    "triangular": _by_rows(_triangular),
+    **{f"condition 1e{k}": _conditioned(10.0**k) for k in (2, 4, 7, 10, 17)},
+    **{f"definite 1e{k}": _conditioned(10.0**k, True) for k in (3, 6, 9, 17)},
+    "singular": _by_rows(_singular),
+    "spoilt": _spoilt,
+}
+WELL_CONDITIONED = ["dominant", "dominant", "definite", "definite", "orthogonal"]
+CONDITIONED = [*_MATRICES, "singular", "spoilt", "scaled", "low rank", "", "noise"]
+
 FILLS = {
+    **_MATRICES,
     "": _whole,
     "positive": _positive,
     "zeros": _zeros,

@@ -9,7 +9,7 @@ import numpy as np
 import tensolve
 from tensolve.plan.costs import SPARE_PACKED_BYTES
 from tensolve.runtime.entry import runtime
-from tests.fuzz import accuracy, excuses
+from tests.fuzz import accuracy, conditioning, excuses
 from tests.fuzz.outcomes import run, unequal
 from tests.oracle import assert_same_outcome, skip_unknown_orders
 
@@ -74,6 +74,9 @@ def _compare(case, call, actual, expected):
     """The excuses that it takes for the two to agree."""
     values, _ = case.arguments(call)
     skip_unknown_orders(case.function(), values, actual.outcome, expected.outcome)
+    if case.measure == "condition":
+        needed = conditioning.check(case, call, actual, expected)
+        return {f"excused: {excuse}" for excuse in needed}
     assert_same_outcome(actual.outcome, expected.outcome)
     ours, theirs = ([x.shape for x in each.arrays] for each in (actual, expected))
     assert ours == theirs, f"shapes {ours} for {theirs}"

@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
-from tests.fuzz import chains, functions, hazards, products, scalars, sums  # noqa: F401
+from tests.fuzz import chains, formulas, functions, hazards, products, scalars, sums  # noqa: F401
 from tests.fuzz.cases import Array, Case, Derived, Same
 from tests.fuzz.control import drawing, nests, stencils
 from tests.fuzz.draft import SIZES, Draft, Misfit, estimate, extent, measure
@@ -136,6 +136,7 @@ KINDS = {
     "accuracy": (_accuracy, 10),
     "scalars": (scalars.case, 15),
     "chains": (chains.case, 4),
+    "formulas": (formulas.case, 8),
     "large": (_large, 2),
     "control": (drawing.case, 50),
     "nests": (nests.case, 20),

@@ -25,6 +25,7 @@ SAMPLE = {
     "accuracy": 4,
     "scalars": 6,
     "chains": 3,
+    "formulas": 3,
     "large": 1,
 }
 

@@ -123,8 +123,9 @@ def test_every_rewrite_matches_numpy(seed, eager):
     )
     # No estimate can vouch for a result that is zero throughout.
     (arguments,) = program.inputs()
-    zeros = sum(not np.any(x) for x in program.function(*arguments))
-    assert compiled.redos <= zeros
+    results = program.function(*arguments)
+    results = results if isinstance(results, tuple) else [results]
+    assert compiled.redos <= sum(not np.any(x) for x in results)
 
 
 @pytest.mark.parametrize("seed", SEEDS[:30])

@@ -1,7 +1,7 @@
 """Whether a formula's plan beats the best orders of its products, at some sizes.
 
 The planner sees each extent only to within a factor of two. So one plan serves a range
-of sizes, and which one a call gets does not depend on the calls before it.
+of sizes.
 """
 
 from collections.abc import Mapping
@@ -23,7 +23,16 @@ from tensolve.plan.reorder.decisions import Alternative, Decision, Notation
 from tensolve.plan.reorder.formulas import notation
 from tensolve.plan.reorder.formulas.gathering import Formula
 from tensolve.plan.reorder.regions import Region
-from tensolve.symbolic import Atom, Condition, Expr, Symbol, product, total
+from tensolve.symbolic import (
+    Atom,
+    Cheaper,
+    Condition,
+    Expr,
+    Preference,
+    Symbol,
+    product,
+    total,
+)
 
 _WORTH_PLANNING = 40_000_000
 """Picoseconds as written."""
@@ -63,16 +72,21 @@ class Plans:
         if not all(is_known(extent, values) for extent in self._extents):
             return None, ()
         if self._written.evaluate(values) < _WORTH_PLANNING:
-            return None, (Condition.below(self._written, _WORTH_PLANNING),)
+            return None, (
+                Preference.of(Condition.below(self._written, _WORTH_PLANNING)),
+            )
         if not all(asked.holds(Condition.at_least(n, 1)) for n in self._extents):
             return None, asked.conditions
         plan, conditions = self._plan(sizes)
         saved = total(x.written.cost - winner.cost for x, winner in rivals.items())
         # Between near equals, the simpler plan is the better guess.
         ours, theirs = 9 * plan.cost, 8 * (self._written - saved)
-        wins = _SURE_LEAD * ours.evaluate(values) < theirs.evaluate(values)
-        wins = wins or asked.holds(Condition.below(ours, theirs))
-        return plan if wins else None, (*asked.conditions, *conditions)
+        conditions += asked.conditions
+        if _SURE_LEAD * ours.evaluate(values) < theirs.evaluate(values):
+            return plan, conditions
+        if (wins := Condition.below(ours, theirs)).holds(values):
+            return plan, (*conditions, Cheaper.of(wins))
+        return None, (*conditions, Cheaper.of(~wins))
 
     def decision(
         self, plan: Plan, sizes: Mapping[Symbol, int], names: Notation
@@ -100,15 +114,17 @@ class Plans:
             if all(condition.holds(values) for condition in conditions):
                 return plan, conditions
 
+        bounds: list[Condition] = []
+
         @cache
         def roughly(extent: Expr) -> int:
             if extent.constant is not None:
                 return extent.constant
             size = max(extent.evaluate(values), PADDED)
             low = 1 << size.bit_length() - 1
-            asked.holds(Condition.below(extent, 2 * low))
+            bounds.append(Condition.below(extent, 2 * low))
             if low > PADDED:
-                asked.holds(Condition.at_least(extent, low))
+                bounds.append(Condition.at_least(extent, low))
             return 3 * low // 2
 
         planner = Planner(self._model, Sizes(roughly, asked.holds))
@@ -121,5 +137,6 @@ class Plans:
         costs += (self._model.check(product(root.shape)) for root in steps)
         plan = Plan(self._formula, steps, total(costs))
         plan = self._plans.setdefault(tuple(steps.values()), plan)
-        self._ranges[asked.conditions] = plan
-        return plan, asked.conditions
+        conditions = *asked.conditions, *map(Preference.of, bounds)
+        self._ranges[conditions] = plan
+        return plan, conditions

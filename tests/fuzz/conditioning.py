@@ -1,0 +1,81 @@
+"""Solves and inverses, judged by how far a last bit of the operands moves NumPy.
+
+No wider type serves, since ``np.linalg`` has none. Whether a computed matrix is found
+singular depends on its rounding, so there the program as written has the last word.
+"""
+
+import numpy as np
+
+from tensolve import jit
+from tests.fuzz.outcomes import run
+from tests.oracle import assert_same_outcome
+
+_ROUNDINGS = 1000
+_TIMES_NUMPYS = 16
+_TRIALS = 4
+
+AS_WRITTEN = "NumPy's answer hangs on rounding, and ours is that of the written order"
+
+
+def check(case, call, actual, expected):
+    """The excuses that a run needs."""
+    try:
+        _assert_alike(case, call, actual, expected)
+    except AssertionError as failure:
+        written = run(jit(case.function(), reorder=False), case, call)
+        try:
+            _assert_alike(case, call, actual, written)
+        except AssertionError:
+            raise failure from None
+        return {AS_WRITTEN}
+    return set()
+
+
+def _assert_alike(case, call, actual, expected):
+    assert_same_outcome(actual.outcome, expected.outcome)
+    spreads = None
+    for at, pair in enumerate(zip(actual.arrays, expected.arrays, strict=True)):
+        ours, theirs = pair
+        if np.array_equal(ours, theirs, equal_nan=True):
+            continue
+        error, largest = _distance(ours, theirs), _distance(0, theirs, over_finite=True)
+        if error > _ROUNDINGS * np.finfo(theirs.dtype).eps * largest:
+            spreads = spreads or _spreads(case, call, expected.arrays)
+            assert error <= _TIMES_NUMPYS * spreads[at], (
+                f"inaccurate\nin result {at}: off by {error:.3g}, where NumPy moves by"
+                f" {spreads[at]:.3g}, beside {largest:.3g}"
+            )
+    is_finite = all(np.isfinite(x).all() for x in expected.arrays)
+    if is_finite and not expected.warned:
+        assert not actual.warned, f"false warnings\n{actual.warned}"
+
+
+def _spreads(case, call, results):
+    random, spreads = np.random.default_rng(0), [0.0] * len(results)
+    for _ in range(_TRIALS):
+        values = [_nudged(x, random) for x in case.arguments(call)[0]]
+        try:
+            with np.errstate(all="ignore"):
+                moved = case.function()(*values)
+        except np.linalg.LinAlgError:
+            continue
+        for at, other in enumerate(moved if type(moved) is tuple else [moved]):
+            spreads[at] = max(spreads[at], _distance(other, results[at]))
+    return spreads
+
+
+def _nudged(value, random):
+    if not isinstance(value, np.ndarray):
+        return value
+    steps = random.integers(-1, 2, value.shape).astype(value.real.dtype)
+    with np.errstate(all="ignore"):
+        return value * (1 + steps * np.finfo(value.dtype).eps)
+
+
+def _distance(values, others, over_finite=False):
+    """Infinite if only one of them is finite somewhere."""
+    is_finite = np.isfinite(others)
+    if not over_finite and not np.array_equal(np.isfinite(values), is_finite):
+        return np.inf
+    with np.errstate(all="ignore"):
+        return float(np.abs(values - others).max(where=is_finite, initial=0))
