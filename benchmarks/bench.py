@@ -27,7 +27,7 @@ class Bench:
 
     def __init__(self, directory: Path, threads: int, rounds: int, turn: float) -> None:
         self._directory, self._threads = directory, threads
-        self._rounds, self._turn = rounds, turn
+        self.rounds, self._turn = rounds, turn
         self._teams: dict[str, list[Process]] = {}
         self._checked: dict[tuple[str, Case], Finding] = {}
 
@@ -116,7 +116,7 @@ class Bench:
                         finding["error"] = str(failure)
 
         list(ask_each("load", case))
-        rounds = [dict(ask_each("time", self._turn)) for _ in range(self._rounds)]
+        rounds = [dict(ask_each("time", self._turn)) for _ in range(self.rounds)]
         for name in rounds[-1]:
             findings[name]["rounds"] = [times[name] for times in rounds]
             findings[name]["seconds"] = median(findings[name]["rounds"])

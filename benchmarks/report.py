@@ -294,6 +294,16 @@ def _idioms(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
     yield title, _by_family(columns, sorted(idioms, key=worst, reverse=True))
 
 
+def _cluster(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
+    columns: list[Column] = [
+        ("dask", figure("dask"), _duration),
+        ("tensolve", figure("tensolve"), _duration),
+        ("speed-up", speed_up("tensolve", over="dask"), _times),
+    ]
+    named, means = ((row["name"], row) for row in rows), by("family", rows)
+    yield "On Dask arrays", _table(columns, named, (means | {"all": rows}).items())
+
+
 def _extras(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
     labelled = [(_label(row), row) for row in rows]
     yield "Speed-up over NumPy", _table(_race_columns(rows[0]), labelled)
@@ -360,6 +370,7 @@ _TABLES = {
     "matrices": partial(_suite, "Small matrices"),
     "derivatives": _derivatives,
     "idioms": _idioms,
+    "cluster": _cluster,
     "extras": _extras,
     "solvers": _solvers,
     "warnings": _warnings,

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from benchmarks import on_dask
 from benchmarks.bench import Bench, Row, row
 from benchmarks.cases import FIRST_OF_ALL, GROWING, STORED_OTHERWISE, SUITES, Case
 from benchmarks.contenders import (
@@ -131,6 +132,11 @@ def _beside_experts(suite: str, bench: Bench, chosen: Selection) -> list[Row]:
     return bench.race(names, cases) if cases else []
 
 
+def cluster(bench: Bench, chosen: Selection) -> list[Row]:
+    """Functions on Dask arrays, plain and jitted, on two worker processes."""
+    return list(on_dask.measure(chosen.sizes[-1], bench.rounds))
+
+
 def extras(bench: Bench, chosen: Selection) -> list[Row]:
     """A float64 matrix product, and x * y + z on 16 elements."""
     products = [Case("gemm_float64", size) for size in chosen.sizes]
@@ -195,6 +201,7 @@ SECTIONS: dict[str, Callable[[Bench, Selection], list[Row]]] = {
         matrices,
         derivatives,
         idioms,
+        cluster,
         extras,
         solvers,
         warnings,

@@ -25,6 +25,7 @@ from tensolve.graph.nodes import (
     Reduce,
     Reshape,
     Result,
+    Shape,
     View,
 )
 from tensolve.graph.traverse import operands, transform
@@ -47,9 +48,16 @@ _FIRST = -1
 """The label of an axis that a view holds at its first element."""
 
 
-class _Span(NamedTuple):
+class Span(NamedTuple):
     start: Expr
     length: Expr
+
+    @property
+    def stop(self) -> Expr:
+        return self.start + self.length
+
+
+Box: TypeAlias = tuple[Span, ...]
 
 
 def run(
@@ -88,18 +96,18 @@ class _Stage:
         self._node, self._stored, self._large = node, stored, large
         self.sources: dict[Node, Node] = {}
         self._nodes: list[Node] = []
-        self._windows: dict[tuple[Node, tuple[_Span, ...]], Node] = {}
+        self._windows: dict[tuple[Node, Box], Node] = {}
         self._loads: list[Expr] = []
         """The size of each window of a large node."""
-        labels = _labels(node)
+        labels = axis_labels(node)
         self._own = labels[1] if labels else ()
-        self._extents = _extents(node) if labels else {}
+        self._extents = label_extents(node) if labels else {}
         self._cuts = {
             label: (Symbol(f"from{label}"), Symbol(f"block{label}", low=1))
             for label, extent in self._extents.items()
             if not is_short(extent)
         }
-        spans = {x: _Span(at.expr, n.expr) for x, (at, n) in self._cuts.items()}
+        spans = {x: Span(at.expr, n.expr) for x, (at, n) in self._cuts.items()}
         block = self._part(node, spans) if labels else self._whole(node)
         output = Output(block, tuple(range(len(node.shape))))
         self.graph = Graph(tuple(self._nodes), (output,))
@@ -149,17 +157,15 @@ class _Stage:
             )
             steps[longest] -= steps[longest] // 2
 
-    def _window(self, node: Node, spans: tuple[_Span, ...]) -> Node:
+    def _window(self, node: Node, spans: Box) -> Node:
         if (node, spans) not in self._windows:
-            if node not in self._stored and (labels := _labels(node)):
+            if node not in self._stored and (labels := axis_labels(node)):
                 made = self._part(node, dict(zip(labels[1], spans, strict=True)))
-            elif spans == _everything(node):
+            elif spans == whole(node):
                 made = self._whole(node)
             else:
-                starts, shape = zip(*spans, strict=True)
-                moves = tuple(((axis, ONE),) for axis in range(len(spans)))
-                whole = self._window(node, _everything(node))
-                made = self._add(View(shape, node.dtype, whole, starts, moves))
+                array = self._window(node, whole(node))
+                made = self._add(within(array, whole(node), spans))
             self._windows[node, spans] = made
         return self._windows[node, spans]
 
@@ -167,26 +173,15 @@ class _Stage:
         if node in self._stored:
             self.sources[node] = Input(node.shape, node.dtype, len(self.sources), ())
             return self._add(self.sources[node])
-        parts = {x: self._window(x, _everything(x)) for x in operands(node)}
+        parts = {x: self._window(x, whole(x)) for x in operands(node)}
         return self._add(transform(node, parts))
 
-    def _part(self, node: Node, cut: Mapping[int, _Span]) -> Node:
-        """The node over these spans of its labels, and all of the others."""
-        inner, own = _labels(node) or ((), ())
-        spans = {x: _Span(ZERO, extent) for x, extent in _extents(node).items()}
-        spans |= cut
-        parts = tuple(
-            self._window(operand, tuple(spans[x] for x in labels))
-            for operand, labels in zip(operands(node), inner, strict=True)
-        )
-        shape = tuple(spans[label].length for label in own)
+    def _part(self, node: Node, cut: Mapping[int, Span]) -> Node:
+        needs, shape = over_labels(node, cut)
+        parts = tuple(self._window(*need) for need in needs)
         if node in self._large:
             self._loads.append(product(shape))
-        if isinstance(node, Map | Contract):
-            node = replace(node, operands=parts)
-        elif isinstance(node, View | Reshape | Reduce):
-            node = replace(node, operand=parts[0])
-        return self._add(replace(node, shape=shape))
+        return self._add(with_parts(node, parts, shape))
 
     def _add(self, node: Node) -> Node:
         self._nodes.append(node)
@@ -196,11 +191,41 @@ class _Stage:
 _stage = lru_cache(256)(_Stage)
 
 
-def _everything(node: Node) -> tuple[_Span, ...]:
-    return tuple(_Span(ZERO, extent) for extent in node.shape)
+def whole(node: Node) -> Box:
+    return tuple(Span(ZERO, extent) for extent in node.shape)
 
 
-def _labels(node: Node) -> tuple[tuple[_Labels, ...], _Labels] | None:
+def within(array: Node, outer: Box, inner: Box) -> Node:
+    """The ``inner`` box, from an array that holds the ``outer`` one."""
+    if inner == outer:
+        return array
+    starts = tuple(a.start - b.start for a, b in zip(inner, outer, strict=True))
+    moves = tuple(((axis, ONE),) for axis in range(len(inner)))
+    return View(tuple(span.length for span in inner), array.dtype, array, starts, moves)
+
+
+def over_labels(
+    node: Node, cut: Mapping[int, Span]
+) -> tuple[list[tuple[Node, Box]], Shape]:
+    """What a node needs of each operand over these spans, and its shape there."""
+    inner, own = axis_labels(node) or ((), ())
+    spans = {x: Span(ZERO, extent) for x, extent in label_extents(node).items()}
+    spans |= cut
+    boxes = (tuple(spans[x] for x in labels) for labels in inner)
+    shape = tuple(spans[label].length for label in own)
+    return list(zip(operands(node), boxes, strict=True)), shape
+
+
+def with_parts(node: Node, parts: tuple[Node, ...], shape: Shape) -> Node:
+    """A node whose axes have labels, on boxes of its operands."""
+    if isinstance(node, Map | Contract):
+        node = replace(node, operands=parts)
+    elif isinstance(node, View | Reshape | Reduce):
+        node = replace(node, operand=parts[0])
+    return replace(node, shape=shape)
+
+
+def axis_labels(node: Node) -> tuple[tuple[_Labels, ...], _Labels] | None:
     """Labels for the operands' axes and the node's, if windows map to windows."""
     axes = tuple(range(len(node.shape)))
     match node:
@@ -216,8 +241,8 @@ def _labels(node: Node) -> tuple[tuple[_Labels, ...], _Labels] | None:
     return None
 
 
-def _extents(node: Node) -> dict[int, Expr]:
-    inner, own = _labels(node) or ((), ())
+def label_extents(node: Node) -> dict[int, Expr]:
+    inner, own = axis_labels(node) or ((), ())
     arrays = zip((*operands(node), node), (*inner, own), strict=True)
     pairs = (zip(labels, array.shape, strict=True) for array, labels in arrays)
     return dict(itertools.chain(*pairs)) | {_FIRST: ONE}

@@ -53,6 +53,7 @@ from tensolve.runtime.threads import get_num_threads
 from tensolve.runtime.weak import restored
 from tensolve.signals import interruptible
 from tensolve.trace import History, trace
+from tensolve.trace.chunked import binds_dask_array
 from tensolve.trace.devices import leading_to_gpu
 
 if TYPE_CHECKING:
@@ -100,6 +101,11 @@ def _takes_measure(function: Callable[..., Any]) -> bool:
 def _explain(subject: Subject, args: Sequence[Any], kwargs: dict[str, Any]) -> Report:
     function, notices = subject.function, Notices(subject.function)
     verdict = _verdict(subject, args, kwargs)
+    if isinstance(verdict, Trace) and binds_dask_array(verdict.guards):
+        advice = "Explain a call on one chunk of each to see its kernels."
+        return Report(
+            Facts(notices.name, f"{notices.name} runs as Dask tasks. {advice}")
+        )
     while isinstance(verdict, Trace) and (
         known := corrected_answers(verdict, args, kwargs)
     ):

@@ -44,7 +44,7 @@ class ProgramCache(ABC):
     """``options`` are for ``pipeline.Options``, which a warm start never imports."""
 
     def __init__(self, options: Mapping[str, bool]) -> None:
-        self._options, self.compiles = options, 0
+        self.options, self.compiles = options, 0
         self._key, self._compiler = cache(self._key_of), cache(self._compiler_for)
 
     def load(self, graph: Graph, sizes: Sizes) -> Executable:
@@ -91,7 +91,7 @@ class ProgramCache(ABC):
         except serial.Unwritable as literal:
             _log.debug("a %s literal keeps this graph off the disk", literal)
             return None
-        options = repr(sorted(self._options.items()))
+        options = repr(sorted(self.options.items()))
         return loader.cache_key(target, "programs", digest, options)
 
 

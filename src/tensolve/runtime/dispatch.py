@@ -43,6 +43,7 @@ from tensolve.runtime.weak import weakened
 from tensolve.signals import interruptible
 from tensolve.symbolic import Expr
 from tensolve.trace import History, trace
+from tensolve.trace.chunked import binds_dask_array
 from tensolve.trace.devices import is_on_gpu, leading_to_gpu
 
 if TYPE_CHECKING:
@@ -231,6 +232,13 @@ class Dispatcher:
             if on_gpu:  # It is not kept: the next such array may be a usable one.
                 return self.decline(outcome, on_gpu)
             script = self._plain(outcome, verdict.guards)
+        elif binds_dask_array(verdict.guards):
+            from tensolve.runtime.cluster.calls import on_dask
+
+            reorder = self._executor_for(False).options["reorder"]
+            settings = self.function, reorder, self.notices, self.decline
+            outcome = on_dask(verdict, *settings)
+            script = assemble.forwarding(outcome, verdict.guards)
         else:
             _log.info(
                 "traced %s: %d nodes", self.notices.name, len(verdict.graph.nodes)

@@ -1,11 +1,11 @@
-"""Running the graph of an ``Enclosure`` in the midst of a call.
+"""Running a graph that has no trace: that of an ``Enclosure``, or of a Dask task.
 
-It is planned on first need, in its own order, and then cached like any other.
+It is planned on first need, for its arrays' layouts, and cached like any other.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from tensolve.graph.guards import (
@@ -22,21 +22,60 @@ from tensolve.graph.traverse import rewrite
 from tensolve.graph.warnings import Operation
 from tensolve.plan.blocks import Array
 from tensolve.runtime.cpu.executor import CpuExecutor
+from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.variant import Variant
-from tensolve.runtime.warnings import Relay
+from tensolve.runtime.warnings import Relay, Reporter
 from tensolve.symbolic import ONE, Expr, Symbol
 
 _Layout = tuple[tuple[int, bool], ...]
 """An array's axes from the fastest, and whether each goes on where the last ends."""
 
 
+class Runner:
+    """Gives a graph's one output, from the values of ``symbols`` and its inputs."""
+
+    def __init__(
+        self, graph: Graph, symbols: Sequence[Symbol], reporter: Reporter, reorder: bool
+    ) -> None:
+        self._graph, self._symbols, self._reporter = graph, symbols, reporter
+        self._executor = CpuExecutor({"reorder": reorder})
+        self._variant = cache(self._variant_for)
+
+    def __call__(self, sizes: Iterable[int], arrays: Sequence[Array]) -> Array:
+        result: Array = self._variant(*map(_layout, arrays)).call(*sizes, *arrays)
+        return result
+
+    def _variant_for(self, *layouts: _Layout) -> Variant:
+        def with_strides(node: Node) -> list[Node]:
+            if isinstance(node, Input):
+                node = replace(node, strides=_strides(node, layouts[node.index]))
+            return [node]
+
+        graph, symbols = rewrite(self._graph, with_strides), self._symbols
+        guards: list[Guard] = [CallForm(len(symbols) + len(layouts), ())]
+        guards += (BindInteger(Argument(at), x) for at, x in enumerate(symbols))
+        for x in graph.nodes:
+            if isinstance(x, Input):
+                source = Argument(len(symbols) + x.index)
+                guards.append(BindArray(source, x.index, x.dtype, x.shape, x.strides))
+        operations = tuple(self._reporter.operations)
+        trace = Trace(tuple(guards), graph, Produced(0), {}, warnings=operations)
+        with COMPILING:
+            return Variant(trace, self._executor, _too_large, self._reporter)
+
+
 def execute(
     graph: Graph, arrays: Sequence[Array], sizes: Mapping[Symbol, int]
 ) -> Array:
-    """The graph's one output, by compiled code."""
-    variant = _compiled(graph, tuple(sizes), tuple(map(_layout, arrays)))
-    result: Array = variant.call(*sizes.values(), *arrays)
-    return result
+    """In its written order, and in the midst of a call, which gets its warnings."""
+    return _relaying(graph, tuple(sizes))(sizes.values(), arrays)
+
+
+@lru_cache(256)
+def _relaying(graph: Graph, symbols: Sequence[Symbol]) -> Runner:
+    sites = {node.site for node in graph.nodes if node.site is not None}
+    whole = Operation("", 0, Location("", 0), None, {}, sites=sites)
+    return Runner(graph, symbols, Relay((whole,) if sites else ()), reorder=False)
 
 
 def _layout(array: Array) -> _Layout:
@@ -46,33 +85,6 @@ def _layout(array: Array) -> _Layout:
         layout.append((axis, is_dense))
         end = array.shape[axis] * (end if is_dense else array.strides[axis])
     return tuple(layout)
-
-
-@lru_cache(256)
-def _compiled(
-    graph: Graph, symbols: Sequence[Symbol], layouts: Sequence[_Layout]
-) -> Variant:
-    """A graph for arrays of some layouts. It takes the sizes, and then the arrays."""
-
-    def with_strides(node: Node) -> list[Node]:
-        if isinstance(node, Input):
-            node = replace(node, strides=_strides(node, layouts[node.index]))
-        return [node]
-
-    graph = rewrite(graph, with_strides)
-    guards: list[Guard] = [CallForm(len(symbols) + len(layouts), ())]
-    guards += (BindInteger(Argument(at), x) for at, x in enumerate(symbols))
-    for x in graph.nodes:
-        if isinstance(x, Input):
-            source = Argument(len(symbols) + x.index)
-            guards.append(BindArray(source, x.index, x.dtype, x.shape, x.strides))
-    sites = {node.site for node in graph.nodes if node.site is not None}
-    whole = Operation("", 0, Location("", 0), None, {}, sites=sites)
-    operations = (whole,) if sites else ()
-    trace = Trace(tuple(guards), graph, Produced(0), {}, warnings=operations)
-    return Variant(
-        trace, CpuExecutor({"reorder": False}), _too_large, Relay(operations)
-    )
 
 
 def _too_large(*_: Any) -> Any:

@@ -240,6 +240,26 @@ def in_order(source: Source, done: Container[Hashable] = ()) -> Iterator[Source]
             stack += ((part, False) for part in reversed(parts_of(current)))
 
 
+def rebuilt(
+    source: Source, rule: Callable[[Source], Source], made: dict[Source, Source]
+) -> Source:
+    """The ``rule`` sees each source that is not yet ``made``, on its new parts."""
+    for old in in_order(source, made):
+        parts = tuple(made[part] for part in parts_of(old))
+        match old:
+            case Item(_, key):
+                made[old] = rule(Item(parts[0], key))
+            case Attribute(_, name):
+                made[old] = rule(Attribute(parts[0], name))
+            case Computed(function):
+                made[old] = rule(Computed(function, parts))
+            case Packed(kind):
+                made[old] = rule(Packed(kind, parts))
+            case _:
+                made[old] = rule(old)
+    return made[source]
+
+
 def parts_of(source: Source) -> tuple[Source, ...]:
     match source:
         case Item(whole, _) | Attribute(whole, _):

@@ -8,26 +8,24 @@ import operator
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from types import BuiltinFunctionType, CodeType
 from typing import Any, TypeVar
 
 from tensolve.graph.guards import (
     Argument,
-    Attribute,
     Computed,
     Fixed,
     Guard,
     HasType,
     Is,
-    Item,
-    Packed,
     Refusal,
     Source,
     Trace,
     Weak,
     is_mutable_class,
 )
-from tensolve.runtime.operands import in_order, parts_of
+from tensolve.runtime.operands import in_order, parts_of, rebuilt
 
 V = TypeVar("V", bound=Trace | Refusal)
 
@@ -71,9 +69,7 @@ def _swapped(verdict: V, swap: Callable[[Any], Any]) -> V:
     new: dict[Source, Source] = {}
 
     def source(whole: Source) -> Source:
-        for old in in_order(whole, new):
-            new[old] = _rebuilt(old, tuple(new[part] for part in parts_of(old)), swap)
-        return new[whole]
+        return rebuilt(whole, partial(_with_swap, swap), new)
 
     def guard(old: Any) -> Any:
         if isinstance(old, Is | HasType):
@@ -89,21 +85,11 @@ def _swapped(verdict: V, swap: Callable[[Any], Any]) -> V:
     return replace(verdict, **changes)
 
 
-def _rebuilt(
-    old: Source, parts: tuple[Source, ...], swap: Callable[[Any], Any]
-) -> Source:
-    match old:
+def _with_swap(swap: Callable[[Any], Any], source: Source) -> Source:
+    match source:
         case Fixed() | Weak():
-            held = swap(old.value if isinstance(old, Fixed) else old)
+            held = swap(source.value if isinstance(source, Fixed) else source)
             return held if type(held) is Weak else Fixed(held)
-        case Item(_, key):
-            return Item(parts[0], key)
-        case Attribute(_, name):
-            return Attribute(parts[0], name)
-        case Computed(function) if type(swap(function)) is Weak:
+        case Computed(function, parts) if type(swap(function)) is Weak:
             return Computed(operator.call, (swap(function), *parts))
-        case Computed(function):
-            return Computed(function, parts)
-        case Packed(kind):
-            return Packed(kind, parts)
-    return old
+    return source

@@ -27,7 +27,7 @@ from tensolve.graph.guards import (
 from tensolve.graph.nodes import Input, Node, Order, Shape
 from tensolve.graph.strides import dense_strides
 from tensolve.symbolic import ONE, ZERO, Condition, Expr, Symbol, as_expr, minimum
-from tensolve.trace import spans
+from tensolve.trace import chunked, spans
 from tensolve.trace.aborts import Retrace, Unfit, Unsupported
 from tensolve.trace.arrays import Array
 from tensolve.trace.eager import EagerValue
@@ -65,7 +65,8 @@ class Inputs:
         self._bound: list[_Bound] = []
         self._spans: dict[int, tuple[Input, Storage]] = {}
 
-    def bind(self, real: Real, source: Source) -> Array:
+    def bind(self, real: Real, source: Source, is_chunked: bool = False) -> Array:
+        """With ``is_chunked``, the source gives the Dask array that this stands for."""
         t, number = self.t, next(self.t.input_numbers)
         shape = tuple(self._extent(real, axis) for axis in range(real.ndim))
         strides = self._strides(real, shape)
@@ -73,6 +74,9 @@ class Inputs:
         if is_mapped:
             t.guards.append(HasType(source, np.memmap))
             plain = Computed(np.asarray, (source,))
+        elif is_chunked:
+            plain = Computed(chunked.stand_in, (source,))
+            t.chunked.add(id(real))
         t.guards.append(BindArray(plain, number, real.dtype, shape, strides))
         offset = None
         if id(real) in self._groups:
@@ -154,6 +158,8 @@ class Inputs:
         return self._spans[group][1]
 
     def _guard_writable(self, bound: _Bound) -> None:
+        if id(bound.eager.value) in self.t.chunked:
+            raise Unfit("it writes to a Dask array", "write to a copy of it")
         if overlaps_itself(bound.eager.value):
             test = Computed(overlaps_itself, (bound.eager.source,))
             self.t.guards.append(Is(test, True))

@@ -102,6 +102,8 @@ class Recorder(Builder):
         """Whether the present call's results are of unknown order: see ``orders``."""
         self.has_unknown_identity = False
         """Whether NumPy may have returned an array itself where the trace copied it."""
+        self.chunked: set[int] = set()
+        """By id, the stand-ins for Dask arrays."""
         self.has_longlong = False
         """Whether it has met a ``longlong`` or a ``ulonglong``."""
         self._operations = self.scalar_operations = 0

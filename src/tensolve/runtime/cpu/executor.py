@@ -29,7 +29,7 @@ class CpuExecutor(Executor):
         import_lasting("tensolve.pipeline")
         from tensolve.pipeline import Compiler, Options
 
-        return Compiler(graph, Options(**self._options), target)
+        return Compiler(graph, Options(**self.options), target)
 
     def _find(self, digest: str, sizes: Sizes) -> loader.Library | None:
         return loader.find(digest, host())

@@ -61,7 +61,7 @@ class GpuExecutor(Executor):
         from tensolve.pipeline import Options
         from tensolve.runtime.cuda.compiler import GpuCompiler
 
-        return GpuCompiler(graph, Options(**self._options), target)
+        return GpuCompiler(graph, Options(**self.options), target)
 
     def _find(self, digest: str, sizes: Sizes) -> Module | None:
         return self._open(sizes[ORDINAL]).find(digest)

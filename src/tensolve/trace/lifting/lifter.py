@@ -34,7 +34,7 @@ from tensolve.graph.guards import (
     is_mutable_class,
 )
 from tensolve.graph.nodes import DType
-from tensolve.trace import devices
+from tensolve.trace import chunked, devices
 from tensolve.trace.aborts import Unfit, Unsupported
 from tensolve.trace.arithmetic import lift_number
 from tensolve.trace.arrays import Array
@@ -230,6 +230,14 @@ class Lifter:
             session.t.guards.append(devices.placement_guard(source, on_gpu))
             if on_gpu:
                 return self._lift_array(devices.stand_in(value), source)
+        if chunked.is_dask_array(kind):
+            is_plain = chunked.has_plain_chunks(value)
+            test = Computed(chunked.has_plain_chunks, (source,))
+            session.t.guards.append(Is(test, is_plain))
+            if is_plain:
+                zeros = chunked.stand_in(value)
+                return session.wrap(session.inputs.bind(zeros, source, is_chunked=True))
+            return self._opaque(value, source, Unfit(*chunked.UNUSUAL_CHUNKS))
         if kind is CellType:
             return self._lift_cell(value, source)
         if kind is list and id(value) in session.carried.logs:

@@ -126,6 +126,8 @@ class Results:
 
     def _array(self, array: Array) -> Source:
         """A view is made for real, by the call that made it in the trace."""
+        if self._t.chunked and array.storage.argument in (None, *self._t.chunked):
+            return self._lazy(array)
         if array.origin is None or self._is_lone_part(array):
             return self._root(array)
         ancestors = [array.origin.parent]
@@ -135,6 +137,13 @@ class Results:
             self.source(ancestor)
         made = array.origin.call.source(self.source)
         return made if array.origin.item is None else Item(made, array.origin.item)
+
+    def _lazy(self, array: Array) -> Source:
+        """Dask arrays have no views, orders or flags."""
+        if array.eager is not None:
+            return array.eager.source
+        produced = self._produce(array.node, tuple(range(len(array.shape))))
+        return Item(produced, ()) if array.is_scalar else produced
 
     def _is_lone_part(self, array: Array) -> bool:
         """The caller sees only a diagonal, or part of a sort: the rest is not made."""
