@@ -1,8 +1,9 @@
 """Jitted functions on a cluster of dask workers, and under joblib.
 
-What travels to a worker is the Python function. Each worker compiles it for its
-own processor, or finds it in the disk cache. Dask and joblib both tell their
-worker processes how many threads to use, and tensolve follows them.
+Called on a Dask array, a function becomes one task for each chunk. It can also be
+sent to a worker like any other. Each worker compiles for its own processor, or finds
+the code in the disk cache. Dask and joblib both tell their worker processes how many
+threads to use, and tensolve follows them.
 
     pip install "dask[array,distributed]" joblib
     python examples/dask_cluster.py
@@ -36,8 +37,7 @@ def main():
         LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster) as client,
     ):
-        blocks = rows.map_blocks(entropy, chunks=(1000, 1), meta=expected[:0])
-        np.testing.assert_allclose(blocks.compute(), expected)
+        np.testing.assert_allclose(entropy(rows).compute(), expected)
 
         uniform = client.submit(np.ones, (100, 250))
         np.testing.assert_allclose(

@@ -30,13 +30,13 @@ from tests.oracle import GuardedCall, assert_close
 class PlannedEvaluation(Evaluation):
     """Also evaluates the one node that planning gives a meaning of its own."""
 
-    def _compute(self, node):
+    def compute(self, node):
         if type(node) is Reduce and not self.values[node.operand].size:
             # The checks of a new order take extremes of what may turn out empty.
             op = "add" if node.op.startswith("arg") else node.op
             return np.full(self._ints(node.shape), identity(op, node.dtype))
         if not isinstance(node, ChunkedReduce):
-            return super()._compute(node)
+            return super().compute(node)
         whole, (chunks, length) = (
             self.values[node.operand],
             self._ints([node.shape[0], node.length]),
@@ -47,7 +47,7 @@ class PlannedEvaluation(Evaluation):
         for k, piece in enumerate(pieces):
             self.values[node] = piece
             if piece.size:
-                parts[k] = super()._compute(one)
+                parts[k] = super().compute(one)
             elif not node.op.startswith("arg"):
                 parts[k] = identity(node.op, node.dtype)
         return parts
@@ -66,7 +66,7 @@ class Memory(dict):
             return self[self.owners[node]]
         is_window = isinstance(node, View | Reshape) and node not in self.stored
         if is_window or isinstance(node, Input | Result):
-            return np.asarray(self.evaluation._compute(node))
+            return np.asarray(self.evaluation.compute(node))
         # An element that no kernel writes shows as this number.
         shape = self.evaluation._ints(node.shape)
         return self.setdefault(node, np.full(shape, 77, node.dtype))

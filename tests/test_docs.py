@@ -19,6 +19,7 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
         "docs/programs.md",
         "docs/numbers.md",
         "docs/random.md",
+        "docs/dask.md",
     ],
 )
 def test_the_code_runs(page, tmp_path):

@@ -1,5 +1,8 @@
 """Jitted functions on Dask arrays: lazy, fused, and with NumPy's answer."""
 
+import os
+import signal
+
 import dask
 import dask.array as da
 import numpy as np
@@ -150,11 +153,15 @@ def test_a_chain_across_chunks_never_forms_the_matrix():
     assert max(largest) <= 400
 
 
-def test_a_reordered_value_that_loses_a_cancellation_is_redone_as_written():
+def cancelling_chain():
     x = RNG.integers(-9, 9, (400, 300)).astype(np.float32)
-    d = np.hstack([x, -x])
     big = RNG.integers(1, 9, (300, 300)).astype(np.float32) * 2**8
-    b, v = np.vstack([big, big + 1]), RNG.normal(size=300).astype(np.float32)
+    v = RNG.normal(size=300).astype(np.float32)
+    return np.hstack([x, -x]), np.vstack([big, big + 1]), v
+
+
+def test_a_reordered_value_that_loses_a_cancellation_is_redone_as_written():
+    d, b, v = cancelling_chain()
     lazy = jit(lambda d, b, v: d @ b @ v)(
         da.from_array(d, 200), da.from_array(b, 200), v
     )
@@ -224,3 +231,35 @@ def test_what_no_task_can_do_is_left_to_dask(function, cause):
 
 def test_explain_says_that_dask_runs_it():
     assert "Dask tasks" in str(jit(softmax).explain(da.from_array(X, 6), measure=True))
+
+
+def test_a_task_raises_what_numpy_would():
+    singular = jit(lambda x: np.linalg.inv((x / 3).T @ (x / 3)))(
+        da.zeros((60, 30), chunks=30)
+    )
+    with pytest.raises(np.linalg.LinAlgError):
+        singular.compute()
+    logarithms = jit(lambda x: np.log(x))(da.from_array(X, 12))
+    with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
+        logarithms.compute()
+
+
+def test_on_a_cluster_data_streams_through_and_a_killed_worker_loses_nothing():
+    from distributed import Client, LocalCluster
+
+    workers = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "500MB"}
+    with (
+        LocalCluster(**workers, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+        dask.config.set(scheduler=client),
+    ):
+        count = 300_000_000  # 2.4 GB
+        x = da.arange(count, chunks=2_000_000, dtype=float)
+        total = client.compute(jit(lambda x: np.diff(2 * x).sum(), strict=True)(x))
+        os.kill(cluster.workers[0].pid, signal.SIGKILL)
+        assert total.result() == 2 * (count - 1)
+
+        d, b, v = cancelling_chain()
+        lazy = [da.from_array(x, 200).persist() for x in (d, b)]
+        found = jit(lambda d, b, v: d @ b @ v)(*lazy, v).compute()
+        np.testing.assert_allclose(found, d @ b @ v, rtol=1e-3, atol=1e-3)

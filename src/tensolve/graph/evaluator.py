@@ -94,7 +94,7 @@ class Evaluation:
 
     def run(self, node: Node) -> None:
         with noting_errors() as errors:
-            value = self._compute(node)
+            value = self.compute(node)
         if not isinstance(node, HostOp):
             if self.witness and node.site is not None:
                 self.witness.note(node.site, errors)
@@ -108,7 +108,7 @@ class Evaluation:
     def _ints(self, exprs: Sequence[Expr]) -> tuple[int, ...]:
         return tuple(expr.evaluate(self.sizes) for expr in exprs)
 
-    def _compute(self, node: Node) -> Any:
+    def compute(self, node: Node) -> Any:
         values, shape = self.values, self._ints(node.shape)
         match node:
             case Input():

@@ -8,6 +8,9 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
+
+from tensolve.graph.evaluator import Evaluation
 from tensolve.graph.guards import (
     Argument,
     BindArray,
@@ -23,6 +26,7 @@ from tensolve.graph.warnings import Operation
 from tensolve.plan.blocks import Array
 from tensolve.runtime.cpu.executor import CpuExecutor
 from tensolve.runtime.lock import COMPILING
+from tensolve.runtime.threads import get_num_threads
 from tensolve.runtime.variant import Variant
 from tensolve.runtime.warnings import Relay, Reporter
 from tensolve.symbolic import ONE, Expr, Symbol
@@ -40,6 +44,7 @@ class Runner:
         self._graph, self._symbols, self._reporter = graph, symbols, reporter
         self._executor = CpuExecutor({"reorder": reorder})
         self._variant = cache(self._variant_for)
+        get_num_threads()  # Settles the count that machine code reads.
 
     def __call__(self, sizes: Iterable[int], arrays: Sequence[Array]) -> Array:
         result: Array = self._variant(*map(_layout, arrays)).call(*sizes, *arrays)
@@ -61,7 +66,16 @@ class Runner:
         operations = tuple(self._reporter.operations)
         trace = Trace(tuple(guards), graph, Produced(0), {}, warnings=operations)
         with COMPILING:
-            return Variant(trace, self._executor, _too_large, self._reporter)
+            return Variant(trace, self._executor, self._in_numpy, self._reporter)
+
+    def _in_numpy(self, *arguments: Any) -> Array:
+        """For what compiled code hands back, so that NumPy raises its own error."""
+        count = len(self._symbols)
+        sizes = dict(zip(self._symbols, arguments[:count], strict=True))
+        evaluation = Evaluation(arguments[count:], sizes)
+        for node in self._graph.nodes:
+            evaluation.values[node] = evaluation.compute(node)
+        return np.asarray(evaluation.values[self._graph.outputs[0].node])
 
 
 def execute(
@@ -85,10 +99,6 @@ def _layout(array: Array) -> _Layout:
         layout.append((axis, is_dense))
         end = array.shape[axis] * (end if is_dense else array.strides[axis])
     return tuple(layout)
-
-
-def _too_large(*_: Any) -> Any:
-    raise MemoryError("a size does not fit in 64 bits")
 
 
 def _strides(array: Input, layout: _Layout) -> tuple[Expr, ...]:

@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple, Self
@@ -84,7 +84,7 @@ def checked(
         return np.asarray(written.array.blocks[position].compute())
 
 
-def _free_to_wait() -> AbstractContextManager[Any]:
+def _free_to_wait() -> Any:
     """A worker must give up its thread, which the tasks that it waits for need."""
     with suppress(ImportError, ValueError):  # Dask's local schedulers have no workers.
         from distributed import get_worker, worker_client
