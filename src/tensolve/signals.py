@@ -5,21 +5,19 @@ A handler runs between any two bytecodes, and its exception may be of any class.
 take it for a failure of its own. So while we compile, it travels as ``Interrupted``.
 """
 
-import ctypes
 import signal
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache, partial, wraps
+from functools import partial, wraps
 from traceback import walk_stack, walk_tb
 from types import FrameType, TracebackType
 from typing import Any, ParamSpec, TypeVar
 
+from tensolve.system import system
+
 P = ParamSpec("P")
 R = TypeVar("R")
-
-_SIGACTION_BYTES = 512
-"""More than any platform's ``struct sigaction``, which is only copied."""
 
 
 class Interrupted(BaseException):
@@ -212,18 +210,5 @@ def _remove_relays() -> None:
 
 
 def _replace(number: int, handler: Callable[..., Any]) -> None:
-    """Setting a handler resets ``siginterrupt`` and evicts C handlers; undo that."""
-    action = ctypes.create_string_buffer(_SIGACTION_BYTES)
-    sigaction = _sigaction()
-    sigaction(number, None, action)
-    try:
+    with system.keeping_signal_action(number):
         sys.modules["_signal"].signal(number, handler)
-    finally:
-        sigaction(number, action, None)
-
-
-@cache
-def _sigaction() -> Callable[..., Any]:
-    if sys.platform == "win32":
-        return lambda *_: None
-    return ctypes.PyDLL(None).sigaction

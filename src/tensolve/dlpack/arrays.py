@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import mmap
 import sys
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensolve.graph.nodes import DType
+from tensolve.system import system
 
 Numbers = tuple[int, ...]
 
@@ -80,7 +80,7 @@ class _Pages:
 
     def __init__(self, array: DeviceArray) -> None:
         low, high = array.bounds
-        pages = mmap.mmap(-1, max(high - low, 1), mmap.MAP_PRIVATE, mmap.PROT_READ)
+        pages = system.blank_pages(max(high - low, 1))
         self._bytes = np.frombuffer(pages, np.uint8)
         self.array, self.shift = array, address_of(self._bytes) - low
         self.__array_interface__ = {

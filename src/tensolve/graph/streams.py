@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.random import BitGenerator, Generator, RandomState
@@ -150,19 +150,24 @@ def _inverse_multiplier() -> int:
 
 
 @cache
-def knows_pcg64() -> bool:
-    """Whether it steps as we do, and its state lies as we expect.
+def pcg64_first_word() -> Literal["low", "high"] | None:
+    """None unless it steps as we do, and its state lies as we expect.
 
     A header points to four words, the state and the increment, and keeps half a word.
+    Where C has no 128-bit integers, as on Windows, the high word of each comes first.
     """
     output = 7 << 32 | 5
     bits = _placed(np.random.PCG64(0), output)
     if Generator(bits).integers(2**32) != 5:
-        return False
+        return None
     start, kept = (ctypes.c_uint64 * 2).from_address(bits.ctypes.state_address)
     is_inside = id(bits) <= start <= id(bits) + type(bits).__basicsize__ - 32
-    words = (ctypes.c_uint64 * 4).from_address(start)
-    return is_inside and (kept, *words) == (7 << 32 | 1, output, 0, 1, 0)
+    if not is_inside or kept != 7 << 32 | 1:
+        return None
+    words = tuple((ctypes.c_uint64 * 4).from_address(start))
+    if words == (0, output, 0, 1):
+        return "high"
+    return "low" if words == (output, 0, 1, 0) else None
 
 
 class Ziggurat(NamedTuple):

@@ -7,7 +7,6 @@ look at the clock between its steps.
 from __future__ import annotations
 
 import copy
-import os
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -39,6 +38,7 @@ from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.variant import Variant
 from tensolve.runtime.warnings import Reporter
 from tensolve.signals import is_from_handler
+from tensolve.system import system
 
 T = TypeVar("T")
 Function = Callable[..., Any]
@@ -119,7 +119,7 @@ def measure(
     steps = [step for step in compiled.steps if compiled.work[step]]
     times = _step_times(verdict, program, arguments)
     whole, by_line, omitted = None, {}, None
-    if 3 * (numpy_bytes or 0) > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE"):
+    if 3 * (numpy_bytes or 0) > system.memory_bytes():
         omitted = "NumPy was not run, as its temporaries would fill this machine"
     else:
         # Under a callback, jitted helpers run plain too, and nothing warns.

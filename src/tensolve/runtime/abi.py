@@ -1,13 +1,14 @@
 """Every binary layout that our machine code relies on, and a check of each."""
 
 import ctypes
-import platform
 import sys
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+
+from tensolve.system import system
 
 _NUMPY_CORE = vars(import_module("numpy._core._multiarray_umath"))
 
@@ -136,12 +137,8 @@ def check() -> None:
         sys.version_info[:2] <= NEWEST_PYTHON,
         "this release has been tested only up to Python {}.{}".format(*NEWEST_PYTHON),
     )
-    _require(sys.platform in ("linux", "darwin"), "it needs Linux or macOS")
-    _require(
-        platform.machine() in ("x86_64", "aarch64", "arm64") and sys.maxsize > 1 << 32,
-        "it needs a 64-bit x86 or Arm processor",
-    )
-    _require("t" not in sys.abiflags, "it needs a build with the GIL")
+    if obstacle := system.obstacle():
+        _require(False, obstacle)
     _require(_objects_match(), "Python's objects have an unknown layout")
     table = _numpy_table()
     _require(

@@ -20,6 +20,8 @@ from typing import NamedTuple
 
 import platformdirs
 
+from tensolve.system import system
+
 LIMIT = 256 << 20
 
 _BUCKETS = 64
@@ -52,11 +54,10 @@ class DiskCache(NamedTuple):
     def read(self, key: str) -> bytes | None:
         path = self._path(key)
         try:
-            with open(path, "rb", opener=_open_privately) as file:
-                status = os.fstat(file.fileno())
-                if status.st_uid != _user() or status.st_mode & 0o022:
+            with open(path, "rb", opener=system.open_privately) as file:
+                if not system.is_private(file.fileno()):
                     return None
-                stored = file.read(status.st_size) or b""
+                stored = file.read(os.fstat(file.fileno()).st_size) or b""
         except OSError:
             return None
         packed = stored[_CHECKSUM:]
@@ -77,7 +78,7 @@ class DiskCache(NamedTuple):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             path.parent.mkdir(0o700, exist_ok=True)
             _shrink(path.parent, room)
-            with open(draft, "xb", opener=_open_privately) as file:
+            with open(draft, "xb", opener=system.open_privately) as file:
                 file.write(_checksum(key, packed) + packed)
             draft.replace(path)
         except OSError as error:
@@ -102,20 +103,10 @@ class DiskCache(NamedTuple):
 
     def _bucket(self, number: int) -> Path:
         # Users who share a folder cannot enter each other's buckets.
-        return self.folder / f"{_user()}-{number:02}"
+        return self.folder / f"{system.user()}-{number:02}"
 
     def _buckets(self) -> Iterator[Path]:
         return filter(Path.is_dir, map(self._bucket, range(_BUCKETS)))
-
-
-def _user() -> int:
-    """Windows has no such number, and reports 0 as every file's owner."""
-    return os.geteuid() if hasattr(os, "geteuid") else 0
-
-
-def _open_privately(path: str, flags: int) -> int:
-    # Without O_NONBLOCK, a pipe in an entry's place would hang the call.
-    return os.open(path, flags | os.O_NONBLOCK, 0o600)
 
 
 def _checksum(key: str, packed: bytes) -> bytes:

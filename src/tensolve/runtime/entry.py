@@ -1,7 +1,6 @@
 """The native runtime, loaded once, and builtins that enter it."""
 
 import ctypes
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -13,6 +12,7 @@ from tensolve import signals
 from tensolve.codegen.cpu.target import host
 from tensolve.runtime import abi, compile_queue, loader, lock, threads
 from tensolve.runtime.bytecode import Script
+from tensolve.system import system
 
 _EXPORTS = (
     "enter",
@@ -59,7 +59,7 @@ class Runtime:
             ctypes.c_void_p,
         )
         self.free_spares = self._procedure("free_spares")
-        os.register_at_fork(
+        system.at_fork(
             before=self._procedure("before_fork"),
             after_in_child=self._procedure("after_fork_in_child"),
         )

@@ -6,8 +6,6 @@ Callers hold ``lock.COMPILING``.
 import ctypes
 import logging
 from collections.abc import Iterable, Mapping
-from functools import cache
-from itertools import count
 from weakref import WeakValueDictionary
 
 import llvmlite.binding as llvm
@@ -18,9 +16,9 @@ from tensolve.graph import sorters
 from tensolve.program.steps import ENTRY, Routine
 from tensolve.runtime import abi, compile_queue, fingerprint
 from tensolve.runtime.disk import DiskCache, default_folder
+from tensolve.system import system
 
 _log = logging.getLogger("tensolve")
-_names = count()
 _routines: WeakValueDictionary[tuple[str, Target], "Library"] = WeakValueDictionary()
 
 
@@ -33,18 +31,10 @@ class Library:
         exports: Iterable[str],
         imports: Mapping[str, int],
     ) -> None:
-        builder = llvm.JITLibraryBuilder()
-        for image in images:
-            builder.add_object_img(image)
-        builder.add_current_process()
-        for name in exports:
-            builder.export_symbol(name)
-        for name, address in imports.items():
-            builder.import_symbol(name, address)
-        self._tracker = builder.link(_linker(), f"tensolve{next(_names)}")
+        self._addresses = system.link(images, exports, imports)
 
     def __getitem__(self, name: str) -> int:
-        return int(self._tracker[name])
+        return int(self._addresses[name])
 
 
 def disk() -> DiskCache:
@@ -109,13 +99,3 @@ def _link(image: bytes, digest: str, target: Target) -> Library:
     imports = sorters.addresses() if sorters.PREFIX.encode() in image else {}
     _routines[digest, target] = library = Library([image], [ENTRY], imports)
     return library
-
-
-@cache
-def _linker() -> llvm.LLJIT:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    # The older linker maps each section apart, at times beyond the code's reach.
-    linker = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
-    keep_forever(linker)
-    return linker

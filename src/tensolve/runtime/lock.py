@@ -8,11 +8,12 @@ import gc
 
 # Fork hooks run newest first. A holder may log, so logging's hook must be older.
 import logging  # noqa: F401
-import os
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+
+from tensolve.system import system
 
 COMPILING = threading.RLock()
 
@@ -89,7 +90,6 @@ def _after_fork() -> None:
     _held_for_fork.pop_all().close()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
-    )
+system.at_fork(
+    before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+)

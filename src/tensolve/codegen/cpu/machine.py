@@ -108,6 +108,8 @@ def _new_machine(target: Target, level: int) -> llvm.TargetMachine:
 
 
 def _cleaned(ir: str, machine: llvm.TargetMachine, target: Target) -> llvm.ModuleRef:
+    if target.is_windows:  # Or else imported data is taken to lie within 2 GB.
+        ir = ir.replace("= external global", "= external dllimport global")
     module = llvm.parse_assembly(ir, llvm.create_context())
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()

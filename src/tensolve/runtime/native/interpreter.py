@@ -26,6 +26,7 @@ from tensolve.runtime.native import (
     services,
     sharing,
     signals,
+    windows,
 )
 from tensolve.runtime.native.idioms import (
     DATA,
@@ -66,6 +67,8 @@ def runtime_ir(target: Target) -> tuple[str, str]:
     _define_take_exception(module)
     Interpreter(module)
     define_entry(module)
+    if target.is_windows:
+        windows.define(module)
     hot = module.part(lambda f: UNOPTIMISED not in f.header)
     return hot, module.part(lambda f: UNOPTIMISED in f.header)
 

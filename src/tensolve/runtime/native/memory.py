@@ -68,7 +68,10 @@ def recycle(block: Value) -> None:
 
 
 def start(block: Value) -> Value:
-    data = DATA.get(block)
+    return aligned(DATA.get(block))
+
+
+def aligned(data: Value) -> Value:
     return data.at(-data.convert("ptrtoint", I64) & (ALIGNMENT - 1))
 
 

@@ -257,9 +257,9 @@ def _define_member_services(module: Module) -> None:
     record, slot, size = f.arguments
     f.call_void("free", Slot.OWNER.get(slot))
     capacity = (size + (size.intrinsic("smin", 1 << 24) >> 1) + 64) & -64
-    block = f.call("aligned_alloc", PTR, f.index(64), capacity)
+    block = f.call("malloc", PTR, capacity + memory.ALIGNMENT)
     Slot.OWNER.set(slot, block)
-    Slot.DATA.set(slot, block)
+    Slot.DATA.set(slot, memory.aligned(block))
     Slot.CAPACITY.set(slot, block.eq(0).select(0, capacity))
     with f.when(block.eq(0)):
         _Team.STARVED.publish(Header.TEAM.get(record), 1)

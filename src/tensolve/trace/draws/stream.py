@@ -17,7 +17,7 @@ from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.strides import c_order
 
 Native = tuple[Any, ...]
-"""A form, whether the bits are PCG64's, and addresses: first a ``bitgen_t``'s."""
+"""A form, the first word of a PCG64, and addresses: first a ``bitgen_t``'s."""
 
 
 class Stream:
@@ -66,7 +66,8 @@ class Stream:
         ]
         if self.is_legacy:
             addresses.append(owner + streams.gauss_offset())
-        return form, self._kind is np.random.PCG64 and streams.knows_pcg64(), *addresses
+        is_pcg64 = self._kind is np.random.PCG64
+        return form, streams.pcg64_first_word() if is_pcg64 else None, *addresses
 
     def draw(
         self,

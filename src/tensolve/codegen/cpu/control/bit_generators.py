@@ -43,15 +43,25 @@ class Bits:
 class Pcg64(Bits):
     """Its state is in registers."""
 
-    def __init__(self, interface: Value, tag: int) -> None:
+    def __init__(self, interface: Value, tag: int, is_high_first: bool) -> None:
         super().__init__(interface, tag)
+        self._is_high_first = is_high_first
         self._header = load(interface, PTR, tag)
         self._words = load(self._header, PTR, tag)
-        self._state = Variable(load(self._words, _U128, tag))
-        self._increment = load(self._words.at(16), _U128, tag)
+        self._state = Variable(self._load(0))
+        self._increment = self._load(16)
 
     def save(self) -> None:
-        store(self._words, self._state.get(), self._tag)
+        self._store(self._state.get())
+
+    def _load(self, offset: int) -> Value:
+        return self._in_order(load(self._words.at(offset), _U128, self._tag))
+
+    def _store(self, state: Value) -> None:
+        store(self._words, self._in_order(state), self._tag)
+
+    def _in_order(self, number: Value) -> Value:
+        return number << 64 | number >> 64 if self._is_high_first else number
 
     def half_word(self) -> Value:
         """The upper half of an output is kept for the next time."""
@@ -85,9 +95,9 @@ class Pcg64(Bits):
         result = Variable(value)
         limit = _entry(function, f"{method}_limits", U64, form.limits, layer)
         with function.when(number >= limit, rare=True):
-            store(self._words, before, self._tag)
+            self._store(before)
             result.set(super().by_ziggurat(method, routine))
-            self._state.set(load(self._words, _U128, self._tag))
+            self._state.set(self._load(0))
         return result.get()
 
     def fill_in_lanes(self, out: Value, blocks: Value, tag: int) -> None:

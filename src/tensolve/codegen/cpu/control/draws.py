@@ -37,7 +37,8 @@ class Draw:
         self._emitter, self._function = emitter, emitter.function
         self._tag = emitter.activation.tag  # Python may draw from the generator too.
         _, self._method, native, *parameters = node.arguments
-        self._form, self._is_pcg64, *addresses = native
+        self._form, self._first_word, *addresses = native
+        self._is_pcg64 = self._first_word is not None
         self._interface, *self._addresses = (
             emitter.sizes.wrapping(x).convert("inttoptr", PTR) for x in addresses
         )
@@ -97,16 +98,19 @@ class Draw:
 
     @contextmanager
     def _bits(self) -> Iterator[Bits]:
-        bits = (Pcg64 if self._is_pcg64 else Bits)(self._interface, self._tag)
+        bits = self._pcg64() if self._is_pcg64 else Bits(self._interface, self._tag)
         yield bits
         bits.save()
+
+    def _pcg64(self) -> Pcg64:
+        return Pcg64(self._interface, self._tag, self._first_word == "high")
 
     def _fill(self, out: Value, count: Value, tag: int) -> None:
         done, target = Variable(count.like(0)), self._emitter.context.target
         has_lanes = self._is_pcg64 and target.has("avx512dq") and not count.is_constant
         if self._form == "uniform" and self._type == F64 and has_lanes:
             with self._function.when(count >= _FEWEST_BLOCKS * LANES):
-                bits = Pcg64(self._interface, self._tag)
+                bits = self._pcg64()
                 bits.fill_in_lanes(out, count // LANES, tag)
                 bits.save()
                 done.set(count // LANES * LANES)
