@@ -1,5 +1,3 @@
-import os
-
 from tensolve.cli import main
 from tensolve.runtime.disk import DiskCache
 
@@ -20,13 +18,6 @@ def test_a_cache_that_was_never_made(monkeypatch, tmp_path, capsys):
     assert main(["cache", "clear"]) == main(["cache", "show"]) == 0
     assert "entries  0" in capsys.readouterr().out
     assert not list(tmp_path.iterdir())
-
-
-def test_a_system_with_no_user_ids(monkeypatch, tmp_path, capsys):
-    monkeypatch.setenv("TENSOLVE_CACHE_DIR", str(tmp_path))
-    monkeypatch.delattr(os, "geteuid")
-    assert main(["cache", "clear"]) == main(["cache"]) == 0
-    assert "entries  0" in capsys.readouterr().out
 
 
 def test_an_unknown_action(capsys):

@@ -5,6 +5,7 @@ A read or write past such an array's end, or before its start, kills the process
 
 import ctypes
 import mmap
+import sys
 from contextlib import contextmanager
 from ctypes import c_char_p, c_void_p, py_object
 from functools import cache
@@ -12,13 +13,29 @@ from functools import cache
 import llvmlite.binding as llvm
 from numpy._core import _multiarray_umath
 
-# Each block is mapped as: a page that records the length, a forbidden page, the
-# data's pages, and another forbidden page. New data is 0x7B in every byte, a large
-# number in any dtype, so that an element which was never written shows.
-_ALLOCATOR = f"""
+if sys.platform == "win32":
+    _PAGES = """
+declare ptr @VirtualAlloc(ptr, i64, i32, i32)
+declare i32 @VirtualFree(ptr, i64, i32)
+"""
+    _MAP = "call ptr @VirtualAlloc(ptr null, i64 %length, i32 u0x3000, i32 4)"
+    _FORBID = "call i32 @VirtualFree(ptr {}, i64 1, i32 u0x4000)"
+    _UNMAP = "call i32 @VirtualFree(ptr %block, i64 0, i32 u0x8000)"
+else:
+    _PAGES = """
 declare ptr @mmap(ptr, i64, i32, i32, i32, i64)
 declare i32 @mprotect(ptr, i64, i32)
 declare i32 @munmap(ptr, i64)
+"""
+    _FLAGS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    _MAP = f"call ptr @mmap(ptr null, i64 %length, i32 3, i32 {_FLAGS}, i32 -1, i64 0)"
+    _FORBID = "call i32 @mprotect(ptr {}, i64 1, i32 0)"
+    _UNMAP = "call i32 @munmap(ptr %block, i64 %length)"
+
+# Each block is mapped as: a page that records the length, a forbidden page, the
+# data's pages, and another forbidden page. New data is 0x7B in every byte, a large
+# number in any dtype, so that an element which was never written shows.
+_ALLOCATOR = f"""{_PAGES}
 declare ptr @memset(ptr, i32, i64)
 declare ptr @memcpy(ptr, ptr, i64)
 
@@ -26,16 +43,15 @@ define ptr @allocate(ptr %at_end, i64 %size) {{
   %over = add i64 %size, {mmap.PAGESIZE - 1}
   %room = and i64 %over, -{mmap.PAGESIZE}
   %length = add i64 %room, {3 * mmap.PAGESIZE}
-  %block = call ptr @mmap(ptr null, i64 %length, i32 3,
-                          i32 {mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS}, i32 -1, i64 0)
+  %block = {_MAP}
   store i64 %length, ptr %block
   %recorded = getelementptr i64, ptr %block, i64 1
   store i64 %size, ptr %recorded
   %before = getelementptr i8, ptr %block, i64 {mmap.PAGESIZE}
   %first = getelementptr i8, ptr %before, i64 {mmap.PAGESIZE}
   %after = getelementptr i8, ptr %first, i64 %room
-  call i32 @mprotect(ptr %before, i64 {mmap.PAGESIZE}, i32 0)
-  call i32 @mprotect(ptr %after, i64 {mmap.PAGESIZE}, i32 0)
+  {_FORBID.format("%before")}
+  {_FORBID.format("%after")}
   %spare = sub i64 %room, %size
   %late = getelementptr i8, ptr %first, i64 %spare
   %is_early = icmp eq ptr %at_end, null
@@ -74,7 +90,7 @@ define void @release(ptr %at_end, ptr %data, i64 %size) {{
 unmap:
   %block = call ptr @block_of(ptr %data)
   %length = load i64, ptr %block
-  call i32 @munmap(ptr %block, i64 %length)
+  {_UNMAP}
   br label %done
 done:
   ret void

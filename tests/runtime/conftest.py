@@ -9,6 +9,7 @@ import textwrap
 import pytest
 
 import tensolve
+from tests.systems import WINDOWS
 
 PRELUDE = """
 import gc, os, sys, threading, time, warnings
@@ -72,7 +73,7 @@ class Python:
     def stop_all(self):
         for process in self._started:
             if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+                process.kill() if WINDOWS else os.killpg(process.pid, signal.SIGKILL)
                 process.communicate()
 
 
@@ -81,7 +82,8 @@ def site(tmp_path_factory):
     """A byte-compiled copy of the package: it starts fast, and no edit reaches it."""
     site = tmp_path_factory.mktemp("site")
     ignore = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(tensolve.__path__[0], site / "tensolve", ignore=ignore)
+    source, copy = tensolve.__path__[0], shutil.copyfile  # Wine 8 aborts in `copy2`.
+    shutil.copytree(source, site / "tensolve", ignore=ignore, copy_function=copy)
     compileall.compile_dir(site, quiet=2)
     return site
 

@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+from tests.systems import posix
+
 WATCHED = """
 from tensolve.codegen.cpu.machine import Unit
 
@@ -140,6 +142,7 @@ def test_an_interrupt_leaves_the_collector_on(cold):
     assert cold(INTERRUPTED + source) == "helper"
 
 
+@posix
 def test_a_fork_waits_for_a_helper_that_an_interrupt_left(cold):
     source = """
         warnings.simplefilter("error")
@@ -153,6 +156,7 @@ def test_a_fork_waits_for_a_helper_that_an_interrupt_left(cold):
     assert cold(INTERRUPTED + source, OPENBLAS_NUM_THREADS=1) == "helper child"
 
 
+@posix
 def test_exit_waits_for_a_helper_even_after_ctrl_c_in_a_wait_for_it(cold):
     source = """
         import atexit

@@ -1,3 +1,4 @@
+import ctypes
 import os
 import stat
 import subprocess
@@ -8,6 +9,7 @@ import pytest
 
 from tensolve.runtime.disk import DiskCache, default_folder
 from tensolve.runtime.fingerprint import digest_of
+from tests.systems import WINDOWS, posix
 
 
 @pytest.fixture
@@ -23,6 +25,15 @@ def noise(size, seed=0):
     return np.random.default_rng(seed).bytes(size)
 
 
+def let_anyone_write(path):
+    if not WINDOWS:
+        return path.chmod(0o666)
+    security, rights = ctypes.WinDLL("advapi32"), ctypes.c_void_p()
+    parse = security.ConvertStringSecurityDescriptorToSecurityDescriptorW
+    assert parse("D:(A;;FA;;;WD)", 1, ctypes.byref(rights), None)
+    assert security.SetFileSecurityW(str(path), 4, rights)
+
+
 def test_what_is_written_is_read(cache):
     assert cache.read("key") is None
     cache.write("key", b"old")
@@ -31,6 +42,7 @@ def test_what_is_written_is_read(cache):
     assert cache.usage().entries == len(files(cache)) == 1
 
 
+@posix
 def test_entries_are_private_whatever_the_umask(cache):
     before = os.umask(0)
     try:
@@ -43,11 +55,13 @@ def test_entries_are_private_whatever_the_umask(cache):
 
 def test_an_entry_that_others_could_have_written_is_ignored(cache):
     cache.write("key", b"content")
-    files(cache)[0].chmod(0o666)
+    let_anyone_write(files(cache)[0])
     assert cache.read("key") is None
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.skipif(
+    WINDOWS or os.geteuid() != 0, reason="only root can give a file away"
+)
 def test_another_users_entry_is_ignored(cache):
     cache.write("key", b"content")
     os.chown(files(cache)[0], 12345, -1)
@@ -74,7 +88,7 @@ def test_an_entry_under_the_wrong_name_is_a_miss(cache):
     assert cache.read("second") is None
 
 
-@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir])
+@pytest.mark.parametrize("make", [os.mkdir] if WINDOWS else [os.mkfifo, os.mkdir])
 def test_something_that_is_no_file_is_a_miss(cache, make):
     cache.write("key", b"content")
     [path] = files(cache)
@@ -137,6 +151,7 @@ def test_the_default_folder(monkeypatch, tmp_path):
     assert default_folder().name == "tensolve" and default_folder().is_absolute()
 
 
+@posix
 def test_a_user_with_no_home_does_without(monkeypatch):
     monkeypatch.setenv("TENSOLVE_CACHE_DIR", "~no-such-user/cache")
     cache = DiskCache(default_folder())

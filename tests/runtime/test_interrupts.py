@@ -16,6 +16,7 @@ from tensolve.graph.traverse import walk
 from tensolve.pipeline import Compiler, Options
 from tensolve.trace.history import History
 from tensolve.trace.run import trace
+from tests.systems import signalling
 
 ENDLESS = 10**15
 
@@ -33,14 +34,8 @@ def alarm(is_due, times=1):
         if left and is_due():
             raise Alarm(left.pop())
 
-    before = signal.signal(signal.SIGALRM, ring)
-    signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
-    try:
-        with pytest.raises(Alarm, match="0"):
-            yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+    with signalling(ring, 0.002, 0.002), pytest.raises(Alarm, match="0"):
+        yield
 
 
 class Model:

@@ -1,11 +1,13 @@
 """Threads, forks, signals, exit and memory, each in a real process."""
 
-import os
 import sys
 import textwrap
 from pathlib import Path
 
 import pytest
+
+from tensolve.system import system
+from tests.systems import posix
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -73,6 +75,7 @@ def test_fork_after_the_pool_has_started(python):
     )
 
 
+@posix
 def test_fork_while_other_threads_compile_and_run(python, tmp_path):
     python(
         """
@@ -148,7 +151,7 @@ def test_ctrl_c_ends_a_call_that_would_take_an_hour(python, threads):
         LONG_CALL
         + """
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
         try:
             f(endless)
         except KeyboardInterrupt:
@@ -188,7 +191,7 @@ def test_ctrl_c_ends_any_loop_and_other_threads_run_meanwhile(python):
         def interrupt(x):
             while x[0] < 100:
                 time.sleep(0.01)
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
 
         for f, length in (spins, 99), (counts, 99), (launches, 99), (launches, 99_999):
             x = np.zeros(length)
@@ -203,6 +206,7 @@ def test_ctrl_c_ends_any_loop_and_other_threads_run_meanwhile(python):
     )
 
 
+@posix
 def test_a_signal_handler_may_enter_a_loop_again_or_fork_in_it(python):
     python(
         ENDLESS_LOOPS
@@ -233,6 +237,7 @@ def test_exit_while_daemon_threads_are_in_loops(python):
     )
 
 
+@posix
 def test_a_signal_handler_may_call_the_function_that_it_interrupted(python):
     python(
         LONG_CALL
@@ -246,6 +251,7 @@ def test_a_signal_handler_may_call_the_function_that_it_interrupted(python):
     )
 
 
+@posix
 def test_a_child_forked_by_a_signal_handler_gets_no_half_result(python):
     python(
         LONG_CALL
@@ -266,6 +272,7 @@ def test_a_child_forked_by_a_signal_handler_gets_no_half_result(python):
     )
 
 
+@posix
 def test_an_interrupt_never_leaves_half_an_assignment(python):
     python("""
         import signal
@@ -340,7 +347,7 @@ def test_an_impossible_allocation_is_a_memory_error(python):
 
 
 @pytest.mark.skipif(
-    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 8 << 30,
+    system.memory_bytes() < 8 << 30,
     reason="needs 2 GiB to spare",
 )
 def test_more_elements_than_32_bits_count(python):

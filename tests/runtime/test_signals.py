@@ -13,9 +13,10 @@ import tensolve
 from tensolve.graph.guards import CallForm, Computed, Is
 from tensolve.trace.lifting.tracer import StandIn
 from tests.runtime.handmade import DECLINED, function
+from tests.systems import WINDOWS, posix
 
 X = np.arange(20.0)
-SIGNAL = signal.SIGUSR1
+SIGNAL = signal.SIGBREAK if WINDOWS else signal.SIGUSR1
 
 
 class Expired(Exception):
@@ -70,7 +71,7 @@ def swallows_all(x):
     [
         ("_lift_array", "lifter", None),
         ("elementwise_order", "operands", None),
-        ("_open_privately", "disk", None),
+        ("open_privately", "system", None),
         ("fuse", "fuse", None),
         ("libraries", "loader", None),
         ("finish", "assemble", None),
@@ -120,6 +121,7 @@ def test_a_handler_runs_once_among_real_objects(handle):
     assert signal.getsignal(SIGNAL) is signal.SIG_IGN
 
 
+@posix
 def test_compiling_leaves_the_systems_side_of_a_handler_alone(handle):
     def action():
         found = ctypes.create_string_buffer(512)

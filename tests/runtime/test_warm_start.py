@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.systems import posix
+
 REPORT = """
 f = jit(lambda x: np.linalg.solve(softmax(x) + np.eye(len(x)), x[0]))
 agrees(f, sample(40, 40))
@@ -45,6 +47,7 @@ llvm.get_host_cpu_name, llvm.get_host_cpu_features = lambda: "generic", llvm.Fea
     assert [python(REPORT), python(baseline + REPORT)] == [WARM, WARM]
 
 
+@posix
 def test_a_full_disk_only_costs_time(python, folder):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
     assert python(full + REPORT, PYTHONDONTWRITEBYTECODE=1) == COLD

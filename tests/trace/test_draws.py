@@ -15,6 +15,7 @@ from tensolve.graph.nodes import DRAW, Call
 from tensolve.graph.traverse import walk
 from tensolve.trace import History, trace
 from tests.oracle import assert_same_outcome, observe
+from tests.systems import posix
 
 RANDOM = np.random
 MAKERS = {
@@ -337,6 +338,7 @@ def test_explain_draws_nothing():
     assert state_of(rng) == before
 
 
+@posix
 def test_the_lock_is_free_after_any_end():
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -17,7 +17,7 @@ from tests.trace.expressions import ROWS
 from tests.trace.test_functions import FORMS, arguments, function_of, parse
 
 HERE = Path(__file__).parent
-MANUAL = (HERE.parents[1] / "docs/numpy.md").read_text()
+MANUAL = (HERE.parents[1] / "docs/numpy.md").read_text("utf-8")
 SECTIONS = dict(re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", MANUAL, re.MULTILINE))
 SUBSCRIPTED = {"mgrid", "ogrid", "r_", "c_", "s_", "index_exp"}
 

@@ -1,6 +1,5 @@
 """Independent steps that threads share leave what the plain loop leaves."""
 
-import signal
 import warnings
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 
 import tensolve
 from tensolve.codegen.cpu.control import sharing
+from tests.systems import signalling
 
 
 @pytest.fixture(autouse=True)
@@ -211,12 +211,6 @@ def test_a_signal_ends_an_endless_step(stuck):
     steps, at, out = np.full(4000, 500.5), np.zeros(4000, int), np.zeros(4000)
     compiled(steps, at, out)
     steps[stuck], out[:] = -1, 0
-    before = signal.signal(signal.SIGALRM, interrupt)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
-        with pytest.raises(TimeoutError):
-            compiled(steps, at, out)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+    with signalling(interrupt, 0.1), pytest.raises(TimeoutError):
+        compiled(steps, at, out)
     assert not out[np.argmin(out) :].any()

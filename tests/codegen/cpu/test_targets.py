@@ -1,7 +1,8 @@
 """The same programs on every kind of processor.
 
 Each is run for the targets that this processor can stand in for, and compiled for
-the rarer ones. ``.ci/arm`` runs this file on an emulated AArch64.
+the rarer ones. ``.ci/arm`` runs this file on an emulated AArch64, and
+``.ci/windows`` under Wine.
 """
 
 import numpy as np
@@ -17,8 +18,10 @@ from tensolve.trace import History, trace
 from tests.compiling import whole
 from tests.fuzz.guarded import guarded
 from tests.oracle import assert_same_outcomes
+from tests.systems import WINDOWS
 
-X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
+X86 = "x86_64-pc-windows-msvc" if WINDOWS else "x86_64-unknown-linux-gnu"
+ARM = "aarch64-unknown-linux-gnu"
 TARGETS = {
     "sse2": Target(X86, "x86-64", "+sse2"),
     "avx": Target(X86, "sandybridge", "+avx"),

@@ -1,7 +1,5 @@
 """An operation raises a flag wherever NumPy warns, and seldom elsewhere."""
 
-import ctypes
-import ctypes.util
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,9 +17,10 @@ from tests.codegen.elementwise.conditions import (
     watched,
 )
 from tests.codegen.elementwise.harness import Compiled, Loop, assert_none, operands
+from tests.systems import WINDOWS, math_library
 
-LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
-FLAGS = 0b1101 if host().is_x86 else 0b111
+LIBM = math_library()
+FLAGS = 0b11100 if WINDOWS else 0b1101 if host().is_x86 else 0b111
 """``FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW``"""
 
 BUILDS = [
