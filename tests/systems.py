@@ -21,7 +21,7 @@ def math_library():
 @contextmanager
 def signalling(handler, after, every=0):
     """Have a signal call the handler after so many seconds, and then repeatedly."""
-    number = signal.SIGBREAK if WINDOWS else signal.SIGALRM
+    number = signal.SIGINT if WINDOWS else signal.SIGALRM
     before = signal.signal(number, handler)
     try:
         with (_thread_timer if WINDOWS else _system_timer)(number, after, every):

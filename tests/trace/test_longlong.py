@@ -1,10 +1,13 @@
 """``longlong`` equals ``int64``, and yet each result has NumPy's scalar type."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import tensolve
 from tests.oracle import Interpreted, assert_same_outcome, observe
+from tests.systems import WINDOWS
 
 EXPRESSIONS = """
 x + y; y + x; x * 2; -x; x // y; divmod(x, y); x & y; x << 1; x ** 2; abs(x); x + x[0]
@@ -23,6 +26,17 @@ type(x[0]); (x + y).dtype.char; isinstance(x.sum(), np.int64); np.result_type(x,
 np.negative(z := x.astype(int, copy=False), out=z); np.asarray(x, 'q').fill(7)
 np.ascontiguousarray(x, 'l').fill(7); np.array(x, 'q', copy=None).fill(7)
 """
+
+
+def for_this_system(text):
+    """On Windows, the twins are ``intc`` and ``int32``."""
+    names = {"longlong": "intc", "int64": "int32", "'q'": "'i'"} if WINDOWS else {}
+    for name, other in names.items():
+        text = text.replace(name, other)
+    return text
+
+
+CODES = str.maketrans("qQ", "iI" if WINDOWS else "qQ")
 FUNCTIONS = [x for line in EXPRESSIONS.strip().split("\n") for x in line.split("; ")]
 
 
@@ -34,14 +48,16 @@ def types_in(value):
 
 def check(compiled, function, pairs):
     for codes in pairs:
-        ours, theirs = ([np.arange(1, 13, dtype=c) for c in codes] for _ in "12")
+        ours, theirs = (
+            [np.arange(1, 13, dtype=c) for c in codes.translate(CODES)] for _ in "12"
+        )
         assert_same_outcome(observe(compiled, ours), observe(function, theirs))
         assert types_in(compiled(*ours)) == types_in(function(*theirs)), codes
 
 
 @pytest.mark.parametrize("text", FUNCTIONS)
 def test_results_have_numpys_scalar_types(text):
-    function = eval(f"lambda x, y: {text}")
+    function = eval(f"lambda x, y: {for_this_system(text)}")
     check(Interpreted(function), function, ["ll", "qq", "lq", "ql"])
 
 
@@ -52,3 +68,28 @@ def test_compiled_results_have_them_too(device):
 
     compiled = tensolve.jit(function, strict=True, device=device)
     check(compiled, function, ["qq", "ll", "ql", "QQ", "LL"])
+
+
+LEGACY_DRAWS = """
+r.randint(9, size=4); r.randint(9); r.randint(x); r.randint(2**40, size=2)
+r.permutation(12); r.permutation(x[7]); r.choice(9, 4); r.choice(9); r.choice(x, 3)
+r.choice(9, 4, replace=False); r.choice(12, 4, p=x / x.sum()); r.choice(2**40, 2)
+r.poisson(x); r.poisson(3.0); r.poisson(1e10, 2); r.binomial(x, 0.4); r.zipf(2, 3)
+r.binomial(2**40, 0.4, 2); r.hypergeometric(x, 9, 3); r.multinomial(9, x / x.sum())
+"""
+
+
+@pytest.mark.parametrize("text", LEGACY_DRAWS.strip().replace("\n", "; ").split("; "))
+def test_a_random_state_draws_cs_long(text):
+    function = eval(f"lambda r, x: {text}")
+    seen = [
+        observe(partial(f, np.random.RandomState(0)), [np.arange(1, 13)])
+        for f in (tensolve.jit(function), function)
+    ]
+    assert_same_outcome(*seen)
+
+
+def test_long_double_keeps_its_type():
+    x = np.ones(9, np.longdouble)
+    with pytest.warns(tensolve.NotCompiledWarning):
+        assert tensolve.jit(lambda x: x + x)(x).dtype.type is np.longdouble

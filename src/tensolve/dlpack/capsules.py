@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.dlpack.arrays import DeviceArray, address_of
-from tensolve.graph.dtypes import is_bfloat16
+from tensolve.graph.dtypes import TYPE_CODES, is_bfloat16
 from tensolve.graph.nodes import DType
 
 _CUDA = 2
@@ -20,7 +20,8 @@ _READ_ONLY = 1
 _LEGACY_STREAM, _NO_WAIT = 1, -1
 _CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _DTYPES: dict[tuple[int, int], DType] = {
-    (_CODES[x.kind], 8 * x.itemsize): x for x in map(np.dtype, "?bBhHiIlLefdFD")
+    (_CODES[x.kind], 8 * x.itemsize): np.dtype(x.name)
+    for x in map(np.dtype, TYPE_CODES)
 }
 _BFLOAT = 4
 

@@ -7,10 +7,19 @@ from tensolve.graph.nodes import DType
 TYPE_CODES = "?bBhHiIlLqQefdFD"
 _NUMPYS = frozenset(map(np.dtype, TYPE_CODES))
 
+TWINS: dict[str, type] = {
+    dtype.name: dtype.type
+    for dtype in map(np.dtype, "iIlLqQ")
+    if dtype.type is not np.dtype(dtype.name).type
+}
+"""The second type of a dtype: ``longlong`` of ``int64``, or on Windows ``intc``."""
+
 
 def compiles(dtype: DType) -> bool:
     """Metadata does not: NumPy passes it on to some results, by no rule."""
-    return (dtype in _NUMPYS or is_bfloat16(dtype)) and dtype.metadata is None
+    # Where `longdouble` is only a double, the two dtypes are equal.
+    is_ours = dtype in _NUMPYS and dtype.char in TYPE_CODES
+    return (is_ours or is_bfloat16(dtype)) and dtype.metadata is None
 
 
 def is_same_dtype(left: DType, right: DType) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, assert_never
 import numpy as np
 
 from tensolve.dlpack.libraries import Borrowed
+from tensolve.graph.dtypes import TWINS
 from tensolve.graph.guards import (
     Attribute,
     BindArray,
@@ -35,11 +36,7 @@ from tensolve.runtime.bytecode import Cell, Op
 from tensolve.runtime.operands import Memory, Operands
 from tensolve.trace.devices import is_on_gpu
 
-_SECOND_TYPE: dict[str, type] = {
-    "float64": float,
-    "int64": np.longlong,
-    "uint64": np.ulonglong,
-}
+_SECOND_TYPE: dict[str, type] = {"float64": float, **TWINS}
 
 
 class Guards:

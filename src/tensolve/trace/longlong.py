@@ -2,6 +2,7 @@
 
 A graph cannot tell them apart, nor need it. Which of the two a function gives follows
 no rule, so once a trace has met one, NumPy is asked about each such result.
+On Windows, all this is true of ``intc`` and ``int32`` instead.
 """
 
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tensolve.graph.dtypes import TWINS
 from tensolve.graph.nodes import DType
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
@@ -16,13 +18,14 @@ from tensolve.trace.eager import Call
 from tensolve.trace.recorder import Recorder
 from tensolve.trace.validation import arrays_in, sample_results
 
-_TYPES = {np.longlong, np.ulonglong} - {np.int64, np.uint64}
-_CODES = {np.dtype(kind).char for kind in _TYPES}
+_TYPES = set(TWINS.values())
+_DTYPES = {np.dtype(kind) for kind in _TYPES}
+_CODES = {dtype.char for dtype in _DTYPES}
 _NAMES = {kind.__name__ for kind in _TYPES} | _CODES
 
 
 def may_be_longlong(dtype: DType) -> bool:
-    return dtype.itemsize == 8 and dtype.kind in "iu"
+    return dtype in _DTYPES
 
 
 def is_longlong(value: Any) -> bool:
@@ -78,4 +81,5 @@ def _dtypes_in(value: Any) -> Iterator[DType]:
 
 
 def _unknown() -> Unsupported:
-    return Unsupported("a result may be `int64` or `longlong`", "use `np.int64`")
+    usual, twin = min(TWINS), TWINS[min(TWINS)].__name__
+    return Unsupported(f"a result may be `{usual}` or `{twin}`", f"use `np.{usual}`")

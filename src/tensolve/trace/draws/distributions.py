@@ -42,7 +42,9 @@ def _positive(*names: str) -> list[Parameter]:
 
 _LOCATION, _SCALE = Parameter("loc", 0.0), Parameter("scale", 1.0, 0)
 _SHAPE, _NONCENTRALITY = Parameter("shape", None, 0), Parameter("nonc", None, 0)
-_CHANCE, _TRIALS = Parameter("p", None, 0, 1), Parameter("n", None, 0, dtype=INT64)
+_MOST_EVENTS = 1e18 if np.dtype(np.long) == INT64 else 2e9
+_CHANCE = Parameter("p", None, 0, 1)
+_TRIALS = Parameter("n", None, 0, int(_MOST_EVENTS), INT64)
 
 _REAL: dict[str, list[Parameter]] = {
     **{
@@ -67,7 +69,7 @@ _REAL: dict[str, list[Parameter]] = {
     "triangular": [Parameter(name) for name in ("left", "mode", "right")],
 }
 _WHOLE: dict[str, list[Parameter]] = {
-    "poisson": [Parameter("lam", 1.0, 0, 1e18)],
+    "poisson": [Parameter("lam", 1.0, 0, _MOST_EVENTS)],
     "binomial": [_TRIALS, _CHANCE],
     "geometric": [Parameter("p", None, 1e-300, 1)],
     "zipf": [Parameter("a", None, 1.000001)],
@@ -177,6 +179,8 @@ def distribution(
         drawn = t.select(drawn, Reshaped(shape))
     else:
         drawn = stream.draw(name, native, nodes, shape, dtype, size=wanted)
+    if name in _WHOLE:
+        drawn = t.cast(drawn, stream.integer)
     return as_result(t, _scaled(t, name, drawn, scales) if scales else drawn, size)
 
 
@@ -268,7 +272,7 @@ def of_vectors(
         raise TypeError("it has several distributions")
     wanted, nodes = as_size(t, size), [x.node for x in parameters]
     shape = *(wanted or ()), *vectors[0].shape
-    dtype = INT64 if name == "multinomial" else FLOAT64
+    dtype = stream.integer if name == "multinomial" else FLOAT64
     return Array.of(t, stream.draw(name, (), nodes, shape, dtype, size=wanted))
 
 

@@ -53,7 +53,7 @@ def integers(
     dtype: Any = np.int64,
     endpoint: Any = False,
 ) -> Any:
-    kind, shape = as_dtype(dtype), as_size(t, size)
+    kind, shape = stream.integer if dtype is int else as_dtype(dtype), as_size(t, size)
     if kind.kind not in "iub":
         raise TypeError("the dtype is not an integer's")
     bounds = (0, low) if high is None else (low, high)
@@ -159,7 +159,10 @@ def _order(stream: Stream, count: Expr) -> Node:
 def permutation(t: Recorder, stream: Stream, x: Any, axis: Any = 0) -> Array:
     items = _population(t, x)
     if isinstance(items, Expr):
-        return Array.of(t, _order(stream, items))
+        dtype = stream.integer
+        if stream.is_legacy and isinstance(x, Array):
+            dtype = np.result_type(x.dtype, dtype)
+        return Array.of(t, t.cast(_order(stream, items), dtype))
     along = as_axis(t, axis, items.ndim)
     order = Array.of(t, _order(stream, items.shape[along]))
     return getitem(t, items, (*[slice(None)] * along, order))
@@ -193,7 +196,7 @@ def choice(
     chances = None if p is None else as_array(t, p)
     replaces = as_flag(t, replace)
     if replaces and chances is None:
-        places = _bounded(t, stream, 0, count, shape, INT64, {})
+        places = t.cast(_bounded(t, stream, 0, count, shape, stream.integer, {}), INT64)
     elif replaces and chances is not None and shape is None:
         places = _weighted(t, stream, count, chances)
     elif stream.is_legacy and chances is None and len(shape or ()) < 2:
@@ -207,7 +210,7 @@ def choice(
         return Array.result(t, gathered(t, items, along, places))
     if not shape:
         restrict(t, places, Interval(0, interval(t, count).high - 1))
-    return as_result(t, places, size)
+    return as_result(t, t.cast(places, stream.integer) if shape else places, size)
 
 
 def _first_of_order(t: Recorder, stream: Stream, count: Expr, shape: Shape) -> Node:

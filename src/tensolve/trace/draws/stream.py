@@ -35,6 +35,11 @@ class Stream:
     def is_mersenne(self) -> bool:
         return self._kind is np.random.MT19937
 
+    @property
+    def integer(self) -> DType:
+        """That of its arrays. A ``RandomState`` has C's ``long``, narrow on Windows."""
+        return np.dtype(np.long if self.is_legacy else np.int64)
+
     @cached_property
     def _addresses(self) -> tuple[Expr, Expr]:
         """Those of the generator and of its bit generator."""

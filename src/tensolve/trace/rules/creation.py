@@ -187,7 +187,8 @@ def _count(t: Recorder, stop: Any) -> Any:
     """Counting up from 0, any integer that int64 can hold acts as a Python int."""
     if node := data_integer(t, stop):
         return dynamic_size(t, node)
-    is_narrow = isinstance(stop, Array) and stop.dtype.char in "bBhHiI"
+    is_integer = isinstance(stop, Array) and stop.dtype.kind in "iu"
+    is_narrow = is_integer and stop.dtype.itemsize < INT64.itemsize
     return as_integer(t, stop) if is_narrow else stop
 
 
@@ -212,13 +213,13 @@ def step_count(t: Recorder, start: Any, stop: Any, step: Any) -> Expr:
 
 
 def as_bound(t: Recorder, number: Any) -> Any:
-    if (node := data_integer(t, number)) and number.node.dtype.char in "ilq":
+    if (node := data_integer(t, number)) and number.node.dtype in (np.int32, INT64):
         bound = bind_integer(t, node)
         if number.node.dtype.itemsize < INT64.itemsize:  # NumPy subtracts them as such.
             require(t, Condition.below(bound, _HALF_INT32))
             require(t, Condition.at_least(bound, -_HALF_INT32))
         return bound
-    if isinstance(number, Array) and number.dtype.char in "lqd":
+    if isinstance(number, Array) and number.dtype in (INT64, FLOAT64):
         return to_python(t, float if number.dtype.kind == "f" else int, number)
     if weak_kind(number) not in (int, float):
         raise TypeError("a bound is not a Python int or float")
