@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import tensolve
-from tensolve.codegen.cuda.toolchain import compile_ptx, find_tool
-from tensolve.driver import H100, DeviceMemoryError, NoDriverError
+from tensolve.codegen.cuda.toolchain import find_tool
+from tensolve.driver import DeviceMemoryError, NoDriverError
 from tensolve.ptxsim import Simulator
-from tensolve.runtime.cuda import devices, gpu, selftest
+from tensolve.runtime.cuda import devices, gpu
 from tensolve.runtime.cuda.gpu import Gpu
-from tests.cuda.running import TURING, on_gpu, whole
+from tests.cuda.running import on_gpu, whole
 from tests.oracle import assert_same_outcomes
 
 simulated = tensolve.jit(strict=True, device="cuda-sim")
@@ -174,35 +174,6 @@ def test_temporaries_share_one_allocation_and_reuse_each_others_room():
     for _ in range(2):
         np.testing.assert_array_equal(shared(x), function(x))
     assert sorted(sizes) == [x.nbytes, x.nbytes, 2 * x.nbytes]
-
-
-def test_the_self_test_passes_on_hopper_with_its_tensor_cores(monkeypatch, tmp_path):
-    modules = []
-    monkeypatch.setenv("TENSOLVE_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(
-        gpu, "compile_ptx", lambda *x: modules.append(compile_ptx(*x)) or modules[-1]
-    )
-    assert selftest.first_failure(Gpu(Simulator(H100))) is None
-    assert sum("wgmma" in ptx for ptx in modules) == len(selftest.HOPPER_CHECKS)
-
-
-def test_a_card_that_fails_the_self_test_is_refused(monkeypatch):
-    class Faulty(Simulator):
-        opened = 0
-
-        def __init__(self, ordinal):
-            super().__init__(TURING)
-            Faulty.opened += 1
-
-        def load(self, ptx):
-            return super().load(ptx.replace("shfl.sync.bfly", "shfl.sync.idx"))
-
-    monkeypatch.setattr(devices, "Device", Faulty)
-    monkeypatch.setattr(devices, "_opened", {})
-    for _ in range(2):
-        with pytest.raises(devices.SelfTestError, match="row reduction"):
-            tensolve.jit(lambda x: x + 1, device="cuda")(whole(9))
-    assert Faulty.opened == 1
 
 
 def test_a_call_on_the_cpu_loads_nothing_for_gpus():

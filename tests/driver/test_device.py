@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from tensolve.codegen.cuda.toolchain import assemble
 from tensolve.driver import (
     Card,
     CudaError,
@@ -39,13 +40,28 @@ def bindings_without_a_driver():
 
 REAL = bindings_without_a_driver()
 CONTEXT, MODULE, FUNCTION, STREAM, GRAPH, NODE, READY = 11, 22, 33, 44, 55, 66, 77
+ENCODE = ctypes.CFUNCTYPE(
+    *(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint32, ctypes.c_void_p),
+    *[ctypes.POINTER(ctypes.c_uint64)] * 2,
+    *[ctypes.POINTER(ctypes.c_uint32)] * 2,
+    *[ctypes.c_int] * 4,
+)
 
 
 class Members:
     """An enumeration with every member that is asked for."""
 
     def __getattr__(self, name):
-        return SimpleNamespace(name=name)
+        return Member(name)
+
+
+class Member(str):
+    """The numbers are those of ``cuda.h``."""
+
+    name = property(str)
+
+    def __int__(self):
+        return {"NONE": 0, "UINT16": 1, "64B": 2, "128B": 2}[self.rpartition("_")[2]]
 
 
 class Status(str):
@@ -59,7 +75,7 @@ class Mock:
     def __init__(self):
         self.calls, self.failures, self.contexts = [], {}, []
         self.attributes = {"MAJOR": 9, "MINOR": 0, "COUNT": 132, "OPTIN": 232448}
-        self.encoded = ctypes.create_string_buffer(bytes(range(128)))
+        self._encode = ENCODE(self.encode)
         self.results = {
             "cuDriverGetVersion": [13000],
             "cuDeviceGetCount": [1],
@@ -74,10 +90,17 @@ class Mock:
             "cuGraphInstantiate": [READY],
             "cuMemAlloc": [4096],
             "cuMemGetInfo": [5, 80],
-            "cuTensorMapEncodeTiled": [
-                SimpleNamespace(getPtr=lambda: ctypes.addressof(self.encoded))
-            ],
+            "cuGetProcAddress": [ctypes.cast(self._encode, ctypes.c_void_p).value, 0],
         }
+
+    def encode(self, output, element, rank, address, *rest):
+        """NVIDIA documents that the output must be aligned."""
+        if output % 64 or self.contexts != [CONTEXT] or "encode" in self.failures:
+            return 1
+        lists = [x[:rank] for x in rest[:4]]
+        self.calls.append(("encode", element, address, *lists, *rest[4:]))
+        ctypes.memmove(output, bytes(range(128)), 128)
+        return 0
 
     def __getattr__(self, name):
         if name == "CUDA_KERNEL_NODE_PARAMS" and not REAL:
@@ -98,7 +121,7 @@ class Mock:
             self.contexts.pop()
         elif name == "cuDeviceGetAttribute":
             results = [self.attributes[arguments[0].name.rpartition("_")[2]]]
-        elif not name.startswith(("cuInit", "cuDriver", "cuDevice")):
+        elif not name.startswith(("cuInit", "cuDriver", "cuDevice", "cuGetProc")):
             assert self.contexts == [CONTEXT] or name == "cuGraphExecDestroy"
             if name == "cuLaunchKernel":
                 pointers = (ctypes.c_void_p * 2).from_address(arguments[9])
@@ -131,6 +154,26 @@ def test_a_cubin_comes_from_the_disk_cache(api, monkeypatch):
     Device().load("some PTX")
 
 
+def test_a_driver_for_cuda_12_compiles_the_ptx(api):
+    api.results["cuDriverGetVersion"] = [12000]
+    assert Device().load("older") == MODULE
+    assert api.calls == [("cuModuleLoadData", b"older\0")]
+
+
+def test_so_does_that_of_a_card_which_the_assembler_does_not_know(api, monkeypatch):
+    api.attributes["MAJOR"] = 99
+    monkeypatch.setattr(device, "assemble", assemble)
+    assert Device().load("newer") == MODULE
+    assert api.calls == [("cuModuleLoadData", b"newer\0")]
+
+
+def test_so_does_one_that_refuses_the_cubin(api):
+    api.failures["cuModuleLoadData"] = "CUDA_ERROR_INVALID_IMAGE"
+    with pytest.raises(CudaError, match="INVALID_IMAGE"):
+        Device().load("refused")
+    assert [x[1] for x in api.calls] == [b"sm_90a", b"refused\0"]
+
+
 def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
     with pytest.raises(NoDriverError, match="'cuda' extra"):
@@ -149,8 +192,8 @@ def test_unusable_drivers_and_cards(api):
     api.attributes["MAJOR"] = 7
     with pytest.raises(OldCardError):
         Device()
-    api.results["cuDriverGetVersion"] = [12080]
-    with pytest.raises(NoDriverError, match=r"CUDA 12\.8"):
+    api.results["cuDriverGetVersion"] = [11080]
+    with pytest.raises(NoDriverError, match=r"CUDA 11\.8"):
         Device()
     api.failures["cuInit"] = "CUDA_ERROR_NO_DEVICE"
     with pytest.raises(NoDriverError, match="CUDA_ERROR_NO_DEVICE"):
@@ -237,10 +280,10 @@ def test_failures_are_named(api):
 
 
 def test_a_tensor_map_is_encoded(api):
-    encoded = Device().encode(TensorMap(4096, 2, (100, 9), (208,), (32, 8), 64))
-    ((_, element, rank, address, *lists, _, swizzle, _, fill),) = api.calls
-    assert encoded == bytes(range(128))
-    assert (rank, address) == (2, 4096)
-    assert [list(map(int, x)) for x in lists] == [[100, 9], [208], [32, 8], [1, 1]]
-    names = [member.name.rpartition("_")[2] for member in (element, swizzle, fill)]
-    assert names == ["UINT16", "64B", "NONE"]
+    tensor_map = TensorMap(4096, 2, (100, 9), (208,), (32, 8), 64)
+    assert Device().encode(tensor_map) == bytes(range(128))
+    lists = [100, 9], [208, 0], [32, 8], [1, 1]
+    assert api.calls == [("encode", 1, 4096, *lists, 0, 2, 2, 0)]
+    api.failures["encode"] = True
+    with pytest.raises(CudaError, match="EncodeTiled"):
+        Device().encode(tensor_map)

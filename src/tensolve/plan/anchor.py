@@ -32,7 +32,7 @@ def begin_kernel(
         builder.pinned.add(frozenset(nest[:1]))
         return builder
     shape, order = anchor.shape, _order(stored, anchor, memory)
-    scatters = isinstance(stored, Update) and _is_scatter(stored)
+    scatters = isinstance(stored, Update) and is_gathered(stored.target)
     scan = anchor if isinstance(anchor, Scan) and not scatters else None
     if scan is not None:
         order = (*(axis for axis in order if axis != scan.axis), scan.axis)
@@ -83,8 +83,7 @@ def _parts_last_axis(stored: Node, cone: Cone) -> bool:
     return is_spaced or is_crossed or cone.regroups
 
 
-def _is_scatter(node: Update) -> bool:
-    target = node.target
+def is_gathered(target: Node) -> bool:
     while isinstance(target, View | Reshape):
         target = target.operand
     return isinstance(target, Gather)

@@ -23,6 +23,7 @@ from tensolve.kernel.nodes import (
 )
 from tensolve.kernel.printer import format_loop, operation
 from tensolve.plan.costs import lane_count
+from tensolve.plan.reorder.checks import REDO
 from tensolve.program.steps import GridLaunch
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import (
@@ -105,7 +106,8 @@ def _checked(check: Check) -> tuple[Any, str]:
     if check.function == BY_NUMPY:
         return "limit", "a rare case for NumPy"
     if check.amends:
-        return "accuracy", "the reordered product"
+        is_redo = check.function.startswith(REDO)
+        return "accuracy", "the reordered product" if is_redo else "the scan"
     if check.function == CONFIRM:
         return "guess", check.arguments[0]
     if check.function == BAIL_OUT:

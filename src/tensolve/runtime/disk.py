@@ -18,8 +18,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
-
 from tensolve.system import system
 
 LIMIT = 256 << 20
@@ -36,6 +34,8 @@ def default_folder() -> Path:
     try:
         if chosen := os.environ.get("TENSOLVE_CACHE_DIR"):
             return Path(chosen).expanduser()
+        import platformdirs
+
         return platformdirs.user_cache_path("tensolve")
     except RuntimeError:
         # A user with no home, as in some containers, does without a cache.

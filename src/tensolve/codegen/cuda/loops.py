@@ -20,6 +20,7 @@ from tensolve.codegen.cuda.estimates import is_below, is_large, magnitude, step_
 from tensolve.codegen.cuda.exchange import from_partner
 from tensolve.codegen.cuda.program import VECTOR_BYTES, Workspace
 from tensolve.codegen.cuda.routine import Context, KernelBuilder
+from tensolve.codegen.cuda.scatters import with_shared_loops
 from tensolve.codegen.cuda.teams import MEMBERS, TASKS, Demands, form_teams
 from tensolve.codegen.cuda.values import ThreadEmitter, both
 from tensolve.codegen.geometry import blocks, least, round_up
@@ -47,7 +48,7 @@ _LONG_BODY = 32
 
 class NestEmitter(ThreadEmitter):
     def __init__(self, kernel: Kernel, placement: Placement, context: Context) -> None:
-        vectors = placement.vector_loops[kernel]
+        vectors, kernel = placement.vector_loops[kernel], with_shared_loops(kernel)
         root, indexing = arrange(kernel, placement.memory, vectors, None)
         super().__init__(KernelBuilder(context, THREADS), indexing, kernel.lookups)
         self.kernel, self.context = kernel, context

@@ -14,14 +14,18 @@ VECTOR_BYTES = 16
 
 @dataclass(frozen=True)
 class GpuTarget:
-    """``widest_swizzle`` lets a test force the solver to another valid answer."""
+    """``widest_swizzle`` lets a test force the solver to another valid answer.
+
+    One that ``is_portable`` gets no code that only its own kind of card can run.
+    """
 
     card: Card
     widest_swizzle: int = 128
+    is_portable: bool = False
 
     @property
     def is_hopper(self) -> bool:
-        return self.card.capability == (9, 0)
+        return self.card.capability == (9, 0) and not self.is_portable
 
     @property
     def arch(self) -> str:

@@ -5,6 +5,7 @@ None needs a GPU or a driver.
 """
 
 import re
+import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -83,14 +84,15 @@ def disassemble(cubin: bytes) -> str:
 
 @cache
 def find_tool(name: str) -> Path | None:
-    """``ptxas`` or ``nvdisasm`` from NVIDIA's wheels, if it is installed."""
+    """``ptxas`` or ``nvdisasm`` from NVIDIA's wheels, or else from a toolkit."""
     spec = find_spec("nvidia")
     folders = spec.submodule_search_locations if spec else None
     for folder in folders or ():
         for file in (name, f"{name}.exe"):
             if (path := Path(folder, "cu13", "bin", file)).is_file():
                 return path
-    return None
+    found = shutil.which(name)
+    return Path(found) if found else None
 
 
 def _run(tool: str, *arguments: str) -> subprocess.CompletedProcess[str]:

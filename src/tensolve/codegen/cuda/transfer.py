@@ -73,6 +73,14 @@ def store(elements: Elements, number: Number) -> None:
     _move(elements, lambda start: store_aligned(start, block), store_lane)
 
 
+def update_atomically(elements: Elements, op: str, number: Number) -> None:
+    for lane in range(elements.lanes):
+        with elements.wanted(lane):
+            operands = f"{elements.address(lane)}, {number[0].extract(lane)}"
+            text = f'atomicrmw {op} {operands} syncscope("device") monotonic'
+            elements.function.emit(elements.block.times(1), text)
+
+
 def load_aligned(address: Value, kind: Type) -> Value:
     text = f"load {kind}, {address}, align {_alignment(kind)}"
     return address.function.emit(kind, text)

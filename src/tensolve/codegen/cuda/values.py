@@ -9,6 +9,7 @@ from tensolve.codegen.cuda import transfer
 from tensolve.codegen.cuda.estimates import is_multiple
 from tensolve.codegen.cuda.program import VECTOR_BYTES
 from tensolve.codegen.cuda.routine import KernelBuilder
+from tensolve.codegen.cuda.scatters import ATOMICS, SharedScatter
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.frame import Bindings, advance
 from tensolve.codegen.nest import Indexing
@@ -81,6 +82,9 @@ class ThreadEmitter(ValueEmitter):
         elements = self._elements(write, both(self.active, self.storing))
         number = self.numbers[write.operands[0]]
         if write.combine is not None:
+            if isinstance(write.array, SharedScatter) and write.array.is_atomic:
+                op = ATOMICS[write.combine][write.dtype.kind == "u"]
+                return transfer.update_atomically(elements, op, number)
             number = self.combined(write, transfer.load(elements))
         transfer.store(elements, number)
 

@@ -8,6 +8,8 @@ from tensolve.codegen.cuda.backend import emit
 from tensolve.codegen.cuda.estimates import is_below
 from tensolve.codegen.cuda.host import host_symbols, keep_on_host
 from tensolve.codegen.cuda.program import GpuTarget
+from tensolve.codegen.cuda.scans import share_scans
+from tensolve.codegen.cuda.scatters import share_scatters
 from tensolve.graph.dtypes import is_half
 from tensolve.graph.nodes import Control, Graph, Node, Order, Reduce, Unused, View
 from tensolve.graph.safe_points import without_safe_points
@@ -47,6 +49,8 @@ class GpuCompiler(Planner):
 
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
         graph = rewrite(graph, partial(_long_axis_first, assumptions))
+        graph = rewrite(graph, partial(share_scatters, assumptions))
+        graph = share_scans(graph, assumptions)
         return prepare(graph, "biuf", partial(_chunks, assumptions))
 
     def outline(

@@ -1,11 +1,14 @@
 """The GPUs of this process. A real one must pass the self-test before any call."""
 
-from functools import cache
+import warnings
+from dataclasses import replace
+from functools import cache, partial
 
 from tensolve.driver import CudaError
+from tensolve.errors import CompilerFaultWarning
 from tensolve.runtime.cuda.driver import Device
 from tensolve.runtime.cuda.gpu import Gpu
-from tensolve.runtime.cuda.selftest import first_failure
+from tensolve.runtime.cuda.selftest import HOPPER_CHECKS, examine
 from tensolve.runtime.lock import COMPILING
 from tensolve.signals import interruptible
 
@@ -16,7 +19,7 @@ _opened: dict[int, Gpu | str] = {}
 
 
 class SelfTestError(CudaError):
-    """A kernel gave a wrong answer on this card, which is therefore not used."""
+    """A portable kernel failed on this card, which is therefore not used."""
 
 
 def open_gpu(device: str | None, ordinal: int) -> Gpu:
@@ -25,8 +28,8 @@ def open_gpu(device: str | None, ordinal: int) -> Gpu:
 
 
 def real_gpu(ordinal: int) -> Gpu:
-    if ordinal not in _opened:
-        _open(ordinal)
+    if ordinal not in _opened and (complaint := _open(ordinal)):
+        warnings.warn(complaint, CompilerFaultWarning, stacklevel=2)
     opened = _opened[ordinal]
     if isinstance(opened, str):
         raise SelfTestError(opened)
@@ -34,11 +37,26 @@ def real_gpu(ordinal: int) -> Gpu:
 
 
 @interruptible
-def _open(ordinal: int) -> None:
+def _open(ordinal: int) -> str | None:
+    """What is wrong with a card that can still be used."""
     with COMPILING:
-        if ordinal not in _opened:
-            gpu = Gpu(Device(ordinal), ordinal, _SPARE_BYTES)
-            _opened[ordinal] = first_failure(gpu) or gpu
+        if ordinal in _opened:
+            return None
+        device = Device(ordinal)
+        gpu = Gpu(device, ordinal, _SPARE_BYTES)
+        failure = examine(gpu, device.version, partial(Device, ordinal))
+        if failure is None:
+            _opened[ordinal] = gpu
+            return None
+        is_usable = failure.check in HOPPER_CHECKS
+        what = "this card's tensor cores" if is_usable else "this card"
+        message = (
+            f"tensolve's {failure.check.name} {failure.how} on {device.card.name}, so "
+            f"it will not use {what}. Please report this message."
+        )
+        gpu.target = replace(gpu.target, is_portable=True)
+        _opened[ordinal] = gpu if is_usable else message
+        return message if is_usable else None
 
 
 @cache

@@ -2,8 +2,10 @@
 
 import ctypes
 from collections.abc import Sequence
+from contextlib import suppress
+from ctypes import c_int, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
 
@@ -13,6 +15,7 @@ from tensolve.driver import (
     TENSOR_MAP_BYTES,
     Batch,
     Card,
+    CudaError,
     DeviceMemoryError,
     Launch,
     NoDriverError,
@@ -22,8 +25,16 @@ from tensolve.runtime import loader
 from tensolve.runtime.cuda.context import Context, call
 from tensolve.runtime.cuda.graphs import Launches
 
-_OLDEST_DRIVER = 13000
-"""As the driver counts: it must load what the CUDA 13 assembler writes."""
+# As the driver counts versions.
+_OLDEST_DRIVER = 12000
+"""The first to compile PTX 8.0."""
+_CUBIN_DRIVER = 13000
+"""The first to load what our assembler writes."""
+
+_TENSOR_MAP_ALIGNMENT = 128
+_ENCODE = ctypes.CFUNCTYPE(
+    c_int, c_void_p, c_int, c_uint32, *[c_void_p] * 5, *[c_int] * 4
+)
 
 # A plain copy needs only the size of an element.
 _ELEMENT_TYPES = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "UINT64"}
@@ -55,7 +66,7 @@ class Device:
             self._check("cuInit", 0)
         except RuntimeError as error:
             raise NoDriverError(f"no NVIDIA driver or card works: {error}") from error
-        version = self._check("cuDriverGetVersion")
+        self.version = version = self._check("cuDriverGetVersion")
         if version < _OLDEST_DRIVER:
             raise NoDriverError(
                 f"the NVIDIA driver offers CUDA {version // 1000}."
@@ -70,11 +81,13 @@ class Device:
         self._modules: dict[int, _Module] = {}
 
     def load(self, ptx: str) -> int:
-        key = loader.cache_key(self.card.arch, "cubin", ptx)
-        if (cubin := loader.disk().read(key)) is None:
-            cubin = assemble(ptx, self.card.arch).cubin
-            loader.disk().write(key, cubin)
-        handle = self._call("cuModuleLoadData", cubin)
+        """The driver compiles the PTX itself, if no cubin of ours will do."""
+        handle = None
+        if self.version >= _CUBIN_DRIVER:
+            with suppress(CudaError):
+                handle = self._call("cuModuleLoadData", self._cubin(ptx))
+        if handle is None:
+            handle = self._call("cuModuleLoadData", ptx.encode() + b"\0")
         self._modules[int(handle)] = _Module(handle)
         return int(handle)
 
@@ -125,28 +138,53 @@ class Device:
         api = self._api
         element = _ELEMENT_TYPES[tensor_map.itemsize]
         swizzle = f"{tensor_map.swizzle}B" if tensor_map.swizzle else "NONE"
-        encoded = self._call(
-            "cuTensorMapEncodeTiled",
-            getattr(api.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
-            len(tensor_map.extents),
-            tensor_map.address,
-            [api.cuuint64_t(extent) for extent in tensor_map.extents],
-            # An empty list would reach the driver as a null pointer.
-            [api.cuuint64_t(stride) for stride in tensor_map.strides or (0,)],
-            [api.cuuint32_t(extent) for extent in tensor_map.box],
-            [api.cuuint32_t(1) for _ in tensor_map.box],
+        rank = len(tensor_map.extents)
+        room = ctypes.create_string_buffer(TENSOR_MAP_BYTES + _TENSOR_MAP_ALIGNMENT)
+        start = ctypes.addressof(room) + -ctypes.addressof(room) % _TENSOR_MAP_ALIGNMENT
+        kind = getattr(api.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}")
+        options = (
             api.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
             getattr(api.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
             api.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
             api.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         )
-        return ctypes.string_at(encoded.getPtr(), TENSOR_MAP_BYTES)
+        with self._context:
+            status = self._encode_tiled(
+                start,
+                int(kind),
+                rank,
+                tensor_map.address,
+                (c_uint64 * rank)(*tensor_map.extents),
+                (c_uint64 * rank)(*tensor_map.strides),
+                (c_uint32 * rank)(*tensor_map.box),
+                (c_uint32 * rank)(*[1] * rank),
+                *map(int, options),
+            )
+        if status:
+            raise CudaError(f"cuTensorMapEncodeTiled failed with error {status}")
+        return ctypes.string_at(start, TENSOR_MAP_BYTES)
 
     def synchronize(self, stream: int = DEFAULT_STREAM) -> None:
         self._call("cuStreamSynchronize", stream)
 
     def drain(self) -> None:
         self._call("cuCtxSynchronize")
+
+    def _cubin(self, ptx: str) -> bytes:
+        key = loader.cache_key(self.card.arch, "cubin", ptx)
+        if (cubin := loader.disk().read(key)) is None:
+            cubin = assemble(ptx, self.card.arch).cubin
+            loader.disk().write(key, cubin)
+        return cubin
+
+    @cached_property
+    def _encode_tiled(self) -> Any:
+        """The bindings' own would hand the driver an output that is not aligned."""
+        name = b"cuTensorMapEncodeTiled"
+        address, _ = self._check("cuGetProcAddress", name, _OLDEST_DRIVER, 0)
+        if not address:
+            raise CudaError("the NVIDIA driver cannot make tensor maps")
+        return _ENCODE(int(address))
 
     def _describe(self, device: Any) -> Card:
         def attribute(name: str) -> int:

@@ -1,14 +1,30 @@
-"""One kernel of each kind against NumPy's answer, before a real card is trusted."""
+"""One kernel of each kind against NumPy's answer, before a real card is trusted.
 
+The checks run in a process of their own. Nothing else can stop a kernel that hangs,
+and one that faults ruins the context that we share with other libraries.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from tensolve.driver import Driver
+from tensolve.runtime import loader
 from tensolve.runtime.cuda.executor import compile_for
 from tensolve.runtime.cuda.gpu import Gpu
+
+TIME_LIMIT = 60
+"""In seconds, for all the checks."""
+
+_PASSED = "passed"
 
 
 @dataclass(frozen=True)
@@ -26,12 +42,20 @@ def _softmax(x: Any) -> Any:
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
+def _scatter(x: Any, values: Any) -> Any:
+    y = x.copy()
+    y[np.arange(len(values)) % 7] = values
+    return y
+
+
 CHECKS = (
     Check("map", lambda x, y: x[1:] * y + x[:-1], "f4", ((10, 131), (131,))),
     Check("row reduction", _softmax, "f4", ((9, 601),)),
     Check("column reduction", lambda x: x.sum(axis=0), "f8", ((70, 45),)),
     Check("product", lambda a, b: a @ b.T, "f4", ((41, 35), (37, 35))),
     Check("series of launches", lambda a: a.T @ a, "f4", ((531, 12),), calls=6),
+    Check("scan", np.cumsum, "f4", ((2100,),)),
+    Check("scatter", _scatter, "f4", ((9,), (300,))),
 )
 
 HOPPER_CHECKS = (
@@ -56,17 +80,69 @@ HOPPER_CHECKS = (
 )
 
 
-def first_failure(gpu: Gpu) -> str | None:
-    """Why the card must not be used, if a check fails."""
+class Failure(NamedTuple):
+    check: Check
+    how: str = "gave a wrong answer"
+
+
+def examine(gpu: Gpu, version: int, reopen: Callable[[], Driver]) -> Failure | None:
+    """The first failure. The disk cache remembers a card and driver that have none."""
+    key = loader.cache_key(gpu.target, "self-test", str(version))
+    if loader.disk().read(key):
+        return None
+    begun, how = _run_apart(reopen)
+    if not begun:  # As when the card admits only one process.
+        failure = first_failure(gpu)
+    elif begun[-1] == _PASSED:
+        failure = None
+    else:
+        check = next(x for x in _checks(gpu) if x.name == begun[-1])
+        failure = Failure(check, how) if how else Failure(check)
+    if failure is None:
+        loader.disk().write(key, _PASSED.encode())
+    return failure
+
+
+def first_failure(
+    gpu: Gpu, announce: Callable[[str], None] = lambda name: None
+) -> Failure | None:
+    """In this process."""
     random = np.random.default_rng(0)
-    for check in CHECKS + HOPPER_CHECKS * gpu.target.is_hopper:
+    for check in _checks(gpu):
+        announce(check.name)
         compiled = compile_for(gpu, check.function)
         if not all(_is_right(check, compiled, random) for _ in range(check.calls)):
-            return (
-                f"tensolve's {check.name} gave a wrong answer on {gpu.driver.card.name}"
-                ", so it will not use this card. Please report this message."
-            )
+            return Failure(check)
+    announce(_PASSED)
     return None
+
+
+def _checks(gpu: Gpu) -> tuple[Check, ...]:
+    return CHECKS + HOPPER_CHECKS * gpu.target.is_hopper
+
+
+def _run_apart(reopen: Callable[[], Driver]) -> tuple[list[str], str | None]:
+    """What the other process has announced, and how it ended, if badly."""
+    if not sys.executable or getattr(sys, "frozen", False):
+        return [], None
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", __name__],
+            input=pickle.dumps(reopen),
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            capture_output=True,
+            timeout=TIME_LIMIT,
+        )
+    except OSError:
+        return [], None
+    except subprocess.TimeoutExpired as late:
+        output, how = late.stdout or b"", f"did not end within {TIME_LIMIT} seconds"
+    else:
+        error = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        output, how = done.stdout, f"failed ({error})" if done.returncode else ""
+    names = {_PASSED, *(x.name for x in CHECKS + HOPPER_CHECKS)}
+    lines = output.decode(errors="replace").splitlines()
+    return [line for line in lines if line in names], how
 
 
 def _is_right(check: Check, compiled: Callable[..., Any], random: Generator) -> bool:
@@ -75,3 +151,7 @@ def _is_right(check: Check, compiled: Callable[..., Any], random: Generator) -> 
     actual = compiled(*(array.astype(check.dtype) for array in exact))
     allowed = 16 * np.finfo(check.dtype).eps * np.abs(expected).max()
     return bool(np.abs(actual - expected).max() <= allowed)
+
+
+if __name__ == "__main__":
+    first_failure(Gpu(pickle.load(sys.stdin.buffer)()), partial(print, flush=True))
