@@ -27,7 +27,7 @@ from tensolve.program.steps import (
 from tensolve.symbolic import ZERO, Expr
 
 _SHARED = "@shared = external addrspace(3) global [0 x i8], align 1024"
-_TENSOR_MAP = 'ptr byval([128 x i8]) align 64 "nvvm.grid_constant"'
+_TENSOR_MAP = "ptr byval([128 x i8]) align 64"
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,8 @@ class KernelBuilder:
     def __init__(self, context: Context, threads: int) -> None:
         self.context, self.threads = context, threads
         self.module = Module(fma=True, gpu=True)
-        self.function = self.module.function(
-            ENTRY, [], prefix="ptx_kernel", suffix=f'"nvvm.reqntid"="{threads}"'
-        )
+        self.function = self.module.function(ENTRY, [], prefix="ptx_kernel", suffix="")
+        self.annotations = {"reqntidx": f"i32 {threads}"}
         self.frame = KernelFrame(self.function)
         self.thread = self.special("tid.x")
         self.block = self.special("ctaid.x")
@@ -106,8 +105,7 @@ class KernelBuilder:
 
     def barrier(self) -> None:
         """Wait for every thread of the block."""
-        zero = self.function.constant(I32, 0)
-        self.function.call_void("llvm.nvvm.barrier.cta.sync.aligned.all", zero)
+        self.function.call_void("llvm.nvvm.barrier0")
 
     def finish(self, kind: str, blocks: Expr, layouts: Layouts) -> GridLaunch:
         self.function.ret()
@@ -116,6 +114,12 @@ class KernelBuilder:
             f"{_TENSOR_MAP} {value.text}" if isinstance(key, Boxes) else str(value)
             for key, value in arguments.items()
         )
+        maps = [f"i32 {n}" for n, x in enumerate(arguments, 1) if isinstance(x, Boxes)]
+        if maps:
+            self.annotations["grid_constant"] = f"!{{{', '.join(maps)}}}"
+        pairs = ", ".join(f'!"{key}", {x}' for key, x in self.annotations.items())
+        text = f"!nvvm.annotations = !{{!0}}\n!0 = !{{ptr @{ENTRY}, {pairs}}}"
+        self.module.declare("annotations", text)
         ir = str(self.module).replace(f"@{ENTRY}()", f"@{ENTRY}({signature})", 1)
         routine = Routine.of(ir)
         self.context.routines[routine.digest] = routine

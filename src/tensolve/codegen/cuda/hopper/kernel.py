@@ -9,23 +9,20 @@ from tensolve.codegen.cuda.hopper.design import Design
 from tensolve.codegen.cuda.routine import Context
 from tensolve.codegen.ir import U32, Value
 from tensolve.layout.base import LANES, THREADS, WARPS
-from tensolve.program.steps import ENTRY, GridLaunch
+from tensolve.program.steps import GridLaunch
 from tensolve.symbolic import minimum
 
 # Together, the 168 that each of the three warpgroups starts with.
 _PRODUCER_REGISTERS = 40
 _CONSUMER_REGISTERS = 232
-_ALONE_ON_A_MULTIPROCESSOR = (
-    f'!nvvm.annotations = !{{!0}}\n!0 = !{{ptr @{ENTRY}, !"minctasm", i32 1}}'
-)
-"""Else ptxas may give a small kernel fewer registers, and ignore ``setmaxnreg``."""
 
 
 def launches(design: Design, context: Context) -> list[GridLaunch]:
     """The copies of factors that the copy engine cannot read, and then the kernel."""
     block = Block(design, context)
     builder, function = block.builder, block.function
-    builder.module.declare("annotations", _ALONE_ON_A_MULTIPROCESSOR)
+    # Else ptxas may give a small kernel fewer registers, and ignore `setmaxnreg`.
+    builder.annotations["minctasm"] = "i32 1"
     thread = builder.thread.resize(U32)
     with function.when(thread.eq(0)):
         for ring in filter(None, (block.held, *block.rings)):
