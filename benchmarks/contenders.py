@@ -106,12 +106,20 @@ def _expert(workload: Workload, inputs: Inputs) -> Function:
     return getattr(import_module(f"{package}.experts.{module}"), workload.name)
 
 
-def _jax(workload: Workload, inputs: Inputs) -> Function:
+def jitted_by_jax(function: Function, inputs: Inputs) -> Function:
     import jax
 
-    source = _WITHOUT_WRITES.get(workload.name, workload.function)
+    source = _WITHOUT_WRITES.get(function.__name__, function)
     static = [k for k, value in enumerate(inputs) if isinstance(value, int)]
-    compiled = jax.jit(_rebound(source, {"np": jax.numpy}), static_argnums=static)
+    return jax.jit(_rebound(source, {"np": jax.numpy}), static_argnums=static)
+
+
+def on_cupy(function: Function) -> Function:
+    return _rebound(function, {"np": import_module("cupy")})
+
+
+def _jax(workload: Workload, inputs: Inputs) -> Function:
+    compiled = jitted_by_jax(workload.function, inputs)
 
     def call(*arguments: Any) -> Any:
         result = compiled(*arguments)

@@ -1,28 +1,34 @@
-"""tensolve beside cuBLAS, CuPy and torch.compile: ``python -m benchmarks.gpu``.
+"""tensolve beside cuBLAS, CuPy, JAX and torch.compile: ``python -m benchmarks.gpu``.
 
-It needs a GPU, PyTorch and CuPy. Each figure is the median time between two device
-events around one call, after the card's cache has been overwritten. A second
-figure is the wall time of a call in a loop, which the host's share can decide. Every
-result is first compared with a reference, and a wrong one is not timed.
+It needs a GPU and PyTorch. Each figure is the median time between two device events
+around one call, after the card's cache has been overwritten. A second figure is the
+wall time of a call in a loop, which the host's share can decide. JAX has a stream of
+its own, and so only the second. Every result of ours is first compared with a
+reference, and a wrong one is not timed.
+
+The rivals that compile slowly come last, so a run that is cut short lacks only theirs.
 """
 
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache, partial
 from importlib import import_module
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 import tensolve
+from benchmarks.contenders import jitted_by_jax, on_cupy
+from benchmarks.derivatives.workloads import DERIVATIVES
 from benchmarks.loops.workloads import LOOPS
 from benchmarks.options import Parser, output_file
 from benchmarks.workloads import WORKLOADS, Inputs
@@ -36,6 +42,18 @@ GOALS = {
 }
 """For a group of cases, the least speed as a multiple of a rival's."""
 
+ROUNDS = ("cuBLAS", "copy", "CuPy"), ("JAX",), ("torch.compile",)
+_RIVALS = {
+    "product": ("cuBLAS",),
+    "memory": ("copy", "CuPy", "JAX", "torch.compile"),
+    # The compilers would unroll every step, or cannot write in place.
+    "loop": ("CuPy",),
+    "scatter": ("CuPy",),
+    "gradient": ("JAX",),
+}
+_USUAL_RIVALS = "CuPy", "JAX", "torch.compile"
+
+LOSSES = ("logistic", "tsne", "ratings", "self_attention", "rnn", "heat_inverse")
 _LOOPS = ("loop_wave", "maxwell", "householder", "landweber")
 
 _WARM_UPS, _REPEATS = 3, 25
@@ -60,9 +78,9 @@ class Case:
 class Row:
     name: str
     group: str
-    error: float
-    is_right: bool
-    ptx_sha256: str
+    error: float = float("inf")
+    is_right: bool = False
+    ptx_sha256: str = ""
     seconds: dict[str, float] = field(default_factory=dict)
     in_a_loop: dict[str, float] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
@@ -77,8 +95,10 @@ class Row:
 
     def __str__(self) -> str:
         times = ", ".join(
-            f"{who} {1e6 * x:.0f} us ({1e6 * self.in_a_loop[who]:.0f} in a loop)"
-            for who, x in self.seconds.items()
+            f"{who} {1e6 * self.seconds[who]:.0f} us ({1e6 * x:.0f} in a loop)"
+            if who in self.seconds
+            else f"{who} {1e6 * x:.0f} us in a loop"
+            for who, x in self.in_a_loop.items()
         )
         parts = [f"{self.name:24} error {self.error:.0e}", times or "WRONG"]
         if self.ratio is not None:
@@ -107,7 +127,7 @@ class Card:
         return torch.from_numpy(host).cuda()
 
     def get(self, array: Any) -> Any:
-        return array.double().cpu().numpy()
+        return self._torch.as_tensor(array).double().cpu().numpy()
 
     def seconds(self, call: Callable[[], Any]) -> float:
         cuda, pairs = self._torch.cuda, []
@@ -123,39 +143,53 @@ class Card:
         return float(statistics.median(times)) / 1000
 
     def seconds_in_a_loop(self, call: Callable[[], Any]) -> float:
-        start = time.perf_counter()
+        def finish(result: Any) -> float:
+            if jax := sys.modules.get("jax"):
+                jax.block_until_ready(result)
+            self._torch.cuda.synchronize()
+            return time.perf_counter()
+
+        start = finish(call())
         for _ in range(_REPEATS):
-            call()
-        self._torch.cuda.synchronize()
-        return (time.perf_counter() - start) / _REPEATS
+            result = call()
+        return (finish(result) - start) / _REPEATS
 
-    def rivals(self, case: Case, inputs: Inputs) -> dict[str, Callable[[], Function]]:
-        """For each rival, how to prepare a call; any of it may fail."""
+    def rival(self, name: str, case: Case) -> Callable[[], Any]:
+        """A call of the case, on arrays of its own."""
         torch = self._torch
+        if name == "JAX":
+            return _with_jax(case)
+        inputs = _mapped(self.put, case.inputs())
+        if name == "cuBLAS":
+            return partial(torch.matmul, *inputs)
+        if name == "copy":
+            return partial(torch.empty_like(inputs[0]).copy_, inputs[0])
+        if name == "CuPy":
+            arrays = _mapped(import_module("cupy").from_dlpack, inputs)
+            return partial(on_cupy(case.function), *arrays)
+        torch.compiler.reset()  # It compiles only a few functions behind one wrapper.
+        function = torch.compile(torch.compiler.wrap_numpy(case.function))
 
-        def compiled() -> Function:
-            function = torch.compile(torch.compiler.wrap_numpy(case.function))
+        def call() -> Any:
+            with torch.device("cuda"):
+                return function(*inputs)
 
-            def call() -> Any:
-                with torch.device("cuda"):
-                    return function(*inputs)
+        return call
 
-            return call
 
-        def with_cupy() -> Function:
-            cupy, plain = import_module("cupy"), case.function
-            names = plain.__globals__ | {"np": cupy}
-            arrays = _mapped(cupy.from_dlpack, inputs)
-            return lambda: FunctionType(plain.__code__, names)(*arrays)
-
-        def copying() -> Function:
-            target = torch.empty_like(inputs[0])
-            return lambda: target.copy_(inputs[0])
-
-        if case.group == "product":
-            return {"cuBLAS": lambda: lambda: torch.matmul(*inputs)}
-        rivals = {"CuPy": with_cupy, "torch.compile": compiled}
-        return rivals | {"copy": copying} if case.group == "memory" else rivals
+def _with_jax(case: Case) -> Callable[[], Any]:
+    jax = import_module("jax")
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_default_matmul_precision", "highest")
+    if jax.default_backend() != "gpu":
+        raise RuntimeError("JAX finds no GPU")
+    inputs = _mapped(jax.device_put, case.inputs())
+    if case.group == "gradient":
+        loss = getattr(
+            import_module("benchmarks.derivatives.experts.losses"), case.name
+        )
+        return partial(jax.jit(jax.value_and_grad(loss)), *inputs)
+    return partial(jitted_by_jax(case.function, inputs), *inputs)
 
 
 def _normal(dtype: Any, *shapes: tuple[int, ...]) -> Callable[[], Inputs]:
@@ -168,6 +202,19 @@ def _normal(dtype: Any, *shapes: tuple[int, ...]) -> Callable[[], Inputs]:
 
 def _product(a: Any, b: Any) -> Any:
     return (a @ b).astype(a.dtype)
+
+
+def _running_sum(x: Any) -> Any:
+    return np.cumsum(x)
+
+
+def _scatter(x: Any, places: Any, values: Any) -> None:
+    x[places] = values
+
+
+def _scatter_inputs(n: int) -> Inputs:
+    x, values = _normal("f4", (n,), (n,))()
+    return x, np.random.default_rng(0).integers(n, size=n), values
 
 
 def cases(scale: int = 1) -> Iterator[Case]:
@@ -186,44 +233,67 @@ def cases(scale: int = 1) -> Iterator[Case]:
         yield Case(workload.name, workload.family, workload.function, inputs)
     for loop in (LOOPS[name] for name in _LOOPS):
         yield Case(loop.name, "loop", loop.function, partial(loop.make_inputs, size))
+    n = (1 << 24) // scale**2
+    yield Case("cumsum", "scan", _running_sum, _normal("f4", (n,)))
+    yield Case("scatter", "scatter", _scatter, partial(_scatter_inputs, n))
+    for loss in (DERIVATIVES[name] for name in LOSSES):
+        derived = tensolve.value_and_grad(loss.function)
+        yield Case(loss.name, "gradient", derived, partial(loss.make_inputs, size))
 
 
 def measure(case: Case, card: Card) -> Row:
+    """Our part of a row."""
+    row = Row(case.name, case.group)
+    with _noting_failure(row, "tensolve"):
+        inputs = _mapped(card.put, hosts := case.inputs())
+        ours = tensolve.jit(case.function, strict=True, device=card.device)
+        ptx = ours.explain(*inputs).source("ptx")
+        row.ptx_sha256 = hashlib.sha256(ptx.encode()).hexdigest()
+        row.error = _error(case, card, _arrays(ours(*inputs), inputs))
+        narrowest = hosts[0][0] if isinstance(hosts[0], list) else hosts[0]
+        row.is_right = row.error <= _TOLERANCES[narrowest.dtype.itemsize]
+        if row.is_right:
+            _time(row, "tensolve", partial(ours, *inputs), card)
+    return row
+
+
+def _error(case: Case, card: Card, actual: Inputs) -> float:
+    """Against the plain function in doubles. That of a gradient is ours on the CPU."""
     hosts = case.inputs()
-    inputs = _mapped(card.put, hosts)
-    ours = tensolve.jit(case.function, strict=True, device=card.device)
-    ptx = ours.explain(*inputs).source("ptx")
-    exact = _mapped(lambda x: x.astype(np.float64), hosts)
     part = slice(_COMPARED_ROWS) if case.by_rows else ...
     if case.by_rows:
-        exact = (exact[0][part], *exact[1:])
-    actual = _arrays(ours(*inputs), inputs)
-    expected = _arrays(case.function(*exact), exact)
-    error = float(
-        np.max(
-            [
-                np.linalg.norm(card.get(x[part]) - y) / np.linalg.norm(y)
-                for x, y in zip(actual, expected, strict=True)
-            ]
-        )
+        hosts = (hosts[0][part], *hosts[1:])
+    exact = _mapped(
+        lambda x: x.astype(x.dtype if x.dtype.kind in "iu" else "f8"), hosts
     )
-    narrowest = hosts[0][0] if isinstance(hosts[0], list) else hosts[0]
-    is_right = error <= _TOLERANCES[narrowest.dtype.itemsize]
-    digest = hashlib.sha256(ptx.encode()).hexdigest()
-    row = Row(case.name, case.group, error, is_right, digest)
+    errors = [
+        np.linalg.norm(card.get(x[part] if case.by_rows else x) - y) / np.linalg.norm(y)
+        for x, y in zip(actual, _arrays(case.function(*exact), exact), strict=True)
+    ]
+    return float(np.max(errors))
 
-    def record(name: str, call: Callable[[], Any]) -> None:
-        figures = card.seconds(call), card.seconds_in_a_loop(call)
-        row.seconds[name], row.in_a_loop[name] = figures
 
-    if is_right:
-        record("tensolve", lambda: ours(*inputs))
-        for name, prepare in card.rivals(case, inputs).items():
-            try:
-                record(name, prepare())
-            except Exception as failure:
-                row.failures[name] = repr(failure)
-    return row
+def add_rivals(row: Row, case: Case, card: Card, names: Sequence[str]) -> bool:
+    """Time those that suit the case, and say if there are any."""
+    names = [x for x in names if x in _RIVALS.get(case.group, _USUAL_RIVALS)]
+    for name in names if row.is_right else ():
+        with _noting_failure(row, name):
+            _time(row, name, card.rival(name, case), card)
+    return row.is_right and bool(names)
+
+
+def _time(row: Row, name: str, call: Callable[[], Any], card: Card) -> None:
+    if name != "JAX":
+        row.seconds[name] = card.seconds(call)
+    row.in_a_loop[name] = card.seconds_in_a_loop(call)
+
+
+@contextmanager
+def _noting_failure(row: Row, name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as failure:
+        row.failures[name] = repr(failure)
 
 
 def _mapped(convert: Function, value: Any) -> Any:
@@ -254,16 +324,22 @@ def main() -> int:
         parser.error(f"not installed: {error.name}")
     if not has_card:
         parser.error("PyTorch finds no GPU")
-    card, rows = Card(), []
+    card, rows = Card(), dict[str, Row]()
     print(card.name)
-    for case in offered:
-        if any(name in case.name for name in options.names or [""]):
-            rows.append(measure(case, card))
-            print(rows[-1], flush=True)
+    wanted = options.names or [""]
+    chosen = [x for x in offered if any(name in x.name for name in wanted)]
+    chosen = [replace(case, inputs=cache(case.inputs)) for case in chosen]
+    chosen.sort(key=lambda case: case.group not in GOALS)
+    for names, case in itertools.product(ROUNDS, chosen):
+        if is_new := case.name not in rows:
+            rows[case.name] = measure(case, card)
+        if add_rivals(rows[case.name], case, card, names) or is_new:
+            print(rows[case.name], flush=True)
             if options.json:
-                record = {"card": card.name, "rows": list(map(asdict, rows))}
+                record = {"card": card.name, "rows": list(map(asdict, rows.values()))}
                 options.json.write_text(json.dumps(record, indent=1), encoding="utf-8")
-    return 0 if all(row.is_right for row in rows) else 1
+    is_sound = all("tensolve" in row.in_a_loop for row in rows.values())
+    return 0 if is_sound else 1
 
 
 if __name__ == "__main__":

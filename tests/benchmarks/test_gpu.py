@@ -1,13 +1,9 @@
-"""The GPU benchmark and the hardware command, as far as they go with no card."""
-
-import sys
+"""The GPU benchmark, as far as it goes with no card."""
 
 import numpy as np
 import pytest
 
 from benchmarks import gpu
-from tensolve.driver import NoDriverError
-from tools import check_gpu
 
 pytest.importorskip("ml_dtypes")
 
@@ -26,23 +22,33 @@ class Simulated:
 
     seconds_in_a_loop = seconds
 
-    def rivals(self, case, inputs):
-        return {"copy": lambda: lambda: "rival", "CuPy": lambda: 1 / 0}
+    def rival(self, name, case):
+        return 1 / 0 if name == "CuPy" else lambda: "rival"
 
 
 CASES = {case.name: case for case in gpu.cases(scale=128)}
 
 
 @pytest.mark.parametrize(
-    "name", ["bfloat16 product 64", "diffusion_2d", "mps_overlap", "maxwell"]
+    "name",
+    [
+        "bfloat16 product 64",
+        "diffusion_2d",
+        "mps_overlap",
+        "maxwell",
+        "scatter",
+        "logistic",
+    ],
 )
 def test_each_form_of_case_is_compared_with_its_reference(name):
     assert gpu.measure(CASES[name], Simulated()).is_right
 
 
 def test_a_row_has_the_goal_and_the_rivals_that_failed():
-    row = gpu.measure(CASES["streaming layer_norm"], Simulated())
+    row = gpu.measure(case := CASES["streaming layer_norm"], Simulated())
+    assert all(gpu.add_rivals(row, case, Simulated(), x) for x in gpu.ROUNDS)
     assert str(row).endswith("2.00 times copy, goal 0.85 met; CuPy failed")
+    assert list(row.in_a_loop) == ["tensolve", "copy", "JAX", "torch.compile"]
 
 
 def test_a_wrong_result_is_not_timed():
@@ -50,21 +56,3 @@ def test_a_wrong_result_is_not_timed():
     card.get = lambda array: array * np.nan
     row = gpu.measure(CASES["gelu"], card)
     assert (row.is_right, row.seconds) == (False, {})
-
-
-def test_the_command_says_when_there_is_no_card(monkeypatch, capsys):
-    def no_card(ordinal):
-        raise NoDriverError("no NVIDIA driver")
-
-    monkeypatch.setattr(check_gpu, "real_gpu", no_card)
-    monkeypatch.setattr(sys, "argv", ["check_gpu"])
-    assert check_gpu.main() == 2
-    assert "no NVIDIA driver" in capsys.readouterr().err
-
-
-def test_a_stage_passes_only_if_it_runs_and_succeeds(tmp_path):
-    log = tmp_path / "log"
-    assert check_gpu.run([sys.executable, "-c", "print(7)"], log) == "passed"
-    assert log.read_text() == "7\n"
-    assert "FAILED" in check_gpu.run([sys.executable, "-c", "1 / 0"], log)
-    assert "not run" in check_gpu.run([str(tmp_path / "missing")], log)

@@ -1,5 +1,7 @@
 """``pytest -p tests.cuda.on_hardware`` runs the kernels' tests on GPU 0."""
 
+from functools import cache
+
 import pytest
 
 from tensolve.codegen.cuda.program import GpuTarget
@@ -7,9 +9,15 @@ from tensolve.runtime.cuda import devices
 from tensolve.runtime.cuda.gpu import Gpu
 
 
+@cache
+def card():
+    """With no self-test: that is slow under a sanitizer, and would hide kernels."""
+    return Gpu(devices.Device(0), 0, 1 << 30)
+
+
 def in_place_of(simulator):
     """The real card, running the code that is written for a simulated one."""
-    driver, target = devices.real_gpu(0).driver, GpuTarget(simulator.card)
+    driver, target = card().driver, GpuTarget(simulator.card)
     ours, theirs = driver.card.capability, simulator.card.capability
     if ours < theirs or (target.is_hopper and ours != theirs):
         pytest.skip(f"{driver.card.name} does not run code for {target.arch}")
@@ -20,6 +28,6 @@ def in_place_of(simulator):
 
 @pytest.fixture(autouse=True)
 def real_card(monkeypatch):
-    monkeypatch.setattr(devices, "simulated_gpu", lambda: devices.real_gpu(0))
+    monkeypatch.setattr(devices, "simulated_gpu", card)
     for helpers in ("tests.cuda.running", "tests.codegen.cuda.hopper.harness"):
         monkeypatch.setattr(f"{helpers}.Gpu", in_place_of)

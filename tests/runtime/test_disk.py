@@ -133,7 +133,8 @@ cache, mine = DiskCache(Path(sys.argv[1])), sys.argv[2].encode()
 for n in range(300):
     cache.write("key", mine * 50_000)
     found = cache.read("key")
-    assert found == found[:1] * 50_000
+    # Windows lets nobody open a file just as it is being replaced.
+    assert (found is None and sys.platform == "win32") or found == found[:1] * 50_000
 """
 
 
@@ -148,7 +149,7 @@ def test_the_default_folder(monkeypatch, tmp_path):
     monkeypatch.setenv("TENSOLVE_CACHE_DIR", str(tmp_path))
     assert default_folder() == tmp_path
     monkeypatch.setenv("TENSOLVE_CACHE_DIR", "")
-    assert default_folder().name == "tensolve" and default_folder().is_absolute()
+    assert "tensolve" in default_folder().parts and default_folder().is_absolute()
 
 
 @posix

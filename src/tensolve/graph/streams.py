@@ -15,6 +15,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.random import BitGenerator, Generator, RandomState
 
+from tensolve.system import system
+
 BIT_GENERATORS = tuple(
     getattr(np.random, name)
     for name in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
@@ -125,8 +127,7 @@ def validate(is_legacy: bool, method: str, args: Any, keywords: Any) -> None:
 def routine_address(name: str) -> int | None:
     """That of a C function which NumPy's generators export or use."""
     try:
-        library = ctypes.CDLL(np.random._generator.__file__)
-        return ctypes.cast(library[name], ctypes.c_void_p).value
+        return system.function_address(np.random._generator.__file__, name)
     except (AttributeError, OSError):
         return None
 

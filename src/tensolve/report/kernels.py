@@ -23,7 +23,6 @@ from tensolve.kernel.nodes import (
 )
 from tensolve.kernel.printer import format_loop, operation
 from tensolve.plan.costs import lane_count
-from tensolve.plan.reorder.checks import REDO
 from tensolve.program.steps import GridLaunch
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import (
@@ -105,9 +104,10 @@ def _checked(check: Check) -> tuple[Any, str]:
         return "accuracy", "the pivots of a small matrix"
     if check.function == BY_NUMPY:
         return "limit", "a rare case for NumPy"
+    if check.function.endswith(":sum_in_order"):
+        return "limit", "a rare case for NumPy"
     if check.amends:
-        is_redo = check.function.startswith(REDO)
-        return "accuracy", "the reordered product" if is_redo else "the scan"
+        return "accuracy", "the reordered product"
     if check.function == CONFIRM:
         return "guess", check.arguments[0]
     if check.function == BAIL_OUT:

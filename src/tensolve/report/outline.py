@@ -340,7 +340,7 @@ def _checks(facts: Facts) -> Iterator[Block]:
         if alike[0].kind == "accuracy":
             yield Paragraph(
                 f"{place}: if the new order loses accuracy, or leaves the range of its "
-                f"dtype, the {alike[0].subject.split()[-1]} is redone as written."
+                "dtype, the product is redone as written."
             )
         elif alike[0].kind == "guess":
             yield Paragraph(

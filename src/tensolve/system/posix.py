@@ -56,6 +56,11 @@ def _linker() -> Any:
     return linker
 
 
+def function_address(library: str, name: str) -> int | None:
+    """One that a library exports, or takes from the C library; or AttributeError."""
+    return ctypes.cast(ctypes.CDLL(library)[name], ctypes.c_void_p).value
+
+
 def at_fork(**hooks: Callable[[], None]) -> None:
     os.register_at_fork(**hooks)
 

@@ -32,6 +32,7 @@ _AS_GOOD_AS_THE_OWNER = "S-1-3-4", "S-1-5-18", "S-1-5-32-544"
 # Instances of our own, so that no other library sees the types that we give.
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 _security = ctypes.WinDLL("advapi32", use_last_error=True)
+_c_library = ctypes.CDLL("ucrtbase")
 _kernel.VirtualAlloc.restype = c_void_p
 
 
@@ -67,12 +68,19 @@ def link(
 
 @cache
 def _address_of(name: str) -> int:
-    """``ucrtbase`` is the C library of Python and NumPy; ``ntdll`` probes the stack."""
-    libraries = _kernel, ctypes.CDLL("ucrtbase"), ctypes.CDLL("ntdll")
-    for library in (ctypes.pythonapi, *libraries):
+    """Of what our code imports. ``ntdll`` has the function that probes the stack."""
+    return _find(name, ctypes.pythonapi, _kernel, _c_library, ctypes.CDLL("ntdll"))
+
+
+def function_address(library: str, name: str) -> int | None:
+    return _find(name, ctypes.CDLL(library), _c_library)
+
+
+def _find(name: str, *libraries: ctypes.CDLL) -> int:
+    for library in libraries:
         with suppress(AttributeError):
             return ctypes.cast(library[name], c_void_p).value or 0
-    raise LookupError(f"no library has {name}")
+    raise AttributeError(f"no library has {name}")
 
 
 def at_fork(**hooks: Callable[[], None]) -> None:

@@ -133,11 +133,11 @@ def test_in_loops_and_gradients():
     def loss(x, i):
         y = x.copy()
         for _ in range(i[0]):
-            y[i] = np.cumsum(y)[::-1] / len(y)
-        return (y[i] * x).sum()
+            y[i] = np.cumsum(y)[-200:] / len(y)
+        return (y * x).sum()
 
     random = np.random.default_rng(0)
-    x, i = random.random(2100), random.integers(2000, size=2100)
+    x, i = random.random(2100), random.integers(2000, size=200)
     i[0] = 2
     on_cpu = tensolve.grad(loss)(x, i)
     on_gpu = tensolve.jit(tensolve.grad(loss), device="cuda-sim", strict=True)(x, i)

@@ -1,8 +1,11 @@
 """The workloads, and programs that compilers tend to get wrong, on the interpreter."""
 
+import numpy as np
 import pytest
 
 import tensolve
+from benchmarks.derivatives.workloads import DERIVATIVES
+from benchmarks.gpu import LOSSES
 from benchmarks.loops.workloads import LOOPS
 from benchmarks.workloads import WORKLOADS
 from tests.cuda.running import assembled  # noqa: F401
@@ -39,6 +42,17 @@ def test_loops_around_kernels(name, on_hardware):
     sizes = ("small", *["large"] * 4 * on_hardware)  # The third run is a CUDA graph.
     compiled = tensolve.jit(function, strict=True, device="cuda-sim")
     assert_same_outcomes(compiled, function, lambda: list(map(make, sizes)), slack=1000)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_gradients(name, on_hardware):
+    loss = DERIVATIVES[name].function
+    given = DERIVATIVES[name].make_inputs("large" if on_hardware else "small")
+    derived = tensolve.value_and_grad(loss)
+    value, gradient = tensolve.jit(derived, strict=True, device="cuda-sim")(*given)
+    np.testing.assert_allclose(value, loss(*given), rtol=1e-9)
+    expected = derived(*given)[1]
+    np.testing.assert_allclose(gradient, expected, atol=1e-9 * abs(expected).max())
 
 
 @pytest.mark.parametrize(

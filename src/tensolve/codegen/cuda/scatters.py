@@ -155,8 +155,8 @@ class _Scatter(Writer):
             return self.make(Gather(shape, dtype, table, coordinates))
 
         counted = tuple(shape[k] for k in self._indexed)
-        places = self.make(Reshape(counted, _INT64, Iota((self._count,), _INT64)))
-        places = self.view(places, tuple(self._indexed), axes, shape)
+        numbers = self.make(Reshape(counted, _INT64, Iota((self._count,), _INT64)))
+        places = self.view(numbers, tuple(self._indexed), axes, shape)
         places = self.map("cast", places, dtype=dtype)
         zeros = Constant(extents, dtype, bytes(dtype.itemsize))
         table: Node = self.append(Blank, extents, dtype, zeros)
