@@ -15,7 +15,7 @@ from tensolve.graph.nodes import DRAW, Call
 from tensolve.graph.traverse import walk
 from tensolve.trace import History, trace
 from tests.oracle import assert_same_outcome, observe
-from tests.systems import posix
+from tests.systems import WINDOWS, posix
 
 RANDOM = np.random
 MAKERS = {
@@ -148,10 +148,11 @@ def test_invalid_arguments_stop_the_stream(text, kind):
 @pytest.mark.parametrize("bits", ["PCG64", "PCG64DXSM", "MT19937", "SFC64"])
 @pytest.mark.parametrize("kind", [RANDOM.Generator, RANDOM.RandomState])
 def test_long_streams_have_numpys_bits(kind, bits):
+    top = 31 if WINDOWS and kind is RANDOM.RandomState else 32
     function = function_of(
         "rng.random(n), rng.standard_normal(n), rng.choice(9),"
         "rng.standard_exponential(n), rng.permutation(n), rng.random(n // 100),"
-        "rng.choice(3 * 2**30, n), rng.choice(100, n), rng.choice(2**32, 3),"
+        f"rng.choice({3 << top - 2}, n), rng.choice(100, n), rng.choice({2**top}, 3),"
         "rng.gamma(0.4, 2, n), rng.gamma(2.5, size=n), rng.beta(0.5, 1, n),"
         "rng.binomial(900, 0.3, n), rng.poisson(np.arange(n) % 40), rng.beta(2, 0.5, n)"
     )

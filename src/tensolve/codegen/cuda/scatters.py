@@ -56,7 +56,7 @@ class SharedScatter(Update):
 
 def share_scatters(assumptions: Assumptions, node: Node) -> Iterator[Node]:
     if (
-        isinstance(node, Update)
+        type(node) is Update
         and isinstance(target := node.target, Gather)
         and not is_gathered(target.operand)
     ):
