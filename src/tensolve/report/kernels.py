@@ -104,8 +104,6 @@ def _checked(check: Check) -> tuple[Any, str]:
         return "accuracy", "the pivots of a small matrix"
     if check.function == BY_NUMPY:
         return "limit", "a rare case for NumPy"
-    if check.function.endswith(":sum_in_order"):
-        return "limit", "a rare case for NumPy"
     if check.amends:
         return "accuracy", "the reordered product"
     if check.function == CONFIRM:

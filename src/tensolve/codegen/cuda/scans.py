@@ -9,10 +9,8 @@ negative never fall, and a term of zero changes nothing.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tensolve.graph.builder import BOOL
 from tensolve.graph.dtypes import is_half
@@ -31,6 +29,7 @@ from tensolve.graph.nodes import (
     Shape,
     View,
 )
+from tensolve.graph.selection import BY_NUMPY
 from tensolve.graph.traverse import copied, rewrite
 from tensolve.kernel.nodes import identity
 from tensolve.plan.assumptions import Assumptions
@@ -153,12 +152,8 @@ class _Levels(Writer):
         flags = (self.test("greater", self.map("absolute", x), limit) for x in parts)
         when = self.reduce("logical_or", reduce(partial(self.map, "logical_or"), flags))
         stored = self.append(Fresh, node.shape, node.dtype, sums)
-        call = f"{__name__}:sum_in_order", (stored, terms, node.axis), when
+        call = BY_NUMPY, (stored, "numpy:add.accumulate", (terms, node.axis), ()), when
         check = Check(
             (), BOOL, *call, False, amends=True, location=self.location, site=node.site
         )
         return self.append(Result, node.shape, node.dtype, check, 0)
-
-
-def sum_in_order(sums: NDArray[Any], terms: NDArray[Any], axis: int) -> None:
-    np.add.accumulate(terms, axis, out=sums)
