@@ -157,7 +157,45 @@ def keeps_a_history(x, n, out):
     out[:] = history.reshape(3, 3, -1).sum(axis=0).T
 
 
+def pair_forces(x, n, out):
+    energy = 0.0
+    for i in range(9):
+        for j in range(i + 1, len(out)):
+            d = x[i : i + 2] - x[j] / 2
+            d -= np.rint(d / 0.7) * 0.7
+            r = np.sqrt(d[0] * d[0] + d[1] * d[1]) / x[j]
+            if r < 0.5:
+                energy = energy / 2 + np.sqrt(1 / r)
+                push = d / r / r
+                out[i, :2] += push
+                if n[j] > 4:
+                    out[j, :2] -= push / np.sqrt(r / 3)
+            else:
+                energy -= np.sqrt(r)
+    return energy
+
+
+def nearest(x, n, out):
+    best, where = np.inf, -1
+    for i in range(len(out)):
+        distance = np.sqrt(np.sqrt(x[i]) / (x[i + 1] + 1) / 3 + 1 / x[i + 2])
+        if distance < best:
+            best, where = distance, i
+    return best, where
+
+
+def counts_by_place(x, n, out):
+    last = np.zeros(len(x), int)
+    for i in range(len(out)):
+        if np.sqrt(np.sqrt(x[i]) / (x[i + 1] + 1) / 3 + 1 / x[i + 2]) > 1.2:
+            last[n[i]] = i
+    return last
+
+
 PROGRAMS = (
+    pair_forces,
+    nearest,
+    counts_by_place,
     keeps_a_history,
     sums_up,
     counts_in_a_nest,

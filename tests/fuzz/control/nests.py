@@ -54,6 +54,23 @@ for i in range(m):  # 130
         x[i] += t
         x[j] -= t
         s += t * t
+for i in range(m):  # 130
+    for j in range(i + 1, m):
+        t = np.sqrt(np.abs(a[i] - a[j]) / 4) / (b[j] ** 2 + 1) / 2
+        if t < 0.4:
+            u = np.floor(8 / (t + 1) / 2)
+            x[i] += u
+            x[j] -= u
+            s += np.floor(t / 0.125)
+for i in range(m):  # 9000
+    t = np.floor(np.sqrt(np.abs(a[i]) / 2) / (b[i] ** 2 + 1) / 0.25)
+    if t > s:
+        s, u = t, i
+    x[i // 9] += t
+for i in range(1, m):  # 600
+    w = (x + d[:, i]) % 5
+    x[:] = w
+    c[:, i] = w - c[:, i - 1]
 for i in range(1, m - 1):  # 130
     for j in range(1, m - 1):
         c[i, j] = d[i - 1, j] + d[i + 1, j] + d[i, j - 1] + d[i, j + 1]

@@ -113,8 +113,9 @@ class TiledNest(Nest):
 
     def machine(self):
         stack = ExitStack()
-        for module in (one_pass, time_tiles):
-            stack.enter_context(patch.multiple(module, BEYOND_CACHE=1, BLOCK_BYTES=999))
+        stack.enter_context(patch.multiple(time_tiles, BEYOND_CACHE=1, BLOCK_BYTES=999))
+        sizes = {"BEYOND_CACHE": 1, "_BLOCK_BYTES": 999, "_SHORTEST_CHUNK": 3}
+        stack.enter_context(patch.multiple(one_pass, **sizes))
         return stack
 
 

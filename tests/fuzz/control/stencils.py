@@ -14,7 +14,9 @@ _OTHERS = """F[E] = F[E] | F[:, E] = F[:, E] | F[E] = a[u] | F[E, E] += 1 | F[:,
     | F[E] = F[:, E] | F[u] += 1 | x[u] = F[E, E] | x += F[E] | s += F[E].max()
     | c, d = d, c | c, d, e = d, e, c | F[:] = np.roll(F, E, 1) | F += F % 3
     | F[:] = np.roll(F, 1, 0) | F[::2] = F[::2] + 1 | x += np.sign(F.T @ (a - F @ x))
-    | a[:] = (np.maximum(F @ x, 0) * a) @ F % 5 | x[:] = F.max(1) | F[...] = F.T"""
+    | a[:] = (np.maximum(F @ x, 0) * a) @ F % 5 | x[:] = F.max(1)
+    | w = F @ x; b[:] = (w - a) @ F % 3; a[:] = w % 5 | b += F @ x % 3; x += a @ F % 3
+    | F[...] = F.T"""
 
 
 def case(p):

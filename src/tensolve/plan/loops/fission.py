@@ -2,15 +2,13 @@
 
 For a block of steps at a time, the first loop does the work and stores what the
 carried variables need of it. The second updates them in the written order, so even a
-sum of floats keeps its bits.
+sum of floats keeps its bits. Arrays in which steps meet may count as carried too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-import numpy as np
-
-from tensolve.graph.effects import binds, homes
+from tensolve.graph.effects import homes
 from tensolve.graph.nodes import (
     BAIL_OUT,
     BindSize,
@@ -18,113 +16,111 @@ from tensolve.graph.nodes import (
     Call,
     Check,
     Constant,
-    Fresh,
-    Gather,
     Graph,
     HostOp,
     Input,
-    Iota,
+    Map,
     Node,
     Output,
     Repeat,
-    Reshape,
     Result,
-    Size,
     Update,
     View,
 )
-from tensolve.graph.traverse import operands, substitute, symbols, transform, walk
+from tensolve.graph.strides import dense_strides
+from tensolve.graph.traverse import substitute, transform, walk
 from tensolve.plan.control.small import is_small
+from tensolve.plan.costs import operation_cost
 from tensolve.plan.loops.building import Body, Header
 from tensolve.plan.loops.kinds import Auxiliary
-from tensolve.symbolic import ONE, Atom, Expr, Symbol, as_expr, minimum
+from tensolve.plan.loops.slicing import (
+    Slice,
+    form_of,
+    restored,
+    value_of,
+    with_branches_parted,
+)
+from tensolve.symbolic import ONE, ZERO, Atom, Expr, Symbol, as_expr, minimum, product
 
 BLOCK = 1 << 14
 """In steps. Their values stay in cache, and are enough to share among threads."""
 
-_INT64 = np.dtype(np.int64)
+_PADDING = 24
+"""Keeps the components of a stored vector in different sets of the cache."""
+
+_LEAST_COST, _PASSING_COST = 12, 3
+"""In simple operations: of work with no inner loop, and more for each stored number."""
 
 _Writer = Callable[[list[Node], Expr], Graph]
 
 
-def split(loop: Repeat) -> Repeat | None:
-    """A loop over blocks, of which only the first inner loop is not ``Auxiliary``.
+def splits(loop: Repeat, is_seen: bool) -> Iterator[Repeat]:
+    """Loops over blocks, of which only the first inner loop is not ``Auxiliary``.
 
-    The loop runs directly. Whether the work is independent is left to the caller.
+    The loop runs directly, and ``is_seen`` if it may write the caller's arrays. Whether
+    the work is independent is left to the caller.
     """
     if type(loop) is not Repeat or loop.count is None or loop.is_conditional:
-        return None
-    parts = _Parts(loop)
-    if not parts.can_part():
-        return None
-    blocks = (loop.count - 1) // BLOCK + 1
-    return Body(loop).loop(Header(Auxiliary, blocks, loop.location), parts.fill)
+        return
+    every = list(range(len(loop.consumed)))
+    moved = [k for k, home in enumerate(homes(loop)) if home is None]
+    blocks = Header(Auxiliary, (loop.count - 1) // BLOCK + 1, loop.location)
+    for carried in (moved, every) if 0 < len(moved) < len(every) else (every,):
+        parts = _Parts(loop, carried)
+        if parts.gains() and parts.can_part(is_seen and carried != moved):
+            yield Body(loop).loop(blocks, parts.fill)
 
 
 class _Parts:
-    def __init__(self, loop: Repeat) -> None:
-        self._loop, (self._body,) = loop, loop.bodies
-        self._carried = [k for k, home in enumerate(homes(loop)) if home is None]
-        self._written = [k for k, home in enumerate(homes(loop)) if home is not None]
-        self._binders = {x: node for node in self._body.nodes for x in binds(node)}
-        self._later: set[Node] = set()
-        """What follows from the carried variables."""
-        for node in self._body.nodes:
-            is_carried = isinstance(node, Input) and node.index in self._carried
-            if is_carried or not self._later.isdisjoint(self._needs(node)):
-                self._later.add(node)
-        self._work = [x for x in self._body.nodes if x not in self._later]
-        wanted = {*self._later, *(self._body.outputs[k].node for k in self._carried)}
-        self._passed: list[Node] = []
-        for node in reversed(self._body.nodes):
-            if node in wanted and (node in self._later or self._is_free(node)):
-                wanted.update(self._needs(node))
-            elif node in wanted:
-                self._passed.append(node)
-        self._summary = [x for x in self._body.nodes if x in wanted]
+    """The slots that are ``carried`` go to the second loop, and others to the first."""
 
-    def _needs(self, node: Node) -> list[Node]:
-        own = binds(node)
-        sizes = (x for x in symbols(node) if x in self._binders and x not in own)
-        return [*operands(node), *map(self._binders.__getitem__, sizes)]
-
-    def _is_free(self, node: Node) -> bool:
-        """Whether the second loop can have it without a store."""
-        if isinstance(node, Input):
-            return node.index >= len(self._loop.consumed)
-        if isinstance(node, View):
-            return isinstance(node.operand, Input) and self._is_free(node.operand)
-        return isinstance(node, Constant | Size | Iota) or type(node) is Fresh
-
-    def can_part(self) -> bool:
-        loop, outputs = self._loop, self._body.outputs
-        work, later = (
-            list(walk(Graph(tuple(x), ()))) for x in (self._work, self._later)
+    def __init__(self, loop: Repeat, carried: list[int]) -> None:
+        self._loop, self._carried = loop, carried
+        self._written = [k for k in range(len(loop.consumed)) if k not in carried]
+        self._body = with_branches_parted(loop.bodies[0], carried)
+        outputs = [self._body.outputs[k].node for k in carried]
+        self._slice = Slice(self._body, carried, outputs, hidden=self._written)
+        self._passed = self._slice.passed
+        self._work, self._later = (
+            list(walk(Graph(tuple(x), ())))
+            for x in (self._slice.work, self._slice.later)
         )
-        if not self._carried or not any(isinstance(x, Repeat) for x in work):
-            return False
+
+    def gains(self) -> bool:
+        if any(isinstance(x, Repeat) for x in self._work):
+            return True
+        cost = sum(
+            _size(x) * operation_cost(x.op, x.operands[0].dtype)
+            for x in self._work
+            if isinstance(x, Map)
+        )
+        return cost >= _LEAST_COST + _PASSING_COST * sum(map(_size, self._passed))
+
+    def can_part(self, is_seen: bool) -> bool:
+        loop, outputs, later = self._loop, self._body.outputs, self._later
         if any(isinstance(x, Repeat | Call) or _raises(x) for x in later):
             return False
-        # An error would lose the warnings of the block's earlier steps.
+        # An error would lose the warnings and the writes of the block's earlier steps.
         warns = any(x.site is not None and not isinstance(x, HostOp) for x in later)
-        if warns and any(map(_raises, work)):
+        if (warns or is_seen) and any(map(_raises, self._work)):
             return False
-        carried = (outputs[k].node for k in self._carried)
+        moved = [k for k, home in enumerate(homes(loop)) if home is None]
         return (
-            set(self._carried).isdisjoint(loop.by_reference)
-            and all(is_small(x.shape) for x in carried)
-            and all(is_small(loop.consumed[k].shape) for k in self._carried)
-            and all(outputs[k].node not in self._later for k in self._written)
-            and all(map(_is_scalar, self._passed))
+            set(moved).isdisjoint(loop.by_reference)
+            and all(is_small(outputs[k].node.shape) for k in moved)
+            and all(is_small(loop.consumed[k].shape) for k in moved)
+            and all(outputs[k].node not in self._slice.later for k in self._written)
+            and self._slice.can_pass()
         )
 
     def fill(self, block: Body, number: Expr) -> None:
         loop, first = self._loop, BLOCK * number
         assert loop.count is not None
-        steps, shape = minimum(loop.count - first, BLOCK), (as_expr(BLOCK),)
+        steps = minimum(loop.count - first, BLOCK)
         stores: list[Node] = []
         for node in self._passed:
-            dtype = _INT64 if isinstance(node, BindSize) else node.dtype
+            shape, dtype = form_of(node)
+            shape += (as_expr(BLOCK + _PADDING),)
             zeros = Constant(shape, dtype, bytes(dtype.itemsize))
             stores.append(Blank(shape, dtype, zeros))
             block.nodes += zeros, stores[-1]
@@ -157,35 +153,33 @@ class _Parts:
         owned, places = len(self._written), self._places(self._written, len(stores))
         arrays = _inputs(stores, owned)
         nodes, made = list(arrays), dict[Node, Node]()
-        for node in self._work:
+        for node in self._slice.work:
             nodes.append(made.setdefault(node, _moved(node, made, places)))
             if node in self._passed:
-                at, value = self._passed.index(node), made[node]
-                if isinstance(node, BindSize):
-                    nodes.append(value := Size((), _INT64, node.symbol.expr))
+                at, value = self._passed.index(node), value_of(made[node], nodes)
                 target = _element(arrays[at], step)
                 arrays[at] = Update(arrays[at].shape, value.dtype, target, value)
                 nodes += target, arrays[at]
         outputs = self._outputs(self._written, made)
-        return Graph(tuple(nodes), (*outputs, *(Output(x, (0,)) for x in arrays)))
+        stored = (Output(x, tuple(range(len(x.shape)))) for x in arrays)
+        return Graph(tuple(nodes), (*outputs, *stored))
 
     def _summing(self, stores: list[Node], step: Expr) -> Graph:
         places = self._places(self._carried, 0)
         arrays = _inputs(stores, len(places))
         nodes, made = list(arrays), dict[Node, Node]()
         names: dict[Atom, Expr] = {}
-        for node in self._summary:
+        for node in self._slice.summary:
             if node not in self._passed:
                 new = transform(_moved(node, made, places), {}, names)
             else:
                 nodes.append(
                     element := _element(arrays[self._passed.index(node)], step)
                 )
-                new = Fresh((), element.dtype, element)
-                if isinstance(node, BindSize):
-                    symbol = Symbol(f"{node.symbol.name}_stored", node.symbol.low)
-                    names[node.symbol] = symbol.expr
-                    new = replace(node, symbol=symbol, value=element)
+                if isinstance(new := restored(node, element), BindSize):
+                    symbol = Symbol(f"{new.symbol.name}_stored", new.symbol.low)
+                    names[new.symbol] = symbol.expr
+                    new = replace(new, symbol=symbol)
             nodes.append(made.setdefault(node, new))
         return Graph(tuple(nodes), self._outputs(self._carried, made))
 
@@ -201,11 +195,16 @@ class _Parts:
 
 
 def _element(array: Node, at: Expr) -> View:
-    return View((), array.dtype, array, (at,), ())
+    shape = array.shape[:-1]
+    moves = tuple(((axis, ONE),) for axis in range(len(shape)))
+    return View(shape, array.dtype, array, (*[ZERO] * len(shape), at), moves)
 
 
 def _inputs(arrays: list[Node], first: int) -> list[Node]:
-    return [Input(x.shape, x.dtype, k, (ONE,)) for k, x in enumerate(arrays, first)]
+    return [
+        Input(x.shape, x.dtype, k, dense_strides(x.shape))
+        for k, x in enumerate(arrays, first)
+    ]
 
 
 def _moved(node: Node, made: dict[Node, Node], places: dict[int, int]) -> Node:
@@ -219,6 +218,5 @@ def _raises(node: Node) -> bool:
     return isinstance(node, Check) and node.function != BAIL_OUT
 
 
-def _is_scalar(node: Node) -> bool:
-    """A view is not, since it may stand before the check of its index."""
-    return not (node.shape or isinstance(node, Input | View | Reshape | Gather))
+def _size(node: Node) -> int:
+    return product(node.shape).constant or 0

@@ -24,7 +24,7 @@ from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import runs_directly
 from tensolve.plan.costs import operation_cost
 from tensolve.plan.loops.building import updates_in_place
-from tensolve.plan.loops.fission import split
+from tensolve.plan.loops.fission import splits
 from tensolve.plan.loops.kinds import Abreast, Across, AsWritten, Chunks
 from tensolve.plan.loops.lanes import keeps_lanes_apart, lanes_for
 from tensolve.plan.loops.stopping import after_sharing, between_blocks
@@ -103,14 +103,14 @@ class _Scheduler:
         if isinstance(control, AsWritten):  # It hardly ever runs.
             place = place._replace(bars_threads=True, bars_lanes=True)
         if isinstance(control, Repeat):
-            if is_direct and not place.bars_lanes:
-                control = self._split(control, place) or control
             if place.bars_threads:
                 control = replace(control, threads="never")
             elif place.is_final and self._gains_from_threads(control):
                 control = replace(control, threads="shared")
             if is_direct and not place.bars_lanes:
                 control = replace(control, lanes=self._lanes(control, place))
+                if control.lanes == 1 and control.threads != "shared":
+                    control = self._split(control, place) or control
             place = place._replace(
                 times=place.times * self._guess(control.count),
                 bars_threads=control.threads is not None,
@@ -124,17 +124,20 @@ class _Scheduler:
 
     def _split(self, loop: Repeat, place: _Place) -> Repeat | None:
         """With its carried variables set apart, if the rest then runs faster."""
-        if (blocks := split(loop)) is None:
-            return None
+        ways = splits(loop, bool(place.seen))
+        blocks = next((x for x in ways if self._gains_from_split(loop, x, place)), None)
+        return blocks and replace(blocks, threads=loop.threads)
+
+    def _gains_from_split(self, loop: Repeat, blocks: Repeat, place: _Place) -> bool:
         work = next(x for x in blocks.bodies[0].nodes if type(x) is Repeat)
         if blocks.count is not None and blocks.count.constant is None:
             self._extents[blocks.count] = ONE
         self._extents[work.count] = self._guess(loop.count)
         if not place.bars_threads and self._gains_from_threads(work):
-            return blocks
+            return True
         # The work has other slots, so it counts all as seen if any is.
         seen = {*range(len(work.consumed))} if place.seen else set()
-        return blocks if self._lanes(work, place._replace(seen=seen)) > 1 else None
+        return self._lanes(work, place._replace(seen=seen)) > 1
 
     def _gains_from_threads(self, loop: Repeat) -> bool:
         return isinstance(loop, Chunks) or (
