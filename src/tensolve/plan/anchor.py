@@ -25,7 +25,7 @@ def begin_kernel(
     cone: Cone,
 ) -> KernelBuilder:
     """A kernel over ``anchor``, whose loops follow the memory of ``stored``."""
-    if isinstance(stored, ChunkedUpdate) and stored.shape[0] != 1:
+    if isinstance(stored, ChunkedUpdate) and stored.shape[1:]:
         nest, place = _in_chunks(anchor.shape[0], stored.shape[0])
         builder = KernelBuilder(tensor, (), nest, (place,), position, anchor)
         builder.serial = frozenset(nest[1:])

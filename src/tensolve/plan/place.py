@@ -45,7 +45,7 @@ from tensolve.plan.costs import (
 )
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.memory import Memory, Strides, continues, offset, separated
-from tensolve.plan.reductions import is_sequential
+from tensolve.plan.reductions import ChunkedUpdate, is_sequential
 from tensolve.symbolic import ZERO, Condition, Expr, Loop, product
 
 _ACROSS_LANES = 12
@@ -183,6 +183,8 @@ class _Placer:
             x for x in kernel.values if isinstance(x, Running) and x.is_associative
         )
         barred = set(kernel.serial) - {x.loop for x in scans if self.shuffles}
+        if all(isinstance(x.array, ChunkedUpdate) for x in kernel.writes):
+            barred.clear()  # It stores lane by lane, and reads nothing that it writes.
         # Lanes share their inner loops, so they cannot differ in how long those run.
         extents = (loop.extent for nest in kernel.nests for loop in nest.loops)
         barred.update(loop for extent in extents for loop in extent.loops)
@@ -257,6 +259,8 @@ class _Placer:
             if vector is None:
                 return iterations(touch.loops | nest.within) * 0.6
             per_vector = vector_cycles(touch, strides, vector, lanes)
+            if isinstance(touch, Write) and touch.combine:
+                per_vector = 1.5 * lanes
             slope = offset(touch.access, strides).slope(vector) or ZERO
             if self.shuffles and can_interleave(touch, slope):
                 step = abs(slope.constant_term)

@@ -48,7 +48,8 @@ class ChunkedReduce(Reduce):
 class ChunkedUpdate(Update):
     """A scatter of a vector into the first row of a table, whose rows are then summed.
 
-    So each chunk of the vector may go to a row of its own instead.
+    So each chunk of the vector may go to a row of its own instead. A table of one axis
+    takes the whole vector.
     """
 
 

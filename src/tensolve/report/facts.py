@@ -141,7 +141,7 @@ class CheckFacts:
     The test of a guess is all Python. Past a ``limit`` the plain function takes over.
     """
 
-    kind: Literal["accuracy", "guess", "error", "limit"]
+    kind: Literal["accuracy", "guess", "error", "limit", "rare"]
     subject: str
     line: str | None
     loop: int | None = None

@@ -103,7 +103,7 @@ def _checked(check: Check) -> tuple[Any, str]:
     if check.function == REDO:
         return "accuracy", "the pivots of a small matrix"
     if check.function == BY_NUMPY:
-        return "limit", "a rare case for NumPy"
+        return "rare", "NumPy's own function"
     if check.amends:
         return "accuracy", "the reordered product"
     if check.function == CONFIRM:

@@ -347,6 +347,8 @@ def _checks(facts: Facts) -> Iterator[Block]:
                 f"{place}: the data decide {alike[0].subject}. If they decide "
                 "otherwise, the call starts again in another trace."
             )
+        elif alike[0].kind == "rare":
+            yield Paragraph(f"{place}: rare data are left to {alike[0].subject}.")
         elif alike[0].kind == "limit":
             yield Paragraph(
                 f"{place}: in a rare case, such as an int beyond 64 bits, the plain "

@@ -469,6 +469,14 @@ class NestEmitter(FlagEmitter):
                 self._shuffler.store(first, list(map(self._waiting.pop, group)))
             return
         elements, number = self._elements(write), self.numbers[write.operands[0]]
+        if write.combine is not None and elements.lanes > 1:
+            # Lanes may meet at one element.
+            for one, part in transfer.each_lane(elements, number):
+                self.numbers[write.operands[0]] = part
+                part = self.combined(write, transfer.load(one, self.target))
+                transfer.store(one, part, self.target)
+            self.numbers[write.operands[0]] = number
+            return None
         if write.combine is not None:
             number = self.combined(write, transfer.load(elements, self.target))
         if self.padded and elements.mask is not None:

@@ -94,6 +94,18 @@ def _store_parts(elements: Elements, parts: Number, target: Target) -> None:
                 address.at(k, part.type).store(part.extract(lane))
 
 
+def each_lane(elements: Elements, number: Number) -> Iterator[tuple[Elements, Number]]:
+    """Emit the caller's code for each enabled lane in turn, with that lane's part."""
+    one = elements._replace(lanes=1, step=1, mask=None)
+    if elements.mask is None:
+        for lane in range(elements.lanes):
+            parts = tuple(part.extract(lane) for part in number)
+            yield one._replace(start=elements.address(lane)), parts
+        return
+    with _enabled_lanes(elements, elements.mask) as (at, address):
+        yield one._replace(start=address), tuple(part.extract(at) for part in number)
+
+
 def prefetch(address: Value) -> None:
     read, everywhere, data = (address.function.constant(I32, x) for x in (0, 3, 1))
     address.function.call_void("llvm.prefetch.p0", address, read, everywhere, data)

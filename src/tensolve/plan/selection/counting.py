@@ -8,7 +8,7 @@ import numpy as np
 from tensolve.autodiff.values import Value, iota
 from tensolve.autodiff.writer import FLOAT64, INT64
 from tensolve.graph.builder import BOOL
-from tensolve.graph.nodes import BindSize, Gather, Returned
+from tensolve.graph.nodes import BindSize, Gather, Returned, Shape
 from tensolve.plan.reductions import ChunkedUpdate
 from tensolve.plan.selection.searching import (
     INT32,
@@ -25,7 +25,7 @@ from tensolve.plan.selection.writer import (
     joined,
     require,
 )
-from tensolve.symbolic import ONE, Expr, as_expr, minimum, product
+from tensolve.symbolic import Expr, as_expr, minimum, product
 
 _FEWEST_SHARED = 1 << 16
 _MOST_CHUNKS = 64
@@ -40,15 +40,16 @@ def _totals(w: Expansion, labels: Value, weights: Value | None, bins: Expr) -> V
     require(w.has_routines)
     labels, count = labels.ravel().cast(INT64), product(labels.shape)
     terms = labels.like(1) if weights is None else weights.ravel().cast(FLOAT64)
-    chunks = ONE
+    shape: Shape = (bins,)
     if not w.at_least(_FEWEST_SHARED, count):
         wanted = 4 * (count // (32 * bins + _FEWEST_SHARED))
-        chunks = -minimum(-minimum(wanted, _MOST_CHUNKS), -1)
-    table = w.fresh(terms.zeros((chunks, bins + _GAP)).node)
-    row = w.block(table, (bins + _GAP,))
+        shape = -minimum(-minimum(wanted, _MOST_CHUNKS), -1), bins + _GAP
+    table = w.fresh(terms.zeros(shape).node)
+    row = w.block(table, shape[1:]) if shape[1:] else table
     target = w.add(Gather, labels.shape, table.dtype, row, (labels.node,))
     form = table.shape, table.dtype, target, terms.broadcast(labels.shape).node, "add"
-    return Value(w, w.append(ChunkedUpdate, *form)).slice(1, 0, bins).sum([0])
+    totals = Value(w, w.append(ChunkedUpdate, *form))
+    return totals.slice(1, 0, bins).sum([0]) if shape[1:] else totals
 
 
 def _require_alike(w: Expansion, x: Value, other: Value) -> Value:

@@ -53,7 +53,8 @@ def expand(graph: Graph, assumptions: Assumptions, has_routines: bool) -> Graph:
             return
         # Only its results still use it, and they are replaced in their turn.
         unused = replace(call, may_raise=False, binds=())
-        made[unused] = [w.copy(x.node) for x in values]
+        owned = {node for node in w.nodes if isinstance(node, Update)}
+        made[unused] = [x.node if x.node in owned else w.copy(x.node) for x in values]
         if w.offsets is not None:
             windows[made[unused][0]] = w.offsets
         yield from (*w.nodes, unused)
