@@ -201,8 +201,8 @@ HISTOGRAMS = [
     ("np.histogram(x, 60, (-1, 5))", (150_000,), "f4"),
     ("np.histogram(x, 256, (0, 256))", (30, 40), "u1"),
     ("np.histogram(x, 6, (0.0, 6.0), True, np.cos(np.arange(len(x))) + 2)", 999, "f8"),
-    ("np.histogram2d(x[0], x[1], (4, 6))", (2, 500), "f8"),
-    ("np.histogram2d(*x, [np.arange(5), 3], [(0, 4), (-1, 2)], True)", (2, 500), "f8"),
+    ("np.histogram2d(x[0], x[1], (4, 6))", (2, 1500), "f8"),
+    ("np.histogram2d(*x, [np.arange(5), 3], [(0, 4), (-1, 2)], True)", (2, 1500), "f8"),
 ]
 
 

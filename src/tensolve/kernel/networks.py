@@ -1,7 +1,7 @@
 """Sorting networks, as values of a kernel."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -34,8 +34,9 @@ def in_order(values: Sequence[Value]) -> list[Value]:
         )
     if dtype.kind != "f":
         return wires
-    tests = (Apply(_BOOL, x.loops, (x,), "isnan") for x in values)
-    has_nan = reduce(lambda a, b: _apply("logical_or", a, b), tests)
+    # Additions run beside the comparisons, where tests of each value would queue.
+    total = reduce(partial(_apply, "add"), (_apply("absolute", x) for x in values))
+    has_nan = Apply(_BOOL, total.loops, (total,), "isnan")
     nan = Literal(dtype, frozenset(), (), dtype.type(np.nan))
     return [_apply("where", has_nan, nan, wire) for wire in wires]
 

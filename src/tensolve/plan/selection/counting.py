@@ -1,14 +1,15 @@
 """Counts and weighted sums by label, as scatters that threads share."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensolve.autodiff.values import Value, iota
 from tensolve.autodiff.writer import FLOAT64, INT64
 from tensolve.graph.builder import BOOL
-from tensolve.graph.nodes import BindSize, Gather, Returned, Shape
+from tensolve.graph.nodes import BindSize, Gather, Shape
 from tensolve.plan.reductions import ChunkedUpdate
 from tensolve.plan.selection.searching import (
     INT32,
@@ -33,6 +34,9 @@ _GAP = 16
 """Elements between the totals of two chunks, so that they share no cache line."""
 
 _MOST_LABELS = 1 << 60
+_MOST_EVEN_BINS = 1 << 20
+_FEWEST_PAIRS = 1000
+"""NumPy takes as long to make the edges of a table as to count so many pairs."""
 
 
 def _totals(w: Expansion, labels: Value, weights: Value | None, bins: Expr) -> Value:
@@ -85,48 +89,68 @@ def _extremes(w: Expansion, x: Value, span: Any) -> Value:
     return joined(x.reduce(op, range(x.ndim)) for op in ("minimum", "maximum"))
 
 
-def _bins_of(
-    w: Expansion, x: Value, edges: Value, is_even: bool
-) -> tuple[Value, Value, Value]:
+class _Binned(NamedTuple):
     """Each element's bin, whether it has one, and whether to doubt all that."""
-    dtype, bins = common_dtype(x, edges), edges.shape[0] - 1
+
+    bins: Value
+    is_inside: Value
+    doubt: Value
+
+
+def _by_search(w: Expansion, x: Value, edges: Value) -> _Binned:
+    dtype, count = common_dtype(x, edges), edges.shape[0] - 1
     x, edges = x.cast(dtype), edges.cast(dtype)
-    first, last = element(edges, 0), element(edges, bins)
-    if is_even:
-        require(w.at_least(2**31 - 2, bins))
-        # Arithmetic finds the nearest edge, and the edge itself says which side.
-        scale = x.like(bins) / (last - first)
-        drift = (edges - first) * scale - iota(w, bins + 1).cast(dtype)
-        doubt = anywhere(~(drift.map("absolute") <= 0.25))
-        estimate = (x.map("fmax", first).map("fmin", last) - first) * scale + 0.5
-        nearest = (
-            estimate.cast(INT32).cast(INT64).map("maximum", 0).map("minimum", bins)
-        )
-        found = nearest - (x < edges.take(nearest)).cast(INT64)
-    else:
-        doubt = is_disordered(w, edges)
-        found = places(w, edges, x, "right", INT32).cast(INT64) - 1
-    found = found.map("minimum", bins - 1).map("maximum", 0)
-    return found, (x >= first) & (x <= last), doubt
+    found = places(w, edges, x, "right", INT32).cast(INT64) - 1
+    is_inside = (x >= element(edges, 0)) & (x <= element(edges, count))
+    return _Binned(found.map("minimum", count - 1), is_inside, is_disordered(w, edges))
+
+
+def _by_arithmetic(w: Expansion, x: Value, edges: Value, span: Any) -> _Binned:
+    """Find the nearest edge, make it as ``np.linspace`` does, and compare with that."""
+    count, dtype = edges.shape[0] - 1, edges.dtype
+    require(common_dtype(x, edges) == dtype and w.at_least(_MOST_EVEN_BINS, count))
+    x, first, last = x.cast(dtype), element(edges, 0), element(edges, count)
+    start, stop = first, last
+    if span is not None:
+        start, stop = (w.number(end, FLOAT64) for end in _pair(w, span))
+
+    def edge(number: Value) -> Value:
+        return (number.cast(start.dtype) * ((stop - start) / count) + start).cast(dtype)
+
+    scale, numbers = x.like(count) / (last - first), iota(w, count).cast(dtype)
+    lower = edges.slice(0, 0, count)
+    drift = ((lower - first) * scale - numbers).map("absolute")
+    doubt = anywhere(~((drift <= 0.25) & edge(numbers).equals(lower)))
+    is_inside = (x >= first) & (x <= last)
+    nearest = is_inside.choose((x - first) * scale, 0).map("rint")
+    found = (x < edge(nearest)).choose(nearest - 1, nearest).cast(INT32)
+    # In doubt it may be anything, and must still lie within the table.
+    safe = found.cast(np.dtype(np.uint32)).map("minimum", count - 1)
+    return _Binned(safe.cast(INT64), is_inside, doubt)
+
+
+def _pair(w: Expansion, span: Any) -> list[Any]:
+    if isinstance(span, Value):
+        require(span.ndim == 1 and w.at_least(span.shape[0], 2))
+        return [element(span, 0), element(span, 1)]
+    require(isinstance(span, tuple) and len(span) == 2)
+    return list(span)
 
 
 def _histogram(
     w: Expansion,
-    samples: Sequence[Value],
+    axes: Sequence[_Binned],
     edges: Sequence[Value],
-    are_even: Sequence[bool],
     density: bool,
     weights: Value | None,
 ) -> Value:
-    shape, first = w.returned.shape, samples[0]
+    shape, (label, is_inside, doubt) = w.returned.shape, axes[0]
     if weights is not None:
         require(weights.dtype.char in "fd")
-        weights = _require_alike(w, first, weights)
-    label, is_inside, doubt = _bins_of(w, first, edges[0], are_even[0])
-    for x, own, is_even in zip(samples[1:], edges[1:], are_even[1:], strict=True):
-        found, is_kept, more = _bins_of(w, _require_alike(w, first, x), own, is_even)
-        label = label * (own.shape[0] - 1) + found
-        is_inside, doubt = is_inside & is_kept, doubt | more
+        weights = _require_alike(w, label, weights)
+    for axis, extent in zip(axes[1:], shape[1:], strict=True):
+        label = label * extent + axis.bins
+        is_inside, doubt = is_inside & axis.is_inside, doubt | axis.doubt
     bins = product(shape)
     totals = _totals(w, is_inside.choose(label, bins), weights, bins + 1)
     table = totals.slice(0, 0, bins).reshape(shape).cast(w.returned.dtype)
@@ -146,11 +170,14 @@ def histogram(
     w: Expansion, x: Value, bins: Any, span: Any, density: bool, weights: Value | None
 ) -> list[Value]:
     require(not isinstance(bins, str) and 0 not in (*x.shape, *w.returned.shape))
-    if is_even := not isinstance(bins, Value):
+    if isinstance(bins, Value):
+        require(x.ndim and bins.shape == w.call.returns[1].shape)
+        edges, binned = bins, _by_search(w, x, bins)
+    else:
         arguments = _extremes(w, x, span), bins, span
-        (bins,) = w.library("numpy:histogram_bin_edges", arguments, w.call.returns[1:])
-    require(x.ndim and bins.shape == w.call.returns[1].shape)
-    return [_histogram(w, [x], [bins], [is_even], density, weights), bins]
+        (edges,) = w.library("numpy:histogram_bin_edges", arguments, w.call.returns[1:])
+        binned = _by_arithmetic(w, x, edges, span)
+    return [_histogram(w, [binned], [edges], density, weights), edges]
 
 
 def histogram2d(
@@ -163,12 +190,16 @@ def histogram2d(
     weights: Value | None,
 ) -> list[Value]:
     require(x.ndim == y.ndim == 1 and 0 not in w.returned.shape)
+    require(not w.at_least(_FEWEST_PAIRS, x.shape[0]))
     dtype = common_dtype(x, y)
-    x, y = x.cast(dtype), y.cast(dtype)
-    ends = (
-        _extremes(w, *pair) for pair in zip((x, y), spans or (None, None), strict=False)
-    )
-    returns: Sequence[Returned] = w.call.returns
-    _, *edges = w.library("numpy:histogram2d", (*ends, bins, spans), returns)
-    are_even = [isinstance(each, Expr) for each in bins]
-    return [_histogram(w, [x, y], edges, are_even, density, weights), *edges]
+    samples = x.cast(dtype), _require_alike(w, x, y).cast(dtype)
+    each = [None, None] if spans is None else _pair(w, spans)
+    ends = map(partial(_extremes, w), samples, each)
+    _, *edges = w.library("numpy:histogram2d", (*ends, bins, spans), w.call.returns)
+    axes = [
+        _by_arithmetic(w, sample, own, span)
+        if isinstance(given, Expr)
+        else _by_search(w, sample, own)
+        for sample, own, given, span in zip(samples, edges, bins, each, strict=True)
+    ]
+    return [_histogram(w, axes, edges, density, weights), *edges]

@@ -5,6 +5,9 @@ from tensolve.graph.nodes import View
 from tensolve.plan.selection.writer import Expansion, is_real, joined, require
 from tensolve.symbolic import ONE, ZERO, Expr
 
+_LONGEST_EDGES = 128
+"""A signal within this many lengths of its filter is padded whole."""
+
 
 def convolve(w: Expansion, first: Value, second: Value, mode: str) -> list[Value]:
     dtype = w.returned.dtype
@@ -20,9 +23,13 @@ def convolve(w: Expansion, first: Value, second: Value, mode: str) -> list[Value
         before, after = count // 2, count - 1 - count // 2
         if is_swapped and w.name == "correlate":
             before, after = after, before
+    if mode != "valid" and w.at_least(_LONGEST_EDGES * count, length):
+        padded = Value(w, w.fresh(x.padded(0, before, after).node))
+        sums = (_windows(padded, w.returned.shape[0], count) * taps).sum([1])
+        return [w.unless(~taps.map("isfinite"), sums)]
     parts = [
         _edge(w, x.slice(0, 0, count - 1), taps, before, ZERO, before),
-        _windows(x, length - count + 1, count, ZERO).map("multiply", taps).sum([1]),
+        (_windows(x, length - count + 1, count) * taps).sum([1]),
         _edge(w, x.slice(0, length - count + 1, count - 1), taps, ZERO, after, after),
     ]
     return [joined(parts).slice(0, 0, w.returned.shape[0])]
@@ -31,9 +38,9 @@ def convolve(w: Expansion, first: Value, second: Value, mode: str) -> list[Value
 correlate = convolve
 
 
-def _windows(x: Value, outputs: Expr, count: Expr, start: Expr) -> Value:
+def _windows(x: Value, outputs: Expr, count: Expr) -> Value:
     moves = (((0, ONE),),) * 2
-    return Value(x.w, x.w.add(View, (outputs, count), x.dtype, x.node, (start,), moves))
+    return Value(x.w, x.w.add(View, (outputs, count), x.dtype, x.node, (ZERO,), moves))
 
 
 def _edge(
@@ -43,6 +50,6 @@ def _edge(
     if outputs == 0:
         return x.zeros((ZERO,))
     (count,), padded = taps.shape, Value(w, w.fresh(x.padded(0, before, after).node))
-    at = _windows(iota(w, padded.shape[0]), outputs, count, ZERO)
+    at = _windows(iota(w, padded.shape[0]), outputs, count)
     is_inside = at >= before if after == 0 else at < x.shape[0]
-    return is_inside.choose(_windows(padded, outputs, count, ZERO) * taps, 0).sum([1])
+    return is_inside.choose(_windows(padded, outputs, count) * taps, 0).sum([1])

@@ -64,8 +64,12 @@ class Expansion(Writer):
     def given(self) -> tuple[list[Any], dict[str, Any]]:
         """The call's arguments and keywords, with values for nodes."""
         arguments = self.call.arguments[self.has_numbers :]
-        values = [Value(self, x) if isinstance(x, Node) else x for x in arguments]
-        return values, dict(self.call.keywords)
+        return list(map(self._value, arguments)), dict(self.call.keywords)
+
+    def _value(self, given: Any) -> Any:
+        if isinstance(given, tuple):
+            return tuple(map(self._value, given))
+        return Value(self, given) if isinstance(given, Node) else given
 
     def at_least(self, value: ExprLike, bound: ExprLike) -> bool:
         return self.assumptions.holds(Condition.at_least(value, bound))

@@ -105,7 +105,7 @@ def in_range(
     if checked and extent == 0:
         raise IndexError("the axis is empty")
     index, size = t.cast(given.node, INT64), t.size(extent)
-    if _counts_up_to(t, index, extent):
+    if _counts_up_to(t, index, extent) or (note_in_range, given.node, extent) in t.memo:
         return index
 
     def step(op: str, dtype: DType, *operands: Node) -> Node:
@@ -123,6 +123,11 @@ def in_range(
         details = given.node, strides, axis, extent, each
         t.check(any_true(t, outside), check_bounds, *details)
     return index
+
+
+def note_in_range(t: Recorder, indices: Array, extent: Expr) -> None:
+    """From here on these lie from 0 below the extent, or else the call has raised."""
+    t.memo[note_in_range, indices.node, extent] = True
 
 
 def _counts_up_to(t: Recorder, index: Node, extent: Expr) -> bool:

@@ -18,6 +18,7 @@ from tensolve.trace.dynamic_sizes import (
 from tensolve.trace.eager import Method
 from tensolve.trace.orders import note_short_axes
 from tensolve.trace.recorder import INT64, Recorder, qualified_name
+from tensolve.trace.rules.bounds import note_in_range
 from tensolve.trace.rules.creation import asarray
 from tensolve.trace.rules.library import call
 from tensolve.trace.rules.operands import (
@@ -243,4 +244,6 @@ def bincount(t: Recorder, x: Any, /, weights: Any = None, minlength: Any = 0) ->
         is_long = not t.sizes.depends_on_data(least) and t.sizes.at_least(least, 2)
         t.memo[key] = t.sizes.symbol(None, 2 if is_long else 0).expr
     args = labels, _optional(t, weights), least
-    return call(t, np.bincount, [(t.memo[key],)], *args)[0]
+    (totals,) = call(t, np.bincount, [(t.memo[key],)], *args)
+    note_in_range(t, labels, t.memo[key])
+    return totals

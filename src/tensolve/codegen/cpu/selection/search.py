@@ -23,9 +23,9 @@ from tensolve.graph.nodes import Fresh, Node
 from tensolve.program.steps import Launch, Pointer, Window
 from tensolve.symbolic import ONE, ZERO, Expr, product
 
-_BUCKETS_PER_ELEMENT, _KEYS_PER_BUCKET = 4, 2
+_BUCKETS_PER_ELEMENT, _KEYS_PER_BUCKET = 8, 2
 _MOST_BUCKETS = 1 << 22
-_LANES = 16
+_GUIDE_LANES = 8
 _CYCLES_PER_KEY = 8
 _INT32 = np.dtype(np.int32)
 
@@ -36,7 +36,9 @@ def search_launches(
     (length,), count = table.shape, product(keys.shape)
     wanted = least(_BUCKETS_PER_ELEMENT * length, quotient(count, _KEYS_PER_BUCKET))
     buckets = least(wanted, _MOST_BUCKETS) + 1
-    guide = Pointer(context.buffer(Fresh((buckets + 1,), _INT32, table)), ZERO)
+    guide = Pointer(
+        context.buffer(Fresh((buckets + _GUIDE_LANES,), _INT32, table)), ZERO
+    )
     form = context, window_of(table, context), guide, buckets
     launch = _Table(*form).search(window_of(keys, context), side, result)
     return [_Table(*form).make_guide(), launch]
@@ -77,17 +79,22 @@ class _Table:
     def make_guide(self) -> Launch:
         function, buckets = self.function, self.size(self.buckets)
         zero = function.constant(I32, 0)
-        with function.loop(0, buckets) as at:
-            self.guide.at(at, I32).store(zero)
-        with function.loop(0, self.length) as at:
-            tally = self.guide.at(self._bucket(self._at(at)), I32)
-            tally.store(tally.load(I32) + 1)
+        with function.loop(0, buckets, _GUIDE_LANES) as at:
+            self.guide.at(at, I32).store(zero.splat(_GUIDE_LANES))
+        # First each bucket has the end of its own elements, if there are any.
+        with function.loop(0, self.length, _GUIDE_LANES) as at:
+            places = function.vector(I64, range(_GUIDE_LANES)) + at
+            places = places.intrinsic("smin", self.length - 1)
+            homes = self.guide.at(self._bucket(self._at(places)), I32)
+            for lane in range(_GUIDE_LANES):
+                end = (at + (lane + 1)).intrinsic("smin", self.length)
+                homes.extract(lane).store(end.resize(I32))
         start, fullest = Variable(zero), Variable(zero)
         with function.loop(0, buckets) as at:
-            count = self.guide.at(at, I32).load(I32)
+            end = self.guide.at(at, I32).load(I32).intrinsic("smax", start.get())
             self.guide.at(at, I32).store(start.get())
-            start.set(start.get() + count)
-            fullest.set(fullest.get() | count)
+            fullest.set(fullest.get() | end - start.get())
+            start.set(end)
         step = Variable(zero + 1)
         with function.loop_while(lambda: step.get() <= fullest.get() >> 1):
             step.set(2 * step.get())
@@ -96,26 +103,27 @@ class _Table:
 
     def search(self, keys: Window, side: str, result: Window) -> Launch:
         function, target = self.function, self.routine.target
+        lanes = target.vector_bytes  # Several registers, so that their loads overlap.
         axes = by_step(map(Axis, keys.shape, keys.strides, result.strides))
         steps = [x.constant or self.size(x) for x in axes[-1][1:]]
         dtype = result.start.buffer.dtype
-        with each_unit(self.routine, axes, _LANES) as (at, result_at, left):
-            some = left.intrinsic("smin", _LANES).resize(I32)
-            live = function.vector(I32, range(_LANES)) < some
+        with each_unit(self.routine, axes, lanes) as (at, result_at, left):
+            some = left.intrinsic("smin", lanes).resize(I32)
+            live = function.vector(I32, range(lanes)) < some
             first = self.size(keys.start).at(at, self.kind)
-            values = Variable(function.constant(self.kind.times(_LANES), 0))
-            for flag, mask in (left >= _LANES, None), (left < _LANES, live):
+            values = Variable(function.constant(self.kind.times(lanes), 0))
+            for flag, mask in (left >= lanes, None), (left < lanes, live):
                 with function.when(flag):
-                    where = transfer.Elements(self.dtype, _LANES, first, steps[0], mask)
+                    where = transfer.Elements(self.dtype, lanes, first, steps[0], mask)
                     values.set(*transfer.load(where, target))
             places = self._places(values.get(), side).resize(Type.of(dtype))
             first = self.size(result.start).at(result_at, Type.of(dtype))
-            for flag, mask in (left >= _LANES, None), (left < _LANES, live):
+            for flag, mask in (left >= lanes, None), (left < lanes, live):
                 with function.when(flag):
-                    where = transfer.Elements(dtype, _LANES, first, steps[1], mask)
+                    where = transfer.Elements(dtype, lanes, first, steps[1], mask)
                     transfer.store(where, (places,), target)
-        units = unit_count(axes, _LANES)
-        return self.routine.launch(units, units * (_LANES * _CYCLES_PER_KEY))
+        units = unit_count(axes, lanes)
+        return self.routine.launch(units, units * (lanes * _CYCLES_PER_KEY))
 
     def _places(self, keys: Value, side: str) -> Value:
         length = self.length.resize(I32)
