@@ -12,7 +12,7 @@ from tensolve.graph.nodes import Call
 from tensolve.graph.selection import is_native
 from tensolve.graph.traverse import walk
 from tensolve.kernel.networks import comparators
-from tests.compiling import plan_of
+from tests.compiling import assert_compiles, plan_of
 from tests.oracle import assert_same_outcome, observe
 from tests.passes import assert_stages_agree
 
@@ -94,6 +94,13 @@ ORDERINGS = [
     ("np.argsort(x)[:, 480:490]", (3, 1000), "f4"),
     ("np.partition(x, -3)[:, -3]", (4, 500), "f8"),
     ("np.sort(np.partition(x, 6)[:, :6])", (4, 500), "i8"),
+    ("np.sort(x * 1)", (2100, 9), "f8"),
+    ("np.argsort(x, stable=True)[:, -2:]", (37, 30), "i4"),
+    ("np.argsort(x, 0)[:4]", (50, 35), "f4"),
+    ("np.argsort(x, 0)", (101, 19), "f4"),
+    ("np.take_along_axis(x, np.argpartition(x, 3), 1)[:, 3]", (40, 8), "f8"),
+    ("np.partition(x, np.arange(4))[:, :4]", (3, 300), "f8"),
+    ("(s := np.sort(x))[:, :2] * 0 + s[:, -2:]", (3, 300), "i8"),
     ("np.median(x, 1)", (2100, 5), "f4"),
     ("np.median(x, 0, keepdims=True)", (4, 2100), "f8"),
     ("np.median(windows(x, (3, 3)), (2, 3))", (50, 60), "u1"),
@@ -154,6 +161,13 @@ def test_a_partition_keeps_numpys_order_where_that_shows():
     assert_as_numpy(vote, [args])
 
 
+def test_a_partition_in_place():
+    def function(x):
+        x.partition(2, axis=0)
+
+    assert_compiles(function, lambda: [(data("random", (9, 4), "f8"),)])
+
+
 def test_rare_quantiles_raise_and_warn():
     x = data("random", (20, 9), "f8")
     levels = 0.5, 1.5, -0.1, np.nan
@@ -173,6 +187,7 @@ SEARCHES = [
     ("np.searchsorted(table, x)", 300, "f8", "f8"),
     ("np.searchsorted(table, x.T, 'right')", 50, "i8", "i4"),
     ("np.searchsorted(table, x, 'right')", 5, "f4", "f4"),
+    ("np.searchsorted(table, x, sorter=np.argsort(table))", 60, "f8", "f8"),
     ("np.digitize(x, table)", 40, "f4", "f4"),
     ("np.digitize(x, table, True)", 9, "u1", "f8"),
     ("np.interp(x, table, np.arange(len(table)) % 5)", 100, "f8", "f8"),
@@ -199,6 +214,7 @@ def test_searches(expression, length, dtype, key_dtype):
 HISTOGRAMS = [
     ("np.histogram(x, 7)", (40, 30), "f8"),
     ("np.histogram(x, 60, (-1, 5))", (150_000,), "f4"),
+    ("np.histogram(x[x > 2.5], 4)", 2000, "f8"),
     ("np.histogram(x, 256, (0, 256))", (30, 40), "u1"),
     ("np.histogram(x, 6, (0.0, 6.0), True, np.cos(np.arange(len(x))) + 2)", 999, "f8"),
     ("np.histogram2d(x[0], x[1], (4, 6))", (2, 1500), "f8"),
@@ -231,7 +247,7 @@ def test_bincount(dtype):
     for size, top in (50, 3), (50, 100), (300_001, 90):
         calls.append((rng.integers(0, top, size).astype(dtype), rng.random(size)))
     calls.append((np.array([3, -1, 2]).astype(dtype), np.ones(3)))
-    assert not left_to_python(moments, *calls[0])
+    assert not left_to_python(moments, *calls[2])
     assert_as_numpy(moments, calls, slack=1)
 
 
@@ -251,9 +267,56 @@ def test_sliding(name, mode):
     function, calls = function_of(f"np.{name}(a, b, {mode!r})", "a, b"), []
     for m, n in (100, 7), (100, 8), (6, 41), (7, 40), (9, 9), (50, 2):
         calls.append((data("random", m, "f8"), data("random", n, "f8", 1)))
+    calls.append((data("random", 400, "f8"), data("random", 3, "f8", 1)))
+    calls.append((np.ones(700), np.array([np.inf, 1, 1, 1, np.nan])))
     calls.append((np.ones(20), np.array([np.inf, 1, 1, 1, np.nan])))
     assert not left_to_python(function, *calls[0])
     assert_as_numpy(function, calls, slack=1)
+
+
+def test_some_lags_of_a_complex_correlation():
+    z = data("random", 90, "f8") + 1j * data("random", 90, "f8", 1)
+    calls = [(z, z), (z, np.where(z.real > 1, np.nan, z))]
+    assert_as_numpy(lambda a, b: np.correlate(a, b, "full")[85:99] + 1, calls, slack=1)
+
+
+@pytest.mark.parametrize(
+    ("size", "mode", "dtype"),
+    [
+        (3, "reflect", "f4"),
+        ((2, 5), "mirror", "u1"),
+        (8, "nearest", "i2"),
+        ((1, 4), "wrap", "f8"),
+        (3, "constant", "u1"),
+    ],
+)
+def test_scipys_median_filter(size, mode, dtype):
+    ndimage = pytest.importorskip("scipy.ndimage")
+
+    def function(x):
+        return ndimage.median_filter(x, size, mode=mode)
+
+    calls = [(data(kind, (41, 53), dtype),) for kind in ("random", "nan")]
+    assert not left_to_python(function, *calls[0])
+    assert_as_numpy(function, calls)
+
+
+def test_one_key_in_each_step_of_a_loop():
+    def look_up(table, heights, keys):
+        out = np.zeros((len(keys), 3))
+        for i in range(len(keys)):
+            out[i, 0] = np.searchsorted(table, keys[i])
+            out[i, 1] = np.searchsorted(table, keys[i], "right")
+            out[i, 2] = np.interp(keys[i], table, heights)
+        return out
+
+    keys = np.concatenate([data("ties", 20, "f8"), [np.nan, np.inf, -np.inf, 2.5, 0.1]])
+    calls = [
+        (np.sort(data(kind, 31, "f8")), data(heights, 31, "f8", 1), keys)
+        for kind, heights in product(("random", "ties"), ("random", "extreme"))
+    ]
+    assert not left_to_python(look_up, *calls[0])
+    assert_as_numpy(look_up, calls)
 
 
 def test_in_a_loop():

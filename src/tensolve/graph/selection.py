@@ -28,8 +28,13 @@ class Ranking(NamedTuple):
     """Those that make up a row."""
     place: int
     """The axis of the result along which the ranks lie."""
-    method: Literal["network", "whole", "lowest", "highest", "sample"]
-    """How a routine goes about it. Each is right at every size."""
+    method: str = "whole"
+    """How a routine goes about it: across short rows by a "network", or by "insert
+    lowest" or "insert highest"; row by row for the "lowest", the "highest", those
+    around a "sample", or the "whole"."""
+    unrolled: int = 0
+    """The length of a written-out network, how many elements insertion keeps, or how
+    many columns are copied together."""
     positions: Literal["stable", "default", "any"] | None = None
     """If it gives positions and not values, the sort whose order of ties it keeps."""
     is_negated: bool = False
@@ -70,8 +75,13 @@ def search(table: NDArray[Any], keys: NDArray[Any], side: Any, dtype: str) -> An
 
 
 def by_numpy(
-    result: NDArray[Any], function: str, arguments: Any, keywords: Any
+    result: NDArray[Any],
+    function: str,
+    arguments: Any,
+    keywords: Any,
+    first: int | None,
 ) -> None:
-    """Have the function that the program called make its first result."""
+    """Have the function that was called make its first result, from ``first`` on."""
     returned = pkgutil.resolve_name(function)(*arguments, **dict(keywords))
-    result[...] = returned[0] if isinstance(returned, tuple) else returned
+    whole = returned[0] if isinstance(returned, tuple) else returned
+    result[...] = whole if first is None else whole[first : first + len(result)]

@@ -78,7 +78,9 @@ def _claims(value: Value, kernel: Kernel) -> Claims:
             yield ranks[0] == ranks[1], "an access has a coordinate for each axis"
             kept = (value.array,)
             if isinstance(value, Write) and value.combine:
-                yield value.loops <= kernel.serial, "a write combines in serial loops"
+                # A loop that is a coordinate by itself keeps its iterations apart.
+                loops = value.loops - {x.atom for x in value.access.coordinates[:-1]}
+                yield loops <= kernel.serial, "a write combines in serial loops"
             elif isinstance(value, Write):
                 kept += operands[:1]
         case Choose():

@@ -124,6 +124,15 @@ PROGRAMS = {
     "guards-f4": grids(guards),
     "guards-i2": grids(guards, "i2"),
     "masks": grids(masks),
+    "orderings": grids(
+        lambda x: (
+            np.sort(x[:, :19]),
+            np.argsort(x, 0, stable=True)[-3:],
+            np.median(x, 0),
+            np.searchsorted(np.arange(-20, 20, dtype="f4"), x),
+            np.histogram(x, 5),
+        )
+    ),
     "choices": grids(
         lambda x: (2.0 * (x > 0) - 1, np.where(x > 0, 3, x.dtype.type(1)) * 4)
     ),

@@ -68,7 +68,7 @@ def bincount(
     w: Expansion, labels: Value, weights: Value | None, least: Expr
 ) -> list[Value]:
     require(labels.ndim == 1 and labels.dtype.kind in "iu")
-    require(np.can_cast(labels.dtype, INT64) and w.at_least(labels.shape[0], 1))
+    require(np.can_cast(labels.dtype, INT64) and labels.shape[0] != 0)
     require(w.at_least(least, 0))
     weights = None if weights is None else _require_alike(w, labels, weights)
     # Without a sign, a negative label is the largest.
@@ -76,17 +76,21 @@ def bincount(
     top = unsigned.reduce("maximum", [0]).cast(labels.dtype).cast(INT64)
     if w.call.binds:
         w.check((top < 0) | (top > _MOST_LABELS), "numpy:bincount", top.expand(0))
-        length = (top + 1).map("maximum", least)
+        length = (top + (top.like(labels.shape[0]) > 0).cast(INT64)).map(
+            "maximum", least
+        )
         w.append(BindSize, (), BOOL, *w.call.binds, length.node)
     return [_totals(w, labels, weights, *w.returned.shape)]
 
 
 def _extremes(w: Expansion, x: Value, span: Any) -> Value:
     """A sample from which NumPy makes the same edges as from all of ``x``."""
-    require(is_real(x.dtype) and x.ndim and w.at_least(product(x.shape), 1))
+    require(is_real(x.dtype) and x.ndim and 0 not in x.shape)
     if span is not None:
         return x.zeros((as_expr(2),))
-    return joined(x.reduce(op, range(x.ndim)) for op in ("minimum", "maximum"))
+    has_any, axes = w.number(product(x.shape), INT64) > 0, range(x.ndim)
+    ends = enumerate(("minimum", "maximum"))  # Those of an empty array are 0 and 1.
+    return joined(has_any.choose(x.reduce(op, axes), default) for default, op in ends)
 
 
 class _Binned(NamedTuple):
@@ -148,9 +152,9 @@ def _histogram(
     if weights is not None:
         require(weights.dtype.char in "fd")
         weights = _require_alike(w, label, weights)
-    for axis, extent in zip(axes[1:], shape[1:], strict=True):
-        label = label * extent + axis.bins
-        is_inside, doubt = is_inside & axis.is_inside, doubt | axis.doubt
+    for other, extent in zip(axes[1:], shape[1:], strict=True):
+        label = label * extent + other.bins
+        is_inside, doubt = is_inside & other.is_inside, doubt | other.doubt
     bins = product(shape)
     totals = _totals(w, is_inside.choose(label, bins), weights, bins + 1)
     table = totals.slice(0, 0, bins).reshape(shape).cast(w.returned.dtype)

@@ -4,9 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
+from operator import sub
 
+from tensolve.autodiff.values import Value
 from tensolve.graph.nodes import (
     Call,
+    Constant,
     Contract,
     Control,
     Gather,
@@ -14,6 +17,7 @@ from tensolve.graph.nodes import (
     HostOp,
     Node,
     Reduce,
+    Repeat,
     Result,
     Update,
     View,
@@ -28,7 +32,9 @@ from tensolve.symbolic import Expr
 _IGNORE_ORDER = ("numpy:sort", "numpy:median", "numpy:unique", "numpy:bincount")
 
 
-def expand(graph: Graph, assumptions: Assumptions, has_routines: bool) -> Graph:
+def expand(
+    graph: Graph, assumptions: Assumptions, has_routines: bool, is_in_loop: bool = False
+) -> Graph:
     """In its bodies too."""
     readers: dict[Node, list[Node]] = defaultdict(list)
     for node in graph.nodes:
@@ -37,13 +43,13 @@ def expand(graph: Graph, assumptions: Assumptions, has_routines: bool) -> Graph:
     results, returned = results_of(graph), {x.node for x in graph.outputs}
     originals = iter(graph.nodes)
     made: dict[HostOp, Sequence[Node]] = {}
-    windows: dict[Node, tuple[Expr, ...]] = {}
+    parts: dict[View, tuple[Value, tuple[Expr, ...]]] = {}
 
     def expansion(call: Call, original: Call) -> Iterator[Node]:
         first = results[original].get(0, original)
         shows = "partition" in call.function and _shows_order(first, readers, returned)
         usage = Usage(readers[first], first in returned, shows)
-        w = Expansion(call, usage, assumptions, has_routines)
+        w = Expansion(call, usage, assumptions, has_routines, is_in_loop)
         module = import_module(f"{__package__}.{family_of(call)}")
         arguments, keywords = w.given()
         try:
@@ -55,8 +61,7 @@ def expand(graph: Graph, assumptions: Assumptions, has_routines: bool) -> Graph:
         unused = replace(call, may_raise=False, binds=())
         owned = {node for node in w.nodes if isinstance(node, Update)}
         made[unused] = [x.node if x.node in owned else w.copy(x.node) for x in values]
-        if w.offsets is not None:
-            windows[made[unused][0]] = w.offsets
+        parts.update(w.parts)
         yield from (*w.nodes, unused)
 
     def rule(node: Node) -> Iterator[Node]:
@@ -66,11 +71,15 @@ def expand(graph: Graph, assumptions: Assumptions, has_routines: bool) -> Graph:
             yield from expansion(node, original)
         elif isinstance(node, Result) and node.call in made:
             yield made[node.call][node.index]
-        elif isinstance(node, View) and node.operand in windows:
-            pairs = zip(node.starts, windows[node.operand], strict=True)
-            yield replace(node, starts=tuple(start - offset for start, offset in pairs))
+        elif isinstance(original, View) and original in parts:
+            part, offsets = parts[original]
+            starts = tuple(map(sub, original.starts, offsets))
+            yield replace(original, operand=part.node, starts=starts)
         elif isinstance(node, Control) and any(map(has_selections, node.bodies)):
-            bodies = (expand(x, assumptions, has_routines) for x in node.bodies)
+            repeats = is_in_loop or isinstance(node, Repeat)
+            bodies = (
+                expand(x, assumptions, has_routines, repeats) for x in node.bodies
+            )
             yield replace(node, bodies=tuple(bodies))
         else:
             yield node
@@ -82,22 +91,30 @@ def _shows_order(
     root: Node, readers: Mapping[Node, list[Node]], returned: set[Node]
 ) -> bool:
     """Whether it is returned or stored, and not first reduced or put in order."""
-    seen, pending = set[Node](), [root]
+    seen, pending = {root}, [root]
     while pending:
-        if (node := pending.pop()) in returned or isinstance(node, Update | Control):
+        if isinstance(node := pending.pop(), Update):
+            continue
+        if node in returned or isinstance(node, Control):
             return True
-        hiding = (x for x in readers[node] if _hides_order(x, node))
-        new = set(readers[node]).difference(seen, hiding)
+        new = {x for x in readers[node] if x not in seen and not _hides_order(x)}
         seen |= new
         pending += new
-    return False
+    # A scatter hides it, if the values are in the same order or all alike.
+    return not all(
+        x.target in seen and (x.value in seen or _is_uniform(x.value))
+        for x in seen
+        if isinstance(x, Update)
+    )
 
 
-def _hides_order(reader: Node, operand: Node) -> bool:
+def _is_uniform(node: Node) -> bool:
+    return isinstance(node, Constant) or not viewed(node).shape
+
+
+def _hides_order(reader: Node) -> bool:
     if isinstance(reader, Gather):
         return any(map(_is_sorting_order, operands(reader)[1:]))
-    if isinstance(reader, Update):  # One value goes to all the places.
-        return operand is reader.target and not viewed(reader.value).shape
     if isinstance(reader, Call):
         return called(reader) in (*_IGNORE_ORDER, "numpy:argsort")
     return isinstance(reader, Reduce | Contract)

@@ -9,7 +9,13 @@ from tensolve.autodiff.values import Value
 from tensolve.autodiff.writer import FLOAT64, INT64
 from tensolve.graph.nodes import Gather, Map, View
 from tensolve.graph.selection import Ranking
-from tensolve.plan.selection.sorting import method_for, ranked
+from tensolve.plan.selection.sorting import (
+    ROWS_WORTH_A_PROGRAM,
+    Ranks,
+    ranked,
+    with_method,
+)
+from tensolve.plan.selection.spans import Span
 from tensolve.plan.selection.writer import (
     Expansion,
     anywhere,
@@ -21,13 +27,11 @@ from tensolve.plan.selection.writer import (
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 
 _LONGEST_WRITTEN_OUT = 49
-_ROWS_WORTH_A_PROGRAM = 2048
-"""A network that is written out serves rows of one length only."""
 
 _ROUNDINGS = {"linear": "floor", "lower": "floor", "higher": "ceil", "nearest": "rint"}
 
 
-class _Rows:
+class Rows:
     """An array as rows to be put in order. What it gives leads with one more axis."""
 
     def __init__(self, w: Expansion, x: Value, axis: tuple[int, ...] | None) -> None:
@@ -43,7 +47,7 @@ class _Rows:
         w = self.w
         if self.skips_nan or not w.at_least(_LONGEST_WRITTEN_OUT, self.length):
             return None
-        is_worth = w.at_least(product(self.batch), _ROWS_WORTH_A_PROGRAM)
+        is_worth = w.at_least(product(self.batch), ROWS_WORTH_A_PROGRAM)
         if not is_worth or not w.assumptions.knows(self.length):
             return None
         return w.pinned(self.length) or None
@@ -66,23 +70,19 @@ class _Rows:
         )
         return Value(w, w.add(Map, self.batch, x.dtype, f"{rank} ranked", columns))
 
-    def by_routine(self, ranks: Value | tuple[Expr, Expr]) -> Value:
-        first, count = ranks if isinstance(ranks, tuple) else (None, ranks.shape[0])
-        method = method_for(self.w, self.x, self.axes, count, first)
-        how = Ranking(self.axes, 0, method, spreads_nan=self.x.dtype.kind == "f")
-        return ranked(self.w, self.x, ranks, how)
+    def by_routine(self, ranks: Ranks) -> Value:
+        how = Ranking(self.axes, 0, spreads_nan=self.x.dtype.kind == "f")
+        return ranked(self.w, self.x, ranks, with_method(self.w, self.x, ranks, how))
 
-    def by_row(self, ranks: Value) -> Value:
+    def by_row(self, *ranks: Value) -> list[Value]:
         """Each row has ranks of its own, and its NaNs come last."""
-        w, rank = self.w, len(self.batch)
+        w, x, span = self.w, self.x, Span(ZERO, self.length)
         require(w.at_least(self.length, 1))
-        method = method_for(w, self.x, self.axes, self.length, ZERO)
-        key = "ordered", method
-        if key not in w.memo:
-            how = Ranking(self.axes, rank, method)
-            w.memo[key] = ranked(w, self.x, (ZERO, self.length), how).node
-        axes = (*range(ranks.ndim - rank, ranks.ndim), ranks.map("maximum", 0).node)
-        return Value(w, w.add(Gather, ranks.shape, self.x.dtype, w.memo[key], axes))
+        how = with_method(w, x, span, Ranking(self.axes, len(self.batch)))
+        ordered, shape = ranked(w, x, span, how).node, ranks[0].shape
+        axes = range(len(shape) - len(self.batch), len(shape))
+        places = ((*axes, each.map("maximum", 0).node) for each in ranks)
+        return [Value(w, w.add(Gather, shape, x.dtype, ordered, at)) for at in places]
 
     def finish(self, result: Value, low: Value, doubts: list[Value]) -> list[Value]:
         """NumPy warns of an empty row, and of a result that is newly not finite."""
@@ -105,7 +105,7 @@ def _with_shape(x: Value, shape: tuple[Expr, ...]) -> Value:
 
 
 def median(w: Expansion, x: Value, axis: Any, keepdims: bool) -> list[Value]:
-    rows, dtype = _Rows(w, x, axis), w.returned.dtype
+    rows, dtype = Rows(w, x, axis), w.returned.dtype
     if length := rows.pinned_length():
         low, high = (rows.by_network(k) for k in ((length - 1) // 2, length // 2))
         if length % 2:
@@ -113,9 +113,9 @@ def median(w: Expansion, x: Value, axis: Any, keepdims: bool) -> list[Value]:
             return [_with_shape(low.cast(dtype) + 0, w.returned.shape)]
     elif rows.skips_nan:
         count = rows.count()
-        low, high = (rows.by_row((count - k).map("right_shift", 1)) for k in (1, 0))
+        low, high = rows.by_row(*((count - k).map("right_shift", 1) for k in (1, 0)))
     else:
-        pair = rows.by_routine(((rows.length - 1) // 2, as_expr(2)))
+        pair = rows.by_routine(Span((rows.length - 1) // 2, as_expr(2)))
         low, is_odd = element(pair, 0), w.number(rows.length % 2, INT64).equals(1)
         high = is_odd.choose(low, element(pair, 1))
     return rows.finish((low.cast(dtype) + 0 + high.cast(dtype)) / 2, low, [])
@@ -124,7 +124,7 @@ def median(w: Expansion, x: Value, axis: Any, keepdims: bool) -> list[Value]:
 def quantile(
     w: Expansion, x: Value, q: Any, method: str, axis: Any, keepdims: bool
 ) -> list[Value]:
-    rows, dtype = _Rows(w, x, axis), w.returned.dtype
+    rows, dtype = Rows(w, x, axis), w.returned.dtype
     is_percent, blends = w.name.endswith("percentile"), method == "linear"
     given = q.dtype if isinstance(q, Value) else INT64 if type(q) is not float else None
     require(given is None or given == FLOAT64 or (given.kind in "iu" and is_percent))
@@ -145,14 +145,15 @@ def quantile(
     rank, share = below.cast(INT64), place - below
     following = (rank + 1).map("minimum", last) if blends else rank
     if rows.skips_nan:
-        low, high = rows.by_row(rank), rows.by_row(following)
+        low, high = rows.by_row(rank, following)
     elif number is not None and (length := rows.pinned_length()):
         at = (length - 1) * np.clip(number / 100 if is_percent else number, 0, 1)
         k = int(getattr(np, _ROUNDINGS[method])(np.nan_to_num(at)))
         low, high = (rows.by_network(min(k + j, length - 1)) for j in (0, blends))
     else:
-        both = rows.by_routine(joined([rank, following]))
-        low, high = (both.slice(0, start, shape[0]) for start in (0, shape[0]))
+        # Side by side, the two are found in one pass.
+        both = rows.by_routine(joined([rank.expand(1), following.expand(1)], 1).ravel())
+        low, high = (both.slice(0, start, shape[0], 2) for start in (0, 1))
     if not blends:
         return rows.finish(low.cast(dtype), low.cast(INT64), [~is_valid])
     share = share if rows.skips_nan else each(share)

@@ -2,6 +2,7 @@
 
 from tensolve.autodiff.values import Value, iota
 from tensolve.graph.nodes import View
+from tensolve.plan.selection.spans import parts_read, span_read
 from tensolve.plan.selection.writer import Expansion, is_real, joined, require
 from tensolve.symbolic import ONE, ZERO, Expr
 
@@ -11,9 +12,12 @@ _LONGEST_EDGES = 128
 
 def convolve(w: Expansion, first: Value, second: Value, mode: str) -> list[Value]:
     dtype = w.returned.dtype
-    require(is_real(dtype) and first.ndim == second.ndim == 1)
+    require((is_real(dtype) or dtype.char in "FD") and first.ndim == second.ndim == 1)
     x, taps = first.cast(dtype), second.cast(dtype)
-    taps = taps.flip(0) if w.name == "convolve" else taps
+    if w.name == "convolve":
+        taps = taps.flip(0)
+    elif taps.is_complex:
+        taps = taps.map("conjugate")
     if is_swapped := not w.at_least(x.shape[0], taps.shape[0]):
         x, taps = taps.flip(0), x.flip(0)
     (length,), (count,) = x.shape, taps.shape
@@ -24,9 +28,13 @@ def convolve(w: Expansion, first: Value, second: Value, mode: str) -> list[Value
         if is_swapped and w.name == "correlate":
             before, after = after, before
     if mode != "valid" and w.at_least(_LONGEST_EDGES * count, length):
+        first_read, outputs = span_read(w, 0)
         padded = Value(w, w.fresh(x.padded(0, before, after).node))
-        sums = (_windows(padded, w.returned.shape[0], count) * taps).sum([1])
-        return [w.unless(~taps.map("isfinite"), sums)]
+        near = padded.slice(0, first_read, outputs + count - 1)
+        sums = (_windows(near, outputs, count) * taps).sum([1])
+        sums = w.unless(~taps.map("isfinite"), sums, first_read)
+        w.parts.update((view, (sums, (first_read,))) for view, _ in parts_read(w, 0))
+        return [sums]
     parts = [
         _edge(w, x.slice(0, 0, count - 1), taps, before, ZERO, before),
         (_windows(x, length - count + 1, count) * taps).sum([1]),

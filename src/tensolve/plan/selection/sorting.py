@@ -1,65 +1,88 @@
 """Sorts and partitions, of which only the ranks that are read are found."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from tensolve.autodiff.values import Value, with_extent
 from tensolve.autodiff.writer import INT64
 from tensolve.graph.nodes import (
     Fresh,
     Input,
+    Iota,
     Map,
     Order,
     Result,
     Returned,
     Update,
-    View,
 )
 from tensolve.graph.selection import RANKED, Ranking
 from tensolve.graph.sorters import can_sort
 from tensolve.plan.memory import bytes_of, is_large, under_windows
+from tensolve.plan.selection.spans import Span, parts_read, span_read
 from tensolve.plan.selection.writer import Expansion, as_size, require
 from tensolve.symbolic import ONE, ZERO, Expr, product
 
-FEWEST_ROWS = 16
-_NETWORK_ALONG_ROWS, _NETWORK_DOWN_COLUMNS = 48, 256
-"""The longest rows that a network sorts. Columns need no transposing."""
+Ranks: TypeAlias = Value | Span
 
-_NETWORK_POSITIONS = 100
-_SHORTEST_FILTERED, _SHORTEST_SAMPLED = 49, 768
-_MOST_AT_ENDS, _MOST_SAMPLED = 256, 12
+ROWS_WORTH_A_PROGRAM = 2048
+"""A network that is written out serves rows of one length only."""
+
+_FEWEST_ROWS = 16
+_BLOCK_OF_COLUMNS = 8
+_MOST_APART = 4
+
+# The longest rows for each method. Columns need no transposing.
+_NETWORK_ALONG_ROWS, _NETWORK_DOWN_COLUMNS, _NETWORK_POSITIONS = 64, 256, 64
+_UNROLLED_NETWORK, _SORTED_BY_NUMPY = 32, 64
+_INSERTED = {3: 255, 6: 255, 11: 127}
+"""By the number of elements that are kept."""
+
+_SHORTEST_FILTERED, _SHORTEST_SAMPLED = 48, 768
+_MOST_AT_ENDS, _MOST_SAMPLED = 1024, 12
 
 
-def method_for(
-    w: Expansion, x: Value, axes: tuple[int, ...], count: Expr, first: Expr | None
-) -> Any:
-    """How to find ``count`` ranks, which run from ``first`` if they are a range."""
-    length = product(x.shape[axis] for axis in axes)
-    rows = product(n for axis, n in enumerate(x.shape) if axis not in axes)
-    is_along = axes == (x.ndim - 1,) and x.dtype.itemsize >= 4
+def with_method(w: Expansion, x: Value, ranks: Ranks, how: Ranking) -> Ranking:
+    length = product(x.shape[axis] for axis in how.axes)
+    rows = product(n for axis, n in enumerate(x.shape) if axis not in how.axes)
+    depths = {}
+    if isinstance(ranks, Span):
+        depths = {"lowest": ranks.first + ranks.count, "highest": length - ranks.first}
+    if not w.at_least(rows, _FEWEST_ROWS):
+        return how._replace(method=_sifting(w, length, ranks, depths))
+    for kept, longest in () if how.spreads_nan else _INSERTED.items():
+        for end, depth in depths.items():
+            # One more shows whether the last is tied.
+            is_shallow = w.at_least(kept, depth + (how.positions == "default"))
+            if (
+                is_shallow
+                and w.at_least(longest, length)
+                and w.at_least(length, 2 * kept)
+            ):
+                return how._replace(method=f"insert {end}", unrolled=kept)
+    is_along = how.axes == (x.ndim - 1,) and x.dtype.itemsize >= 4
     longest = _NETWORK_ALONG_ROWS if is_along else _NETWORK_DOWN_COLUMNS
-    if w.name.startswith("arg"):
-        longest = min(longest, _NETWORK_POSITIONS)
-    if w.at_least(longest, length) and w.at_least(rows, FEWEST_ROWS):
-        return "network"
+    if not w.at_least(_NETWORK_POSITIONS if how.positions else longest, length):
+        method = _sifting(w, length, ranks, depths)
+        return how._replace(method=method, unrolled=_BLOCK_OF_COLUMNS)
+    is_worth = w.at_least(rows, ROWS_WORTH_A_PROGRAM) and w.assumptions.knows(length)
+    is_unrolled = is_worth and w.at_least(_UNROLLED_NETWORK, length)
+    return how._replace(method="network", unrolled=is_unrolled and w.pinned(length))
+
+
+def _sifting(w: Expansion, length: Expr, ranks: Ranks, depths: dict[str, Expr]) -> str:
     if w.at_least(_SHORTEST_FILTERED - 1, length):
         return "whole"
-    if first is not None:
-        for end, depth in ("lowest", first + count), ("highest", length - first):
-            if w.at_least(_MOST_AT_ENDS, depth) and w.at_least(length, 8 * depth):
-                return end
-    is_few = w.at_least(_MOST_SAMPLED, count) or (
-        first is not None and w.at_least(length, 4 * count)
-    )
-    is_short = w.at_least(_SHORTEST_SAMPLED - 1, length)
-    return "sample" if is_few and not is_short else "whole"
+    for end, depth in depths.items():
+        if w.at_least(_MOST_AT_ENDS, depth) and w.at_least(length, 8 * depth):
+            return end
+    if w.at_least(_SHORTEST_SAMPLED - 1, length):
+        return "whole"
+    if isinstance(ranks, Span):
+        return "sample" if w.at_least(length, 3 * ranks.count) else "whole"
+    return "sample" if w.at_least(_MOST_SAMPLED, ranks.shape[0]) else "whole"
 
 
 def ranked(
-    w: Expansion,
-    x: Value,
-    ranks: Value | tuple[Expr, Expr],
-    how: Ranking,
-    order: Order | None = None,
+    w: Expansion, x: Value, ranks: Ranks, how: Ranking, order: Order | None = None
 ) -> Value:
     require(w.has_routines and can_sort(x.dtype))
     if how.is_in_place:
@@ -67,7 +90,7 @@ def ranked(
     elif isinstance(x.node, Map) and x.node.op == "negative":
         x, how = Value(w, x.node.operands[0]), how._replace(is_negated=True)
     shape = [n for axis, n in enumerate(x.shape) if axis not in how.axes]
-    shape.insert(how.place, ranks[1] if isinstance(ranks, tuple) else ranks.shape[0])
+    shape.insert(how.place, ranks.count if isinstance(ranks, Span) else ranks.shape[0])
     dtype = INT64 if how.positions else x.dtype
     returned = Returned(tuple(shape), dtype, order or tuple(range(len(shape))))
     return w.library(RANKED, (x, ranks), [returned], how.is_in_place, **how._asdict())[
@@ -75,87 +98,68 @@ def ranked(
     ]
 
 
+def sorted_vector(w: Expansion, x: Value) -> Value:
+    return ranked(w, x, Span(ZERO, product(x.shape)), Ranking(tuple(range(x.ndim)), 0))
+
+
 def sort(w: Expansion, x: Value, axis: Any, kind: Any, stable: Any) -> list[Value]:
     is_stable = stable or str(kind)[0].lower() in "sm"
     require(is_stable or kind is None or str(kind)[0].lower() == "q")
-    if w.name == "argsort":
-        return _part(w, x, axis, "stable" if is_stable else "default")
     # Only zeros of both signs could tell that values were sorted stably.
-    require(not (is_stable and x.dtype.kind == "f"))
-    return _part(w, x, axis, None, is_stable=is_stable)
+    require(w.name == "argsort" or not (is_stable and x.dtype.kind == "f"))
+    positions = ("stable" if is_stable else "default") if w.name == "argsort" else None
+    found, how = _parts(w, x, axis, positions)
+    # NumPy counts narrow integers into place.
+    require(not (is_stable and how.method == "whole" and x.dtype.itemsize <= 2))
+    return [found]
 
 
 def partition(w: Expansion, x: Value, kth: Value, axis: Any) -> list[Value]:
     """A sorted row is partitioned at every place."""
-    length, place = product(x.shape) if axis is None else x.shape[axis], as_size(kth)
-    require(w.at_least(length - 1, place) and w.at_least(place, -length))
-    place += 0 if w.at_least(place, 0) else length
-    return _part(w, x, axis, "any" if w.name == "argpartition" else None, place)
+    length = product(x.shape) if axis is None else x.shape[axis]
+    first, count = (
+        (ZERO, kth.shape[0]) if isinstance(kth.node, Iota) else (as_size(kth), ONE)
+    )
+    require(w.at_least(length, first + count) and w.at_least(first, -length))
+    first += 0 if w.at_least(first, 0) else length
+    # NumPy's vector routines sort a short row too.
+    is_short = (
+        count == 1 and x.dtype.itemsize >= 4 and w.at_least(_SORTED_BY_NUMPY, length)
+    )
+    positions = ("default" if is_short else "any") if w.name == "argpartition" else None
+    found, how = _parts(w, x, axis, positions)
+    read = span_read(w, how.place)
+    is_defined = w.at_least(read.first, first) and w.at_least(first + count, sum(read))
+    require(is_short or is_defined or not w.usage.shows_order)
+    require(is_short or how.method != "whole")
+    return [found]
 
 
 argsort, argpartition = sort, partition
 
 
-def _part(
-    w: Expansion,
-    x: Value,
-    axis: int | None,
-    positions: Any,
-    pivot: Expr | None = None,
-    is_stable: bool = False,
-) -> list[Value]:
+def _parts(
+    w: Expansion, x: Value, axis: int | None, positions: Any
+) -> tuple[Value, Ranking]:
+    """What is read is found together, or view by view if that saves a whole sort."""
     require(x.ndim and 0 not in x.shape)
-    axes, place = (tuple(range(x.ndim)), 0) if axis is None else ((axis,), axis)
-    shape = w.returned.shape
-    first, count = _span(w, place, shape[place])
-    method = method_for(w, x, axes, count, first)
-    if method == "network" and positions == "any":
-        positions = "default"  # NumPy's vector routines sort a short row too.
-    elif method != "network" and pivot is not None:
-        is_defined = (first, count) == (pivot, ONE) or not w.usage.shows_order
-        require(is_defined and method != "whole")
-    if method == "whole":
-        # NumPy counts narrow integers into place.
-        require(x.dtype.itemsize > 2 or not (is_stable or positions == "stable"))
     if any(isinstance(reader, Update) for reader in w.usage.readers):
         require(not is_large(bytes_of(x.node), w.assumptions))
-    if count != shape[place]:
-        w.offsets = with_extent((ZERO,) * len(shape), place, first)
-    # An operand that has to be stored for the call is sorted where it is stored.
-    is_given = isinstance(under_windows(x.node), Input | Fresh | Update | Result)
-    is_in_place = not (is_given or positions or w.offsets) and shape == x.shape
-    how = Ranking(axes, place, method, positions, is_in_place=is_in_place)
-    return [ranked(w, x, (first, count), how, w.returned.order)]
-
-
-def _span(w: Expansion, axis: int, length: Expr) -> tuple[Expr, Expr]:
-    """The first and the number of the ranks that the graph reads."""
-    ends: list[Expr] = []
-    for view in w.usage.readers:
-        if w.usage.is_returned or not isinstance(view, View):
-            return ZERO, length
-        moving = zip(view.shape, view.moves, strict=True)
-        reaches = [(n - 1) * by for n, moves in moving for a, by in moves if a == axis]
-        may_be_empty = not all(w.at_least(n, 1) for n in view.shape if reaches)
-        if reaches[1:] or may_be_empty:
-            return ZERO, length
-        ends += view.starts[axis], view.starts[axis] + sum(reaches)
-    if not ends or not all(_is_bound(w, end, length) for end in ends):
-        return ZERO, length
-    low = high = ends[0]
-    for end in ends[1:]:
-        low = low if w.at_least(end, low) else end
-        high = high if w.at_least(high, end) else end
-    is_inside = w.at_least(low, 0) and w.at_least(length - 1, high)
-    is_span = all(w.at_least(x, low) and w.at_least(high, x) for x in ends)
-    return (low, high - low + 1) if is_inside and is_span else (ZERO, length)
-
-
-def _is_bound(w: Expansion, index: Expr, length: Expr) -> bool:
-    """Whether its sizes have values by the time of the call."""
-    return all(w.assumptions.knows(x.expr) for x in index.atoms - length.atoms)
-
-
-def sorted_vector(w: Expansion, x: Value) -> Value:
-    how = Ranking(tuple(range(x.ndim)), 0, "whole")
-    return ranked(w, x, (ZERO, product(x.shape)), how)
+    axes, place = (tuple(range(x.ndim)), 0) if axis is None else ((axis,), axis)
+    shape, plain = w.returned.shape, Ranking(axes, place, positions=positions)
+    span, views = span_read(w, place), parts_read(w, place)
+    how = with_method(w, x, span, plain)
+    if not views:
+        # An operand that has to be stored for the call is sorted where it is stored.
+        is_given = isinstance(under_windows(x.node), Input | Fresh | Update | Result)
+        how = how._replace(is_in_place=not (is_given or positions) and shape == x.shape)
+        return ranked(w, x, span, how, w.returned.order), how
+    jobs = {span: how}
+    if how.method == "whole" and len(views) <= _MOST_APART:
+        apart = {own: with_method(w, x, own, plain) for _, own in views}
+        jobs = jobs if any(x.method == "whole" for x in apart.values()) else apart
+    made = {own: ranked(w, x, own, how, w.returned.order) for own, how in jobs.items()}
+    for view, own in views:
+        part = own if own in made else span
+        w.parts[view] = made[part], with_extent((ZERO,) * len(shape), place, part.first)
+    return made[part], jobs[part]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tensolve.autodiff.values import Value
+from tensolve.autodiff.values import Value, with_extent
 from tensolve.autodiff.writer import Sizes, Writer
 from tensolve.graph.builder import BOOL
 from tensolve.graph.nodes import (
@@ -19,6 +19,7 @@ from tensolve.graph.nodes import (
     Returned,
     Shape,
     Size,
+    View,
 )
 from tensolve.graph.selection import BY_NUMPY
 from tensolve.plan.assumptions import Assumptions
@@ -51,15 +52,21 @@ class Expansion(Writer):
     """``has_routines`` says whether the device has those of ``graph.selection``."""
 
     def __init__(
-        self, call: Call, usage: Usage, assumptions: Assumptions, has_routines: bool
+        self,
+        call: Call,
+        usage: Usage,
+        assumptions: Assumptions,
+        has_routines: bool,
+        is_in_loop: bool,
     ) -> None:
         super().__init__(cast(Sizes, _Settled), call.location)
         self.call, self.usage, self.has_routines = call, usage, has_routines
         self.assumptions, self.returned = assumptions, call.returns[0]
         self.name = called(call).partition(":")[2]
         self.has_numbers = call.function == WITH_NUMBERS
-        self.offsets: tuple[Expr, ...] | None = None
-        """If only a window of the result is made, where that begins."""
+        self.is_in_loop = is_in_loop
+        self.parts: dict[View, tuple[Value, tuple[Expr, ...]]] = {}
+        """For a reader of a part that is made alone: that, and where it begins."""
 
     def given(self) -> tuple[list[Any], dict[str, Any]]:
         """The call's arguments and keywords, with values for nodes."""
@@ -117,10 +124,10 @@ class Expansion(Writer):
         check.site = self.call.site
         return check
 
-    def unless(self, doubt: Value, result: Value) -> Value:
+    def unless(self, doubt: Value, result: Value, first: Expr | None = None) -> Value:
         """The result, or NumPy's if any of the flags is set."""
         call, fresh = self.call, self.fresh(result.node)
-        written = call.function, call.arguments, call.keywords
+        written = call.function, call.arguments, call.keywords, first
         check = self.check(doubt, BY_NUMPY, fresh, *written, amends=True)
         return Value(self, self.append(Result, fresh.shape, fresh.dtype, check, 0))
 
@@ -150,23 +157,27 @@ def element(x: Value, index: ExprLike, axis: int = 0) -> Value:
     return part.view(tuple(x.shape[a] for a in kept), kept)
 
 
-def joined(parts: Iterable[Value]) -> Value:
-    """Vectors and scalars, as one vector."""
-    vectors = [x if x.ndim else x.expand(0) for x in parts if 0 not in x.shape]
-    first, shape = vectors[0], (total(x.shape[0] for x in vectors),)
-    if not vectors[1:]:
+def joined(parts: Iterable[Value], axis: int = 0) -> Value:
+    """A scalar counts as a vector."""
+    first, *others = (x if x.ndim else x.expand(0) for x in parts if 0 not in x.shape)
+    if not others:
         return first
-    nodes = tuple(x.node for x in vectors)
-    return Value(first.w, first.w.add(Concatenate, shape, first.dtype, nodes, 0))
+    length = total(x.shape[axis] for x in (first, *others))
+    form = first.dtype, tuple(x.node for x in (first, *others)), axis
+    shape = with_extent(first.shape, axis, length)
+    return Value(first.w, first.w.add(Concatenate, shape, *form))
 
 
 def as_size(given: Value) -> Expr:
     """An int that the program passed."""
     node = given.node
-    if isinstance(node, Size):
-        return node.value
-    require(isinstance(node, Constant) and not node.shape and node.dtype.kind in "iu")
-    return ONE * int(given.constant)
+    require(not node.shape and node.dtype.kind in "iu")
+    require(isinstance(node, Constant | Size))
+    return (
+        node.value
+        if isinstance(node, Size)
+        else ONE * int(Value(given.w, node).constant)
+    )
 
 
 def _nodes(given: Any) -> Any:

@@ -93,6 +93,11 @@ def partition(t: Recorder, function: Any, a: Any, kth: Any, axis: Any = -1) -> A
     return Array.of(t, node, order)
 
 
+@rule(Method("partition"))
+def partition_in_place(t: Recorder, x: Array, kth: Any, axis: Any = -1) -> None:
+    x.write(partition(t, np.partition, x, kth, as_constant(t, axis)).node)
+
+
 def _reduced(t: Recorder, x: Array, axis: Any, keepdims: Any) -> tuple[Shape, Any]:
     """The shape that is left, and the keywords that ask for it."""
     axes = as_axes(t, axis if axis is None else as_tuple(axis), x.ndim)

@@ -17,4 +17,5 @@ def selection_launches(call: Call, result: Node, context: Context) -> list[Launc
         return search_launches(table, keys, side, output, context)
     (x, ranks), how = call.arguments, Ranking(**dict(call.keywords))
     rows = Rows(context, window_of(x, context), ranks, output, how)
-    return [sort_across_rows(rows) if how.method == "network" else sift_rows(rows)]
+    is_across = how.method.startswith(("network", "insert"))
+    return [sort_across_rows(rows) if is_across else sift_rows(rows)]

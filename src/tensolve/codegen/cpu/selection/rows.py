@@ -1,6 +1,6 @@
 """A routine that finds ranks in rows: where its rows, ranks and results lie."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -74,6 +74,29 @@ def each_unit(
         yield offset, result_offset, left
 
 
+def each_tile(
+    count: Value, width: int, load: Callable[[Value, int], Value], follows: bool = False
+) -> Iterator[tuple[Value, int, Value]]:
+    """Emit a loop that transposes ``count`` places, at least ``width``, by squares.
+
+    ``load`` gives a tile's vectors by number, from its first place. Each transposed one
+    comes with that place, or with its own if it ``follows`` the places, and its number.
+    """
+    with count.function.loop(0, count, width) as start:
+        first = start.intrinsic("smin", count - width)
+        for k, vector in enumerate(transposed([load(first, k) for k in range(width)])):
+            yield first + k if follows else first, k, vector
+
+
+def transposed(vectors: list[Value]) -> list[Value]:
+    count, half = len(vectors), len(vectors) // 2
+    zips = [[at + k // 2 + k % 2 * count for k in range(count)] for at in (0, half)]
+    for _ in range(count.bit_length() - 1):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [a.shuffle(picks, b) for a, b in pairs for picks in zips]
+    return vectors
+
+
 def is_less(a: Value, b: Value) -> Value:
     return compare_quietly("olt", a, b) if a.type.kind == "float" else a < b
 
@@ -103,6 +126,7 @@ class Rows:
         # Only positions depend on the order in which a row is read.
         self.row = merged(own) if how.positions else by_step(own)
         self.length = product(axis.extent for axis in self.row)
+        self.is_dense = not self.row[1:] and self.row[0].step == 1
         self.ranks = ranks if isinstance(ranks, tuple) else window_of(ranks, context)
 
     def scratch(self, count: ExprLike, kind: Type) -> Value:
@@ -134,11 +158,13 @@ class Rows:
     def has_nan(self, values: Value) -> Value:
         return is_nan(values) if self.type.kind == "float" else values.ne(values)
 
-    def copy(self, start: Value, to: Value, may_negate: bool = True) -> None:
+    def copy(
+        self, start: Value, to: Value, may_negate: bool = True, is_dense: bool = False
+    ) -> None:
         """One row, into dense memory."""
-        kind, (extent, step, _) = self.type, self.row[-1]
+        kind, extent = self.type, self.length
         signed = self.signed if may_negate else lambda values: values
-        if self.row[1:] or step != 1:
+        if not (is_dense or self.is_dense):
             with self.each_element() as (place, offset):
                 to.at(place, kind).store(signed(start.at(offset, kind).load(kind)))
             return

@@ -11,6 +11,7 @@ import numpy as np
 from tensolve.codegen.cpu.selection.rows import (
     Rows,
     each_set_bit,
+    each_tile,
     each_unit,
     is_less,
     unit_count,
@@ -21,6 +22,10 @@ from tensolve.symbolic import ONE, ZERO
 
 _WORD = 64
 """Elements whose flags are tested at once."""
+
+_GAP = 16
+_CACHED, _MOST_THINNED = 1 << 16, 16
+"""Of a longer row, the groups take only every so many vectors."""
 
 _GROUPS_PER_RANK = 2
 _DEVIATIONS = 3
@@ -45,48 +50,105 @@ class _Sifter:
         self.kind, self.length = rows.type, rows.size(rows.length)
         self.lanes = 8 * rows.routine.target.vector_bytes // self.kind.bits
         self.below, self.found = (Variable(self.function.index(0)) for _ in range(2))
-        is_dense = not rows.row[1:] and rows.row[0].step == 1
         self.sifts = self.how.method != "whole"
-        self.is_direct = (
-            not (self.sifts or self.how.spreads_nan or isinstance(rows.ranks, Window))
-            and (rows.count, rows.rank_step) == (rows.length, ONE)
-            and rows.ranks == (ZERO, rows.length)
+        has_columns = (
+            not rows.is_dense and not rows.row[1:] and rows.batch[-1].step == 1
         )
+        self.width = self.how.unrolled if has_columns and self.how.unrolled else 1
+        """Neighbouring columns share cache lines, and so are copied together."""
+        self.is_staged = self.width > 1 and rows.batch[-1].result_step == 1
+        self.rank_step = ONE if self.is_staged else rows.rank_step
+        self.is_direct = not (
+            self.sifts or self.how.spreads_nan or isinstance(rows.ranks, Window)
+        ) and (rows.ranks, self.rank_step) == ((ZERO, rows.length), ONE)
         """Whether the row can be sorted in the result."""
         room = 0 if self.is_direct and not self.how.positions else rows.length + _WORD
         self.values = rows.scratch(room, self.kind)
         room = rows.length * bool(self.how.positions)
         self.order = rows.scratch(0 if self.is_direct else room, I64)
         self.places = rows.scratch(room * self.sifts, I64)
-        self.copy = (
-            rows.scratch(rows.length, self.kind)
-            if self.sifts and not is_dense
-            else None
-        )
+        self.is_copied = not rows.is_dense and (self.sifts or self.width > 1)
 
     def launch(self) -> Launch:
         rows = self.rows
         with (
             self.function.when(self.length > 0),
-            each_unit(rows.routine, rows.batch, 1) as (at, result_at, _),
+            each_unit(rows.routine, rows.batch, self.width) as (at, result_at, left),
         ):
-            self.start = self.row = rows.x.at(at, self.kind)
+            start = rows.x.at(at, self.kind)
             result = rows.result.at(result_at, rows.result_type)
-            if self.is_direct:
-                setattr(self, "order" if self.how.positions else "values", result)
-                self._sort_all()
+            if self.is_copied:
+                self._block(start, result, left.intrinsic("smin", self.width))
             else:
-                self._pick(result)
-        units = unit_count(rows.batch, 1)
+                self._one_row(start, result)
+        units = unit_count(rows.batch, self.width)
         each = rows.length * _CYCLES_PER_ELEMENT[self.how.method] + _CYCLES_PER_ROW
-        return rows.routine.launch(units, units * each)
+        return rows.routine.launch(units, units * each * self.width)
+
+    def _block(self, start: Value, result: Value, columns: Value) -> None:
+        """Copy some rows into dense memory, and perhaps their results out of it."""
+        rows, function, width, size = (
+            self.rows,
+            self.function,
+            self.width,
+            self.rows.size,
+        )
+        kind, result_kind, across = self.kind, rows.result_type, rows.batch[-1]
+        # The gap keeps the copies out of each other's cache sets.
+        pitch, result_pitch = rows.length + _GAP, rows.count + _GAP
+        copies = rows.scratch(pitch * width, kind)
+        results = rows.scratch(result_pitch * width * self.is_staged, result_kind)
+
+        def copy(column: Value | int) -> Value:
+            return copies.at(size(pitch) * column, kind)
+
+        def staged(column: Value | int) -> Value:
+            return results.at(size(result_pitch) * column, result_kind)
+
+        def load(at: Value, k: int) -> Value:
+            return start.at((at + k) * size(rows.row[0].step), kind).load(
+                kind.times(width)
+            )
+
+        def found(at: Value, column: int) -> Value:
+            return staged(column).at(at, result_kind).load(result_kind.times(width))
+
+        has_tiles = columns.eq(width) & (self.length >= width) & (width > 1)
+        if width > 1:
+            with function.when(has_tiles):
+                for at, column, vector in each_tile(self.length, width, load):
+                    copy(column).at(at, kind).store(vector)
+        with function.loop(0, columns) as k:
+            with function.when(~has_tiles):
+                rows.copy(start.at(k * size(across.step), kind), copy(k), False)
+            own = result.at(k * size(across.result_step), result_kind)
+            self._one_row(copy(k), staged(k) if self.is_staged else own)
+        if not self.is_staged:
+            return
+        count = size(rows.count)
+        has_tiles = columns.eq(width) & (count >= width)
+        with function.when(has_tiles):
+            for number, _, vector in each_tile(count, width, found, follows=True):
+                rows.put(result, number, vector)
+        with function.when(~has_tiles), function.loop(0, count) as number:  # noqa: SIM117
+            with function.loop(0, columns) as k:
+                value = staged(k).at(number, result_kind).load(result_kind)
+                rows.put(result.at(k, result_kind), number, value)
+
+    def _one_row(self, row: Value, result: Value) -> None:
+        self.row = row
+        if not self.is_direct:
+            self._pick(result)
+            return
+        if self.how.positions:
+            self.order = result
+        else:
+            self.values = result
+        self._sort_all()
 
     def _pick(self, result: Value) -> None:
         rows, function = self.rows, self.function
         count, is_list = rows.size(rows.count), isinstance(rows.ranks, Window)
-        if self.copy is not None:
-            rows.copy(self.start, self.copy, may_negate=False)
-            self.row = self.copy
         self.found.set(0)
         if not self.sifts:
             self._sort_all()
@@ -104,7 +166,7 @@ class _Sifter:
             value = sorted_.at(rank - self.below.get(), kind).load(kind)
             if self.how.spreads_nan:
                 value = self._ends_in_nan().select(nan, value)
-            rows.put(result, number, value)
+            result.at(number * rows.size(self.rank_step), kind).store(value)
 
     def _covers(self, first: Value, last: Value) -> Value:
         below = self.below.get()
@@ -117,7 +179,7 @@ class _Sifter:
         return self.rows.has_nan(self.values.at(at, self.kind).load(self.kind))
 
     def _sort_all(self) -> None:
-        self.rows.copy(self.start, self.values)
+        self.rows.copy(self.row, self.values, is_dense=self.is_copied)
         self.below.set(0)
         self.found.set(self.length)
         self._sort_found()
@@ -198,10 +260,11 @@ class _Sifter:
         segments = (depth * _GROUPS_PER_RANK + (lanes - 1)) // lanes
         each = self.length // (segments * lanes) * lanes
         bound = Variable(self._limit(is_lowest))
+        step = (self.length // _CACHED + 1).intrinsic("smin", _MOST_THINNED) * lanes
         with function.when(each > 0):
             with function.loop(0, segments) as segment:
                 best = Variable(self._limit(is_lowest).splat(lanes))
-                with function.loop(segment * each, (segment + 1) * each, lanes) as at:
+                with function.loop(segment * each, (segment + 1) * each, step) as at:
                     new, old = self._load(at, lanes), best.get()
                     best.set((new < old if is_lowest else new > old).select(new, old))
                 self.values.at(segment * lanes, self.kind).store(best.get())
