@@ -20,6 +20,7 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
         "docs/numbers.md",
         "docs/random.md",
         "docs/dask.md",
+        "docs/numba.md",
     ],
 )
 def test_the_code_runs(page, tmp_path):

@@ -96,3 +96,30 @@ def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
         str(manual), module_relative=False, optionflags=doctest.ELLIPSIS
     )
     assert results.attempted and not results.failed
+
+
+def long_program(x, at, steps):
+    for _ in range(steps):
+        x = x / np.abs(np.fft.fft(x)).max()
+    a = x[at] / x.sum()
+    b = a[at] / a.max()
+    c = b[at] / b.min()
+    d = c[at] / c.mean()
+    e = d[at] / d.sum()
+    f = e[at] / e.max()
+    g = f[at] / f.min()
+    h = g[at] / g.mean()
+    return h[at] / h.sum()
+
+
+def test_a_long_program_opens_with_its_dearest_parts_and_folds_the_rest():
+    at = np.random.default_rng(0).permutation(5000)
+    report = tensolve.jit(long_program).explain(np.ones(5000), at, 1000)
+    text, everything = str(report), report.details()
+    assert text.index("Where the time goes") < text.index("What to change")
+    assert text.index("What to change") < text.index("Source")
+    dearest = text.partition("operations a run\n")[2].splitlines()[0]
+    assert "fft" in dearest and " 1 k " in dearest
+    assert "fft is called in each step" in " ".join(text.split())
+    assert "Kernel 1:" not in text and "Kernel 1:" in everything
+    assert "<details><summary><h2>Guards" in report._repr_html_()

@@ -53,13 +53,17 @@ class Pictures:
 
 
 Block: TypeAlias = Paragraph | Card | Table | Code | Pictures
+Section: TypeAlias = tuple[str, Sequence[Block]]
 
 
 @dataclass(frozen=True)
 class Outline:
+    """The ``folded`` sections come last, and are shown only on request."""
+
     title: str
     summary: Sequence[Block]
-    sections: Sequence[tuple[str, Sequence[Block]]]
+    sections: Sequence[Section]
+    folded: Sequence[Section] = ()
 
 
 def printable(text: str) -> str:

@@ -102,6 +102,7 @@ class KernelFacts:
     lines: list[str]
     runs_with: list[int]
     split_k: str | None
+    cost: Cost
     loop: int | None = None
 
 
@@ -131,6 +132,7 @@ class LibraryFacts:
     after: int
     reads: list[str]
     writes: list[str]
+    cost: Cost
     loop: int | None = None
 
 
@@ -287,6 +289,7 @@ class Facts:
     plain_line: str | None = None
     python: list[PythonFacts] = field(default_factory=list)
     is_cut: bool = False
+    on_dask: bool = False
     target: str | None = None
     sizes: dict[str, int] = field(default_factory=dict)
     source: list[Listing] = field(default_factory=list)

@@ -102,10 +102,7 @@ def _explain(subject: Subject, args: Sequence[Any], kwargs: dict[str, Any]) -> R
     function, notices = subject.function, Notices(subject.function)
     verdict = _verdict(subject, args, kwargs)
     if isinstance(verdict, Trace) and binds_dask_array(verdict.guards):
-        advice = "Explain a call on one chunk of each to see its kernels."
-        return Report(
-            Facts(notices.name, f"{notices.name} runs as Dask tasks. {advice}")
-        )
+        return Report(Facts(notices.name, on_dask=True))
     while isinstance(verdict, Trace) and (
         known := corrected_answers(verdict, args, kwargs)
     ):

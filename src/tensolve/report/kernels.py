@@ -27,6 +27,7 @@ from tensolve.program.steps import GridLaunch
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import (
     CheckFacts,
+    Cost,
     KernelFacts,
     LaunchFacts,
     LibraryFacts,
@@ -36,6 +37,7 @@ from tensolve.report.loops import Loops
 from tensolve.report.names import Names, call_name
 from tensolve.report.python_lines import is_output
 from tensolve.report.source import Lines, line_of
+from tensolve.report.tally import cost_of
 from tensolve.symbolic import Loop
 from tensolve.trace.numbers.flags import in_python
 from tensolve.trace.speculation import CONFIRM
@@ -75,6 +77,7 @@ def kernels(
             list(map(str, lines.of[kernel])),
             [compiled.numbers[k] for k in compiled.groups[kernel] if k is not kernel],
             split_k.value if split_k else None,
+            cost_of(compiled, kernel),
         )
 
 
@@ -85,12 +88,13 @@ def library_calls(loops: Loops) -> Iterator[LibraryFacts]:
         if isinstance(step, Kernel):
             after += 1
         elif isinstance(step, Call):
-            reads, writes = list[str](), list[str]()
+            reads, writes, cost = list[str](), list[str](), Cost(0, 0)
             if compiled is not None:
+                cost = cost_of(compiled, step)
                 reads = distinct(map(compiled.name, compiled.reads(step)))
                 writes = distinct(map(compiled.name, compiled.writes(step)))
             name, loop = call_name(step), loops.around(site.place)
-            yield LibraryFacts(name, line_of(step), after, reads, writes, loop)
+            yield LibraryFacts(name, line_of(step), after, reads, writes, cost, loop)
 
 
 def checks(loops: Loops, verdict: Trace) -> Iterator[CheckFacts]:

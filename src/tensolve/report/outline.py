@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from tensolve.report import loop_cards, margins, pictures
+from tensolve.report import hotspots, loop_cards, margins, pictures
 from tensolve.report import wording as say
 from tensolve.report.blocks import (
     Block,
@@ -17,6 +17,7 @@ from tensolve.report.blocks import (
     Outline,
     Paragraph,
     Pictures,
+    Section,
     Table,
 )
 from tensolve.report.facts import (
@@ -41,6 +42,12 @@ _BY_LOOP = (
     "checks",
 )
 
+_FEW_PARTS = 5
+"""With more kernels, library calls and loops, a report opens with the dearest."""
+
+_MOST_UNFOLDED = 10
+"""With more of those, and more lines, it also folds the details."""
+
 _MOST_CANDIDATES = 4
 _MOST_CONDITIONS = 10
 _MOST_WORKSPACES = 8
@@ -53,6 +60,9 @@ def outline(facts: Facts) -> Outline:
     if facts.plain is not None:
         title = f"{facts.function} runs as plain NumPy"
         return Outline(title, [Paragraph(facts.plain), *margins.listings(facts)], [])
+    if facts.on_dask:
+        advice = "To see its kernels, explain a call on one chunk of each array."
+        return Outline(f"{facts.function} runs as Dask tasks", [Paragraph(advice)], [])
     python = "In Python", [*_python(facts)]
     if facts.is_cut:
         summary = Paragraph(
@@ -60,19 +70,32 @@ def outline(facts: Facts) -> Outline:
             "is compiled, in parts, except where a part is too small to gain."
         )
         aside = Paragraph("A call may find more such lines.", is_aside=True)
-        source = "Source", [*margins.listings(facts)]
-        return Outline(facts.function, [summary, aside], [source, python])
-    written = [("Source", [*margins.with_legend(facts)]), ("Times", [*_times(facts)])]
-    written.append(python)
-    written.append(("Against NumPy", [*_tallies(facts)]))
+        sections = ("Source", [*margins.listings(facts)]), python
+        return Outline(facts.function, [summary, aside], sections)
+    source = "Source", [*margins.with_legend(facts)]
+    times = "Times", [*_times(facts)]
+    written: list[Section] = [("Against NumPy", [*_tallies(facts)])]
     written.append(("Loops as arrays", [*loop_cards.liftings(facts)]))
     for loop in loop_cards.inside(facts, None):
         written.append((loop_cards.title(loop), [*_loop(facts, loop)]))
     for title, blocks in _details(_only(facts, None)):
         written.append((f"{title}, outside" if facts.loops else title, blocks))
     written.append(("Guards", [*_guards(facts)]))
-    sections = [(title, blocks) for title, blocks in written if blocks]
-    return Outline(facts.function, _summary(facts), sections)
+    parts = sum(not kernel.only_checks for kernel in facts.kernels)
+    parts += len(facts.library_calls) + len(facts.loops)
+    first: list[Section] = [source, times, python]
+    if parts > _FEW_PARTS:
+        dearest = "Where the time goes", [*hotspots.where_time_goes(facts), *times[1]]
+        advice = "What to change", [*hotspots.what_to_change(facts)]
+        first = [dearest, advice, source, python]
+    lines = sum(line.traced for listing in facts.source for line in listing.lines)
+    is_long = min(parts, lines) > _MOST_UNFOLDED
+    shown, folded = (first, written) if is_long else (first + written, [])
+    return Outline(facts.function, _summary(facts), _filled(shown), _filled(folded))
+
+
+def _filled(sections: Iterable[Section]) -> list[Section]:
+    return [(title, blocks) for title, blocks in sections if blocks]
 
 
 def _python(facts: Facts) -> Iterator[Block]:
@@ -213,7 +236,9 @@ def _orders(facts: Facts) -> Iterator[Block]:
         yield Card(f"{title}; {order.reason}", list(_candidates(order)))
         yield Pictures(partial(pictures.product_trees, order))
     if facts.orders:
-        note = "Costs are estimates in picoseconds; transposes are not shown."
+        note = (
+            "Costs are estimates, and a ps is a picosecond. Transposes are not shown."
+        )
         yield Paragraph(note, is_aside=True)
 
 
@@ -224,7 +249,7 @@ def _candidates(order: OrderFacts) -> Iterator[tuple[str, str]]:
         role = "winner" if each.order == order.winner else "rival"
         time = "" if each.value is None else f", {say.duration(each.value / 1e12)}"
         yield "written" if each is written else role, f"{each.order}{time}"
-        yield "", f"cost {each.cost}"
+        yield "", f"cost {each.cost} ps"
     if rest := others[_MOST_CANDIDATES:]:
         yield "rivals", f"{len(rest)} more, each dearer at these sizes"
     if order.computed:

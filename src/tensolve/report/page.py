@@ -37,6 +37,9 @@ def fragment(outline: Outline) -> str:
     parts = [_tag("h1", outline.title), *map(_block, outline.summary)]
     for title, blocks in outline.sections:
         parts += [_tag("h2", title), *map(_block, blocks)]
+    for title, blocks in outline.folded:
+        parts += [f"<details><summary>{_tag('h2', title)}</summary>"]
+        parts += [*map(_block, blocks), "</details>"]
     body = "\n".join(filter(None, parts))
     # Notebooks would otherwise set text between two dollar signs as mathematics.
     classes = "tensolve tex2jax_ignore mathjax_ignore"

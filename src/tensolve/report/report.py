@@ -53,10 +53,17 @@ class Report:
         """Write the report as one HTML page that needs no other file."""
         Path(path).write_text(page.document(outline(self._facts)), encoding="utf-8")
 
+    def details(self) -> str:
+        """The report as text, with the sections that ``print`` folds if it is long."""
+        return self._text(unfolds=True)
+
     def __str__(self) -> str:
+        return self._text(unfolds=False)
+
+    def _text(self, unfolds: bool) -> str:
         from tensolve.report.text import text
 
-        return text(outline(self._facts))
+        return text(outline(self._facts), unfolds)
 
     __repr__ = __str__
 

@@ -64,18 +64,22 @@ def our_tally(loops: Loops, temporaries: Sequence[ArrayFacts]) -> Tally:
 def our_cost(compiled: Compiled) -> Cost:
     # A workspace is written once and read once, by no access of the plan.
     traffic = [*map(compiled.bytes, workspaces(compiled))] * 2
-    operations: list[Count] = []
-    inner = []
+    costs = [Cost(_sum(traffic), 0)]
     for step in compiled.steps:
-        if isinstance(step, Kernel):
-            traffic += _traffic(compiled, step)
-            operations += (_work(compiled, x) for x in with_factors(step.writes))
-        elif isinstance(step, Call):
-            traffic += map(compiled.bytes, compiled.reads(step) + compiled.writes(step))
+        if isinstance(step, Kernel | Call):
+            costs.append(cost_of(compiled, step))
         elif isinstance(step, Control):
             once = our_step(step, compiled, compiled.sizes)
-            inner.append(_in_all(step, once, compiled.sizes))
-    return _total([Cost(_sum(traffic), _sum(operations)), *inner])
+            costs.append(_in_all(step, once, compiled.sizes))
+    return _total(costs)
+
+
+def cost_of(compiled: Compiled, step: Kernel | Call) -> Cost:
+    if isinstance(step, Call):
+        arrays = compiled.reads(step) + compiled.writes(step)
+        return Cost(_sum(map(compiled.bytes, arrays)), 0)
+    operations = (_work(compiled, x) for x in with_factors(step.writes))
+    return Cost(_sum(_traffic(compiled, step)), _sum(operations))
 
 
 def our_step(control: Control, around: Compiled | None, sizes: Sizes) -> Cost:

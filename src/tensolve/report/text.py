@@ -20,18 +20,23 @@ from tensolve.report.blocks import (
     Table,
     printable,
 )
+from tensolve.report.wording import some
 
 WIDTH = 80
 
 _CONSOLE = Console(file=io.StringIO(), width=WIDTH)
 _LABEL_WIDTH = 9
+_MOST_TITLES = 8
 
 
-def text(outline: Outline) -> str:
+def text(outline: Outline, unfolds: bool) -> str:
     parts = [_heading(outline.title, "="), *map(_block, outline.summary)]
-    for title, blocks in outline.sections:
+    for title, blocks in (*outline.sections, *(outline.folded if unfolds else ())):
         first, *others = filter(None, map(_block, blocks))
         parts += [_heading(title, "-") + first, *others]
+    if outline.folded and not unfolds:
+        titles = some([title for title, _ in outline.folded], _MOST_TITLES, "; ")
+        parts.append(_block(Paragraph(f"report.details() also has: {titles}.")))
     return "\n\n".join("\n".join(lines) for lines in parts)
 
 
