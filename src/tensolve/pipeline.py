@@ -16,6 +16,7 @@ from tensolve.graph.nodes import (
     Graph,
     Node,
     Order,
+    Reduce,
     viewed,
 )
 from tensolve.graph.traverse import rewrite, walk
@@ -170,6 +171,10 @@ class Planner:
             from tensolve.plan.control.reshapes import sink_reshapes
 
             graph = sink_reshapes(graph, assumptions)
+        if within is None and self.has_caches and options.fuse and _has_softmax(graph):
+            from tensolve.plan.attention import skip_masked_keys
+
+            graph = skip_masked_keys(graph, assumptions)
         graph = self.set_aside(graph, assumptions, within)
         graph = join_in_memory(self.prepare(graph, assumptions))
         graph = self.cover(simplify(graph), assumptions)
@@ -281,6 +286,12 @@ def _has_vector_products(graph: Graph) -> bool:
     products = (x for x in graph.nodes if isinstance(x, Contract) and len(x.shape) == 1)
     matrices = [viewed(x) for y in products for x in y.operands if len(x.shape) == 2]
     return len({*matrices}) < len(matrices)
+
+
+def _has_softmax(graph: Graph) -> bool:
+    """Between products. If not, the pass for attention is never imported."""
+    peaks = (x for x in graph.nodes if isinstance(x, Reduce) and x.op == "maximum")
+    return sum(isinstance(x, Contract) for x in graph.nodes) > 1 and any(peaks)
 
 
 class Compiler(Planner):

@@ -103,12 +103,14 @@ class Part:
     """The iterations of a kernel in one block of a band.
 
     Some loops are ``fixed``, and ``rows`` runs ``count`` times from ``first``.
+    Some sizes may be less than they are in the ``whole`` kernel.
     """
 
     fixed: Mapping[Atom, Expr]
     rows: Loop
     first: Expr
     count: Expr
+    whole: Mapping[Atom, Expr] = field(default_factory=dict)
 
     @property
     def loop(self) -> Loop:

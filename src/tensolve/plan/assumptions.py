@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from tensolve.symbolic import Atom, Condition, Expr, Preference, Symbol
@@ -29,6 +29,26 @@ class Assumptions:
         self._sizes: dict[Atom, int] = dict(sizes.items())
         self._ranges = ranges
         self._made: dict[Condition, None] = {}
+        self._aliases: dict[Atom, Expr] = {}
+
+    def alias(self, name: str, value: Expr) -> Symbol:
+        """A symbol that a pass binds to a size. Questions about it are about that."""
+        symbol = Symbol(name)
+        self._aliases[symbol] = value
+        self._sizes[symbol] = value.evaluate(self._sizes)
+        return symbol
+
+    def _assume(
+        self, condition: Condition, kind: Callable[[Condition], Condition]
+    ) -> bool:
+        if self._aliases:
+            condition = Condition(
+                condition.value.substitute(self._aliases), condition.relation
+            )
+        answer = condition.holds(self._sizes)
+        if condition.value.constant is None:
+            self._made[kind(condition if answer else ~condition)] = None
+        return answer
 
     def aside(self) -> Assumptions:
         """The same answers, for questions on which no plan will depend."""
@@ -42,9 +62,7 @@ class Assumptions:
             return known
         if not is_known(condition.value, self._sizes):
             return self._holds_at_worst(condition)
-        answer = condition.holds(self._sizes)
-        self._made[condition if answer else ~condition] = None
-        return answer
+        return self._assume(condition, lambda kept: kept)
 
     def prefers(self, condition: Condition) -> bool:
         """As ``holds``, where either answer gives a plan that is right at all sizes.
@@ -53,9 +71,7 @@ class Assumptions:
         """
         if condition.decide() is not None or not self.knows(condition.value):
             return self.holds(condition)
-        answer = condition.holds(self._sizes)
-        self._made[Preference.of(condition if answer else ~condition)] = None
-        return answer
+        return self._assume(condition, Preference.of)
 
     def _holds_at_worst(self, condition: Condition) -> bool:
         if self._ranges is None:

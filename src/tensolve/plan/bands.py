@@ -11,17 +11,18 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from tensolve.graph.nodes import HostOp, Node, Update
-from tensolve.index import typical
-from tensolve.kernel.nodes import Kernel, Read, Tile, ordered, touches
+from tensolve.graph.nodes import BindSize, HostOp, Node, Update
+from tensolve.index import Access, typical
+from tensolve.kernel.nodes import Kernel, Read, Tile, Write, ordered, touches
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import SPARE_PACKED_BYTES
 from tensolve.plan.fuse import Fusion
 from tensolve.plan.inplace import Snapshot
 from tensolve.plan.interrupts import is_long
 from tensolve.plan.memory import arrays_given
-from tensolve.symbolic import ZERO, Condition, Expr, Loop, product, total
+from tensolve.symbolic import ZERO, Condition, Expr, Loop, Symbol, product, total
 
 _MOST_KERNELS = 12
 WIDEST_HALO = 16
@@ -30,6 +31,25 @@ _FEWEST_ROWS_IN_ALL = 192
 
 SharedLoop = dict[Kernel, Loop]
 """One shared loop, as each kernel calls it."""
+
+
+@dataclass(eq=False, repr=False)
+class BindKeys(BindSize):
+    """Names the length of attention's key axis. Each query needs only its ``reach``."""
+
+    reach: Node
+
+
+class Reach(NamedTuple):
+    """A block may lower the size ``keys`` to the greatest element at its rows' places.
+
+    The ``place`` is in the loops of the band's first kernel.
+    """
+
+    keys: Symbol
+    whole: Expr
+    array: Node
+    place: Access
 
 
 @dataclass(eq=False)
@@ -45,6 +65,7 @@ class Band:
     rows: SharedLoop
     tiles: tuple[Node, ...]
     halo: int | None = None
+    reach: Reach | None = None
 
     def swaps(self, kernel: Kernel) -> bool:
         """Whether the rows are the columns of a product, which then packs its left."""
@@ -80,7 +101,37 @@ def find_bands(fusion: Fusion, assumptions: Assumptions) -> list[Band]:
         if taken.isdisjoint(band.kernels) and _pays(band, assumptions):
             taken.update(band.kernels)
             bands.append(band)
+    for step in fusion.steps:
+        if isinstance(step, BindKeys):
+            for band in bands:
+                band.reach = band.reach or _reach_in(band, step)
     return bands
+
+
+def _reach_in(band: Band, bind: BindKeys) -> Reach | None:
+    """There is one if all that has the key axis exists only within a block."""
+    accesses = [touch for kernel in band.kernels for touch in kernel.accesses]
+    keyed = [
+        touch
+        for touch in accesses
+        if not isinstance(touch.array, Tile)
+        and any(bind.symbol in extent.atoms for extent in touch.array.shape)
+    ]
+    if not keyed or any(touch.array not in band.tiles for touch in keyed):
+        return None
+    first, scores = band.kernels[0], next(x for x in keyed if isinstance(x, Write))
+    writer = next(kernel for kernel in band.kernels if scores in kernel.writes)
+    loops = {x[writer].expr: x[first].expr for x in (*band.fixed, band.rows)}
+    axes = zip(scores.access.coordinates, scores.array.shape, strict=True)
+    places = [at for at, extent in axes if extent != bind.symbol.expr]
+    if len(places) != len(bind.reach.shape):
+        return None
+    pairs = list(zip(places, bind.reach.shape, strict=True))
+    if any(extent != 1 and at not in loops for at, extent in pairs):
+        return None
+    place = Access(tuple(ZERO if extent == 1 else loops[at] for at, extent in pairs))
+    assert isinstance(bind.value, Expr)
+    return Reach(bind.symbol, bind.value, bind.reach, place)
 
 
 def arrays_read(step: Kernel | HostOp) -> set[Node | Tile]:

@@ -26,6 +26,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.selection import is_native
 from tensolve.graph.traverse import results_of
 from tensolve.kernel.nodes import Kernel, Product, Read, Tile, Value, Write, ordered
+from tensolve.plan.bands import BindKeys
 from tensolve.plan.memory import arrays_given, under_windows
 from tensolve.plan.plan import Plan
 from tensolve.program.steps import (
@@ -77,6 +78,9 @@ class Compiled:
         self.plan, self.shared, self.names, self.within = plan, shared, names, within
         self.memory, self.steps = plan.placement.memory, plan.fusion.steps
         self.sizes = dict(shared.sizes)
+        for step in plan.fusion.steps:
+            if isinstance(step, BindKeys) and isinstance(step.value, Expr):
+                self.sizes[step.symbol] = step.value.evaluate(self.sizes)
         assert code.origins is not None
         self._nodes = code.origins.nodes
         work = [

@@ -9,13 +9,13 @@ from tensolve.codegen import ir
 from tensolve.codegen.cpu.kernel import launches
 from tensolve.codegen.cpu.product import STRIP
 from tensolve.codegen.cpu.routine import Context, RoutineBuilder
-from tensolve.codegen.frame import Parameter
+from tensolve.codegen.frame import Bindings, Parameter
 from tensolve.codegen.geometry import blocks, given, greatest, least, quotient
 from tensolve.codegen.nest import Part, flatten
 from tensolve.graph.nodes import Fresh, Node
 from tensolve.graph.strides import dense_strides
 from tensolve.kernel.nodes import Tile
-from tensolve.plan.bands import Band
+from tensolve.plan.bands import Band, Reach
 from tensolve.plan.place import Placement
 from tensolve.program.steps import THREADS, Launch, Pointer
 from tensolve.symbolic import (
@@ -33,6 +33,8 @@ from tensolve.symbolic import (
 _BLOCK_BYTES = 192 * 1024
 """What a thread's tiles should come to, to stay in its core's own cache."""
 
+_TASKS = 16
+_KEYS_AT_ONCE = 16
 _MOST_STRIPS = 8
 _PACKED_BYTES_A_STRIP = 4 << 20
 """Packed factors this large come from main memory, so each pass must do more."""
@@ -59,7 +61,10 @@ class BandEmitter:
         self.row_elements = {x: product(self._block(x, ONE)) for x in band.tiles}
         row_bytes = total(n * x.dtype.itemsize for x, n in self.row_elements.items())
         self._row_steps: dict[Node, Expr] = {}
-        self.fitting = quotient(_BLOCK_BYTES, row_bytes + 1)
+        self._whole: dict[Atom, Expr] = {}
+        if band.reach is not None:
+            self._whole[band.reach.keys] = band.reach.whole
+        self.fitting = quotient(_BLOCK_BYTES, row_bytes.substitute(self._whole) + 1)
 
     def launches(self) -> Iterator[Launch]:
         if self.band.halo is None:
@@ -68,10 +73,13 @@ class BandEmitter:
 
     def _with_products(self) -> Iterator[Launch]:
         packed = total(map(self.band.packed_bytes, self.band.kernels))
+        packed = packed.substitute(self._whole)
         strips = greatest(
             quotient(self.fitting, STRIP), blocks(packed + 1, _PACKED_BYTES_A_STRIP)
         )
-        wanted = blocks(THREADS.expr * 4, product(x.extent for x in self.loops))
+        # Where blocks decide how far sums run, threads must not decide the blocks.
+        tasks = as_expr(_TASKS) if self.band.reach else THREADS.expr * 4
+        wanted = blocks(tasks, product(x.extent for x in self.loops))
         shared = blocks(blocks(self.extent, STRIP), wanted)
         height = least(least(strips, _MOST_STRIPS), shared) * STRIP
         members = []
@@ -137,9 +145,24 @@ class BandEmitter:
         for kernel in self.band.kernels:
             pairs = zip(self.band.fixed, self.symbols, strict=True)
             fixed: dict[Atom, Expr] = {shared[kernel]: x.expr for shared, x in pairs}
-            part = Part(fixed, self.band.rows[kernel], _FIRST.expr, _COUNT.expr)
+            part = Part(
+                fixed, self.band.rows[kernel], _FIRST.expr, _COUNT.expr, self._whole
+            )
             members.append(launches(kernel, placement, self.context, part))
         return members
+
+    def _keys(
+        self, reach: Reach, routine: RoutineBuilder, bindings: Bindings
+    ) -> ir.Value:
+        """How many the block's rows need, in whole vectors."""
+        function, row = routine.function, self.band.rows[self.band.kernels[0]]
+        position = reach.place.offset(self.placement.memory.strides(reach.array))
+        most = ir.Variable(function.index(1))
+        with function.loop(bindings[_FIRST], bindings[_FIRST] + bindings[_COUNT]) as at:
+            own = routine.element(reach.array, position, {**bindings, row: at})
+            most.set(most.get().intrinsic("smax", own.load(ir.I64)))
+        keys = (most.get() + (_KEYS_AT_ONCE - 1)) & -_KEYS_AT_ONCE
+        return keys.intrinsic("smin", routine.frame.parameter(reach.whole))
 
     def _launch_over(
         self,
@@ -152,7 +175,7 @@ class BandEmitter:
         """Run the members on ``rows``, at most ``height`` of them, for each block."""
         routine = RoutineBuilder(self.context)
         function, frame = routine.function, routine.frame
-        frame.variables = {_FIRST, _COUNT, *self.symbols}
+        frame.variables = {_FIRST, _COUNT, *self.symbols, *self._whole}
         tiles = {self.context.buffer(tile): tile for tile in homes}
         scratch = routine.reserve(
             total(given(x.scratch, _COUNT, height) for x in members)
@@ -178,6 +201,8 @@ class BandEmitter:
                 bindings[symbol] = bindings[loop]
             bindings[_FIRST] = frame.evaluate(rows.first, bindings)
             bindings[_COUNT] = frame.evaluate(rows.count, bindings)
+            if reach := self.band.reach:
+                bindings[reach.keys] = self._keys(reach, routine, bindings)
             for member in members:
                 units = frame.evaluate(member.units, bindings)
                 with function.when((bindings[_COUNT] > 0) & (units > 0)):

@@ -53,6 +53,8 @@ class Signature:
         if isinstance(work, Band):
             key += (tuple(shared.values()) for shared in (*work.fixed, work.rows))
             key += (*map(self._name, work.tiles), work.halo)
+            if reach := work.reach:
+                key += (self._name(reach.array), reach.place)
         self.key: Hashable = tuple(key)
 
     def adopt(self, launches: Iterable[Launch], original: Signature) -> list[Launch]:

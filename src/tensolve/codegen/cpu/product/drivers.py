@@ -49,6 +49,9 @@ class Header(NamedTuple, Generic[T]):
     rows: T
     columns: T
     terms: T
+    # Of the packed factor, which may have more columns or terms than a band needs.
+    packed_panels: T
+    packed_blocks: T
     depth: T
     # Terms that one call of ``pack`` takes, and one of ``stream``.
     pack_slice: T
@@ -238,8 +241,9 @@ class _Driver:
             piece(first + done, some, turned, of.pitch)
 
     def packed(self, copy: Value, block: Value, side: Value) -> Value:
-        panel = (copy * self.blocks + block) * self.panels + side * self.of.wide
-        return self.of.array.at(panel * self.of.depth * self.lanes, self.vector)
+        of = self.of
+        panel = (copy * of.packed_blocks + block) * of.packed_panels + side * of.wide
+        return of.array.at(panel * of.depth * self.lanes, self.vector)
 
     def partial_sums(self, batch: Value, chunk: Value, row: Value) -> Value:
         """Where column 0 of a row of one chunk's sums would be."""

@@ -83,8 +83,13 @@ class _Tasks:
         self.pack, self.slice = pieces.pack()
         self.stream, self.streamed = pieces.stream()
         self.finish, self.finishing_cycles = pieces.finish()
-        self.rows, self.columns = pieces.row.extent, pieces.column.extent
-        self.terms = pieces.term.extent
+        # Blocks are laid out for the whole product, though a part may need fewer.
+        whole = pieces.part.whole if pieces.part else {}
+        self.rows, self.columns = (
+            pieces.row.extent,
+            pieces.column.extent.substitute(whole),
+        )
+        self.terms = pieces.term.extent.substitute(whole)
         self.batch = product(loop.extent for loop in pieces.batch)
         self.strips = blocks(self.rows, STRIP)
         self.panels = blocks(self.columns, self.lanes)
@@ -154,6 +159,7 @@ class _Tasks:
     def direct(self) -> list[Launch]:
         pieces, (cut, shares) = self.pieces, self._direct_cut()
         sides = blocks(self.panels, cut.wide)
+        needed_sides = blocks(blocks(pieces.column.extent, self.lanes), cut.wide)
         each = shares * self.blocks * self.panels * self.depth * self.lanes
         shape = (*(loop.extent for loop in pieces.copies), each)
         packed = self.context.buffer(pieces.array(*shape))
@@ -173,7 +179,7 @@ class _Tasks:
             Launch(
                 self._driver(drivers.multiply),
                 self._parameters(own, cut),
-                self.batch * blocks(self.strips, cut.tall) * sides,
+                self.batch * blocks(self.strips, cut.tall) * needed_sides,
                 packing + self.summing_cycles + self.finishing_cycles,
                 self._scratch(cut),
             ),
@@ -263,8 +269,10 @@ class _Tasks:
             stream_at=as_expr(stream_at),
             finish_at=as_expr(stream_at + len(self.stream.parameters)),
             rows=self.rows if whole else ZERO,
-            columns=self.columns,
-            terms=self.terms,
+            columns=self.pieces.column.extent,
+            terms=self.pieces.term.extent,
+            packed_panels=self.panels,
+            packed_blocks=self.blocks,
             depth=self.depth,
             pack_slice=as_expr(self.slice),
             stream_slice=as_expr(SLICE if group > 1 else DEPTH),
