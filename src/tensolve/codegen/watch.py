@@ -11,14 +11,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import reduce
 from itertools import groupby
-from operator import and_, or_
+from operator import or_
 from typing import NamedTuple
 
 from tensolve.codegen import ir
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.errors import float_errors
 from tensolve.codegen.elementwise.flags import raise_flag_where
-from tensolve.codegen.elementwise.ieee import is_finite, is_nan
+from tensolve.codegen.elementwise.ieee import are_ordered, is_not_finite
 from tensolve.codegen.frame import Frame
 from tensolve.graph.dtypes import kind_of
 from tensolve.graph.float_errors import (
@@ -97,8 +97,6 @@ def _passed_on(value: Apply) -> Iterator[Value]:
 class Watch:
     """For one nest's ``values``. ``rows`` says where each site is in the table."""
 
-    convention = "ccc"
-
     def __init__(
         self, frame: Frame, rows: Mapping[int, Expr], values: Sequence[Value]
     ) -> None:
@@ -134,78 +132,36 @@ class Watch:
             self.gate([number], [self._steps[x] for x in self._gates[value]])
 
     def if_not_finite(self, *numbers: Number) -> AbstractContextManager[None]:
-        return self._function.when(_anywhere(map(_is_not_finite, numbers)), rare=True)
+        return self._function.when(anywhere(map(_is_not_finite, numbers)), rare=True)
 
     def gate(self, numbers: Sequence[Number], steps: Sequence[Step]) -> None:
         """Examine the steps if one of the numbers is not finite."""
         function = self._function
         with (
             self.if_not_finite(*numbers),
-            function.when(_anywhere(map(_is_suspect, steps)), rare=True),
+            function.when(anywhere(map(_is_suspect, steps)), rare=True),
         ):
-            for step in steps:
-                if function.module.gpu:  # It has no cheap calls.
-                    self.record(step.site, step.errors())
-                else:
-                    self._call_examiner(step)
+            self._examine_all(steps)
 
-    def _call_examiner(self, step: Step) -> None:
-        given = ", ".join(map(str, (self._row(step.site), *_parts(step))))
-        callee = f"{self.convention} void @{self._examiner(step)}"
-        self._function.statement(f"call {callee}({given})")
+    def _examine_all(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            self.record(step.site, step.errors())
 
     def record(self, site: int, errors: Mapping[str, ir.Value]) -> None:
-        _record(self._row(site), errors)
+        record(self._row(site), errors)
 
     def _row(self, site: int) -> ir.Value:
         table = self._frame.parameter(Pointer(ERROR_TABLE, ZERO))
         return table.at(self._frame.parameter(self._rows[site]))
 
-    def _examiner(self, step: Step) -> str:
-        """A function for all such steps of the module, which keeps the loops short."""
-        types = [part.type for part in _parts(step)]
-        words = step.op, *step.dtypes, step.dtype, *(x.suffix for x in types)
-        name, module = "_".join(map(str, ("examine", *words))), self._function.module
-        if name not in module.functions:
-            prefix, suffix = f"internal {self.convention}", "noinline nounwind"
-            function = module.function(name, [ir.PTR, *types], None, prefix, suffix)
-            row, *given = function.arguments
-            *operands, result = (
-                tuple(given.pop(0) for _ in number)
-                for number in (*step.operands, step.result)
-            )
-            active = given.pop().ne(0) if given else None
-            inside = step._replace(operands=operands, result=result, active=active)
-            _record(row, inside.errors())
-            function.ret()
-        return name
 
-
-class ScalarWatch(Watch):
-    """For scalar loops, which are short of registers and full of gates."""
-
-    convention = "preserve_mostcc"
-    """Not ``preserve_allcc``, under which LLVM still clears the upper halves of ymm."""
-
-    def gate(self, numbers: Sequence[Number], steps: Sequence[Step]) -> None:
-        zeros = (part - part for number in numbers for part in number)
-        with self._function.when(_anywhere(map(is_nan, zeros)), rare=True):
-            for step in steps:
-                self._call_examiner(step)
-
-
-def _parts(step: Step) -> list[ir.Value]:
-    parts = [part for number in (*step.operands, step.result) for part in number]
-    return parts if step.active is None else [*parts, step.active.resize(ir.U8)]
-
-
-def _anywhere(conditions: Iterable[ir.Value]) -> ir.Value:
+def anywhere(conditions: Iterable[ir.Value]) -> ir.Value:
     alike = groupby(conditions, key=lambda lanes: lanes.type)
     return reduce(or_, (reduce(or_, group).any() for _, group in alike))
 
 
 def _is_not_finite(number: Number) -> ir.Value:
-    return ~reduce(and_, map(is_finite, number))
+    return reduce(or_, map(is_not_finite, number))
 
 
 def _is_suspect(step: Step) -> ir.Value:
@@ -215,10 +171,10 @@ def _is_suspect(step: Step) -> ir.Value:
     if not is_real or objects_to_nan(step.op, step.dtypes[0]):
         return suspect
     (first,), (last,) = step.operands[0], step.operands[-1]
-    return suspect & first.eq(first) & last.eq(last)
+    return suspect & are_ordered(first, last)
 
 
-def _record(row: ir.Value, errors: Mapping[str, ir.Value]) -> None:
+def record(row: ir.Value, errors: Mapping[str, ir.Value]) -> None:
     """A CPU stores only a first error, so that cores do not contend for the table."""
     function = row.function
     for column, name in enumerate(ERRORS):

@@ -82,7 +82,11 @@ class RoutineBuilder:
 
     def watch(self, values: Sequence[KernelValue]) -> Watch | None:
         rows = self.context.rows
-        return Watch(self.frame, rows, values) if rows else None
+        if not rows:
+            return None
+        from tensolve.codegen.cpu.examiners import CallingWatch
+
+        return CallingWatch(self.frame, rows, values, self.context.code)
 
     def code(self, result: Value | None = None) -> Code:
         self.function.ret(result)

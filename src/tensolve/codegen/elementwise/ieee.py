@@ -73,7 +73,7 @@ def has_sign(x: Value) -> Value:
 
 
 def is_nan(x: Value) -> Value:
-    return x.function.emit(BOOL.times(x.type.lanes), f"fcmp uno {x}, {x.text}")
+    return _compare("uno", x, x)
 
 
 def is_infinite(x: Value) -> Value:
@@ -82,6 +82,22 @@ def is_infinite(x: Value) -> Value:
 
 def is_finite(x: Value) -> Value:
     return fabs(x) < inf
+
+
+def is_not_finite(x: Value) -> Value:
+    magnitude = fabs(x)
+    return _compare("ueq", magnitude, magnitude.like(inf))
+
+
+def are_ordered(x: Value, y: Value) -> Value:
+    """Whether neither is NaN."""
+    if x.type != y.type:
+        return x.eq(x) & y.eq(y)
+    return _compare("ord", x, y)
+
+
+def _compare(predicate: str, x: Value, y: Value) -> Value:
+    return x.function.emit(BOOL.times(x.type.lanes), f"fcmp {predicate} {x}, {y.text}")
 
 
 def at_most(x: Value, limit: Operand) -> Value:

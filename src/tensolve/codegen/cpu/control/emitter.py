@@ -8,10 +8,10 @@ from tensolve.codegen.cpu.control.activation import Activation
 from tensolve.codegen.cpu.control.arithmetic import Arithmetic
 from tensolve.codegen.cpu.control.sizes import Sizes
 from tensolve.codegen.cpu.control.storage import Storage
+from tensolve.codegen.cpu.examiners import ScalarWatch
 from tensolve.codegen.cpu.machine import OPTIMISED
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.ir import I32, I64, PTR, Module, Type
-from tensolve.codegen.watch import ScalarWatch
 from tensolve.graph.warnings import ERRORS
 from tensolve.program.steps import ENTRY, Handler
 from tensolve.symbolic import Atom, Symbol, as_expr
@@ -38,7 +38,8 @@ class Emitter:
         self.sizes = Sizes(self.activation, extents)
         self.storage = Storage(self.activation, self.sizes)
         rows = {site: as_expr(site * len(ERRORS)) for site in self.watched}
-        watch = ScalarWatch(self.activation.frame, rows, ()) if rows else None
+        frame = self.activation.frame
+        watch = ScalarWatch(frame, rows, (), context.code) if rows else None
         self.arithmetic = Arithmetic(self.function, watch)
         self.handlers: list[Handler] = []
         self.rows: Symbol | None = None
