@@ -342,3 +342,16 @@ def test_a_warning_in_a_plain_run_points_at_the_caller():
     with pytest.warns(FutureWarning) as caught:
         f(X)
     assert caught[0].filename == __file__
+
+
+def test_calls_that_keep_raising_are_not_traced_each_time(monkeypatch):
+    traces, trace = [], dispatch.trace
+    monkeypatch.setattr(dispatch, "trace", lambda *x: traces.append(1) or trace(*x))
+    add = tensolve.jit(lambda x, y: x + y)
+    for _ in range(30):
+        with pytest.raises(ValueError, match="broadcast") as caught:
+            add(np.ones(20), np.ones(30))
+        assert len(caught.traceback) == 2
+    assert len(traces) == 8
+    assert all(add(np.ones(20), np.ones(20)).sum() == 40 for _ in range(2))
+    assert add.cache_info().traces == 1

@@ -46,6 +46,7 @@ from tensolve.plan.simplify import simplify
 from tensolve.plan.split_k import find_split_k
 from tensolve.plan.thin import find_thin, read_matrix_once
 from tensolve.plan.watching import find_watched
+from tensolve.plan.zeros import allocate_zeros
 from tensolve.program.steps import Program, Routine
 from tensolve.symbolic import Atom, Condition, Symbol
 
@@ -175,6 +176,8 @@ class Planner:
             from tensolve.plan.attention import skip_masked_keys
 
             graph = skip_masked_keys(graph, assumptions)
+        if within is None and self.reuses_memory:
+            graph = allocate_zeros(graph, assumptions)
         graph = self.set_aside(graph, assumptions, within)
         graph = join_in_memory(self.prepare(graph, assumptions))
         graph = self.cover(simplify(graph), assumptions)

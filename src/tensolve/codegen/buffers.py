@@ -9,6 +9,7 @@ from typing import Any, Literal
 from tensolve.graph import nodes
 from tensolve.graph.nodes import Input, Node, Result
 from tensolve.plan.memory import Memory, under_windows, window_on
+from tensolve.plan.zeros import Zeroed
 from tensolve.program.steps import (
     Allocate,
     Bind,
@@ -98,10 +99,12 @@ class Buffers:
         )
         returned = {x for step in givers for x in step.returns}
         existing = {x for x in last if x.role in ("input", "errors")} | returned
+        stored = (*self._buffers, *self.memory.outputs)
+        zeroed = {self.of(node) for node in stored if isinstance(node, Zeroed)}
         steps: list[Step] = []
         for at, step in enumerate(work):
             used = dict.fromkeys(buffers_in(step))
-            steps += [Allocate(buffer) for buffer in used if buffer not in existing]
+            steps += [Allocate(x, x in zeroed) for x in used if x not in existing]
             existing.update(used)
             steps.append(step)
             steps += [
@@ -109,7 +112,10 @@ class Buffers:
             ]
         # No kernel writes an empty output.
         outputs = (x for x in map(self.of, self.memory.outputs) if x.role == "output")
-        return (*steps, *(Allocate(x) for x in outputs if x not in existing))
+        return (
+            *steps,
+            *(Allocate(x, x in zeroed) for x in outputs if x not in existing),
+        )
 
 
 def buffers_in(value: object) -> Iterator[Buffer]:

@@ -118,7 +118,8 @@ class Frame:
             return left.intrinsic("smin", right)
         assert isinstance(atom, Quotient | Remainder), atom
         # Hoisted code may divide by the extent of a loop that never runs.
-        right = right.intrinsic("smax", 1)
+        if (atom.operands[1].constant or 0) < 1:
+            right = right.intrinsic("smax", 1)
         quotient = left // right
         if not is_nonnegative(atom.operands[0]):
             quotient = quotient + ((left - quotient * right) >> 63)

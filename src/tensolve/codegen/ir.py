@@ -327,6 +327,8 @@ class Function:
         self.arguments = [Value(self, t, f"%a{n}") for n, t in enumerate(parameters)]
         signature = ", ".join(map(str, self.arguments))
         self.header = f"{prefix} {returns or 'void'} @{name}({signature}) {suffix}"
+        self.encodings: dict[tuple[str, object], Value] = {}
+        """For a value and a format, the bits that it was decoded from."""
         self._stack: list[str] = []
         self._lines: list[str] = []
         self._count = 0

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from tensolve.graph.nodes import Gather, Node, Order, Reshape, Scan, Update, View
+from tensolve.graph.nodes import Gather, Map, Node, Order, Reshape, Scan, Update, View
 from tensolve.index import Access, Schedule, Tensor
 from tensolve.index.schedule import LOOP_NAMES
 from tensolve.plan.builder import KernelBuilder
@@ -43,7 +43,9 @@ def begin_kernel(
         # Written out, the elements of a short axis share what they have in common.
         candidates = looped if cone.crossed <= UNROLLED else looped[-1:]
         short = [axis for axis in candidates if is_short(shape[axis])]
-        if short and _parts_last_axis(stored, cone):
+        if looped[1:] and _is_tiled(anchor, looped[-1]):
+            looped.pop()
+        elif short and _parts_last_axis(stored, cone):
             looped.remove(short[-1])
     loops = {k: Loop(LOOP_NAMES[sorted(looped).index(k)], shape[k]) for k in looped}
     schedule = Schedule.over(shape).transpose(*order)
@@ -74,6 +76,15 @@ def _order(stored: Node, anchor: Node, memory: Memory) -> Order:
     if not isinstance(stored, Update) or stored.target is stored.base:
         order = memory.fixed_order(stored) or order
     return order
+
+
+def _is_tiled(anchor: Node, axis: int) -> bool:
+    """Whether a reshape has made a few copies of a short axis into this one."""
+    while isinstance(anchor, Map) and anchor.op == "copy":
+        (anchor,) = anchor.operands
+    if not isinstance(anchor, Reshape) or not regroups(anchor.operand):
+        return False
+    return (anchor.shape[axis].constant or math.inf) <= UNROLLED**2
 
 
 def _parts_last_axis(stored: Node, cone: Cone) -> bool:

@@ -71,9 +71,10 @@ class Code:
 
 @dataclass(frozen=True)
 class Allocate:
-    """Get uninitialised memory for a dense output or temporary."""
+    """Get memory for a dense output or temporary."""
 
     buffer: Buffer
+    is_zeroed: bool = False
 
 
 @dataclass(frozen=True)

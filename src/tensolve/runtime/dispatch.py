@@ -37,6 +37,7 @@ from tensolve.runtime.cache import Executable, Sizes
 from tensolve.runtime.entry import entry, preparing_runtime, runtime
 from tensolve.runtime.lock import COMPILING
 from tensolve.runtime.notices import Notice, Notices
+from tensolve.runtime.tracebacks import without_our_frames
 from tensolve.runtime.variant import Executor, Variant
 from tensolve.runtime.warnings import Reporter
 from tensolve.runtime.weak import weakened
@@ -54,6 +55,8 @@ MOST_TRACES = 128
 MOST_ALIKE = 16
 """Traces that differ only in the values they depend on, and could run plain."""
 _MOST_SPLITS = 4
+
+_MOST_RAISED = 8
 
 _log = logging.getLogger("tensolve")
 
@@ -81,6 +84,8 @@ class Dispatcher:
         self.splits: Splits | None = None
         self._retries: dict[Answers, Dispatcher] = {}
         self.verdicts: tuple[Trace | Refusal, ...] = ()
+        self._raised = 0
+        """How many traces in a row have found that the plain function raises."""
         self._outlines: Counter[Hashable] = Counter()
         # The only record of the scripts, so that Ctrl-C cannot leave two at odds.
         self._holder: list[tuple[Script, ...]] = [(self._asking(0),)]
@@ -180,12 +185,25 @@ class Dispatcher:
         on_gpu = any(map(is_on_gpu, (*args, *kwargs.values())))
         if not (on_gpu or support.errors_pass()):
             return self.function
+        if self._raised >= _MOST_RAISED and not (on_gpu or self._strict):
+            return self._expect_exception
         outcome = self._compile(place, args, kwargs)
+        self._raised = self._raised + 1 if outcome is None else 0
         if outcome is None:
             return self._executor_for(on_gpu).plain(self.function)
         if on_gpu and isinstance(outcome, Notice):
             return self.decline(outcome, on_gpu)
         return outcome
+
+    def _expect_exception(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Calls that keep raising are not traced, until one of them returns."""
+        try:
+            result = self.function(*args, **kwargs)
+        except BaseException as error:
+            error.__traceback__ = without_our_frames(error.__traceback__)
+            raise
+        self._raised = 0
+        return result
 
     @interruptible
     def _compile(

@@ -29,6 +29,18 @@ def with_strides(array: NDArray[Any], *strides: int) -> NDArray[Any]:
     return array.transpose(order).copy().transpose(np.argsort(order))
 
 
+def zeros(
+    shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any]
+) -> NDArray[Any]:
+    """Their pages stay untouched, if they are in C or Fortran order."""
+    for order in ("C", "F"):
+        if _has_strides(array := np.zeros(shape, dtype, order), strides):
+            return array
+    array = np.ndarray(shape, dtype, strides=strides)
+    array.fill(0)
+    return array
+
+
 def whole(window: NDArray[Any], owner: NDArray[Any]) -> NDArray[Any]:
     """The owner if that is the very array that the window shows, and else a copy."""
     is_same = (owner.shape, owner.dtype) == (window.shape, window.dtype)

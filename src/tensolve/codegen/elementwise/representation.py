@@ -36,15 +36,19 @@ def unpack(dtype: DType, parts: Sequence[Value]) -> Number:
     """Parts as loaded, made ready for arithmetic."""
     if dtype.kind == "b":
         return (parts[0].ne(0),)
-    if is_bfloat16(dtype):
-        return (bfloat.decode(parts[0]),)
-    return (half.decode(parts[0]),) if dtype == np.float16 else tuple(parts)
+    if not is_half(dtype):
+        return tuple(parts)
+    decoded = (bfloat if is_bfloat16(dtype) else half).decode(parts[0])
+    decoded.function.encodings[decoded.text, dtype] = parts[0]
+    return (decoded,)
 
 
 def pack(dtype: DType, number: Number) -> Number:
     """A number made ready to store."""
     if dtype.kind == "b":
         return (number[0].resize(U8),)
+    if (key := (number[0].text, dtype)) in number[0].function.encodings:
+        return (number[0].function.encodings[key],)
     if is_bfloat16(dtype):
         return (bfloat.encode(number[0]),)
     return (half.encode(number[0]),) if dtype == np.float16 else number

@@ -118,6 +118,8 @@ class CpuScript(Steps):
     def _work(self, block: Sequence[Work]) -> None:
         for step in block:
             match step:
+                case Allocate(buffer, is_zeroed=True):
+                    self._allocate_zeros(buffer)
                 case Allocate(buffer):
                     self._allocate(buffer)
                 case Release(buffer):
@@ -138,6 +140,16 @@ class CpuScript(Steps):
         owner = self.writer.create(Op.TEMPORARY, data, size)
         self._temporaries[owner] = True
         self._keep(buffer, owner, data)
+
+    def _allocate_zeros(self, buffer: Buffer) -> None:
+        writer, made = self.writer, list[Cell]()
+        strides = tuple(stride * buffer.dtype.itemsize for stride in buffer.strides)
+        layout = (
+            self._argument(x, made) for x in (buffer.shape, strides, buffer.dtype)
+        )
+        self._keep_returned(buffer, writer.call(support.zeros, *layout))
+        for cell in made:
+            writer.vacate(Op.DROP, cell)
 
     def _new_array(self, buffer: Buffer) -> Cell:
         data, layout = self.writer.register(), self._layout(buffer, buffer.dtype)

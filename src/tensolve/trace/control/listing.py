@@ -130,7 +130,7 @@ def _repeated(value: Any, count: int) -> list[Any]:
 def _records(kind: Any, key: Any, count: int, *fields: list[Any]) -> list[Any]:
     rows = list(zip(*fields, strict=True)) if fields else [()] * count
     if kind in (tuple, list):
-        return list(map(kind, rows))
+        return rows if kind is tuple else list(map(list, rows))
     if issubclass(kind, tuple | slice | range):
         return [kind(*row) for row in rows]
     if kind is dict:

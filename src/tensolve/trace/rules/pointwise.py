@@ -198,17 +198,12 @@ def _modf(t: Recorder, x: Any) -> tuple[Array, Array]:
 
 
 def _frexp(t: Recorder, x: Any) -> tuple[Array, Array]:
-    """A logarithm gives the exponent to within one, and exact scaling settles it."""
     value = _as_float(t, np.frexp, x)
-    size = apply(t, np.absolute, value, dtype="f" if is_half(value.dtype) else None)
-    power = apply(t, np.log2, choose(t, size, size, np.nan))
-    ordinary = apply(t, np.isfinite, power)
-    guess = array(t, choose(t, ordinary, apply(t, np.rint, power), 0), _EXPONENT)
-    scaled = apply(t, np.ldexp, size, apply(t, np.negative, guess))
-    exponent = Term(t, guess) + (
-        Term(t, ordinary) & apply(t, np.greater_equal, scaled, 1)
-    )
-    return apply(t, np.ldexp, value, (-exponent).value), exponent.value
+    wide = array(t, value, "f", copy=None) if is_half(value.dtype) else value
+    mantissa = t.cast(t.map("frexp_mantissa", wide.dtype, wide.node), value.dtype)
+    exponent = t.map("frexp_exponent", _EXPONENT, wide.node)
+    order = value.kept_order()
+    return Array.result(t, mantissa, order), Array.result(t, exponent, order)
 
 
 def _as_float(t: Recorder, ufunc: Any, value: Any) -> Array:

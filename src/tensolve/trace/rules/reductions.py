@@ -34,6 +34,7 @@ from tensolve.trace.strides import iteration_order
 from tensolve.trace.windows import Reshaped, Window, rearranged
 
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
+_LOG_SUMS = (np.logaddexp, np.logaddexp2)
 _ASSOCIATIVE = (
     *(np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin),
     *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, *_LOGICAL),
@@ -67,7 +68,7 @@ def reduce(
     is_whole = len(axes) == 1 or (axes and ufunc.identity is not None)
     with t.warnings.operation("reduce"):
         node = t.cast(x.node, dtype)
-        if ufunc in _ASSOCIATIVE:
+        if ufunc in _ASSOCIATIVE or (ufunc in _LOG_SUMS and dtype.char in "fd"):
             node = _fold(t, ufunc, node, axes, start, where)
         elif where is True and is_whole:
             node = _fold_in_order(t, ufunc, node, axes, start)
