@@ -12,6 +12,7 @@ from tensolve.graph.nodes import Call
 from tensolve.graph.selection import is_native
 from tensolve.graph.traverse import walk
 from tensolve.kernel.networks import comparators
+from tensolve.plan.reductions import ChunkedUpdate
 from tests.compiling import assert_compiles, plan_of
 from tests.oracle import assert_same_outcome, observe
 from tests.passes import assert_stages_agree
@@ -113,6 +114,7 @@ ORDERINGS = [
     ("np.percentile(x, [99.9, 5, 50])", (5000,), "i2"),
     ("np.quantile(x, 0.3, -1, method='nearest')", (3, 900), "f4"),
     ("np.quantile(x, np.linspace(0, 1, 20), 0, method='higher')", (300, 2), "f8"),
+    ("np.nanpercentile(x, [5, 99.9])", (30, 100), "f8"),
     ("np.nanmedian(x, 1)", (40, 6), "f4"),
     ("np.nanpercentile(x, [10, 75], 0)", (300, 4), "f8"),
 ]
@@ -249,6 +251,31 @@ def test_bincount(dtype):
     calls.append((np.array([3, -1, 2]).astype(dtype), np.ones(3)))
     assert not left_to_python(moments, *calls[2])
     assert_as_numpy(moments, calls, slack=1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "dtype"), [("", "i8"), ("False, True, True", "i1"), ("0, 1", "u8")]
+)
+def test_distinct_integers(flags, dtype):
+    calls = [(data(kind, (30, 40), dtype),) for kind in KINDS]
+    calls.append((np.iinfo(dtype).max - data("ties", (30, 40), dtype),))
+    assert_as_numpy(function_of(f"np.unique(x, {flags})"), calls)
+
+
+def test_a_long_scatter_of_integers_is_shared():
+    def function(table, rows, columns):
+        np.add.at(table, (rows, columns), 1)
+        highest = np.zeros(9, int)
+        np.maximum.at(highest, rows, columns)
+        return highest
+
+    def calls():
+        indices = np.random.default_rng(0).integers(-7, 7, (2, 200_000))
+        return [(np.arange(63).reshape(9, 7), *indices)]
+
+    nodes = plan_of(function, *calls()[0]).fusion.graph.nodes
+    assert sum(isinstance(node, ChunkedUpdate) for node in nodes) == 2
+    assert_compiles(function, calls)
 
 
 def test_sums_by_label_do_not_depend_on_threads():

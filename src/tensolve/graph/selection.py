@@ -14,7 +14,7 @@ from tensolve.graph.nodes import Call
 
 RANKED, SEARCH = f"{__name__}:ranked", f"{__name__}:search"
 
-BY_NUMPY = f"{__name__}:by_numpy"
+DISTINCT, BY_NUMPY = f"{__name__}:distinct", f"{__name__}:by_numpy"
 
 
 def is_native(step: object) -> TypeGuard[Call]:
@@ -71,7 +71,26 @@ def ranked(x: NDArray[Any], ranks: Any, **keywords: Any) -> NDArray[Any]:
 
 def search(table: NDArray[Any], keys: NDArray[Any], side: Any, dtype: str) -> Any:
     """For a table that is out of order, the routine gives any places within it."""
-    return np.searchsorted(table, keys, side).astype(dtype)
+    return np.searchsorted(table, keys, "left" if side == "any" else side).astype(dtype)
+
+
+def distinct(
+    x: NDArray[Any], counts: NDArray[Any], low: Any, has_inverse: bool, has_counts: bool
+) -> tuple[NDArray[Any], ...]:
+    """``np.unique``, given the counts of the integers from ``low`` on, or else none."""
+    found: list[NDArray[Any]]
+    if not len(counts):
+        # Asked for counts, NumPy sorts, which is quicker than its table of hashes.
+        found = list(np.unique(x, False, has_inverse, True))
+    else:
+        (present,) = counts.nonzero()
+        found = [present.astype(x.dtype) + low, counts[present]]
+        if has_inverse:
+            places = np.empty(len(counts), np.int64)
+            places[present] = np.arange(len(present))
+            offsets = np.subtract(x, low, dtype=np.int64, casting="unsafe")
+            found.insert(1, places.take(offsets))
+    return tuple(found if has_counts else found[:-1])
 
 
 def by_numpy(

@@ -6,7 +6,9 @@ that the CPU has a routine for. A rare case, such as a table out of order, sets 
 that has NumPy's function redo the work, and raise or warn as it does.
 """
 
-from tensolve.graph.nodes import Call, Graph, Node
+from typing import TypeGuard
+
+from tensolve.graph.nodes import Call, Graph, Node, Update
 from tensolve.graph.traverse import walk
 
 WITH_NUMBERS = "tensolve.trace.rules.library:with_numbers"
@@ -19,7 +21,8 @@ FAMILIES = {
         for name in ("median", "quantile", "percentile")
     ),
     "searching": ("searchsorted", "digitize", "interp", "isin"),
-    "counting": ("bincount", "histogram", "histogram2d"),
+    "tallies": ("bincount", "unique"),
+    "histograms": ("histogram", "histogram2d"),
     "sliding": ("convolve", "correlate"),
 }
 """The module that has each function's expansion, under the function's name."""
@@ -36,5 +39,16 @@ def family_of(node: Node) -> str | None:
     return _MODULES.get(called(node)) if isinstance(node, Call) else None
 
 
+def is_exact_scatter(node: Node) -> TypeGuard[Update]:
+    """Whether it is a ``ufunc.at`` of a vector of integers, in whatever order."""
+    if not isinstance(node, Update) or node.combine not in (
+        "add",
+        "maximum",
+        "minimum",
+    ):
+        return False
+    return node.dtype.kind in "iu" and len(node.value.shape) == 1
+
+
 def has_selections(graph: Graph) -> bool:
-    return any(map(family_of, walk(graph)))
+    return any(family_of(node) or is_exact_scatter(node) for node in walk(graph))

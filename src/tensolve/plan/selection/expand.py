@@ -25,8 +25,9 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import operands, results_of, rewrite
 from tensolve.plan.assumptions import Assumptions
-from tensolve.plan.selection import called, family_of, has_selections
-from tensolve.plan.selection.writer import Declined, Expansion, Usage
+from tensolve.plan.selection import called, family_of, has_selections, is_exact_scatter
+from tensolve.plan.selection.tallies import scatter
+from tensolve.plan.selection.writer import Declined, Expansion, Planning, Usage
 from tensolve.symbolic import Expr
 
 _IGNORE_ORDER = ("numpy:sort", "numpy:median", "numpy:unique", "numpy:bincount")
@@ -48,8 +49,8 @@ def expand(
     def expansion(call: Call, original: Call) -> Iterator[Node]:
         first = results[original].get(0, original)
         shows = "partition" in call.function and _shows_order(first, readers, returned)
-        usage = Usage(readers[first], first in returned, shows)
-        w = Expansion(call, usage, assumptions, has_routines, is_in_loop)
+        usage = Usage(readers[first], first in returned, shows, is_in_loop)
+        w = Expansion(call, usage, assumptions, has_routines)
         module = import_module(f"{__package__}.{family_of(call)}")
         arguments, keywords = w.given()
         try:
@@ -69,6 +70,8 @@ def expand(
         if isinstance(node, Call) and family_of(node) and not node.amends:
             assert isinstance(original, Call)
             yield from expansion(node, original)
+        elif is_exact_scatter(node):
+            yield from _shared_scatter(Planning(node, assumptions, has_routines), node)
         elif isinstance(node, Result) and node.call in made:
             yield made[node.call][node.index]
         elif isinstance(original, View) and original in parts:
@@ -85,6 +88,14 @@ def expand(
             yield node
 
     return rewrite(graph, rule)
+
+
+def _shared_scatter(w: Planning, update: Update) -> list[Node]:
+    try:
+        scatter(w, update)
+    except Declined:
+        return [update]
+    return w.nodes
 
 
 def _shows_order(

@@ -71,17 +71,23 @@ class Rows:
         return Value(w, w.add(Map, self.batch, x.dtype, f"{rank} ranked", columns))
 
     def by_routine(self, ranks: Ranks) -> Value:
-        how = Ranking(self.axes, 0, spreads_nan=self.x.dtype.kind == "f")
+        spreads_nan = self.x.dtype.kind == "f" and not self.skips_nan
+        how = Ranking(self.axes, 0, spreads_nan=spreads_nan)
         return ranked(self.w, self.x, ranks, with_method(self.w, self.x, ranks, how))
 
-    def by_row(self, *ranks: Value) -> list[Value]:
-        """Each row has ranks of its own, and its NaNs come last."""
-        w, x, span = self.w, self.x, Span(ZERO, self.length)
+    def pairs(self, low: Value, high: Value) -> list[Value]:
+        """The elements of these ranks, which differ by row if NaN is skipped."""
+        w, x, span, shape = self.w, self.x, Span(ZERO, self.length), low.shape
+        if not (self.skips_nan and self.batch):
+            # Side by side, the two are found in one pass.
+            ranks = joined([low.ravel().expand(1), high.ravel().expand(1)], 1).ravel()
+            both = self.by_routine(ranks)
+            return [both.slice(0, start, product(shape), 2) for start in (0, 1)]
         require(w.at_least(self.length, 1))
         how = with_method(w, x, span, Ranking(self.axes, len(self.batch)))
-        ordered, shape = ranked(w, x, span, how).node, ranks[0].shape
+        ordered = ranked(w, x, span, how).node
         axes = range(len(shape) - len(self.batch), len(shape))
-        places = ((*axes, each.map("maximum", 0).node) for each in ranks)
+        places = ((*axes, each.map("maximum", 0).node) for each in (low, high))
         return [Value(w, w.add(Gather, shape, x.dtype, ordered, at)) for at in places]
 
     def finish(self, result: Value, low: Value, doubts: list[Value]) -> list[Value]:
@@ -113,7 +119,7 @@ def median(w: Expansion, x: Value, axis: Any, keepdims: bool) -> list[Value]:
             return [_with_shape(low.cast(dtype) + 0, w.returned.shape)]
     elif rows.skips_nan:
         count = rows.count()
-        low, high = rows.by_row(*((count - k).map("right_shift", 1) for k in (1, 0)))
+        low, high = rows.pairs(*((count - k).map("right_shift", 1) for k in (1, 0)))
     else:
         pair = rows.by_routine(Span((rows.length - 1) // 2, as_expr(2)))
         low, is_odd = element(pair, 0), w.number(rows.length % 2, INT64).equals(1)
@@ -144,16 +150,12 @@ def quantile(
     below = place.map(_ROUNDINGS[method])
     rank, share = below.cast(INT64), place - below
     following = (rank + 1).map("minimum", last) if blends else rank
-    if rows.skips_nan:
-        low, high = rows.by_row(rank, following)
-    elif number is not None and (length := rows.pinned_length()):
+    if number is not None and (length := rows.pinned_length()):
         at = (length - 1) * np.clip(number / 100 if is_percent else number, 0, 1)
         k = int(getattr(np, _ROUNDINGS[method])(np.nan_to_num(at)))
         low, high = (rows.by_network(min(k + j, length - 1)) for j in (0, blends))
     else:
-        # Side by side, the two are found in one pass.
-        both = rows.by_routine(joined([rank.expand(1), following.expand(1)], 1).ravel())
-        low, high = (both.slice(0, start, shape[0], 2) for start in (0, 1))
+        low, high = rows.pairs(rank, following)
     if not blends:
         return rows.finish(low.cast(dtype), low.cast(INT64), [~is_valid])
     share = share if rows.skips_nan else each(share)

@@ -31,7 +31,10 @@ _ELEMENTS_PER_KEY = 32
 
 
 def places(w: Expansion, table: Value, keys: Value, side: str, dtype: DType) -> Value:
-    """As ``np.searchsorted``, for operands of one dtype."""
+    """As ``np.searchsorted``, for operands of one dtype.
+
+    From "any" side, a key that the table has is at its place, and no more is known.
+    """
     require(table.ndim == 1 and 0 not in (*table.shape, *keys.shape))
     (length,) = table.shape
     if w.at_least(_LONGEST_SCANNED, length):
@@ -92,7 +95,7 @@ def searchsorted(
         table = Value(w, w.fresh(table.take(sorter).node))
     dtype = common_dtype(table, keys)
     table, keys = table.cast(dtype), keys.cast(dtype)
-    if w.is_in_loop and not keys.ndim and w.name == "searchsorted":
+    if w.usage.is_in_loop and not keys.ndim and w.name == "searchsorted":
         return [_bisected(w, table, keys, side)]
     return [w.unless(is_disordered(w, table), places(w, table, keys, side, INT64))]
 
@@ -134,7 +137,7 @@ def interp(
         inside = (x < element(xp, 0)).choose(left, x.equals(end).choose(last, inside))
         return (x > end).choose(right, inside)
 
-    if w.is_in_loop and not x.ndim:
+    if w.usage.is_in_loop and not x.ndim:
         at = interval(_bisected(w, xp, x, "right"))
         return [
             with_ends(_on_line(x, *(y.take(at + k) for y in (xp, fp) for k in (0, 1))))
@@ -168,6 +171,6 @@ def isin(
         found = _column(x).equals(among.ravel()).reduce("logical_or", [x.ndim])
     else:
         table = sorted_vector(w, among)
-        at = places(w, table, x, "left", INT32).cast(INT64)
+        at = places(w, table, x, "any", INT32).cast(INT64)
         found = table.take(at.map("minimum", count - 1)).equals(x)
     return [~found if inverts else found]

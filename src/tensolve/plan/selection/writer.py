@@ -38,6 +38,7 @@ class Usage(NamedTuple):
     is_returned: bool
     shows_order: bool
     """Whether the order of its elements may reach the caller."""
+    is_in_loop: bool
 
 
 class _Settled:
@@ -48,35 +49,14 @@ class _Settled:
         return shape
 
 
-class Expansion(Writer):
+class Planning(Writer):
     """``has_routines`` says whether the device has those of ``graph.selection``."""
 
     def __init__(
-        self,
-        call: Call,
-        usage: Usage,
-        assumptions: Assumptions,
-        has_routines: bool,
-        is_in_loop: bool,
+        self, node: Node, assumptions: Assumptions, has_routines: bool
     ) -> None:
-        super().__init__(cast(Sizes, _Settled), call.location)
-        self.call, self.usage, self.has_routines = call, usage, has_routines
-        self.assumptions, self.returned = assumptions, call.returns[0]
-        self.name = called(call).partition(":")[2]
-        self.has_numbers = call.function == WITH_NUMBERS
-        self.is_in_loop = is_in_loop
-        self.parts: dict[View, tuple[Value, tuple[Expr, ...]]] = {}
-        """For a reader of a part that is made alone: that, and where it begins."""
-
-    def given(self) -> tuple[list[Any], dict[str, Any]]:
-        """The call's arguments and keywords, with values for nodes."""
-        arguments = self.call.arguments[self.has_numbers :]
-        return list(map(self._value, arguments)), dict(self.call.keywords)
-
-    def _value(self, given: Any) -> Any:
-        if isinstance(given, tuple):
-            return tuple(map(self._value, given))
-        return Value(self, given) if isinstance(given, Node) else given
+        super().__init__(cast(Sizes, _Settled), node.location)
+        self.assumptions, self.has_routines = assumptions, has_routines
 
     def at_least(self, value: ExprLike, bound: ExprLike) -> bool:
         return self.assumptions.holds(Condition.at_least(value, bound))
@@ -96,12 +76,35 @@ class Expansion(Writer):
         require(isinstance(given, int | float))
         return Value(self, self.constant(given, dtype))
 
+
+class Expansion(Planning):
+    def __init__(
+        self, call: Call, usage: Usage, assumptions: Assumptions, has_routines: bool
+    ) -> None:
+        super().__init__(call, assumptions, has_routines)
+        self.call, self.usage, self.returned = call, usage, call.returns[0]
+        self.name = called(call).partition(":")[2]
+        self.has_numbers = call.function == WITH_NUMBERS
+        self.parts: dict[View, tuple[Value, tuple[Expr, ...]]] = {}
+        """For a reader of a part that is made alone: that, and where it begins."""
+
+    def given(self) -> tuple[list[Any], dict[str, Any]]:
+        """The call's arguments and keywords, with values for nodes."""
+        arguments = self.call.arguments[self.has_numbers :]
+        return list(map(self._value, arguments)), dict(self.call.keywords)
+
+    def _value(self, given: Any) -> Any:
+        if isinstance(given, tuple):
+            return tuple(map(self._value, given))
+        return Value(self, given) if isinstance(given, Node) else given
+
     def library(
         self,
         function: str,
         arguments: Sequence[Any],
         returns: Sequence[Returned],
         amends: bool = False,
+        binds: tuple[Symbol, ...] = (),
         **keywords: Any,
     ) -> list[Value]:
         """One of NumPy's raises and warns in place of the original call."""
@@ -109,7 +112,7 @@ class Expansion(Writer):
         if is_numpys and self.has_numbers:
             function, arguments = WITH_NUMBERS, (function, *arguments)
         form = _nodes(tuple(arguments)), tuple(keywords.items()), tuple(returns)
-        call = self.append(Call, (), BOOL, function, *form, is_numpys, amends)
+        call = self.append(Call, (), BOOL, function, *form, is_numpys, amends, binds)
         call.site = self.call.site if is_numpys else None
         return [
             Value(self, self.append(Result, x.shape, x.dtype, call, number))

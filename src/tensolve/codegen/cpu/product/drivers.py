@@ -19,7 +19,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from tensolve.codegen.cpu.product.microkernel import STRIP
 from tensolve.codegen.cpu.product.pieces import COPY_PITCH
-from tensolve.codegen.cpu.product.transposing import transposed
+from tensolve.codegen.cpu.transposing import transposed
 from tensolve.codegen.ir import I64, PTR, UNOPTIMISED, Module, Type, Value, Variable
 from tensolve.program.steps import ENTRY, Routine
 from tensolve.symbolic import Expr

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from tensolve.codegen.cpu.routine import Context, RoutineBuilder
+from tensolve.codegen.cpu.transposing import transposed
 from tensolve.codegen.elementwise.flags import compare_quietly
 from tensolve.codegen.elementwise.ieee import is_nan
 from tensolve.codegen.geometry import blocks
@@ -86,15 +87,6 @@ def each_tile(
         first = start.intrinsic("smin", count - width)
         for k, vector in enumerate(transposed([load(first, k) for k in range(width)])):
             yield first + k if follows else first, k, vector
-
-
-def transposed(vectors: list[Value]) -> list[Value]:
-    count, half = len(vectors), len(vectors) // 2
-    zips = [[at + k // 2 + k % 2 * count for k in range(count)] for at in (0, half)]
-    for _ in range(count.bit_length() - 1):
-        pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [a.shuffle(picks, b) for a, b in pairs for picks in zips]
-    return vectors
 
 
 def is_less(a: Value, b: Value) -> Value:

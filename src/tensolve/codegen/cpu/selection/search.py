@@ -41,7 +41,7 @@ def search_launches(
     )
     form = context, window_of(table, context), guide, buckets
     launch = _Table(*form).search(window_of(keys, context), side, result)
-    return [_Table(*form).make_guide(), launch]
+    return [_Table(*form).make_guide(side == "any"), launch]
 
 
 class _Table:
@@ -76,7 +76,7 @@ class _Table:
         is_inside = is_less(at, at.like(self.top)) & ~is_nan(real)
         return is_inside.select(at, self.top).convert("fptosi", I32).resize(I64)
 
-    def make_guide(self) -> Launch:
+    def make_guide(self, skips_repeats: bool) -> Launch:
         function, buckets = self.function, self.size(self.buckets)
         zero = function.constant(I32, 0)
         with function.loop(0, buckets, _GUIDE_LANES) as at:
@@ -93,7 +93,12 @@ class _Table:
         with function.loop(0, buckets) as at:
             end = self.guide.at(at, I32).load(I32).intrinsic("smax", start.get())
             self.guide.at(at, I32).store(start.get())
-            fullest.set(fullest.get() | end - start.get())
+            count = end - start.get()
+            if skips_repeats:  # Among equal elements, the first will do.
+                last = (end - 1).intrinsic("smax", 0)
+                first = start.get().intrinsic("smin", last)
+                count = self._at(first).eq(self._at(last)).select(0, count)
+            fullest.set(fullest.get() | count)
             start.set(end)
         step = Variable(zero + 1)
         with function.loop_while(lambda: step.get() <= fullest.get() >> 1):
@@ -132,7 +137,7 @@ class _Table:
         with self.function.loop_while(lambda: step.get() > 0):
             further = (place.get() + step.get()).intrinsic("umin", length)
             seen = self._at(further - 1)
-            passes = is_less(seen, keys) if side == "left" else ~is_less(keys, seen)
+            passes = ~is_less(keys, seen) if side == "right" else is_less(seen, keys)
             place.set(passes.select(further, place.get()))
             step.set(step.get() >> 1)
         is_last = is_nan(keys) if self.kind.kind == "float" else keys.ne(keys)

@@ -1,7 +1,7 @@
 """Long rows, one at a time: sift out a few candidates, and have NumPy sort those.
 
 The candidates are all the elements between two bounds. If they turn out to miss a
-wanted rank, or the row has a NaN, the whole row is sorted instead.
+wanted rank, the whole row is sorted instead.
 """
 
 from math import inf, nan
@@ -62,8 +62,13 @@ class _Sifter:
             self.sifts or self.how.spreads_nan or isinstance(rows.ranks, Window)
         ) and (rows.ranks, self.rank_step) == ((ZERO, rows.length), ONE)
         """Whether the row can be sorted in the result."""
-        room = 0 if self.is_direct and not self.how.positions else rows.length + _WORD
-        self.values = rows.scratch(room, self.kind)
+        self.reads_in_place = (
+            bool(self.how.positions)
+            and rows.is_dense
+            and not (self.sifts or self.how.is_negated)
+        )
+        is_spared = self.reads_in_place or (self.is_direct and not self.how.positions)
+        self.values = rows.scratch(0 if is_spared else rows.length + _WORD, self.kind)
         room = rows.length * bool(self.how.positions)
         self.order = rows.scratch(0 if self.is_direct else room, I64)
         self.places = rows.scratch(room * self.sifts, I64)
@@ -179,7 +184,10 @@ class _Sifter:
         return self.rows.has_nan(self.values.at(at, self.kind).load(self.kind))
 
     def _sort_all(self) -> None:
-        self.rows.copy(self.row, self.values, is_dense=self.is_copied)
+        if self.reads_in_place:
+            self.values = self.row
+        else:
+            self.rows.copy(self.row, self.values, is_dense=self.is_copied)
         self.below.set(0)
         self.found.set(self.length)
         self._sort_found()
@@ -223,7 +231,9 @@ class _Sifter:
         is_done = Variable(self._covers(first, last))
         with function.when(is_done.get()):
             self._sort_found()
-            is_done.set(~self._ends_in_nan())
+            if not (self.how.spreads_nan or self.how.method == "highest"):
+                self._drop_nans()
+                is_done.set(self._covers(first, last))
         if self.how.positions:
             with function.when(is_done.get()):
                 if self.how.positions == "default":
@@ -235,6 +245,15 @@ class _Sifter:
                     among.store(self.places.at(among.load(I64), I64).load(I64))
         with function.when(~is_done.get()):
             self._sort_all()
+
+    def _drop_nans(self) -> None:
+        """They rank after the elements that were not kept."""
+        goes_on = Variable(self._ends_in_nan())
+        with self.function.loop_while(goes_on.get):
+            self.found.set(self.found.get() - 1)
+            goes_on.set(self.found.get() > 0)
+            with self.function.when(goes_on.get()):
+                goes_on.set(self._ends_in_nan())
 
     def _has_ties(self, first: Value, last: Value) -> Value:
         """Only NumPy's sort of the whole row knows in what order it leaves those."""

@@ -1,4 +1,4 @@
-"""Counts and weighted sums by label, as scatters that threads share."""
+"""Histograms: each element's bin, and then a tally."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,15 +8,13 @@ import numpy as np
 
 from tensolve.autodiff.values import Value, iota
 from tensolve.autodiff.writer import FLOAT64, INT64
-from tensolve.graph.builder import BOOL
-from tensolve.graph.nodes import BindSize, Gather, Shape
-from tensolve.plan.reductions import ChunkedUpdate
 from tensolve.plan.selection.searching import (
     INT32,
     is_disordered,
     neighbours,
     places,
 )
+from tensolve.plan.selection.tallies import alike, tally, terms_of
 from tensolve.plan.selection.writer import (
     Expansion,
     anywhere,
@@ -26,61 +24,11 @@ from tensolve.plan.selection.writer import (
     joined,
     require,
 )
-from tensolve.symbolic import Expr, as_expr, minimum, product
+from tensolve.symbolic import Expr, as_expr, product
 
-_FEWEST_SHARED = 1 << 16
-_MOST_CHUNKS = 64
-_GAP = 16
-"""Elements between the totals of two chunks, so that they share no cache line."""
-
-_MOST_LABELS = 1 << 60
 _MOST_EVEN_BINS = 1 << 20
 _FEWEST_PAIRS = 1000
 """NumPy takes as long to make the edges of a table as to count so many pairs."""
-
-
-def _totals(w: Expansion, labels: Value, weights: Value | None, bins: Expr) -> Value:
-    """The labels are in range. Each chunk of them has totals of its own."""
-    require(w.has_routines)
-    labels, count = labels.ravel().cast(INT64), product(labels.shape)
-    terms = labels.like(1) if weights is None else weights.ravel().cast(FLOAT64)
-    shape: Shape = (bins,)
-    if not w.at_least(_FEWEST_SHARED, count):
-        wanted = 4 * (count // (32 * bins + _FEWEST_SHARED))
-        shape = -minimum(-minimum(wanted, _MOST_CHUNKS), -1), bins + _GAP
-    table = w.fresh(terms.zeros(shape).node)
-    row = w.block(table, shape[1:]) if shape[1:] else table
-    target = w.add(Gather, labels.shape, table.dtype, row, (labels.node,))
-    form = table.shape, table.dtype, target, terms.broadcast(labels.shape).node, "add"
-    totals = Value(w, w.append(ChunkedUpdate, *form))
-    return totals.slice(1, 0, bins).sum([0]) if shape[1:] else totals
-
-
-def _require_alike(w: Expansion, x: Value, other: Value) -> Value:
-    require(x.ndim == other.ndim and other.dtype.kind != "c")
-    for axis, (ours, theirs) in enumerate(zip(x.shape, other.shape, strict=True)):
-        require(w.at_least(ours, theirs) and w.at_least(theirs, ours))
-        other = other.slice(axis, 0, ours)
-    return other
-
-
-def bincount(
-    w: Expansion, labels: Value, weights: Value | None, least: Expr
-) -> list[Value]:
-    require(labels.ndim == 1 and labels.dtype.kind in "iu")
-    require(np.can_cast(labels.dtype, INT64) and labels.shape[0] != 0)
-    require(w.at_least(least, 0))
-    weights = None if weights is None else _require_alike(w, labels, weights)
-    # Without a sign, a negative label is the largest.
-    unsigned = labels.cast(np.dtype(f"u{labels.dtype.itemsize}"))
-    top = unsigned.reduce("maximum", [0]).cast(labels.dtype).cast(INT64)
-    if w.call.binds:
-        w.check((top < 0) | (top > _MOST_LABELS), "numpy:bincount", top.expand(0))
-        length = (top + (top.like(labels.shape[0]) > 0).cast(INT64)).map(
-            "maximum", least
-        )
-        w.append(BindSize, (), BOOL, *w.call.binds, length.node)
-    return [_totals(w, labels, weights, *w.returned.shape)]
 
 
 def _extremes(w: Expansion, x: Value, span: Any) -> Value:
@@ -149,14 +97,14 @@ def _histogram(
     weights: Value | None,
 ) -> Value:
     shape, (label, is_inside, doubt) = w.returned.shape, axes[0]
-    if weights is not None:
-        require(weights.dtype.char in "fd")
-        weights = _require_alike(w, label, weights)
+    require(weights is None or weights.dtype.char in "fd")
     for other, extent in zip(axes[1:], shape[1:], strict=True):
         label = label * extent + other.bins
         is_inside, doubt = is_inside & other.is_inside, doubt | other.doubt
     bins = product(shape)
-    totals = _totals(w, is_inside.choose(label, bins), weights, bins + 1)
+    totals = tally(
+        w, is_inside.choose(label, bins), terms_of(w, label, weights), bins + 1
+    )
     table = totals.slice(0, 0, bins).reshape(shape).cast(w.returned.dtype)
     if density:
         whole = table.sum(range(len(shape)))
@@ -196,7 +144,7 @@ def histogram2d(
     require(x.ndim == y.ndim == 1 and 0 not in w.returned.shape)
     require(not w.at_least(_FEWEST_PAIRS, x.shape[0]))
     dtype = common_dtype(x, y)
-    samples = x.cast(dtype), _require_alike(w, x, y).cast(dtype)
+    samples = x.cast(dtype), alike(w, x, y).cast(dtype)
     each = [None, None] if spans is None else _pair(w, spans)
     ends = map(partial(_extremes, w), samples, each)
     _, *edges = w.library("numpy:histogram2d", (*ends, bins, spans), w.call.returns)
