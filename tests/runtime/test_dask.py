@@ -105,6 +105,7 @@ FUNCTIONS = {
     "loop": diffuse,
     "while": shrink,
     "empty": lambda x: (np.concatenate([x[:0] + 1, x]), x + x[:0].sum(0)),
+    "indices": lambda x: x + np.indices(x.shape).cumsum(0)[1],
     "zeros": np.zeros_like,
 }
 

@@ -150,6 +150,8 @@ class _Lowering:
                 self._keep(node, self._values_of([amended])[0])
             case Result() if node.call in self._values:
                 self._keep(node, self._values[node.call][node.index])
+            case _ if node not in self._distributed:
+                self._chunks[node] = ((),) * len(node.shape)
             case _:
                 self._chunks[node] = chunks_of(node, self._chunks, self._size)
                 self._leave_to_dask(node)
