@@ -39,7 +39,7 @@ from tensolve.codegen.values import Vector
 from tensolve.graph.nodes import Input, Unused
 from tensolve.index import Lookup, typical
 from tensolve.kernel.blocks import Accumulate, Block
-from tensolve.kernel.nodes import Literal, Product, Read, Tile, Value, Write
+from tensolve.kernel.nodes import Literal, Product, Read, Tile, Value, Write, touches
 from tensolve.symbolic import Atom, Expr, Loop, as_expr, product
 
 _STREAM_AHEAD_BYTES = 2048
@@ -267,7 +267,7 @@ class NestEmitter(FlagEmitter):
                 self._groups = find_groups(block, self.indexing)
                 self._streams.update(_few_streams(block, self.indexing))
                 points = list(find_split_points(block, self.indexing))
-                if has_only_edges(points) and self.target.has("avx512bw"):
+                if has_only_edges(points) and self._masks_cheaply(block):
                     self._between_edges(block, points, *span)
                 elif points:
                     self._split(block, points, *span)
@@ -343,6 +343,10 @@ class NestEmitter(FlagEmitter):
                 self.settled.update(usual)
                 self._vectors(block, first, last, None)
         self.settled.clear()
+
+    def _masks_cheaply(self, block: Block) -> bool:
+        dtypes = (x.dtype for x in touches(block.values()))
+        return all(transfer.has_masks(dtype, self.target) for dtype in dtypes)
 
     def _between_edges(
         self, block: Block, points: list[SplitPoint], start: ir.Value, stop: ir.Value

@@ -123,12 +123,15 @@ def _diverted(elements: Elements, enabled: Value) -> Elements:
     return elements._replace(start=start, step=step, mask=None)
 
 
-def _can_mask(elements: Elements, target: Target) -> bool:
+def has_masks(dtype: DType, target: Target) -> bool:
     """Elsewhere LLVM would write out a branch for every lane."""
+    return target.has("avx" if storage(dtype).bits >= 32 else "avx512bw")
+
+
+def _can_mask(elements: Elements, target: Target) -> bool:
     if elements.mask is None:
         return True
-    wide = storage(elements.dtype).bits >= 32
-    return elements.lanes > 1 and target.has("avx" if wide else "avx512bw")
+    return elements.lanes > 1 and has_masks(elements.dtype, target)
 
 
 def _pick(vector: Value, lanes: list[int]) -> Value:

@@ -51,7 +51,7 @@ FAMILIES = (
     *("elementwise", "averages", "creation", "joining", "linalg", "norms", "triangles"),
     *("views", "picking", "tiling", "grids", "pointwise", "differences", "vectors"),
     *("statistics", "nans", "assembling", "sorting", "fourier", "signals", "editing"),
-    *("counting", "memory"),
+    *("counting", "memory", "shorthands"),
 )
 """The most used come first: each is imported only if those before it lack a rule."""
 

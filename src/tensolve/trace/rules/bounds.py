@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tensolve.graph.nodes import Addressing, DType, Iota, Node, Size, viewed
+from tensolve.graph.nodes import Addressing, DType, Iota, Node, Reduce, Size, viewed
 from tensolve.symbolic import Condition, Expr, minimum
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import bind_integer, require
@@ -86,6 +86,15 @@ def _with_range(t: Recorder, index: Node) -> Node | Expr:
 def reject_index(index: Any, size: int, axis: int) -> None:
     number = index[()] if isinstance(index, np.ndarray) else index
     np.broadcast_to(False, (*[1] * axis, size))[(*[0] * axis, number)]
+
+
+def outside(t: Recorder, indices: Node, extent: Node) -> Node:
+    """Whether any is negative, or reaches the extent."""
+    flags = t.map(
+        "greater_equal", BOOL, *(t.cast(x, _UINT64) for x in (indices, extent))
+    )
+    axes = tuple(range(len(flags.shape)))
+    return t.add(Reduce, (), BOOL, "logical_or", flags, axes) if axes else flags
 
 
 def in_range(

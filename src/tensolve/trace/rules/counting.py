@@ -51,7 +51,7 @@ def unique(
     return tuple(found) if found[1:] else found[0]
 
 
-@rule_for_each(np.union1d, np.intersect1d, np.setdiff1d)
+@rule_for_each(np.union1d, np.intersect1d, np.setdiff1d, np.setxor1d)
 def combine_sets(t: Recorder, function: Any, ar1: Any, ar2: Any) -> Array:
     return call(t, function, [(_some(t),)], as_array(t, ar1), as_array(t, ar2))[0]
 

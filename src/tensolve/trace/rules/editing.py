@@ -8,8 +8,8 @@ import numpy as np
 from tensolve.symbolic import Condition, Expr, product
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import as_size, bind_integer, require
-from tensolve.trace.recorder import BOOL, INT64, Recorder
-from tensolve.trace.rules.bounds import from_start
+from tensolve.trace.recorder import INT64, Recorder
+from tensolve.trace.rules.bounds import from_start, outside
 from tensolve.trace.rules.creation import array
 from tensolve.trace.rules.indexing import sliced
 from tensolve.trace.rules.joining import joined, stack
@@ -63,13 +63,14 @@ def argwhere(t: Recorder, a: Any) -> Array:
 @rule(np.unravel_index)
 def unravel_index(t: Recorder, indices: Any, shape: Any) -> tuple[Array, ...]:
     given, extents = as_array(t, indices), as_shape(t, shape)
-    if given.dtype.kind != "i" or given.ndim or not extents or 0 in extents:
-        raise TypeError("it is not given one integer and a shape that holds it")
-    flat, size = t.cast(given.node, INT64), t.size(product(extents))
-    below = t.map("less", BOOL, flat, t.constant(0, INT64))
-    outside = t.map("logical_or", BOOL, below, t.map("greater_equal", BOOL, flat, size))
-    t.check(outside, check_unravels, flat, extents)
-    return tuple(Array.result(t, node) for node in unravelled(t, flat, extents))
+    if given.dtype.kind != "i" or not extents or 0 in extents:
+        raise TypeError("it is not given integers and a shape that holds them")
+    flat = t.cast(given.node, INT64)
+    t.check(outside(t, flat, t.size(product(extents))), check_unravels, flat, extents)
+    digits = tuple(Array.result(t, node) for node in unravelled(t, flat, extents))
+    for each in digits if given.ndim else ():  # NumPy's are the columns of one array.
+        each.storage.is_order_known = False
+    return digits
 
 
 def check_unravels(index: Any, shape: tuple[int, ...]) -> None:
