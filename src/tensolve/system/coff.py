@@ -18,7 +18,7 @@ _RELOCATION = struct.Struct("<IIH")
 
 _DROPPED, _WRITABLE, _MANY_RELOCATIONS = 0x0200_0800, 0x8000_0000, 0x0100_0000
 _EXTERNAL, _WEAK = 2, 105
-_ABSOLUTE, _RELATIVE = 1, 4
+_ABSOLUTE, _IN_BLOCK, _RELATIVE = 1, 3, 4
 _POINTER_TO = "__imp_"
 _JUMP = b"\xff\x25" + struct.pack("<i", -14)
 _STUB, _PAGE = 16, 4096
@@ -118,6 +118,8 @@ class Block:
                 place, target = at + offset, offset_of(file, file.symbols[index])
                 if kind == _ABSOLUTE:
                     _add("<q", block, place, start + target)
+                elif kind == _IN_BLOCK:
+                    _add("<I", block, place, target)
                 elif kind == _RELATIVE:
                     _add("<i", block, place, target - place - 4)
                 else:
