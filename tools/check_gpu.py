@@ -57,8 +57,9 @@ class Stage(NamedTuple):
 
 
 def stages(out: Path) -> dict[str, Stage]:
-    workers = ["-n", str(min(os.cpu_count() or 1, 12))] if find_spec("xdist") else []
-    options = ["--tb=short", "-o", "faulthandler_timeout=100", *workers]
+    count = str(min(os.cpu_count() or 1, 12))
+    workers = ["-p", "xdist", "-n", count] if find_spec("xdist") else []
+    options = ["--tb=short", "--no-summary", "-o", "faulthandler_timeout=100", *workers]
     tests = [*_PYTEST, *options, _KERNELS, "tests/cuda", "tests/driver"]
     sanitizers = [
         ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *_PYTEST, file]
@@ -79,6 +80,7 @@ def environment(cache: str) -> dict[str, str]:
     return os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         "PYTHONUNBUFFERED": "1",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         "TENSOLVE_CACHE_DIR": cache,
         # Many processes share the card and the cores.
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -136,7 +138,7 @@ def _wait(process: subprocess.Popen[bytes], deadline: float) -> int | None:
 
 
 def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
-    """With all that they started. After Ctrl-C, pytest still tells what has failed."""
+    """With all that they started. Ctrl-C comes first, to show where they were."""
     for number, seconds in (signal.SIGINT, _GRACE - 2), (signal.SIGKILL, 1):
         for process in processes:
             with suppress(ProcessLookupError, PermissionError):

@@ -1,5 +1,6 @@
 """``pytest -p tests.cuda.on_hardware`` runs the kernels' tests on GPU 0."""
 
+import os
 from functools import cache
 
 import pytest
@@ -31,3 +32,9 @@ def real_card(monkeypatch):
     monkeypatch.setattr(devices, "simulated_gpu", card)
     for helpers in ("tests.cuda.running", "tests.codegen.cuda.hopper.harness"):
         monkeypatch.setattr(f"{helpers}.Gpu", in_place_of)
+
+
+def pytest_runtest_logreport(report):
+    """At once, since a run may be stopped before its summary."""
+    if report.failed and "PYTEST_XDIST_WORKER" not in os.environ:
+        print(f"\nFAILED {report.nodeid}\n{report.longreprtext[-2000:]}", flush=True)

@@ -57,6 +57,6 @@ def test_a_fault_of_the_tensor_cores_costs_only_those(install):
 
 def test_a_kernel_that_hangs_is_given_up(install, monkeypatch):
     install(cards.Hanging)
-    monkeypatch.setattr(selftest, "TIME_LIMIT", 5)
-    with pytest.raises(devices.SelfTestError, match="within 5 seconds"):
+    monkeypatch.setattr(selftest, "TIME_LIMIT", 1)
+    with pytest.raises(devices.SelfTestError, match="map did not end within 1 seconds"):
         product(whole(9, 9))

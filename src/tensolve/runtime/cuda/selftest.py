@@ -4,13 +4,13 @@ The checks run in a process of their own. Nothing else can stop a kernel that ha
 and one that faults ruins the context that we share with other libraries.
 """
 
+import faulthandler
 import os
 import pickle
 import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +21,8 @@ from tensolve.runtime import loader
 from tensolve.runtime.cuda.executor import compile_for
 from tensolve.runtime.cuda.gpu import Gpu
 
-TIME_LIMIT = 60
-"""In seconds, for all the checks."""
+TIME_LIMIT = 45.0
+"""In seconds, for each check with its compiling."""
 
 _PASSED = "passed"
 
@@ -128,20 +128,19 @@ def _run_apart(reopen: Callable[[], Driver]) -> tuple[list[str], str | None]:
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-m", __name__],
-            input=pickle.dumps(reopen),
+            input=pickle.dumps((reopen, TIME_LIMIT)),
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             capture_output=True,
-            timeout=TIME_LIMIT,
         )
     except OSError:
         return [], None
-    except subprocess.TimeoutExpired as late:
-        output, how = late.stdout or b"", f"did not end within {TIME_LIMIT} seconds"
-    else:
-        error = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        output, how = done.stdout, f"failed ({error})" if done.returncode else ""
+    errors, how = done.stderr.decode(errors="replace"), None
+    if "Timeout (" in errors:
+        how = f"did not end within {TIME_LIMIT:g} seconds"
+    elif done.returncode:
+        how = "failed ({})".format(errors.strip().rpartition("\n")[2])
     names = {_PASSED, *(x.name for x in CHECKS + HOPPER_CHECKS)}
-    lines = output.decode(errors="replace").splitlines()
+    lines = done.stdout.decode(errors="replace").splitlines()
     return [line for line in lines if line in names], how
 
 
@@ -153,5 +152,14 @@ def _is_right(check: Check, compiled: Callable[..., Any], random: Generator) -> 
     return bool(np.abs(actual - expected).max() <= allowed)
 
 
+def _serve(reopen: Callable[[], Driver], seconds: float) -> None:
+    def announce(name: str) -> None:
+        print(name, flush=True)
+        # Its thread needs no GIL, which a call that hangs may be holding.
+        faulthandler.dump_traceback_later(seconds, exit=True)
+
+    first_failure(Gpu(reopen()), announce)
+
+
 if __name__ == "__main__":
-    first_failure(Gpu(pickle.load(sys.stdin.buffer)()), partial(print, flush=True))
+    _serve(*pickle.load(sys.stdin.buffer))
