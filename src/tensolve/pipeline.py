@@ -314,7 +314,9 @@ class Compiler(Planner):
         program = self._recall(variant.graph, sizes)
         if program is None:
             plan = self._plan(variant._replace(conditions=()), sizes)
-            program = emit(plan, self.target, on_routine)
+            program = emit(
+                plan, self.target, on_routine, Assumptions(sizes, self._ranges)
+            )
             self._made.append((variant.graph, program))
         return replace(program, conditions=variant.conditions + program.conditions)
 

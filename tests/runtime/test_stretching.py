@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 
 import tensolve
+from tensolve.codegen.cpu.target import host
+from tensolve.codegen.ir import UNOPTIMISED
+from tensolve.graph.warnings import WATCHFUL
+from tensolve.pipeline import Compiler, Options
 from tensolve.runtime.cache import ProgramCache
+from tensolve.trace import History, trace
+from tests.compiling import assert_compiles
 from tests.oracle import assert_same_outcomes
 
 
@@ -141,3 +147,18 @@ def test_extents_that_are_broadcast_keep_their_own_traces():
         a, b, c = map(sample, lengths)
         np.testing.assert_array_equal(f(a, b, c), a + b + c)
     assert f.cache_info().traces == 8
+
+
+def relax(u, steps):
+    for _ in range(steps):
+        u[1:-1] = (u[2:] + u[:-2]) * 0.5 - u.mean()
+    return u
+
+
+@pytest.mark.parametrize(("length", "is_optimised"), [(50, True), (200_000, False)])
+def test_a_loop_around_long_kernels_is_not_optimised(length, is_optimised):
+    traced = trace(relax, (sample(length), 3), {}, History())
+    compiler = Compiler(traced.graph, Options(), host())
+    routines = compiler.program_for(traced.sizes | {WATCHFUL: 0}).routines
+    assert any(UNOPTIMISED in x.ir for x in routines) != is_optimised
+    assert_compiles(relax, lambda: [(sample(length), 3)])

@@ -326,12 +326,22 @@ class Function:
         self.module, self.name, self.returns = module, name, returns
         self.arguments = [Value(self, t, f"%a{n}") for n, t in enumerate(parameters)]
         signature = ", ".join(map(str, self.arguments))
-        self.header = f"{prefix} {returns or 'void'} @{name}({signature}) {suffix}"
         self.encodings: dict[tuple[str, object], Value] = {}
         """For a value and a format, the bits that it was decoded from."""
+        self._signature = f"{prefix} {returns or 'void'} @{name}({signature})"
+        self.attributes, self.has_loops = suffix, False
+        """Only those that ``loop`` and ``loop_while`` make count."""
         self._stack: list[str] = []
         self._lines: list[str] = []
         self._count = 0
+
+    @property
+    def header(self) -> str:
+        return f"{self._signature} {self.attributes}"
+
+    @property
+    def length(self) -> int:
+        return len(self._lines)
 
     def _fresh(self, stem: str) -> str:
         self._count += 1
@@ -426,7 +436,7 @@ class Function:
         self, start: Value | int, stop: Value | int, step: Value | int = 1
     ) -> Iterator[Value]:
         """``for counter in range(start, stop, step)``, with a positive step."""
-        counter = Variable(self.index(start))
+        counter, self.has_loops = Variable(self.index(start)), True
         body, after = self.label(), self.label()
         self.branch(self.index(start) < stop, body, after)
         self.begin(body)
@@ -440,7 +450,7 @@ class Function:
     @contextmanager
     def loop_while(self, condition: Callable[[], Value]) -> Iterator[None]:
         """Repeat the body while the scalar that ``condition`` emits holds."""
-        head = self.label()
+        head, self.has_loops = self.label(), True
         self.jump(head)
         self.begin(head)
         with self.when(condition()):

@@ -69,8 +69,8 @@ def runtime_ir(target: Target) -> tuple[str, str]:
     define_entry(module)
     if target.is_windows:
         windows.define(module)
-    hot = module.part(lambda f: UNOPTIMISED not in f.header)
-    return hot, module.part(lambda f: UNOPTIMISED in f.header)
+    hot = module.part(lambda f: f.attributes != UNOPTIMISED)
+    return hot, module.part(lambda f: f.attributes == UNOPTIMISED)
 
 
 def _define_verdict(module: Module) -> None:

@@ -263,6 +263,7 @@ class _Planned(_Body):
 
     def _launch(self, launch: Launch) -> None:
         activation, sizes = self._emitter.activation, self._emitter.sizes
+        self._emitter.launched.setdefault(self._graph, []).append(launch.work)
         for position, value in enumerate(list(map(self._parameter, launch.parameters))):
             store(activation.words(8 * position), value, activation.tag)
         activation.ask(

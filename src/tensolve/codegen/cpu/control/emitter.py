@@ -12,9 +12,10 @@ from tensolve.codegen.cpu.examiners import ScalarWatch
 from tensolve.codegen.cpu.machine import OPTIMISED
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.ir import I32, I64, PTR, Module, Type
+from tensolve.graph.nodes import Graph
 from tensolve.graph.warnings import ERRORS
 from tensolve.program.steps import ENTRY, Handler
-from tensolve.symbolic import Atom, Symbol, as_expr
+from tensolve.symbolic import Atom, Expr, Symbol, as_expr
 
 
 class Emitter:
@@ -42,6 +43,8 @@ class Emitter:
         watch = ScalarWatch(frame, rows, (), context.code) if rows else None
         self.arithmetic = Arithmetic(self.function, watch)
         self.handlers: list[Handler] = []
+        self.launched: dict[Graph, list[Expr]] = {}
+        """The cycles of each launch that a body makes itself."""
         self.rows: Symbol | None = None
         """The counter of the innermost loop across rows, around the present code."""
 

@@ -1,5 +1,6 @@
 """A loop or a branch at the top of a graph, as a step of its program."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from tensolve.codegen.buffers import Buffers
@@ -8,17 +9,26 @@ from tensolve.codegen.cpu.control.emitter import Emitter
 from tensolve.codegen.cpu.control.flow import Flow
 from tensolve.codegen.cpu.control.storage import Memory, Stored
 from tensolve.codegen.cpu.routine import Context
+from tensolve.codegen.ir import UNOPTIMISED
 from tensolve.graph.effects import homes, is_callers
-from tensolve.graph.nodes import Control, If, Input, Node
+from tensolve.graph.nodes import Control, Graph, If, Input, Node, Repeat
 from tensolve.graph.traverse import results_of, sites_in
+from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import is_small
 from tensolve.plan.plan import Plan
 from tensolve.program.steps import Buffer, Routine, Subroutine
-from tensolve.symbolic import ZERO
+from tensolve.symbolic import ZERO, Condition, total
+
+_CYCLES_PER_LINE = 30
+"""Of kernels in a step. A line of code that is not optimised takes about one more."""
 
 
 def subroutine(
-    control: Control, plan: Plan, buffers: Buffers, context: Context
+    control: Control,
+    plan: Plan,
+    buffers: Buffers,
+    context: Context,
+    assumptions: Assumptions,
 ) -> Subroutine:
     graph, plans = plan.fusion.graph, plan.bodies.get(control, ())
     inputs = (node for node in graph.nodes if isinstance(node, Input))
@@ -40,6 +50,8 @@ def subroutine(
     for index, result in results.items():
         boundary.give_back(result, arrays[index], homes(control)[index] is not None)
     emitter.activation.finish()
+    if _only_launches(control, plan, emitter, assumptions):
+        emitter.function.attributes = UNOPTIMISED
     return Subroutine(
         context.code(Routine.of(str(emitter.module))),
         emitter.activation.frame.parameters,
@@ -52,6 +64,38 @@ def subroutine(
         is_watched,
         max(sites, default=-1) + 1,
     )
+
+
+def _only_launches(
+    control: Control, plan: Plan, emitter: Emitter, assumptions: Assumptions
+) -> bool:
+    """Whether kernels take nearly all its time, so that its own code may be slow."""
+    function, steps = emitter.function, list(_innermost_steps(control, plan))
+    if function.has_loops or not steps:
+        return False
+    tests = []
+    for step in steps:
+        works = (
+            x.substitute(assumptions.guesses) for x in emitter.launched.get(step, ())
+        )
+        work = total(filter(assumptions.knows, works))
+        tests.append(Condition.at_least(work, _CYCLES_PER_LINE * function.length))
+    # Optimised code suits all sizes, and so leaves no condition.
+    return all(map(assumptions.aside().holds, tests)) and all(
+        map(assumptions.prefers, tests)
+    )
+
+
+def _innermost_steps(control: Control, plan: Plan) -> Iterator[Graph]:
+    """The bodies, as they were planned, of the loops that hold no other."""
+    inner: list[Graph] = []
+    plans = plan.bodies.get(control, ())
+    graphs = [x.fusion.graph for x in plans] or control.bodies
+    for number, graph in enumerate(graphs):
+        for node in graph.nodes:
+            if isinstance(node, Control):
+                inner += _innermost_steps(node, plans[number] if plans else plan)
+    yield from graphs if isinstance(control, Repeat) and not inner else inner
 
 
 class _Boundary:
