@@ -376,6 +376,8 @@ class Repeat(Control):
     is_conditional: bool
     threads: Literal["shared", "never"] | None = field(default=None, kw_only=True)
     lanes: int = field(default=1, kw_only=True)
+    lanes_may_meet: bool = field(default=False, kw_only=True)
+    """Whether each vector must first test that its steps need not be in order."""
     ends_early: bool = field(default=False, kw_only=True)
     """Whether a signal may end it anywhere, since a safe point follows."""
 

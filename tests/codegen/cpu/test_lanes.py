@@ -192,7 +192,35 @@ def counts_by_place(x, n, out):
     return last
 
 
+def periodic(x, n, out):
+    m, y = len(x), x.copy()
+    for i in range(m):
+        y[i] = x[i - 1] / x[(i + 2) % m] + x[min(i + 1, m - 1)]
+    return y
+
+
+def at_a_distance_from_the_data(x, n, out):
+    best = x.copy()
+    for k in range(25):
+        for c in range(len(out), 0, -1):
+            best[c] = max(best[c], best[c - n[k] + 9] + x[k])
+    return best
+
+
+def reads_ahead(x, n, out):
+    y = x.copy()
+    for k in range(25):
+        for j in range(len(out) - 1):
+            y[j] = y[j + 1] / 2 + y[j] * x[j]
+            if x[j] > 0.5:
+                y[j - n[k] + 9] = x[j]
+    return y
+
+
 PROGRAMS = (
+    periodic,
+    at_a_distance_from_the_data,
+    reads_ahead,
     pair_forces,
     nearest,
     counts_by_place,

@@ -67,6 +67,10 @@ for i in range(m):  # 9000
     if t > s:
         s, u = t, i
     x[i // 9] += t
+for u in range(n):  # 3000
+    for i in range(m - 1, k[u] % 9, -1): x[i] = max(x[i], x[i - k[u] % 9] + a[u])
+for u in range(n):  # 3000
+    for i in range(m - 1): x[i] = (x[i + 1] + a[i - 1] - b[(i + 2) % m]) / 2
 for i in range(1, m):  # 600
     w = (x + d[:, i]) % 5
     x[:] = w

@@ -5,9 +5,10 @@ done, so that scalar code can take the same steps again if one of them has an er
 They need not wait for an array that is only overwritten, and lost with an exception.
 """
 
-from collections.abc import Iterator, Set
-from itertools import combinations
+from collections.abc import Iterator, Sequence, Set
+from itertools import combinations, product
 
+from tensolve import symbolic
 from tensolve.graph.effects import homes
 from tensolve.graph.nodes import (
     BindSize,
@@ -31,16 +32,16 @@ from tensolve.graph.nodes import (
     viewed,
 )
 from tensolve.graph.traverse import operands, symbols, walk
-from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import is_small
 from tensolve.plan.costs import operation_cost
-from tensolve.plan.loops.touches import Touch, Touches
-from tensolve.plan.loops.verdicts import judge
+from tensolve.plan.loops.touches import Touches
 from tensolve.plan.memory import window_on
-from tensolve.symbolic import Comparison, Expr, Minimum, Symbol, compare, product
+from tensolve.symbolic import Comparison, Expr, Loop, Minimum, Symbol, compare
 
 _NARROWEST_VECTOR = 32
 """In bytes. Narrower processors have no masked loads."""
+
+_MOST_LANES = 16
 
 _LOOKUP_COST, _STEADY_LOOKUP_COST = 12, 4
 """The arithmetic that repays a scattered access, and one that no inner step moves."""
@@ -75,22 +76,44 @@ def stored_early(loop: Repeat, touches: Touches) -> set[int]:
     return {x.slot for x in touches.found if x.is_write and x.node in repeated}
 
 
-def keeps_lanes_apart(loop: Repeat, assumptions: Assumptions) -> bool:
-    """Whether no step touches an element that another writes, or that can be tested.
+def can_test_lanes(loop: Repeat) -> bool:
+    """Whether a vector can tell from its addresses that its steps may go together.
 
-    It can for one that all steps read, as ``d[i, k]`` in a loop over ``d[i, j]``: a
-    vector that is about to write it is left to scalar code.
+    It can for an element that all steps read, as ``d[i, k]`` beside ``d[i, j]``, and
+    for one at a steady distance from the write, as ``v[j + 1]`` or ``v[j - w]``.
     """
-    inside = list(walk(loop.bodies[0]))
-    if any(isinstance(x, Repeat | BindSize | Gather) for x in inside):
-        return judge(loop, assumptions).is_independent
-    touches = Touches(loop)
-    touches.found = list(filter(_moves_or_writes, touches.found))
-    return judge(loop, assumptions, touches).is_independent
+    if any(isinstance(x, Repeat | Gather) for x in walk(loop.bodies[0])):
+        return False
+    survey, touches = _Survey(loop), Touches(loop)
+    counter = touches.loops[loop.counter]
+    written = {x.slot for x in touches.found if x.is_write}
+    found = [x for x in touches.found if x.slot in written]
+    for write, other in product((x for x in found if x.is_write), found):
+        places = [x.access.coordinates for x in (write, other)]
+        ours, theirs = ([x.slope(counter) for x in at] for at in places)
+        if write.slot != other.slot:
+            continue
+        if any(survey.varying.intersection(x.atoms) for at in places for x in at):
+            return False
+        if None in ours or all(x == 0 for x in ours):
+            return False
+        if ours == theirs:
+            if _is_recurrence(*places, counter) and not other.is_write:
+                return False
+        elif other.is_write or any(x != 0 for x in theirs):
+            return False
+    return True
 
 
-def _moves_or_writes(touch: Touch) -> bool:
-    return touch.is_write or any(x.loops for x in touch.access.coordinates)
+def _is_recurrence(write: Sequence[Expr], read: Sequence[Expr], counter: Loop) -> bool:
+    """Whether the read always meets the write of a step just before."""
+    return any(
+        all(
+            x.substitute({counter: counter.expr - gap}) == y
+            for x, y in zip(write, read, strict=True)
+        )
+        for gap in range(1, _MOST_LANES)
+    )
 
 
 class _Survey:
@@ -98,7 +121,7 @@ class _Survey:
         self.fits, self.cost, self.gain = True, 0, 0
         self._counter = loop.counter
         self._is_nest = any(isinstance(x, Repeat) for x in walk(loop.bodies[0]))
-        self._varying: set[Node | Symbol] = {loop.counter}
+        self.varying: set[Node | Symbol] = {loop.counter}
         """What differs from lane to lane. This only serves to estimate."""
         self._stored: set[Node] = set()
         """The arrays in memory. All others are in registers."""
@@ -117,7 +140,7 @@ class _Survey:
             if is_stored:
                 self._stored.add(node)
             elif varies:
-                self._varying.add(node.symbol if isinstance(node, BindSize) else node)
+                self.varying.add(node.symbol if isinstance(node, BindSize) else node)
             self.fits &= self._suits(node)
             if isinstance(node, Control):
                 self._control(node, inner)
@@ -126,7 +149,7 @@ class _Survey:
 
     def _control(self, node: Control, inner: frozenset[Symbol]) -> None:
         stored = {k for k, x in enumerate(node.arguments) if x in self._stored}
-        varying = {k for k, x in enumerate(node.arguments) if x in self._varying}
+        varying = {k for k, x in enumerate(node.arguments) if x in self.varying}
         self.fits &= stored.intersection(range(len(node.consumed))) <= {*homes(node)}
         if isinstance(node, Repeat):
             varying.update(range(len(node.consumed)))
@@ -146,7 +169,7 @@ class _Survey:
     def _varies(self, node: Node) -> bool:
         if isinstance(node, Control):
             return True
-        return not self._varying.isdisjoint((*operands(node), *symbols(node)))
+        return not self.varying.isdisjoint((*operands(node), *symbols(node)))
 
     def _suits(self, node: Node) -> bool:
         if isinstance(node, Call) or (isinstance(node, Check) and node.amends):
@@ -164,17 +187,17 @@ class _Survey:
         return True
 
     def _count(self, node: Node, inner: frozenset[Symbol]) -> None:
-        size, cost = product(node.shape).constant or 0, 0
+        size, cost = symbolic.product(node.shape).constant or 0, 0
         if isinstance(node, Map):
             cost = size * operation_cost(node.op, node.operands[0].dtype)
         self.cost += cost
-        if node not in self._varying or (self._is_nest and not inner):
+        if node not in self.varying or (self._is_nest and not inner):
             return
         self.fits &= _has_vector_form(node)
         self.gain += cost
         is_access = isinstance(node, View | Gather) and viewed(node) in self._stored
         if is_access and not self._is_dense(node):
-            moving = symbols(node) & {*inner, *self._varying}
+            moving = symbols(node) & {*inner, *self.varying}
             is_steady = inner and moving == {self._counter}
             self.gain -= size * (_STEADY_LOOKUP_COST if is_steady else _LOOKUP_COST)
 
@@ -185,7 +208,7 @@ class _Survey:
         array = node.operand
         while isinstance(array, Update):
             array = array.base
-        moving = self._varying & symbols(node)
+        moving = self.varying & symbols(node)
         if not isinstance(array, Input) or moving != {self._counter}:
             return False
         start, _ = window_on(node.operand, array.strides, node)

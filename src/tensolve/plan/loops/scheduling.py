@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Set
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from tensolve.graph.effects import callers_inputs, homes, is_callers, owners
@@ -25,8 +26,9 @@ from tensolve.plan.control.small import runs_directly
 from tensolve.plan.costs import operation_cost
 from tensolve.plan.loops.building import updates_in_place
 from tensolve.plan.loops.fission import splits
+from tensolve.plan.loops.interior import interior
 from tensolve.plan.loops.kinds import Abreast, Across, AsWritten, Chunks
-from tensolve.plan.loops.lanes import keeps_lanes_apart, lanes_for
+from tensolve.plan.loops.lanes import can_test_lanes, lanes_for
 from tensolve.plan.loops.stopping import after_sharing, between_blocks
 from tensolve.plan.loops.verdicts import judge
 from tensolve.symbolic import ONE, ZERO, Condition, Expr, as_expr, product, total
@@ -108,7 +110,7 @@ class _Scheduler:
             elif place.is_final and self._gains_from_threads(control):
                 control = replace(control, threads="shared")
             if is_direct and not place.bars_lanes:
-                control = replace(control, lanes=self._lanes(control, place))
+                control = self._in_lanes(control, place)
                 if control.lanes == 1 and control.threads != "shared":
                     control = self._split(control, place) or control
             place = place._replace(
@@ -137,7 +139,7 @@ class _Scheduler:
             return True
         # The work has other slots, so it counts all as seen if any is.
         seen = {*range(len(work.consumed))} if place.seen else set()
-        return self._lanes(work, place._replace(seen=seen)) > 1
+        return self._in_lanes(work, place._replace(seen=seen)).lanes > 1
 
     def _gains_from_threads(self, loop: Repeat) -> bool:
         return isinstance(loop, Chunks) or (
@@ -147,14 +149,16 @@ class _Scheduler:
             and self._is_long(loop, FEWEST_STEPS, ONE, _is_independent)
         )
 
-    def _lanes(self, loop: Repeat, place: _Place) -> int:
-        if type(loop) is not Repeat or not _stores_only_to_arrays(loop):
-            return 1
-        lanes = lanes_for(loop, self._vector_bytes, place.seen or set())
-        is_long = lanes > 1 and self._is_long(
-            loop, FEWEST_STEPS_IN_LANES, place.times, keeps_lanes_apart
-        )
-        return lanes if is_long else 1
+    def _in_lanes(self, loop: Repeat, place: _Place) -> Repeat:
+        if type(loop) is Repeat and _stores_only_to_arrays(loop):
+            usual = interior(loop)
+            lanes = lanes_for(usual, self._vector_bytes, place.seen or set())
+            is_long = partial(self._is_long, usual, FEWEST_STEPS_IN_LANES, place.times)
+            if lanes > 1 and is_long(_is_independent):
+                return replace(loop, lanes=lanes, lanes_may_meet=False)
+            if lanes > 1 and is_long(lambda x, _: can_test_lanes(x)):
+                return replace(loop, lanes=lanes, lanes_may_meet=True)
+        return replace(loop, lanes=1)
 
     def _is_long(self, loop: Repeat, steps: int, times: Expr, is_safe: _Test) -> bool:
         """And safe. One that is not must leave no conditions on its sizes."""

@@ -30,6 +30,7 @@ from tensolve.graph.nodes import (
     Update,
 )
 from tensolve.graph.traverse import results_of, walk
+from tensolve.plan.loops.interior import interior
 from tensolve.plan.loops.lanes import stored_early
 from tensolve.plan.loops.touches import Touches
 from tensolve.symbolic import Expr, as_expr
@@ -51,7 +52,7 @@ def in_lanes(
     scalar: Callable[[Value, Value], object],
 ) -> None:
     """``scalar`` emits a range of steps: those that are too few, or have an error."""
-    function, lanes = emitter.function, loop.lanes
+    function, lanes, loop = emitter.function, loop.lanes, interior(loop)
     given = [
         emitter.storage.in_memory(array, node) if node.shape else array
         for array, node in zip(arguments, loop.arguments, strict=True)
@@ -93,12 +94,12 @@ class _Lanes:
         function, (body,) = self._function, self._loop.bodies
         early = (arguments[x] for x in stored_early(self._loop, Touches(self._loop)))
         self._storage.early.update(x.region for x in early if isinstance(x, Memory))
+        self._storage.is_tested = self._loop.lanes_may_meet
         reset, work, after = (function.label() for _ in range(3))
         function.jump(reset)
         function.begin(work)
         self._body(body, arguments)
-        if not _is_nest(self._loop):
-            self._storage.test_stores()
+        self._storage.test_stores()
         self._storage.make_stores()
         self._emitter.activation.burn(len(body.nodes))
         function.jump(after)

@@ -6,7 +6,6 @@ active, so such a value is right, and safe to use in an address.
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import product
 from operator import or_
 from typing import NamedTuple
 
@@ -21,13 +20,13 @@ from tensolve.codegen.cpu.control.storage import Memory, Region, Slot, Storage
 from tensolve.codegen.cpu.transfer import Elements
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.ieee import is_nan
-from tensolve.codegen.ir import BOOL, I32, Function, Value, Variable
+from tensolve.codegen.ir import BOOL, I32, I64, Function, Value, Variable
 from tensolve.codegen.values import widened
 from tensolve.codegen.watch import Step, Watch
 from tensolve.graph.float_errors import harmless_operands, possible_errors
 from tensolve.graph.nodes import DType, unqualified
 from tensolve.plan.costs import operation_cost
-from tensolve.symbolic import Expr, Symbol
+from tensolve.symbolic import ZERO, Expr, Symbol
 
 
 class Mask:
@@ -128,13 +127,23 @@ class MaskedArithmetic(Arithmetic):
 class _Store(NamedTuple):
     """One that waits. A branch may skip it, and then its mask is empty."""
 
-    region: Region | Slot
     elements: Elements
-    addresses: Variable
     start: Variable
     step: Variable | None
     mask: Variable | None
     parts: list[Variable]
+
+
+class _Access(NamedTuple):
+    """``start`` is the first lane's address, or 0 if a branch has skipped it.
+
+    The lanes are ``slope`` elements apart, or else anywhere.
+    """
+
+    memory: Memory
+    slope: Expr | None
+    start: Variable
+    is_store: bool
 
 
 class MaskedStorage(Storage):
@@ -158,13 +167,13 @@ class MaskedStorage(Storage):
         self.early: set[Region | Slot] = set()
         """Where stores do not wait."""
         self._stores: list[_Store] = []
-        self._shared_loads: list[tuple[Region | Slot, Variable]] = []
-        """The addresses that all lanes read, or null if a branch has skipped that."""
+        self.is_tested = False
+        self._accesses: list[_Access] = []
+        self._outside = set(sizes.bound)
 
     def load(self, memory: Memory, offset: Expr) -> Number:
+        self._note(memory, offset, is_store=False)
         if not self._varying(offset):
-            address = Variable(self.address(memory, offset))
-            self._shared_loads.append((memory.region, address))
             return super().load(memory, offset)
         elements = self._elements(memory, offset)
         if elements.is_dense or elements.mask is None:
@@ -180,12 +189,11 @@ class MaskedStorage(Storage):
         if memory.region in self.early:
             transfer.store(elements, number, self._target)
             return
+        self._note(memory, offset, is_store=True)
         start, step, mask = Variable(elements.start), elements.step, elements.mask
         self._stores.append(
             _Store(
-                memory.region,
                 elements,
-                Variable(self.address(memory, offset).splat(elements.lanes)),
                 start,
                 Variable(step) if isinstance(step, Value) else None,
                 None if mask is None else Variable(mask),
@@ -195,24 +203,56 @@ class MaskedStorage(Storage):
 
     def forget_accesses(self) -> None:
         """For the start of the steps, but written once they all are."""
-        for _, address in self._shared_loads:
-            address.set(0)
+        for access in self._accesses:
+            access.start.set(0)
         for store in self._stores:
             if store.mask is not None:
                 store.mask.set(0)
 
+    def _note(self, memory: Memory, offset: Expr, is_store: bool) -> None:
+        if not self.is_tested:
+            return
+        slope, start = offset.slope(self._counter), self._function.index(1)
+        if slope is None or self._varying(offset) - {self._counter}:
+            slope = None
+        else:
+            first = offset.substitute({self._counter: self._first})
+            start = self.address(memory, first).convert("ptrtoint", I64)
+        # What the steps themselves bind is out of scope by the time of the test.
+        inner = self._sizes.bound.keys() - self._outside
+        if slope is not None and any(not x.operands for x in slope.atoms & inner):
+            slope = None
+        self._accesses.append(_Access(memory, slope, Variable(start), is_store))
+
     def test_stores(self) -> None:
-        """Give up if one would change an element that the later lanes have read."""
-        for store, (region, address) in product(self._stores, self._shared_loads):
-            if store.region is region:
-                meets = store.addresses.get().eq(address.get())
-                mask = store.mask
-                self._mask.give_up_if(
-                    meets if mask is None else mask.get().select(meets, 0)
-                )
+        """Give up if a lane stores what a later one has loaded, or stored already."""
+        for at, store in enumerate(self._accesses):
+            others = (
+                x for k, x in enumerate(self._accesses) if k < at or not x.is_store
+            )
+            for other in others if store.is_store else ():
+                if other.memory.region is store.memory.region:
+                    are_made = store.start.get().ne(0) & other.start.get().ne(0)
+                    self._mask.give_up_if(are_made & self._may_meet(store, other))
+
+    def _may_meet(self, store: _Access, other: _Access) -> Value:
+        """A lane of the store, and a later lane of the other."""
+        if store.slope is None or other.slope not in (store.slope, ZERO):
+            return self._function.constant(BOOL, 1)
+        step = self._sizes.wrapping(store.slope * store.memory.dtype.itemsize)
+        gap = store.start.get() - other.start.get()
+        is_shared = other.slope != store.slope
+        gap = step - gap if is_shared else gap
+        gap, step = ((step < 0).select(-x, x) for x in (gap, step))
+        meets = Variable(step.eq(0))
+        with self._function.when(
+            (gap > 0) & (gap < step * self._mask.lanes), rare=True
+        ):
+            meets.set((gap % step).eq(0))
+        return meets.get()
 
     def make_stores(self) -> None:
-        for _, elements, _, start, step, mask, parts in self._stores:
+        for elements, start, step, mask, parts in self._stores:
             active = None if mask is None else mask.get()
             some = self._function.constant(BOOL, 1) if active is None else active.any()
             with self._function.when(some):
