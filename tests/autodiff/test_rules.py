@@ -220,8 +220,12 @@ def test_rule(name):
 
 @pytest.mark.parametrize("name", sorted(CASES.keys() - {"singular det", "full svd"}))
 def test_rule_twice(name):
+    assert_second_derivative(CASES[name])
+
+
+def assert_second_derivative(case):
     """Along one direction, against differences of the gradient."""
-    case, x, direction = CASES[name], normal(4, 5), normal(4, 5, seed=1)
+    x, direction = normal(4, 5), normal(4, 5, seed=1)
     gradient = tensolve.grad(lambda x: weighed(case(x)) ** 2)
     along = tensolve.grad(lambda x: np.sum(gradient(x) * direction))
     slope = evaluated(gradient)

@@ -1,6 +1,17 @@
 """Which rule differentiates which library call."""
 
-from tensolve.autodiff import fourier, linalg, orderings, scipy_calls, signals
+from collections.abc import Callable
+
+from tensolve.autodiff import (
+    filters,
+    fourier,
+    linalg,
+    orderings,
+    scipy_calls,
+    signals,
+    special,
+    spectra,
+)
 from tensolve.autodiff.foreign import CALL, PULL_BACK, of_foreign
 from tensolve.autodiff.uses import Parts, Rule, Use
 from tensolve.autodiff.writer import NoDerivative
@@ -11,12 +22,25 @@ WITH_NUMBERS = "tensolve.trace.rules.library:with_numbers"
 RULES: dict[str, Rule] = {
     **{f"numpy.linalg:{name}": rule for name, rule in linalg.RULES.items()},
     **{f"numpy.fft:{name}": fourier.of_transform for name in fourier.NAMES},
+    **{f"numpy.linalg:{name}": spectra.of_eigh for name in ("eigh", "eigvalsh")},
+    **{f"numpy.linalg:{name}": spectra.of_eig for name in ("eig", "eigvals")},
+    "numpy:polyfit": linalg.of_polyfit,
+    filters.TRANSPOSED: filters.of_transposed,
     **orderings.RULES,
     **signals.RULES,
     linalg.COFACTORS: linalg.of_cofactors,
     scipy_calls.SPARSE_PRODUCT: scipy_calls.of_sparse_product,
     CALL: of_foreign,
 }
+
+_SCIPY: dict[str, Callable[[str], Rule | None]] = {
+    "scipy.linalg": scipy_calls.LINALG.get,
+    "scipy.special": special.RULES.get,
+    "scipy.ndimage": filters.RULES.get,
+    "scipy.spatial": {"pdist": filters.of_pdist}.get,
+    "scipy.fft": lambda _: fourier.of_scipys_transform,
+}
+"""By package and name, since the modules between those are private, and change."""
 
 
 def parts_of(use: Use) -> Parts:
@@ -29,9 +53,8 @@ def parts_of(use: Use) -> Parts:
         )
     if use.function == PULL_BACK:
         raise NoDerivative("a `backward` function of `tensolve.differentiable`")
-    # The modules that hold SciPy's functions are private, and change.
-    is_scipys = use.function.startswith("scipy.linalg")
-    rule = scipy_calls.LINALG.get(use.name) if is_scipys else RULES.get(use.function)
+    package = ".".join(use.function.replace(":", ".").split(".")[:2])
+    rule = _SCIPY[package](use.name) if package in _SCIPY else RULES.get(use.function)
     if rule is None:
         raise use.refusal("", "give it one with `tensolve.differentiable`")
     return rule(use)

@@ -95,7 +95,7 @@ def _softmax(exp: str) -> tuple[Formula, Formula]:
     return lambda g, y, a, b: of(g, y, a), lambda g, y, a, b: of(g, y, b)
 
 
-def _digamma(x: Value) -> Value:
+def digamma(x: Value) -> Value:
     """By reflection, recurrence and the asymptotic series."""
     is_reflected = x < 0.5
     z = is_reflected.choose(1 - x, x)
@@ -130,7 +130,7 @@ _POWER = _power_base, _power_exponent
 _REMAINDER = _same, lambda g, y, a, b: -g * _whole_part(y, a, b)
 _TO_RADIANS = (lambda g, y, x: g * (math.pi / 180),)
 _TO_DEGREES = (lambda g, y, x: g * (180 / math.pi),)
-_LOG_GAMMA = (lambda g, y, x: g * _digamma(x),)
+_LOG_GAMMA = (lambda g, y, x: g * digamma(x),)
 
 SELECTIONS: dict[str, tuple[Formula | None, ...]] = {
     "where": (
@@ -226,7 +226,7 @@ _NONLINEAR: dict[str, tuple[Formula | None, ...]] = {
     ),
     "gammaln": _LOG_GAMMA,
     "lgamma": _LOG_GAMMA,
-    "gamma": (lambda g, y, x: g * y * _digamma(x),),
+    "gamma": (lambda g, y, x: g * y * digamma(x),),
 }
 
 RULES = SELECTIONS | LINEAR | _NONLINEAR

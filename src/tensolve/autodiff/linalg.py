@@ -1,6 +1,6 @@
 """The rules of ``np.linalg``.
 
-``cholesky`` and ``eigh`` read one triangle, so the other has a derivative of zero.
+``cholesky`` reads one triangle, so the other has a derivative of zero.
 """
 
 from typing import Any
@@ -12,17 +12,22 @@ from tensolve.autodiff.elementwise import unless_unused
 from tensolve.autodiff.uses import Parts, Rule, Use
 from tensolve.autodiff.values import Value, call, iota
 from tensolve.graph.nodes import Shape
+from tensolve.symbolic import ZERO
 
 COFACTORS = "tensolve.autodiff.linalg:cofactors"
 
 
-def _linalg(name: str, arguments: list[Value], *shapes: Shape, **options: Any) -> Any:
+def by_numpy(name: str, arguments: list[Value], *shapes: Shape, **options: Any) -> Any:
     returns = [(shape, arguments[-1].dtype) for shape in shapes]
     return call(f"numpy.linalg:{name}", arguments, returns, **options)
 
 
+def columns_of(x: Value) -> Value:
+    return x.expand(1) if x.ndim == 1 else x
+
+
 def solve(a: Value, b: Value) -> Value:
-    solved: Value = _linalg("solve", [a, b], b.shape)[0]
+    solved: Value = by_numpy("solve", [a, b], b.shape)[0]
     return solved
 
 
@@ -39,13 +44,17 @@ def below(x: Value) -> Value:
     return rows.expand(1) - columns
 
 
+def _real(x: Value) -> Value:
+    return x.map("real").cast(x.dtype) if x.is_complex else x
+
+
 def into_triangle(g: Value, is_upper: bool) -> Value:
-    """From the cotangent of a symmetric matrix, that of the half that was read."""
+    """From the cotangent of a Hermitian matrix, that of the half that was read."""
     depth = -below(g) if is_upper else below(g)
-    return (depth > 0).choose(g + g.mT, depth.equals(0).choose(g, 0))
+    return (depth > 0).choose(g + g.mH, depth.equals(0).choose(_real(g), 0))
 
 
-def _over_gaps(x: Value, values: Value) -> Value:
+def over_gaps(x: Value, values: Value) -> Value:
     """``x[i, j] / (values[j] - values[i])``, and zero on the diagonal."""
     is_diagonal = below(x).equals(0)
     gaps = is_diagonal.choose(1, values.expand(-2) - values.expand(-1))
@@ -67,7 +76,7 @@ def _of_inv(use: Use) -> Parts:
 
 
 def _inverse(a: Value) -> Value:
-    inverse: Value = _linalg("inv", [a], a.shape)[0]
+    inverse: Value = by_numpy("inv", [a], a.shape)[0]
     return inverse
 
 
@@ -96,13 +105,16 @@ def of_cofactors(use: Use) -> Parts:
 
 
 def _of_slogdet(use: Use) -> Parts:
-    a, g = _real_matrix(use), use.cotangents[1]
-    if g is not None:
-        yield a, g.expand(-1).expand(-1) * _inverse(a).mT
+    (a,), (of_sign, of_log) = use.arguments, use.cotangents
+    parts = [] if of_log is None else [of_log.cast(a.dtype)]
+    if of_sign is not None and a.is_complex:
+        parts.append((of_sign * use.results[0]).map("imag").cast(a.dtype) * 1j)
+    if parts:
+        yield a, sum(parts[1:], parts[0]).expand(-1).expand(-1) * _inverse(a).mT
 
 
 def _of_cholesky(use: Use) -> Parts:
-    yield _real_matrix(use), of_factor(use.results[0], use.g, use.keywords["upper"])
+    yield use.arguments[0], of_factor(use.results[0], use.g, use.keywords["upper"])
 
 
 def of_factor(factor: Value, g: Value, is_upper: bool) -> Value:
@@ -110,34 +122,24 @@ def of_factor(factor: Value, g: Value, is_upper: bool) -> Value:
     factor, g = (factor.mT, g.mT) if is_upper else (factor, g)
     depth = below(factor)
     lower = (depth >= 0).choose(factor, 0)
-    product = lower.mT @ (depth >= 0).choose(g, 0)
-    half = (depth > 0).choose(product, depth.equals(0).choose(product * 0.5, 0))
-    return into_triangle(solve(lower.mT, solve(lower.mT, half).mT), is_upper)
-
-
-def _of_eigh(use: Use) -> Parts:
-    a, triangle = _real_matrix(use), use.keywords["UPLO"]
-    values, vectors = (
-        use.results
-        if use.name == "eigh"
-        else _linalg("eigh", [a], a.shape[:-1], a.shape, UPLO=triangle)
-    )
-    of_values, of_vectors = (*use.cotangents, None)[:2]
-    left = vectors.zeros(a.shape)
-    if of_values is not None:
-        left = vectors * of_values.expand(-2)
-    if of_vectors is not None:
-        left += vectors @ _over_gaps(vectors.mT @ of_vectors, values)
-    yield a, into_triangle(left @ vectors.mT, triangle.upper() == "U")
+    product, inverse = lower.mT @ (depth >= 0).choose(g, 0), _inverse(lower)
+    half = (depth > 0).choose(product, depth.equals(0).choose(_real(product) * 0.5, 0))
+    pulled = inverse.mT @ half @ inverse.conjugate()
+    return into_triangle(pulled.mT if is_upper else pulled, is_upper)
 
 
 def _of_svd(use: Use) -> Parts:
-    a = _real_matrix(use)
+    a = (
+        _real_matrix(use)
+        if any(use.cotangents[::2]) and use.results[1:]
+        else use.arguments[0]
+    )
     *batch, rows, columns = a.shape
     if len(use.results) == 1:
         least, (of_u, of_s, of_vh) = use.g.shape[-1], (None, *use.cotangents, None)
-        shapes = (*batch, rows, least), use.g.shape, (*batch, least, columns)
-        u, s, vh = _linalg("svd", [a], *shapes, full_matrices=False)
+        left, right = ((*batch, *x) for x in ((rows, least), (least, columns)))
+        returns = [(left, a.dtype), (use.g.shape, use.g.dtype), (right, a.dtype)]
+        u, s, vh = call("numpy.linalg:svd", [a], returns, full_matrices=False)
     else:
         (u, s, vh), (of_u, of_s, of_vh) = use.results, use.cotangents
         least = s.shape[-1]
@@ -146,7 +148,7 @@ def _of_svd(use: Use) -> Parts:
             raise use.refusal("with full matrices", "pass full_matrices=False")
     u, v = u.slice(-1, 0, least), vh.slice(-2, 0, least).mT
     if of_s is not None:
-        yield a, (u * of_s.expand(-2)) @ v.mT
+        yield a, ((u * of_s.cast(u.dtype).expand(-2)) @ v.mT).conjugate()
     if of_u is not None:
         yield a, _of_singular_vectors(u, s, of_u.slice(-1, 0, least)) @ v.mT
     if of_vh is not None:
@@ -159,7 +161,7 @@ def _are_equal(x: Value, extent: Any, least: Any) -> bool:
 
 def _of_singular_vectors(u: Value, s: Value, g: Value) -> Value:
     inner = u.mT @ g
-    turned = u @ (_over_gaps(inner - inner.mT, s * s) * s.expand(-2))
+    turned = u @ (over_gaps(inner - inner.mT, s * s) * s.expand(-2))
     if u.shape[-2] == u.shape[-1]:
         return turned
     outside = g - u @ inner
@@ -172,7 +174,7 @@ def _of_qr(use: Use) -> Parts:
     if use.arguments[1:] == ("complete",) or not _are_equal(a, columns, rows):
         raise use.refusal("that is complete, or of a wide matrix")
     shapes = a.shape, (*batch, columns, columns)
-    q, r = use.results if len(use.results) == 2 else _linalg("qr", [a], *shapes)
+    q, r = use.results if len(use.results) == 2 else by_numpy("qr", [a], *shapes)
     given = (None, *use.cotangents)[-2:]
     of_q, of_r = (g or a.zeros(s) for g, s in zip(given, shapes, strict=True))
     is_upper = below(r) <= 0
@@ -195,14 +197,55 @@ def _of_pinv(use: Use) -> Parts:
 
 def _of_lstsq(use: Use) -> Parts:
     given, (_, b, rcond) = _real_matrix(use), use.arguments
-    if any(use.cotangents[1:]) or rcond is not None:
-        advice = "leave out rcond, and compute the residuals from the solution"
-        raise use.refusal("with rcond, or for more than its solution,", advice)
-    g, a = use.g, given.cast(use.g.dtype)
-    (p,) = _linalg("pinv", [a], a.shape[::-1], rtol=None)
-    g, right = (g.expand(1), b.expand(1)) if b.ndim == 1 else (g, b)
-    yield given, _through_pseudoinverse(a, p, g @ right.cast(g.dtype).mT)
-    yield b, (p.mT @ g).reshape(b.shape)
+    if use.cotangents[3] is not None:
+        raise use.refusal("for its singular values", "use `np.linalg.svdvals`")
+    x, (g, of_squares, *_) = columns_of(use.results[0]), use.cotangents
+    a, right = given.cast(x.dtype), columns_of(b).cast(x.dtype)
+    if g is not None:
+        g, cutoff = columns_of(g), {"rtol": None} if rcond is None else {"rcond": rcond}
+        (p,) = by_numpy("pinv", [a], a.shape[::-1], **cutoff)
+        yield given, _through_pseudoinverse(a, p, g @ right.mT)
+        yield b, (p.mT @ g).reshape(b.shape)
+    if of_squares is not None:  # There are none unless the rank is full.
+        weights = of_squares.padded(0, ZERO, x.shape[1]).slice(0, 0, x.shape[1])
+        pulled = (right - a @ x) * (weights + weights)
+        yield given, -pulled @ x.mT
+        yield b, pulled.reshape(b.shape)
+
+
+def of_polyfit(use: Use) -> Parts:
+    """A fit of full rank, by its normal equations ``V.T @ W**2 @ (y - V @ c) = 0``."""
+    (places, heights, *_), weights = use.arguments, use.keywords["w"]
+    c, g = columns_of(use.results[0]), columns_of(use.g)
+    if g.is_complex:
+        raise use.refusal("of complex numbers")
+    x, y = places.cast(c.dtype).expand(1), columns_of(heights).cast(c.dtype)
+    w = c.like(1) if weights is None else weights.cast(c.dtype).expand(1)
+    powers = iota(c.w, c.shape[0]).flip(0).cast(c.dtype)
+    v, slopes = x.map("power", powers), x.map("power", (powers - 1).map("maximum", 0))
+    scales = (w * w * v * v).sum([0]).map("sqrt")
+    p = by_numpy("pinv", [w * v / scales], v.shape[::-1])[0] / scales.expand(1)
+    pulled = p.mT @ g
+    yield heights, (w * pulled).reshape(heights.shape)
+    adjoint, residual, slopes = p @ pulled, y - v @ c, slopes * powers
+    yield (
+        places,
+        (w * w * residual * (slopes @ adjoint) - w * pulled * (slopes @ c)).sum([1]),
+    )
+    if weights is not None:
+        yield weights, (2 * pulled * residual).sum([1])
+
+
+def _of_cond(use: Use) -> Parts:
+    a, order = use.arguments
+    if order not in (None, 2):
+        raise use.refusal("in this norm", "divide two norms")
+    least = use.g.w.sizes.lesser(*a.shape[-2:])
+    returns = [((*use.g.shape, least), use.g.dtype)]
+    (s,) = call("numpy.linalg:svd", [a], returns, compute_uv=False)
+    place, part = iota(s.w, least), (use.g * use.results[0]).expand(-1) / s
+    g = place.equals(0).choose(part, 0) - place.equals(least - 1).choose(part, 0)
+    yield from _of_svd(use._replace(results=[s], cotangents=[g]))
 
 
 RULES: dict[str, Rule] = {
@@ -211,10 +254,9 @@ RULES: dict[str, Rule] = {
     "det": _of_det,
     "slogdet": _of_slogdet,
     "cholesky": _of_cholesky,
-    "eigh": _of_eigh,
-    "eigvalsh": _of_eigh,
     "svd": _of_svd,
     "qr": _of_qr,
     "pinv": _of_pinv,
     "lstsq": _of_lstsq,
+    "cond": _of_cond,
 }

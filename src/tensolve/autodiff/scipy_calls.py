@@ -1,33 +1,24 @@
 """The rules of SciPy's solvers, and of a sparse matrix times a dense array."""
 
-import inspect
-import pkgutil
 from typing import Any
 
-from tensolve.autodiff.linalg import below, into_triangle, of_factor, solve
+from tensolve.autodiff import linalg, spectra
+from tensolve.autodiff.linalg import below, columns_of, into_triangle, of_factor, solve
 from tensolve.autodiff.uses import Parts, Rule, Use
-from tensolve.autodiff.values import Value, call
+from tensolve.autodiff.values import Value, call, iota, joined
 from tensolve.graph.builder import BOOL
 
 SPARSE_PRODUCT = "tensolve.trace.lifting.sparse:sparse_product"
 
 
 def _named(use: Use) -> dict[str, Any]:
-    """The arguments, which the trace keeps as they were written."""
     if use.g.is_complex:
         raise use.refusal("of complex numbers")
-    signature = inspect.signature(pkgutil.resolve_name(use.function))
-    bound = signature.bind(*use.arguments, **use.keywords)
-    bound.apply_defaults()
-    return dict(bound.arguments)
-
-
-def _columns(x: Value) -> Value:
-    return x.expand(1) if x.ndim == 1 else x
+    return use.named()
 
 
 def _of_solve(use: Use) -> Parts:
-    given, x = _named(use), _columns(use.results[0])
+    given, x = _named(use), columns_of(use.results[0])
     a, b, form = given["a"], given["b"], given["assume_a"]
     if given["transposed"] or form not in (None, "gen", "general", "pos", "sym"):
         raise use.refusal("with these options", "use `np.linalg.solve`")
@@ -35,19 +26,19 @@ def _of_solve(use: Use) -> Parts:
     if not is_general:
         is_read = below(a) >= 0 if given["lower"] else below(a) <= 0
         matrix = is_read.choose(matrix, matrix.mT)
-    pulled = solve(matrix.mT, _columns(use.g))
+    pulled = solve(matrix.mT, columns_of(use.g))
     of_a = (-pulled) @ x.mT
     yield a, of_a if is_general else into_triangle(of_a, not given["lower"])
     yield b, pulled.reshape(b.shape)
 
 
 def _of_solve_triangular(use: Use) -> Parts:
-    given, x, g = _named(use), _columns(use.results[0]), use.g
+    given, x, g = _named(use), columns_of(use.results[0]), use.g
     a, b, is_turned = given["a"], given["b"], given["trans"] not in (0, "N")
     options = {name: given[name] for name in ("lower", "unit_diagonal")}
     options |= {"trans": int(not is_turned), "check_finite": False}
     (pulled,) = call(use.function, [a, g], [(g.shape, g.dtype)], **options)
-    of_a = (-_columns(pulled)) @ x.mT
+    of_a = (-columns_of(pulled)) @ x.mT
     depth = below(a) if given["lower"] else -below(a)
     is_read = depth >= int(given["unit_diagonal"])
     yield a, is_read.choose(of_a.mT if is_turned else of_a, 0)
@@ -60,17 +51,98 @@ def _of_cholesky(use: Use) -> Parts:
 
 
 def _of_cho_solve(use: Use) -> Parts:
-    given, x, g = _named(use), _columns(use.results[0]), use.g
+    given, x, g = _named(use), columns_of(use.results[0]), use.g
     (c, flag), b = given["c_and_lower"], given["b"]
     is_lower = flag if isinstance(flag, Value) else Value(g.w, g.w.constant(flag, BOOL))
     is_lower, factor, is_read = is_lower.cast(BOOL), c.cast(g.dtype), below(c) >= 0
     lower = is_read.choose(is_lower.choose(factor, factor.mT), 0)
     returns = [(g.shape, g.dtype)]
     (pulled,) = call(use.function, [(lower, True), g], returns, check_finite=False)
-    of_matrix = (-_columns(pulled)) @ x.mT
+    of_matrix = (-columns_of(pulled)) @ x.mT
     of_lower = is_read.choose((of_matrix + of_matrix.mT) @ lower, 0)
     yield c, is_lower.choose(of_lower, of_lower.mT)
     yield b, pulled
+
+
+def _of_lu_solve(use: Use) -> Parts:
+    given, g = _named(use), use.g
+    if use.varies(given["lu_and_piv"][0]):
+        raise use.refusal("with respect to the factors", "use `solve`")
+    options: dict[str, Any] = {"trans": int(not given["trans"]), "check_finite": False}
+    arguments, returns = [given["lu_and_piv"], g], [(g.shape, g.dtype)]
+    yield given["b"], call(use.function, arguments, returns, **options)[0]
+
+
+def _of_banded(use: Use) -> Parts:
+    """Row ``r`` and column ``j`` of the bands hold the element ``j + r - above, j``."""
+    given, x, g = _named(use), columns_of(use.results[0]), use.g
+    bands, returns = given["ab"], [(g.shape, g.dtype)]
+    (count, n), is_symmetric = bands.shape, "lower" in given
+    rows, columns = iota(g.w, count).expand(1), iota(g.w, n)
+
+    def shifted(offsets: Value) -> tuple[Value, Value]:
+        places = columns + offsets
+        inside = (places >= 0) & (places < n)
+        return inside, inside.choose(places, 0)
+
+    if is_symmetric:
+        above, options = 0 if given["lower"] else count - 1, {"lower": given["lower"]}
+        arguments = [bands, g]
+    else:
+        (beneath, above), options = given["l_and_u"], {}
+        inside, places = shifted(rows - beneath)
+        turned = bands.ravel().take((-rows + (count - 1)) * n + places)
+        arguments = [(above, beneath), inside.choose(turned, 0), g]
+    (pulled,) = call(use.function, arguments, returns, check_finite=False, **options)
+    yield given["b"], pulled
+    inside, places = shifted(rows - above)
+
+    def outer(left: Value, right: Value) -> Value:
+        elements = (places * x.shape[1]).expand(2) + iota(g.w, x.shape[1])
+        return (left.ravel().take(elements) * right).sum([2])
+
+    products = outer(columns_of(pulled), x)
+    if is_symmetric:
+        products += rows.equals(above).choose(0, outer(x, columns_of(pulled)))
+    yield bands, inside.choose(-products, 0)
+
+
+def _of_expm(use: Use) -> Parts:
+    """``expm([[A, E], [0, A]])`` has the derivative along ``E`` in its corner."""
+    a, g = use.named()["A"], use.g
+    n, turned = a.shape[0], a.cast(g.dtype).mT
+    scale = g.map("absolute").sum([0, 1]).map("maximum", 1).cast(g.dtype)
+    halves = (turned, g / scale), (g.zeros(g.shape), turned)
+    block = joined([joined(half, 1) for half in halves], 0)
+    (whole,) = call(use.function, [block], [(block.shape, g.dtype)])
+    yield a, whole.slice(0, 0, n).slice(1, n, n) * scale
+
+
+def _of_lyapunov(use: Use) -> Parts:
+    given, (x,), g = _named(use), use.results, use.g
+    a = given["a"].cast(g.dtype)
+    (s,) = call(use.function, [a.mT, g], [(g.shape, g.dtype)])
+    yield given["q"], s
+    is_discrete = "discrete" in use.name
+    yield (
+        given["a"],
+        s @ a @ x.mT + s.mT @ a @ x if is_discrete else -(s @ x.mT + s.mT @ x),
+    )
+
+
+def _as_numpys(name: str) -> Rule:
+    """For a function of one matrix, whose options show in its results' shapes."""
+
+    def rule(use: Use) -> Parts:
+        given = use.named()
+        if any(given.get(x) for x in ("pivoting", "atol", "return_rank")):
+            raise use.refusal("with these options", f"use `np.linalg.{name}`")
+        mode = ("complete",) if given.get("mode") == "full" else ()
+        return linalg.RULES[name](
+            use._replace(arguments=(given["a"], *mode), keywords={})
+        )
+
+    return rule
 
 
 def of_sparse_product(use: Use) -> Parts:
@@ -90,4 +162,13 @@ LINALG: dict[str, Rule] = {
     "cholesky": _of_cholesky,
     "cho_factor": _of_cholesky,
     "cho_solve": _of_cho_solve,
+    "lu_solve": _of_lu_solve,
+    **dict.fromkeys(("solve_banded", "solveh_banded"), _of_banded),
+    "expm": _of_expm,
+    "solve_continuous_lyapunov": _of_lyapunov,
+    "solve_discrete_lyapunov": _of_lyapunov,
+    **dict.fromkeys(("eigh", "eigvalsh"), spectra.of_scipys_eigh),
+    "eigvals": spectra.of_eig,
+    **{name: _as_numpys(name) for name in ("inv", "det", "pinv", "qr", "svd")},
+    "svdvals": _as_numpys("svd"),
 }

@@ -1,10 +1,17 @@
 """The rules of library calls that slide, interpolate, count and add."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
 from tensolve.autodiff.uses import Parts, Rule, Use
 from tensolve.autodiff.values import Value, call, iota
 from tensolve.autodiff.writer import INT64
 from tensolve.graph.nodes import Gather
 from tensolve.symbolic import ZERO
+
+_OVER_RUNS = f"{__name__}:over_runs"
 
 
 def _added_at(model: Value, places: Value, g: Value, axis: int = 0) -> Value:
@@ -47,7 +54,7 @@ def _of_interp(use: Use) -> Parts:
         raise use.refusal("with a period, complex values or a single point")
     at, xp, fp = (value.cast(g.dtype) for value in (x, knots, heights))
     last = knots.shape[0] - 1
-    (after,) = call("numpy:searchsorted", [xp, at, "right"], [(at.shape, INT64)])
+    (after,) = call("numpy:searchsorted", [xp, at, "right", None], [(at.shape, INT64)])
     low = (after - 1).map("minimum", last - 1).map("maximum", 0)
     start, end = xp.take(low), xp.take(low + 1)
     is_before, is_beyond = at < start, at > end
@@ -82,6 +89,28 @@ def _of_repeat(use: Use) -> Parts:
     yield x, _added_at(x, places.spread(g.shape, others), g, axis)
 
 
+def _of_reduceat(use: Use) -> Parts:
+    (x, starts, axis, _), g = use.arguments, use.g
+    yield x, call(_OVER_RUNS, [g, starts, axis, x.shape[axis]], [(x.shape, g.dtype)])[0]
+
+
+def over_runs(g: NDArray[Any], starts: NDArray[Any], axis: int, n: int) -> NDArray[Any]:
+    """The transpose of ``add.reduceat``, whose runs have one element or more."""
+    starts = starts.astype(np.intp)
+    lengths = np.maximum(np.diff(starts, append=n), 1)
+    places = np.repeat(starts + lengths - lengths.cumsum(), lengths)
+    places += np.arange(len(places))
+    total = np.zeros((*g.shape[:axis], n, *g.shape[axis + 1 :]), g.dtype)
+    np.add.at(total.swapaxes(0, axis), places, g.swapaxes(0, axis).repeat(lengths, 0))
+    return total
+
+
+def _of_over_runs(use: Use) -> Parts:
+    x, starts, axis, _ = use.arguments
+    returns = [(x.shape, x.dtype)]
+    yield x, call("numpy:add.reduceat", [use.g, starts, axis, None], returns)[0]
+
+
 def _of_fsum(use: Use) -> Parts:
     (terms,) = use.arguments
     for term in terms if isinstance(terms, tuple) else (terms,):
@@ -94,5 +123,7 @@ RULES: dict[str, Rule] = {
     "numpy:interp": _of_interp,
     "numpy:bincount": _of_bincount,
     "numpy:repeat": _of_repeat,
+    "numpy:add.reduceat": _of_reduceat,
+    _OVER_RUNS: _of_over_runs,
     "math:fsum": _of_fsum,
 }

@@ -1,11 +1,14 @@
 """A library call, as its rule sees it."""
 
-from collections.abc import Callable, Iterator, Set
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator, Set
 from typing import Any, NamedTuple
 
 from tensolve.autodiff.values import Value
 from tensolve.autodiff.writer import NoDerivative
 from tensolve.graph.nodes import Node
+from tensolve.symbolic import Expr
 
 Parts = Iterator[tuple[Value, Value]]
 """Arguments, each with a part of its cotangent."""
@@ -29,6 +32,30 @@ class Use(NamedTuple):
         """The cotangent of the only result that has one."""
         (only,) = filter(None, self.cotangents)
         return only
+
+    def named(self) -> dict[str, Any]:
+        """The arguments of a function of SciPy, which are traced as written.
+
+        Ints are pinned, since they are options, except for the lengths of transforms.
+        """
+        signature = inspect.signature(pkgutil.resolve_name(self.function))
+        bound = signature.bind(*self.arguments, **self.keywords)
+        bound.apply_defaults()
+        given = bound.arguments.items()
+        return {name: x if name in ("n", "s") else self._pinned(x) for name, x in given}
+
+    def _pinned(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self._pinned, value))
+        sizes = self.results[0].w.sizes
+        if isinstance(value, Expr) and sizes.depends_on_data(value):
+            raise self.refusal("with an option from the data")
+        return sizes.pin(value) if isinstance(value, Expr) else value
+
+    @staticmethod
+    def leaves(arguments: Iterable[Any]) -> Iterator[Any]:
+        for x in arguments:
+            yield from Use.leaves(x) if isinstance(x, tuple) else (x,)
 
     def varies(self, argument: Any) -> bool:
         return isinstance(argument, Value) and argument.node in self.active

@@ -66,7 +66,7 @@ class Value:
         return self.map("logical_not")
 
     def __matmul__(self, other: Value) -> Value:
-        batch = _common_shape([self.shape[:-2], other.shape[:-2]])
+        batch = common_shape([self.shape[:-2], other.shape[:-2]])
         left, right = (x.broadcast((*batch, *x.shape[-2:])) for x in (self, other))
         *stack, i, j, k = range(len(batch) + 3)
         labels = (*stack, i, j), (*stack, j, k)
@@ -85,6 +85,13 @@ class Value:
         *batch, rows, columns = range(self.ndim)
         return self.transpose([*batch, columns, rows])
 
+    @property
+    def mH(self) -> Value:
+        return self.mT.conjugate()
+
+    def conjugate(self) -> Value:
+        return self.map("conjugate") if self.is_complex else self
+
     def _made(self, kind: Any, shape: Shape, *parts: Any) -> Value:
         return Value(self.w, self.w.add(kind, shape, self.dtype, *parts))
 
@@ -100,7 +107,7 @@ class Value:
 
     def map(self, op: str, *others: Any, dtype: DType | None = None) -> Value:
         given = [self, *map(self.like, others)]
-        shape = _common_shape([x.shape for x in given])
+        shape = common_shape([x.shape for x in given])
         if op == "multiply" and (ones := [x for x in given if x.constant == 1]):
             return given[given[0] is ones[0]].broadcast(shape)
         if dtype is None:
@@ -182,8 +189,7 @@ class Value:
         parts = [x for x in (first, self, last) if x.shape[axis] != 0]
         if len(parts) < 2:
             return parts[0] if parts else self
-        shape = with_extent(self.shape, axis, total(x.shape[axis] for x in parts))
-        return self._made(Concatenate, shape, tuple(x.node for x in parts), axis)
+        return joined(parts, axis)
 
     def shifted(self, axis: int, fill: Any) -> Value:
         """Moved one place on, so that each element has its predecessor."""
@@ -226,6 +232,11 @@ def iota(w: Writer, extent: Expr) -> Value:
     return Value(w, w.add(Iota, (extent,), INT64))
 
 
+def joined(parts: Sequence[Value], axis: int) -> Value:
+    shape = with_extent(parts[0].shape, axis, total(x.shape[axis] for x in parts))
+    return parts[0]._made(Concatenate, shape, tuple(x.node for x in parts), axis)
+
+
 def extents_of(
     factors: Iterable[Value], labels: Iterable[tuple[int, ...]]
 ) -> dict[int, Expr]:
@@ -262,7 +273,7 @@ def call(
     form = (
         function,
         _nodes(tuple(arguments)),
-        tuple(keywords.items()),
+        _nodes(tuple(keywords.items())),
         declared,
         may_raise,
     )
@@ -279,7 +290,7 @@ def _nodes(given: Any) -> Any:
     return given.node if isinstance(given, Value) else given
 
 
-def _common_shape(shapes: Sequence[Shape]) -> Shape:
+def common_shape(shapes: Sequence[Shape]) -> Shape:
     rank = max(map(len, shapes))
     padded = ((ONE,) * (rank - len(shape)) + shape for shape in shapes)
     columns = zip(*padded, strict=True)

@@ -1,0 +1,158 @@
+"""The rules of SciPy's functions and of NumPy's rarer ones, against differences."""
+
+import numpy as np
+import pytest
+import scipy.fft as sf
+import scipy.linalg as sl
+import scipy.ndimage as nd
+import scipy.special as sp
+from numpy import linalg
+from scipy.spatial.distance import pdist
+
+import tensolve
+from tensolve.autodiff import special
+from tests.autodiff.differences import assert_gradient, compiled, evaluated, normal
+from tests.autodiff.test_rules import assert_second_derivative, spd, weighed
+
+
+@pytest.mark.parametrize("name", sorted(special.SLOPES.keys() - {"_zeta"}))
+def test_special_function(name):
+    slopes, x = special.SLOPES[name], np.random.default_rng(1).uniform(0.1, 0.9, (3, 5))
+
+    def case(x):
+        operands = (x[k] if slope else 1.5 for k, slope in enumerate(slopes))
+        return weighed(getattr(sp, name)(*operands))
+
+    assert_gradient(case, x)
+
+
+def test_log_ndtr_far_in_its_tails():
+    slope = evaluated(tensolve.grad(lambda x: sp.log_ndtr(x).sum()))
+    np.testing.assert_allclose(
+        slope(np.array([-1e9, 0, 99])), [1e9, (2 / np.pi) ** 0.5, 0]
+    )
+
+
+def both(x):
+    return x[:, :4] + 1j * x[::-1, 1:]
+
+
+def hermitian(x):
+    return both(x) @ both(x).conj().T + 9 * np.eye(4) + both(x) / 4
+
+
+LU = sl.lu_factor(spd(normal(4, 5)) + normal(4, 4))
+MODES = "reflect", "mirror", "nearest", "wrap", "constant"
+
+CASES = {
+    "digamma": lambda x: sp.digamma(x),
+    "logsumexp": lambda x: sp.logsumexp(x, 1, b=x[0] ** 2),
+    "signed logsumexp": lambda x: sp.logsumexp(x, 0, x[::-1], True, True)[0],
+    "complex eigh": lambda x: (e := linalg.eigh(both(x)))[1] ** 2 * e[0],
+    "upper complex eigh": lambda x: linalg.eigh(both(x), "U")[1] ** 2,
+    "complex eigvalsh": lambda x: linalg.eigvalsh(both(x)),
+    "complex cholesky": lambda x: linalg.cholesky(hermitian(x)),
+    "upper complex cholesky": lambda x: linalg.cholesky(hermitian(x), upper=True),
+    "complex slogdet": lambda x: np.array(linalg.slogdet(both(x))),
+    "complex svdvals": lambda x: linalg.svdvals(both(x)[1:]),
+    "eigvals": lambda x: linalg.eigvals(x[:, :4]) + sl.eigvals(both(x)),
+    "real eig": lambda x: (e := linalg.eig(spd(x) + x[:, 1:] / 9))[1] ** 2 * e[0],
+    "eig": lambda x: (e := linalg.eig(x[:, :4]))[1] ** 2 * e[0],
+    "complex eig": lambda x: linalg.eig(both(x))[1] ** 2,
+    "cond": lambda x: linalg.cond(x),
+    "residuals": lambda x: linalg.lstsq(x.T[:, :3], x[2:].T ** 2, 1e-9)[1].sum(),
+    "no residuals": lambda x: (s := linalg.lstsq(x, x[:, 0] ** 2))[0] + s[1].sum(),
+    "polyfit": lambda x: (
+        np.polyfit(x[0], x[1], 2) + np.polyfit(x[0], x[2:].T, 2, w=x[1]).T
+    ),
+    "reduceat": lambda x: np.add.reduceat(x, [1, 1, 3, 0, 2], 1) ** 2,
+    "scipy inv": lambda x: sl.inv(spd(x)) * sl.det(x[:, 1:]) + sl.pinv(x)[1:],
+    "scipy svd": lambda x: sl.svd(x, False)[0] ** 2 * sl.svdvals(x),
+    "scipy qr": lambda x: sl.qr(x.T, mode="economic")[0],
+    "scipy eigh": lambda x: (e := sl.eigh(x[:, 1:], spd(x)))[1] ** 2 * e[0],
+    "some eigenvalues": lambda x: sl.eigvalsh(
+        x[:, 1:], lower=False, subset_by_index=(0, 1)
+    ),
+    "expm": lambda x: 99 * sl.expm(x[:, :4]) + sl.expm(both(x)),
+    "lyapunov": lambda x: sl.solve_continuous_lyapunov(spd(x) + x[:, 1:], x[:, :4]),
+    "discrete lyapunov": lambda x: sl.solve_discrete_lyapunov(x[:, 1:] / 4, x[:, :4]),
+    "banded": lambda x: sl.solve_banded((2, 1), x + 5 * np.eye(4)[1][:, None], x[:2].T),
+    "upper bands": lambda x: sl.solveh_banded(x[:3] + 9 * np.eye(3)[2][:, None], x[3]),
+    "lower bands": lambda x: sl.solveh_banded(
+        x[:2] + 9 * np.eye(2, 1), x.T, lower=True
+    ),
+    "lu_solve": lambda x: sl.lu_solve(LU, x) * sl.lu_solve(LU, x, 1),
+    **{
+        f"{f.__name__} {kind}": lambda x, f=f, kind=kind: (
+            f(x, kind) * f(x, kind, 6, 0, "ortho")[2:]
+            + f(x, kind, 4, norm="forward")[:, :1]
+        )
+        for f in (sf.dct, sf.idct, sf.dst, sf.idst)
+        for kind in (1, 2, 3, 4)
+    },
+    "dctn": lambda x: sf.dctn(x) * sf.idstn(x, s=[5]),
+    "scipy fft": lambda x: (
+        sf.irfft2(sf.rfft2(x) ** 2) * sf.fft(x, 4) * sf.ihfftn(x)[1, 1]
+    ),
+    **{
+        f"filters {mode}": lambda x, mode=mode: (
+            nd.gaussian_filter(x, (2, 0.6), (0, 1), mode=mode, cval=2)
+            * nd.uniform_filter1d(x, 4, 0, mode=mode, origin=1)
+            + nd.sobel(x, 0, mode=mode)
+            * nd.correlate(x, np.arange(8.0).reshape(2, 4), mode=mode)
+        )
+        for mode in MODES
+    },
+    "modes": lambda x: (
+        nd.gaussian_laplace(x, 1.0, truncate=6)
+        * nd.prewitt(x, mode=("wrap", "nearest"))
+    ),
+    **{
+        metric: lambda x, metric=metric: pdist(x.T, metric)
+        for metric in ("euclidean", "sqeuclidean", "cityblock")
+    },
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_rule(name):
+    assert_gradient(lambda x: weighed(CASES[name](x)), normal(4, 5))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["digamma", "reduceat", "expm", "banded", "dct 2", "filters mirror", "euclidean"],
+)
+def test_rule_twice(name):
+    assert_second_derivative(CASES[name])
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        (lambda x: sp.jv(x, 2.0), "operand 1"),
+        (lambda x: nd.gaussian_filter(x, x[0, 0] ** 2), "more than its input"),
+    ],
+)
+def test_what_has_no_rule_is_refused(case, words):
+    with pytest.raises(tensolve.NotCompiledError, match=words):
+        tensolve.grad(lambda x: case(x).sum())(normal(4, 5))
+
+
+@pytest.mark.parametrize("option", [0, 1])
+def test_an_option_that_is_an_argument(option):
+    def case(x, option):
+        return weighed(sl.solve_triangular(spd(x) + x[:, 1:], x, option, option))
+
+    assert_gradient(case, normal(4, 5), option)
+
+
+@pytest.mark.parametrize("device", [None, "cuda-sim"])
+def test_compiled(device):
+    def loss(x):
+        smooth = nd.gaussian_filter(sp.log_ndtr(x), 1.0) * sf.dct(x) + np.interp(
+            x, *np.sort(x[:2])
+        )
+        return weighed(smooth) + weighed(CASES["banded"](x)) + weighed(pdist(x))
+
+    assert_gradient(tensolve.jit(loss, device=device), normal(4, 5), run=compiled)
