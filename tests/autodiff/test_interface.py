@@ -193,7 +193,7 @@ def foreign(x):
 
 
 def no_rule(x):
-    return np.linalg.cond(np.outer(x, x) + np.eye(len(x)))
+    return np.linalg.cond(np.outer(x, x) + np.eye(len(x)), 1)
 
 
 def drawn(x):

@@ -25,7 +25,8 @@ def ranks(x: NDArray[Any], axes: tuple[int, ...] | None) -> NDArray[np.float64]:
 
 
 def _order(x: Value, axis: int) -> Value:
-    return call("numpy:argsort", [x], [(x.shape, INT64)], axis=axis, stable=True)[0]
+    options: dict[str, Any] = {"axis": axis, "kind": None, "stable": True}
+    return call("numpy:argsort", [x], [(x.shape, INT64)], **options)[0]
 
 
 def _of_permutation(use: Use) -> Parts:
