@@ -71,7 +71,10 @@ def sorting(p):
         p,
         """np.sort({x}, {k}) | np.argsort({x}, {k}, kind='stable')
         | np.median({x}, {k}) * 2 | np.searchsorted(np.sort({x}, None), {y})
-        | np.bincount(({x} > 0).ravel(), minlength=2)
+        | np.bincount(({x} > 0).ravel(), minlength=2) | np.sort({x}, {k})[-2:]
+        | np.argsort(-{x}.T, stable=True)[..., :2] | np.isin({x}, {y}) | np.unique({x})
+        | np.percentile({x}, 50, {k}, method='lower') | np.digitize({x}, [-1, 0, 2])
+        | np.histogram({x}, 4, (-2, 2))[0] | np.partition({x}, 0, None)[0]
         | np.convolve({x}.ravel(), {y}.ravel()[:3], 'same')""",
         kinds=REAL,
     )
