@@ -9,6 +9,7 @@ from tests.plan.test_selection import function_of
 ROWS = [
     "np.median(x, 1)",
     "np.median(x[:, :4], 1)",
+    "np.sort(x)[:, 3:]",
     "np.percentile(x, 30, 1)",
     "np.digitize(x[:40], np.arange(-2, 3))",
     "np.interp(x[:40], np.arange(4), x[0, :4])",

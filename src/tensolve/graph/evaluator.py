@@ -42,6 +42,7 @@ from tensolve.graph.nodes import (
     Update,
     View,
     rank_of,
+    spreads_nan,
     unqualified,
 )
 from tensolve.graph.warnings import noting_errors
@@ -263,7 +264,8 @@ def _map(node: Map, operands: list[Array]) -> Any:
     op, dtypes = unqualified(node.op), [x.dtype for x in operands]
     if op == "ranked":
         ordered = np.sort(operands, axis=0)
-        return np.where(np.isnan(ordered[-1]), ordered[-1], ordered[rank_of(node.op)])
+        is_nan = np.isnan(ordered[-1]) & spreads_nan(node.op)
+        return np.where(is_nan, ordered[-1], ordered[rank_of(node.op)])
     may_wrap = op in _ON_SCALARS and not possible_errors(op, dtypes, node.dtype)
     if may_wrap and node.site is not None:  # Only scalars tell of that.
         return _ON_SCALARS[op](*(x[()] for x in operands))

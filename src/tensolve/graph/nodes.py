@@ -91,7 +91,7 @@ class Map(_Array):
     index if that is negative. ``"power"`` is C's ``pow``, without NumPy's shortcuts.
     Planning may put a word before an ``op`` to choose its routine, as in
     ``"precise log"``. It also makes ``"2 ranked"`` and the like: the third least of any
-    number of operands, or NaN if one is.
+    number of operands, with NaN last. ``"2 or nan ranked"`` is NaN if any operand is.
     """
 
     op: str
@@ -105,6 +105,10 @@ def unqualified(op: str) -> str:
 
 def rank_of(op: str) -> int:
     return int(op.partition(" ")[0])
+
+
+def spreads_nan(op: str) -> bool:
+    return "or nan" in op
 
 
 @dataclass(eq=False, repr=False)

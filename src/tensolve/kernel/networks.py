@@ -1,7 +1,9 @@
 """Sorting networks, as values of a kernel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial, reduce
+from math import inf, nan
 
 import numpy as np
 
@@ -22,23 +24,49 @@ def comparators(count: int) -> Iterator[tuple[int, int]]:
         bit //= 2
 
 
-def in_order(values: Sequence[Value]) -> list[Value]:
-    """All are NaN if one is. A kernel computes only the steps that it needs."""
-    dtype, wires = values[0].dtype, list(values)
-    # These leave NaN aside, and so take one instruction each.
-    prefix = "ordered " if dtype.kind == "f" else ""
+def in_order(values: Sequence[Value], spreads_nan: bool) -> list[Value]:
+    """NaN comes last, or else is everywhere. A kernel computes only what it reads."""
+    dtype = values[0].dtype
+    if dtype.kind != "f":
+        return _sorted(values, "")
+
+    def number(value: float) -> Value:
+        return Literal(dtype, frozenset(), (), dtype.type(value))
+
+    if spreads_nan:
+        # Additions run beside the comparisons, where tests of each value would queue.
+        has_nan = _test("isnan", _sum(_apply("absolute", x) for x in values))
+        wires = _sorted(values, "ordered ")
+        return [_apply("where", has_nan, number(nan), wire) for wire in wires]
+    flags = [_test("isnan", x) for x in values]
+    count = _sum(_apply("where", flag, number(0), number(1)) for flag in flags)
+    pairs = zip(flags, values, strict=True)
+    wires = _sorted(
+        [_apply("where", flag, number(inf), x) for flag, x in pairs], "ordered "
+    )
+    return [
+        _apply("where", _test("greater", count, number(rank)), wire, number(nan))
+        for rank, wire in enumerate(wires)
+    ]
+
+
+def _sorted(values: Sequence[Value], prefix: str) -> list[Value]:
+    """An "ordered" extreme leaves NaN aside, and so takes one instruction."""
+    wires = list(values)
     for i, j in comparators(len(wires)):
         wires[i], wires[j] = (
             _apply(f"{prefix}minimum", wires[i], wires[j]),
             _apply(f"{prefix}maximum", wires[j], wires[i]),
         )
-    if dtype.kind != "f":
-        return wires
-    # Additions run beside the comparisons, where tests of each value would queue.
-    total = reduce(partial(_apply, "add"), (_apply("absolute", x) for x in values))
-    has_nan = Apply(_BOOL, total.loops, (total,), "isnan")
-    nan = Literal(dtype, frozenset(), (), dtype.type(np.nan))
-    return [_apply("where", has_nan, nan, wire) for wire in wires]
+    return wires
+
+
+def _sum(terms: Iterable[Value]) -> Value:
+    return reduce(partial(_apply, "add"), terms)
+
+
+def _test(op: str, *operands: Value) -> Apply:
+    return replace(_apply(op, *operands), dtype=_BOOL)
 
 
 def _apply(op: str, *operands: Value) -> Apply:

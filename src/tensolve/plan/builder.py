@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from tensolve.graph.nodes import (
@@ -19,6 +20,7 @@ from tensolve.graph.nodes import (
     Size,
     Update,
     rank_of,
+    spreads_nan,
     unqualified,
 )
 from tensolve.index import Access, Group, Lookup, Use
@@ -149,7 +151,7 @@ class _Lowering:
         self.builder, self.named = builder, named
         self.values: dict[Element, Value] = {}
         self.lookups: dict[Lookup, Value] = {}
-        self.networks: dict[tuple[Value, ...], list[Value]] = {}
+        self.network = cache(in_order)  # The ranks of one row share their steps.
 
     def write(self, store: Store) -> Write:
         array, tables = store.array, self._tables(store.place.expressions)
@@ -205,9 +207,7 @@ class _Lowering:
                 (value,) = access.coordinates
                 return Position(node.dtype, value.loops, lookups, value)
             case Map() if unqualified(node.op) == "ranked":
-                if operands not in self.networks:
-                    self.networks[operands] = in_order(operands)
-                return self.networks[operands][rank_of(node.op)]
+                return self.network(operands, spreads_nan(node.op))[rank_of(node.op)]
             case Map() if node.op != "copy":
                 return _apply(node, access, *operands)
             case Concatenate() if len(operands) > 1:

@@ -1,19 +1,19 @@
 """Medians and quantiles, from the two elements between which each lies."""
 
-from itertools import product as combinations
 from typing import Any
 
 import numpy as np
 
 from tensolve.autodiff.values import Value
 from tensolve.autodiff.writer import FLOAT64, INT64
-from tensolve.graph.nodes import Gather, Map, View
+from tensolve.graph.nodes import Gather
 from tensolve.graph.selection import Ranking
 from tensolve.plan.selection.sorting import (
-    ROWS_WORTH_A_PROGRAM,
     Ranks,
+    by_network,
     ranked,
     with_method,
+    written_out_length,
 )
 from tensolve.plan.selection.spans import Span
 from tensolve.plan.selection.writer import (
@@ -24,9 +24,7 @@ from tensolve.plan.selection.writer import (
     joined,
     require,
 )
-from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
-
-_LONGEST_WRITTEN_OUT = 49
+from tensolve.symbolic import ZERO, Expr, as_expr, product
 
 _ROUNDINGS = {"linear": "floor", "lower": "floor", "higher": "ceil", "nearest": "rint"}
 
@@ -44,13 +42,7 @@ class Rows:
 
     def pinned_length(self) -> int | None:
         """That of many short rows, for which a kernel has a network of its own."""
-        w = self.w
-        if self.skips_nan or not w.at_least(_LONGEST_WRITTEN_OUT, self.length):
-            return None
-        is_worth = w.at_least(product(self.batch), ROWS_WORTH_A_PROGRAM)
-        if not is_worth or not w.assumptions.knows(self.length):
-            return None
-        return w.pinned(self.length) or None
+        return None if self.skips_nan else written_out_length(self.w, self.x, self.axes)
 
     def count(self) -> Value:
         """Of the numbers in each row."""
@@ -59,16 +51,7 @@ class Rows:
         return (~self.x.map("isnan")).cast(INT64).sum(self.axes)
 
     def by_network(self, rank: int) -> Value:
-        w, x = self.w, self.x
-        moves = tuple(((a, ONE),) for a in range(x.ndim) if a not in self.axes)
-        ranges = (
-            range(w.pinned(n) if a in self.axes else 1) for a, n in enumerate(x.shape)
-        )
-        columns = tuple(
-            w.add(View, self.batch, x.dtype, x.node, tuple(map(as_expr, at)), moves)
-            for at in combinations(*ranges)
-        )
-        return Value(w, w.add(Map, self.batch, x.dtype, f"{rank} ranked", columns))
+        return by_network(self.w, self.x, self.axes, f"{rank} or nan ranked")
 
     def by_routine(self, ranks: Ranks) -> Value:
         spreads_nan = self.x.dtype.kind == "f" and not self.skips_nan

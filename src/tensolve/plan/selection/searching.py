@@ -87,7 +87,7 @@ def is_disordered(w: Expansion, table: Value) -> Value:
 
 
 def searchsorted(
-    w: Expansion, table: Value, keys: Value, side: Any, sorter: Any
+    w: Expansion, table: Value, keys: Value, side: Any = "left", sorter: Any = None
 ) -> list[Value]:
     require(side in ("left", "right") and table.ndim == 1)
     if sorter is not None:

@@ -2,6 +2,8 @@
 
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from tensolve.autodiff.values import Value, with_extent
 from tensolve.autodiff.writer import INT64
 from tensolve.graph.nodes import (
@@ -13,19 +15,22 @@ from tensolve.graph.nodes import (
     Result,
     Returned,
     Update,
+    View,
 )
 from tensolve.graph.selection import RANKED, Ranking
 from tensolve.graph.sorters import can_sort
+from tensolve.plan.costs import UNROLLED
 from tensolve.plan.memory import bytes_of, is_large, under_windows
 from tensolve.plan.selection.spans import Span, parts_read, span_read
-from tensolve.plan.selection.writer import Expansion, as_size, require
-from tensolve.symbolic import ONE, ZERO, Expr, product
+from tensolve.plan.selection.writer import Expansion, as_size, is_real, joined, require
+from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
 
 Ranks: TypeAlias = Value | Span
 
-ROWS_WORTH_A_PROGRAM = 2048
+_ROWS_WORTH_A_PROGRAM = 2048
 """A network that is written out serves rows of one length only."""
 
+_LONGEST_IN_A_KERNEL = 49
 _FEWEST_ROWS = 16
 _BLOCK_OF_COLUMNS = 8
 _MOST_APART = 4
@@ -41,8 +46,7 @@ _MOST_AT_ENDS, _MOST_SAMPLED = 1024, 12
 
 
 def with_method(w: Expansion, x: Value, ranks: Ranks, how: Ranking) -> Ranking:
-    length = product(x.shape[axis] for axis in how.axes)
-    rows = product(n for axis, n in enumerate(x.shape) if axis not in how.axes)
+    length, rows = _extents(x, how.axes)
     depths = {}
     if isinstance(ranks, Span):
         depths = {"lowest": ranks.first + ranks.count, "highest": length - ranks.first}
@@ -63,7 +67,7 @@ def with_method(w: Expansion, x: Value, ranks: Ranks, how: Ranking) -> Ranking:
     if not w.at_least(_NETWORK_POSITIONS if how.positions else longest, length):
         method = _sifting(w, length, ranks, depths)
         return how._replace(method=method, unrolled=_BLOCK_OF_COLUMNS)
-    is_worth = w.at_least(rows, ROWS_WORTH_A_PROGRAM) and w.assumptions.knows(length)
+    is_worth = w.at_least(rows, _ROWS_WORTH_A_PROGRAM) and w.assumptions.knows(length)
     is_unrolled = is_worth and w.at_least(_UNROLLED_NETWORK, length)
     return how._replace(method="network", unrolled=is_unrolled and w.pinned(length))
 
@@ -72,12 +76,15 @@ def _sifting(w: Expansion, length: Expr, ranks: Ranks, depths: dict[str, Expr]) 
     if w.at_least(_SHORTEST_FILTERED - 1, length):
         return "whole"
     for end, depth in depths.items():
-        if w.at_least(_MOST_AT_ENDS, depth) and w.at_least(length, 8 * depth):
+        # Asked this way round, a length that the data decide counts as long.
+        if w.at_least(_MOST_AT_ENDS, depth) and not w.at_least(8 * depth - 1, length):
             return end
     if w.at_least(_SHORTEST_SAMPLED - 1, length):
         return "whole"
     if isinstance(ranks, Span):
-        return "sample" if w.at_least(length, 3 * ranks.count) else "whole"
+        is_known = w.assumptions.knows(ranks.count)
+        is_few = is_known and not w.at_least(3 * ranks.count - 1, length)
+        return "sample" if is_few else "whole"
     return "sample" if w.at_least(_MOST_SAMPLED, ranks.shape[0]) else "whole"
 
 
@@ -98,11 +105,40 @@ def ranked(
     ]
 
 
+def written_out_length(w: Expansion, x: Value, axes: tuple[int, ...]) -> int | None:
+    """That of many short rows, for which a kernel has a network of its own."""
+    length, rows = _extents(x, axes)
+    is_short = w.assumptions.knows(length) and w.at_least(_LONGEST_IN_A_KERNEL, length)
+    is_worth = is_short and w.at_least(rows, _ROWS_WORTH_A_PROGRAM)
+    return (w.pinned(length) or None) if is_worth else None
+
+
+def by_network(w: Expansion, x: Value, axes: tuple[int, ...], op: str) -> Value:
+    """A ``Map`` of all the elements of each row."""
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    shape, moves = tuple(x.shape[a] for a in kept), tuple(((a, ONE),) for a in kept)
+    extents = (w.pinned(n) if a in axes else 1 for a, n in enumerate(x.shape))
+    columns = tuple(
+        w.add(View, shape, x.dtype, x.node, tuple(map(as_expr, at)), moves)
+        for at in np.ndindex(*extents)
+    )
+    return Value(w, w.add(Map, shape, x.dtype, op, columns))
+
+
+def _extents(x: Value, axes: tuple[int, ...]) -> tuple[Expr, Expr]:
+    """The length of a row, and how many there are."""
+    others = (n for axis, n in enumerate(x.shape) if axis not in axes)
+    return product(x.shape[axis] for axis in axes), product(others)
+
+
 def sorted_vector(w: Expansion, x: Value) -> Value:
     return ranked(w, x, Span(ZERO, product(x.shape)), Ranking(tuple(range(x.ndim)), 0))
 
 
-def sort(w: Expansion, x: Value, axis: Any, kind: Any, stable: Any) -> list[Value]:
+def sort(
+    w: Expansion, x: Value, axis: Any = -1, kind: Any = None, stable: Any = None
+) -> list[Value]:
+    axis = axis if axis is None else axis % max(x.ndim, 1)
     is_stable = stable or str(kind)[0].lower() in "sm"
     require(is_stable or kind is None or str(kind)[0].lower() == "q")
     # Only zeros of both signs could tell that values were sorted stably.
@@ -138,6 +174,13 @@ def partition(w: Expansion, x: Value, kth: Value, axis: Any) -> list[Value]:
 argsort, argpartition = sort, partition
 
 
+def _are_few_of_short_rows(
+    w: Expansion, x: Value, axes: tuple[int, ...], span: Span
+) -> bool:
+    is_few = is_real(x.dtype) and w.at_least(UNROLLED, span.count)
+    return is_few and written_out_length(w, x, axes) is not None
+
+
 def _parts(
     w: Expansion, x: Value, axis: int | None, positions: Any
 ) -> tuple[Value, Ranking]:
@@ -148,6 +191,14 @@ def _parts(
     axes, place = (tuple(range(x.ndim)), 0) if axis is None else ((axis,), axis)
     shape, plain = w.returned.shape, Ranking(axes, place, positions=positions)
     span, views = span_read(w, place), parts_read(w, place)
+    if not positions and _are_few_of_short_rows(w, x, axes, span):
+        first = w.pinned(span.first)
+        ranks = range(first, first + w.pinned(span.count))
+        columns = (by_network(w, x, axes, f"{rank} ranked") for rank in ranks)
+        found = joined((column.expand(place) for column in columns), place)
+        offsets = with_extent((ZERO,) * len(shape), place, span.first)
+        w.parts.update((view, (found, offsets)) for view, _ in views)
+        return found, plain._replace(method="network")
     how = with_method(w, x, span, plain)
     if not views:
         # An operand that has to be stored for the call is sorted where it is stored.

@@ -149,12 +149,8 @@ class Results:
         """The caller sees only a diagonal, or part of a sort: the rest is not made."""
         windows = [step for step in array.steps if isinstance(step, Window)]
         is_diagonal = any(len(moves) > 1 for w in windows for moves in w.moves)
-        whole = array.storage.node
-        call = whole.call if isinstance(whole, Result) else None
-        is_sorted = isinstance(call, Call) and call.function in _ORDERINGS
-        is_ranks = is_sorted and array.size != product(self._t.shape(whole))
         is_alone = array.storage.order is not None and self._sharers[array.storage] == 1
-        return is_alone and (is_diagonal or (is_ranks and not _repeats_elements(array)))
+        return is_alone and (is_diagonal or _is_slice_of_sort(array))
 
     def _root(self, array: Array) -> Source:
         order = array.storage.order
@@ -221,6 +217,16 @@ def shared_record(value: Any) -> Unfit:
         "kept elsewhere",
         "append a new one, or a tuple",
     )
+
+
+def _is_slice_of_sort(array: Array) -> bool:
+    match array.storage.node, array.steps:
+        case Result(call=Call(function=name)) as whole, (Window(shape, _, moves),):
+            long = [move for move, n in zip(moves, shape, strict=True) if n != 1]
+            is_slice = all(long) and len({move[0][0] for move in long}) == len(long)
+            is_part = array.size != product(array.t.shape(whole))
+            return name in _ORDERINGS and is_slice and is_part
+    return False
 
 
 def _repeats_elements(array: Array) -> bool:

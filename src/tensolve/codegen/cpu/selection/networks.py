@@ -43,7 +43,10 @@ class _Network:
 
     def launch(self) -> Launch:
         rows, function = self.rows, self.function
-        with each_unit(rows.routine, rows.batch, self.lanes) as (at, result_at, left):
+        with (
+            function.when(self.length > 0),
+            each_unit(rows.routine, rows.batch, self.lanes) as (at, result_at, left),
+        ):
             start = rows.x.at(at, rows.type)
             result = rows.result.at(result_at, rows.result_type)
             has_tiles = rows.is_dense and self.across.step != 1
