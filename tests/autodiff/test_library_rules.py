@@ -5,6 +5,7 @@ import pytest
 import scipy.fft as sf
 import scipy.linalg as sl
 import scipy.ndimage as nd
+import scipy.signal as sg
 import scipy.special as sp
 from numpy import linalg
 from scipy.spatial.distance import pdist
@@ -90,6 +91,21 @@ CASES = {
         for f in (sf.dct, sf.idct, sf.dst, sf.idst)
         for kind in (1, 2, 3, 4)
     },
+    **{
+        f"{f.__name__} {mode}": lambda x, f=f, mode=mode: (
+            f(x, np.sin(x[:2, :3]), mode).sum(0)[1] * f(x[2:, 1:] ** 2, x, mode)
+        )
+        for f in (sg.convolve, sg.correlate, sg.convolve2d, sg.correlate2d)
+        for mode in ("full", "same", "valid")
+    },
+    "vectors": lambda x: (
+        sg.correlate(x[0, :2], x[1], "same")
+        * sg.fftconvolve(x[2, :2], x[3, 1:], "same")
+    ),
+    "lfilter": lambda x: (
+        sg.lfilter(x[0, :3], x[1, :2] + 3, x, 0)
+        * sg.lfilter([1, x[2, 0]], [2, 0, x[3, 1]], x)
+    ),
     "dctn": lambda x: sf.dctn(x) * sf.idstn(x, s=[5]),
     "scipy fft": lambda x: (
         sf.irfft2(sf.rfft2(x) ** 2) * sf.fft(x, 4) * sf.ihfftn(x)[1, 1]
@@ -121,7 +137,16 @@ def test_rule(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["digamma", "reduceat", "expm", "banded", "dct 2", "filters mirror", "euclidean"],
+    [
+        "digamma",
+        "lfilter",
+        "reduceat",
+        "expm",
+        "banded",
+        "dct 2",
+        "filters mirror",
+        "euclidean",
+    ],
 )
 def test_rule_twice(name):
     assert_second_derivative(CASES[name])

@@ -13,11 +13,11 @@ from tests.control_oracle import assert_same_calls
 from tests.oracle import Interpreted
 
 scipy = pytest.importorskip("scipy")
-from scipy import fft, linalg, ndimage, sparse, special  # noqa: E402
+from scipy import fft, linalg, ndimage, signal, sparse, special  # noqa: E402
 from scipy.spatial import distance  # noqa: E402
 
 NAMES = {"np": np, "la": linalg, "fft": fft, "nd": ndimage, "sp": special}
-NAMES |= {"distance": distance, "oe": opt_einsum}
+NAMES |= {"distance": distance, "oe": opt_einsum, "sg": signal}
 
 CALLED = """
 la.solve(s, v); la.solve(s, x, assume_a="pos", check_finite=False); la.inv(s); la.det(s)
@@ -41,6 +41,9 @@ sp.gamma(x); sp.digamma(x.T); sp.erfinv(v / 9); sp.gammainc(c, abs(x)); sp.jv(2,
 sp.eval_legendre(3, x); sp.ndtr(x * 1j); sp.logsumexp(x, 0, v[:, None], return_sign=True)
 sp.logsumexp(v[v > 9]); distance.cdist(x, x[1:], "cosine"); distance.pdist(x, "cityblock")
 distance.cdist(x, x, "minkowski", p=c); distance.cdist(x, x, w=x[0] ** 2)
+sg.convolve(x, s); sg.correlate(x, x[:2, :4], "same"); sg.convolve2d(x[:3, :2], x, "valid")
+sg.fftconvolve(v, v[:4], "valid"); sg.oaconvolve(v, v); sg.correlate2d(x, s, boundary="wrap")
+sg.lfilter([1, 0.5], [2, v[0] / 9], x, axis=0); sg.lfilter(v[:3], 1.0, v)
 """
 COMPILED = """
 fft.fftshift(x); fft.rfftfreq(len(v), c); sp.ndtr(x.T * 9); sp.log_expit(w * 99); sp.ndtr(c)

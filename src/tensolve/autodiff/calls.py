@@ -35,6 +35,7 @@ RULES: dict[str, Rule] = {
 
 _SCIPY: dict[str, Callable[[str], Rule | None]] = {
     "scipy.linalg": scipy_calls.LINALG.get,
+    "scipy.signal": signals.SCIPY.get,
     "scipy.special": special.RULES.get,
     "scipy.ndimage": filters.RULES.get,
     "scipy.spatial": {"pdist": filters.of_pdist}.get,

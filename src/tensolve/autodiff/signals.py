@@ -1,15 +1,16 @@
 """The rules of library calls that slide, interpolate, count and add."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensolve.autodiff.uses import Parts, Rule, Use
-from tensolve.autodiff.values import Value, call, iota
+from tensolve.autodiff.values import Value, call, iota, with_extent
 from tensolve.autodiff.writer import INT64
 from tensolve.graph.nodes import Gather
-from tensolve.symbolic import ZERO
+from tensolve.symbolic import ONE, ZERO, as_expr
 
 _OVER_RUNS = f"{__name__}:over_runs"
 
@@ -24,26 +25,79 @@ def _added_at(model: Value, places: Value, g: Value, axis: int = 0) -> Value:
 
 def _of_sliding(use: Use) -> Parts:
     first, second, mode = use.arguments
-    g, is_correlation = use.g, use.name == "correlate"
-    if g.is_complex:
-        raise use.refusal("of complex numbers")
-    a, v = (x.ravel().cast(g.dtype) for x in (first, second))
-    v = v.flip(0) if is_correlation else v
-    (m,), (n,) = a.shape, v.shape
-    cut = m + n - 1 - g.shape[0]
-    before = cut // 2
+    a, v = first.ravel(), second.ravel()
     # NumPy swaps the two if the second is longer, and then reverses a correlation.
-    if mode == "same" and is_correlation and g.w.sizes.lesser(n, m) != n:
-        before = cut - before
-    full = g.padded(0, before, cut - before)
+    is_late = mode == "same" and use.name == "correlate"
+    is_late = is_late and use.g.w.sizes.lesser(*v.shape, *a.shape) != v.shape[0]
+    of_a, of_v = _slid(use, "numpy:correlate", a, v, is_late)
+    yield first, of_a.reshape(first.shape)
+    yield second, of_v.reshape(second.shape)
 
-    def slid(other: Value, length: Value) -> Value:
-        returns = [(length.shape, g.dtype)]
-        return call("numpy:correlate", [full, other, "valid"], returns)[0]
 
-    of_v = slid(a, v)
-    yield first, slid(v, a).reshape(first.shape)
-    yield second, (of_v.flip(0) if is_correlation else of_v).reshape(second.shape)
+def _of_scipys_sliding(use: Use) -> Parts:
+    given = use.named()
+    a, v = given["in1"], given["in2"]
+    is_plain = (given.get("boundary", "fill"), given.get("fillvalue", 0)) == ("fill", 0)
+    if not (is_plain and isinstance(a, Value) and isinstance(v, Value)):
+        raise use.refusal(
+            "with a boundary or a list", "pass arrays, and pad them first"
+        )
+    is_late = use.name == "correlate2d"
+    yield from zip(
+        (a, v), _slid(use, "scipy.signal:correlate", a, v, is_late), strict=True
+    )
+
+
+def _slid(use: Use, function: str, a: Value, v: Value, is_late: bool) -> list[Value]:
+    """The result is the middle of a full convolution, or ``is_late`` by a half."""
+    full, a, v = use.g, a.cast(use.g.dtype), v.cast(use.g.dtype)
+    if full.is_complex:
+        raise use.refusal("of complex numbers")
+    for axis, (m, n) in enumerate(zip(a.shape, v.shape, strict=True)):
+        cut = m + n - 1 - full.shape[axis]
+        before = cut - cut // 2 if is_late else cut // 2
+        full = full.padded(axis, before, cut - before)
+
+    def turned(x: Value) -> Value:
+        return reduce(Value.flip, range(x.ndim) if "correlate" in use.name else (), x)
+
+    def along(other: Value, like: Value) -> Value:
+        return call(function, [full, other, "valid"], [(like.shape, full.dtype)])[0]
+
+    return [along(turned(v), a), turned(along(a, v))]
+
+
+def _of_lfilter(use: Use) -> Parts:
+    """The filter solves ``convolve(a, y) = convolve(b, x)``."""
+    given, (y,), g = use.named(), use.results, use.g
+    x, axis = given["x"], given["axis"] % y.ndim
+    if g.is_complex or not isinstance(x, Value):
+        raise use.refusal("of complex numbers, or of a list")
+
+    def backward(b: Any) -> Value:
+        arguments = b, given["a"], g.flip(axis), axis
+        return call(use.function, arguments, [(g.shape, g.dtype)])[0].flip(axis)
+
+    def lagged(weights: Value, signal: Value, lag: int) -> Value:
+        earlier = signal.padded(axis, as_expr(lag), ZERO).slice(axis, 0, y.shape[axis])
+        return (weights * earlier).sum(range(y.ndim))
+
+    yield x, backward(given["b"])
+    pulled = backward((1.0,))
+    for taps, weights, signal in (
+        (given["b"], pulled, x.cast(g.dtype)),
+        (given["a"], -pulled, y),
+    ):
+        if isinstance(taps, tuple):
+            varying = ((tap, lag) for lag, tap in enumerate(taps) if use.varies(tap))
+            yield from ((tap, lagged(weights, signal, lag)) for tap, lag in varying)
+        elif use.varies(taps):
+            wide = signal.padded(axis, taps.ravel().shape[0] - 1, ZERO)
+            returns = [
+                (with_extent((ONE,) * y.ndim, axis, *taps.ravel().shape), g.dtype)
+            ]
+            (sums,) = call("scipy.signal:correlate", [wide, weights, "valid"], returns)
+            yield taps, sums.flip(axis).reshape(taps.shape)
 
 
 def _of_interp(use: Use) -> Parts:
@@ -126,4 +180,10 @@ RULES: dict[str, Rule] = {
     "numpy:add.reduceat": _of_reduceat,
     _OVER_RUNS: _of_over_runs,
     "math:fsum": _of_fsum,
+}
+
+SCIPY: dict[str, Rule] = {
+    **dict.fromkeys(("convolve", "fftconvolve", "oaconvolve"), _of_scipys_sliding),
+    **dict.fromkeys(("correlate", "convolve2d", "correlate2d"), _of_scipys_sliding),
+    "lfilter": _of_lfilter,
 }

@@ -21,6 +21,7 @@ _OPTIONAL = {
     "scipy.linalg": "linalg",
     "scipy.fft": "fourier",
     "scipy.ndimage": "filters",
+    "scipy.signal": "signals",
     "scipy.special": "special",
     "scipy.spatial.distance": "distances",
     "opt_einsum": "contraction",
