@@ -98,6 +98,9 @@ ORDERINGS = [
     ("np.sort(x)", (2100, 3), "f4"),
     ("np.partition(x, 4, 0)[4] + 1", (9, 2100), "f8"),
     ("np.sort(x)[:, -2:]", (2100, 6), "u1"),
+    ("np.sort(x)", (66_000,), "f4"),
+    ("np.sort(x, None)", (600, 111), "i8"),
+    ("np.signbit(np.sort(x, kind='stable'))", (3, 100), "f8"),
     ("np.sort(x * 1)", (2100, 9), "f8"),
     ("np.argsort(x, stable=True)[:, -2:]", (37, 30), "i4"),
     ("np.argsort(x, 0)[:4]", (50, 35), "f4"),
@@ -281,11 +284,13 @@ def test_a_long_scatter_of_integers_is_shared():
     assert_compiles(function, calls)
 
 
-def test_sums_by_label_do_not_depend_on_threads():
+@pytest.mark.parametrize("expression", ["np.bincount(x, w)", "np.sort(zeros)"])
+def test_results_do_not_depend_on_threads(expression):
     rng, before = np.random.default_rng(0), tensolve.get_num_threads()
-    args = rng.integers(0, 9, 400_000), rng.normal(size=400_000)
-    compiled, results = tensolve.jit(lambda x, w: np.bincount(x, w), strict=True), []
-    for count in (1, 3, before):
+    labels, weights = rng.integers(0, 9, 400_000), rng.normal(size=400_000)
+    args, results = (labels, weights, weights.round()), []
+    compiled = tensolve.jit(function_of(expression, "x, w, zeros"), strict=True)
+    for count in (1, 3, 11, before):
         tensolve.set_num_threads(count)
         results.append(compiled(*args).tobytes())
     assert len(set(results)) == 1

@@ -31,7 +31,7 @@ class Ranking(NamedTuple):
     method: str = "whole"
     """How a routine goes about it: across short rows by a "network", or by "insert
     lowest" or "insert highest"; row by row for the "lowest", the "highest", those
-    around a "sample", or the "whole"."""
+    around a "sample", or the "whole"; or one long vector by "parts"."""
     unrolled: int = 0
     """The length of a written-out network, how many elements insertion keeps, or how
     many columns are copied together."""

@@ -42,6 +42,7 @@ _INSERTED = {3: 255, 6: 255, 11: 127}
 """By the number of elements that are kept."""
 
 _SHORTEST_FILTERED, _SHORTEST_SAMPLED = 48, 768
+_SHORTEST_SHARED = 1 << 16
 _MOST_AT_ENDS, _MOST_SAMPLED = 1024, 12
 
 
@@ -141,12 +142,14 @@ def sort(
     axis = axis if axis is None else axis % max(x.ndim, 1)
     is_stable = stable or str(kind)[0].lower() in "sm"
     require(is_stable or kind is None or str(kind)[0].lower() == "q")
-    # Only zeros of both signs could tell that values were sorted stably.
-    require(w.name == "argsort" or not (is_stable and x.dtype.kind == "f"))
     positions = ("stable" if is_stable else "default") if w.name == "argsort" else None
     found, how = _parts(w, x, axis, positions)
     # NumPy counts narrow integers into place.
     require(not (is_stable and how.method == "whole" and x.dtype.itemsize <= 2))
+    if is_stable and not positions and x.dtype.kind == "f":
+        # Only zeros of both signs could tell that values were sorted stably.
+        require(not w.parts)
+        found = w.unless(x.equals(0) & x.map("signbit"), found)
     return [found]
 
 
@@ -204,6 +207,11 @@ def _parts(
         # An operand that has to be stored for the call is sorted where it is stored.
         is_given = isinstance(under_windows(x.node), Input | Fresh | Update | Result)
         how = how._replace(is_in_place=not (is_given or positions) and shape == x.shape)
+        is_alone = (
+            is_given and not positions and len(shape) == 1 and x.dtype.itemsize > 1
+        )
+        if is_alone and w.at_least(shape[0], _SHORTEST_SHARED):
+            return ranked(w, x, span, how._replace(method="parts")), how
         return ranked(w, x, span, how, w.returned.order), how
     jobs = {span: how}
     if how.method == "whole" and len(views) <= _MOST_APART:

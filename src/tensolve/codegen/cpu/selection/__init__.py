@@ -5,6 +5,7 @@ from tensolve.codegen.cpu.selection.networks import sort_across_rows
 from tensolve.codegen.cpu.selection.rows import Rows, window_of
 from tensolve.codegen.cpu.selection.search import search_launches
 from tensolve.codegen.cpu.selection.sifting import sift_rows
+from tensolve.codegen.cpu.selection.splitting import sort_by_parts
 from tensolve.graph.nodes import Call, Node
 from tensolve.graph.selection import SEARCH, Ranking
 from tensolve.program.steps import Launch
@@ -17,5 +18,7 @@ def selection_launches(call: Call, result: Node, context: Context) -> list[Launc
         return search_launches(table, keys, side, output, context)
     (x, ranks), how = call.arguments, Ranking(**dict(call.keywords))
     rows = Rows(context, window_of(x, context), ranks, output, how)
+    if how.method == "parts" and rows.is_dense and not how.is_negated:
+        return [sort_by_parts(rows)]
     is_across = how.method.startswith(("network", "insert"))
     return [sort_across_rows(rows) if is_across else sift_rows(rows)]

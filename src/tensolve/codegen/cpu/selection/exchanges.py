@@ -20,7 +20,7 @@ class Wires:
     def __init__(self, rows: Rows, lanes: int) -> None:
         self.rows, self.function, self.how = rows, rows.function, rows.how
         self.length, kind = rows.size(rows.length), rows.type.times(lanes)
-        self.key = kind.as_kind("int") if kind.kind == "float" else kind
+        self.key = rows.key_type.times(lanes)
         self.place, self.vector_bytes = kind.as_kind("uint"), lanes * kind.bits // 8
         self.pitch = self.vector_bytes * (1 + bool(self.how.positions))
         self.start = rows.routine.reserve(rows.length * self.pitch)

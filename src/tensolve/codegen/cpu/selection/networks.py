@@ -1,12 +1,10 @@
 """Short rows, put in order with one row in each lane of a vector.
 
 Each place of the rows has a *wire* in scratch memory: a vector of keys, and one of
-positions if those are wanted. A float's key is an integer of the same order, among
-which NaN is the largest.
+positions if those are wanted.
 """
 
 from collections.abc import Iterator
-from math import nan
 
 from tensolve.codegen.cpu import transfer
 from tensolve.codegen.cpu.selection.exchanges import Wires
@@ -92,15 +90,7 @@ class _Network:
         return transfer.Elements(dtype, self.lanes, start, steps, mask)
 
     def _key(self, values: Value) -> Value:
-        values = self.rows.signed(values)
-        if self.kind.kind != "float":
-            return values
-        if self.how.positions:
-            values = values.eq(0).select(0, values)  # Zeros tie.
-        return _reflect(is_nan(values).select(nan, values).bitcast(self.wires.key))
-
-    def _value(self, keys: Value) -> Value:
-        return _reflect(keys).bitcast(self.kind) if self.kind.kind == "float" else keys
+        return self.rows.key(self.rows.signed(values), bool(self.how.positions))
 
     def _load(self, start: Value, mask: Value | None) -> None:
         rows = self.rows
@@ -122,7 +112,7 @@ class _Network:
     def _found(self, rank: Value) -> Value:
         if self.how.positions:
             return self.wires.places(rank).load(self.wires.place)
-        return self._value(self.wires.keys(rank).load(self.wires.key))
+        return self.rows.value(self.wires.keys(rank).load(self.wires.key))
 
     def _widened(self, found: Value) -> Value:
         return found.resize(I64) if self.how.positions else found
@@ -163,8 +153,3 @@ class _Network:
             own = result.at(lane * rows.size(result_step), I64)
             with function.loop(0, count) as number:
                 rows.put(own, number, order.at(rows.rank(number), I64).load(I64))
-
-
-def _reflect(bits: Value) -> Value:
-    """Between a float's bits and an integer of the same order, either way."""
-    return bits ^ ((bits >> bits.type.bits - 1) & (1 << bits.type.bits - 1) - 1)

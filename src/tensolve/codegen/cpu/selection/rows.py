@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from math import nan
 from typing import NamedTuple
 
 from tensolve.codegen.cpu.routine import Context, RoutineBuilder
 from tensolve.codegen.cpu.transposing import transposed
 from tensolve.codegen.elementwise.flags import compare_quietly
-from tensolve.codegen.elementwise.ieee import is_nan
+from tensolve.codegen.elementwise.ieee import from_bits, is_nan, signed
 from tensolve.codegen.geometry import blocks
-from tensolve.codegen.ir import I32, I64, PTR, Type, Value, Variable
+from tensolve.codegen.ir import BOOL, I32, I64, PTR, U64, Type, Value, Variable
 from tensolve.graph.nodes import DType, Node
 from tensolve.graph.selection import Ranking
 from tensolve.graph.sorters import Sorter, symbol
@@ -17,6 +18,11 @@ from tensolve.index import typical
 from tensolve.plan.memory import under_windows, window_on
 from tensolve.program.steps import Pointer, Window
 from tensolve.symbolic import ONE, ZERO, Expr, ExprLike, product
+
+WORD = 64
+"""Elements whose flags are tested at once."""
+
+_GOLDEN = 0x9E3779B97F4A7C15
 
 
 class Axis(NamedTuple):
@@ -106,6 +112,9 @@ class Rows:
         self.function, self.size = self.routine.function, self.routine.frame.parameter
         self.dtype: DType = x.start.buffer.dtype
         self.type = Type.of(self.dtype)
+        self.key_type = (
+            self.type.as_kind("int") if self.dtype.kind == "f" else self.type
+        )
         self.result_dtype: DType = result.start.buffer.dtype
         self.result_type = Type.of(self.result_dtype)
         self.x, self.result = self.size(x.start), self.size(result.start)
@@ -147,6 +156,37 @@ class Rows:
     def signed(self, values: Value) -> Value:
         return -values if self.how.is_negated else values
 
+    def load(self, row: Value, at: Value, lanes: int = 1) -> Value:
+        """From a row in dense memory."""
+        return self.signed(row.at(at, self.type).load(self.type.times(lanes)))
+
+    def each_word(
+        self, row: Value, count: Value | None = None
+    ) -> Iterator[tuple[Value, Value]]:
+        """Emit loops over a dense row, with a place and the elements from it on."""
+        count = self.size(self.length) if count is None else count
+        for first, stop, width in (0, count & -WORD, WORD), (count & -WORD, count, 1):
+            with self.function.loop(first, stop, width) as at:
+                yield at, self.load(row, at, width)
+
+    def key(self, values: Value, ties_zeros: bool = False) -> Value:
+        """A float's is an integer of the same order, among which NaN is the largest."""
+        if self.type.kind != "float":
+            return values
+        values = values.eq(0).select(0, values) if ties_zeros else values
+        return _reflect(signed(is_nan(values).select(nan, values)))
+
+    def value(self, keys: Value) -> Value:
+        return from_bits(_reflect(keys)) if self.type.kind == "float" else keys
+
+    def sample(self, row: Value, to: Value, count: Value, gap: Value) -> None:
+        """One element of every ``gap`` in a dense row, sorted."""
+        with self.function.loop(0, count) as at:
+            # Evenly spaced elements would fall in step with periodic data.
+            noise = ((at.resize(U64) * _GOLDEN >> 32) * gap >> 32).resize(I64)
+            to.at(at, self.type).store(self.load(row, at * gap + noise))
+        self.sort(to, count)
+
     def has_nan(self, values: Value) -> Value:
         return is_nan(values) if self.type.kind == "float" else values.ne(values)
 
@@ -155,17 +195,17 @@ class Rows:
     ) -> None:
         """One row, into dense memory."""
         kind, extent = self.type, self.length
-        signed = self.signed if may_negate else lambda values: values
+        convert = self.signed if may_negate else lambda values: values
         if not (is_dense or self.is_dense):
             with self.each_element() as (place, offset):
-                to.at(place, kind).store(signed(start.at(offset, kind).load(kind)))
+                to.at(place, kind).store(convert(start.at(offset, kind).load(kind)))
             return
         lanes = 8 * self.routine.target.vector_bytes // kind.bits
         whole = self.size(extent) & -lanes
         for first, stop, width in (0, whole, lanes), (whole, self.size(extent), 1):
             with self.function.loop(first, stop, width) as at:
                 values = start.at(at, kind).load(kind.times(width))
-                to.at(at, kind).store(signed(values))
+                to.at(at, kind).store(convert(values))
 
     def sort(self, values: Value, count: Value, dtype: DType | None = None) -> None:
         dtype = self.dtype if dtype is None else dtype
@@ -189,12 +229,24 @@ class Rows:
         start.at(number * self.size(self.rank_step), self.result_type).store(value)
 
 
+def _reflect(bits: Value) -> Value:
+    """Between a float's bits and its key, either way."""
+    return bits ^ ((bits >> bits.type.bits - 1) & (1 << bits.type.bits - 1) - 1)
+
+
+def _as_word(flags: Value) -> Value:
+    return flags.bitcast(Type("uint", flags.type.lanes * flags.type.bits)).resize(I64)
+
+
+def set_bits(flags: Value) -> Value:
+    return _as_word(flags).intrinsic("ctpop")
+
+
 @contextmanager
-def each_set_bit(word: Value) -> Iterator[Value]:
-    """The places of the flags that are set in a vector, or of an integer's bits."""
-    function, bits_in_all = word.function, word.type.lanes * word.type.bits
-    left = Variable(word.bitcast(Type("uint", bits_in_all)).resize(I64))
+def each_set_bit(flags: Value) -> Iterator[Value]:
+    """The places of the flags that are set in a vector."""
+    function, left = flags.function, Variable(_as_word(flags))
     with function.loop_while(lambda: left.get().ne(0)):
-        bits, never_zero = left.get(), function.constant(Type("bool", 1), True)
+        bits, never_zero = left.get(), function.constant(BOOL, True)
         left.set(bits & (bits - 1))
         yield function.call("llvm.cttz.i64", I64, bits, never_zero)

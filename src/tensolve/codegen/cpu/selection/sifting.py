@@ -14,14 +14,12 @@ from tensolve.codegen.cpu.selection.rows import (
     each_tile,
     each_unit,
     is_less,
+    set_bits,
     unit_count,
 )
-from tensolve.codegen.ir import BOOL, F64, I64, U64, Type, Value, Variable
+from tensolve.codegen.ir import BOOL, F64, I64, Value, Variable
 from tensolve.program.steps import Launch, Window
 from tensolve.symbolic import ONE, ZERO
-
-_WORD = 64
-"""Elements whose flags are tested at once."""
 
 _GAP = 16
 _CACHED, _MOST_THINNED = 1 << 16, 16
@@ -29,9 +27,8 @@ _CACHED, _MOST_THINNED = 1 << 16, 16
 
 _GROUPS_PER_RANK = 2
 _DEVIATIONS = 3
-_GOLDEN = 0x9E3779B97F4A7C15
 
-_CYCLES_PER_ELEMENT = {"whole": 8, "sample": 2, "lowest": 1, "highest": 1}
+_CYCLES_PER_ELEMENT = {"whole": 8, "parts": 8, "sample": 2, "lowest": 1, "highest": 1}
 _CYCLES_PER_ROW = 200
 
 
@@ -50,7 +47,7 @@ class _Sifter:
         self.kind, self.length = rows.type, rows.size(rows.length)
         self.lanes = 8 * rows.routine.target.vector_bytes // self.kind.bits
         self.below, self.found = (Variable(self.function.index(0)) for _ in range(2))
-        self.sifts = self.how.method != "whole"
+        self.sifts = self.how.method not in ("whole", "parts")
         has_columns = (
             not rows.is_dense and not rows.row[1:] and rows.batch[-1].step == 1
         )
@@ -68,7 +65,7 @@ class _Sifter:
             and not (self.sifts or self.how.is_negated)
         )
         is_spared = self.reads_in_place or (self.is_direct and not self.how.positions)
-        self.values = rows.scratch(0 if is_spared else rows.length + _WORD, self.kind)
+        self.values = rows.scratch(0 if is_spared else rows.length, self.kind)
         room = rows.length * bool(self.how.positions)
         self.order = rows.scratch(0 if self.is_direct else room, I64)
         self.places = rows.scratch(room * self.sifts, I64)
@@ -263,9 +260,6 @@ class _Sifter:
             ties.set(ties.get() | self._ties(at))
         return ties.get()
 
-    def _load(self, at: Value, lanes: int = 1) -> Value:
-        return self.rows.signed(self.row.at(at, self.kind).load(self.kind.times(lanes)))
-
     def _limit(self, is_top: bool) -> Value:
         limits = (-inf, inf)
         if self.kind.kind != "float":
@@ -284,7 +278,7 @@ class _Sifter:
             with function.loop(0, segments) as segment:
                 best = Variable(self._limit(is_lowest).splat(lanes))
                 with function.loop(segment * each, (segment + 1) * each, step) as at:
-                    new, old = self._load(at, lanes), best.get()
+                    new, old = self.rows.load(self.row, at, lanes), best.get()
                     best.set((new < old if is_lowest else new > old).select(new, old))
                 self.values.at(segment * lanes, self.kind).store(best.get())
             self.rows.sort(self.values, segments * lanes)
@@ -299,11 +293,7 @@ class _Sifter:
         with function.loop_while(lambda: gap.get() * gap.get() * gap.get() < length):
             gap.set(gap.get() + 1)
         count = length // gap.get()
-        with function.loop(0, count) as at:
-            # Evenly spaced elements would fall in step with periodic data.
-            noise = ((at.resize(U64) * _GOLDEN >> 32) * gap.get() >> 32).resize(I64)
-            self.values.at(at, self.kind).store(self._load(at * gap.get() + noise))
-        self.rows.sort(self.values, count)
+        self.rows.sample(self.row, self.values, count, gap.get())
         bounds = []
         for rank, sign in (first, -1), (last, 1):
             middle = rank // gap.get()
@@ -317,28 +307,23 @@ class _Sifter:
 
     def _sift(self, low: Value | None, high: Value | None) -> None:
         """Keep what is not outside the bounds, which takes in every NaN."""
-        function, whole = self.function, self.length & -_WORD
         self.below.set(0)
         self.found.set(0)
-        for first, stop, width in (0, whole, _WORD), (whole, self.length, 1):
-            with function.loop(first, stop, width) as at:
-                values = self._load(at, width)
-                is_outside = function.constant(BOOL.times(width), False)
-                if low is not None:
-                    is_outside = is_less(values, values.like(low))
-                if high is not None:
-                    if low is not None:
-                        word = is_outside.bitcast(Type("uint", width)).resize(I64)
-                        self.below.set(self.below.get() + word.intrinsic("ctpop"))
-                    is_outside |= is_less(values.like(high), values)
-                with each_set_bit(~is_outside) as lane:
-                    self._keep(at + lane)
+        for at, values in self.rows.each_word(self.row):
+            is_outside = self.function.constant(BOOL.times(values.type.lanes), False)
+            if low is not None:
+                is_outside = is_less(values, values.like(low))
+            if high is not None:
+                self.below.set(self.below.get() + set_bits(is_outside))
+                is_outside |= is_less(values.like(high), values)
+            with each_set_bit(~is_outside) as lane:
+                self._keep(at + lane)
         if high is None:
             self.below.set(self.length - self.found.get())
 
     def _keep(self, at: Value) -> None:
         found = self.found.get()
-        self.values.at(found, self.kind).store(self._load(at))
+        self.values.at(found, self.kind).store(self.rows.load(self.row, at))
         if self.how.positions:
             self.places.at(found, I64).store(at)
         self.found.set(found + 1)
