@@ -43,8 +43,9 @@ from tensolve.plan.reorder.regions import Region
 from tensolve.plan.routines import choose_routines
 from tensolve.plan.selection import has_selections
 from tensolve.plan.simplify import simplify
-from tensolve.plan.split_k import find_split_k
-from tensolve.plan.thin import find_thin, read_matrix_once
+from tensolve.plan.sinking import sink_products
+from tensolve.plan.split_k import SplitK, find_split_k
+from tensolve.plan.thin import find_thin, read_matrix_once, split_merged_terms
 from tensolve.plan.watching import find_watched
 from tensolve.plan.zeros import allocate_zeros
 from tensolve.program.steps import Program, Routine
@@ -203,6 +204,7 @@ class Planner:
             self.widens_tiles,
             self.shuffles,
             thin,
+            [kernel for kernel, how in split_k.items() if how is SplitK.DEEP],
         )
         if self.reuses_memory:
             is_body = within is not None
@@ -232,12 +234,15 @@ class Planner:
     ) -> tuple[Fusion, tuple[Band, ...]]:
         enabled = self.options.fuse
         fusion = fuse(graph, assumptions, enabled)
+        if enabled and self.has_caches:
+            fusion = sink_products(fusion)
         return fusion, tuple(self.find_bands(fusion, assumptions) if enabled else ())
 
     def prepare(self, graph: Graph, assumptions: Assumptions) -> Graph:
         chunks = partial(few_chunks, assumptions, _has_control(self._program))
         graph = compact(delegate(graph, assumptions), assumptions, chunks)
         large = partial(is_large, assumptions=assumptions)
+        graph = rewrite(graph, split_merged_terms)
         graph = rewrite(graph, partial(read_matrix_once, assumptions))
         graph = prepare(graph, "f", chunks, large)
         return rewrite(graph, partial(with_narrow_places, assumptions))

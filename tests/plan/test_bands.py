@@ -92,3 +92,25 @@ def test_rows_that_need_only_themselves_have_no_halo():
     (band,) = plan_of(mirror_columns, whole(50, 3000)).bands
     assert band.halo == 0
     assert_compiles(mirror_columns, lambda: [(whole(50, 3000),), (whole(3000, 50).T,)])
+
+
+def test_a_product_waits_for_unrelated_steps():
+    def distances(x, centres, scale):
+        products = x @ centres.T
+        offsets = np.linalg.solve(scale, (centres * centres).sum(axis=1))
+        return (offsets - 2 * products).min(axis=1)
+
+    def calls():
+        return [(whole(400, 20), whole(30, 20), np.eye(30) * 2)]
+
+    assert len(plan_of(distances, *calls()[0]).bands) == 1
+    assert_compiles(distances, calls)
+
+
+def test_a_product_does_not_wait_for_a_write_to_its_factor():
+    def function(x, w):
+        products = x @ w
+        w[0] += 1
+        return products.min(axis=1)
+
+    assert_compiles(function, lambda: [(whole(400, 20), whole(20, 30))])

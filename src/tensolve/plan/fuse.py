@@ -219,6 +219,8 @@ class _Fuser(Policy):
             return Decision(Action.STORE, "is not fused, as asked")
         loops = isinstance(node, Reduce) and not _is_unrolled(node)
         cost = math.inf if loops else self.cones[node].cost
+        if any(_builder_of(use).has_product for use in uses):
+            cost -= 1  # A product would mostly copy a stored factor too.
         # What is computed again only for its warnings is no reason to store it.
         needed = [x for x in uses if not isinstance(_builder_of(x).root, Unused)]
         if 0 < len(needed) < len(uses):
@@ -246,7 +248,8 @@ class _Fuser(Policy):
             return None
         if len(builder.definitions) > _MOST_NODES:
             return "would make its consumer's kernel too long"
-        if builder.has_product and cone.reduces and not place.loops <= {*builder.loops}:
+        is_factor = builder.has_product and not place.loops <= {*builder.loops}
+        if is_factor and cone.reduces and cone.cost > RECOMPUTE_BUDGET:
             return f"holds sums that must be complete before a product reads {place}"
         if isinstance(node, Contract):
             if builder.has_product or builder.nests or builder.serial:

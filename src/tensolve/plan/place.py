@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -63,6 +63,8 @@ _STRIDING = 0.35
 _TRANSPOSING = 0.3
 """Cycles for each element."""
 
+_DEEPER = 16
+
 _BRIEF = 24
 """A fold shorter than this gets a plan of its own."""
 
@@ -98,12 +100,14 @@ def place(
     widens_tiles: bool = False,
     shuffles: bool = False,
     thin: Mapping[Kernel, bool] | None = None,
+    deep: Collection[Kernel] = (),
 ) -> Placement:
     """With ``enabled`` off there are no costs, so all is row-major.
 
     A back end that ``widens_tiles`` can give each lane of a vector its own. One
     that ``shuffles`` can scan along them, and moves a short last axis whole. A
-    ``thin`` product is known to be swapped, or not to be.
+    ``thin`` product is known to be swapped, or not to be, and a ``deep`` one is split
+    over its terms.
     """
     memory, kernels = fusion.memory, fusion.kernels
     placer = _Placer(
@@ -116,6 +120,7 @@ def place(
         widens_tiles,
         shuffles,
         thin or {},
+        deep,
     )
     nests = {k: placer.state_loops(k) for k in kernels if k.product is None}
     products = {k: placer.state_product(k, k.product) for k in kernels if k.product}
@@ -142,11 +147,12 @@ class _Placer:
         widens_tiles: bool,
         shuffles: bool,
         thin: Mapping[Kernel, bool],
+        deep: Collection[Kernel],
     ) -> None:
         self.memory, self.vector_bytes = memory, vector_bytes
         self.assumptions, self.priced, self.allows = assumptions, priced, allows
         self.widens_tiles, self.shuffles = widens_tiles and priced, shuffles and priced
-        self.thin = thin
+        self.thin, self.deep = thin, deep
         self.brief: set[Expr] = set()
         self.problem = Problem()
         self.orders: dict[Node, Variable[Order]] = {}
@@ -316,15 +322,19 @@ class _Placer:
             self.problem.require([choice], lambda how: how.swapped == swapped, reason)
         else:
             rows, columns = self._proportions(node)
-        batch = iterations({*kernel.nest.loops} - {*node.rows, *node.columns})
-        depth = iterations(node.depth)
+        # Proportions weigh a product's own choices, and not it against other kernels.
+        batch = iterations(kernel.nest.loops) / max(rows * columns, 1)
+        depth, copying = iterations(node.depth), 0.25
+        if kernel in self.deep:
+            # Few columns share each copied strip, and the result is next to nothing.
+            depth, batch, copying = depth * _DEEPER, batch / _DEEPER, 0.5
 
         def multiplying(how: Orientation) -> float:
             tall, wide = (columns, rows) if how.swapped else (rows, columns)
             # Whole numbers of vectors matter only to an extent that is really small.
             vectors = math.ceil(wide / lanes) if wide < 64 else wide / lanes
             turned = tall * wide * _TRANSPOSING * how.finishes_down
-            copied = (wide + tall * how.copies_down) * depth / 4
+            copied = (wide / 4 + tall * how.copies_down * copying) * depth
             return batch * (tall * depth * vectors / 2 + copied + turned)
 
         def factor(

@@ -4,6 +4,7 @@ Their time goes into reading the matrix, so they read it once, along its rows.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import permutations
 
 from tensolve.graph.nodes import (
@@ -26,6 +27,7 @@ from tensolve.plan.inplace import RowsTogether
 from tensolve.plan.memory import Memory, offset
 from tensolve.plan.prepare import Tiled, as_sum, extents_of
 from tensolve.plan.reorder.equal_sums import InOrder
+from tensolve.plan.reorder.patterns import under_transposes
 from tensolve.symbolic import ONE, Condition, Loop, product
 
 _LARGE_MATRIX = 1 << 16
@@ -65,6 +67,39 @@ def read_matrix_once(assumptions: Assumptions, node: Node) -> Iterator[Node]:
             axes = tuple(map(node.result_labels.index, rows))
             form = node.shape, node.dtype, total, "reads its matrix once", axes
             yield RowsTogether(*form, location=node.location)
+        return
+
+
+def split_merged_terms(node: Node) -> Iterator[Node]:
+    """One row's sum over axes that a reshape merged runs over each of them.
+
+    Then weights that are quantised in groups find their scales with no division.
+    """
+    yield node
+    if type(node) is not Contract or node.in_loops or len(node.operands) != 2:
+        return
+    for side in (0, 1):
+        matrix, labels = under_transposes(node.operands[side], node.labels[side])
+        row, own = node.operands[1 - side], node.labels[1 - side]
+        if not (isinstance(matrix, Reshape) and isinstance(matrix.operand, Map)):
+            continue
+        whole, kept = matrix.operand, len(labels) - 1
+        if (
+            kept < 1
+            or whole.shape[:kept] != matrix.shape[:-1]
+            or not whole.shape[kept + 1 :]
+        ):
+            continue
+        if own[-1:] != labels[-1:] or labels[-1] in node.result_labels:
+            continue
+        if not is_short(product(row.shape[:-1])):
+            continue
+        first = max(extents_of(node)) + 1
+        terms = tuple(range(first, first + len(whole.shape) - kept))
+        shape = row.shape[:-1] + whole.shape[kept:]
+        split = Reshape(shape, row.dtype, row, location=row.location)
+        both = own[:-1] + terms, labels[:-1] + terms
+        yield replace(node, operands=(split, whole), labels=both)
         return
 
 

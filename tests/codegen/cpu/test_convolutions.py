@@ -60,7 +60,12 @@ def test_convolutions(function, dtype):
 
 @pytest.mark.parametrize("function", CONVOLUTIONS)
 def test_windows_are_read_where_they_lie(function):
-    plan = plan_of(function, whole(9, 31, 20, 22), whole(40, 31, 3, 3))
+    assert_streams_in_place(
+        plan_of(function, whole(9, 31, 20, 22), whole(40, 31, 3, 3))
+    )
+
+
+def assert_streams_in_place(plan):
     (kernel,) = [kernel for kernel in plan.fusion.kernels if kernel.product]
     node, how = kernel.product, plan.placement.orientations[kernel]
     streamed = node.right if how.swapped else node.left
@@ -95,3 +100,16 @@ def test_an_overflow_in_a_convolution_warns():
         return [(x, whole(17, 31, 3, 3, dtype="f4"))]
 
     assert_compiles(by_im2col, calls)
+
+
+def test_patches_are_read_where_they_lie():
+    def embed(x, w):
+        n, c, height, width = x.shape
+        patches = x.reshape(n, c, height // 4, 4, width // 4, 4)
+        return patches.transpose(0, 2, 4, 1, 3, 5).reshape(n, -1, c * 16) @ w
+
+    def calls():
+        return [(whole(9, 3, side, side + 4), whole(48, 20)) for side in (12, 40)]
+
+    assert_streams_in_place(plan_of(embed, *calls()[0]))
+    assert_compiles(embed, calls)

@@ -121,3 +121,32 @@ def test_a_few_rows_pack_nothing(rows, is_thin):
     plan = plan_of(lambda x, w: x @ w, whole(rows, 300), whole(300, 400))
     (how,) = plan.placement.orientations.values()
     assert how.is_thin == is_thin
+
+
+@pytest.mark.parametrize("rows", [1, 3, 9])
+def test_weights_that_are_quantised_in_groups(rows):
+    def function(x, packed, scales):
+        nibbles = np.stack([packed & 15, packed >> 4], axis=-1)
+        groups = nibbles.reshape(*scales.shape, -1) * scales[..., None]
+        return x @ groups.reshape(len(packed), -1).T
+
+    def calls():
+        return [
+            (whole(rows, k), whole(n, k // 2, dtype="u1"), whole(n, k // group))
+            for n, k, group in [(11, 220, 20), (300, 288, 32)]
+        ]
+
+    assert_compiles(function, calls)
+
+
+def test_a_centred_matrix_is_never_stored():
+    def scatter(x, weights):
+        centred = x - x.mean(axis=0)
+        return (weights[:, None] * centred).T @ centred
+
+    plan = plan_of(scatter, whole(9000, 20), whole(9000))
+    assert not any(
+        node.shape[0] == plan.fusion.graph.nodes[0].shape[0]
+        for node in plan.fusion.cuts
+    )
+    assert_compiles(scatter, lambda: [(whole(9000, 20), whole(9000))], slack=100)

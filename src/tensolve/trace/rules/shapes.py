@@ -1,6 +1,7 @@
 """The same elements, arranged differently."""
 
 import operator
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any
@@ -84,9 +85,9 @@ def reshape(
 ) -> Array:
     x = as_array(t, a)
     extents = [as_size(t, extent) for extent in as_tuple(shape)]
-    if isinstance(x.node, View) and len(extents) > 1:
-        _name_merged_axes(t, x.shape, extents[-1])
-        _name_merged_axes(t, x.shape[::-1], extents[0])
+    # A dense array's axes merge with no index at all, but those of a view do not.
+    _align_axes(t, x.shape, extents, isinstance(x.node, View))
+    _align_axes(t, x.shape[::-1], extents[::-1], isinstance(x.node, View))
     new = _complete_shape(t, t.sizes.resolve(x.size), extents)
     if order != "C":
         as_order(order, x.ndim)
@@ -111,16 +112,18 @@ def reshape(
     return result
 
 
-def _name_merged_axes(t: Recorder, old: Shape, extent: Expr) -> None:
-    """If an extent is that of the last few axes, guard that it always is.
+def _align_axes(t: Recorder, old: Shape, new: Sequence[Expr], merges: bool) -> None:
+    """Where the first axes of both shapes hold as many elements, guard that they do.
 
     Then an index into those axes has nothing to do with the others.
     """
     sizes = t.sizes
-    for merged in list(accumulate(reversed(old[1:]), operator.mul))[1:]:
-        gap = sizes.resolve(merged - extent)
-        if not sizes.depends_on_data(gap) and sizes.value(gap) == 0:
-            sizes.equal(merged, extent)
+    for i, before in enumerate(accumulate(old[:-1], operator.mul)):
+        for j, after in enumerate(accumulate(new[:-1], operator.mul)):
+            gap = sizes.resolve(before - after)
+            is_telling = j or (merges if i else after.constant is None)
+            if is_telling and not sizes.depends_on_data(gap) and sizes.value(gap) == 0:
+                sizes.equal(before, after)
 
 
 def _merges_axes(old: Shape, new: Shape) -> bool:

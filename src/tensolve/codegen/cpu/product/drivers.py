@@ -19,6 +19,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from tensolve.codegen.cpu.product.microkernel import STRIP
 from tensolve.codegen.cpu.product.pieces import COPY_PITCH
+from tensolve.codegen.cpu.routine import CACHE_LINE
 from tensolve.codegen.cpu.transposing import transposed
 from tensolve.codegen.ir import I64, PTR, UNOPTIMISED, Module, Type, Value, Variable
 from tensolve.program.steps import ENTRY, Routine
@@ -43,6 +44,9 @@ class Header(NamedTuple, Generic[T]):
     finish: T
     # The packed factor, or the sums of a split-K product.
     array: T
+    # If split-K: two arrays that the factors are copied from, a row for each term.
+    source: T
+    other_source: T
     # Where the parameters of the second and third piece begin.
     stream_at: T
     finish_at: T
@@ -74,9 +78,12 @@ class Header(NamedTuple, Generic[T]):
     is_symmetric: T
     # If thin: from one row of the unpacked factor to the next.
     term_step: T
+    # From one row of each source to the next, in bytes, or 0 if there is none.
+    source_step: T
+    other_step: T
 
 
-_POINTERS = Header._fields.index("array") + 1
+_POINTERS = Header._fields.index("other_source") + 1
 
 COPY_ELEMENTS = STRIP * COPY_PITCH
 """The room that one copied strip takes."""
@@ -195,6 +202,7 @@ class _Driver:
         panels: tuple[Value, Value],
         sums: tuple[Value, Value],
         adds: Value,
+        lead: Value,
     ) -> None:
         """At a ``(batch, strip, block)``, multiply by ``(address, count)`` panels.
 
@@ -207,17 +215,30 @@ class _Driver:
         self.function.call_void(
             of.microkernel,
             *(self.rows(strip)[1], panels[1], terms[1]),
-            *(left.get(), of.group_step, of.group_bits, self._lead(block)),
+            *(left.get(), of.group_step, of.group_bits, lead),
             *(panels[0], of.depth * self.lanes),
             *(*sums, adds),
         )
 
-    def _lead(self, block: Value) -> Value:
+    def lead(self, block: Value) -> Value:
         """From a strip's rows to those of the next that a task is likely to read."""
         of = self.of
         below = (of.group_step * STRIP) >> of.group_bits
         along = (block < self.blocks - 1).select(of.depth, below - block * of.depth)
         return (of.tall.eq(1) & of.keeps.eq(0)).select(along, below)
+
+    def fetch_after(self, block: Value) -> Value:
+        """The core's ``lead``, for it to fetch the next block of the wider source."""
+        of, cursor = self.of, self.function.stack(I64, 2)
+        is_first = of.source_step >= of.other_step
+        step = is_first.select(of.source_step, of.other_step)
+        source = is_first.select(of.source, of.other_source)
+        cursor.store(source.at((block + 1) * of.depth * step))
+        tiles = _blocks(of.rows, 8) * _blocks(self.panels, 3) >> of.is_symmetric
+        pace = _blocks(step * of.teams, tiles + 1).intrinsic("smin", CACHE_LINE)
+        cursor.at(1, I64).store(pace)
+        address = cursor.convert("ptrtoint", I64)
+        return of.source_step.ne(0).select(address, self.lead(block))
 
     def finish(self, batch: Value, strip: Value, columns: _Span, sums: Value) -> None:
         of, function, rows = self.of, self.function, self.rows(strip)
@@ -290,7 +311,8 @@ def multiply(driver: _Driver) -> None:
                 strip, sums = first + done, driver.sums.at(done * slot, driver.vector)
                 where = batch, strip, block
                 into = sums, of.pitch
-                driver.accumulate(where, kept + done, (packed, panels), into, block)
+                form = (packed, panels), into, block, driver.lead(block)
+                driver.accumulate(where, kept + done, *form)
                 with function.when(block.eq(driver.blocks - 1)):
                     driver.finish(batch, strip, driver.columns(side), sums)
 
@@ -335,6 +357,7 @@ def sum_chunks(driver: _Driver) -> None:
         first, count = _span(chunk, of.tall, driver.blocks)
         with function.loop(0, count) as done:
             block = first + done
+            lead = driver.fetch_after(block)
             # The last columns of a triangle are the longest, so they start first.
             with function.when(of.keeps.ne(0)):
                 driver.keep(batch, (zero, strips(driver.sides - 1 - team)), block, zero)
@@ -350,7 +373,9 @@ def sum_chunks(driver: _Driver) -> None:
                     sums = row.at((left + skipped) * lanes, driver.vector)
                     where = batch, strip, block
                     into = sums, of.pitch - driver.indent(strip * STRIP)
-                    driver.accumulate(where, strip, (at, panels - skipped), into, done)
+                    driver.accumulate(
+                        where, strip, (at, panels - skipped), into, done, lead
+                    )
 
 
 def finish_chunks(driver: _Driver) -> None:

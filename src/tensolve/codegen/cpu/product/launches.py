@@ -12,6 +12,7 @@ from tensolve.codegen.cpu.product import drivers
 from tensolve.codegen.cpu.product.microkernel import (
     STRIP,
     Factors,
+    Fetching,
     Tabulated,
     Unpacked,
     microkernel,
@@ -83,6 +84,7 @@ class _Tasks:
         self.pack, self.slice = pieces.pack()
         self.stream, self.streamed = pieces.stream()
         self.finish, self.finishing_cycles = pieces.finish()
+        self.sources: list[tuple[Pointer, Expr]] = []
         # Blocks are laid out for the whole product, though a part may need fewer.
         whole = pieces.part.whole if pieces.part else {}
         self.rows, self.columns = (
@@ -147,7 +149,7 @@ class _Tasks:
             return ZERO
         size = self.panels * self.terms * self.context.target.vector_bytes
         fits = quotient(4 * _PACKED_BYTES, size + 1)
-        return least(least(quotient(3, self.panels), fits), 1)
+        return least(least(quotient(4, self.panels), fits), 1)
 
     def _is_packing_affordable(self) -> Expr:
         """1 if a packed copy of a whole factor is small beside the result, else 0."""
@@ -203,6 +205,8 @@ class _Tasks:
         ]
 
     def split_k(self, split: SplitK) -> list[Launch]:
+        if self.streamed.are_copied:
+            self.sources = self.pieces.sources()
         # A chunk's sums should be few beside what it reads.
         most = quotient(self.terms, (self.rows + self.columns) * 4 * self.batch)
         tall = blocks(self.blocks, least(greatest(round_up(most, 4), 1), _MOST_CHUNKS))
@@ -256,6 +260,8 @@ class _Tasks:
         """Unless ``whole``, only what packing needs: it runs outside any band."""
         stream_at = len(drivers.Header._fields) + len(self.pack.parameters)
         kind = Tabulated if self.pieces.tables else Factors
+        kind = Fetching if self.sources else kind
+        (source, step), (other, other_step), *_ = *self.sources, *[(ZERO, ZERO)] * 2
         kind = Unpacked if self.pieces.how.is_thin else kind
         tallest = UNROLLED if is_short(self.rows) and kind is Unpacked else STRIP
         core = microkernel(Type.of(self.dtype), self.context.target, kind, tallest)
@@ -266,6 +272,8 @@ class _Tasks:
             self.stream.code,
             self.finish.code,
             array,
+            source,
+            other,
             stream_at=as_expr(stream_at),
             finish_at=as_expr(stream_at + len(self.stream.parameters)),
             rows=self.rows if whole else ZERO,
@@ -287,6 +295,8 @@ class _Tasks:
             sums_at=cut.sums_at,
             teams=cut.teams,
             is_symmetric=as_expr(int(cut.is_symmetric)),
+            source_step=step,
+            other_step=other_step,
             term_step=self.pieces.term_step,
         )
         others = (*self.stream.parameters, *self.finish.parameters) if whole else ()

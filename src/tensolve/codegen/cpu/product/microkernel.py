@@ -117,6 +117,24 @@ class Unpacked(Factors):
                 fetched.set(0)
 
 
+class Fetching(Factors):
+    """While both factors are copies, the tiles fetch what will be copied next.
+
+    ``lead`` is the address of a pointer to that, and of the bytes that it moves on by
+    for each term of each tile.
+    """
+
+    @contextmanager
+    def terms(self, top: Value, first: Value, width: int, height: int) -> _Offsets:
+        cursor = self.lead.convert("inttoptr", PTR)
+        ahead, pace = Variable(cursor.load(PTR)), cursor.at(1, I64).load(I64)
+        with self.function.loop(0, self.depth) as k:
+            prefetch(ahead.get())
+            yield k * self.depth_step, k * self.vector.lanes
+            ahead.set(ahead.get().at(pace))
+        cursor.store(ahead.get())
+
+
 def tile_height(target: Target, width: int) -> int:
     """The most rows whose sums fit in registers, beside one row of each factor."""
     fitting = (target.registers - width - (1 if target.fma else 2)) // width

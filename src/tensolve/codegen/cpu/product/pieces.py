@@ -46,8 +46,18 @@ from tensolve.kernel.nodes import (
 from tensolve.plan.costs import breaks
 from tensolve.plan.memory import Memory, separated
 from tensolve.plan.place import Orientation
-from tensolve.program.steps import Code, Launch
-from tensolve.symbolic import ONE, ZERO, Atom, Expr, Loop, Symbol, as_expr, minimum
+from tensolve.program.steps import Code, Launch, Pointer
+from tensolve.symbolic import (
+    ONE,
+    ZERO,
+    Atom,
+    Expr,
+    Loop,
+    Symbol,
+    as_expr,
+    is_nonnegative,
+    minimum,
+)
 
 DEPTH = 256
 """Terms summed in registers at a time, which also bounds the rounding error."""
@@ -192,6 +202,24 @@ class Pieces:
         if not (self.how.is_thin and is_plain_read(self.packed)):
             return ZERO
         return self.indexing.address(self.packed).slope(self.term) or ZERO
+
+    def sources(self) -> list[tuple[Pointer, Expr]]:
+        """Each factor's matrix with a row for each term, and its step in bytes."""
+        found = []
+        for factor, along in (self.streamed, self.row), (self.packed, self.column):
+            for read in touches(ordered([factor])):
+                position = self.indexing.address(read)
+                step = position.slope(self.term)
+                is_matrix = (
+                    position.loops == {along, self.term} and position.slope(along) == 1
+                )
+                if is_matrix and step is not None and is_nonnegative(step - 1):
+                    assert not isinstance(read.array, Tile)
+                    start = position.substitute({along: 0, self.term: 0})
+                    pointer = Pointer(self.context.buffer(read.array), start)
+                    found.append((pointer, step * read.dtype.itemsize))
+                    break
+        return found
 
     def stream(self) -> tuple[Piece, Strips]:
         piece = _Builder(self, self._in_part, self.batch, self.row, self.term)
