@@ -225,6 +225,7 @@ HISTOGRAMS = [
     ("np.histogram(x[x > 2.5], 4)", 2000, "f8"),
     ("np.histogram(x, 256, (0, 256))", (30, 40), "u1"),
     ("np.histogram(x, 6, (0.0, 6.0), True, np.cos(np.arange(len(x))) + 2)", 999, "f8"),
+    ("np.histogramdd(x, (3, 4, 2), [(0, 5), None, (-1, 1)])", (1500, 3), "f4"),
     ("np.histogram2d(x[0], x[1], (4, 6))", (2, 1500), "f8"),
     ("np.histogram2d(*x, [np.arange(5), 3], [(0, 4), (-1, 2)], True)", (2, 1500), "f8"),
 ]

@@ -138,6 +138,7 @@ changed(x, lambda a: np.bitwise_xor.at(a, (k, k), y)), changed(x, lambda a: np.f
 np.unique(x), np.unique(z, True, True, True), np.unique(k, return_counts=True, axis=0), np.unique(z, equal_nan=False), np.union1d(x, k), np.intersect1d(x, y), np.setdiff1d(k, [1])
 np.lexsort(x), np.lexsort((x[:, 0], k[:, 0])), np.add.reduceat(x, [0, 0]), np.maximum.reduceat(z, k[:, 0] * 0, axis=1), np.isin(x, [0, 1], True, kind="sort"), np.diagflat(x[:2, :3], 1)
 biu: np.packbits(x), np.packbits(x, 0, bitorder="little"), np.unpackbits(x.astype("u1"), axis=1)
+iuf: np.histogramdd(x[:, :2], 3), np.histogramdd([x[:, 0], k[:, 0]], (2, [0, 1, 4]))
 iuf: np.histogram2d(x[:, 0], y[:, 0]), np.histogram2d(x[:, 0], k[:, 0], (3, [0, 1, 4]), weights=y[:, 0]), np.histogram2d(x[:, 0], y[:, 0], np.arange(4.0), density=True)
 np.polyfit(np.arange(len(x)), x, 2), np.polyfit(np.arange(len(x)), y[:, 0], 0, w=k[:, 0] + 1), la.pinv(x, rtol=0.1), la.matrix_rank(x, rtol=0.5)
 la.solve(S, x), la.inv(S), la.pinv(x), la.cholesky(S), la.det(S / 999), la.slogdet(S), la.matrix_power(S / 999, -2)

@@ -15,6 +15,7 @@ from tensolve.graph.nodes import Call
 RANKED, SEARCH = f"{__name__}:ranked", f"{__name__}:search"
 
 DISTINCT, BY_NUMPY = f"{__name__}:distinct", f"{__name__}:by_numpy"
+HISTOGRAM = f"{__name__}:histogramdd"
 
 
 def is_native(step: object) -> TypeGuard[Call]:
@@ -91,6 +92,12 @@ def distinct(
             offsets = np.subtract(x, low, dtype=np.int64, casting="unsafe")
             found.insert(1, places.take(offsets))
     return tuple(found if has_counts else found[:-1])
+
+
+def histogramdd(columns: Any, *options: Any) -> tuple[NDArray[Any], ...]:
+    """NumPy's, with its results in one tuple. The tracer makes this call."""
+    table, edges = np.histogramdd(columns, *options)
+    return table, *edges
 
 
 def by_numpy(

@@ -28,6 +28,7 @@ FAMILIES = {
 """The module that has each function's expansion, under the function's name."""
 
 _MODULES = {f"numpy:{x}": module for module, names in FAMILIES.items() for x in names}
+_MODULES["tensolve.graph.selection:histogramdd"] = "histograms"
 _MODULES["scipy.ndimage._filters:median_filter"] = "filters"
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensolve.autodiff.values import Value, iota
 from tensolve.autodiff.writer import FLOAT64, INT64
+from tensolve.graph.selection import HISTOGRAM
 from tensolve.plan.selection.searching import (
     INT32,
     is_disordered,
@@ -27,8 +28,8 @@ from tensolve.plan.selection.writer import (
 from tensolve.symbolic import Expr, as_expr, product
 
 _MOST_EVEN_BINS = 1 << 20
-_FEWEST_PAIRS = 1000
-"""NumPy takes as long to make the edges of a table as to count so many pairs."""
+_FEWEST_POINTS = 1000
+"""NumPy takes as long to make the edges of a table as to count so many points."""
 
 
 def _extremes(w: Expansion, x: Value, span: Any) -> Value:
@@ -64,7 +65,7 @@ def _by_arithmetic(w: Expansion, x: Value, edges: Value, span: Any) -> _Binned:
     x, first, last = x.cast(dtype), element(edges, 0), element(edges, count)
     start, stop = first, last
     if span is not None:
-        start, stop = (w.number(end, FLOAT64) for end in _pair(w, span))
+        start, stop = (w.number(end, FLOAT64) for end in _items(w, span, 2))
 
     def edge(number: Value) -> Value:
         return (number.cast(start.dtype) * ((stop - start) / count) + start).cast(dtype)
@@ -81,12 +82,12 @@ def _by_arithmetic(w: Expansion, x: Value, edges: Value, span: Any) -> _Binned:
     return _Binned(safe.cast(INT64), is_inside, doubt)
 
 
-def _pair(w: Expansion, span: Any) -> list[Any]:
-    if isinstance(span, Value):
-        require(span.ndim == 1 and w.at_least(span.shape[0], 2))
-        return [element(span, 0), element(span, 1)]
-    require(isinstance(span, tuple) and len(span) == 2)
-    return list(span)
+def _items(w: Expansion, given: Any, count: int) -> list[Any]:
+    if isinstance(given, Value):
+        require(given.ndim and w.at_least(given.shape[0], count))
+        return [element(given, number) for number in range(count)]
+    require(isinstance(given, tuple) and len(given) == count)
+    return list(given)
 
 
 def _histogram(
@@ -132,22 +133,21 @@ def histogram(
     return [_histogram(w, [binned], [edges], density, weights), edges]
 
 
-def histogram2d(
+def histogramdd(
     w: Expansion,
-    x: Value,
-    y: Value,
+    columns: Sequence[Value],
     bins: Any,
     spans: Any,
     density: bool,
     weights: Value | None,
 ) -> list[Value]:
-    require(x.ndim == y.ndim == 1 and 0 not in w.returned.shape)
-    require(not w.at_least(_FEWEST_PAIRS, x.shape[0]))
-    dtype = common_dtype(x, y)
-    samples = x.cast(dtype), alike(w, x, y).cast(dtype)
-    each = [None, None] if spans is None else _pair(w, spans)
-    ends = map(partial(_extremes, w), samples, each)
-    _, *edges = w.library("numpy:histogram2d", (*ends, bins, spans), w.call.returns)
+    first, dtype = columns[0], common_dtype(*columns)
+    require(first.ndim == 1 and 0 not in w.returned.shape)
+    require(not w.at_least(_FEWEST_POINTS, first.shape[0]))
+    samples = [alike(w, first, column).cast(dtype) for column in columns]
+    each = [None] * len(samples) if spans is None else _items(w, spans, len(samples))
+    ends = tuple(map(partial(_extremes, w), samples, each))
+    _, *edges = w.library(HISTOGRAM, (ends, bins, spans), w.call.returns)
     axes = [
         _by_arithmetic(w, sample, own, span)
         if isinstance(given, Expr)
@@ -155,3 +155,7 @@ def histogram2d(
         for sample, own, given, span in zip(samples, edges, bins, each, strict=True)
     ]
     return [_histogram(w, axes, edges, density, weights), *edges]
+
+
+def histogram2d(w: Expansion, x: Value, y: Value, *options: Any) -> list[Value]:
+    return histogramdd(w, (x, y), *options)

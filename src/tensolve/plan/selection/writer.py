@@ -21,7 +21,7 @@ from tensolve.graph.nodes import (
     Size,
     View,
 )
-from tensolve.graph.selection import BY_NUMPY
+from tensolve.graph.selection import BY_NUMPY, DISTINCT, RANKED, SEARCH
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.selection import WITH_NUMBERS, called
 from tensolve.symbolic import ONE, Condition, Expr, ExprLike, Symbol, total
@@ -108,7 +108,7 @@ class Expansion(Planning):
         **keywords: Any,
     ) -> list[Value]:
         """One of NumPy's raises and warns in place of the original call."""
-        is_numpys = function.startswith("numpy")
+        is_numpys = function not in (RANKED, SEARCH, DISTINCT)
         if is_numpys and self.has_numbers:
             function, arguments = WITH_NUMBERS, (function, *arguments)
         form = _nodes(tuple(arguments)), tuple(keywords.items()), tuple(returns)

@@ -1,14 +1,17 @@
 """Library calls that find distinct values, count in two axes, fit or pack bits."""
 
+import builtins
 from typing import Any
 
 import numpy as np
 
+from tensolve.graph.selection import histogramdd as of_columns
 from tensolve.symbolic import Condition, Expr
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array
 from tensolve.trace.dynamic_sizes import new_extent
 from tensolve.trace.recorder import Recorder
+from tensolve.trace.rules.indexing import getitem
 from tensolve.trace.rules.library import call
 from tensolve.trace.rules.operands import (
     as_array,
@@ -79,22 +82,56 @@ def histogram2d(
     weights: Any = None,
 ) -> tuple[Array, ...]:
     is_pair = isinstance(bins, tuple | list) and len(bins) == 2
-    given, counts = [], []
-    for each in bins if is_pair else (bins, bins):
-        if as_array(t, each).ndim:
-            edges = as_array(t, each)
-            if not (is_pair or t.sizes.at_least(edges.shape[0], 3)):
-                raise TypeError("`bins` is an array of one or two counts")
-            given.append(edges)
-            counts.append(new_extent(t, edges.shape[0] - 1))
-        else:
-            given.append(count := as_extent(t, each))  # type: ignore[arg-type]
-            counts.append(count)
+    if (
+        not is_pair
+        and (edges := as_array(t, bins)).ndim
+        and not t.sizes.at_least(edges.shape[0], 3)
+    ):
+        raise TypeError("`bins` is an array of one or two counts")
+    samples, each = (as_array(t, x), as_array(t, y)), bins if is_pair else (bins, bins)
+    return _histogram(t, np.histogram2d, samples, each, range, density, weights)
+
+
+@rule(np.histogramdd)
+def histogramdd(
+    t: Recorder,
+    sample: Any,
+    bins: Any = 10,
+    range: Any = None,
+    density: Any = None,
+    weights: Any = None,
+) -> tuple[Array, list[Array]]:
+    if isinstance(sample, Array):
+        _, width = sample.shape
+        places = builtins.range(as_constant(t, width))
+        sample = [getitem(t, sample, (slice(None), place)) for place in places]
+    columns = tuple(as_array(t, column) for column in sample)
+    if not isinstance(bins, tuple | list):
+        bins = [as_extent(t, bins)] * len(columns)
+    if any(x.ndim != 1 for x in columns) or len(bins) != len(columns):
+        raise ValueError("it needs a vector and bins for each axis")
+    table, *edges = _histogram(t, of_columns, (columns,), bins, range, density, weights)
+    return table, edges
+
+
+def _histogram(
+    t: Recorder,
+    function: Any,
+    samples: tuple[Any, ...],
+    bins: Any,
+    spans: Any,
+    density: Any,
+    weights: Any,
+) -> tuple[Array, ...]:
+    given = [as_array(t, x) if as_array(t, x).ndim else as_extent(t, x) for x in bins]
+    counts = [
+        new_extent(t, x.shape[0] - 1) if isinstance(x, Array) else x for x in given
+    ]
     shapes = [tuple(counts), *((count + 1,) for count in counts)]
     weights = None if weights is None else as_array(t, weights)
-    args = as_array(t, x), as_array(t, y), given, range, as_flag(t, density), weights
+    args = *samples, given, spans, as_flag(t, density), weights
     with t.warnings.operation("", relays=True):
-        table, *made = call(t, np.histogram2d, shapes, *args)
+        table, *made = call(t, function, shapes, *args)
     t.order_is_unknown = True  # NumPy's is a part of a larger table.
     pairs = zip(given, made, strict=True)
     return table, *(old if isinstance(old, Array) else new for old, new in pairs)
