@@ -104,6 +104,10 @@ class Assumptions:
         """In the present call, unless the data decide it. It assumes nothing."""
         return self._sizes.get(symbol)
 
+    def evaluate(self, value: Expr) -> int:
+        """As ``value``, for an expression that it ``knows``."""
+        return value.evaluate(self._sizes)
+
     @property
     def guesses(self) -> Mapping[Atom, Expr]:
         """For some of the sizes that change during the call, a middling value."""

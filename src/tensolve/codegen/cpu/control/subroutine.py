@@ -17,7 +17,7 @@ from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import is_small
 from tensolve.plan.plan import Plan
 from tensolve.program.steps import Buffer, Routine, Subroutine
-from tensolve.symbolic import ZERO, Condition, total
+from tensolve.symbolic import ZERO, Condition
 
 _CYCLES_PER_LINE = 30
 """Of kernels in a step. A line of code that is not optimised takes about one more."""
@@ -73,17 +73,17 @@ def _only_launches(
     function, steps = emitter.function, list(_innermost_steps(control, plan))
     if function.has_loops or not steps:
         return False
-    tests = []
+    tests, least = [], _CYCLES_PER_LINE * function.length
     for step in steps:
-        works = (
-            x.substitute(assumptions.guesses) for x in emitter.launched.get(step, ())
-        )
-        work = total(filter(assumptions.knows, works))
-        tests.append(Condition.at_least(work, _CYCLES_PER_LINE * function.length))
-    # Optimised code suits all sizes, and so leaves no condition.
-    return all(map(assumptions.aside().holds, tests)) and all(
-        map(assumptions.prefers, tests)
-    )
+        launched = emitter.launched.get(step, ())
+        works = [x.substitute(assumptions.guesses) for x in launched]
+        cycles = {x: assumptions.evaluate(x) for x in works if assumptions.knows(x)}
+        if (in_all := sum(cycles.get(x, 0) for x in works)) < least:
+            return False  # Optimised code suits all sizes, and so leaves no condition.
+        # The longest stands for all, which keeps the condition short.
+        longest = max(cycles, key=cycles.__getitem__)
+        tests.append(Condition.at_least(longest, cycles[longest] * least // in_all))
+    return all(map(assumptions.prefers, tests))
 
 
 def _innermost_steps(control: Control, plan: Plan) -> Iterator[Graph]:
