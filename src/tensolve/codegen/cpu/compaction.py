@@ -65,7 +65,7 @@ class _Compactor:
         bits = transfer.load(elements, self.routine.target)[0].bitcast(U64)
         fits = self.at.get() + bits.intrinsic("ctpop").resize(I64) <= end
         left = Variable(fits.select(bits, 0))
-        if mask is None and (self.source is None or self.source.strides == (1,)):
+        if mask is None and (self.source is None or self.source.strides[0] == 1):
             with function.when(left.get().eq(-1)):
                 self._put(self._run(first), _WORD)
                 left.set(0)

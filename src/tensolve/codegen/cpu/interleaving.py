@@ -52,7 +52,7 @@ def _alike(
         slope = address.slope(along)
         if slope is not None and can_interleave(x, slope):
             start = address - address.constant_term
-            kind = type(x), x.array, x.access.guards, start
+            kind = isinstance(x, Read), x.array, x.access.guards, start
             kinds[abs(slope.constant_term), kind].append(x)
     return [(step, touches) for (step, _), touches in kinds.items()]
 
