@@ -116,7 +116,7 @@ def verify(outputs: list[Array], expected: list[Array], same_dtype: bool) -> Non
     for ours, theirs in zip(outputs, expected, strict=True):
         if same_dtype and ours.dtype != theirs.dtype:
             raise WrongResult(f"{ours.dtype} stands for {theirs.dtype}")
-        if np.array_equal(ours, theirs):
+        if np.array_equal(ours, theirs, equal_nan=True):
             continue
         share = np.finfo(theirs.dtype).eps ** 0.5 if theirs.dtype.kind in "fc" else 0
         scale = np.abs(theirs).mean(where=np.isfinite(theirs), dtype=float)

@@ -32,6 +32,7 @@ def find_active(
     varying = _reached(arguments, users)
     for node in walk(graph):
         reads_bits = isinstance(node, Call) and node.function == _REINTERPRET
+        reads_bits |= isinstance(node, Map) and node.op == "reinterpret"
         if reads_bits and not varying.isdisjoint(operands(node)):
             error = NoDerivative("a `view` of another dtype", "use `astype`")
             error.location = node.location

@@ -282,6 +282,8 @@ def apply(op: str, operands: Sequence[Array], dtype: DType) -> Any:
             # NumPy takes shortcuts for an exponent that is one number repeated.
             pairs = (np.stack([operand] * 2, axis=-1) for operand in operands)
             return np.power(*pairs)[..., 0]
+        case "reinterpret":
+            return operands[0].copy().view(dtype)
         case "wrap":
             return operands[0] + (operands[0] < 0) * operands[1]
         case "real" | "imag":

@@ -86,9 +86,9 @@ class Map(_Array):
     """An elementwise operation on operands of the result's shape.
 
     ``op`` names a ufunc, whose operands have the dtypes of one of its loops, or is
-    ``"where"``, ``"clip"``, ``"cast"``, ``"copy"``, ``"real"``, ``"imag"`` or
-    ``"complex"``, or is defined in ``python_numbers``. ``"wrap"`` adds an extent to an
-    index if that is negative. ``"power"`` is C's ``pow``, without NumPy's shortcuts.
+    ``"where"``, ``"clip"``, ``"cast"``, ``"reinterpret"``, ``"copy"``, ``"real"``,
+    ``"imag"`` or ``"complex"``, or is defined in ``python_numbers``. ``"wrap"`` adds an
+    extent to a negative index. ``"power"`` is C's ``pow``, without NumPy's shortcuts.
     Planning may put a word before an ``op`` to choose its routine, as in
     ``"precise log"``. It also makes ``"2 ranked"`` and the like: the third least of any
     number of operands, with NaN last. ``"2 or nan ranked"`` is NaN if any operand is.

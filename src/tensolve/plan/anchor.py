@@ -9,7 +9,7 @@ from tensolve.index import Access, Schedule, Tensor
 from tensolve.index.schedule import LOOP_NAMES
 from tensolve.plan.builder import KernelBuilder
 from tensolve.plan.cones import Cone, regroups
-from tensolve.plan.costs import UNROLLED, is_short
+from tensolve.plan.costs import UNROLLED, is_short, widest_step
 from tensolve.plan.inplace import RowsTogether
 from tensolve.plan.memory import Memory
 from tensolve.plan.reductions import ChunkedUpdate
@@ -37,6 +37,7 @@ def begin_kernel(
     if scan is not None:
         order = (*(axis for axis in order if axis != scan.axis), scan.axis)
     looped = [axis for axis in order if shape[axis] != 1]
+    copies = dict.fromkeys(looped, 1)
     if isinstance(stored, RowsTogether):
         looped = [axis for axis in looped if axis not in stored.axes]
     elif not scatters and scan is None:
@@ -47,11 +48,16 @@ def begin_kernel(
             looped.pop()
         elif short and _parts_last_axis(stored, cone):
             looped.remove(short[-1])
-    loops = {k: Loop(LOOP_NAMES[sorted(looped).index(k)], shape[k]) for k in looped}
+        elif looped[-1:] == [len(shape) - 1]:
+            copies[looped[-1]] = _repeats(anchor)
+    names = dict(zip(sorted(looped), LOOP_NAMES, strict=False))
+    loops = {k: Loop(names[k], shape[k] // copies[k]) for k in looped}
     schedule = Schedule.over(shape).transpose(*order)
-    choices: Iterator[Sequence[Loop | int]] = (
-        [loops[axis]] if axis in loops else range(shape[axis].constant or 0)
-        for axis in order
+    choices: Iterator[Sequence[Expr | int]] = (
+        [loops[k].expr * copies[k] + copy for copy in range(copies[k])]
+        if k in loops
+        else range(shape[k].constant or 0)
+        for k in order
     )
     places = tuple(schedule.access(*each) for each in itertools.product(*choices))
     builder = KernelBuilder(tensor, (), tuple(loops.values()), places, position, anchor)
@@ -80,11 +86,26 @@ def _order(stored: Node, anchor: Node, memory: Memory) -> Order:
 
 def _is_tiled(anchor: Node, axis: int) -> bool:
     """Whether a reshape has made a few copies of a short axis into this one."""
-    while isinstance(anchor, Map) and anchor.op == "copy":
-        (anchor,) = anchor.operands
-    if not isinstance(anchor, Reshape) or not regroups(anchor.operand):
+    reshape = _under_copies(anchor)
+    if not isinstance(reshape, Reshape) or not regroups(reshape.operand):
         return False
     return (anchor.shape[axis].constant or math.inf) <= UNROLLED**2
+
+
+def _repeats(anchor: Node) -> int:
+    """How often each element stands in a row, if a vector's stores can interleave."""
+    match _under_copies(anchor):
+        case Reshape(operand=View(shape=(*_, length, count), moves=(*_, ()))):
+            most = widest_step(anchor.dtype)
+            if anchor.shape[-1] == length * count and 1 < (count.constant or 0) <= most:
+                return count.constant_term
+    return 1
+
+
+def _under_copies(node: Node) -> Node:
+    while isinstance(node, Map) and node.op == "copy":
+        (node,) = node.operands
+    return node
 
 
 def _parts_last_axis(stored: Node, cone: Cone) -> bool:

@@ -17,7 +17,7 @@ UNROLLED = 4
 SPARE_PACKED_BYTES = 24 << 20
 """What packed factors may take, beyond half of the results that NumPy would hold."""
 
-_FREE = frozenset({"copy", "positive", "real", "imag", "complex"})
+_FREE = frozenset({"copy", "positive", "real", "imag", "complex", "reinterpret"})
 _DIVISIONS = frozenset({"divide", "reciprocal", "sqrt"})
 _SIMPLE = frozenset(
     """absolute add bitwise_and bitwise_or bitwise_xor cast ceil clip conjugate
@@ -58,9 +58,13 @@ def _lane_bytes(dtype: DType) -> int:
 
 def can_interleave(touch: Read | Write, slope: Expr) -> bool:
     """Whether its lanes lie so close that a CPU moves them with what is between."""
-    step, dtype = abs(slope.constant or 0), touch.dtype
-    is_plain = dtype.kind != "c" and not (isinstance(touch, Write) and touch.combine)
-    return is_plain and 1 < step <= max(UNROLLED, 8 // dtype.itemsize)
+    is_plain = not (isinstance(touch, Write) and touch.combine)
+    return is_plain and 1 < abs(slope.constant or 0) <= widest_step(touch.dtype)
+
+
+def widest_step(dtype: DType) -> int:
+    """Between the lanes of an access that can interleave."""
+    return 1 if dtype.kind == "c" else max(UNROLLED, 8 // dtype.itemsize)
 
 
 def vector_cycles(

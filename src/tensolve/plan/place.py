@@ -185,10 +185,11 @@ class _Placer:
 
     def state_loops(self, kernel: Kernel) -> list[Variable[Loop | None]]:
         """For each nest, the loop in it or around it that runs in vectors."""
-        scans = (
-            x for x in kernel.values if isinstance(x, Running) and x.is_associative
-        )
-        barred = set(kernel.serial) - {x.loop for x in scans if self.shuffles}
+        barred = {
+            loop
+            for loop in kernel.serial
+            if not (self.shuffles and _allows_lanes(kernel, loop))
+        }
         if all(isinstance(x.array, ChunkedUpdate) for x in kernel.writes):
             barred.clear()  # It stores lane by lane, and reads nothing that it writes.
         # Lanes share their inner loops, so they cannot differ in how long those run.
@@ -265,7 +266,11 @@ class _Placer:
             if vector is None:
                 return iterations(touch.loops | nest.within) * 0.6
             per_vector = vector_cycles(touch, strides, vector, lanes)
-            if isinstance(touch, Write) and touch.combine:
+            if (
+                isinstance(touch, Write)
+                and touch.combine
+                and offset(touch.access, strides).slope(vector) is None
+            ):
                 per_vector = 1.5 * lanes
             slope = offset(touch.access, strides).slope(vector) or ZERO
             if self.shuffles and can_interleave(touch, slope):
@@ -383,6 +388,19 @@ class _Placer:
         if self.assumptions.prefers(Condition.at_least(width, 3 * height + 32)):
             return rows, columns * 16
         return (rows * 8 if height.constant is None else rows), columns
+
+
+def _allows_lanes(kernel: Kernel, loop: Loop) -> bool:
+    """Whether the steps of a serial loop can be taken a vector at a time.
+
+    Those of a scatter can if each has elements of its own, as along a row.
+    """
+    if scans := [x for x in kernel.values if isinstance(x, Running)]:
+        return all(scan.is_associative for scan in scans)
+    slopes = (
+        [x.slope(loop) for x in write.access.coordinates] for write in kernel.writes
+    )
+    return all(None not in each and any(x in (1, -1) for x in each) for each in slopes)
 
 
 def _orders(array: Node) -> list[Order]:

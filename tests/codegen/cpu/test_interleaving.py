@@ -28,6 +28,7 @@ REGROUPING = {
     "stack": lambda x: np.dstack([x[..., 1], x[..., 0], x[..., 0] * x[..., -1]]),
     "choose": lambda x: np.where(x[..., :1] > 0, x, x[::-1]),
     "reflect": lambda x: np.pad(x, BORDER, "reflect"),
+    "repeat": lambda x: x[..., 0].repeat(3, axis=1),
     "in place": swap_in_place,
 }
 JOINING = {

@@ -208,3 +208,21 @@ def test_extremes_skip_nan_unless_there_is_nothing_else(dtype):
     actual = tensolve.jit(extremes, strict=True)(x)
     for ours, theirs in zip(actual, extremes(x), strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def scatter_rows(x, rows):
+    x[rows] = x[::-1][: len(rows)] * 2
+    np.add.at(x, rows, 3)
+    np.maximum.at(x.T, (slice(1, None), rows), x[:, 0][: len(rows)].copy())
+    np.subtract.at(x[:, ::-1], (rows[:, None], rows[:3]), 1)
+
+
+@pytest.mark.parametrize(("dtype", "order"), [("f4", "C"), ("i1", "C"), ("f8", "F")])
+def test_a_scatter_takes_its_rows_in_order_and_each_in_vectors(dtype, order):
+    def calls():
+        rows = np.array([3, 3, -1, 0, 3, 0, 5, 5, 5])
+        return [(whole(11, n).astype(dtype, order), rows) for n in (9, 64, 77)]
+
+    assert_compiles(scatter_rows, calls)
+    plan = plan_of(lambda x, rows: np.add.at(x, rows, 3), *calls()[1])
+    assert order == "F" or plan.placement.vector_loops[plan.fusion.kernels[-1]]

@@ -473,8 +473,8 @@ class NestEmitter(FlagEmitter):
                 self._shuffler.store(first, list(map(self._waiting.pop, group)))
             return
         elements, number = self._elements(write), self.numbers[write.operands[0]]
-        if write.combine is not None and elements.lanes > 1:
-            # Lanes may meet at one element.
+        lanes_may_meet = elements.lanes > 1 and elements.step in (None, 0)
+        if write.combine is not None and lanes_may_meet:
             for one, part in transfer.each_lane(elements, number):
                 self.numbers[write.operands[0]] = part
                 part = self.combined(write, transfer.load(one, self.target))

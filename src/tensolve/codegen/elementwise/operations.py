@@ -22,7 +22,7 @@ from tensolve.codegen.elementwise.math.power import constant_power
 from tensolve.codegen.elementwise.math.short_powers import integer_power
 from tensolve.codegen.elementwise.python_numbers import PYTHON
 from tensolve.codegen.elementwise.representation import Number, choose, constant
-from tensolve.codegen.ir import Value
+from tensolve.codegen.ir import Type, Value
 from tensolve.graph.dtypes import compiles, is_bfloat16, kind_of
 from tensolve.graph.float_errors import objects_to_nan
 from tensolve.graph.nodes import DType
@@ -45,7 +45,8 @@ def supports(op: str, dtypes: Sequence[DType]) -> bool:
     if not all(map(compiles, dtypes)):
         return False
     table = COMPLEX if dtypes[0].kind == "c" else _real_operations(dtypes[0])
-    return op == "cast" or op in _ANY_DTYPE or op in table or op in PYTHON
+    converts = op in ("cast", "reinterpret")
+    return converts or op in _ANY_DTYPE or op in table or op in PYTHON
 
 
 def apply(
@@ -58,6 +59,8 @@ def apply(
     """Emit ``op``. ``known`` has the values of those operands that are constants."""
     if op == "cast":
         return cast(operands[0], dtypes[0], to)
+    if op == "reinterpret":
+        return (operands[0][0].bitcast(Type.of(to, operands[0][0].type.lanes)),)
     if op in _ANY_DTYPE:
         return _ANY_DTYPE[op](*operands)
     if op in PYTHON:

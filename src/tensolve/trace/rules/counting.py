@@ -177,4 +177,5 @@ def pack(
     shape = with_extent(
         shape, axis or 0, packed if function is np.packbits else 8 * length
     )
-    return call(t, function, [shape], x, axis, bitorder=bitorder)[0]
+    options = {} if bitorder == "big" else {"bitorder": bitorder}
+    return call(t, function, [shape], x, axis, **options)[0]

@@ -84,6 +84,10 @@ def view(t: Recorder, x: Array, dtype: Any = MISSING) -> Array:
     if wanted.kind not in "iufc":
         raise TypeError(f"not every byte is a {wanted}")
     shape, order = x.shape, x.kept_order()
+    is_plain = all(y.kind in "iu" or y.char in "fd" for y in (wanted, x.dtype))
+    if is_plain and wanted.itemsize == x.dtype.itemsize:
+        node = t.map("reinterpret", wanted, x.node)
+        return Array.result(t, node) if x.is_scalar else view_or_copy(x, node, order)
     if wanted.itemsize != x.dtype.itemsize:
         if not x.ndim or not x.is_dense(order := c_order(x.ndim)):
             raise ValueError("the array is not contiguous")

@@ -7,15 +7,19 @@ from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.elementwise.ieee import (
     at_least,
     bias,
+    bits,
+    bits_of,
     clamp,
     copysign,
     fabs,
+    from_bits,
     has_sign,
     is_finite,
     is_infinite,
     is_nan,
     narrowed,
     power_of_two,
+    smallest_normal,
     sqrt,
     widened,
 )
@@ -26,11 +30,10 @@ from tensolve.codegen.elementwise.math.arithmetic import (
     polynomial,
 )
 from tensolve.codegen.elementwise.math.coefficients import SHORT_EXP2, SHORT_LOG2
-from tensolve.codegen.elementwise.math.exponential import exp, extended_exp
+from tensolve.codegen.elementwise.math.exponential import extended_exp
 from tensolve.codegen.elementwise.math.logarithm import (
     extended_log,
     is_not_positive_normal,
-    log,
     split,
     split_normal,
 )
@@ -41,7 +44,7 @@ from tensolve.codegen.elementwise.math.short_powers import (
     is_short,
     short_power,
 )
-from tensolve.codegen.ir import Value, Variable
+from tensolve.codegen.ir import U32, Value, Variable
 
 # The logarithm is exact for the exponents 0 and 1, and nearly always for these.
 _SHORTCUTS = (-1, 0.5, 2)
@@ -116,11 +119,26 @@ def _any_power(x: Value, y: Value) -> Value:
     return is_one.select(1, (missing | invalid).select(nan, result))
 
 
+def _rough_inverse_cbrt(x: Value) -> Value:
+    """Within 4%, since the bits of a normal float are nearly its logarithm."""
+    low = x.type.bits - 32
+    offset = (4 * bits_of(1.0, x) // 3 - (bits_of(1.066, x) - bits_of(1.0, x))) >> low
+    high = offset - (bits(x) >> low).resize(U32) // 3
+    return from_bits(high.resize(bits(x).type) << low)
+
+
 def cbrt(x: Value) -> Value:
     ordinary = is_finite(x) & x.ne(0)
     size = ordinary.select(fabs(x), 1)
-    guess = exp(log(size) * (1 / 3))
+    is_tiny = size < smallest_normal(x)
+    size *= is_tiny.select(2.0**54, x.like(1))
+    inverse = _rough_inverse_cbrt(size)
+    for _ in range(2):  # Each triples the digits.
+        error = mul_add(-(size * inverse), inverse * inverse, 1)
+        inverse = mul_add(inverse * error, mul_add(error, 2 / 9, 1 / 3), inverse)
+    guess = size * inverse * inverse
     root = mul_add(size / (guess * guess) - guess, 1 / 3, guess)
+    root *= is_tiny.select(2.0**-18, x.like(1))
     return ordinary.select(copysign(root, x), x)
 
 
