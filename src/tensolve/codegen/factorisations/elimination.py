@@ -96,7 +96,7 @@ class Elimination:
         for i in work.range(0, n):
             for j in work.range(i, n):
                 work[i, j] = self._load(matrix, i, j)
-            work[n, i] = work[i, i]
+            work[n, i] = work[i, i].intrinsic("fabs") + _NEAR_UNDERFLOW
         for k in work.range(0, n):
             self._require(work[k, k] > work[n, k] * _LEAST_PIVOT)
             root = work[k, k].intrinsic("sqrt")
@@ -138,7 +138,7 @@ class Elimination:
         work, n = self._work, self._rows
         self._clear()
         for j in work.range(0, n):
-            scale = Variable(self._number(0))
+            scale = Variable(self._number(_NEAR_UNDERFLOW))
             for i in work.range(0, n):
                 work[i, j] = value = self._load(matrix, i, j)
                 scale.set(scale.get() + value.intrinsic("fabs"))

@@ -19,6 +19,7 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import operands
 from tensolve.order import Chain, Network, Path, Picoseconds, Step
+from tensolve.order.costs import PADDED
 from tensolve.plan.reorder.patterns import solver_of
 from tensolve.plan.reorder.terms import Factor, Role, Term
 from tensolve.symbolic import ExprLike, product
@@ -114,7 +115,7 @@ class Prices(NamedTuple):
         else:
             return None
         if step.group != network.everything or term.scalars:
-            cost += self.model.scan(batch * rows * columns)
+            cost += self.model.scan(batch * rows * columns * _spread(term, step))
         if step.group != network.everything:
             for leaf in leaves:
                 if leaf and not is_stored(leaf.node):
@@ -130,6 +131,13 @@ class Prices(NamedTuple):
                 size = _size(factor.axes, term.extents)
                 cost += self.model.loop(size, size, _size(kept, term.extents))
         return cost
+
+
+def _spread(term: Term, step: Step) -> int:
+    """A stack of small matrices is scanned across them, an element at a time."""
+    extents = [term.extents[x].constant for x in term.network.labels(step.group)]
+    short = sum(n is not None and n <= PADDED for n in extents)
+    return PADDED if 2 <= short < len(extents) else 1
 
 
 def _is_solve(inverse: Factor, groups: Groups, left: Factor | None) -> bool:
