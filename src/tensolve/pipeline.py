@@ -1,7 +1,7 @@
 """The passes, in order: from a traced Graph to a Program."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,10 +10,13 @@ from tensolve.codegen.cpu.backend import emit
 from tensolve.codegen.cpu.target import Target
 from tensolve.graph.effects import is_native_draw
 from tensolve.graph.nodes import (
+    SPARSE_PRODUCT,
+    Call,
     Contract,
     Control,
     Factorise,
     Graph,
+    Input,
     Node,
     Order,
     Reduce,
@@ -24,6 +27,7 @@ from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, find_bands
 from tensolve.plan.compaction import compact
+from tensolve.plan.costs import BEYOND_CACHE
 from tensolve.plan.coverage import cover
 from tensolve.plan.delegation import delegate
 from tensolve.plan.fuse import Fusion, fuse
@@ -32,7 +36,7 @@ from tensolve.plan.interrupts import find_long_waits
 from tensolve.plan.joining import join_in_memory
 from tensolve.plan.lifetimes import find_early_stores, reuse_memory
 from tensolve.plan.masks import avoid_lists
-from tensolve.plan.memory import is_large
+from tensolve.plan.memory import bytes_of, is_large
 from tensolve.plan.patches import absorb_updates
 from tensolve.plan.place import place
 from tensolve.plan.plan import Lifting, Plan
@@ -98,7 +102,7 @@ class Planner:
     def variant_for(self, sizes: Mapping[Symbol, int]) -> Variant:
         """The graph with its loops restructured, and then its products reordered."""
         assumptions, graph = Assumptions(sizes, self._ranges), self._traced
-        if self._ranges is not None or _has_vector_products(graph):
+        if self._ranges is not None or _gains_a_loop(graph, assumptions):
             graph = self._program = self._restructure(graph, assumptions)
         if (answers := assumptions.conditions) not in self._choices:
             self._choices[answers] = self._orders(graph, None, assumptions)
@@ -118,11 +122,14 @@ class Planner:
     def _restructure(self, graph: Graph, assumptions: Assumptions) -> Graph:
         from tensolve.plan.bodies import copy_misplaced
         from tensolve.plan.loops.blocking import in_blocks
+        from tensolve.plan.loops.sparse_rows import by_rows
 
         if self.options.lift and self._ranges is not None:
             from tensolve.plan.loops.lifting.nests import lift
 
             graph, self._liftings = lift(graph, assumptions)
+        if self.options.schedule and self.has_caches:
+            graph = by_rows(graph)
         if self.options.block and self.has_caches:
             graph = in_blocks(graph, assumptions)
         return graph if self._ranges is None else copy_misplaced(graph)
@@ -289,11 +296,14 @@ def _has_control(graph: Graph) -> bool:
     return any(isinstance(x, Control) or is_native_draw(x) for x in graph.nodes)
 
 
-def _has_vector_products(graph: Graph) -> bool:
-    """Whether two have one matrix, and so might share a loop over its rows."""
+def _gains_a_loop(graph: Graph, assumptions: Assumptions) -> bool:
+    """Whether it has a sparse product, or a large matrix that meets two vectors."""
+    if any(isinstance(x, Call) and x.function == SPARSE_PRODUCT for x in graph.nodes):
+        return True
     products = (x for x in graph.nodes if isinstance(x, Contract) and len(x.shape) == 1)
-    matrices = [viewed(x) for y in products for x in y.operands if len(x.shape) == 2]
-    return len({*matrices}) < len(matrices)
+    uses = Counter(viewed(x) for y in products for x in y.operands if x.shape[1:])
+    sizes = (bytes_of(x) for x in uses if uses[x] > 1 and isinstance(x, Input))
+    return any(assumptions.holds(Condition.at_least(x, BEYOND_CACHE)) for x in sizes)
 
 
 def _has_softmax(graph: Graph) -> bool:

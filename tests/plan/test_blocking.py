@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tensolve
+from tensolve import pipeline
 from tensolve.graph.traverse import walk
 from tensolve.plan.loops import one_pass, time_tiles
 from tensolve.plan.loops.kinds import Blocks
@@ -20,6 +21,8 @@ BLOCKED = [
     "b += a * c",
     "f = np.log(b + 3); a[1:] = np.floor(f[1:] - f[:-1]); b[:] = np.roll(a, 1, 1)",
     "a[:, 1:] += a[:, :-1] % 3; b[3:] -= a[:-3] * y",
+    "b[1:-1] = (a[2:] + a[:-2] + t) % 7; a, b = b, a",
+    "c[1:-1] = (b[2:] + b[:-2] - a[1:-1]) % 7; c[0] = x[t]; a, b, c = b, c, a",
     "x += np.sign(a.T @ (y - a @ x))",
     "y[:] = (np.maximum(b @ x, 0) * y) @ b % 5",
     "r = a @ x; x += np.sign(a.T @ r); y += r % 3",
@@ -59,11 +62,11 @@ def test_does_as_the_loop_does(step, monkeypatch):
     monkeypatch.setattr(one_pass, "_SHORTEST_CHUNK", 5)
     monkeypatch.setattr(time_tiles, "_MOST_STEPS", 3)
     function = function_of(f"for t in range(n):\n {step}")
-    plan = assert_stages_agree(function, *arguments(steps=4))
+    plan = assert_stages_agree(function, *arguments(steps=10 if "= b," in step else 4))
     is_blocked = any(isinstance(x, Blocks) for x in walk(plan.fusion.graph))
     assert is_blocked == (step in BLOCKED)
     compiled = tensolve.jit(function, strict=True)
-    assert_same_calls(compiled, function, [arguments, lambda: arguments(37, 12)])
+    assert_same_calls(compiled, function, [arguments, lambda: arguments(37, 11)])
     assert "L1" in str(compiled.explain(*arguments()))
 
 
@@ -72,7 +75,8 @@ def test_one_pass_needs_no_loop_and_warns(monkeypatch):
         residual = np.log(a @ x)
         return residual, a.T @ residual
 
-    monkeypatch.setattr(one_pass, "BEYOND_CACHE", 1)
+    for module in (one_pass, pipeline):
+        monkeypatch.setattr(module, "BEYOND_CACHE", 1)
     a, x = np.abs(whole(300, 40)) + 1, np.ones(40)
     plan = assert_stages_agree(gradient, a[:130, :9].copy(), x[:9])
     assert any(isinstance(x, Blocks) for x in plan.fusion.graph.nodes)

@@ -15,7 +15,7 @@ from tensolve.autodiff import (
 from tensolve.autodiff.foreign import CALL, PULL_BACK, of_foreign
 from tensolve.autodiff.uses import Parts, Rule, Use
 from tensolve.autodiff.writer import NoDerivative
-from tensolve.graph.nodes import DRAW
+from tensolve.graph.nodes import DRAW, SPARSE_PRODUCT
 
 WITH_NUMBERS = "tensolve.trace.rules.library:with_numbers"
 
@@ -29,7 +29,7 @@ RULES: dict[str, Rule] = {
     **orderings.RULES,
     **signals.RULES,
     linalg.COFACTORS: linalg.of_cofactors,
-    scipy_calls.SPARSE_PRODUCT: scipy_calls.of_sparse_product,
+    SPARSE_PRODUCT: scipy_calls.of_sparse_product,
     CALL: of_foreign,
 }
 

@@ -8,8 +8,6 @@ from tensolve.autodiff.uses import Parts, Rule, Use
 from tensolve.autodiff.values import Value, call, iota, joined
 from tensolve.graph.builder import BOOL
 
-SPARSE_PRODUCT = "tensolve.trace.lifting.sparse:sparse_product"
-
 
 def _named(use: Use) -> dict[str, Any]:
     if use.g.is_complex:

@@ -405,6 +405,9 @@ DRAW = "tensolve.graph.streams:draw"
 INTERRUPTED = "tensolve.errors:is_interrupted"
 """As the function of a call: whether a signal handler's exception is held back."""
 
+SPARSE_PRODUCT = "tensolve.trace.lifting.sparse:sparse_product"
+"""The library function that multiplies by one of SciPy's sparse matrices."""
+
 LIST_POSITIONS = "numpy:flatnonzero"
 """The library function that lists what a mask selects. Passes may do without it."""
 

@@ -95,6 +95,13 @@ def copied(node: Node) -> Node | None:
     return node.operands[0] if isinstance(node, Map) and node.op == "copy" else None
 
 
+def uncopied(node: Node) -> Node:
+    """What lies under any copies."""
+    while (original := copied(node)) is not None:
+        node = original
+    return node
+
+
 def crossings(graph: Graph) -> dict[Node, list[Node]]:
     """For each input of a body and each result of one, the nodes that it may be."""
     found: dict[Node, list[Node]] = {}

@@ -14,6 +14,9 @@ from tensolve.symbolic import Expr, Loop
 UNROLLED = 4
 """A loop of this many iterations or fewer is written out, as ``order`` assumes."""
 
+BEYOND_CACHE = 24 << 20
+"""In bytes: arrays that come from main memory on each pass."""
+
 SPARE_PACKED_BYTES = 24 << 20
 """What packed factors may take, beyond half of the results that NumPy would hold."""
 

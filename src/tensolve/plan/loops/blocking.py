@@ -6,12 +6,10 @@ from itertools import count
 
 from tensolve.graph.nodes import Contract, Control, Graph, Node, Repeat
 from tensolve.graph.pruning import prune_control
-from tensolve.graph.safe_points import unstoppable
 from tensolve.graph.traverse import substitute, transform
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.loops.kinds import AsWritten
 from tensolve.plan.loops.one_pass import in_one_pass
-from tensolve.plan.loops.stopping import between_blocks
 from tensolve.plan.loops.time_tiles import in_time_tiles
 
 
@@ -25,10 +23,8 @@ def _blocked(graph: Graph, assumptions: Assumptions, names: Iterator[str]) -> Gr
     made: dict[Node, Node] = {}
     for node in graph.nodes:
         made[node] = new = transform(node, made)
-        if type(new) is Repeat and (
-            tiled := in_time_tiles(unstoppable(new), assumptions)
-        ):
-            made[node] = between_blocks(tiled, new)
+        if type(new) is Repeat and (tiled := in_time_tiles(new, assumptions)):
+            made[node] = tiled
         elif isinstance(new, Control) and not isinstance(new, AsWritten):
             bodies = tuple(_blocked(x, assumptions, names) for x in new.bodies)
             made[node] = new if bodies == new.bodies else replace(new, bodies=bodies)

@@ -43,7 +43,7 @@ class Blocks(Auxiliary):
 
 
 class Chunks(Blocks):
-    """Runs over parts of a pass that never meet, and are long enough to share."""
+    """Runs over parts of a pass that never meet, which threads may share."""
 
 
 class Tiled(Repeat):

@@ -18,8 +18,6 @@ from tensolve.symbolic import ONE, ZERO, Atom, Expr
 BLOCK_BYTES = 2 << 20
 """Enough for threads to share, and few enough to be found again in a cache."""
 
-BEYOND_CACHE = 24 << 20
-
 
 class Uneven(Exception):
     """Some rows of a value need others than a like block of its operands."""

@@ -13,6 +13,7 @@ from tensolve.graph.effects import is_pure, owners
 from tensolve.graph.nodes import (
     Contract,
     Gather,
+    HostOp,
     Input,
     Node,
     Reduce,
@@ -21,11 +22,14 @@ from tensolve.graph.nodes import (
     Update,
     View,
 )
-from tensolve.graph.traverse import operands
+from tensolve.graph.safe_points import unstoppable
+from tensolve.graph.traverse import operands, prune, uncopied
 from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.costs import BEYOND_CACHE
 from tensolve.plan.loops.building import Body, Header, updates_in_place
-from tensolve.plan.loops.kinds import Blocks, Indivisible, Tiled
-from tensolve.plan.loops.rows import BEYOND_CACHE, BLOCK_BYTES, Rows, Uneven
+from tensolve.plan.loops.kinds import Auxiliary, Blocks, Indivisible, Tiled
+from tensolve.plan.loops.rows import BLOCK_BYTES, Rows, Uneven
+from tensolve.plan.loops.stopping import between_blocks
 from tensolve.plan.memory import bytes_of, input_order
 from tensolve.symbolic import (
     ONE,
@@ -40,16 +44,20 @@ from tensolve.symbolic import (
 )
 
 _MOST_REACH = 8
+_LONGEST_ROUND = 3
 _FEWEST_STEPS, _MOST_STEPS = 3, 16
 _TRAIL_BYTES = 8 << 20
 """The rows between the first statement of a pass and its last stay in a cache too."""
 
 
-def in_time_tiles(loop: Repeat, assumptions: Assumptions) -> Repeat | None:
+def in_time_tiles(original: Repeat, assumptions: Assumptions) -> Repeat | None:
     """What stands for the loop, if it is a stencil on large arrays."""
+    loop = unstoppable(original)
     (body,) = loop.bodies
-    if not updates_in_place(loop) or loop.count is None:
+    if loop.is_conditional or loop.count is None:
         return None
+    if not updates_in_place(loop):
+        return _in_rounds(original, maximum(loop.count, 0), assumptions)
     if not all(map(_may_be_cut, body.nodes)) or not loop.consumed:
         return None
     fields = [x for x in body.nodes if isinstance(x, Input) and len(x.shape) > 1]
@@ -65,7 +73,58 @@ def in_time_tiles(loop: Repeat, assumptions: Assumptions) -> Repeat | None:
     gains = (Condition.at_least(x, _FEWEST_STEPS) for x in (tiles.steps, loop.count))
     if not (assumptions.holds(is_large) and all(map(assumptions.holds, gains))):
         return None
-    return tiles.passes(loop.count)
+    return between_blocks(tiles.passes(loop.count), original)
+
+
+def _in_rounds(
+    original: Repeat, count: Expr, assumptions: Assumptions
+) -> Repeat | None:
+    """For steps that swap their arrays, of which a few put each back in its slot."""
+    loop = unstoppable(original)
+    (step,), where = loop.bodies, loop.location
+    if any(isinstance(x, HostOp) for x in step.nodes) or not (period := _period(loop)):
+        return None
+
+    def one_round(body: Body, number: Expr) -> None:
+        before = list(body.arrays)
+        for k in range(period):
+            body.run(step, {loop.counter: period * number + k})
+        body.arrays = [
+            x if x.shape else y for x, y in zip(body.arrays, before, strict=True)
+        ]
+
+    def one_more(body: Body, k: Expr) -> None:
+        body.run(step, {loop.counter: count - count % period + k})
+
+    outer = Body(loop)
+    rounds = outer.loop(Header(Repeat, count // period, where), one_round)
+    rounds = replace(rounds, bodies=(prune(rounds.bodies[0]),))
+    if (tiled := in_time_tiles(rounds, assumptions)) is None:
+        return None
+
+    def all_steps(body: Body, _: Expr) -> None:
+        body.append(between_blocks(tiled, original))
+        body.repeat(Header(Auxiliary, count % period, where), one_more)
+
+    return outer.loop(Header(Auxiliary, ONE, where), all_steps)
+
+
+def _period(loop: Repeat) -> int | None:
+    """The steps after which all its arrays are back, if they only change places."""
+    (body,), slots = loop.bodies, list(range(len(loop.consumed)))
+    # The numbers that say which argument each array is are copied along with them.
+    results, owner = (x.node for x in body.outputs), owners(body)
+    roots = [owner.get(x, x) if x.shape else uncopied(x) for x in results]
+    sources = [x.index for x in roots if isinstance(x, Input)]
+    if sorted(sources) != slots or [x.shape for x in roots] != [
+        x.shape for x in loop.consumed
+    ]:
+        return None
+    places = sources
+    for period in range(2, _LONGEST_ROUND + 1):
+        if (places := [places[k] for k in sources]) == slots:
+            return period
+    return None
 
 
 def _may_be_cut(node: Node) -> bool:

@@ -24,7 +24,7 @@ from tensolve.graph.nodes import (
     viewed,
 )
 from tensolve.graph.python_numbers import OPERATIONS
-from tensolve.graph.traverse import copied, operands, rewrite, substitute, transform
+from tensolve.graph.traverse import operands, rewrite, substitute, transform
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.loops.building import inline
 from tensolve.plan.loops.lifting.masking import as_choice
@@ -80,13 +80,6 @@ def _require_liftable(node: Node) -> None:
 
 def _refuse(loop: Repeat) -> Graph:
     raise Unliftable("it has a loop in a branch")
-
-
-def value_of(node: Node) -> Node:
-    """What it is a copy of."""
-    while (original := copied(node)) is not None:
-        node = original
-    return node
 
 
 def is_same_window(first: Node, second: Node) -> bool:

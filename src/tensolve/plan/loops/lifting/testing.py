@@ -29,13 +29,12 @@ from tensolve.graph.nodes import (
     viewed,
 )
 from tensolve.graph.strides import dense_strides
-from tensolve.graph.traverse import operands, prune, substitute, transform
+from tensolve.graph.traverse import operands, prune, substitute, transform, uncopied
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.loops.lifting.batching import INT64
 from tensolve.plan.loops.lifting.folds import LoopProduct, LoopSum, Regrouped
 from tensolve.plan.loops.lifting.masking import divisors_are_positive
 from tensolve.plan.loops.lifting.refusal import Unliftable
-from tensolve.plan.loops.lifting.straightening import value_of
 from tensolve.plan.reorder.domains import is_never_negative
 from tensolve.plan.reorder.variance import FLOAT64, TOLERANCE
 from tensolve.plan.reorder.writer import Value, Writer
@@ -126,17 +125,17 @@ class _Estimates(Writer):
     def _cannot_cancel(self, node: Node) -> bool:
         """Then no order is much worse than another, and all overflow alike."""
         old, total = operands(node)
-        while (under := value_of(viewed(old))) is not old:
+        while (under := uncopied(viewed(old))) is not old:
             old = under
         if isinstance(old, Input):
-            old = value_of(self._arguments[old.index])
+            old = uncopied(self._arguments[old.index])
         return (
             isinstance(node, Map)
             and (node.op, node.dtype.kind) == ("add", "f")
             and isinstance(old, Constant)
             and not np.signbit(old.value)
             and isinstance(total, LoopSum)
-            and is_never_negative(value_of(total.operand))
+            and is_never_negative(uncopied(total.operand))
         )
 
     def _sum(self, terms: Node, axes: Sequence[int]) -> Node:
