@@ -44,8 +44,12 @@ def find_split_points(block: Block, indexing: Indexing) -> Iterator[SplitPoint]:
         if any(isinstance(x, Lookup) or x in inner for x in guard.value.atoms):
             continue
         if guard.relation == ">=" and slope is not None and slope.constant is not None:
-            early, late = (_holds_at(guard, quarters) for quarters in (1, 3))
-            yield SplitPoint(guard, slope.constant, early if early == late else None)
+            # A cut such as a roll's may be anywhere, since it bounds no loop.
+            shares = (1, 2) if slope.constant else (1,)
+            found = {_holds_at(guard, at, share) for at in (1, 3) for share in shares}
+            yield SplitPoint(
+                guard, slope.constant, None if len(found) > 1 else found.pop()
+            )
 
 
 def has_only_edges(points: Sequence[SplitPoint]) -> bool:
@@ -106,12 +110,16 @@ def find_digits(block: Block, indexing: Indexing) -> tuple[list[Digit], Indexing
     return digits, indexing
 
 
-def _holds_at(guard: Condition, quarters: int) -> bool:
-    """In a call of typical size, that far through every loop."""
+def _holds_at(guard: Condition, quarters: int, share: int) -> bool:
+    """In a call of typical size, that far through every loop.
+
+    Sizes that are in no loop's extent are divided by ``share``.
+    """
     values: dict[Atom, int] = {}
+    bounding = {atom for loop in guard.value.loops for atom in loop.extent.atoms}
     for atom in guard.value.atoms:
         if isinstance(atom, Loop):
             values[atom] = typical(atom.extent) * quarters // 4
         elif isinstance(atom, Symbol):
-            values[atom] = typical(atom.expr)
+            values[atom] = typical(atom.expr) // (1 if atom in bounding else share)
     return guard.holds(values)
