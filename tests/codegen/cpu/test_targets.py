@@ -85,6 +85,13 @@ def masks(x):
     return np.where(x > 0, x, 1), x[np.arange(len(x)), np.abs(x[:, 0]).astype(int)]
 
 
+def scattered_rows(x, places):
+    """It reads the places ahead of their turn, to prefetch."""
+    total = np.zeros_like(x)
+    np.add.at(total, places, x[places[::-1]])
+    return total
+
+
 def attention(x, w):
     scores = x @ w
     return (scores - scores.max(axis=1, keepdims=True)) @ w.T
@@ -135,6 +142,10 @@ PROGRAMS = {
     ),
     "choices": grids(
         lambda x: (2.0 * (x > 0) - 1, np.where(x > 0, 3, x.dtype.type(1)) * 4)
+    ),
+    "rows": (
+        scattered_rows,
+        lambda: [(whole(n, 21), whole(n, dtype="i4") % n) for n in (9, 40)],
     ),
     "sums": grids(lambda x: (x.sum(axis=0), x.min(axis=1), x.sum())),
     "scans": grids(lambda x: (x.argmax(axis=1), x.cumsum(axis=1), x.T.copy())),

@@ -39,13 +39,22 @@ from tensolve.codegen.values import Vector
 from tensolve.graph.nodes import Input, Unused
 from tensolve.index import Lookup, typical
 from tensolve.kernel.blocks import Accumulate, Block
-from tensolve.kernel.nodes import Literal, Product, Read, Tile, Value, Write, touches
+from tensolve.kernel.nodes import (
+    Literal,
+    Product,
+    Read,
+    Tile,
+    Value,
+    Write,
+    ordered,
+    touches,
+)
 from tensolve.symbolic import Atom, Expr, Loop, as_expr, product
 
 _STREAM_AHEAD_BYTES = 2048
 """Hardware alone keeps too few lines of one or two streams on their way."""
 
-_PREFETCH_ROWS = 16
+_PREFETCH_ROWS, _PREFETCH_LOOKUPS = 16, 12
 PREFETCHED_BYTES = 256
 """Hardware prefetches a walk with steps up to this long, but not down a strip."""
 
@@ -443,21 +452,52 @@ class NestEmitter(FlagEmitter):
                 self._waiting.update(zip(group, numbers, strict=True))
             return self._waiting.pop(read)
         elements = self._elements(read)
-        if elements.is_dense and elements.lanes > 1 and not self.padded:
-            self._prefetch(read, elements)
+        self._prefetch(read, elements)
         return transfer.load(elements, self.target)
 
-    def _prefetch(self, read: Read, elements: transfer.Elements) -> None:
+    def _prefetch(self, touch: Read | Write, elements: transfer.Elements) -> None:
+        if self.padded or elements.lanes == 1 or not elements.is_dense:
+            return
+        ahead = self._later_row(touch)
+        if ahead is None and isinstance(touch, Read):
+            ahead = self._later_elements(touch, elements)
+        if ahead is not None:
+            for line in range(0, elements.lanes * touch.dtype.itemsize, CACHE_LINE):
+                transfer.prefetch(ahead.at(line))
+
+    def _later_elements(self, read: Read, now: transfer.Elements) -> ir.Value | None:
         innermost, size = next(reversed(self.bindings)), read.dtype.itemsize
         slope = self.indexing.address(read).slope(innermost)
         if slope is not None and abs(typical(slope)) * size > PREFETCHED_BYTES:
-            ahead = self._further_down(read, elements, slope)
-        elif read in self._streams and elements.mask is None:
-            ahead = elements.start.at(_STREAM_AHEAD_BYTES)
-        else:
-            return
-        for line in range(0, elements.lanes * size, CACHE_LINE):
-            transfer.prefetch(ahead.at(line))
+            return self._further_down(read, now, slope)
+        is_stream = read in self._streams and now.mask is None
+        return now.start.at(_STREAM_AHEAD_BYTES) if is_stream else None
+
+    def _later_row(self, touch: Read | Write) -> ir.Value | None:
+        """Of a gather or scatter of rows, by an argument's index a few places on."""
+        position = self.indexing.address(touch)
+        lookups = [x for x in position.atoms if isinstance(x, Lookup)]
+        reads = [
+            x
+            for x in ordered(map(self.lookups.__getitem__, lookups))
+            if isinstance(x, Read)
+        ]
+        if len(lookups) != 1 or len(reads) != 1 or isinstance(touch.array, Tile):
+            return None
+        (index,), place = reads, self.indexing.address(reads[0])
+        loops = [x for x in self.bindings if isinstance(x, Loop) and x in place.loops]
+        is_plain = isinstance(index.array, Input) and not index.access.guards
+        if not (is_plain and loops and index.dtype.kind in "iu"):
+            return None
+        last = self.evaluate(loops[-1].extent) - 1
+        step = (self.bindings[loops[-1]] + _PREFETCH_LOOKUPS).intrinsic("smin", last)
+        address = self.routine.element(
+            index.array, place, self.bindings | {loops[-1]: step}
+        )
+        row = address.load(ir.Type.of(index.dtype)).resize(ir.I64)
+        return self.routine.element(
+            touch.array, position, self.bindings | {lookups[0]: row}
+        )
 
     def _further_down(self, read: Read, now: transfer.Elements, step: Expr) -> ir.Value:
         """What to prefetch, in a loop down rows that are ``step`` apart."""
@@ -473,6 +513,7 @@ class NestEmitter(FlagEmitter):
                 self._shuffler.store(first, list(map(self._waiting.pop, group)))
             return
         elements, number = self._elements(write), self.numbers[write.operands[0]]
+        self._prefetch(write, elements)
         lanes_may_meet = elements.lanes > 1 and elements.step in (None, 0)
         if write.combine is not None and lanes_may_meet:
             for one, part in transfer.each_lane(elements, number):
