@@ -98,7 +98,7 @@ def can_test_lanes(loop: Repeat) -> bool:
         if None in ours or all(x == 0 for x in ours):
             return False
         if ours == theirs:
-            if _is_recurrence(*places, counter) and not other.is_write:
+            if _is_recurrence(places[0], places[1], counter) and not other.is_write:
                 return False
         elif other.is_write or any(x != 0 for x in theirs):
             return False
