@@ -47,6 +47,35 @@ def backwards(a, b, w):
             a[i, j] += a[i + 1, j] / 2 - a[i, j + 1] / 4
 
 
+def sweep_with_residual(a, b, w):
+    total, best, where = 0.0, 0.0, (0, 0)
+    for i in range(1, len(a) - 1):
+        for j in range(1, a.shape[1] - 1):
+            new = (a[i - 1, j] + a[i + 1, j] + a[i, j - 1] + a[i, j + 1]) / 4
+            total = total / 2 + abs(new - a[i, j])
+            a[i, j] = new
+            if a[i, j] > best:
+                best, where = a[i, j], (i, j)
+    b[0, :4] = total, best, *where
+
+
+def residual_by_rows(a, b, w):
+    total = 0.0
+    for i in range(1, len(a)):
+        total /= 2
+        for j in range(1, a.shape[1]):
+            a[i, j] = (a[i - 1, j] + a[i, j - 1]) / 2
+            total += a[i, j]
+    b[0, 0] = total
+
+
+def sweep_that_feeds_back(a, b, w):
+    last = 0.0
+    for i in range(1, len(a)):
+        for j in range(1, a.shape[1]):
+            a[i, j] = last = (a[i - 1, j] + a[i, j - 1] + last) / 3
+
+
 def reads_the_whole_last_row(a, b, w):
     for i in range(1, len(a)):
         for j in range(1, a.shape[1]):
@@ -101,6 +130,9 @@ CHANGES = {
     sweep: {Skewed},
     band: {Skewed},
     backwards: {Skewed},
+    sweep_with_residual: {Skewed},
+    residual_by_rows: set(),
+    sweep_that_feeds_back: set(),
     reads_the_whole_last_row: set(),
     reads_before_the_row: set(),
     may_raise: set(),
@@ -110,7 +142,7 @@ CHANGES = {
     columns_that_mix: set(),
     rows: set(),
 }
-SHAPES = [(14, 17, 4), (9, 11, 20), (25, 9, 1)]
+SHAPES = [(14, 17, 4), (9, 11, 20), (29, 9, 1)]
 
 
 def arguments(height, width, w):
@@ -139,7 +171,7 @@ def test_changes_only_what_it_may(function):
 
 @pytest.mark.parametrize(
     "function",
-    [sweep, band, columns, costly_columns, carried_column],
+    [sweep, band, sweep_with_residual, columns, costly_columns, carried_column],
     ids=lambda x: x.__name__,
 )
 def test_compiled_code_agrees(function):

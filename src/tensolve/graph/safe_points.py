@@ -13,11 +13,15 @@ from tensolve.graph.nodes import (
     Control,
     Graph,
     If,
-    Input,
     Node,
     Result,
 )
-from tensolve.graph.traverse import prune, substitute, transform, walk
+from tensolve.graph.traverse import (
+    prune,
+    transform,
+    walk,
+    with_fewer_captures,
+)
 
 C = TypeVar("C", bound=Control)
 
@@ -50,22 +54,6 @@ def without_safe_points(graph: Graph) -> Graph:
         if not is_safe_point(node):
             made[node] = new = transform(node, made)
             if isinstance(new, Control) and (bare := unstoppable(new)) is not new:
-                made[node] = _with_fewer_captures(bare)
+                made[node] = with_fewer_captures(bare)
     outputs = tuple(replace(x, node=made[x.node]) for x in graph.outputs)
     return prune(Graph(tuple(made.values()), outputs))
-
-
-def _with_fewer_captures(control: Control) -> Control:
-    first = len(control.consumed)
-    inputs = [x for body in control.bodies for x in body.nodes if isinstance(x, Input)]
-    used = sorted({x.index for x in inputs if x.index >= first})
-    renumbered: dict[Node, Node] = {
-        x: replace(x, index=first + used.index(x.index))
-        for x in inputs
-        if x.index >= first
-    }
-    return replace(
-        control,
-        captured=tuple(control.arguments[x] for x in used),
-        bodies=tuple(substitute(body, renumbered) for body in control.bodies),
-    )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from tensolve.graph.effects import binds, is_callers, must_run, owners
 from tensolve.graph.nodes import (
@@ -27,6 +27,8 @@ from tensolve.graph.nodes import (
     _Array,
 )
 from tensolve.symbolic import Atom, Expr, Symbol
+
+C = TypeVar("C", bound=Control)
 
 
 def fields(node: Node) -> dict[str, Any]:
@@ -235,3 +237,20 @@ def prune(graph: Graph, keep_warnings: bool = False) -> Graph:
 
 def unused(node: Node) -> Unused:
     return Unused(node.shape, node.dtype, node, location=node.location)
+
+
+def with_fewer_captures(control: C) -> C:
+    """Only those for which a body has an input."""
+    first = len(control.consumed)
+    inputs = [x for body in control.bodies for x in body.nodes if isinstance(x, Input)]
+    used = sorted({x.index for x in inputs if x.index >= first})
+    renumbered: dict[Node, Node] = {
+        x: replace(x, index=first + used.index(x.index))
+        for x in inputs
+        if x.index >= first
+    }
+    return replace(
+        control,
+        captured=tuple(control.arguments[x] for x in used),
+        bodies=tuple(substitute(body, renumbered) for body in control.bodies),
+    )

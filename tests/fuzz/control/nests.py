@@ -71,6 +71,11 @@ for u in range(n):  # 3000
     for i in range(m - 1, k[u] % 9, -1): x[i] = max(x[i], x[i - k[u] % 9] + a[u])
 for u in range(n):  # 3000
     for i in range(m - 1): x[i] = (x[i + 1] + a[i - 1] - b[(i + 2) % m]) / 2
+for i in range(1, m - 1):  # 130
+    for j in range(1, m - 1):
+        t = (c[i - 1, j] + c[i, j - 1] + d[i, j + 1]) / 4
+        s = max(s, abs(t - c[i, j]))
+        c[i, j] = t
 for i in range(1, m):  # 600
     w = (x + d[:, i]) % 5
     x[:] = w

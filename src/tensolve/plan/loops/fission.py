@@ -24,6 +24,7 @@ from tensolve.graph.nodes import (
     Output,
     Repeat,
     Result,
+    Shape,
     Update,
     View,
 )
@@ -37,10 +38,20 @@ from tensolve.plan.loops.slicing import (
     Slice,
     form_of,
     restored,
-    value_of,
+    to_store,
     with_branches_parted,
 )
-from tensolve.symbolic import ONE, ZERO, Atom, Expr, Symbol, as_expr, minimum, product
+from tensolve.symbolic import (
+    ONE,
+    ZERO,
+    Atom,
+    Expr,
+    Symbol,
+    as_expr,
+    maximum,
+    minimum,
+    product,
+)
 
 BLOCK = 1 << 14
 """In steps. Their values stay in cache, and are enough to share among threads."""
@@ -51,7 +62,7 @@ _PADDING = 24
 _LEAST_COST, _PASSING_COST = 12, 3
 """In simple operations: of work with no inner loop, and more for each stored number."""
 
-_Writer = Callable[[list[Node], Expr], Graph]
+_Writer = Callable[[list[Node], Shape], Graph]
 
 
 def splits(loop: Repeat, is_seen: bool) -> Iterator[Repeat]:
@@ -71,11 +82,39 @@ def splits(loop: Repeat, is_seen: bool) -> Iterator[Repeat]:
             yield Body(loop).loop(blocks, parts.fill)
 
 
+def split_nest(
+    outer: Repeat, inner: Repeat, rows: int, reorder: Callable[[Repeat], Repeat | None]
+) -> Repeat | None:
+    """By blocks of so many ``rows``, if the work can then be reordered.
+
+    The outer loop's body is one step of the inner loop, whose length never changes.
+    """
+    assert outer.count is not None
+    moved = [k for k, home in enumerate(homes(outer)) if home is None]
+    parts = _Parts(outer, moved, inner, rows)
+    if not parts.can_part(is_seen=False):
+        return None
+    header = Header(Auxiliary, (outer.count - 1) // rows + 1, outer.location)
+    blocks = Body(outer).loop(header, parts.fill)
+    (body,) = blocks.bodies
+    work = next(x for x in body.nodes if type(x) is Repeat)
+    if (reordered := reorder(work)) is None:
+        return None
+    return replace(blocks, bodies=(substitute(body, {work: reordered}),))
+
+
 class _Parts:
     """The slots that are ``carried`` go to the second loop, and others to the first."""
 
-    def __init__(self, loop: Repeat, carried: list[int]) -> None:
+    def __init__(
+        self,
+        loop: Repeat,
+        carried: list[int],
+        inner: Repeat | None = None,
+        steps: int = 0,
+    ) -> None:
         self._loop, self._carried = loop, carried
+        self._inner, self._steps = inner, steps or BLOCK
         self._written = [k for k in range(len(loop.consumed)) if k not in carried]
         self._body = with_branches_parted(loop.bodies[0], carried)
         outputs = [self._body.outputs[k].node for k in carried]
@@ -114,13 +153,18 @@ class _Parts:
         )
 
     def fill(self, block: Body, number: Expr) -> None:
-        loop, first = self._loop, BLOCK * number
+        loop, inner, first = self._loop, self._inner, self._steps * number
         assert loop.count is not None
-        steps = minimum(loop.count - first, BLOCK)
+        steps, room = (
+            minimum(loop.count - first, self._steps),
+            (as_expr(BLOCK + _PADDING),),
+        )
+        if inner is not None and inner.count is not None:
+            room = as_expr(self._steps), maximum(inner.count, 0)
         stores: list[Node] = []
         for node in self._passed:
             shape, dtype = form_of(node)
-            shape += (as_expr(BLOCK + _PADDING),)
+            shape += room
             zeros = Constant(shape, dtype, bytes(dtype.itemsize))
             stores.append(Blank(shape, dtype, zeros))
             block.nodes += zeros, stores[-1]
@@ -130,10 +174,21 @@ class _Parts:
             kind: type[Repeat], write: _Writer, consumed: list[Node], more: list[Node]
         ) -> list[Node]:
             counter = Symbol(f"{loop.counter.name}_{kind.__name__.lower()}")
-            body = write(stores, counter.expr)
+            body = write(
+                stores, (counter.expr, *[x.counter.expr for x in (inner,) if x])
+            )
             body = substitute(body, {}, {loop.counter: first + counter.expr})
             parts = tuple(consumed), (*captured, *more), (body,), (), counter, steps
             made = kind((), loop.dtype, *parts, False, location=loop.location)
+            if inner is not None:
+                row = replace(
+                    made,
+                    counter=inner.counter,
+                    count=inner.count,
+                    location=inner.location,
+                )
+                header = Header(kind, steps, loop.location, counter)
+                made = Body(made).loop(header, lambda rows, _: rows.append(row))
             results = [
                 Result(x.shape, x.dtype, made, k) for k, x in enumerate(consumed)
             ]
@@ -149,14 +204,14 @@ class _Parts:
         for k, array in zip(self._carried, summed, strict=True):
             block.arrays[k] = array
 
-    def _working(self, stores: list[Node], step: Expr) -> Graph:
+    def _working(self, stores: list[Node], step: Shape) -> Graph:
         owned, places = len(self._written), self._places(self._written, len(stores))
         arrays = _inputs(stores, owned)
         nodes, made = list(arrays), dict[Node, Node]()
         for node in self._slice.work:
             nodes.append(made.setdefault(node, _moved(node, made, places)))
             if node in self._passed:
-                at, value = self._passed.index(node), value_of(made[node], nodes)
+                at, value = self._passed.index(node), to_store(made[node], nodes)
                 target = _element(arrays[at], step)
                 arrays[at] = Update(arrays[at].shape, value.dtype, target, value)
                 nodes += target, arrays[at]
@@ -164,7 +219,7 @@ class _Parts:
         stored = (Output(x, tuple(range(len(x.shape)))) for x in arrays)
         return Graph(tuple(nodes), (*outputs, *stored))
 
-    def _summing(self, stores: list[Node], step: Expr) -> Graph:
+    def _summing(self, stores: list[Node], step: Shape) -> Graph:
         places = self._places(self._carried, 0)
         arrays = _inputs(stores, len(places))
         nodes, made = list(arrays), dict[Node, Node]()
@@ -194,10 +249,10 @@ class _Parts:
         return tuple(Output(made[x.node], x.order) for x in outputs)
 
 
-def _element(array: Node, at: Expr) -> View:
-    shape = array.shape[:-1]
+def _element(array: Node, at: Shape) -> View:
+    shape = array.shape[: -len(at)]
     moves = tuple(((axis, ONE),) for axis in range(len(shape)))
-    return View(shape, array.dtype, array, (*[ZERO] * len(shape), at), moves)
+    return View(shape, array.dtype, array, (*[ZERO] * len(shape), *at), moves)
 
 
 def _inputs(arrays: list[Node], first: int) -> list[Node]:

@@ -5,12 +5,14 @@ in one body the processor has other work meanwhile. Each element is computed fro
 same values as before, so the results are the same to the bit.
 """
 
-from functools import reduce
+from dataclasses import replace
+from functools import partial, reduce
 from typing import NamedTuple
 
-from tensolve.graph.effects import is_pure, reads
+from tensolve.graph.effects import homes, is_pure, reads
 from tensolve.graph.nodes import (
     BAIL_OUT,
+    BindSize,
     Call,
     Check,
     Control,
@@ -21,22 +23,32 @@ from tensolve.graph.nodes import (
     Output,
     Repeat,
     Result,
+    Size,
     View,
 )
-from tensolve.graph.traverse import operands, transform
+from tensolve.graph.traverse import copied, operands, symbols, transform
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import runs_directly
 from tensolve.plan.costs import operation_cost
 from tensolve.plan.loops.building import Body, Header, inline, updates_in_place
+from tensolve.plan.loops.fission import split_nest
 from tensolve.plan.loops.kinds import Abreast, Across, Along, Auxiliary, Piece, Skewed
 from tensolve.plan.loops.touches import Touches
 from tensolve.plan.loops.verdicts import meetings
-from tensolve.symbolic import ZERO, Condition, Expr, as_expr, is_nonnegative, minimum
+from tensolve.symbolic import (
+    ZERO,
+    Condition,
+    Expr,
+    as_expr,
+    is_nonnegative,
+    minimum,
+)
 
 ROWS = 6
 SHORTEST_ROW = 48
 FEWEST_ROWS = 2 * ROWS
 
+_ROWS_SUMMED = 4 * ROWS
 _MOST_NODES = 80
 """A longer step has enough independent work of its own."""
 _MOST_SHARED_COST = 8
@@ -47,8 +59,11 @@ _SLACK = 2
 
 
 def skew(outer: Repeat, assumptions: Assumptions) -> Repeat | None:
-    inner = _only_inner(outer)
-    if inner is None or not runs_directly(outer):
+    if not runs_directly(outer):
+        return None
+    if not updates_in_place(outer):
+        return _beside_summary(outer, assumptions)
+    if (inner := _only_inner(outer)) is None:
         return None
     step = _one_step(outer, inner)
     if len(step.nodes) > _MOST_NODES or not all(map(_may_move, step.nodes)):
@@ -58,16 +73,61 @@ def skew(outer: Repeat, assumptions: Assumptions) -> Repeat | None:
     inexact = (x for touch, _, x in pairs if touch.node.dtype.kind in "fc")
     if not any(x.distance in ((0, 1), (0, -1)) for x in inexact):
         return None
-    assert outer.count is not None and inner.count is not None
     lag = _lag([meeting.solved for *_, meeting in pairs])
-    # The processor overlaps short rows by itself.
-    is_brief = (
-        Condition.below(inner.count, SHORTEST_ROW),
-        Condition.below(outer.count, FEWEST_ROWS),
-    )
-    if lag is None or any(map(assumptions.holds, is_brief)):
+    if lag is None or _is_brief(outer, inner, assumptions):
         return None
     return _Schedule(outer, inner, step, lag).loop()
+
+
+def _is_brief(outer: Repeat, inner: Repeat, assumptions: Assumptions) -> bool:
+    """The processor overlaps short rows by itself."""
+    limits = (inner.count, SHORTEST_ROW), (outer.count, FEWEST_ROWS)
+    return any(n is None or assumptions.holds(Condition.below(n, k)) for n, k in limits)
+
+
+def _beside_summary(outer: Repeat, assumptions: Assumptions) -> Repeat | None:
+    """For a sweep that also keeps a residual, or the best so far."""
+    (body,) = outer.bodies
+    inner, *others = [x for x in body.nodes if isinstance(x, Control)] or [None]
+    if type(outer) is not Repeat or type(inner) is not Repeat or others:
+        return None
+    if any(x.count is None or x.is_conditional for x in (outer, inner)):
+        return None
+    if not (_only_hands_on(outer, inner) and any(x is not None for x in homes(inner))):
+        return None
+    flat = replace(outer, bodies=(_one_step(outer, inner),))
+    made = split_nest(flat, inner, _ROWS_SUMMED, partial(skew, assumptions=assumptions))
+    return None if made is None or _is_brief(outer, inner, assumptions) else made
+
+
+def _only_hands_on(outer: Repeat, inner: Repeat) -> bool:
+    """Whether the nest is all the inner steps in a row, with nothing between them."""
+    (body,), slots = outer.bodies, range(len(outer.consumed))
+    sources: dict[object, Node] = {}
+    """The input or the result whose value a node or a symbol has."""
+    for node in (x for x in body.nodes if x is not inner):
+        given = node.value if isinstance(node, BindSize) else copied(node)
+        original = node.value.atom if isinstance(node, Size) else given
+        is_value = is_pure(node) and (isinstance(node, Input) or not node.shape)
+        if isinstance(node, Result) or (
+            isinstance(node, Input) and node.index in slots
+        ):
+            sources[node] = node
+        elif original in sources and not node.shape:
+            sources[node.symbol if isinstance(node, BindSize) else node] = sources[
+                original
+            ]
+        elif not is_value or sources.keys() & {*operands(node), *symbols(node)}:
+            return False
+    starts = [x.index for x in map(sources.get, inner.consumed) if isinstance(x, Input)]
+    ends = (sources.get(x.node) for x in body.outputs)
+    assert inner.count is not None
+    return (
+        len(starts) == len(inner.consumed) == len(slots)
+        and [starts[x.index] for x in ends if isinstance(x, Result)] == list(slots)
+        and not sources.keys() & {*inner.captured, *symbols(inner)}
+        and outer.counter not in inner.count.atoms
+    )
 
 
 def _only_inner(outer: Repeat) -> Repeat | None:

@@ -16,6 +16,7 @@ from tensolve.graph.nodes import (
     If,
     Input,
     Iota,
+    Map,
     Node,
     Output,
     Reshape,
@@ -25,8 +26,16 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.graph.strides import dense_strides
-from tensolve.graph.traverse import copied, operands, symbols, transform
+from tensolve.graph.traverse import (
+    copied,
+    operands,
+    substitute,
+    symbols,
+    transform,
+    with_fewer_captures,
+)
 from tensolve.plan.control.small import is_small
+from tensolve.plan.loops.touches import uses
 from tensolve.symbolic import Symbol
 
 _INT64 = np.dtype(np.int64)
@@ -97,7 +106,7 @@ def form_of(passed: Node) -> tuple[Shape, DType]:
     )
 
 
-def value_of(passed: Node, nodes: list[Node]) -> Node:
+def to_store(passed: Node, nodes: list[Node]) -> Node:
     """What to store for it, just after it is made."""
     if isinstance(passed, BindSize):
         nodes.append(passed := Size((), _INT64, passed.symbol.expr))
@@ -123,9 +132,31 @@ def with_branches_parted(
             assert isinstance(new, If)
             taken = {k for k, x in enumerate(node.arguments) if x in later}
             new = _parted(new, {*taken, *range(len(node.consumed))}, sizes, nodes)
+        elif isinstance(new, If) and node in later:
+            new = _with_earlier_loads(new, nodes)
         nodes.append(made.setdefault(node, new))
     outputs = tuple(replace(x, node=made[x.node]) for x in body.outputs)
     return Graph(tuple(nodes), outputs)
+
+
+def _with_earlier_loads(branch: If, nodes: list[Node]) -> If:
+    """An element that it would load again is given to it, so that it needs no array."""
+    copies = ((x, copied(x)) for x in nodes if isinstance(x, Map) and not x.shape)
+    loads = {(y.operand, y.starts): x for x, y in copies if isinstance(y, View)}
+    arguments, first, bodies = list(branch.arguments), len(branch.consumed), []
+    for arm in branch.bodies:
+        given: dict[Node, Node] = {}
+        for view in (x for x in arm.nodes if isinstance(x, View) and not x.shape):
+            number = view.operand.index if isinstance(view.operand, Input) else -1
+            if number >= first and (key := (arguments[number], view.starts)) in loads:
+                given[view] = Input((), view.dtype, len(arguments), ())
+                arguments.append(loads[key])
+        arm = substitute(arm, given)
+        used = uses(arm)
+        kept = (x for x in arm.nodes if used[x] or not isinstance(x, Input))
+        bodies.append(replace(arm, nodes=tuple(kept)))
+    captured = tuple(arguments[first:])
+    return with_fewer_captures(replace(branch, captured=captured, bodies=tuple(bodies)))
 
 
 def _parted(branch: If, slots: set[int], sizes: Set[Symbol], nodes: list[Node]) -> If:
@@ -152,7 +183,8 @@ def _parted(branch: If, slots: set[int], sizes: Set[Symbol], nodes: list[Node]) 
         _summing(arm, part, len(branch.arguments) + first)
         for arm, (part, first) in zip(arms, pairs, strict=True)
     )
-    return replace(branch, captured=(*branch.captured, *results), bodies=tuple(bodies))
+    captured = *branch.captured, *results
+    return with_fewer_captures(replace(branch, captured=captured, bodies=tuple(bodies)))
 
 
 def _working(
@@ -167,7 +199,7 @@ def _working(
         nodes.append(made.setdefault(node, new))
         if node in part.passed:
             at = first + part.passed.index(node)
-            given[at] = Fresh(*forms[at], value_of(new, nodes))
+            given[at] = Fresh(*forms[at], to_store(new, nodes))
             nodes.append(given[at])
     outputs = []
     for at, (shape, dtype) in enumerate(forms):

@@ -57,9 +57,16 @@ def in_lanes(
         emitter.storage.in_memory(array, node) if node.shape else array
         for array, node in zip(arguments, loop.arguments, strict=True)
     ]
-    # Without inner loops, a mask would cost more than the last few steps do.
+    # Without inner loops, a mask would cost more than the last few steps do. If
+    # they only overwrite, the last vector steps back to take them.
     is_nest = _is_nest(loop)
+    touches = Touches(loop)
+    may_repeat = all(
+        touches.only_overwrites(x.slot) for x in touches.found if x.is_write
+    )
     with function.loop(begin, end, lanes) as first:
+        if may_repeat and not (is_nest or loop.lanes_may_meet):
+            first = first.intrinsic("smin", end - lanes).intrinsic("smax", begin)
         left, done = end - first, function.label()
         places = function.vector(I64, range(lanes))
         mask = Mask(function, lanes, places < left if is_nest else None)
