@@ -82,7 +82,8 @@ def distinct(
     found: list[NDArray[Any]]
     if not len(counts):
         # Asked for counts, NumPy sorts, which is quicker than its table of hashes.
-        found = list(np.unique(x, False, has_inverse, True))
+        options: Any = {"return_inverse": has_inverse, "return_counts": True}
+        found = list(np.unique(x, **options))
     else:
         (present,) = counts.nonzero()
         found = [present.astype(x.dtype) + low, counts[present]]

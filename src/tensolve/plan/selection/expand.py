@@ -67,7 +67,8 @@ def expand(
 
     def rule(node: Node) -> Iterator[Node]:
         original = next(originals)
-        if isinstance(node, Call) and family_of(node) and not node.amends:
+        # A call with no results stays, for the warnings of what goes into it.
+        if isinstance(node, Call) and family_of(node) and original in results:
             assert isinstance(original, Call)
             yield from expansion(node, original)
         elif is_exact_scatter(node):
