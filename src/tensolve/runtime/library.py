@@ -26,7 +26,8 @@ _METHODS = _of_numpy("argpartition argsort nonzero repeat searchsorted")
 """They only call the array's method of the same name."""
 
 SILENT = _METHODS | _of_numpy(
-    "bincount convolve correlate flatnonzero lexsort packbits partition sort unpackbits"
+    """bincount convolve correlate flatnonzero lexsort maximum.reduceat minimum.reduceat
+    packbits partition sort unpackbits"""
 )
 """They never look at the processor's floating-point flags."""
 

@@ -29,6 +29,7 @@ from tensolve.codegen.cpu.splitting import (
     has_only_edges,
     usual_steps,
 )
+from tensolve.codegen.cpu.staging import MOST_ROWS, Stage, stageable
 from tensolve.codegen.cpu.unrolling import MOST_LANES, vector_shape
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.representation import register
@@ -120,6 +121,7 @@ class NestEmitter(FlagEmitter):
         self._streams: set[Read] = set()
         self._origins: dict[Value, tuple[ir.Value, Expr]] = {}
         self._exits: dict[Block, tuple[list[ScalarFold], str]] = {}
+        self._stages: dict[Read, tuple[Stage, Loop]] = {}
         self._groups: dict[Read | Write, Group] = {}
         self._shuffler = Shuffler(self.target)
         self._waiting: dict[Read | Write, Number] = {}
@@ -262,6 +264,7 @@ class NestEmitter(FlagEmitter):
     def _range(self, block: Block, start: ir.Value, stop: ir.Value) -> None:
         if not block.is_vector:
             self._fix_origins(block)
+            self._stage(block, start, stop)
             with self._running(block.loop, start, stop):
                 self.body(block)
         elif self.padded:
@@ -284,6 +287,18 @@ class NestEmitter(FlagEmitter):
                     extent = None if digits else block.loop.extent.constant
                     self._vectors(block, *span, extent)
             self.indexing, self._groups = whole, {}
+
+    def _stage(self, block: Block, start: ir.Value, stop: ir.Value) -> None:
+        if self.vector is None or self.padded:
+            return
+        self.bindings[block.loop] = start
+        for read in stageable(block, self.vector.loop, self.indexing):
+            direction = 1 if self.indexing.address(read).slope(block.loop) == 1 else -1
+            size = MOST_ROWS * self.vector.width * read.dtype.itemsize
+            room = self.routine.reserve(as_expr(size))
+            stage = Stage.fill(room, self._elements(read), direction, start, stop)
+            self._stages[read] = stage, block.loop
+        del self.bindings[block.loop]
 
     @contextmanager
     def _segments(
@@ -452,6 +467,12 @@ class NestEmitter(FlagEmitter):
                 self._waiting.update(zip(group, numbers, strict=True))
             return self._waiting.pop(read)
         elements = self._elements(read)
+        if read in self._stages:
+            stage, rows = self._stages.pop(read)
+            (part,) = transfer.load(
+                stage.row(elements, self.bindings[rows]), self.target
+            )
+            return (part if elements.mask is None else elements.mask.select(part, 0),)
         self._prefetch(read, elements)
         return transfer.load(elements, self.target)
 
