@@ -14,7 +14,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from tensolve.codegen import ir
-from tensolve.codegen.cpu.loops import PREFETCHED_BYTES, NestEmitter, shared_loops
+from tensolve.codegen.cpu.accesses import PREFETCHED_BYTES
+from tensolve.codegen.cpu.loops import NestEmitter, shared_loops
 from tensolve.codegen.cpu.routine import RoutineBuilder
 from tensolve.codegen.cpu.splitting import find_digits, find_split_points
 from tensolve.codegen.cpu.transfer import Elements
