@@ -46,6 +46,10 @@ class Unfit(Unsupported):
     is_local = False
 
 
+class Ragged(Unfit):
+    """The arrays of a list that grows differ in shape."""
+
+
 class NewKeys(Unsupported):
     def __init__(self, kind: str) -> None:
         super().__init__(

@@ -22,7 +22,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tensolve.graph.nodes import Blank, DType, Moves, Node, Order, Shape
-from tensolve.trace.aborts import Unfit, UnknownSize
+from tensolve.trace.aborts import Ragged, Unfit, UnknownSize
 from tensolve.trace.arrays import Array, Identity, Origin, long_axes
 from tensolve.trace.control.bodies import Path, Slot
 from tensolve.trace.control.forms import Case, Merge, Transfer
@@ -55,7 +55,7 @@ class Merged(NamedTuple):
 
     @staticmethod
     def of(x: Array, merge: Merge) -> Merged:
-        storage, (order, is_dense) = x.storage, _layout(x)
+        storage, (order, is_dense) = x.storage, layout_of(x)
         shape = tuple(Extent.of(extent, merge) for extent in x.shape)
         is_moved = storage.is_reference or storage.argument in x.t.moved_arguments
         origins = x.identity.origins if x.identity else frozenset[Array]()
@@ -98,7 +98,7 @@ class Merged(NamedTuple):
 
     def _checked(self, merge: Merge) -> Merged:
         if merge.is_stored and any(extent.value is None for extent in self.shape):
-            raise Unfit(
+            raise Ragged(
                 "a list that grows in a loop holds arrays of different shapes",
                 "pad them to one shape",
             )
@@ -226,7 +226,7 @@ def _window(x: Array) -> Window:
     return last if isinstance(last, Window) else whole(x.shape)
 
 
-def _layout(x: Array) -> tuple[Order, bool]:
+def layout_of(x: Array) -> tuple[Order, bool]:
     """Its order, and whether it is sure to be dense in that."""
     if not x.steps and x.storage.order is not None:
         return x.storage.order, True

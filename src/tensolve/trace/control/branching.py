@@ -58,9 +58,13 @@ class Branching:
             cases.case_of,
         )
 
-    def union_call(
+    def special_call(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Closure | None:
+        """What takes a call that has a union or a ragged list, in place of a rule."""
+        items = args[0] if args else None
+        if type(items) is GrowingListTracer and items._is_joined_by_(function):
+            return partial(items._joined_, function, args[1:], kwargs)
         union = first_union((*args, *kwargs.values()))
         return (
             None if union is None else partial(call_on, union, function, args, kwargs)

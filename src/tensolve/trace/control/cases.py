@@ -171,7 +171,7 @@ class Growing(NamedTuple):
     def of(items: GrowingListTracer, merge: Merge) -> Growing:
         merge.retired.add(id(items._state_))
         aliases = outer_aliases(items._items_, merge) - {items._items_}
-        return Growing(Stacked.of(items._stack_, merge), aliases)
+        return Growing(Stacked.of(items._contents_, merge), aliases)
 
     def join(self, other: Growing, merge: Merge) -> Growing:
         return Growing(
@@ -179,7 +179,9 @@ class Growing(NamedTuple):
         )
 
     def flatten(self, value: Any, path: Path, into: Transfer) -> None:
-        self.stacked.flatten(value if value is NOTHING else value._stack_, path, into)
+        self.stacked.flatten(
+            value if value is NOTHING else value._contents_, path, into
+        )
         if value is not NOTHING:
             into.t.make_stale(value._items_)
 

@@ -17,7 +17,7 @@ from tensolve.graph.nodes import Concatenate
 from tensolve.symbolic import ZERO, Condition, Expr, maximum
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
-from tensolve.trace.control import listing
+from tensolve.trace.control import listing, ragged
 from tensolve.trace.control.flags import as_bool, flag_of, reject
 from tensolve.trace.control.forms import Form, describe, join
 from tensolve.trace.control.integers import integer_of, is_run_time, position_in
@@ -114,7 +114,7 @@ class GrowingListTracer(LocalListTracer, Composite):
         return made
 
     @property
-    def _stack_(self) -> Stack:
+    def _contents_(self) -> Stack:
         if list.__len__(self):
             self._refuse_()
         if self._items_.is_stale:
@@ -125,6 +125,13 @@ class GrowingListTracer(LocalListTracer, Composite):
             )
         self._session_.t.contents(self._items_)
         stack: Stack = self._state_.cell_contents
+        return stack
+
+    @property
+    def _stack_(self) -> Stack:
+        """The contents, for any use that needs a row for each item."""
+        if ragged.is_ragged(stack := self._contents_):
+            self._session_.abort(ragged.give_up(self._session_))
         return stack
 
     @_stack_.setter
@@ -157,9 +164,31 @@ class GrowingListTracer(LocalListTracer, Composite):
                 array.storage.may_alias(self._items_)
         return item
 
-    def _double_(self) -> None:
+    def _double_(self, more: Expr = ZERO) -> None:
         with self._session_:
-            self._stack_ = self._stack_.grown(self._session_.t)
+            self._stack_ = self._contents_.grown(self._session_.t, more)
+
+    def _append_rows_(self, item: Any, axis: int) -> None:
+        session = self._session_
+        with session:
+            stack, rows = ragged.admit(session, self._contents_, item, axis)
+            self._stack_, length = stack, ragged.length_with(stack, rows)
+            self._items_.may_alias(rows.storage)
+            is_full = flag_of(session.t, Condition.below(stack.capacity, length))
+        grow = partial(self._double_, rows.shape[0])
+        session.control.branch(as_bool(session, is_full), grow, lambda: None)
+        with session:
+            self._stack_ = ragged.appended(self._contents_, rows)
+
+    def _is_joined_by_(self, function: Any) -> bool:
+        is_joiner = any(function is joiner for joiner in ragged.JOINERS)
+        return is_joiner and ragged.is_ragged(self._state_.cell_contents)
+
+    def _joined_(self, function: Any, args: Any, kwargs: Any) -> Any:
+        with (session := self._session_):
+            return session.wrap(
+                ragged.joined(session, self._contents_, function, args, kwargs)
+            )
 
     def _like_(self, stack: Stack) -> GrowingListTracer:
         made = GrowingListTracer.holding(self._session_, stack)
@@ -168,6 +197,10 @@ class GrowingListTracer(LocalListTracer, Composite):
 
     def append(self, item: Any) -> None:
         session = self._session_
+        with session:
+            axis = ragged.axis_of(session, self._contents_, item)
+        if axis is not None:
+            return self._append_rows_(item, axis)
         with session:
             stack = self._admit_(item)
             is_full = flag_of(
@@ -178,6 +211,7 @@ class GrowingListTracer(LocalListTracer, Composite):
             stack = self._stack_
             stack.write(session, stack.length, item)
             self._stack_ = replace(stack, length=stack.length + 1)
+        return None
 
     def extend(self, items: Any) -> None:
         items = self.copy() if items is self else items

@@ -14,7 +14,7 @@ import numpy as np
 
 from tensolve.graph.nodes import Blank, Concatenate, Constant, DType, Node, Order, Shape
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr
-from tensolve.trace.aborts import Unfit
+from tensolve.trace.aborts import Ragged, Unfit
 from tensolve.trace.arrays import Array
 from tensolve.trace.control.arrays import blank
 from tensolve.trace.control.bodies import Path, Slot, Slots
@@ -79,8 +79,8 @@ class Stack:
         columns = {path: _column(t, node) for path, node in rows.items()}
         return Stack(self.form, length, length, columns)
 
-    def grown(self, t: Recorder) -> Stack:
-        added, columns = self.capacity + _LEAST_ROOM, {}
+    def grown(self, t: Recorder, more: Expr = ZERO) -> Stack:
+        added, columns = self.capacity + more + _LEAST_ROOM, {}
         for path, column in self.columns.items():
             shape = self.capacity + added, *column.shape[1:]
             larger = columns[path] = _column(t, blank(t, shape, column.dtype))
@@ -123,7 +123,7 @@ class Stacked(NamedTuple):
     @staticmethod
     def of(stack: Stack, merge: Merge) -> Stacked:
         if any(merge.inner.has(n) for x in stack.columns.values() for n in x.shape[1:]):
-            raise Unfit(
+            raise Ragged(
                 "the shape of a list's arrays depends on the data",
                 "pad them to one shape",
             )

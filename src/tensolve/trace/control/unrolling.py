@@ -18,6 +18,7 @@ from tensolve.trace.aborts import (
     Aborted,
     Foreign,
     NewKeys,
+    Ragged,
     Retrace,
     TooLong,
     Unsupported,
@@ -60,6 +61,8 @@ class Unrolling:
                 carried.peeled = {x for x in carried.peeled if site not in x}
                 carried.peeled.add((*self._around,))
                 session.abort_reason = Retrace()
+            elif isinstance(why, Ragged) and carried.has_ragged_lists is None:
+                carried.has_ragged_lists, session.abort_reason = True, Retrace()
             elif isinstance(why, Unsupported) and not isinstance(why, Foreign):
                 why.location = why.location or session.t.location
                 carried.first_refusal = carried.first_refusal or why

@@ -34,6 +34,8 @@ class RetraceState:
     """The loops that cannot be nodes, each with those around it."""
     peeled: set[tuple[Hashable, ...]] = field(default_factory=set)
     """The loops whose first step adds keys, and is written out; after those around."""
+    has_ragged_lists: bool | None = None
+    """Whether a list may join arrays of different extents; None until one has them."""
     has_rolled: bool = False
     unrolls_all: bool = False
     first_refusal: Unsupported | None = None

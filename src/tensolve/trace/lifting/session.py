@@ -169,7 +169,7 @@ class Session:
     ) -> Any:
         """Trace a call of something that has a rule."""
         if self.control and (
-            by_cases := self.control.union_call(function, args, kwargs or {})
+            by_cases := self.control.special_call(function, args, kwargs or {})
         ):
             return by_cases()
         with self:
