@@ -85,9 +85,12 @@ class Cotangents:
 
     def _finish(self, node: Node, must_own: bool) -> Node:
         w, found = self.w, self._sums.pop(node, None) or Sum(Zeros.UNUSED)
-        rims = [padded(w, node, *piece) for piece in found.pieces]
-        if len(rims) > 1 and all(rims):  # One pass, and not one for each.
-            found.terms, found.pieces = [*found.terms, *filter(None, rims)], []
+        rims = [(piece, padded(w, node, *piece)) for piece in found.pieces]
+        if (
+            len(wide := [x for _, x in rims if x]) > 1
+        ):  # One pass, and not one for each.
+            found.terms += wide
+            found.pieces = [piece for piece, x in rims if not x]
         parts = [x for x in (found.buffer, *found.terms) if x is not None]
         result = parts[0] if parts else w.constant(0, node.dtype, node.shape)
         for term in parts[1:]:

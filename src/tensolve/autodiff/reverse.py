@@ -165,6 +165,12 @@ class _Rules:
             if found.buffer is None and not found.terms:
                 return
         g = sums.total(node)
+        taps = windows.taps(node, g) if isinstance(node, View) else None
+        for step, part in taps or [(node, g)]:
+            self._through(step, part, zeros)
+
+    def _through(self, node: windows.Step, g: Value, zeros: Zeros) -> None:
+        sums = self._sums
         step: windows.Step | None = node
         if isinstance(node, Reshape):
             step, g = None, g.reshape(self._w.shape(node.operand))

@@ -1,8 +1,12 @@
 """Transposes of views, reshapes and gathers."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+
+import numpy as np
 
 from tensolve.autodiff.values import Value, iota
 from tensolve.autodiff.writer import INT64, Writer
@@ -25,6 +29,7 @@ Chain = tuple[Step, ...]
 """Steps from an array to some of its elements. Their own operands do not count."""
 
 _RIM = 4
+_MOST_TAPS = 27
 
 
 def chain_to(node: Node) -> Chain:
@@ -87,6 +92,35 @@ def simplified(view: View, g: Value) -> tuple[Step | None, Value]:
                 ones = [axis for axis in range(len(whole)) if axis not in groups]
                 return None, g.spread(whole, ones)
     return (view if is_one_to_one(w, view) else _as_gather(w, view)), g
+
+
+def taps(view: View, g: Value) -> list[tuple[View, Value]] | None:
+    """Small sliding windows, as a view for each of their places, with its cotangent."""
+    w, shape = g.w, g.shape
+    moved = Counter(axis for moves in view.moves for axis, _ in moves)
+    last = {
+        moves[0][0]: axis for axis, moves in enumerate(view.moves) if len(moves) == 1
+    }
+    axes = [axis for along, axis in last.items() if moved[along] > 1]
+    counts = [shape[axis].constant or _MOST_TAPS + 1 for axis in axes]
+    if not axes or math.prod(counts) > _MOST_TAPS or _digits_only(w, view):
+        return None
+    kept, found = [axis for axis in range(g.ndim) if axis not in axes], []
+    form = tuple(shape[axis] for axis in kept), view.dtype, view.operand
+    for place in np.ndindex(*counts):
+        starts, part = list(view.starts), g
+        for axis, at in zip(axes, place, strict=True):
+            ((along, step),) = view.moves[axis]
+            starts[along] += step * at
+            part = part.slice(axis, at, ONE)
+        moves = tuple(view.moves[axis] for axis in kept)
+        found.append((View(*form, tuple(starts), moves), part.sum(axes)))
+    return found
+
+
+def _digits_only(w: Writer, view: View) -> bool:
+    view, _ = without_repeats(w, view)
+    return all(len(moves) == 1 for moves in view.moves) and _digits(w, view) is not None
 
 
 def _digits(w: Writer, view: View) -> dict[int, list[int]] | None:
