@@ -6,7 +6,7 @@ import pytest
 import tensolve
 from tensolve import pipeline
 from tensolve.graph.traverse import walk
-from tensolve.plan.loops import one_pass, time_tiles
+from tensolve.plan.loops import one_pass, substitution, time_tiles
 from tensolve.plan.loops.kinds import Blocks
 from tests.compiling import whole
 from tests.control_oracle import assert_same_calls
@@ -47,6 +47,36 @@ KEPT = [
     "x += np.sign(y @ a); y += np.sign(a @ x)",
     "r = a @ x; a[0] += 1; y += np.sign(y @ a + r)",
 ]
+
+
+SOLVED = [
+    "x[t] = (y[t] - a[t, :t] @ x[:t]) % 7",
+    "x[t + 1] = (y[t] - np.sum(x[: t + 1] * a[: t + 1, t])) % 7",
+    "k = len(x) - 1 - t; x[k] = (y[k] - a[k, k + 1 :] @ x[k + 1 :]) % 7",
+    "a[n, t] -= a[n, :t] @ a[:t, t]; a[n, t] %= 5",
+    "b[0, t] = 1; a[-1, t] = np.dot(a[-1, :t], a[t, :t]) % 5",
+    "x[t] = y[:t][::-1] @ x[:t] % 7 + 1",
+]
+UNSOLVED = [
+    "x[t] = a[t, :t] @ x[:t] % 7; x[0] += 1",
+    "x[t] = a[t, : t + 1] @ x[: t + 1] % 7",
+    "x[t] = a[t, :t] @ x[:t] % 7; a[t + 1, 0] += 1",
+    "a[5, t] = a[5, :t] @ a[:t, t + 1] % 5",
+    "x[t] = a[t, :t] @ y[:t]",
+]
+
+
+@pytest.mark.parametrize("step", SOLVED + UNSOLVED)
+def test_substitution_by_panels(step, monkeypatch):
+    monkeypatch.setattr(substitution, "FEWEST_STEPS", 0)
+    monkeypatch.setattr(substitution, "NARROWEST", 4)
+    function = function_of(f"for t in range(n):\n {step}")
+    plan = assert_stages_agree(function, *arguments(14, 10))
+    assert any(isinstance(x, Blocks) for x in walk(plan.fusion.graph)) == (
+        step in SOLVED
+    )
+    makers = [lambda: arguments(37, 35), lambda: arguments(14, 0)]
+    assert_same_calls(tensolve.jit(function, strict=True), function, makers)
 
 
 def arguments(size=20, steps=7):

@@ -23,6 +23,7 @@ _ORDERS = {
     "tiled": "several run on one block of rows before any runs on the next",
     "fallback": "as written, in a call whose data fail a test of its form as arrays",
     "skewed": "several run side by side, each a little behind the last",
+    "in panels": "several share one product for the terms that are known before them",
     "by columns": "each element or row of its arrays takes all steps before the next",
 }
 

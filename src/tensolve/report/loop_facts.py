@@ -19,6 +19,7 @@ from tensolve.plan.loops.kinds import (
     Along,
     AsWritten,
     Auxiliary,
+    Panel,
     Skewed,
     Tiled,
 )
@@ -35,6 +36,7 @@ from tensolve.report.variables import Scope, label, value_at, variable, variable
 _ORDERS: dict[type, str] = {
     AsWritten: "fallback",
     Tiled: "tiled",
+    Panel: "in panels",
     Skewed: "skewed",
     Abreast: "skewed",
     Along: "by columns",

@@ -108,6 +108,10 @@ for i in range(m - 3):  # 70
     for j in range(m - 3): c[i, j] = np.abs(d[i : i + 3, j : j + 3] - e[:3, :3]).sum()
 for i in range(m): x[i] = np.sum((c[i] - a) * b)  # 400
 for i in range(m): x[i] = c[i, :i] @ a[:i]  # 400
+for i in range(m): x[i] = (a[i] - c[i, :i] @ x[:i]) % 5  # 400
+for i in range(m - 1, -1, -1): x[i] = np.sum(c[i + 1 :, i] * x[i + 1 :]) % 5 + 1  # 400
+for i in range(m):  # 130
+    for j in range(i): c[i, j] = (c[i, j] - c[i, :j] @ c[:j, j]) % 5
 for i in range(m): x[i] = a[b == i % 3].sum()  # 2000
 for i in range(m): c[i, : i + 1] = c[: i + 1, i] = d[: i + 1] @ d[i]  # 200
 for i in range(m): c += np.outer(d[:, i], e[i])  # 130

@@ -10,6 +10,7 @@ from tensolve.graph.traverse import substitute, transform
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.loops.kinds import AsWritten
 from tensolve.plan.loops.one_pass import in_one_pass
+from tensolve.plan.loops.substitution import in_panels
 from tensolve.plan.loops.time_tiles import in_time_tiles
 
 
@@ -25,6 +26,8 @@ def _blocked(graph: Graph, assumptions: Assumptions, names: Iterator[str]) -> Gr
         made[node] = new = transform(node, made)
         if type(new) is Repeat and (tiled := in_time_tiles(new, assumptions)):
             made[node] = tiled
+        elif type(new) is Repeat and (solved := in_panels(new, assumptions)):
+            made[node] = solved
         elif isinstance(new, Control) and not isinstance(new, AsWritten):
             bodies = tuple(_blocked(x, assumptions, names) for x in new.bodies)
             made[node] = new if bodies == new.bodies else replace(new, bodies=bodies)

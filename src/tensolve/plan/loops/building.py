@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from tensolve.graph.builder import BOOL
 from tensolve.graph.effects import binds, homes, writes
 from tensolve.graph.nodes import (
     BindSize,
+    DType,
     Fresh,
     Graph,
     Input,
@@ -20,10 +22,13 @@ from tensolve.graph.nodes import (
     Repeat,
     Result,
     Update,
+    View,
 )
 from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import prune, transform
 from tensolve.symbolic import Atom, Expr, Symbol
+
+_N = TypeVar("_N", bound=Node)
 
 Fill = Callable[["Body", Expr], None]
 """Puts one step into a body, given the counter."""
@@ -93,11 +98,11 @@ class Body:
         """Append a loop."""
         self.append(self.loop(header, fill))
 
-    def append(self, loop: Repeat) -> None:
-        """One that can stand for the model."""
+    def append(self, loop: Repeat, *more: Node) -> None:
+        """One that can stand for the model, but may capture some ``more`` arrays."""
         slots = len(self._model.consumed)
         consumed, captured = tuple(self.arrays[:slots]), tuple(self.arrays[slots:])
-        loop = replace(loop, consumed=consumed, captured=captured)
+        loop = replace(loop, consumed=consumed, captured=captured + more)
         results = [Result(x.shape, x.dtype, loop, k) for k, x in enumerate(consumed)]
         self.nodes += (loop, *results)
         self.arrays[:slots] = results
@@ -125,6 +130,36 @@ class Body:
     def _renamed(self, symbol: Symbol) -> Symbol:
         name = f"{symbol.name}_{self._model.counter.name}_{next(self._names)}"
         return Symbol(name, symbol.low)
+
+
+class Step:
+    """The body of a new loop, which consumes the first of the ``arguments``."""
+
+    def __init__(self, arguments: tuple[Node, ...]) -> None:
+        self._arguments = arguments
+        self.inputs = [
+            Input(x.shape, x.dtype, k, dense_strides(x.shape))
+            for k, x in enumerate(arguments)
+        ]
+        self._nodes = list[Node](self.inputs)
+
+    def add(self, node: _N) -> _N:
+        self._nodes.append(node)
+        return node
+
+    def load(self, array: Node, at: tuple[Expr, ...], dtype: DType) -> Node:
+        element = self.add(View((), array.dtype, array, at, ()))
+        op = "copy" if dtype == array.dtype else "cast"
+        return self.add(Map((), dtype, op, (element,)))
+
+    def loop(self, header: Header, result: Node) -> Repeat:
+        if not isinstance(result, Update):
+            result = self.add(Fresh(result.shape, result.dtype, result))
+        output = Output(result, tuple(range(len(result.shape))))
+        body, (first, *others) = Graph(tuple(self._nodes), (output,)), self._arguments
+        assert header.counter is not None
+        parts = (first,), tuple(others), (body,), (), header.counter, header.steps
+        return header.kind((), BOOL, *parts, False, location=header.location)
 
 
 def inline(

@@ -46,5 +46,9 @@ class Chunks(Blocks):
     """Runs over parts of a pass that never meet, which threads may share."""
 
 
+class Panel(Repeat):
+    """Runs some steps of the loop that it stands for, whose sums are mostly made."""
+
+
 class Tiled(Repeat):
     """Runs some steps of the loop that it stands for, on one such block."""

@@ -3,41 +3,32 @@
 As in SciPy, each row is summed in order, the indices are trusted, and nothing warns.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import count
-from typing import TypeVar
 
 import numpy as np
 
-from tensolve.graph.builder import BOOL
 from tensolve.graph.nodes import (
     SPARSE_PRODUCT,
     BindSize,
     Blank,
     Call,
     Constant,
-    DType,
     Fresh,
     Graph,
-    Input,
     Map,
     Node,
-    Output,
     Repeat,
     Result,
     Update,
     View,
 )
-from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import rewrite_all, walk
+from tensolve.plan.loops.building import Header, Step
 from tensolve.plan.loops.kinds import Blocks, Chunks
 from tensolve.symbolic import Expr, Symbol
 
 _INT64 = np.dtype(np.int64)
-
-N = TypeVar("N", bound=Node)
 
 
 def by_rows(graph: Graph) -> Graph:
@@ -66,67 +57,31 @@ def _is_by_rows(node: Node) -> bool:
 
 def _product(call: Call, name: str) -> Repeat:
     (returned,), (_, _, arrays, vector, _) = call.returns, call.arguments
-    form, row = (returned.shape, returned.dtype), Symbol(f"{name}_row")
+    form, where = (returned.shape, returned.dtype), call.location
+    row, entry = Symbol(f"{name}_row"), Symbol(f"{name}_entry")
     zeros = Constant(*form, bytes(returned.dtype.itemsize))
-    given = Blank(*form, zeros, location=call.location), *arrays, vector
-    step = _Step(given)
-    result, data, columns, starts, vector = step.inputs
-    first = step.index(starts, row.expr, f"{name}_first")
-    last = step.index(starts, row.expr + 1, f"{name}_last")
-    zero = step.add(Constant((), result.dtype, zeros.bits))
-    terms = step.add(Fresh((), zero.dtype, zero)), data, columns, vector
-    entry = Symbol(f"{name}_entry")
-    dot = _dot(_Step(terms), first + entry.expr, f"{name}_column")
-    loop = step.add(_loop(Blocks, terms, dot, entry, last - first, call))
-    total = step.add(Result((), zero.dtype, loop, 0))
-    target = step.add(View((), zero.dtype, result, (row.expr,), ()))
-    body = step.close(Update(*form, target, total))
-    return _loop(Chunks, given, body, row, returned.shape[0], call)
+    rows = Step((Blank(*form, zeros, location=where), *arrays, vector))
+    result, data, columns, starts, vector = rows.inputs
+    first = _index(rows, starts, row.expr, f"{name}_first")
+    last = _index(rows, starts, row.expr + 1, f"{name}_last")
+    zero = rows.add(Constant((), result.dtype, zeros.bits))
+
+    terms = Step((rows.add(Fresh((), zero.dtype, zero)), data, columns, vector))
+    before, data, columns, vector = terms.inputs
+    column = _index(terms, columns, first + entry.expr, f"{name}_column")
+    places = (data, first + entry.expr), (vector, column)
+    factors = tuple(terms.load(x, (at,), zero.dtype) for x, at in places)
+    term = terms.add(Map((), zero.dtype, "multiply", factors))
+    after = terms.add(Map((), zero.dtype, "add", (before, term)))
+    loop = rows.add(terms.loop(Header(Blocks, last - first, where, entry), after))
+
+    total = rows.add(Result((), zero.dtype, loop, 0))
+    target = rows.add(View((), zero.dtype, result, (row.expr,), ()))
+    header = Header(Chunks, returned.shape[0], where, row)
+    return rows.loop(header, rows.add(Update(*form, target, total)))
 
 
-def _dot(step: _Step, entry: Expr, name: str) -> Graph:
-    total, data, columns, vector = step.inputs
-    column, dtype = step.index(columns, entry, name), total.dtype
-    factors = step.load(data, entry, dtype), step.load(vector, column, dtype)
-    term = step.add(Map((), dtype, "multiply", factors))
-    return step.close(Fresh((), dtype, step.add(Map((), dtype, "add", (total, term)))))
-
-
-def _loop(
-    kind: type[Repeat],
-    given: tuple[Node, ...],
-    body: Graph,
-    counter: Symbol,
-    steps: Expr,
-    call: Call,
-) -> Repeat:
-    """It consumes the first argument."""
-    parts = given[:1], given[1:], (body,), (), counter, steps, False
-    return kind((), BOOL, *parts, location=call.location)
-
-
-class _Step:
-    def __init__(self, given: tuple[Node, ...]) -> None:
-        self.inputs = [
-            Input(x.shape, x.dtype, k, dense_strides(x.shape))
-            for k, x in enumerate(given)
-        ]
-        self._nodes = list[Node](self.inputs)
-
-    def add(self, node: N) -> N:
-        self._nodes.append(node)
-        return node
-
-    def load(self, array: Node, at: Expr, dtype: DType) -> Node:
-        element = self.add(View((), array.dtype, array, (at,), ()))
-        op = "copy" if dtype == array.dtype else "cast"
-        return self.add(Map((), dtype, op, (element,)))
-
-    def index(self, array: Node, at: Expr, name: str) -> Expr:
-        symbol = Symbol(name, None)
-        self.add(BindSize((), _INT64, symbol, self.load(array, at, _INT64)))
-        return symbol.expr
-
-    def close(self, result: Node) -> Graph:
-        output = Output(self.add(result), tuple(range(len(result.shape))))
-        return Graph(tuple(self._nodes), (output,))
+def _index(step: Step, array: Node, at: Expr, name: str) -> Expr:
+    symbol = Symbol(name, None)
+    step.add(BindSize((), _INT64, symbol, step.load(array, (at,), _INT64)))
+    return symbol.expr
