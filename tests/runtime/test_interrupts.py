@@ -217,6 +217,21 @@ def test_arguments_are_left_as_by_the_written_order(function):
         assert (np.diff(steps) <= 0).all()
 
 
+def test_a_lifted_loop_writes_all_its_arrays_or_none():
+    def count(u, w, n):
+        for _ in range(n):
+            for i in range(len(u)):
+                u[i] += 1
+                w[i] += 1
+
+    compiled = tensolve.jit(count, strict=True)
+    for _ in range(8):
+        u, w = np.zeros(10**6), np.zeros(10**6)
+        with alarm(lambda u=u: u[0] > 0):
+            compiled(u, w, 10**6)
+        assert (u - w).sum() <= 1
+
+
 def test_columns_are_left_whole():
     def count(u, n):
         for _ in range(n):

@@ -235,6 +235,14 @@ class Update(_Array):
         return viewed(self.target)
 
 
+class Leading(Update):
+    """The first of some updates between which no signal handler may run."""
+
+
+class Continued(Update):
+    """Each of the others."""
+
+
 @dataclass(frozen=True)
 class Returned:
     """One array that a library function returns.

@@ -8,7 +8,15 @@ from tensolve.codegen.cpu.literals import changing
 from tensolve.codegen.cpu.routine import Context
 from tensolve.codegen.cpu.signature import Signature
 from tensolve.graph.movers import REPEATED
-from tensolve.graph.nodes import Call, Factorise, HostOp, Node
+from tensolve.graph.nodes import (
+    Call,
+    Continued,
+    Factorise,
+    HostOp,
+    Leading,
+    Node,
+    Update,
+)
 from tensolve.graph.selection import is_native
 from tensolve.graph.traverse import results_of
 from tensolve.kernel.nodes import Kernel
@@ -49,6 +57,20 @@ def _native_launches(call: Call, result: Node, context: Context) -> list[Launch]
     return selection_launches(call, result, context)
 
 
+def _amid_writes(plan: Plan) -> Iterator[Kernel]:
+    """The kernels from a write to an argument up to each that continues it."""
+    since, shows = list[Kernel](), False
+    for kernel in plan.fusion.kernels:
+        since.append(kernel)
+        updates = [x for x in kernel.writes if isinstance(x.array, Update)]
+        is_argument = any(map(plan.placement.memory.is_argument, updates))
+        if shows and any(isinstance(x.array, Continued) for x in updates):
+            yield from since
+            since = []
+        elif is_argument or any(isinstance(x.array, Leading) for x in updates):
+            since, shows = [], is_argument
+
+
 class _Emitter:
     """Emits each distinct kernel or band once: a time loop repeats the same few."""
 
@@ -56,6 +78,7 @@ class _Emitter:
         self.plan, self.placement, self.context = plan, plan.placement, context
         self._made: dict[Hashable, tuple[Signature, list[Launch]]] = {}
         self._changing = changing(plan.fusion.kernels)
+        self._unstoppable = set(_amid_writes(plan))
 
     def launches(self, work: Kernel | Band) -> list[Launch]:
         signature = Signature(work, self.plan, self.context.buffer, self._changing)
@@ -72,6 +95,8 @@ class _Emitter:
         original, made = self._made[signature.key]
         adopted = signature.adopt(made, original)
         last = work.kernels[-1] if isinstance(work, Band) else work
+        if last in self._unstoppable:
+            return [replace(launch, stops="never") for launch in adopted]
         if not any(map(self.placement.memory.is_argument, last.writes)):
             return adopted
         # The last launch writes, and in a band with a halo so does the one before.

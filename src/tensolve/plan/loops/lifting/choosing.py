@@ -8,13 +8,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensolve.graph.builder import BOOL
-from tensolve.graph.effects import is_mutable
+from tensolve.graph.effects import is_mutable, is_pure, owners
 from tensolve.graph.nodes import (
     Constant,
+    Continued,
     Fresh,
     Graph,
     If,
     Input,
+    Leading,
     Node,
     Order,
     Output,
@@ -22,6 +24,7 @@ from tensolve.graph.nodes import (
     Result,
 )
 from tensolve.graph.strides import dense_strides
+from tensolve.graph.traverse import operands, transform
 from tensolve.plan.loops.building import inline
 from tensolve.plan.loops.kinds import AsWritten
 from tensolve.plan.loops.lifting.testing import Stages
@@ -52,7 +55,7 @@ class Choice:
         """The last result is whether a test has failed."""
         tests, work, _ = self._stages
         if stage == len(tests):
-            results = inline(work, arguments, {}, nodes, {})
+            results = inline(_as_one_write(work), arguments, {}, nodes, {})
             for slot, node in enumerate(results):
                 taken = *results[:slot], *arguments[self._owned :]
                 if node in taken or not is_mutable(node):
@@ -115,6 +118,27 @@ class Choice:
         ]
         nodes += results
         return results
+
+
+def _as_one_write(work: Graph) -> Graph:
+    """Between its updates, the arrays are as the loop would never have left them.
+
+    The values that need none of them go first, where Ctrl-C can still stop them.
+    """
+    owner, late = owners(work), set[Node]()
+    updates = [x for x in work.nodes if isinstance(owner.get(x), Input)]
+    for node in work.nodes:
+        # Memory of its own may be overwritten too, so all of that keeps its order.
+        if node in updates or (late and not is_pure(node)) or late & {*operands(node)}:
+            late.add(node)
+    made: dict[Node, Node] = {}
+    for node in sorted(work.nodes, key=late.__contains__):
+        new = transform(node, made)
+        if node in updates:
+            new = (Leading if node is updates[0] else Continued)(**vars(new))
+        made[node] = new
+    outputs = tuple(replace(x, node=made[x.node]) for x in work.outputs)
+    return Graph(tuple(made.values()), outputs) if updates[1:] else work
 
 
 def _flag(value: bool, nodes: list[Node]) -> Node:
