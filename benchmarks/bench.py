@@ -86,6 +86,15 @@ class Bench:
         except Failure as failure:
             return {"error": f"at other sizes, {failure}"}
 
+    def series(self, name: str) -> Finding:
+        """In a new process with an empty cache."""
+        settings = environment(mkdtemp(dir=self._directory), self._threads)
+        with closing(Process("tensolve", settings)) as process:
+            try:
+                return dict(process.ask("series", name))
+            except Failure as failure:
+                return {"error": str(failure)}
+
     def limits(self) -> Limits:
         return self._team("numpy")[0].ask("limits", self._threads)
 

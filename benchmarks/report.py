@@ -353,6 +353,19 @@ def _scaling(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
     yield "First call against a program's length", _table(columns, pairs)
 
 
+def _stalls(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
+    ours = partial(figure, "tensolve")
+    columns: list[Column] = [
+        ("calls", ours("calls"), "{:.0f}".format),
+        ("traces", ours("traces"), "{:.0f}".format),
+        ("calls that compile", ours("compilations"), "{:.0f}".format),
+        ("first call", ours("first_call"), _duration),
+        ("median later wait", ours("median_wait"), _duration),
+        ("all later waits", ours("all_waits"), _duration),
+    ]
+    yield "Calls at new sizes", _table(columns, ((row["name"], row) for row in rows))
+
+
 def _imports(rows: list[Row], results: Results) -> Iterator[tuple[str, Table]]:
     columns: list[Column] = [("time", lambda row: row["seconds"], _duration)]
     for jax in by("name", rows).get("import jax", []):
@@ -376,5 +389,6 @@ _TABLES = {
     "warnings": _warnings,
     "storage": _storage,
     "scaling": _scaling,
+    "stalls": _stalls,
     "imports": _imports,
 }

@@ -171,6 +171,14 @@ def scaling(bench: Bench, chosen: Selection) -> list[Row]:
     return [row(case, {"tensolve": found[case]}) for case in cases]
 
 
+def stalls(bench: Bench, chosen: Selection) -> list[Row]:
+    """Series of calls at changing sizes, and the first calls of long programs."""
+    from benchmarks.stalls import SERIES
+
+    names = ["four_totals"] if chosen.sizes == ["small"] else SERIES
+    return [{"name": x, "findings": {"tensolve": bench.series(x)}} for x in names]
+
+
 def imports(bench: Bench, chosen: Selection) -> list[Row]:
     """Import times after NumPy, each the least of three new processes."""
     statements = ["import tensolve", "from tensolve import jit"]
@@ -207,6 +215,7 @@ SECTIONS: dict[str, Callable[[Bench, Selection], list[Row]]] = {
         warnings,
         storage,
         scaling,
+        stalls,
         imports,
     )
 }

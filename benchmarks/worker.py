@@ -88,6 +88,33 @@ class Worker:
             self._verify(case, grow, _outputs(case, inputs, function(*inputs)))
         return function.cache_info().traces
 
+    def series(self, name: str) -> dict[str, Any]:
+        """The first call, and what the later ones lose by being the first at a size."""
+        import tensolve
+        from benchmarks.stalls import SERIES
+
+        plain, calls = SERIES[name]
+        function, waits, counts = tensolve.jit(plain, strict=True), [], set()
+        for inputs in calls(np.random.default_rng(0)):
+            first, again = (
+                timeit.timeit(
+                    partial(function, *deepcopy(inputs)), "gc.enable()", number=1
+                )
+                for _ in range(2)
+            )
+            waits.append(max(first - again, 0))
+            counts.add(function.cache_info())
+            results = (_arrays(f(*deepcopy(inputs))) for f in (function, plain))
+            verify(*results, same_dtype=True)
+        return {
+            "calls": len(waits),
+            "traces": function.cache_info().traces,
+            "compilations": len(counts),
+            "first_call": waits[0],
+            "median_wait": median(waits[1:]),
+            "all_waits": sum(waits[1:]),
+        }
+
     def limits(self, threads: int) -> Limits:
         _settle()
         return measure_limits(threads)

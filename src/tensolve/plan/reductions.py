@@ -82,7 +82,7 @@ def few_chunks(assumptions: Assumptions, has_loops: bool, node: Reduce) -> Expr 
     if results is None or results > _FEW_RESULTS:
         return _tall_chunks(assumptions, node)
     # Asked this way round, a size known only during the call counts as long.
-    if assumptions.holds(Condition.below(elements, 4 * each)):
+    if assumptions.prefers(Condition.below(elements, 4 * each)):
         return None
     return minimum(elements // each + 1, _MOST_CHUNKS)
 

@@ -1,9 +1,10 @@
 """The native runtime, loaded once, and builtins that enter it."""
 
 import ctypes
+import marshal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -104,18 +105,16 @@ def entry(*scripts: Script) -> Callable[..., Any]:
 @cache
 def _begin() -> Callable[[], list[bytes]]:
     """Begin to get the runtime's machine code; the result waits for it."""
-    keys = [loader.cache_key(host(), "runtime", part) for part in ("hot", "cold")]
-    stored = list(filter(None, map(loader.disk().read, keys)))
-    if len(stored) == len(keys):
-        return lambda: stored
+    key = loader.cache_key(host(), "runtime")
+    if stored := loader.disk().read(key):
+        return partial(marshal.loads, stored)
     from tensolve.runtime.native.interpreter import runtime_ir
 
     jobs = [compile_queue.Job(ir, host()) for ir in runtime_ir(host())]
 
     def finish() -> list[bytes]:
         images = [job.image() for job in jobs]
-        for key, image in zip(keys, images, strict=True):
-            loader.disk().write(key, image)
+        loader.disk().write(key, marshal.dumps(images))
         return images
 
     return finish

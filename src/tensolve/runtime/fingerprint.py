@@ -6,8 +6,8 @@ Taken any later, it could describe an upgrade that this process is not running.
 import hashlib
 import os
 
-_SKIPPED = {"__pycache__", "cli", "interop", "ptxsim", "report"}
-"""Nothing that these do is cached."""
+_SKIPPED = {"__pycache__", "cli", "interop", "ptxsim", "report", "trace"}
+"""Nothing that these do is cached. What a trace makes is part of each key."""
 
 
 def digest_of(package: str) -> str:

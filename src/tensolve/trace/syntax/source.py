@@ -3,7 +3,6 @@
 import __future__
 
 import ast
-import copy
 import hashlib
 import linecache
 import pickle
@@ -56,7 +55,7 @@ def definition(code: CodeType) -> Definition | None:
         filter(None, (_find(code, x) for x in _texts(code))), None
     )
     if found is not None:
-        return Definition(copy.deepcopy(found.tree), found.owner)
+        return Definition(*pickle.loads(pickle.dumps(found)))  # Quicker than deepcopy.
     packed = brought.get(fingerprint(code)) if brought else None
     return None if packed is None else Definition(*pickle.loads(packed))
 
