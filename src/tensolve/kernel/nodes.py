@@ -193,6 +193,13 @@ def is_plain_read(value: Value) -> TypeGuard[Read]:
     return isinstance(value, Read) and not value.operands and not value.access.guards
 
 
+def read_in_place(value: Value) -> Read | None:
+    """The plain load that a value is, or is the real or imaginary part of."""
+    if isinstance(value, Apply) and value.op in ("real", "imag"):
+        value = value.operands[0] if value.operands[0].dtype.kind == "c" else value
+    return value if is_plain_read(value) else None
+
+
 def touches(values: Iterable[Value]) -> Iterator[Read | Write]:
     return (value for value in values if isinstance(value, Read | Write))
 

@@ -28,8 +28,8 @@ from tensolve.kernel.nodes import (
     Tile,
     Value,
     Write,
-    is_plain_read,
     ordered,
+    read_in_place,
     touches,
 )
 from tensolve.layout.engine import Effort, Problem, Variable
@@ -356,7 +356,7 @@ class _Placer:
                 position = offset(touch.access, strides)
                 terms = sorted(along, key=lambda x: -typical(position.slope(x) or ZERO))
                 gaps = breaks(position, terms) or position.slope(terms[0]) is None
-                is_whole = touch in (node.left, node.right) and is_plain_read(touch)
+                is_whole = touch in map(read_in_place, (node.left, node.right))
                 if is_whole and separated(position, along):
                     cycles = _LOOKING_UP if gaps else min(cycles, _STRIDING)
                 else:

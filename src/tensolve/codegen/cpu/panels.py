@@ -23,18 +23,21 @@ from tensolve.codegen.frame import advance
 from tensolve.codegen.geometry import blocks, greatest, least, quotient, round_up
 from tensolve.codegen.nest import Indexing
 from tensolve.codegen.values import Vector
-from tensolve.graph.nodes import Node
+from tensolve.graph.nodes import Input, Node
 from tensolve.index import Lookup, typical
 from tensolve.kernel.blocks import Accumulate, Block
 from tensolve.kernel.nodes import Read, Tile, Value, Write
+from tensolve.plan.memory import Memory, bytes_of
 from tensolve.program.steps import THREADS
-from tensolve.symbolic import ZERO, Expr, product
+from tensolve.symbolic import ZERO, Expr, product, total
 
 _ROWS = 8
 """To a pass: as many as hardware prefetches well, and as a cache set has lines."""
 
 LARGE_BYTES = 4 << 20
 _PANEL_BYTES = 16384
+_CACHED_BYTES = 24 << 20
+_PREFETCHED_RUN_BYTES = 4096
 _FRACTION_BITS = 32
 """Of a reciprocal, which spares each row a division."""
 
@@ -203,7 +206,17 @@ class PanelEmitter(NestEmitter):
         ahead = advance(
             now.start, down + done - below * self._wide - column, read.dtype
         )
-        return self.evaluate(self.columns.is_large).ne(0).select(ahead, usual)
+        # From a cache, hardware keeps up with long runs by itself.
+        run = quotient(self._panel * self.columns.itemsize, _PREFETCHED_RUN_BYTES)
+        is_long = self.evaluate(least(run, self.columns.is_large) * (not self._is_busy))
+        is_cold = self.evaluate(self.columns.is_large * _is_cold(self.indexing.memory))
+        return is_cold.ne(0).select(ahead, is_long.ne(0).select(now.start, usual))
+
+
+def _is_cold(memory: Memory) -> Expr:
+    """1 if the arguments are too large to stay in a cache from one call to the next."""
+    given = total(bytes_of(x) for x in memory.orders if isinstance(x, Input))
+    return least(quotient(given, _CACHED_BYTES), 1)
 
 
 def _save(

@@ -25,6 +25,7 @@ from tensolve.codegen.cpu.loops import NestEmitter, Sums
 from tensolve.codegen.cpu.product.microkernel import STRIP
 from tensolve.codegen.cpu.routine import Context, RoutineBuilder
 from tensolve.codegen.cpu.unrolling import cycles
+from tensolve.codegen.elementwise import part_count
 from tensolve.codegen.frame import Parameter
 from tensolve.codegen.ir import I64, PTR
 from tensolve.codegen.nest import Indexing, Part, by_stride, flatten, tiled_run
@@ -32,6 +33,7 @@ from tensolve.graph.nodes import DType, Fresh, Node
 from tensolve.index import Access
 from tensolve.kernel.blocks import Block, build
 from tensolve.kernel.nodes import (
+    Apply,
     Kernel,
     Nest,
     Position,
@@ -41,6 +43,7 @@ from tensolve.kernel.nodes import (
     Write,
     is_plain_read,
     ordered,
+    read_in_place,
     touches,
 )
 from tensolve.plan.costs import breaks
@@ -142,12 +145,14 @@ class Pieces:
     def _separate(
         self, indexing: Indexing, terms: Sequence[Loop]
     ) -> tuple[Expr, Expr] | None:
-        if self.how.copies_down or self.how.is_thin or not is_plain_read(self.streamed):
+        read = read_in_place(self.streamed)
+        if read is None or self.how.copies_down or self.how.is_thin:
             return None
-        position = indexing.address(self.streamed)
+        position = indexing.address(read) * part_count(read.dtype)
         if position.slope(terms[-1]) == ONE and not breaks(position, terms):
             return None
-        return separated(position, terms)
+        is_second = isinstance(self.streamed, Apply) and self.streamed.op == "imag"
+        return separated(position + int(is_second), terms)
 
     def array(self, *shape: Expr, dtype: DType | None = None) -> Node:
         """A node to stand for memory that only this product uses."""
@@ -224,11 +229,9 @@ class Pieces:
     def stream(self) -> tuple[Piece, Strips]:
         piece = _Builder(self, self._in_part, self.batch, self.row, self.term)
         (row, term), value = piece.loops, self.streamed
+        if self.tables and (read := read_in_place(value)):
+            return self._tabulated(piece, read, self.tables[1]), Strips(False, ZERO)
         if is_plain_read(value):
-            if self.tables:
-                return self._tabulated(piece, value, self.tables[1]), Strips(
-                    False, ZERO
-                )
             position = piece.indexing.address(value)
             row_step = position.slope(row)
             if position.slope(term) == ONE and row_step is not None:
