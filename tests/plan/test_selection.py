@@ -326,11 +326,12 @@ def test_some_lags_of_a_complex_correlation():
         (3, "constant", "u1"),
     ],
 )
-def test_scipys_median_filter(size, mode, dtype):
+@pytest.mark.parametrize("name", ["median", "maximum", "minimum"])
+def test_scipys_rank_filters(name, size, mode, dtype):
     ndimage = pytest.importorskip("scipy.ndimage")
 
     def function(x):
-        return ndimage.median_filter(x, size, mode=mode)
+        return getattr(ndimage, f"{name}_filter")(x, size, mode=mode)
 
     calls = [(data(kind, (41, 53), dtype),) for kind in ("random", "nan")]
     assert not left_to_python(function, *calls[0])

@@ -37,6 +37,8 @@ NATIVE = [
     "rng.shuffle(x), rng.shuffle(x.reshape(4, 3)), rng.shuffle(x[::-2]), x + 0",
     "rng.choice(n), rng.choice(x), rng.choice(x, (2, n)), rng.choice([-1, 1], 5)",
     "rng.choice(12, p=x / x.sum()), rng.choice(x[:3], p=[0.2, 0, 0.8])",
+    "rng.choice(x, 12, False), rng.choice(20000, 128, False), rng.choice(x, None, 0)",
+    "rng.choice(x, (n, 2), p=x / x.sum()), rng.choice(3, 0, False)",
     "rng.gamma(x[0], 2), rng.standard_gamma(0.3, 50), rng.chisquare(n, n)",
     "rng.gamma(1), rng.gamma(x[0] * np.nan), rng.normal(0, np.nan), rng.gamma(np.inf)",
     "rng.poisson(x), rng.gamma(x, 2, (2, 12)), rng.gamma(2, x), rng.beta(1, x[::-1])",

@@ -33,7 +33,7 @@ la.solve_continuous_lyapunov(s, s); la.cholesky(-s); la.inv(s * np.nan)
 fft.fft(x); fft.rfft(x, 8, axis=0, workers=1); fft.irfft(x, norm="ortho"); fft.hfft(v)
 fft.irfft2(fft.rfft2(x), s=x.shape, overwrite_x=True); fft.fftn(x, (4,)); fft.ihfft2(x)
 fft.dct(x, 1); fft.idstn(x, axes=0); fft.dctn(x, s=(5, 6)); fft.rfft(v, fft.next_fast_len(13))
-nd.gaussian_filter(x, c); nd.uniform_filter(x, size=(3, 2), mode="wrap"); nd.sobel(x, 0)
+nd.gaussian_filter(x, 9); nd.uniform_filter(x, size=(3, 2), mode="wrap"); nd.sobel(x > 0)
 nd.median_filter(x, 3); nd.convolve(x, s); nd.convolve1d(x, v, axis=0); nd.shift(x, c)
 nd.binary_dilation(x > 0, iterations=2); nd.maximum_filter1d(x, 3); nd.grey_opening(x, 2)
 nd.correlate(x, x[:2, :3]); nd.laplace((x * 9).astype(int)); nd.rank_filter(x, 1, 3)
@@ -54,6 +54,9 @@ distance.cdist(x.T, x.T, "sqeuclidean"); distance.cdist(x, w, metric="cityblock"
 nd.laplace(x); nd.laplace(w.T, mode="constant", cval=c); nd.laplace(v, mode="wrap")
 nd.convolve(x, x[:3, :5]); nd.correlate(w, np.eye(3), mode="mirror")
 nd.convolve(x.T, [[0, 1, 2]], mode="nearest"); nd.correlate(v, [1, 2, 4.5], mode="constant")
+nd.gaussian_filter(x, c); nd.gaussian_filter(w, (0, 0.6), mode="constant"); nd.sobel(w, 0)
+nd.gaussian_filter1d(x, c, 0, truncate=0.1); nd.prewitt(x.T, mode="wrap"); nd.convolve(x, s[:7, :5])
+nd.convolve1d(x, v[:5], axis=0, mode="mirror"); nd.correlate1d(w, [1, 0, 2], mode="nearest")
 oe.contract("ij,kj,k->i", x, x, v); oe.contract("ij,jk", s, x, optimize="greedy")
 oe.contract("αβ,αβ", x, x); oe.contract("ij,ji", s, s); oe.contract("...j,j", x, x[0])
 oe.contract(x, [70, 99], v, [70], x[0], [99], []); oe.contract(x, ("a", "b"), v, ("a",))
@@ -98,6 +101,28 @@ def test_formulas_need_no_library(expression):
 @pytest.mark.parametrize("expression", expressions(CALLED)[::9])
 def test_calls_from_compiled_code(expression):
     check(expression, tensolve.jit(strict=True), "f8")
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("call", ["x, 4", "w", "x.T, (1, 5), mode='constant'"])
+def test_the_uniform_filter(call, dtype):
+    check(f"nd.uniform_filter({call})", tensolve.jit(strict=True), dtype)
+
+
+def test_a_flat_image_has_no_slope():
+    stencil = np.array([1, -8, 0, 8, -1]) / 12
+    slope = tensolve.jit(lambda x: ndimage.correlate1d(x, stencil), strict=True)
+    assert not slope(np.full((300, 200), 0.1)).any()
+
+
+def test_a_gaussian_filter_takes_one_trace_for_all_widths_and_has_a_gradient():
+    blur = tensolve.jit(lambda x, s: ndimage.gaussian_filter(x, s), strict=True)
+    x = np.random.default_rng(0).random((40, 50))
+    for sigma in (1.0, 1.7, 3.2):
+        np.testing.assert_allclose(blur(x, sigma), ndimage.gaussian_filter(x, sigma))
+    assert blur.cache_info().traces == 1
+    slope = tensolve.grad(lambda x: (blur(x, 2.0) ** 2).sum() / 2)(x)
+    np.testing.assert_allclose(slope, blur(blur(x, 2.0), 2.0))
 
 
 def test_an_argument_that_may_be_overwritten_is_scipys_to_overwrite():

@@ -66,7 +66,9 @@ _TRANSPOSING = 0.3
 _DEEPER = 16
 
 _BRIEF = 24
-"""A fold shorter than this gets a plan of its own."""
+"""A fold shorter than this along each of its axes gets a plan of its own."""
+
+_WINDOW_AXES = 3
 
 
 class Orientation(NamedTuple):
@@ -236,8 +238,8 @@ class _Placer:
         stores = Counter(x.array for x in members if isinstance(x, Write))
 
         across = float(_ACROSS_LANES)
-        is_alone = nest.within and len(nest.loops) == 1
-        if is_alone and self._is_brief(nest.loops[0].extent):
+        is_window = nest.within and 0 < len(nest.loops) <= _WINDOW_AXES
+        if is_window and all(self._is_brief(loop.extent) for loop in nest.loops):
             # Beside so little work, finishing each fold counts for much more.
             across *= 2 * iterations(nest.loops) / (_BRIEF / 2)
 

@@ -29,7 +29,10 @@ FAMILIES = {
 
 _MODULES = {f"numpy:{x}": module for module, names in FAMILIES.items() for x in names}
 _MODULES["tensolve.graph.selection:histogramdd"] = "histograms"
-_MODULES["scipy.ndimage._filters:median_filter"] = "filters"
+_MODULES |= {
+    f"scipy.ndimage._filters:{name}_filter": "filters"
+    for name in ("median", "minimum", "maximum", "uniform")
+}
 
 
 def called(call: Call) -> str:

@@ -14,7 +14,7 @@ from tensolve.trace.draws.distributions import (
     as_size,
     standard,
 )
-from tensolve.trace.draws.stream import Stream
+from tensolve.trace.draws.stream import Native, Stream
 from tensolve.trace.dynamic_sizes import require
 from tensolve.trace.numbers import integers as arithmetic
 from tensolve.trace.numbers.comparisons import compare, is_outside
@@ -37,11 +37,14 @@ from tensolve.trace.rules.operands import (
     weak_kind,
 )
 from tensolve.trace.rules.picking import gathered
+from tensolve.trace.rules.sorting import searchsorted
 from tensolve.trace.windows import Window
 
 _UNBUFFERED = (np.int32, np.uint32, np.int64, np.uint64)
 """NumPy cuts one output into several of any narrower dtype."""
 _SURELY_ONE = 1e-9
+_MOST_SAMPLED = 128
+"""A sample is searched whole for each new item. Past 200, NumPy may draw otherwise."""
 
 
 def integers(
@@ -197,20 +200,29 @@ def choice(
     replaces = as_flag(t, replace)
     if replaces and chances is None:
         places = t.cast(_bounded(t, stream, 0, count, shape, stream.integer, {}), INT64)
-    elif replaces and chances is not None and shape is None:
-        places = _weighted(t, stream, count, chances)
+    elif replaces and chances is not None:
+        places = _weighted(t, stream, count, chances, shape)
     elif stream.is_legacy and chances is None and len(shape or ()) < 2:
         places = _first_of_order(t, stream, count, shape or ())
     else:
         options: dict[str, Any] = {"size": shape, "replace": replaces}
         options |= {} if chances is None else {"p": chances.node}
         options |= {} if as_flag(t, shuffle) else {"shuffle": False}
-        places = stream.draw("choice", (), [count], shape or (), INT64, **options)
+        native: Native = ()
+        if chances is None and "shuffle" not in options and _is_few(t, shape or ()):
+            require(t, Condition.at_least(count, product(shape or ())))
+            native = stream.native("sample", "random_bounded_uint64")
+        given = [t.size(count)]
+        places = stream.draw("choice", native, given, shape or (), INT64, **options)
     if isinstance(items, Array):
         return Array.result(t, gathered(t, items, along, places))
     if not shape:
         restrict(t, places, Interval(0, interval(t, count).high - 1))
     return as_result(t, t.cast(places, stream.integer) if shape else places, size)
+
+
+def _is_few(t: Recorder, shape: Shape) -> bool:
+    return t.sizes.expect(Condition.at_least(_MOST_SAMPLED, product(shape)))
 
 
 def _first_of_order(t: Recorder, stream: Stream, count: Expr, shape: Shape) -> Node:
@@ -220,8 +232,10 @@ def _first_of_order(t: Recorder, stream: Stream, count: Expr, shape: Shape) -> N
     return t.select(_order(stream, count), window)
 
 
-def _weighted(t: Recorder, stream: Stream, count: Expr, chances: Array) -> Node:
-    """One place: how many of the cumulative chances a uniform number reaches."""
+def _weighted(
+    t: Recorder, stream: Stream, count: Expr, chances: Array, size: Shape | None
+) -> Node:
+    """How many of the cumulative chances each uniform number reaches."""
     shape = same_shape(t, chances.shape, (count,))
     each = as_parameter(t, chances, FLOAT64)
     sums = t.add(Scan, shape, FLOAT64, "add", each, 0)
@@ -234,6 +248,10 @@ def _weighted(t: Recorder, stream: Stream, count: Expr, chances: Array) -> Node:
     has_negative = t.add(Reduce, (), BOOL, "logical_or", negatives, (0,))
     doubt = some(t, flag_of(has_negative), negation(t, flag_of(is_one)))
     stream.check(doubt, "choice", [t.size(count)], p=chances.node)
-    uniform = standard(t, stream, "random").node
-    reached = t.map("less_equal", BOOL, t.map("divide", FLOAT64, sums, whole), uniform)
+    uniform = standard(t, stream, "random", size)
+    cumulative = t.map("divide", FLOAT64, sums, whole)
+    if size is not None:
+        found = searchsorted(t, Array.of(t, cumulative), uniform, "right")
+        return t.cast(found.node, INT64)
+    reached = t.map("less_equal", BOOL, cumulative, uniform.node)
     return t.add(Reduce, (), INT64, "add", t.cast(reached, INT64), (0,))

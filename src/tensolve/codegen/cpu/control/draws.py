@@ -5,6 +5,7 @@ The tracer names the form of each draw. The parameters have been checked.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from tensolve.codegen.cpu.control.activation import load, store
 from tensolve.codegen.cpu.control.bit_generators import LANES, Bits, Pcg64, call
@@ -72,7 +73,7 @@ class Draw:
 
     def emit(self) -> Stored:
         storage, shape = self._emitter.storage, self._result.shape
-        if not shape:
+        if not shape and self._form != "sample":
             result = Variable(self._function.constant(self._type, 0))
             self._repeat(self._function.index(1), lambda _, value: result.set(value))
             return {(): (result.get(),)}
@@ -82,6 +83,8 @@ class Draw:
         count = self._emitter.sizes.exact(product(shape))
         if self._form == "permutation":
             self._permute(out, count, tag)
+        elif self._form == "sample":
+            self._sample_distinct(out, count, tag)
         elif is_small(shape):
             self._fill(out, count, tag)
         else:
@@ -189,15 +192,27 @@ class Draw:
             options = _mask(span), function.constant(I32, is_masked)
             keep(position, self._by_routine(low, span, *options).resize(self._type))
 
+    def _sample_distinct(self, out: Value, count: Value, tag: int) -> None:
+        """Floyd's algorithm, and then a shuffle."""
+        function, (population,) = self._function, self._parameters(self._start)
+
+        def up_to(last: Value) -> Value:
+            zero, unmasked = last.like(0), function.constant(I32, 0)
+            return self._by_routine(zero, last, zero, unmasked)
+
+        with function.loop(0, count) as at:
+            last = population - count + at
+            number, is_taken = up_to(last), Variable(function.constant(BOOL, 0))
+            with function.loop(0, at) as earlier:
+                item = load(out.at(earlier, I64), I64, tag)
+                is_taken.set(is_taken.get() | item.eq(number))
+            store(out.at(at, I64), is_taken.get().select(last, number), tag)
+        with function.loop(1, count) as step:
+            _swap(out, tag, count - step, up_to(count - step))
+
     def _permute(self, out: Value, count: Value, tag: int) -> None:
         """Fisher and Yates, from the top."""
-
-        def swap(*positions: Value) -> None:
-            places = [out.at(position, I64) for position in positions]
-            values = [load(place, I64, tag) for place in places]
-            for place, value in zip(places, reversed(values), strict=True):
-                store(place, value, tag)
-
+        swap = partial(_swap, out, tag)
         with self._function.loop(0, count) as position:
             store(out.at(position, I64), position, tag)
         with self._function.loop(0, count - 1 - _HALF) as position:
@@ -212,6 +227,13 @@ class Draw:
             number, is_accepted = _under_mask(bits, last)
             swap(last, is_accepted.select(number, last))
             at.set(at.get() + is_accepted.resize(I64))
+
+
+def _swap(array: Value, tag: int, *positions: Value) -> None:
+    places = [array.at(position, I64) for position in positions]
+    values = [load(place, I64, tag) for place in places]
+    for place, value in zip(places, reversed(values), strict=True):
+        store(place, value, tag)
 
 
 def _mask(span: Value) -> Value:
