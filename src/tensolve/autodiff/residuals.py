@@ -88,5 +88,7 @@ class Residuals:
             made[node] = tape.read(w, node, shape)
         shared = w.another()
         shared.replay((*self._recomputed, *self._draft), made, sizes)
+        for node in self._recomputed:  # The forward pass has given its warnings.
+            made[node].site = None
         final = unshare(w, (), shared.nodes)
         return [final[made[x]] for x in self._outputs]
