@@ -226,3 +226,19 @@ def test_a_scatter_takes_its_rows_in_order_and_each_in_vectors(dtype, order):
     assert_compiles(scatter_rows, calls)
     plan = plan_of(lambda x, rows: np.add.at(x, rows, 3), *calls()[1])
     assert order == "F" or plan.placement.vector_loops[plan.fusion.kernels[-1]]
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_wide_integers_divide_exactly_on_both_sides_of_what_floats_hold(dtype):
+    def calls():
+        rng = np.random.default_rng(0)
+        for bits in (20, 49, 50, 51, 52, 53, 62):
+            low = -(2**bits) if dtype == "i8" else 0
+            b = rng.integers(low, 2**bits, 256) >> rng.integers(bits, size=256) | 1
+            a = rng.integers(low, 2**bits, 256) // b * b + rng.integers(-1, 2, 256)
+            a = np.clip(a, low, 2**bits - 1)
+            yield a.astype(dtype), b.astype(dtype)
+
+    assert_compiles(
+        lambda a, b: (a // b, a % b, a // 7, np.gcd(a, b)), lambda: [*calls()]
+    )

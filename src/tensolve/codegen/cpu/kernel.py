@@ -28,4 +28,8 @@ def launches(
     else:
         emitter = NestEmitter(routine, indexing, kernel.lookups)
     emitter.watch = routine.watch(kernel.values)
-    return [routine.launch(emitter.shared_nest(root), cycles(root, context.target))]
+    return [
+        routine.launch(
+            emitter.shared_nest(root), cycles(root, indexing, context.target)
+        )
+    ]

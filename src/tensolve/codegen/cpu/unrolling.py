@@ -7,10 +7,13 @@ from tensolve.codegen.nest import Indexing
 from tensolve.index import typical
 from tensolve.kernel.blocks import Accumulate, Block
 from tensolve.kernel.nodes import Apply, Read, Value, Write
-from tensolve.plan.costs import lane_count, operation_cost
-from tensolve.symbolic import Expr, total
+from tensolve.plan.costs import can_interleave, lane_count, operation_cost
+from tensolve.symbolic import Expr, Loop, total
 
 _SPACED_ACCESS = 40
+_ENTERING = 8
+"""Cycles to begin a vector loop, and to end it under a mask."""
+
 MOST_LANES = 64
 
 
@@ -34,20 +37,31 @@ def vector_shape(block: Block, indexing: Indexing, target: Target) -> tuple[int,
     return lanes, 1 if block.scans else copies
 
 
-def cycles(root: Block, target: Target) -> Expr:
+def cycles(root: Block, indexing: Indexing, target: Target) -> Expr:
     """A rough count for one run of a nest."""
 
-    def sixteenths(block: Block, lanes: int) -> Expr:
+    def sixteenths(block: Block, vector: Loop | None, lanes: int) -> Expr:
         if block.is_vector:
-            lanes = lane_count(in_lanes(block), target.vector_bytes)
-        own = sum(_instructions(x) for x in block.items if not isinstance(x, Block))
-        inner = total(sixteenths(child, lanes) for child in block.children)
+            vector, lanes = block.loop, lane_count(in_lanes(block), target.vector_bytes)
+        items = [x for x in block.items if not isinstance(x, Block)]
+        own = max(8 * sum(map(_instructions, items)) // lanes, 1)
+        own += 16 * sum(_takes_each_lane(x, vector, indexing) for x in items)
+        inner = total(sixteenths(child, vector, lanes) for child in block.children)
         # Every chunk counts as the first, which is the longest.
         extent = block.loop.extent
         first = extent.substitute(dict.fromkeys(extent.loops, 0))
-        return (inner + max(8 * own // lanes, 1)) * first
+        return (inner + own) * first + 16 * _ENTERING * block.is_vector
 
-    return quotient(sixteenths(root, 1), 16)
+    return quotient(sixteenths(root, None, 1), 16)
+
+
+def _takes_each_lane(
+    item: Value | Accumulate, vector: Loop | None, indexing: Indexing
+) -> bool:
+    if vector is None or not isinstance(item, Read | Write):
+        return False
+    slope = indexing.address(item).slope(vector)
+    return slope is None or not (slope in (-1, 0, 1) or can_interleave(item, slope))
 
 
 def _instructions(item: Value | Accumulate) -> int:

@@ -7,6 +7,8 @@ from tensolve.codegen.elementwise.casts import convert
 from tensolve.codegen.elementwise.flags import raise_flag_where
 from tensolve.codegen.ir import BOOL, F32, F64, I32, U8, Value, Variable
 
+_SHIFTER, _SHIFTER_BITS = 1.5 * 2**52, 0x4338 << 48
+
 
 def _unsigned(x: Value) -> Value:
     return x.bitcast(x.type.as_kind("uint"))
@@ -59,12 +61,34 @@ def _quotient_in_floats(a: Value, b: Value) -> Value:
     return (convert(a, wide) / convert(b, wide)).convert("fptosi", I32).resize(a.type)
 
 
+def _wide_quotient(a: Value, b: Value) -> Value:
+    """No vector divides 64-bit integers, but most are small enough for floats.
+
+    Adding the bits of ``_SHIFTER`` converts those, which AVX2 has no instruction for.
+    """
+    shifter = a.like(_SHIFTER_BITS)
+    reach = 1 << 50 if a.type.kind == "int" else 0
+    is_large = (_unsigned((a + reach) | (b + reach)) >> 51).ne(0).any()
+    quotient = Variable(a)
+    with a.function.when(is_large, rare=True):
+        quotient.set(a // b)
+    with a.function.when(~is_large):
+        real = F64.times(a.type.lanes)
+        x, y = ((v + shifter).bitcast(real) - _SHIFTER for v in (a, b))
+        whole = (x / y).intrinsic("trunc") + _SHIFTER
+        quotient.set(whole.bitcast(a.type) - shifter)
+    return quotient.get()
+
+
 def _truncated_quotient(a: Value, b: Value) -> Value:
     """``a / b`` rounded towards zero, and ``a`` where ``b`` is zero."""
     signed = a.type.kind == "int"
     # The hardware traps on zero, and on the most negative number over -1.
     traps = _unsigned(b + 1) < 2 if signed else b.eq(0)
-    if a.type.bits == 64 or b.is_constant:
+    module = a.function.module
+    if a.type.bits == 64 and a.type.lanes > 1 and module.fma and not module.gpu:
+        quotient = _wide_quotient(a, traps.select(1, b))
+    elif a.type.bits == 64 or b.is_constant:
         quotient = a // traps.select(1, b)
     elif a.type.bits == 32 and not signed:
         # Only a quotient by 1 can be invalid as an int32.

@@ -273,7 +273,7 @@ class Pieces:
         piece.writes += (known.get(write, write) for write in self.kernel.writes)
         piece.lookups = {x: known.get(at, at) for x, at in piece.lookups.items()}
         loops = [column, row] if is_down else [row, column]
-        work = cycles(piece.emit(loops, loops[-1]), self.context.target)
+        work = cycles(piece.emit(loops, loops[-1]), piece.indexing, self.context.target)
         return piece.finish(), work.substitute({_COUNTS[0]: STRIP, _COUNTS[1]: 1})
 
 
