@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -74,25 +75,42 @@ def vector_cycles(
     touch: Read | Write, strides: Strides, vector: Loop, lanes: int
 ) -> float:
     """What one vector of an access costs."""
-    slope = offset(touch.access, strides).slope(vector)
+    position = offset(touch.access, strides)
+    return _vector_cycles(position, isinstance(touch, Read), vector, lanes)
+
+
+def _vector_cycles(position: Expr, is_read: bool, vector: Loop, lanes: int) -> float:
+    slope = position.slope(vector)
     step = None if slope is None else slope.constant
     if step is not None and abs(step) <= 1:
-        return 0.5 if isinstance(touch, Read) else 1
+        return 0.5 if is_read else 1
     near = step is not None and abs(step) <= 8
-    return lanes * (0.6 if near else 1.2) * (1 if isinstance(touch, Read) else 2)
+    return lanes * (0.6 if near else 1.2) * (1 if is_read else 2)
 
 
 def element_cycles(
     touch: Read | Write,
     strides: Strides,
-    along: Sequence[Loop],
-    groups: Iterable[Sequence[Loop]],
+    along: tuple[Loop, ...],
+    groups: tuple[tuple[Loop, ...], ...],
     lanes: int,
 ) -> float:
     """An access's cost in a product's nest, which wants each group as one loop."""
     position = offset(touch.access, strides)
+    return _element_cycles(position, isinstance(touch, Read), along, groups, lanes)
+
+
+@lru_cache(maxsize=1 << 13)
+def _element_cycles(
+    position: Expr,
+    is_read: bool,
+    along: tuple[Loop, ...],
+    groups: tuple[tuple[Loop, ...], ...],
+    lanes: int,
+) -> float:
+    """Each is asked for several orientations, and again in each layer of a network."""
     moving = [loop for loop in along if loop in position.loops]
-    best = min((vector_cycles(touch, strides, x, lanes) for x in moving), default=0)
+    best = min((_vector_cycles(position, is_read, x, lanes) for x in moving), default=0)
     return best / lanes + 0.3 * sum(breaks(position, group) for group in groups)
 
 
