@@ -243,6 +243,8 @@ def test_elements_on_and_beside_the_edges():
     narrow = 1 + np.arange(150) * 2.0**-52
     assert_as_numpy(lambda x: np.histogram(x, 49, (0.1, 0.7)), [(x,)])
     assert_as_numpy(lambda x: np.histogram(x, 100), [(narrow,)])
+    times = 2**60 + np.arange(-3, 4)
+    assert_as_numpy(lambda x: np.histogram(x, 4, (0, 2**60)), [(times,)])
 
 
 @pytest.mark.parametrize("dtype", ["i8", "i1", "u2"])

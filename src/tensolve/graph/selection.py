@@ -4,7 +4,7 @@ The CPU has a routine for ``ranked`` and ``search``, so it never runs their Pyth
 """
 
 import pkgutil
-from typing import Any, Literal, NamedTuple, TypeGuard
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ RANKED, SEARCH = f"{__name__}:ranked", f"{__name__}:search"
 
 DISTINCT, BY_NUMPY = f"{__name__}:distinct", f"{__name__}:by_numpy"
 HISTOGRAM = f"{__name__}:histogramdd"
+
+Method: TypeAlias = Literal["whole", "lowest", "highest", "sample", "parts"]
+Ties: TypeAlias = Literal["stable", "default"]
 
 
 def is_native(step: object) -> TypeGuard[Call]:
@@ -29,19 +32,24 @@ class Ranking(NamedTuple):
     """Those that make up a row."""
     place: int
     """The axis of the result along which the ranks lie."""
-    method: str = "whole"
-    """How a routine goes about it: across short rows by a "network", or by "insert
-    lowest" or "insert highest"; row by row for the "lowest", the "highest", those
-    around a "sample", or the "whole"; or one long vector by "parts"."""
+    method: Method = "whole"
+    """What a routine puts in order: all of a row, one end of it, what lies around the
+    ranks in a sample, or all of one long vector by parts."""
+    is_across: bool = False
+    """Whether it takes a row in each lane of a vector, or else one row at a time."""
     unrolled: int = 0
-    """The length of a written-out network, how many elements insertion keeps, or how
-    many columns are copied together."""
-    positions: Literal["stable", "default", "any"] | None = None
+    """Across rows, how many elements of each stay in registers. Otherwise, how many
+    columns are copied together."""
+    positions: Ties | None = None
     """If it gives positions and not values, the sort whose order of ties it keeps."""
     is_negated: bool = False
     is_in_place: bool = False
     spreads_nan: bool = False
     """Whether a row with a NaN gives only NaN."""
+
+    @property
+    def sorts_all(self) -> bool:
+        return self.method in ("whole", "parts") and not self.is_across
 
 
 def ranked(x: NDArray[Any], ranks: Any, **keywords: Any) -> NDArray[Any]:
@@ -57,7 +65,7 @@ def ranked(x: NDArray[Any], ranks: Any, **keywords: Any) -> NDArray[Any]:
     batch = rows.shape[: -len(how.axes)]
     rows = rows.reshape(*batch, -1) if x.size else np.zeros((*batch, 1), x.dtype)
     if how.positions:
-        ordered = np.argsort(rows, stable=how.positions != "default")
+        ordered = np.argsort(rows, stable=how.positions == "stable")
     else:
         ordered = np.sort(rows)
     if how.spreads_nan:

@@ -11,9 +11,17 @@ from tensolve.kernel.nodes import Apply, Literal, Value
 
 _BOOL = np.dtype(bool)
 
+_OF_NINE = [
+    int(wire) for wire in "011201344534677867" + "033603144714255825" + "13572646242356"
+]
+"""The rows of a square, its columns and the rest: the shortest way to a median of 9."""
+
 
 def comparators(count: int) -> Iterator[tuple[int, int]]:
     """Batcher's merge exchange, which sorts any number of elements."""
+    if count == 9:
+        yield from zip(_OF_NINE[::2], _OF_NINE[1::2], strict=True)
+        return
     top = bit = 1 << (count - 1).bit_length() >> 1
     while bit:
         span, wanted, distance = top, 0, bit

@@ -62,6 +62,7 @@ def _by_arithmetic(w: Expansion, x: Value, edges: Value, span: Any) -> _Binned:
     """Find the nearest edge, make it as ``np.linspace`` does, and compare with that."""
     count, dtype = edges.shape[0] - 1, edges.dtype
     require(common_dtype(x, edges) == dtype and w.at_least(_MOST_EVEN_BINS, count))
+    is_wide = span is not None and x.dtype.kind != "f" and x.dtype.itemsize == 8
     x, first, last = x.cast(dtype), element(edges, 0), element(edges, count)
     start, stop = first, last
     if span is not None:
@@ -74,6 +75,8 @@ def _by_arithmetic(w: Expansion, x: Value, edges: Value, span: Any) -> _Binned:
     lower = edges.slice(0, 0, count)
     drift = ((lower - first) * scale - numbers).map("absolute")
     doubt = anywhere(~((drift <= 0.25) & edge(numbers).equals(lower)))
+    if is_wide:  # NumPy compares integers with the ends of a given range exactly.
+        doubt |= first.map("absolute").map("maximum", last.map("absolute")) >= 2.0**53
     is_inside = (x >= first) & (x <= last)
     nearest = is_inside.choose((x - first) * scale, 0).map("rint")
     found = (x < edge(nearest)).choose(nearest - 1, nearest).cast(INT32)

@@ -8,10 +8,10 @@ from tensolve.autodiff.values import Value
 from tensolve.autodiff.writer import FLOAT64, INT64
 from tensolve.graph.nodes import Gather
 from tensolve.graph.selection import Ranking
-from tensolve.plan.selection.sorting import (
+from tensolve.plan.selection.ranks import (
     Ranks,
     by_network,
-    ranked,
+    by_routine,
     with_method,
     written_out_length,
 )
@@ -56,7 +56,9 @@ class Rows:
     def by_routine(self, ranks: Ranks) -> Value:
         spreads_nan = self.x.dtype.kind == "f" and not self.skips_nan
         how = Ranking(self.axes, 0, spreads_nan=spreads_nan)
-        return ranked(self.w, self.x, ranks, with_method(self.w, self.x, ranks, how))
+        return by_routine(
+            self.w, self.x, ranks, with_method(self.w, self.x, ranks, how)
+        )
 
     def pairs(self, low: Value, high: Value) -> list[Value]:
         """The elements of these ranks, which differ by row if NaN is skipped."""
@@ -68,7 +70,7 @@ class Rows:
             return [both.slice(0, start, product(shape), 2) for start in (0, 1)]
         require(w.at_least(self.length, 1))
         how = with_method(w, x, span, Ranking(self.axes, len(self.batch)))
-        ordered = ranked(w, x, span, how).node
+        ordered = by_routine(w, x, span, how).node
         axes = range(len(shape) - len(self.batch), len(shape))
         places = ((*axes, each.map("maximum", 0).node) for each in (low, high))
         return [Value(w, w.add(Gather, shape, x.dtype, ordered, at)) for at in places]

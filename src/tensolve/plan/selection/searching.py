@@ -8,7 +8,7 @@ from tensolve.autodiff.values import Value
 from tensolve.autodiff.writer import FLOAT64, INT64
 from tensolve.graph.nodes import Call, DType, Result, Returned
 from tensolve.graph.selection import RANKED, SEARCH
-from tensolve.plan.selection.sorting import sorted_vector
+from tensolve.plan.selection.ranks import sorted_vector
 from tensolve.plan.selection.writer import (
     Expansion,
     anywhere,

@@ -20,5 +20,4 @@ def selection_launches(call: Call, result: Node, context: Context) -> list[Launc
     rows = Rows(context, window_of(x, context), ranks, output, how)
     if how.method == "parts" and rows.is_dense and not how.is_negated:
         return [sort_by_parts(rows)]
-    is_across = how.method.startswith(("network", "insert"))
-    return [sort_across_rows(rows) if is_across else sift_rows(rows)]
+    return [sort_across_rows(rows) if how.is_across else sift_rows(rows)]

@@ -24,7 +24,7 @@ class Wires:
         self.place, self.vector_bytes = kind.as_kind("uint"), lanes * kind.bits // 8
         self.pitch = self.vector_bytes * (1 + bool(self.how.positions))
         self.start = rows.routine.reserve(rows.length * self.pitch)
-        self.inserts = self.how.method != "network"
+        self.inserts = self.how.method != "whole"
         if not self.how.unrolled:
             self.pairs, self.pair_count = self._list_comparators()
 
@@ -36,7 +36,7 @@ class Wires:
 
     def put_in_order(self) -> None:
         if self.inserts:
-            self._insert(self.how.method == "insert lowest")
+            self._insert(self.how.method == "lowest")
         elif self.how.unrolled:
             self._unrolled_network()
         else:
@@ -59,7 +59,7 @@ class Wires:
         if not self.how.positions:
             return a._replace(keys=low), b._replace(keys=high)
         swaps = a.keys > b.keys
-        if self.how.positions != "default":
+        if self.how.positions == "stable":
             swaps |= a.keys.eq(b.keys) & (a.places > b.places)
         first, second = (
             swaps.select(b.places, a.places),

@@ -8,10 +8,10 @@ from math import inf, nan
 
 import numpy as np
 
+from tensolve.codegen.cpu.selection.columns import Columns
 from tensolve.codegen.cpu.selection.rows import (
     Rows,
     each_set_bit,
-    each_tile,
     each_unit,
     is_less,
     set_bits,
@@ -19,9 +19,8 @@ from tensolve.codegen.cpu.selection.rows import (
 )
 from tensolve.codegen.ir import BOOL, F64, I64, Value, Variable
 from tensolve.program.steps import Launch, Window
-from tensolve.symbolic import ONE, ZERO
+from tensolve.symbolic import ZERO
 
-_GAP = 16
 _CACHED, _MOST_THINNED = 1 << 16, 16
 """Of a longer row, the groups take only every so many vectors."""
 
@@ -47,95 +46,33 @@ class _Sifter:
         self.kind, self.length = rows.type, rows.size(rows.length)
         self.lanes = 8 * rows.routine.target.vector_bytes // self.kind.bits
         self.below, self.found = (Variable(self.function.index(0)) for _ in range(2))
-        self.sifts = self.how.method not in ("whole", "parts")
-        has_columns = (
-            not rows.is_dense and not rows.row[1:] and rows.batch[-1].step == 1
-        )
-        self.width = self.how.unrolled if has_columns and self.how.unrolled else 1
-        """Neighbouring columns share cache lines, and so are copied together."""
-        self.is_staged = self.width > 1 and rows.batch[-1].result_step == 1
-        self.rank_step = ONE if self.is_staged else rows.rank_step
-        self.is_direct = not (
-            self.sifts or self.how.spreads_nan or isinstance(rows.ranks, Window)
-        ) and (rows.ranks, self.rank_step) == ((ZERO, rows.length), ONE)
+        self.sifts, has_positions = not self.how.sorts_all, bool(self.how.positions)
+        self.columns = Columns(rows, self.sifts)
+        is_plain = not (self.sifts or self.how.spreads_nan)
+        is_whole = rows.ranks == (ZERO, rows.length) and self.columns.rank_step == 1
+        self.is_direct = is_plain and is_whole
         """Whether the row can be sorted in the result."""
-        self.reads_in_place = (
-            bool(self.how.positions)
-            and rows.is_dense
-            and not (self.sifts or self.how.is_negated)
-        )
-        is_spared = self.reads_in_place or (self.is_direct and not self.how.positions)
+        is_ready = rows.is_dense and not self.how.is_negated
+        self.reads_in_place = is_plain and has_positions and is_ready
+        is_spared = self.reads_in_place or (self.is_direct and not has_positions)
         self.values = rows.scratch(0 if is_spared else rows.length, self.kind)
-        room = rows.length * bool(self.how.positions)
+        room = rows.length * has_positions
         self.order = rows.scratch(0 if self.is_direct else room, I64)
         self.places = rows.scratch(room * self.sifts, I64)
-        self.is_copied = not rows.is_dense and (self.sifts or self.width > 1)
 
     def launch(self) -> Launch:
-        rows = self.rows
+        rows, width = self.rows, self.columns.width
         with (
             self.function.when(self.length > 0),
-            each_unit(rows.routine, rows.batch, self.width) as (at, result_at, left),
+            each_unit(rows.routine, rows.batch, width) as (at, result_at, left),
         ):
             start = rows.x.at(at, self.kind)
             result = rows.result.at(result_at, rows.result_type)
-            if self.is_copied:
-                self._block(start, result, left.intrinsic("smin", self.width))
-            else:
-                self._one_row(start, result)
-        units = unit_count(rows.batch, self.width)
+            for row, own in self.columns.each(start, result, left):
+                self._one_row(row, own)
+        units = unit_count(rows.batch, width)
         each = rows.length * _CYCLES_PER_ELEMENT[self.how.method] + _CYCLES_PER_ROW
-        return rows.routine.launch(units, units * each * self.width)
-
-    def _block(self, start: Value, result: Value, columns: Value) -> None:
-        """Copy some rows into dense memory, and perhaps their results out of it."""
-        rows, function, width, size = (
-            self.rows,
-            self.function,
-            self.width,
-            self.rows.size,
-        )
-        kind, result_kind, across = self.kind, rows.result_type, rows.batch[-1]
-        # The gap keeps the copies out of each other's cache sets.
-        pitch, result_pitch = rows.length + _GAP, rows.count + _GAP
-        copies = rows.scratch(pitch * width, kind)
-        results = rows.scratch(result_pitch * width * self.is_staged, result_kind)
-
-        def copy(column: Value | int) -> Value:
-            return copies.at(size(pitch) * column, kind)
-
-        def staged(column: Value | int) -> Value:
-            return results.at(size(result_pitch) * column, result_kind)
-
-        def load(at: Value, k: int) -> Value:
-            return start.at((at + k) * size(rows.row[0].step), kind).load(
-                kind.times(width)
-            )
-
-        def found(at: Value, column: int) -> Value:
-            return staged(column).at(at, result_kind).load(result_kind.times(width))
-
-        has_tiles = columns.eq(width) & (self.length >= width) & (width > 1)
-        if width > 1:
-            with function.when(has_tiles):
-                for at, column, vector in each_tile(self.length, width, load):
-                    copy(column).at(at, kind).store(vector)
-        with function.loop(0, columns) as k:
-            with function.when(~has_tiles):
-                rows.copy(start.at(k * size(across.step), kind), copy(k), False)
-            own = result.at(k * size(across.result_step), result_kind)
-            self._one_row(copy(k), staged(k) if self.is_staged else own)
-        if not self.is_staged:
-            return
-        count = size(rows.count)
-        has_tiles = columns.eq(width) & (count >= width)
-        with function.when(has_tiles):
-            for number, _, vector in each_tile(count, width, found, follows=True):
-                rows.put(result, number, vector)
-        with function.when(~has_tiles), function.loop(0, count) as number:  # noqa: SIM117
-            with function.loop(0, columns) as k:
-                value = staged(k).at(number, result_kind).load(result_kind)
-                rows.put(result.at(k, result_kind), number, value)
+        return rows.routine.launch(units, units * each * width)
 
     def _one_row(self, row: Value, result: Value) -> None:
         self.row = row
@@ -149,7 +86,7 @@ class _Sifter:
         self._sort_all()
 
     def _pick(self, result: Value) -> None:
-        rows, function = self.rows, self.function
+        rows, function, kind = self.rows, self.function, self.rows.result_type
         count, is_list = rows.size(rows.count), isinstance(rows.ranks, Window)
         self.found.set(0)
         if not self.sifts:
@@ -161,14 +98,11 @@ class _Sifter:
             if self.sifts and is_list:
                 with function.when(~self._covers(rank, rank)):
                     self._find(rank, rank)
-            sorted_, kind = (
-                self.order if self.how.positions else self.values,
-                rows.result_type,
-            )
-            value = sorted_.at(rank - self.below.get(), kind).load(kind)
+            ordered = self.order if self.how.positions else self.values
+            value = ordered.at(rank - self.below.get(), kind).load(kind)
             if self.how.spreads_nan:
                 value = self._ends_in_nan().select(nan, value)
-            result.at(number * rows.size(self.rank_step), kind).store(value)
+            result.at(number * rows.size(self.columns.rank_step), kind).store(value)
 
     def _covers(self, first: Value, last: Value) -> Value:
         below = self.below.get()
@@ -184,11 +118,11 @@ class _Sifter:
         if self.reads_in_place:
             self.values = self.row
         else:
-            self.rows.copy(self.row, self.values, is_dense=self.is_copied)
+            self.rows.copy(self.row, self.values, is_dense=self.columns.copies_rows)
         self.below.set(0)
         self.found.set(self.length)
         self._sort_found()
-        if self.how.positions in ("stable", "any"):
+        if self.how.positions == "stable":
             self._order_ties()
 
     def _sort_found(self) -> None:
