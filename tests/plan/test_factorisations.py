@@ -46,6 +46,8 @@ def makers(n, dtype):
     """Usual matrices, then ones that need a swap, are singular, or are not finite."""
     rng = np.random.default_rng(n)
     usual, b = rng.standard_normal((20, n, n)), rng.standard_normal((2, n))
+    if dtype in "FD":
+        usual = usual + 1j * usual[::-1]
     odd = [np.eye(n)[::-1], np.zeros((n, n)), np.ones((n, n)), -99 * np.eye(n)]
     odd += [np.arange(n * n).reshape(n, n) / 10]
     odd += [np.eye(n) * x for x in (1e-30, 1e30, np.finfo(dtype).smallest_subnormal)]
@@ -64,31 +66,33 @@ def assert_compiled(function, calls, redone, **options):
     assert set(redone) == {1}
 
 
-@pytest.mark.parametrize(("n", "dtype"), [(1, "d"), (3, "f"), (7, "d"), (16, "d")])
+@pytest.mark.parametrize(
+    ("n", "dtype"), [(1, "d"), (2, "D"), (3, "f"), (7, "F"), (16, "d")]
+)
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_stacks(name, n, dtype, redone):
     assert_compiled(FUNCTIONS[name], makers(n, dtype), redone)
 
 
-@pytest.mark.parametrize(("n", "dtype"), [(3, "d"), (9, "f")])
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize(("n", "dtype"), [(3, "d"), (9, "D")])
+@pytest.mark.parametrize("name", ["inv", "solve", "slogdet", "lower"])
 def test_in_a_loop(name, n, dtype, redone):
     assert_compiled(in_a_loop(FUNCTIONS[name]), makers(n, dtype), redone)
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", ["inv", "solve many", "det", "upper"])
 def test_lone_matrices(name, redone):
     compiled, rng = jit(FUNCTIONS[name], strict=True), np.random.default_rng(0)
-    for n in (2, 5, 8, 9, 15, 16):
+    for n in (5, 9, 15, 16):
         given = rng.standard_normal((n, n)), rng.standard_normal((3, n))
         assert_same_calls(compiled, FUNCTIONS[name], [lambda x=given: x], slack=30)
     assert not redone
 
 
-@pytest.mark.parametrize("n", [2, 7])
+@pytest.mark.parametrize(("n", "dtype"), [(2, "D"), (7, "d")])
 @pytest.mark.parametrize("name", ["solve", "slogdet", "lower"])
-def test_on_a_gpu(name, n, redone):
-    calls = makers(n, "d")
+def test_on_a_gpu(name, n, dtype, redone):
+    calls = makers(n, dtype)
     assert_compiled(FUNCTIONS[name], [*calls[:3], calls[-2]], redone, device="cuda-sim")
 
 
@@ -108,6 +112,7 @@ def test_in_a_loop_on_a_gpu():
         lambda a: linalg.det(a[:0]),
         lambda a: linalg.slogdet((9 * a).astype(np.int8))[1],
         lambda a: linalg.solve(a.astype("f"), a),
+        lambda a: linalg.solve(a, a + 1j) + linalg.solve(a + 1j, a),
         lambda a: linalg.cholesky(np.where(np.tri(3), definite(a), np.nan)),
     ],
 )

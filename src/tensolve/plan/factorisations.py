@@ -1,4 +1,4 @@
-"""Calls of LAPACK on small real matrices become compiled code, with a check.
+"""Calls of LAPACK on small matrices become compiled code, with a check.
 
 Where a pivot has all but cancelled, or a number is not finite, rounding decides between
 an answer and an error. The compiled code doubts such a matrix, and NumPy redoes it.
@@ -55,7 +55,7 @@ def _is_small(node: Node, assumptions: Assumptions) -> bool:
     if not Factorise.can_replace(node):
         return False
     operands, name = node.arguments, node.function.rpartition(":")[2]
-    if any(x.dtype.kind == "c" for x in operands) or not _stacks_agree(operands):
+    if not _stacks_agree(operands):
         return False
     rows, sides = operands[0].shape[-1], side_count(name, operands)
     limits = [(MOST_ROWS, rows), (MOST_ELEMENTS, rows * (rows + sides))]
@@ -111,7 +111,7 @@ class _Replacement:
         where, upper = call.location, dict(call.keywords).get("upper", False)
         operands = (
             x
-            if x.dtype.char in "fd"
+            if x.dtype.char in "fdFD"
             else Map(x.shape, _FLOAT64, "cast", (x,), location=where)
             for x in call.arguments
         )

@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tensolve.codegen import elementwise
+from tensolve.codegen.factorisations.numbers import Number
 from tensolve.codegen.factorisations.workspace import Count, Workspace
-from tensolve.codegen.ir import BOOL, F64, U8, Type, Value, Variable
+from tensolve.codegen.frame import advance
+from tensolve.codegen.ir import BOOL, F64, U8, Value, Variable
 from tensolve.graph.nodes import DType
 from tensolve.plan.factorisations import MOST_ELEMENTS, MOST_ROWS
 
@@ -33,9 +35,13 @@ class Matrices(NamedTuple):
     def transposed(self) -> "Matrices":
         return self._replace(steps=self.steps[::-1])
 
-    def addresses(self, row: Count, column: Count) -> list[Value]:
+    def addresses(self, row: Count, column: Count) -> list[list[Value]]:
+        """Of an element, for each of its parts and each lane."""
         offset = row * self.steps[0] + column * self.steps[1]
-        return [x.at(offset, elementwise.storage(self.dtype)) for x in self.starts]
+        reals = [advance(start, offset, self.dtype) for start in self.starts]
+        if self.dtype.kind != "c":
+            return [reals]
+        return [reals, [x.at(1, elementwise.storage(self.dtype)) for x in reals]]
 
 
 class Elimination:
@@ -81,13 +87,14 @@ class Elimination:
     ) -> None:
         self._read(matrix)
         determinant = self._determinant(self._eliminate())
-        size = (determinant.intrinsic("fabs"),)
-        self._require(size[0] < math.inf)
+        self._require(determinant.size() < math.inf)
+        dtype = np.dtype(complex) if determinant.parts[1:] else _FLOAT64
+        (size,) = elementwise.apply("absolute", [determinant.parts], [dtype], _FLOAT64)
         if sign is not None:
-            self._store(sign, 0, 0, self._number(1).intrinsic("copysign", determinant))
+            self._store(sign, 0, 0, determinant.each(lambda x: x / size))
         if logarithm is not None:
-            (value,) = elementwise.apply("log", [size], [_FLOAT64], _FLOAT64)
-            self._store(logarithm, 0, 0, value)
+            log = elementwise.apply("log", [(size,)], [_FLOAT64], _FLOAT64)
+            self._store(logarithm, 0, 0, Number(*log))
 
     def cholesky(self, matrix: Matrices, result: Matrices) -> None:
         """The upper factor, from the upper triangle alone."""
@@ -96,18 +103,18 @@ class Elimination:
         for i in work.range(0, n):
             for j in work.range(i, n):
                 work[i, j] = self._load(matrix, i, j)
-            work[n, i] = work[i, i].intrinsic("fabs") + _NEAR_UNDERFLOW
+            work[n, i] = Number(work[i, i].size() + _NEAR_UNDERFLOW)
         for k in work.range(0, n):
-            self._require(work[k, k] > work[n, k] * _LEAST_PIVOT)
-            root = work[k, k].intrinsic("sqrt")
+            self._require(work[k, k].real > work[n, k].real * _LEAST_PIVOT)
+            root = work[k, k].real.intrinsic("sqrt")
             reciprocal = 1 / root
             for j in work.cells(k + 1, n):
                 work[k, j] = work.cell_at(k, j) * reciprocal
             for i in work.range(k + 1, n):
-                self._subtract(i, work[k, i], k, i)
+                self._subtract(i, work[k, i].conjugate(), k, i)
             for j in work.range(0, k):
-                self._store(result, k, j, self._number(0))
-            self._store(result, k, k, root)
+                self._store(result, k, j, work.number(self._real(0)))
+            self._store(result, k, k, work.number(root))
             for j in work.range(k + 1, n):
                 self._store(result, k, j, work[k, j])
 
@@ -120,9 +127,9 @@ class Elimination:
         work = self._work
         self._read(matrix)
         for i in work.range(0, self._rows):
-            for j in work.range(0, self._rows if work.width == 1 else 0):
-                work[i, self._right + j] = self._number(0)
-            work[i, self._right + i] = self._number(1)
+            for j in work.range(0, self._rows) if work.width == 1 else ():
+                work[i, self._right + j] = work.number(self._real(0))
+            work[i, self._right + i] = Number(self._real(1))
         sign = self._eliminate()
         self._substitute()
         return sign
@@ -132,26 +139,26 @@ class Elimination:
         work = self._work
         if work.width > 1:
             for j in work.cells(0, self._rows * self._end):
-                work[0, j] = self._function.constant(work.cell, 0)
+                work[0, j] = work.number(self._function.constant(work.cell, 0))
 
     def _read(self, matrix: Matrices) -> None:
         work, n = self._work, self._rows
         self._clear()
         for j in work.range(0, n):
-            scale = Variable(self._number(_NEAR_UNDERFLOW))
+            scale = Variable(self._real(_NEAR_UNDERFLOW))
             for i in work.range(0, n):
-                work[i, j] = value = self._load(matrix, i, j)
-                scale.set(scale.get() + value.intrinsic("fabs"))
-            work[n, j] = scale.get()
+                work[i, j] = number = self._load(matrix, i, j)
+                scale.set(scale.get() + number.size())
+            work[n, j] = Number(scale.get())
 
     def _eliminate(self) -> Value:
         """Gives the sign of the permutation."""
-        work, n, sign = self._work, self._rows, Variable(self._number(1))
+        work, n, sign = self._work, self._rows, Variable(self._real(1))
         for k in work.range(0, n):
             self._pivot(k, sign)
             pivot = work[k, k]
-            self._require(pivot.intrinsic("fabs") > work[n, k] * _LEAST_PIVOT)
-            reciprocal = 1 / pivot
+            self._require(pivot.size() > work[n, k].real * _LEAST_PIVOT)
+            reciprocal = pivot.reciprocal()
             for i in work.range(k + 1, n):
                 self._subtract(i, work[i, k] * reciprocal, k, k + 1)
         return sign.get()
@@ -160,9 +167,9 @@ class Elimination:
         """Swap into row ``k`` the first with the largest element in column ``k``."""
         work, function = self._work, self._function
         own = function.index(k).splat(work.lanes)
-        largest, chosen = Variable(work[k, k].intrinsic("fabs")), Variable(own)
+        largest, chosen = Variable(work[k, k].size()), Variable(own)
         for i in work.range(k + 1, self._rows):
-            size = work[i, k].intrinsic("fabs")
+            size = work[i, k].size()
             is_larger = size > largest.get()
             largest.set(is_larger.select(size, largest.get()))
             chosen.set(is_larger.select(function.index(i), chosen.get()))
@@ -175,12 +182,12 @@ class Elimination:
                 for i in work.range(k + 1, self._rows):
                     self._swap(k, i, row.eq(function.index(i)))
 
-    def _swap(self, k: Count, i: Count, where: Value) -> None:
+    def _swap(self, k: Count, i: Count, is_due: Value) -> None:
         work = self._work
         for j in work.cells(k, self._end):
             upper, lower = work.cell_at(k, j), work.cell_at(i, j)
-            work[k, j] = where.select(lower, upper)
-            work[i, j] = where.select(upper, lower)
+            work[k, j] = lower.where(is_due, upper)
+            work[i, j] = upper.where(is_due, lower)
 
     def _substitute(self) -> None:
         """A lone right-hand side is divided, as by LAPACK, and so rounded once."""
@@ -188,53 +195,54 @@ class Elimination:
         for turn in work.range(0, self._rows):
             k = self._rows - 1 - turn
             pivot = work[k, k]
-            reciprocal = 1 / pivot
+            reciprocal = pivot.reciprocal()
             for j in work.cells(self._right, self._end):
                 cell = work.cell_at(k, j)
                 work[k, j] = cell / pivot if is_lone else cell * reciprocal
             for i in work.range(0, k):
                 self._subtract(i, work[i, k], k, self._right)
 
-    def _subtract(self, i: Count, factor: Value, k: Count, start: Count) -> None:
+    def _subtract(self, i: Count, factor: Number, k: Count, start: Count) -> None:
         """A multiple of row ``k`` from row ``i``."""
         work = self._work
-        negated = (-factor).splat(work.cell.lanes)
+        negated = (-factor).each(lambda x: x.splat(work.cell.lanes))
         for j in work.cells(start, self._end):
-            other, own = work.cell_at(k, j), work.cell_at(i, j)
-            if self._function.module.fma:
-                work[i, j] = negated.intrinsic("fma", other, own)
-            else:
-                work[i, j] = own + negated * other
+            work[i, j] = work.cell_at(i, j).plus_product(negated, work.cell_at(k, j))
 
-    def _determinant(self, sign: Value) -> Value:
-        product = Variable(sign)
-        for k in self._work.range(0, self._rows):
-            product.set(value := product.get() * self._work[k, k])
-            self._require(value.intrinsic("fabs") > _NEAR_UNDERFLOW)
-        return product.get()
+    def _determinant(self, sign: Value) -> Number:
+        """The running product takes the place of the first scale."""
+        work, n = self._work, self._rows
+        work[n, 0] = work.number(sign)
+        for k in work.range(0, n):
+            work[n, 0] = product = work[n, 0] * work[k, k]
+            self._require(product.size() > _NEAR_UNDERFLOW)
+        return work[n, 0]
 
-    def _write(self, result: Matrices, factor: Value | None = None) -> None:
+    def _write(self, result: Matrices, factor: Number | None = None) -> None:
         for i in self._work.range(0, self._rows):
             for j in self._work.range(0, self._sides):
-                value = self._work[i, self._right + j]
-                self._store(result, i, j, value if factor is None else value * factor)
+                number = self._work[i, self._right + j]
+                self._store(result, i, j, number if factor is None else number * factor)
 
-    def _load(self, matrices: Matrices, i: Count, j: Count) -> Value:
-        kind = Type.of(matrices.dtype)
-        value = self._function.poison(kind.times(self._work.lanes))
-        for lane, address in enumerate(matrices.addresses(i, j)):
-            value = value.insert(lane, address.load(kind))
-        return value if kind == F64 else value.convert("fpext", F64)
+    def _load(self, matrices: Matrices, i: Count, j: Count) -> Number:
+        kind, parts = elementwise.storage(matrices.dtype), []
+        for addresses in matrices.addresses(i, j):
+            part = self._function.poison(kind.times(self._work.lanes))
+            for lane, address in enumerate(addresses):
+                part = part.insert(lane, address.load(kind))
+            parts.append(part if kind == F64 else part.convert("fpext", F64))
+        return Number(*parts) if parts[1:] else self._work.number(*parts)
 
-    def _store(self, matrices: Matrices, i: Count, j: Count, value: Value) -> None:
-        if (kind := Type.of(matrices.dtype)) != F64:
-            value = value.convert("fptrunc", kind)
-        if not value.is_constant:
-            self._require(value.intrinsic("fabs") < math.inf)
-        for lane, address in enumerate(matrices.addresses(i, j)):
-            address.store(value.extract(lane))
+    def _store(self, matrices: Matrices, i: Count, j: Count, number: Number) -> None:
+        if (kind := elementwise.storage(matrices.dtype)) != F64:
+            number = number.each(lambda x: x.convert("fptrunc", kind))
+        if not number.real.is_constant:
+            self._require(number.size() < math.inf)
+        for addresses, part in zip(matrices.addresses(i, j), number.parts, strict=True):
+            for lane, address in enumerate(addresses):
+                address.store(part.extract(lane))
 
-    def _number(self, value: float) -> Value:
+    def _real(self, value: float) -> Value:
         return self._function.constant(self._work.element, value)
 
     def _require(self, condition: Value) -> None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tensolve.codegen.elementwise import storage
+from tensolve.codegen.elementwise import part_count
 from tensolve.codegen.factorisations.elimination import Elimination, Matrices
 from tensolve.codegen.factorisations.workspace import Count, Workspace
+from tensolve.codegen.frame import advance
 from tensolve.codegen.geometry import blocks
 from tensolve.codegen.ir import Function, Value
 from tensolve.graph.nodes import Factorise, Node, Result, Returned
@@ -69,17 +70,18 @@ class Stack:
             isinstance(x, int) and x <= most_unrolled for x in (rows, sides)
         )
         width = 1 if self._axes or is_unrolled else self._vector
-        work = Workspace(function, self._lanes, width, is_unrolled)
+        parts = max(part_count(x.dtype) for x in self._node.operands)
+        work = Workspace(function, self._lanes, width, parts, is_unrolled)
         outer, inner = self._coordinates(unit, evaluate)
         arrays: list[Matrices | None] = []
         for k, (array, address) in enumerate(zip(self._arrays, addresses, strict=True)):
             if address is None:
                 arrays.append(None)
                 continue
-            kind, steps = storage(array.dtype), [x.strides[k] for x in self._axes]
+            dtype, steps = array.dtype, [x.strides[k] for x in self._axes]
             for at, step in zip(outer, steps, strict=False):
-                address = address.at(at * count(step), kind)
-            starts = [address.at(x * count(steps[-1]), kind) for x in inner] or [
+                address = advance(address, at * count(step), dtype)
+            starts = [advance(address, x * count(steps[-1]), dtype) for x in inner] or [
                 address
             ]
             down, across, *_ = *(self._strides[k] or ())[self._ranks[k] :], ZERO, ZERO
