@@ -166,8 +166,10 @@ class _Rules:
                 return
         g = sums.total(node)
         taps = windows.taps(node, g) if isinstance(node, View) else None
-        for step, part in taps or [(node, g)]:
-            self._through(step, part, zeros)
+        if not taps:
+            self._through(node, g, zeros)
+        for view, part in taps or ():
+            self._through(view, part, zeros)
 
     def _through(self, node: windows.Step, g: Value, zeros: Zeros) -> None:
         sums = self._sums

@@ -65,32 +65,40 @@ class Stack:
         def count(size: Expr) -> Count:
             return evaluate(size) if size.constant is None else size.constant
 
-        rows, sides = count(self._rows), count(self._sides)
-        is_unrolled = all(
-            isinstance(x, int) and x <= most_unrolled for x in (rows, sides)
-        )
+        def matrices(k: int, address: Value) -> Matrices:
+            dtype, steps = self._arrays[k].dtype, [x.strides[k] for x in self._axes]
+            for at, step in zip(outer, steps, strict=False):
+                address = advance(address, at * count(step), dtype)
+            starts = [advance(address, x * count(steps[-1]), dtype) for x in inner]
+            down, across, *_ = *(self._strides[k] or ())[self._ranks[k] :], ZERO, ZERO
+            made = Matrices(dtype, starts or [address], (count(down), count(across)))
+            return made.transposed() if self._node.is_lower else made
+
+        is_unrolled = self.is_unrolled(most_unrolled)
         width = 1 if self._axes or is_unrolled else self._vector
         parts = max(part_count(x.dtype) for x in self._node.operands)
         work = Workspace(function, self._lanes, width, parts, is_unrolled)
         outer, inner = self._coordinates(unit, evaluate)
-        arrays: list[Matrices | None] = []
-        for k, (array, address) in enumerate(zip(self._arrays, addresses, strict=True)):
-            if address is None:
-                arrays.append(None)
-                continue
-            dtype, steps = array.dtype, [x.strides[k] for x in self._axes]
-            for at, step in zip(outer, steps, strict=False):
-                address = advance(address, at * count(step), dtype)
-            starts = [advance(address, x * count(steps[-1]), dtype) for x in inner] or [
-                address
-            ]
-            down, across, *_ = *(self._strides[k] or ())[self._ranks[k] :], ZERO, ZERO
-            made = Matrices(array.dtype, starts, (count(down), count(across)))
-            arrays.append(made.transposed() if self._node.is_lower else made)
-        elimination, doubts = Elimination(work, rows, sides), arrays.pop()
+        *arrays, doubts = (
+            None if x is None else matrices(k, x) for k, x in enumerate(addresses)
+        )
+        elimination = Elimination(work, count(self._rows), count(self._sides))
         getattr(elimination, self._node.name)(*arrays)
         assert doubts is not None
         elimination.write_doubts(doubts)
+
+    def is_unrolled(self, most: int = MOST_UNROLLED) -> bool:
+        counts = self._rows.constant, self._sides.constant
+        return all(x is not None and x <= most for x in counts)
+
+    def dense_units(self) -> dict[int, Expr]:
+        """The bytes of a unit in each array whose matrices lie one after another."""
+        steps = self._axes[0].strides if len(self._axes) == 1 else ()
+        return {
+            k: step * self._lanes * array.dtype.itemsize
+            for k, (array, step) in enumerate(zip(self._arrays, steps, strict=False))
+            if step == product(array.shape[self._ranks[k] :]) != 1
+        }
 
     def _coordinates(
         self, unit: Value, evaluate: Callable[[Expr], Value]
