@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import tensolve
-from tensolve.graph import movers
-from tensolve.plan import delegation, masks, memory
+from tensolve.plan import compaction, delegation, memory
 from tests.compiling import assert_compiles
 
 SIDE = 1024
@@ -101,7 +100,6 @@ def test_values(body):
 
 @pytest.fixture(autouse=True)
 def count_little_as_large(monkeypatch):
-    monkeypatch.setattr(movers, "_BLOCK", 1000)
     monkeypatch.setattr(memory, "_LARGE_BYTES", 1000)
-    for module in (masks, delegation):
+    for module in (compaction, delegation):
         monkeypatch.setattr(module, "LONG_MASK", 1000)
