@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmarks.derivatives.workloads import DERIVATIVES
+from benchmarks.formulas.workloads import FORMULAS
 from benchmarks.idioms import IDIOMS
 from benchmarks.kernels.inputs import KERNELS
 from benchmarks.learning.workloads import LEARNING
@@ -67,6 +68,7 @@ SUITES = {
     "loops": LOOPS,
     "kernels": KERNELS,
     "learning": LEARNING,
+    "formulas": FORMULAS,
     "matrices": MATRICES,
     "derivatives": DERIVATIVES,
 }

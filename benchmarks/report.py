@@ -380,6 +380,7 @@ _TABLES = {
     "loops": partial(_loops, "Loops"),
     "kernels": partial(_loops, "Kernels"),
     "learning": partial(_suite, "Learning"),
+    "formulas": partial(_suite, "Formulas"),
     "matrices": partial(_suite, "Small matrices"),
     "derivatives": _derivatives,
     "idioms": _idioms,

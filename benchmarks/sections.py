@@ -104,6 +104,11 @@ def learning(bench: Bench, chosen: Selection) -> list[Row]:
     return _beside_experts("learning", bench, chosen)
 
 
+def formulas(bench: Bench, chosen: Selection) -> list[Row]:
+    """Linear algebra as it stands in papers, against an expert's LAPACK."""
+    return _beside_experts("formulas", bench, chosen)
+
+
 def matrices(bench: Bench, chosen: Selection) -> list[Row]:
     """Stacks of 2 by 2 to 16 by 16 matrices, and programs that use them."""
     cases = chosen.cases_of("matrices")
@@ -206,6 +211,7 @@ SECTIONS: dict[str, Callable[[Bench, Selection], list[Row]]] = {
         loops,
         kernels,
         learning,
+        formulas,
         matrices,
         derivatives,
         idioms,

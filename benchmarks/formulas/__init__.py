@@ -1,0 +1,1 @@
+"""Linear algebra as it stands in papers. ``workloads.FORMULAS`` has the inputs."""
