@@ -43,6 +43,7 @@ from tensolve.plan.plan import Lifting, Plan
 from tensolve.plan.prepare import prepare
 from tensolve.plan.reductions import few_chunks, with_narrow_places
 from tensolve.plan.reorder import Orders, Variant
+from tensolve.plan.reorder.patterns import solver_of
 from tensolve.plan.reorder.regions import Region
 from tensolve.plan.routines import choose_routines
 from tensolve.plan.selection import has_selections
@@ -167,6 +168,10 @@ class Planner:
         if options.fuse and _has_control(graph):
             from tensolve.plan.control.hoisting import hoist
 
+            if options.reorder and any(map(solver_of, walk(graph))):
+                from tensolve.plan.control.solves import split_solves
+
+                graph = split_solves(graph, assumptions)
             graph = hoist(graph, assumptions)
         if any(map(Factorise.can_replace, walk(graph))):
             from tensolve.plan.factorisations import compile_small

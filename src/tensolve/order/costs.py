@@ -114,10 +114,10 @@ class Picoseconds:
         traffic = (read * READ + written * WRITE) * self.itemsize
         return count * (LOOP_OPERATION // self.lanes) + traffic + LOOP_START
 
-    def solve(self, order: ExprLike, sides: ExprLike) -> ExprLike:
+    def solve(self, order: ExprLike, sides: ExprLike, stack: ExprLike = 1) -> ExprLike:
         """NumPy's: it factorises, substitutes, and copies arrays to and fro."""
         arithmetic = order * order * (8 * order + 20 * sides)
-        return arithmetic + 8000 * order * (order + sides) + 6_000_000
+        return stack * (arithmetic + 8000 * order * (order + sides)) + 6_000_000
 
     def pseudoinverse(self, rows: ExprLike, columns: ExprLike) -> ExprLike:
         """NumPy's, which takes singular vectors."""

@@ -9,11 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from tensolve.order.algebra import steps
 from tensolve.order.algebra.steps import Op, Span, Step
 from tensolve.symbolic import Expr
+
+Goal: TypeAlias = Literal["matrix", "diagonal", "det", "sign", "log"]
+"""What is wanted of an operator. The last two are of its determinant."""
 
 
 class Scale(NamedTuple):

@@ -5,7 +5,9 @@ those that an earlier formula has taken. So a factorisation or a partial product
 exists already is free.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, pairwise
 from typing import TypeAlias
 
 from tensolve.order.algebra import identities, steps
@@ -14,6 +16,7 @@ from tensolve.order.algebra.operators import (
     UNSCALED,
     Dense,
     Diagonal,
+    Goal,
     Inverse,
     Kronecker,
     Operator,
@@ -38,12 +41,51 @@ from tensolve.symbolic import ONE, as_expr
 _MOST_PARTS = 600
 """After so many parts of one formula, no more identities are tried."""
 
+_MOST_ATTEMPTS = 4
+
 _Powers: TypeAlias = list[tuple[Step, Power]]
 
 
-class Planner:
-    """Each method plans one more formula, and gives its last step."""
+def plan(
+    formulas: Sequence[tuple[Operator, Goal]], model: Picoseconds, sizes: Sizes
+) -> list[Step]:
+    """The last step of each. A product that recurs may be worth forming in advance."""
 
+    def attempt(advance: Sequence[Operator]) -> tuple[int, list[Step], _Planner]:
+        planner = _Planner(model, sizes)
+        for operator in advance:
+            planner.plan(operator, "matrix")
+        last = [planner.plan(*formula) for formula in formulas]
+        return sum(map(planner.price, steps.needed_by(last))), last, planner
+
+    chosen: list[Operator] = []
+    least, best, planner = attempt(chosen)
+    pairs = (
+        pair
+        for pair in _recurring([operator for operator, _ in formulas])
+        if least // 32 < planner.price(steps.multiplied(*pair)) < least // 2
+    )
+    for pair in islice(pairs, _MOST_ATTEMPTS):
+        if not planner.has_formed(operator := product(*map(dense, pair))):
+            cost, last, other = attempt([*chosen, operator])
+            if cost < least:
+                least, best, planner = cost, last, other
+                chosen.append(operator)
+    return best
+
+
+def _recurring(operators: Iterable[Operator]) -> list[tuple[Step, Step]]:
+    """The pairs of arrays that are neighbours in several places."""
+    counts = Counter[tuple[Step, Step]]()
+    for part in (x for operator in operators for x in operator.walk()):
+        for left, right in pairwise(factors_of(part)):
+            if isinstance(left, Dense) and isinstance(right, Dense):
+                mirrored = right.step.T, left.step.T
+                counts[mirrored if mirrored in counts else (left.step, right.step)] += 1
+    return [pair for pair, count in counts.most_common() if count > 1]
+
+
+class _Planner:
     def __init__(self, model: Picoseconds, sizes: Sizes) -> None:
         self._model, self._sizes = model, sizes
         self._taken: set[Step] = set()
@@ -52,16 +94,23 @@ class Planner:
         self._best: dict[Operator, Step] = {}
         self._diagonals: dict[Operator, Step] = {}
         self._needs: dict[Step, frozenset[Step]] = {}
-        self._costs: dict[Step, int] = {}
+        self._prices: dict[Step, int] = {}
 
-    def matrix(self, operator: Operator) -> Step:
-        return self._take(self._formed(operator))
-
-    def diagonal(self, operator: Operator) -> Step:
-        return self._take(self._diagonal(operator))
-
-    def determinant(self, operator: Operator) -> Step:
+    def plan(self, operator: Operator, goal: Goal) -> Step:
+        if goal == "matrix":
+            return self._take(self._formed(operator))
+        if goal == "diagonal":
+            return self._take(self._diagonal(operator))
         return self._take(_as_step(self._determinant(operator, Power(ONE))))
+
+    def has_formed(self, operator: Operator) -> bool:
+        return operator in self._settled or operator.T in self._settled
+
+    def price(self, step: Step) -> int:
+        if step not in self._prices:
+            cost = step.cost(self._model, self._sizes.roughly)
+            self._prices[step] = as_expr(cost).constant_term
+        return self._prices[step]
 
     def _take(self, step: Step) -> Step:
         self._taken |= self._needed(step)
@@ -75,15 +124,12 @@ class Planner:
         if step in self._taken:
             return frozenset()
         if step not in self._needs:
-            if step not in self._costs:
-                cost = step.cost(self._model, self._sizes.roughly)
-                self._costs[step] = as_expr(cost).constant_term
             below = map(self._needed, step.operands)
             self._needs[step] = frozenset([step]).union(*below)
         return self._needs[step]
 
     def _cost(self, step: Step) -> int:
-        return sum(map(self._costs.__getitem__, self._needed(step)))
+        return sum(map(self.price, self._needed(step)))
 
     def _cheapest(self, ways: Iterable[Step]) -> Step:
         return min(ways, key=self._cost)

@@ -27,6 +27,7 @@ from tensolve.index.decisions import RECOMPUTE_BUDGET
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.cones import is_index_map, summarize_cones
 from tensolve.plan.memory import bytes_of, input_order, is_large
+from tensolve.plan.reorder.patterns import solver_of
 from tensolve.symbolic import Condition, is_nonnegative, product
 
 _COSTLY = 2 * RECOMPUTE_BUDGET
@@ -62,9 +63,15 @@ def find_invariants(
     return _Search(loop, assumptions).found
 
 
+def find_steady_solves(loop: Repeat, assumptions: Assumptions) -> set[Node]:
+    """The calls of ``solve`` in which only the right-hand sides change."""
+    return _Search(loop, assumptions).solves
+
+
 class _Search:
     def __init__(self, loop: Repeat, assumptions: Assumptions) -> None:
         self.found: dict[Node, list[Invariant]] = {}
+        self.solves: set[Node] = set()
         self._assumptions = assumptions
         inner = list(walk(loop.bodies[0]))
         self._changing = {x.counter for x in (loop, *inner) if isinstance(x, Repeat)}
@@ -98,6 +105,8 @@ class _Search:
                         del steady[node]
                 elif _is_array_work(node) or not heavy.isdisjoint(parts):
                     heavy.add(node)
+            elif solver_of(node) == "solve" and parts[0] in steady:
+                self.solves.add(node)
         cones = summarize_cones(body) if heavy else {}
         needed = {output.node for output in body.outputs}
         for node in reversed(body.nodes if heavy else ()):

@@ -27,7 +27,7 @@ from tensolve.plan.reorder.estimate import Estimate
 from tensolve.plan.reorder.patterns import inverted, rounds, starts_at_zero
 from tensolve.plan.reorder.terms import Factor, Role, Term
 from tensolve.plan.reorder.writer import Value, Writer
-from tensolve.symbolic import Atom, Expr, product
+from tensolve.symbolic import ONE, Atom, Expr, product
 
 if TYPE_CHECKING:
     from tensolve.plan.reorder.formulas.choosing import Plan
@@ -231,21 +231,25 @@ class _Builder(Writer):
         return self.contract(left, right, labels)
 
     def _solve(self, matrix: Value, other: Value) -> Value:
-        row, column = matrix.labels
+        *stack, row, column = matrix.labels
         function = "numpy.linalg:solve"
         if row in other.labels:
             function = "tensolve.plan.reorder.solves:solve_transposed"
             row, column = column, row
-        rest = [label for label in other.labels if label != column]
-        labels = (column, *rest)
-        shape = tuple(other.node.shape[other.labels.index(label)] for label in labels)
+        extents = dict(zip(other.labels, other.node.shape, strict=True))
+        rest = [label for label in other.labels if label not in (*stack, column)]
+        # NumPy takes a stack of vectors only as columns.
+        labels = (*stack, column, *(rest or [None] * bool(stack)))
+        shape = tuple(ONE if label is None else extents[label] for label in labels)
         sides = self.view(*other, labels, shape)
-        returned = Returned(sides.shape, sides.dtype, tuple(range(len(sides.shape))))
+        returned = Returned(shape, sides.dtype, tuple(range(len(shape))))
         call = Call(
             (), sides.dtype, function, (matrix.node, sides), (), (returned,), True
         )
-        result = self.make(Result(sides.shape, sides.dtype, self.make(call), 0))
-        return Value(result, (row, *rest))
+        result: Node = self.make(Result(shape, sides.dtype, self.make(call), 0))
+        named = (*stack, column, *rest)
+        result = self.view(result, labels, named, shape[: len(named)])
+        return Value(result, (*stack, row, *rest))
 
     def _size(self, extents: Iterable[Expr]) -> int:
         return product(extents).evaluate(self.sizes)

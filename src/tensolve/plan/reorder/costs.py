@@ -91,11 +91,11 @@ class Prices(NamedTuple):
         return cost
 
     def _library(self, result: Result) -> ExprLike:
-        rows, columns = operands(result.call)[0].shape
+        *stack, rows, columns = operands(result.call)[0].shape
         if solver_of(result.call) == "pinv":
             return self.model.pseudoinverse(rows, columns)
-        sides = product(result.shape[1:]) if result.shape else 0
-        return self.model.solve(rows, sides)
+        sides = product(result.shape[len(stack) + 1 :]) if result.shape else 0
+        return self.model.solve(rows, sides, product(stack))
 
     def step(
         self, term: Term, extents: Mapping[int, ExprLike], step: Step
@@ -109,9 +109,8 @@ class Prices(NamedTuple):
         if not inverses:
             cost = self.model.batched(batch, rows, summed, columns)
         elif len(inverses) == 1 and _is_solve(inverses[0], groups, leaves[0]):
-            cost = self.model.solve(
-                summed, columns if inverses[0] is leaves[0] else rows
-            )
+            sides = columns if inverses[0] is leaves[0] else rows
+            cost = self.model.solve(summed, sides, batch)
         else:
             return None
         if step.group != network.everything or term.scalars:
@@ -141,11 +140,18 @@ def _spread(term: Term, step: Step) -> int:
 
 
 def _is_solve(inverse: Factor, groups: Groups, left: Factor | None) -> bool:
-    """Whether the step applies the inverse to a vector or a matrix."""
+    """Whether the step applies the inverse to a vector or a matrix.
+
+    A stack is solved only from the left.
+    """
     own, other = groups.rows, groups.columns
     if inverse is not left:
         own, other = other, own
-    return not groups.batch and len(own) == len(groups.summed) == 1 and len(other) <= 1
+    *stack, row, column = inverse.labels
+    if groups.batch != {*stack} - {None} or len(other) > 1:
+        return False
+    ends = [(own, groups.summed)] + [(groups.summed, own)] * (not groups.batch)
+    return ({row}, {column}) in ends
 
 
 def _leaf(term: Term, group: int) -> Factor | None:

@@ -1,8 +1,9 @@
 """The calls that factorise a matrix once and use it many times.
 
-None raises. If the matrix is near singular or not finite, they give NaN.
+If the matrix is near singular or not finite, they give NaN for a check to find.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +61,15 @@ def solve(
 def invert(write: Writer, factors: Factors, dtype: DType) -> Node:
     inverse = Returned(factors.arrays[0].shape, dtype, (0, 1))
     return _call(write, "invert", (*factors.arrays, dtype.char), inverse)[0]
+
+
+def solve_in_two_calls(write: Writer, call: Call) -> Call:
+    """A call of ``np.linalg.solve``, as one that follows a factorisation."""
+    matrix, sides = call.arguments
+    packed = Returned(matrix.shape, _wide(matrix), _BY_COLUMNS)
+    copy = Returned(matrix.shape, matrix.dtype, (0, 1))
+    kept = _call(write, "keep_factors", (matrix,), packed, *_notes(matrix), copy)
+    return replace(call, function=f"{MODULE}:solve_again", arguments=(*kept, sides))
 
 
 def _wide(matrix: Node) -> DType:

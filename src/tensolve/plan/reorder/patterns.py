@@ -174,8 +174,8 @@ def solver_of(node: Node) -> str | None:
 
 
 def inverted(node: Node) -> Node | None:
-    """The one matrix of which the node is the inverse, if it is."""
-    if isinstance(node, Result) and is_inversion(node.call) and len(node.shape) == 2:
+    """The matrix or the stack of which the node is the inverse, if it is."""
+    if isinstance(node, Result) and is_inversion(node.call):
         matrix: Node = node.call.arguments[0]
         return matrix if matrix.dtype == node.dtype else None
     return None

@@ -147,7 +147,8 @@ def _can_solve(term: Term) -> bool:
     """Whether each inverse is whole, and has something to be applied to."""
     for at, factor in enumerate(term.arrays):
         if factor.role is Role.INVERSE:
-            shape = tuple(term.extents[label] for label in term.network.labels(1 << at))
+            kept = term.network.labels(1 << at)
+            shape = tuple(term.extents[x] for x in factor.axes if x in kept)
             if shape != factor.node.shape or len(term.arrays) == 1:
                 return False
     return all(factor.role is not Role.INVERSE for factor in term.scalars)

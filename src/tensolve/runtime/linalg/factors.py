@@ -111,6 +111,20 @@ def invert(packed: Array, rows: Array, summary: Array, dtype: str) -> Array:
     return inverse.astype(dtype, copy=False)
 
 
+def keep_factors(matrix: Array) -> tuple[Array, ...]:
+    return *factorise(matrix, False), matrix.copy()
+
+
+def solve_again(
+    packed: Array, rows: Array, summary: Array, matrix: Array, sides: Array
+) -> Array:
+    """``np.linalg.solve``, by what ``keep_factors`` gave wherever that serves."""
+    found = solve(packed, rows, summary, sides, False, False, False)
+    if np.isfinite(found).all():
+        return found
+    return np.asarray(blas.call("solve", np.linalg.solve, matrix, sides))
+
+
 def _substitute(kind: Kind, packed: Array, sides: Array, transposed: bool) -> None:
     """Each triangle is a matrix, whether it is the lower, and whether it has ones."""
     triangles = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,17 @@ from numpy.lib.stride_tricks import as_strided
 
 from tensolve.graph.effects import result_order
 from tensolve.graph.guards import Computed, Fixed, Item, Packed, Produced, Source
-from tensolve.graph.nodes import Call, Fresh, Node, Order, Output, Result
+from tensolve.graph.nodes import (
+    Call,
+    Contract,
+    Fresh,
+    Map,
+    Node,
+    Order,
+    Output,
+    Result,
+    Update,
+)
 from tensolve.symbolic import Expr, product
 from tensolve.trace.aborts import Unfit, Unsupported
 from tensolve.trace.arithmetic import integer_source
@@ -31,6 +42,8 @@ from tensolve.trace.storage import Storage
 from tensolve.trace.windows import Window
 
 _LIFTED = ListTracer, DictTracer
+_SOLVERS = "numpy.linalg:inv", "numpy.linalg:solve", "numpy.linalg:pinv"
+_LINEAR = "add", "subtract", "negative", "multiply", "divide"
 _ORDERINGS = "numpy:sort", "numpy:argsort", "numpy:partition", "numpy:argpartition"
 
 
@@ -48,6 +61,8 @@ class Results:
         self._lifted = session.lifter.sources
         self._built: dict[int, tuple[Any, Source]] = {}
         self._produced: set[Node] = set()
+        self._blanked: dict[Storage, Node] = {}
+        """What stands for an array of which the caller sees only a slice."""
         self._sharers: Counter[Storage] = Counter()
         self._identified = Computed(dict, ())
 
@@ -130,6 +145,8 @@ class Results:
             return self._lazy(array)
         if array.origin is None or self._is_lone_part(array):
             return self._root(array)
+        if self._is_lone_block(array):
+            self._blanked[array.storage] = self._among_zeros(array)
         ancestors = [array.origin.parent]
         while (above := ancestors[-1].origin) and id(above.parent) not in self._built:
             ancestors.append(above.parent)
@@ -152,6 +169,29 @@ class Results:
         is_alone = array.storage.order is not None and self._sharers[array.storage] == 1
         return is_alone and (is_diagonal or _is_slice_of_sort(array))
 
+    def _is_lone_block(self, array: Array) -> bool:
+        """The caller sees a slice of a product or an inverse, well short of all."""
+        storage, whole = array.storage, array.storage.node
+        is_alone = storage.order is not None and self._sharers[storage] == 1
+        if not is_alone or self._copies or len(whole.shape) != 2:
+            return False
+        is_slice = all(isinstance(x, Window) for x in array.steps)
+        if not is_slice or _repeats_elements(array):
+            return False
+        is_cut = array.ndim < 2 or any(
+            all((n - part).constant is None for part in array.shape)
+            for n in self._t.shape(whole)
+        )
+        return is_cut and whole.dtype.kind in "fc" and _is_product(whole)
+
+    def _among_zeros(self, array: Array) -> Node:
+        """The rest is not computed, and yet the slice has NumPy's strides."""
+        t, part = self._t, array.node
+        shape = t.shape(array.storage.node)
+        whole = t.append(Fresh, shape, array.dtype, t.constant(0, array.dtype, shape))
+        target = reduce(t.select, array.steps, whole)
+        return t.append(Update, shape, array.dtype, target, part)
+
     def _root(self, array: Array) -> Source:
         order = array.storage.order
         if (
@@ -171,6 +211,8 @@ class Results:
             order = array.kept_order()
         is_shared = array.is_view or array.storage.is_reference
         node = self._t.snapshot(array.node) if is_shared else array.node
+        if not array.steps:
+            node = self._blanked.get(array.storage, node)
         produced = self._produce(node, order)
         if self._t.has_longlong and may_be_longlong(array.dtype):
             produced = Computed(retyped, (produced, Fixed(array.dtype)))
@@ -227,6 +269,15 @@ def _is_slice_of_sort(array: Array) -> bool:
             is_part = array.size != product(array.t.shape(whole))
             return name in _ORDERINGS and is_slice and is_part
     return False
+
+
+def _is_product(node: Node, depth: int = 3) -> bool:
+    """Or a solution, or a short sum or a multiple of either."""
+    if isinstance(node, Map) and node.op in _LINEAR and depth:
+        return any(_is_product(x, depth - 1) for x in node.operands)
+    if isinstance(node, Result) and isinstance(node.call, Call):
+        return node.call.function in _SOLVERS
+    return isinstance(node, Contract)
 
 
 def _repeats_elements(array: Array) -> bool:

@@ -12,8 +12,8 @@ from tensolve.graph.dtypes import kind_of
 from tensolve.graph.nodes import Node
 from tensolve.graph.traverse import operands
 from tensolve.order import Picoseconds
+from tensolve.order.algebra import planner
 from tensolve.order.algebra.identities import Sizes
-from tensolve.order.algebra.planner import Planner
 from tensolve.order.algebra.steps import Step, needed_by
 from tensolve.order.costs import PADDED
 from tensolve.plan.assumptions import Assumptions, is_known
@@ -127,12 +127,10 @@ class Plans:
                 bounds.append(Condition.at_least(extent, low))
             return 3 * low // 2
 
-        planner = Planner(self._model, Sizes(roughly, asked.holds))
-        goals = {"matrix": planner.matrix, "diagonal": planner.diagonal}
-        steps = {
-            root: goals.get(reading.goal, planner.determinant)(reading.operator)
-            for root, reading in self._formula.readings.items()
-        }
+        readings = self._formula.readings
+        formulas = [(x.operator, x.goal) for x in readings.values()]
+        last = planner.plan(formulas, self._model, Sizes(roughly, asked.holds))
+        steps = dict(zip(readings, last, strict=True))
         costs = [x.cost(self._model, lambda n: n) for x in needed_by(steps.values())]
         costs += (self._model.check(product(root.shape)) for root in steps)
         plan = Plan(self._formula, steps, total(costs))

@@ -8,7 +8,7 @@ put off past any other effect.
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tensolve.graph.effects import deadline, is_repeatable, overwritten, writes
 from tensolve.graph.nodes import (
@@ -30,6 +30,7 @@ from tensolve.order.algebra.identities import common_factors
 from tensolve.order.algebra.operators import (
     NEGATED,
     Dense,
+    Goal,
     Operator,
     PseudoInverse,
     Scale,
@@ -61,8 +62,6 @@ ROW, COLUMN = 0, 1
 
 _MOST_LEAVES = 16
 """A larger formula is an array to its users, which keeps planning linear."""
-
-Goal: TypeAlias = Literal["matrix", "diagonal", "det", "sign", "log"]
 
 
 class Leaf(NamedTuple):

@@ -16,12 +16,13 @@ from tensolve.graph.nodes import (
     Size,
     View,
 )
+from tensolve.order.algebra.operators import Goal
 from tensolve.order.algebra.steps import Op, Step, Triangle, needed_by
 from tensolve.plan.reorder import factors
 from tensolve.plan.reorder.estimate import Estimate
 from tensolve.plan.reorder.factors import Factors
 from tensolve.plan.reorder.formulas.choosing import Plan
-from tensolve.plan.reorder.formulas.reading import COLUMN, ROW, Goal, Reading
+from tensolve.plan.reorder.formulas.reading import COLUMN, ROW, Reading
 from tensolve.plan.reorder.variance import FLOAT64, TOLERANCE
 from tensolve.plan.reorder.writer import Labels, Symmetric, Value, Writer
 from tensolve.symbolic import ONE, ZERO, Expr
