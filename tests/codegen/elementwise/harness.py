@@ -3,9 +3,7 @@
 import ctypes
 import itertools
 from dataclasses import dataclass
-from functools import cache
 
-import llvmlite.binding as llvm
 import numpy as np
 import pytest
 import scipy.special
@@ -14,6 +12,7 @@ from tensolve.codegen import elementwise
 from tensolve.codegen.cpu.machine import compile_object
 from tensolve.codegen.cpu.target import host
 from tensolve.codegen.ir import I64, PTR, Module
+from tensolve.system import system
 
 SPECIAL = ["erf", "erfc", "expit", "logit", "xlogy", "gammaln"]
 UFUNCS = {
@@ -96,15 +95,6 @@ def _store(pointer, dtype, at, lanes, number):
         pointer.at((at + lane) * 2 + n, part).store(parts[n].extract(lane))
 
 
-_library_numbers = itertools.count()
-
-
-@cache
-def _jit():
-    llvm.initialize_native_target()
-    return llvm.create_lljit_compiler(use_jit_link=True)
-
-
 class Compiled:
     """Many loops in one module. ``compiled(loop, *arrays)`` runs one."""
 
@@ -113,10 +103,7 @@ class Compiled:
         self.names = {loop: f"loop{n}" for n, loop in enumerate(loops)}
         ir = emit(loops, lanes, fma and target.fma, target.quiet_comparisons)
         image = compile_object(ir, target)
-        builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-        for name in self.names.values():
-            builder.export_symbol(name)
-        self.library = builder.link(_jit(), f"library{next(_library_numbers)}")
+        self.library = system.link([image], self.names.values(), {})
 
     def entry(self, loop):
         pointers = [ctypes.c_void_p] * (1 + len(loop.dtypes))

@@ -57,6 +57,8 @@ def check(compiled, loop):
     if loop.op in ("maximum", "minimum", "fmax", "fmin", "clip", "nextafter"):
         # Which of two equal zeros NumPy returns depends on the CPU and the position.
         wrong &= ~((actual == expected) & (sum(x == 0 for x in inputs) > 1))
+    if loop.op == "reciprocal" and actual.dtype == np.uint64:
+        wrong &= inputs[0] != 0  # C leaves it undefined, and its compilers differ.
     assert_none(wrong, actual, expected, inputs)
 
 

@@ -97,6 +97,13 @@ def _half_spacing(x: Value) -> Value:
     return ieee.is_finite(x).select(_half_nextafter(x, x.like(inf)) - x, nan)
 
 
+def _frexp_exponent(x: Value) -> Value:
+    exponent = ieee.frexp(x)[1].resize(I32)
+    # C leaves it open for what is not finite. Windows says -1, and others 0.
+    special = int(np.frexp(np.inf)[1])
+    return ieee.is_finite(x).select(exponent, special) if special else exponent
+
+
 FLOAT: dict[str, Callable[..., Value]] = {
     **COMPARISONS,
     **{name: partial(compare_quietly, order) for name, order in _ORDERS.items()},
@@ -138,7 +145,7 @@ FLOAT: dict[str, Callable[..., Value]] = {
     "spacing": _spacing,
     "ldexp": ieee.ldexp,
     "frexp_mantissa": lambda x: ieee.frexp(x)[0],
-    "frexp_exponent": lambda x: ieee.frexp(x)[1].resize(I32),
+    "frexp_exponent": _frexp_exponent,
     "modf_fraction": _modf_fraction,
     "cbrt": power.cbrt,
     "hypot": power.hypot,
