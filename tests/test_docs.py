@@ -32,9 +32,9 @@ def test_the_code_runs(page, tmp_path):
     runpy.run_path(str(script), run_name="manual")
 
 
-def test_the_page_on_warnings_is_true():
-    page = ROOT / "docs/warnings.md"
-    failed, tried = doctest.testfile(str(page), module_relative=False)
+@pytest.mark.parametrize("page", ["docs/warnings.md", "docs/formulas.md"])
+def test_the_output_is_true(page):
+    failed, tried = doctest.testfile(str(ROOT / page), module_relative=False)
     assert tried and not failed
 
 

@@ -1,0 +1,112 @@
+"""Formulas with structure: the plan that wins, and NumPy's outcome where it is unsafe."""
+
+import numpy as np
+import pytest
+from numpy.linalg import LinAlgError, cholesky, inv, pinv, slogdet, solve
+
+import tensolve
+from tests.plan.reorder.harness import normal
+
+
+def definite(n):
+    (root,) = normal((n, n))
+    return root @ root.T / n + np.eye(n)
+
+
+def centred(D):
+    J = np.eye(len(D)) - np.ones(D.shape) / len(D)
+    return J @ D @ J
+
+
+def ridge(H, y):
+    return inv(H.T @ H + 0.1 * np.eye(H.shape[1])) @ H.T @ y
+
+
+def density(S, v):
+    return v @ inv(S) @ v + slogdet(S)[1]
+
+
+def stepping(A, u, steps):
+    for _ in range(steps):
+        u = solve(A, u)
+    return u
+
+
+S, (A, B, v) = definite(300), normal((300, 300), (300, 300), 300)
+P, Q = definite(20), definite(15)
+
+# Each has the least gain that the cost model should see in it.
+FORMULAS = {
+    "kronecker": (lambda P, Q, X: np.kron(P, Q) @ X, (P, Q, A), 1.5),
+    "kronecker_solve": (lambda P, Q, v: solve(np.kron(P, Q), v), (P, Q, v), 4),
+    "triangle": (lambda S, v: inv(np.tril(S)) @ v, (S, v), 10),
+    "cholesky": (lambda S, v: solve(cholesky(S), v), (S, v), 10),
+    "low_rank_on_both_sides": (centred, (A,), 5),
+    "woodbury": (ridge, tuple(normal((40, 600), 40)), 50),
+    "block": (lambda A, S: (A @ S @ A.T + S)[:10, :10], (A, S), 10),
+    "column": (lambda S: inv(S)[:, 0], (S,), 3),
+    "one_factorisation": (density, (S, v), 4),
+    "common_factor": (lambda S, A, B: S @ A + S @ B, (S, A, B), 1.5),
+    "solve_then_product": (lambda S, B, v: solve(S, B) @ v, (S, B, v), 3),
+    "pseudoinverse": (lambda A, v: pinv(A) @ v, (A[:, :100].copy(), v), 5),
+}
+
+
+def outcome(function, args):
+    with np.errstate(all="ignore"):
+        try:
+            return function(*args)
+        except LinAlgError as error:
+            return str(error)
+
+
+def assert_same(found, expected):
+    assert type(found) is type(expected)
+    if isinstance(expected, str):
+        assert found == expected
+    else:
+        peak = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max()
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9 * peak)
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_the_structure_is_used_and_a_nan_spreads_as_written(name):
+    function, args, gain = FORMULAS[name]
+    jitted = tensolve.jit(function, strict=True)
+    assert_same(jitted(*args), function(*args))
+    (decision,) = jitted.explain(*args).to_dict()["orders"]
+    written, planned = (x["value"] for x in decision["candidates"])
+    assert gain * planned < written
+
+    spoilt = args[0].copy(), *args[1:]
+    spoilt[0][12, 3] = np.nan
+    assert_same(outcome(jitted, spoilt), outcome(function, spoilt))
+
+
+@pytest.mark.parametrize(
+    "name", ["kronecker_solve", "triangle", "column", "one_factorisation"]
+)
+def test_a_singular_matrix_raises(name):
+    function, (matrix, *rest), _ = FORMULAS[name]
+    matrix = matrix.copy()
+    matrix[5] = 0
+    with pytest.raises(LinAlgError, match="Singular"):
+        tensolve.jit(function, strict=True)(matrix, *rest)
+
+
+def test_a_pseudoinverse_of_deficient_rank_is_numpys():
+    function, (tall, v), _ = FORMULAS["pseudoinverse"]
+    tall = np.hstack([tall, tall[:, :1]])
+    assert_same(tensolve.jit(function, strict=True)(tall, v), function(tall, v))
+
+
+def test_a_loop_factorises_its_matrix_once(monkeypatch):
+    from tensolve.runtime.linalg import lapack
+
+    orders, factorise = [], lapack.cholesky
+    monkeypatch.setattr(
+        lapack, "cholesky", lambda x: orders.append(len(x)) or factorise(x)
+    )
+    jitted = tensolve.jit(stepping, strict=True)
+    assert_same(jitted(S, v, 30), stepping(S, v, 30))
+    assert orders == [300]
