@@ -6,8 +6,8 @@ import pytest
 import tensolve
 from tensolve import pipeline
 from tensolve.graph.traverse import walk
+from tensolve.plan.kinds import Blocks
 from tensolve.plan.loops import one_pass, substitution, time_tiles
-from tensolve.plan.loops.kinds import Blocks
 from tests.compiling import whole
 from tests.control_oracle import assert_same_calls
 from tests.passes import assert_stages_agree

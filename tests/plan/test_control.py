@@ -6,7 +6,7 @@ import pytest
 import tensolve
 from tensolve.graph.nodes import Check, Contract, Repeat
 from tensolve.graph.traverse import walk
-from tensolve.plan.control.invariants import Once
+from tensolve.plan.kinds import Once
 from tensolve.trace import History, trace
 from tests.compiling import plan_of, whole
 from tests.control_oracle import assert_same_calls

@@ -9,7 +9,7 @@ import pytest
 import tensolve
 from tensolve.graph.nodes import Repeat
 from tensolve.graph.traverse import walk
-from tensolve.plan.loops.kinds import AsWritten
+from tensolve.plan.kinds import AsWritten
 from tensolve.plan.loops.lifting import nests
 from tests.compiling import whole
 from tests.control_oracle import assert_same_calls

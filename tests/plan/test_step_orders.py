@@ -12,10 +12,10 @@ from tensolve.graph.traverse import walk
 from tensolve.graph.verifier import verify
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.moves import elide_copies
+from tensolve.plan.kinds import Across, Skewed
 from tensolve.plan.loops import columns as by_columns
 from tensolve.plan.loops import skewing
 from tensolve.plan.loops.in_place import reorder_steps
-from tensolve.plan.loops.kinds import Across, Skewed
 from tensolve.trace import History, trace
 from tests.oracle import GuardedCall
 

@@ -13,12 +13,12 @@ from tensolve.graph.guards import Trace
 from tensolve.graph.nodes import Control, Node, Repeat, Result, Update
 from tensolve.graph.traverse import walk
 from tensolve.kernel.nodes import Kernel
-from tensolve.plan.control.invariants import Once
-from tensolve.plan.loops.kinds import (
+from tensolve.plan.kinds import (
     Abreast,
     Along,
     AsWritten,
     Auxiliary,
+    Once,
     Panel,
     Skewed,
     Tiled,

@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from tensolve.graph.nodes import Control, If, Location, Node, Outlined, Repeat
 from tensolve.kernel.nodes import Kernel
-from tensolve.plan.control.invariants import Once
-from tensolve.plan.loops.kinds import Auxiliary
+from tensolve.plan.kinds import Auxiliary, Once
 from tensolve.report.compiled import Compiled
 from tensolve.report.variables import label
 

@@ -61,8 +61,8 @@ def outline(facts: Facts) -> Outline:
         title = f"{facts.function} runs as plain NumPy"
         return Outline(title, [Paragraph(facts.plain), *margins.listings(facts)], [])
     if facts.on_dask:
-        advice = "To see its kernels, explain a call on one chunk of each array."
-        return Outline(f"{facts.function} runs as Dask tasks", [Paragraph(advice)], [])
+        hint = "To see its kernels, explain a call on one chunk of each array."
+        return Outline(f"{facts.function} runs as Dask tasks", [Paragraph(hint)], [])
     python = "In Python", [*_python(facts)]
     if facts.is_cut:
         summary = Paragraph(

@@ -39,7 +39,7 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import operands
 from tensolve.kernel.nodes import Apply, Fold, Kernel, Product, Read, Running, Value
-from tensolve.plan.control.invariants import Once
+from tensolve.plan.kinds import Once
 from tensolve.report.arrays import workspaces
 from tensolve.report.compiled import Compiled, with_factors
 from tensolve.report.facts import ArrayFacts, Cost, Tally

@@ -1,4 +1,4 @@
-"""Formulas with structure: the plan that wins, and NumPy's outcome where it is unsafe."""
+"""Formulas with structure: the plan that wins, and NumPy's outcome where unsafe."""
 
 import numpy as np
 import pytest

@@ -70,7 +70,8 @@ class Stack:
             for at, step in zip(outer, steps, strict=False):
                 address = advance(address, at * count(step), dtype)
             starts = [advance(address, x * count(steps[-1]), dtype) for x in inner]
-            down, across, *_ = *(self._strides[k] or ())[self._ranks[k] :], ZERO, ZERO
+            strides = self._strides[k] or ()
+            down, across = (*strides[self._ranks[k] :], ZERO, ZERO)[:2]
             made = Matrices(dtype, starts or [address], (count(down), count(across)))
             return made.transposed() if self._node.is_lower else made
 

@@ -30,7 +30,8 @@ from tensolve.graph.nodes import (
 from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import operands, prune, rewrite, transform
 from tensolve.plan.assumptions import Assumptions
-from tensolve.plan.control.invariants import Invariant, Once, find_invariants
+from tensolve.plan.control.invariants import Invariant, find_invariants
+from tensolve.plan.kinds import Once
 
 
 def hoist(graph: Graph, assumptions: Assumptions) -> Graph:

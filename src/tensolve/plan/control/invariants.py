@@ -10,7 +10,6 @@ from tensolve.graph.nodes import (
     Contract,
     Control,
     Graph,
-    If,
     Input,
     Map,
     Node,
@@ -26,6 +25,7 @@ from tensolve.index import typical
 from tensolve.index.decisions import RECOMPUTE_BUDGET
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.cones import is_index_map, summarize_cones
+from tensolve.plan.kinds import Once
 from tensolve.plan.memory import bytes_of, input_order, is_large
 from tensolve.plan.reorder.patterns import solver_of
 from tensolve.symbolic import Condition, is_nonnegative, product
@@ -34,10 +34,6 @@ _COSTLY = 2 * RECOMPUTE_BUDGET
 """Operations an element, from which a kernel of its own is worth compiling."""
 
 _FEW_ELEMENTS = 16
-
-
-class Once(If):
-    """Its first arm computes what its second passes on."""
 
 
 class Invariant(NamedTuple):

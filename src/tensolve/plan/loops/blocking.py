@@ -8,7 +8,7 @@ from tensolve.graph.nodes import Contract, Control, Graph, Node, Repeat
 from tensolve.graph.pruning import prune_control
 from tensolve.graph.traverse import substitute, transform
 from tensolve.plan.assumptions import Assumptions
-from tensolve.plan.loops.kinds import AsWritten
+from tensolve.plan.kinds import AsWritten
 from tensolve.plan.loops.one_pass import in_one_pass
 from tensolve.plan.loops.substitution import in_panels
 from tensolve.plan.loops.time_tiles import in_time_tiles

@@ -30,8 +30,8 @@ from tensolve.graph.traverse import operands, transform, walk
 from tensolve.index.decisions import TYPICAL_EXTENT
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import operation_cost
+from tensolve.plan.kinds import Across, Along
 from tensolve.plan.loops.building import Body, Header, overwriting, updates_in_place
-from tensolve.plan.loops.kinds import Across, Along
 from tensolve.plan.loops.verdicts import judge
 from tensolve.plan.memory import window_on
 from tensolve.symbolic import ONE, ZERO, Condition, Expr, Symbol, product

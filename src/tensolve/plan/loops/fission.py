@@ -32,8 +32,8 @@ from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import substitute, transform, walk
 from tensolve.plan.control.small import is_small
 from tensolve.plan.costs import operation_cost
+from tensolve.plan.kinds import Auxiliary
 from tensolve.plan.loops.building import Body, Header
-from tensolve.plan.loops.kinds import Auxiliary
 from tensolve.plan.loops.slicing import (
     Slice,
     form_of,
@@ -155,10 +155,8 @@ class _Parts:
     def fill(self, block: Body, number: Expr) -> None:
         loop, inner, first = self._loop, self._inner, self._steps * number
         assert loop.count is not None
-        steps, room = (
-            minimum(loop.count - first, self._steps),
-            (as_expr(BLOCK + _PADDING),),
-        )
+        steps = minimum(loop.count - first, self._steps)
+        room: tuple[Expr, ...] = (as_expr(BLOCK + _PADDING),)
         if inner is not None and inner.count is not None:
             room = as_expr(self._steps), maximum(inner.count, 0)
         stores: list[Node] = []

@@ -29,8 +29,8 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import operands, substitute
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import BEYOND_CACHE
+from tensolve.plan.kinds import Blocks, Chunks
 from tensolve.plan.loops.building import Body, Header
-from tensolve.plan.loops.kinds import Blocks, Chunks
 from tensolve.plan.loops.rows import Rows, Uneven
 from tensolve.plan.memory import bytes_of, input_order
 from tensolve.plan.reorder.patterns import under_transposes

@@ -24,10 +24,10 @@ from tensolve.graph.traverse import operands, transform, walk
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import runs_directly
 from tensolve.plan.costs import operation_cost
+from tensolve.plan.kinds import Abreast, Across, AsWritten, Chunks
 from tensolve.plan.loops.building import updates_in_place
 from tensolve.plan.loops.fission import splits
 from tensolve.plan.loops.interior import interior
-from tensolve.plan.loops.kinds import Abreast, Across, AsWritten, Chunks
 from tensolve.plan.loops.lanes import can_test_lanes, lanes_for
 from tensolve.plan.loops.stopping import after_sharing, between_blocks
 from tensolve.plan.loops.verdicts import judge

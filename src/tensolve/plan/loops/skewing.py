@@ -30,9 +30,9 @@ from tensolve.graph.traverse import copied, operands, symbols, transform
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import runs_directly
 from tensolve.plan.costs import operation_cost
+from tensolve.plan.kinds import Abreast, Across, Along, Auxiliary, Piece, Skewed
 from tensolve.plan.loops.building import Body, Header, inline, updates_in_place
 from tensolve.plan.loops.fission import split_nest
-from tensolve.plan.loops.kinds import Abreast, Across, Along, Auxiliary, Piece, Skewed
 from tensolve.plan.loops.touches import Touches
 from tensolve.plan.loops.verdicts import meetings
 from tensolve.symbolic import (
@@ -88,8 +88,9 @@ def _is_brief(outer: Repeat, inner: Repeat, assumptions: Assumptions) -> bool:
 def _beside_summary(outer: Repeat, assumptions: Assumptions) -> Repeat | None:
     """For a sweep that also keeps a residual, or the best so far."""
     (body,) = outer.bodies
-    inner, *others = [x for x in body.nodes if isinstance(x, Control)] or [None]
-    if type(outer) is not Repeat or type(inner) is not Repeat or others:
+    controls = [x for x in body.nodes if isinstance(x, Control)]
+    inner = controls[0] if len(controls) == 1 else None
+    if type(outer) is not Repeat or type(inner) is not Repeat:
         return None
     if any(x.count is None or x.is_conditional for x in (outer, inner)):
         return None

@@ -24,8 +24,8 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.graph.traverse import rewrite_all, walk
+from tensolve.plan.kinds import Blocks, Chunks
 from tensolve.plan.loops.building import Header, Step
-from tensolve.plan.loops.kinds import Blocks, Chunks
 from tensolve.symbolic import Expr, Symbol
 
 _INT64 = np.dtype(np.int64)

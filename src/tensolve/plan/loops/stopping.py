@@ -6,8 +6,8 @@ from tensolve.graph.effects import may_raise, writes
 from tensolve.graph.nodes import Graph, Output, Repeat
 from tensolve.graph.safe_points import is_safe_point
 from tensolve.graph.traverse import prune, symbols
+from tensolve.plan.kinds import Auxiliary
 from tensolve.plan.loops.building import Body, Header, inline
-from tensolve.plan.loops.kinds import Auxiliary
 from tensolve.symbolic import ONE, Expr
 
 

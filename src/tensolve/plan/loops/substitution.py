@@ -25,8 +25,8 @@ from tensolve.graph.nodes import (
 from tensolve.graph.safe_points import unstoppable
 from tensolve.graph.traverse import operands, prune, substitute, symbols
 from tensolve.plan.assumptions import Assumptions
+from tensolve.plan.kinds import Blocks, Panel
 from tensolve.plan.loops.building import Body, Header, Step, updates_in_place
-from tensolve.plan.loops.kinds import Blocks, Panel
 from tensolve.plan.loops.stopping import between_blocks
 from tensolve.plan.loops.touches import Touches, uses
 from tensolve.plan.loops.verdicts import meetings
@@ -157,7 +157,7 @@ def _old_terms_stay(dot: _Dot, loop: Repeat, assumptions: Assumptions) -> bool:
     probed = replace(loop, bodies=(replace(body, nodes=tuple(nodes)),))
     return not any(
         first.node is probe
-        and meeting.is_possible(Condition.at_least(*meeting.gaps, 0))
+        and meeting.is_possible(Condition.at_least(meeting.gaps[0], 0))
         for first, _, meeting in meetings(Touches(probed), [probed], assumptions)
     )
 
@@ -224,6 +224,6 @@ def _with_new_terms(dot: _Dot, loop: Repeat, sums: Node, done: Symbol) -> Graph:
     )
     terms = step.loop(Header(Blocks, done.expr, where, term), after)
     total = Result((), dtype, terms, 0, location=where)
-    at = body.nodes.index(dot.total)
-    nodes = given, *body.nodes[:at], old, start, terms, total, *body.nodes[at:]
+    cut = body.nodes.index(dot.total)
+    nodes = given, *body.nodes[:cut], old, start, terms, total, *body.nodes[cut:]
     return prune(substitute(Graph(nodes, body.outputs), {dot.total: total}))

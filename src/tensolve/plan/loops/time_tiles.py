@@ -26,8 +26,8 @@ from tensolve.graph.safe_points import unstoppable
 from tensolve.graph.traverse import operands, prune, uncopied
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import BEYOND_CACHE
+from tensolve.plan.kinds import Auxiliary, Blocks, Indivisible, Tiled
 from tensolve.plan.loops.building import Body, Header, updates_in_place
-from tensolve.plan.loops.kinds import Auxiliary, Blocks, Indivisible, Tiled
 from tensolve.plan.loops.rows import BLOCK_BYTES, Rows, Uneven
 from tensolve.plan.loops.stopping import between_blocks
 from tensolve.plan.memory import bytes_of, input_order

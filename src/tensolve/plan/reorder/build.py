@@ -239,7 +239,8 @@ class _Builder(Writer):
         extents = dict(zip(other.labels, other.node.shape, strict=True))
         rest = [label for label in other.labels if label not in (*stack, column)]
         # NumPy takes a stack of vectors only as columns.
-        labels = (*stack, column, *(rest or [None] * bool(stack)))
+        padding = (None,) if stack and not rest else ()
+        labels = (*stack, column, *rest, *padding)
         shape = tuple(ONE if label is None else extents[label] for label in labels)
         sides = self.view(*other, labels, shape)
         returned = Returned(shape, sides.dtype, tuple(range(len(shape))))

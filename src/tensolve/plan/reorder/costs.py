@@ -151,7 +151,7 @@ def _is_solve(inverse: Factor, groups: Groups, left: Factor | None) -> bool:
     if groups.batch != {*stack} - {None} or len(other) > 1:
         return False
     ends = [(own, groups.summed)] + [(groups.summed, own)] * (not groups.batch)
-    return ({row}, {column}) in ends
+    return any(first == {row} and second == {column} for first, second in ends)
 
 
 def _leaf(term: Term, group: int) -> Factor | None:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from tensolve.graph.nodes import Control, Graph, HostOp, Node
 from tensolve.graph.traverse import crossings, operands, walk
 from tensolve.plan.assumptions import Assumptions
-from tensolve.plan.control.invariants import Once
+from tensolve.plan.kinds import Once
 from tensolve.plan.reorder.domains import (
     Harm,
     Influence,

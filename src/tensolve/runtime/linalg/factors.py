@@ -50,7 +50,7 @@ def factorise(matrix: Array, is_symmetric: bool) -> tuple[Array, Array, Array]:
         packed = matrix.copy("F")
         if (pivots := lapack.eliminate(packed)) is None:
             return packed, *_doubtful(matrix)
-        swaps = np.count_nonzero(pivots != rows + 1)
+        swaps = int(np.count_nonzero(pivots != rows + 1))
         return packed, *_notes(
             Kind.LU, packed, lapack.permutation(pivots), image, swaps
         )

@@ -188,7 +188,8 @@ class Results:
         """The rest is not computed, and yet the slice has NumPy's strides."""
         t, part = self._t, array.node
         shape = t.shape(array.storage.node)
-        whole = t.append(Fresh, shape, array.dtype, t.constant(0, array.dtype, shape))
+        zeros = t.constant(0, array.dtype, shape)
+        whole: Node = t.append(Fresh, shape, array.dtype, zeros)
         target = reduce(t.select, array.steps, whole)
         return t.append(Update, shape, array.dtype, target, part)
 

@@ -21,7 +21,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import walk
 from tensolve.plan.control.small import is_small
-from tensolve.plan.loops.kinds import Across, Indivisible, Skewed
+from tensolve.plan.kinds import Across, Indivisible, Skewed
 from tensolve.program.activation import FUEL
 from tensolve.symbolic import ZERO
 

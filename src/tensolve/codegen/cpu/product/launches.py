@@ -261,7 +261,8 @@ class _Tasks:
         stream_at = len(drivers.Header._fields) + len(self.pack.parameters)
         kind = Tabulated if self.pieces.tables else Factors
         kind = Fetching if self.sources else kind
-        (source, step), (other, other_step), *_ = *self.sources, *[(ZERO, ZERO)] * 2
+        sources: list[tuple[Parameter, Expr]] = [*self.sources, *[(ZERO, ZERO)] * 2]
+        (source, step), (other, other_step) = sources[:2]
         kind = Unpacked if self.pieces.how.is_thin else kind
         tallest = UNROLLED if is_short(self.rows) and kind is Unpacked else STRIP
         core = microkernel(Type.of(self.dtype), self.context.target, kind, tallest)

@@ -25,8 +25,8 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.strides import dense_strides
 from tensolve.graph.traverse import operands, transform
+from tensolve.plan.kinds import AsWritten
 from tensolve.plan.loops.building import inline
-from tensolve.plan.loops.kinds import AsWritten
 from tensolve.plan.loops.lifting.testing import Stages
 
 _Arm: TypeAlias = Callable[[Sequence[Node], list[Node]], list[Node]]

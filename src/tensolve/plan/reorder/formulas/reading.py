@@ -264,7 +264,7 @@ class Reader:
             places[along] = axis
             spans[along] = Span(node.starts[along], stride, node.shape[axis])
         selections = [
-            identity(n) if span == (0, 1, n) else Selection(span.length, n, span)
+            identity(n) if span == (ZERO, ONE, n) else Selection(span.length, n, span)
             for span, n in zip(spans, (*source.shape, ONE), strict=False)
         ]
         if any(isinstance(x, Selection) for x in selections):
@@ -355,7 +355,8 @@ def _structure(node: Map) -> Operator | None:
 
 
 def _triangle(node: Node, side: Triangle, unmasked: Node) -> Step:
-    return steps.given(Leaf(node, (ROW, COLUMN), unmasked), *node.shape, side)
+    rows, columns = node.shape
+    return steps.given(Leaf(node, (ROW, COLUMN), unmasked), rows, columns, side)
 
 
 def _given(node: Node, *axes: int) -> Step:

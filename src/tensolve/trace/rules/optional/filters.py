@@ -70,7 +70,8 @@ def _slide(given: Arguments) -> Any:
         extents = list(map(t.sizes.pin, weights.shape))
         shifted = _shifted(given, x, [extent // 2 for extent in extents])
         places = (getitem(t, wide, place) for place in np.ndindex(*extents))
-        return like(x, sum(map(weighted, places, shifted), Term(t, 0.0)))
+        terms = (Term(t, term) for term in map(weighted, places, shifted))
+        return like(x, sum(terms, Term(t, 0.0)))
 
 
 def _laplace(given: Arguments) -> Any:

@@ -1,6 +1,10 @@
-"""The loops that planning makes in place of the user's, which reports tell apart."""
+"""The loops and branches that planning makes, which reports tell from the user's."""
 
-from tensolve.graph.nodes import Repeat
+from tensolve.graph.nodes import If, Repeat
+
+
+class Once(If):
+    """Its first arm computes what its second passes on."""
 
 
 class Auxiliary(Repeat):
