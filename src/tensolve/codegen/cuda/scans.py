@@ -152,7 +152,8 @@ class _Levels(Writer):
         flags = (self.test("greater", self.map("absolute", x), limit) for x in parts)
         when = self.reduce("logical_or", reduce(partial(self.map, "logical_or"), flags))
         stored = self.append(Fresh, node.shape, node.dtype, sums)
-        call = BY_NUMPY, (stored, "numpy:add.accumulate", (terms, node.axis), ()), when
+        written = "numpy:add.accumulate", (terms, node.axis), (), None
+        call = BY_NUMPY, (stored, *written), when
         check = Check(
             (), BOOL, *call, False, amends=True, location=self.location, site=node.site
         )
