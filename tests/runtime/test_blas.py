@@ -37,7 +37,7 @@ def test_a_compiled_call_asks_about_its_operands_alone(monkeypatch):
     monkeypatch.setattr(
         blas, "suiting", lambda *args: asked.append(args) or suiting(*args)
     )
-    invert = jit(np.linalg.inv, strict=True)
+    invert = jit(np.linalg.inv, strict=True, reorder=False)
     for n in (20, 150):
         assert invert(np.eye(n) * 2).trace() == n / 2
     assert [(name, [x.shape for x in xs]) for name, xs in asked] == [

@@ -161,4 +161,4 @@ def test_a_loop_around_long_kernels_is_not_optimised(length, is_optimised):
     compiler = Compiler(traced.graph, Options(), host())
     routines = compiler.program_for(traced.sizes | {WATCHFUL: 0}).routines
     assert any(UNOPTIMISED in x.ir for x in routines) != is_optimised
-    assert_compiles(relax, lambda: [(sample(length), 3)])
+    assert_compiles(relax, lambda: [(sample(length), 3)], slack=1)

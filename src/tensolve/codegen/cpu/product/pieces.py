@@ -159,9 +159,20 @@ class Pieces:
         return Fresh(shape, dtype or self.node.dtype, self.kernel.nodes[0])
 
     @cached_property
+    def _term_step(self) -> Expr | None:
+        """Terms that lie evenly apart need a table of only one block."""
+        assert self.tables is not None
+        return self.indexing.of(self.tables[0]).slope(self.term)
+
+    @cached_property
+    def _tabulated_terms(self) -> Expr:
+        terms = self.term.extent
+        return terms if self._term_step is None else minimum(terms, DEPTH)
+
+    @cached_property
     def _term_table(self) -> Node:
         """The core reads one offset ahead, so there is room for one more."""
-        return self.array(self.term.extent + 1, dtype=_OFFSET)
+        return self.array(self._tabulated_terms + 1, dtype=_OFFSET)
 
     def tabulate(self) -> list[Launch]:
         """Fill the table of the terms' offsets, if there is one."""
@@ -173,7 +184,7 @@ class Pieces:
                 self.indexing.of(self.tables[0]), {term: at}
             )
             routine.element(self._term_table, term.expr, {term: at}).store(offset)
-        return [routine.launch(term.extent, term.extent * _DIVIDING)]
+        return [routine.launch(self._tabulated_terms, self._tabulated_terms * _DIVIDING)]
 
     @cached_property
     def packs_across(self) -> bool:
@@ -248,7 +259,10 @@ class Pieces:
         """The block gets the array's address, the terms' table, and the rows'."""
         (row, _), routine = piece.loops, piece.routine
         piece.address.store(routine.element(read.array, ZERO, {}))
-        terms = routine.element(self._term_table, _FIRSTS[1].expr, piece.bindings)
+        first = _FIRSTS[1].expr
+        if self._term_step is not None:
+            first, offset = ZERO, offset + first * self._term_step
+        terms = routine.element(self._term_table, first, piece.bindings)
         piece.address.at(1, I64).store(terms)
         place = Position(_OFFSET, offset.loops | {row}, (), offset)
         piece.fill(place, row.expr + 2)
