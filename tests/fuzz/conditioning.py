@@ -38,7 +38,7 @@ def _assert_alike(case, call, actual, expected):
         ours, theirs = pair
         if np.array_equal(ours, theirs, equal_nan=True):
             continue
-        error, largest = _distance(ours, theirs), _distance(0, theirs, over_finite=True)
+        error, largest = _distance(ours, theirs), _scale(case, theirs)
         if error > _ROUNDINGS * np.finfo(theirs.dtype).eps * largest:
             spreads = spreads or _spreads(case, call, expected.arrays)
             assert error <= _TIMES_NUMPYS * spreads[at], (
@@ -48,6 +48,16 @@ def _assert_alike(case, call, actual, expected):
     is_finite = all(np.isfinite(x).all() for x in expected.arrays)
     if is_finite and not expected.warned:
         assert not actual.warned, f"false warnings\n{actual.warned}"
+
+
+def _scale(case, result):
+    """A determinant goes through a sum of logarithms, and rounds as that does."""
+    largest = _distance(0, result, over_finite=True)
+    if result.ndim or not largest:
+        return largest
+    if "slogdet(" in case.body:
+        return max(largest, 1)
+    return largest * (max(abs(np.log(largest)), 1) if "det(" in case.body else 1)
 
 
 def _spreads(case, call, results):

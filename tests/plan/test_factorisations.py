@@ -1,5 +1,7 @@
 """Small matrices are factorised by compiled code, with NumPy's outcome."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy import linalg
@@ -142,3 +144,23 @@ def test_the_gradient_of_a_determinant(redone):
 
 def test_the_evaluator_agrees():
     assert_stages_agree(FUNCTIONS["solve many"], *makers(3, "d")[0]())
+
+
+def then_arithmetic(a, b):
+    return linalg.inv(a) @ b * 2, linalg.det(a) + 1
+
+
+def in_a_loop(a, b):
+    for k in range(len(b) * 9):
+        b = linalg.solve(a + k, b)
+    return b
+
+
+@pytest.mark.parametrize("function", [then_arithmetic, in_a_loop])
+@pytest.mark.parametrize("spoiler", [np.nan, np.inf])
+@pytest.mark.parametrize("rows", [2, 12])
+def test_flags_from_a_factorisation_restart_a_call_only_once(function, spoiler, rows):
+    a, b = np.eye(rows), np.ones(rows)
+    a[0, 1] = spoiler
+    with warnings.catch_warnings(record=True, action="always"):
+        np.testing.assert_equal(jit(function, strict=True)(a, b), function(a, b))

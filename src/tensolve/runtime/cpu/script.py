@@ -54,7 +54,10 @@ class CpuScript(Steps):
             self.operands.bind(WATCHFUL, writer.compute(Op.COUNT_DOWN, countdown))
 
     def _run(self, program: Executable) -> Cell:
-        can_restart = any(WATCHFUL in x.value.atoms for x in program.conditions)
+        # A watchful program would only come back to itself.
+        can_restart = any(
+            x.substitute({WATCHFUL: 1}).decide() is False for x in program.conditions
+        )
         restart = self._restart if can_restart else None
         self._reporting = Reporting(self.writer, self._reporter, restart)
         self._memory = {("input", n): x for n, x in self.guards.inputs.items()}
