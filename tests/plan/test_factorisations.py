@@ -150,13 +150,13 @@ def then_arithmetic(a, b):
     return linalg.inv(a) @ b * 2, linalg.det(a) + 1
 
 
-def in_a_loop(a, b):
+def solved_in_a_loop(a, b):
     for k in range(len(b) * 9):
         b = linalg.solve(a + k, b)
     return b
 
 
-@pytest.mark.parametrize("function", [then_arithmetic, in_a_loop])
+@pytest.mark.parametrize("function", [then_arithmetic, solved_in_a_loop])
 @pytest.mark.parametrize("spoiler", [np.nan, np.inf])
 @pytest.mark.parametrize("rows", [2, 12])
 def test_flags_from_a_factorisation_restart_a_call_only_once(function, spoiler, rows):

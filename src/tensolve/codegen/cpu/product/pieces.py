@@ -184,7 +184,8 @@ class Pieces:
                 self.indexing.of(self.tables[0]), {term: at}
             )
             routine.element(self._term_table, term.expr, {term: at}).store(offset)
-        return [routine.launch(self._tabulated_terms, self._tabulated_terms * _DIVIDING)]
+        count = self._tabulated_terms
+        return [routine.launch(count, count * _DIVIDING)]
 
     @cached_property
     def packs_across(self) -> bool:

@@ -17,12 +17,14 @@ from tensolve.graph.nodes import (
     Contract,
     Graph,
     HostOp,
+    Input,
     Map,
     Node,
     Reduce,
     Reshape,
     Result,
     View,
+    viewed,
 )
 from tensolve.graph.traverse import operands
 from tensolve.order.algebra import steps
@@ -62,6 +64,9 @@ ROW, COLUMN = 0, 1
 
 _MOST_LEAVES = 16
 """A larger formula is an array to its users, which keeps planning linear."""
+
+_MOST_HELD = 2
+"""Temporaries among a sum's terms. They all stay in memory until it is computed."""
 
 
 class Leaf(NamedTuple):
@@ -219,8 +224,11 @@ class Reader:
                 terms = terms_of(result := total([ours, theirs]))
                 if len(node.shape) == 1:
                     return result if have_common_factor(terms) else None
-                is_plain = all(isinstance(unscaled(x), Dense) for x in terms)
-                return None if is_plain else result
+                plain = [x for x in map(unscaled, terms) if isinstance(x, Dense)]
+                held = sum(_is_temporary(x.step) for x in plain)
+                return (
+                    result if len(plain) < len(terms) and held <= _MOST_HELD else None
+                )
             case "divide" | "true_divide", (array, weights):
                 return self._weighted(node, "divide", array, weights)
             case "multiply", (left, right):
@@ -352,6 +360,11 @@ def _structure(node: Map) -> Operator | None:
         side = Triangle.LOWER if is_lower else Triangle.UPPER
         return dense(_triangle(node, side, unmasked))
     return None
+
+
+def _is_temporary(step: Step) -> bool:
+    leaf = step.detail
+    return isinstance(leaf, Leaf) and not isinstance(viewed(leaf.node), Input)
 
 
 def _triangle(node: Node, side: Triangle, unmasked: Node) -> Step:
