@@ -1,11 +1,31 @@
-"""Every test run has a disk cache of its own, and no fault of ours goes unseen."""
+"""Every test run has a disk cache of its own, and no fault of ours goes unseen.
+
+A bare ``pytest`` runs the quick tests, and ``pytest -m slow`` the others. Tests that
+are named, by a path or with ``-k``, all run.
+"""
 
 import os
 import shutil
 import signal
 import tempfile
+from collections import Counter
 
 import pytest
+
+QUICK_CASES = 2
+"""Of each parametrised test."""
+
+SLOW_SUITES = (
+    "tests/benchmarks/",
+    "tests/codegen/cuda/",
+    "tests/cuda/",
+    "tests/fuzz/",
+    "tests/runtime/test_compile_queue.py",
+    "tests/runtime/test_dask.py",
+    "tests/runtime/test_processes.py",
+    "tests/runtime/test_warm_start.py",
+    "tests/tools/",
+)
 
 
 def pytest_configure(config):
@@ -16,6 +36,19 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     config.addinivalue_line("filterwarnings", "error::tensolve.CompilerFaultWarning")
     config.addinivalue_line("markers", "cuts: strict lets Python run single lines")
+    config.addinivalue_line("markers", "slow: a bare pytest leaves it out")
+    is_bare = config.args_source is pytest.Config.ArgsSource.TESTPATHS
+    if is_bare and not (config.option.markexpr or config.option.keyword):
+        config.option.markexpr = "not slow"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    cases = Counter()
+    for item in items:
+        cases[test := item.nodeid.partition("[")[0]] += 1
+        if cases[test] > QUICK_CASES or test.startswith(SLOW_SUITES):
+            item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True)
