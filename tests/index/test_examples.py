@@ -237,3 +237,12 @@ def test_a_padded_and_split_schedule(net):
     assert names(solution.reduced) == "j k"
     assert [stage.shared for stage in solution.stages()] == [0, 1, 1]
     assert str(solution[m][0]).startswith("[i, 0]")
+
+
+def test_a_lookup_at_zero_is_not_one_of_a_scalar():
+    first, scalar = (index.Lookup("k", index.Access.at(*at), N) for at in ([0], []))
+    assert first != scalar
+    assert (first.expr.atom.access, scalar.expr.atom.access) == (
+        index.Access.at(0),
+        index.Access.at(),
+    )

@@ -127,7 +127,8 @@ class Lookup(Atom):
     def __init__(self, name: str, access: Access, extent: Expr) -> None:
         tests = (guard.value.key + guard.relation for guard in access.guards)
         place = ",".join([*(value.key for value in access.coordinates), *tests])
-        key = f"{name!r}[{place}]<({extent.key})"
+        # The key of zero is empty, so only the rank tells [0] from [].
+        key = f"{name!r}[{place}]{len(access.coordinates)}<({extent.key})"
         super().__init__(key, (*access.expressions, extent))
         self.name, self.access, self.extent = name, access, extent
 

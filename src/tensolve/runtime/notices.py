@@ -38,7 +38,7 @@ class Notices:
 
     def fault(self, error: Exception) -> Notice:
         check_interrupt()  # ctypes, for one, turns any exception into its own.
-        details = "".join(traceback.format_exception(error, limit=-14, chain=False))
+        details = "".join(traceback.format_exception(error, limit=-4, chain=False))
         text = (
             f"{self.name} is not compiled, because of a fault in tensolve. Please "
             "report this message with the function's source, its arguments' shapes "
