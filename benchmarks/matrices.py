@@ -72,7 +72,7 @@ def _tetrahedra(rng: Generator, count: int) -> Inputs:
     return (np.eye(4, 3) + 0.1 * rng.standard_normal((count, 4, 3)),)
 
 
-def information_filter(seen: Array, f: Array, h: Array, q: Array) -> Array:
+def information_tracker(seen: Array, f: Array, h: Array, q: Array) -> Array:
     """It inverts two matrices of the state's size in each step."""
     x, p = np.zeros(len(f)), np.eye(len(f))
     for z in seen:
@@ -82,7 +82,7 @@ def information_filter(seen: Array, f: Array, h: Array, q: Array) -> Array:
     return x
 
 
-@_inputs_of(information_filter, (12, 9), (1000, 9), family="program")
+@_inputs_of(information_tracker, (12, 9), (1000, 9), family="program")
 def _readings(rng: Generator, steps: int, n: int) -> Inputs:
     model = np.eye(n) + 0.1 * np.eye(n, k=3)
     return rng.standard_normal((steps, 3)), model, np.eye(3, n), 0.01 * np.eye(n)

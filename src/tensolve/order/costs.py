@@ -130,16 +130,16 @@ class Picoseconds:
     def factors(self, order: ExprLike, is_triangular: bool) -> ExprLike:
         """Between the costs of LU and of Cholesky's, with the test of the condition."""
         if is_triangular:
-            return 400 * order * order + 2 * CALL_START
-        return order * order * (5 * order + 3000) + 4 * CALL_START
+            return 400 * order * order + 6 * CALL_START
+        return order * order * (5 * order + 3000) + 10 * CALL_START
 
     def substitution(
         self, order: ExprLike, sides: ExprLike, triangles: int
     ) -> ExprLike:
         each = order * order * (sides * (3 * TILE_OPERATION // 4 // self.lanes) + 100)
-        return triangles * each + 1500 * order * sides + CALL_START
+        return triangles * each + 1500 * order * sides + 2 * CALL_START
 
     def inversion(self, order: ExprLike, is_triangular: bool) -> ExprLike:
         """From the factors."""
-        cubic = order * (4 if is_triangular else 12)
-        return order * order * (cubic + 2000) + CALL_START
+        cubic = order * (4 if is_triangular else 16)
+        return order * order * (cubic + 8000) + 5 * CALL_START

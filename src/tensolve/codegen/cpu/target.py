@@ -48,8 +48,7 @@ class Target:
 @cache
 def host() -> Target:
     """The processor that this process runs on."""
-    return Target(
-        llvm.get_process_triple(),
-        llvm.get_host_cpu_name(),
-        llvm.get_host_cpu_features().flatten(),
-    )
+    features = llvm.get_host_cpu_features().flatten()
+    # LLVM shuffles bytes with these, which have no AVX encoding and stall beside it.
+    features = features.replace("+sse4a", "-sse4a")
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)

@@ -2,6 +2,7 @@
 
 from tensolve.codegen.cpu.scalar_folds import in_lanes
 from tensolve.codegen.cpu.target import Target
+from tensolve.codegen.cpu.transfer import has_masks
 from tensolve.codegen.geometry import quotient
 from tensolve.codegen.nest import Indexing
 from tensolve.index import typical
@@ -15,6 +16,7 @@ _ENTERING = 8
 """Cycles to begin a vector loop, and to end it under a mask."""
 
 MOST_LANES = 64
+_FEWEST_LANES = 4
 
 
 def vector_shape(block: Block, indexing: Indexing, target: Target) -> tuple[int, int]:
@@ -32,8 +34,19 @@ def vector_shape(block: Block, indexing: Indexing, target: Target) -> tuple[int,
     copies = 4 if weight <= 40 else 2 if weight <= 200 else 1
     if block.children and weight <= 12:
         copies = 8  # Memory delivers a wide strip of each row faster than a narrow one.
-    while copies > 1 and lanes * copies > min(typical(block.loop.extent), MOST_LANES):
+    if target.registers <= 16 and any(x.dtype.kind == "c" for x in values):
+        copies = max(copies // 2, 1)  # Each number takes two registers.
+    most = min(typical(block.loop.extent), MOST_LANES)
+    if any(x.dtype.kind == "b" for x in values):
+        # LLVM takes more flags than a register has bytes apart, at each branch.
+        most = min(most, target.vector_bytes)
+    while copies > 1 and lanes * copies > most:
         copies //= 2
+    touched = (x.dtype for x in values if isinstance(x, Read | Write))
+    if not all(has_masks(dtype, target) for dtype in touched):
+        # A row shorter than a register would move element by element.
+        while _FEWEST_LANES <= (block.loop.extent.constant or lanes) < lanes:
+            lanes //= 2
     return lanes, 1 if block.scans else copies
 
 
