@@ -5,7 +5,7 @@ uses it again, often along both axes. So each of those uses gets a copy of the f
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 
 from tensolve.autodiff.values import Value, extents_of
@@ -23,6 +23,7 @@ from tensolve.graph.nodes import (
     Reshape,
     Size,
     View,
+    viewed,
 )
 from tensolve.graph.traverse import operands, transform
 from tensolve.symbolic import Expr, product
@@ -31,6 +32,7 @@ _SHORT = 8
 """The longest axis that counts for nothing, such as that of a point's coordinates."""
 
 _LONGEST_FORMULA = 100
+_MOST_USES = 12
 
 
 def rank(w: Writer, node: Node) -> int:
@@ -58,7 +60,7 @@ def unshare(
     w: Writer, forward: Sequence[Node], backward: Sequence[Node]
 ) -> dict[Node, Node]:
     """Append the backward nodes to ``w``, and give what stands for each."""
-    sources = _expansions(w, (*forward, *backward))
+    sources = _expansions(w, (*forward, *backward), _stored_anyway(forward))
     order = {node: at for at, node in enumerate(sources)}
     formulas: dict[Node, set[Node]] = {
         node: _formula(node, sources)
@@ -79,11 +81,18 @@ def unshare(
     return made
 
 
-def _expansions(w: Writer, nodes: Iterable[Node]) -> dict[Node, int]:
+def _stored_anyway(forward: Sequence[Node]) -> set[Node]:
+    """What so many operations read that fusion keeps it, as in an iteration."""
+    users = (x for x in forward if not isinstance(x, View))
+    uses = Counter(viewed(x) for user in users for x in operands(user))
+    return {node for node, count in uses.items() if count > _MOST_USES}
+
+
+def _expansions(w: Writer, nodes: Iterable[Node], stored: Set[Node]) -> dict[Node, int]:
     """The matrices that are cheap to make from less, with the rank of that."""
     found: dict[Node, int] = {}
     for node in nodes:
-        if (own := rank(w, node)) > 1 and is_cheap(w, node):
+        if (own := rank(w, node)) > 1 and is_cheap(w, node) and node not in stored:
             ranks = (found[x] if x in found else rank(w, x) for x in operands(node))
             if (highest := max(ranks, default=0)) < own:
                 found[node] = highest
