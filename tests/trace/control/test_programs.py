@@ -26,3 +26,13 @@ def test_it_compiles_and_does_what_python_does(function):
 def test_what_a_node_cannot_express_is_still_right(function):
     with warnings.catch_warnings(action="ignore", category=NotCompiledWarning):
         assert_same_calls(jit(function), function, CALLS[:5])
+
+
+def test_a_clamped_scalar_needs_no_branch_around_its_uses():
+    def standardised(x):
+        return x / max(x.std(), 1e-8)
+
+    compiled = jit(standardised, strict=True)
+    calls = [lambda: (np.arange(20.0),), lambda: (np.ones(20),)]
+    assert_same_calls(compiled, standardised, calls)
+    assert not compiled.explain(np.ones(20)).to_dict()["loops"]

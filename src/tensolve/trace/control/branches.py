@@ -11,7 +11,7 @@ from tensolve.graph.traverse import fields, transform
 from tensolve.trace.control.arrays import Pairs, overlap, overlapping
 from tensolve.trace.control.bodies import Slots, Take, close, inside, new_body
 from tensolve.trace.control.flags import assume, follows
-from tensolve.trace.control.forms import Transfer, describe, join
+from tensolve.trace.control.forms import Transfer, describe, join, with_common_float
 from tensolve.trace.control.merging import (
     RAISES,
     Forms,
@@ -65,7 +65,8 @@ def trace_branch(
             if number not in arm.values:
                 arm.values[number] = places.as_read(number, places.entry[number])
                 arm.forms[number] = describe(arm.values[number], merge)
-        forms[number] = join(first.forms[number], second.forms[number], merge)
+        joined = join(first.forms[number], second.forms[number], merge)
+        forms[number] = with_common_float(joined, merge)
     forms = without_retired(forms, places, merge)
     pairs: Pairs = set()
     exits: dict[Body, Slots] = {}
