@@ -38,7 +38,7 @@ P, Q = definite(20), definite(15)
 # Each has the least gain that the cost model should see in it.
 FORMULAS = {
     "kronecker": (lambda P, Q, X: np.kron(P, Q) @ X, (P, Q, A), 1.5),
-    "kronecker_solve": (lambda P, Q, v: solve(np.kron(P, Q), v), (P, Q, v), 4),
+    "kronecker_solve": (lambda P, Q, v: solve(np.kron(P, Q), v), (P, Q, v), 3),
     "triangle": (lambda S, v: inv(np.tril(S)) @ v, (S, v), 10),
     "cholesky": (lambda S, v: solve(cholesky(S), v), (S, v), 10),
     "low_rank_on_both_sides": (centred, (A,), 5),

@@ -26,11 +26,14 @@ def test_a_ragged_product_with_an_epilogue_through_the_decorator():
         return np.maximum(x @ w + bias, 0)
 
     jitted = tensolve.jit(layer, device="cuda-sim", strict=True)
+    counts = []
     for rows, depth, columns in (130, 72, 88), (20, 40, 72):
         args = arrays((rows, depth), (depth, columns), columns)
         assert_close(jitted(*args), layer(*args), 2**-9)
+        counts.append(jitted.cache_info().compiles)
     report = jitted.explain(*args)
-    assert jitted.cache_info().compiles == 1
+    # Another test may have left the first shape's code in the cache.
+    assert counts[0] == counts[1] == jitted.cache_info().compiles <= 1
     assert "wgmma.mma_async" in report.source("ptx")
     assert "smem(tile 8x64, swizzle 128)" in str(report)
 
