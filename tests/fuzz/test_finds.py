@@ -18,6 +18,11 @@ FINDS = {
         "return np.multiply.outer(a, a)[:, b]",
         [[Array("i4", (9,)), Array("i8", (), within=9)]],
     ),
+    "rows_combined_with_one_number": Case(
+        "a, b",
+        "np.maximum.at(a, (b, slice(None)), 2); np.minimum.at(a, (b, slice(None)), 3)",
+        [[Array("f4", (3, 4)), Array("i8", (33,), within=3)]],
+    ),
     "one_index_for_a_row": Case(
         "a, b",
         "return np.multiply.outer(a, a)[:, b]",

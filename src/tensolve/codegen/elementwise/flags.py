@@ -35,6 +35,7 @@ def compare_signalling(predicate: str, a: Value, b: Value) -> Value:
 
 def _compare(intrinsic: str | None, predicate: str, a: Value, b: Value) -> Value:
     """With no intrinsic, LLVM is free to choose whether NaN raises a flag."""
+    a, b = b.like(a), a.like(b)
     function, result = a.function, BOOL.times(a.type.lanes)
     if intrinsic is None:
         return function.emit(result, f"fcmp {predicate} {a}, {b.text}")
