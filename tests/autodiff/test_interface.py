@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.special
+import scipy.stats
+from scipy.spatial.distance import cdist, pdist
 
 import tensolve
 from tensolve import NotCompiledError, grad, jacobian, jit, value_and_grad
@@ -217,6 +219,22 @@ def test_python_in_the_middle_is_an_error():
     for caller in grad(foreign), grad(jit(foreign)), jit(lambda x: grad(foreign)(x)):
         with pytest.raises(NotCompiledError, match=rf"interface.py:{line}"):
             caller(normal(3))
+
+
+def test_a_foreign_call_is_told_how_to_get_a_derivative():
+    for call in np.roots, scipy.stats.norm.logpdf:
+        with pytest.raises(NotCompiledError, match=r"tensolve\.differentiable"):
+            grad(lambda x, call=call: np.sum(call(x)))(normal(3))
+
+
+@pytest.mark.parametrize("measure", [lambda x: cdist(x, x), lambda x: pdist(x)])
+def test_equal_points_bring_no_nan(measure):
+    points = normal(4, 2)[[0, 1, 2, 3, 0]]
+
+    def loss(scale):
+        return np.exp(-measure(points / scale)).sum()
+
+    assert_near(grad(loss)(1.5), (loss(1.5 + 1e-6) - loss(1.5 - 1e-6)) / 2e-6, 1e-6)
 
 
 def test_a_bail_out_is_an_error():

@@ -11,7 +11,7 @@ from numpy import fft, linalg
 from numpy.lib.stride_tricks import sliding_window_view
 
 import tensolve
-from tensolve.autodiff import elementwise
+from tensolve.autodiff import calls, elementwise
 from tensolve.graph import python_numbers
 from tensolve.trace.rules.registry import SCIPY_UFUNCS
 from tests.autodiff.differences import (
@@ -21,6 +21,7 @@ from tests.autodiff.differences import (
     evaluated,
     normal,
 )
+from tests.trace.test_manual import LIBRARY
 
 SPECIAL = [getattr(scipy.special, name) for name in SCIPY_UFUNCS]
 UFUNCS = {
@@ -41,6 +42,19 @@ def test_every_operation_has_a_rule():
     own = {"where", "clip", "cast", "copy", "real", "imag", "complex"}
     operations = {*UFUNCS, *own, *python_numbers.OPERATIONS} - ON_INTEGERS
     assert operations == elementwise.RULES.keys() | elementwise.STEPS
+
+
+def test_every_library_call_has_a_rule_or_a_reason():
+    gives_integers = {"argsort", "argpartition", "lexsort", "searchsorted", "digitize"}
+    gives_integers |= {"isin", "packbits", "unpackbits", "linalg.matrix_rank"}
+    gives_integers |= {"nonzero", "flatnonzero", "argwhere"}
+    gives_integers |= {f"tri{x}_indices{y}" for x in "lu" for y in ("", "_from")}
+    made_of_others = {"linalg.svdvals", "linalg.tensorinv", "linalg.tensorsolve"}
+    made_of_others |= {"compress", "extract"}
+    refused = {"unique", "union1d", "intersect1d", "setdiff1d", "setxor1d"}
+    refused |= {"histogram", "histogram2d", "histogramdd"}
+    ruled = {x.replace(":", ".").removeprefix("numpy.") for x in calls.RULES}
+    assert {*LIBRARY} - ruled == gives_integers | made_of_others | refused
 
 
 def weighed(y):

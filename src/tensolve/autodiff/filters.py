@@ -79,7 +79,8 @@ def of_pdist(use: Use) -> Parts:
     if given["kwargs"] or metric not in ("euclidean", "sqeuclidean", "cityblock"):
         raise use.refusal("with this metric", "compute the distances in NumPy")
     if metric == "euclidean":
-        g = unless_unused(g, g / use.results[0])
+        (lengths,) = use.results
+        g = lengths.equals(0).choose(0, unless_unused(g, g / lengths))
     x, order = points.cast(g.dtype), iota(g.w, points.shape[0])
     low, high = (order.expand(1).map(op, order) for op in ("minimum", "maximum"))
     before = (low * (2 * points.shape[0] - 3) - low * low).map("right_shift", 1)

@@ -6,6 +6,7 @@ MOVE_IT_OUT = (
     "give that a statement of its own, outside any loop of small steps, or do it "
     "outside the jitted function and pass the result in"
 )
+MOVE_THE_CALL = "give that call a statement of its own, or use NumPy"
 RETURN_IT = "return the value, and store it outside the jitted function"
 AVOID_BRANCHING = "make the test with `==` or `<` in an `if` of an ordinary function"
 HIDDEN_BRANCH = (

@@ -14,7 +14,13 @@ from tensolve.autodiff.writer import NoDerivative, Writer
 from tensolve.graph.dtypes import kind_of
 from tensolve.graph.guards import Attribute, Source
 from tensolve.graph.nodes import Map, Node, Returned
-from tensolve.trace.aborts import PlainRaises, Unfit
+from tensolve.trace.aborts import (
+    MOVE_IT_OUT,
+    MOVE_THE_CALL,
+    PlainRaises,
+    Unfit,
+    Unsupported,
+)
 from tensolve.trace.arithmetic import pin
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.lifting.containers import RecordTracer, make_record
@@ -23,6 +29,11 @@ from tensolve.trace.lifting.tracer import Composite, real_type
 from tensolve.trace.recorder import FLOAT64
 from tensolve.trace.rules.operands import as_array, node_as, weak_kind
 from tensolve.trace.strides import c_order
+
+_NO_PYTHON = (
+    "wrap that function in `tensolve.differentiable`, outside this one, or compute "
+    "it beforehand and pass the result in"
+)
 
 
 class Request(NamedTuple):
@@ -148,6 +159,9 @@ def differentiate(
         returned = function(*given, **kwargs)
     finally:
         t.derivatives -= 1
+        why = session.abort_reason
+        if isinstance(why, Unsupported) and why.advice in (MOVE_IT_OUT, MOVE_THE_CALL):
+            why.advice = _NO_PYTHON
     value, aux = _checked(session, request.split, returned)
     settled = [_settled(session, leaf) for leaf in _leaves(value)]
     with session:

@@ -155,7 +155,7 @@ def with_common_float(form: Form, merge: Merge) -> Form:
     """One node holds ``max(x.std(), 1e-8)``, so that its uses need no branches."""
     case = form.get(np.float64)
     if isinstance(case, Same) and len(form) > 1 and all(map(is_number, form)):
-        return form | {np.float64: case.widened(merge)}
+        return {**form, np.float64: case.widened(merge)}
     return form
 
 

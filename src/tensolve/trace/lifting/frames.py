@@ -7,7 +7,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from tensolve.graph.nodes import Location
-from tensolve.trace.aborts import Unsupported
+from tensolve.trace.aborts import MOVE_THE_CALL, Unsupported
 from tensolve.trace.lifting.bytecode import is_handled
 
 HANDLED = (
@@ -84,7 +84,7 @@ def blame_caller(why: Unsupported) -> None:
         if not is_installed(code):
             if entered is not None:
                 why.cause = f"it calls `{entered}`, which does not compile"
-                why.advice = "give that call a statement of its own, or use NumPy"
+                why.advice = MOVE_THE_CALL
                 why.location = Location(code.co_filename, frame.f_lineno)
             return
         entered = code.co_name

@@ -6,6 +6,7 @@ import numpy as np
 
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import FLOAT64
+from tensolve.trace.rules.elementwise import choose
 from tensolve.trace.rules.indexing import getitem
 from tensolve.trace.rules.operands import same_shape
 from tensolve.trace.rules.optional.shapes import Arguments, by_shapes, with_arguments
@@ -42,7 +43,12 @@ def _cdist(given: Arguments) -> Any:
         rows, columns = (Array.of(t, t.cast(x.node, FLOAT64)) for x in (first, second))
         gaps = apply(t, np.subtract, getitem(t, rows, (slice(None), None)), columns)
         total = sum_(t, apply(t, _TERMS[metric], gaps), -1)
-        return apply(t, np.sqrt, total) if metric == "euclidean" else total
+        if metric != "euclidean":
+            return total
+        root = apply(t, np.sqrt, total)
+        if t.derivatives:  # A point's distance from itself has the derivative 0.
+            return choose(t, apply(t, np.greater, total, 0), root, total)
+        return root
 
 
 def _pairs(given: Arguments) -> Any:
