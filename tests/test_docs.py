@@ -20,6 +20,7 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
         "docs/numbers.md",
         "docs/random.md",
         "docs/dask.md",
+        "docs/selection.md",
         "docs/numba.md",
     ],
 )

@@ -196,6 +196,20 @@ def test_a_later_change_to_a_numpy_argument_does_not_reach_the_result():
         assert (lazy.compute() == 1).all()
 
 
+@pytest.mark.parametrize(
+    ("function", "dtype", "text"),
+    [
+        (lambda x: x.astype(float) * 2, "c16", "discards the imaginary part"),
+        (lambda x: x * 1e300, "f4", "overflow encountered in cast"),
+    ],
+)
+def test_the_call_gives_the_warnings_that_need_no_data(function, dtype, text):
+    compiled = jit(function, strict=True)
+    for _ in range(2):
+        with pytest.warns(RuntimeWarning, match=text):
+            compiled(da.ones(20, chunks=7, dtype=dtype))
+
+
 def test_a_task_warns_from_the_users_line():
     lazy = jit(lambda x: np.log(x))(da.from_array(X, 12))
     with pytest.warns(RuntimeWarning, match="invalid value encountered in log") as said:

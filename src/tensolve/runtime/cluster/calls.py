@@ -42,7 +42,8 @@ def on_dask(
     decline: Callable[[Notice], Function],
 ) -> Function:
     """What takes the calls that meet the trace's guards."""
-    variant = Variant(_lazily(trace, reorder), CpuExecutor({}), function, Reporter(()))
+    lazy = _lazily(trace, reorder)
+    variant = Variant(lazy, CpuExecutor({}), function, Reporter(lazy.warnings))
 
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
@@ -69,7 +70,10 @@ def _require_no_effects(trace: Trace) -> None:
 
 def _lazily(trace: Trace, reorder: bool) -> Trace:
     graph = rewrite(trace.graph, _as_dense)
-    distributor = Distributor(graph, trace.warnings, reorder)
+    # What the trace could see needs no task, so the call itself warns of it.
+    certain = tuple(replace(x, sites=set()) for x in trace.warnings if x.certain)
+    from_data = tuple(replace(x, certain=set()) for x in trace.warnings)
+    distributor = Distributor(graph, from_data, reorder)
     bound = [x for x in trace.guards if isinstance(x, BindArray | BindScalar)]
     symbols = tuple(trace.sizes)
 
@@ -89,7 +93,7 @@ def _lazily(trace: Trace, reorder: bool) -> Trace:
     built = rebuilt(trace.result, from_outputs, kept)
     # The outputs come first, so that no store precedes a refusal.
     result = Item(Packed(tuple, (outputs, built)), 1)
-    return Trace(trace.guards, Graph((), ()), result, trace.sizes)
+    return Trace(trace.guards, Graph((), ()), result, trace.sizes, warnings=certain)
 
 
 def _as_dense(node: Node) -> list[Node]:
