@@ -5,10 +5,12 @@ import io
 import logging
 import pdb
 import pickle
+import sys
 import traceback
 import warnings
 from dataclasses import replace
 from itertools import count
+from types import SimpleNamespace
 
 import cloudpickle
 import numpy as np
@@ -298,6 +300,20 @@ def test_a_breakpoint_shows_real_arrays(function, monkeypatch):
         debugger.clear_all_breaks()
     assert "array([0., 1., 2.])" in shown.getvalue()
     np.testing.assert_array_equal(compiled(X), function(X))
+    assert compiled.cache_info().traces == 2
+
+
+def test_a_breakpoint_in_an_editor_keeps_the_function_plain(monkeypatch):
+    compiled = jit(affine.__wrapped__)
+    code = compiled.__wrapped__.__code__
+    marked = {code.co_filename: {code.co_firstlineno + 3: object()}}
+    debugger = SimpleNamespace(breakpoints=marked)
+    pydevd = SimpleNamespace(get_global_debugger=lambda: debugger)
+    monkeypatch.setitem(sys.modules, "pydevd", pydevd)
+    with pytest.warns(NotCompiledWarning, match="breakpoint in `affine`"):
+        expected = compiled(X)
+    marked.clear()
+    np.testing.assert_array_equal(compiled(X), expected)
     assert compiled.cache_info().traces == 2
 
 
