@@ -23,6 +23,11 @@ FINDS = {
         "np.maximum.at(a, (b, slice(None)), 2); np.minimum.at(a, (b, slice(None)), 3)",
         [[Array("f4", (3, 4)), Array("i8", (33,), within=3)]],
     ),
+    "scan_of_repeated_elements": Case(
+        "a",
+        "return np.repeat(np.isnan(a), 3).cumsum(0), np.repeat(a, 2).cumsum()",
+        [[Array("u4", (16,))], [Array("u4", (33,))]],
+    ),
     "one_index_for_a_row": Case(
         "a, b",
         "return np.multiply.outer(a, a)[:, b]",

@@ -15,6 +15,7 @@ from tensolve.kernel.nodes import (
     Nest,
     Position,
     Read,
+    Running,
     Value,
     Write,
     guards_of,
@@ -226,10 +227,14 @@ def _split_interleaved(
     """A vector loop over a flattened short axis leaves that axis to an inner loop."""
     searches = (x for x in kernel.values if isinstance(x, Fold) and "arg" in x.op)
     counted = {search.nest for search in searches}
+    scans = (x.loop for x in kernel.values if isinstance(x, Running))
+    in_order = {*kernel.serial, *scans}
     atoms = [a for x in indexing.positions(kernel.values) for a in x.atoms]
     divisions = sorted(x for x in atoms if isinstance(x, Quotient | Remainder))
     for nest, loops in nests.items():
         if nest in counted or not loops or (loop := loops[-1]) not in vectors:
+            continue
+        if loop in in_order:
             continue
         for dividend, base in (division.operands for division in divisions):
             if dividend == loop.expr and is_short(base) and loop.extent % base == 0:
