@@ -110,3 +110,16 @@ def test_a_loop_factorises_its_matrix_once(monkeypatch):
     jitted = tensolve.jit(stepping, strict=True)
     assert_same(jitted(S, v, 30), stepping(S, v, 30))
     assert orders == [300]
+
+
+def test_a_sum_of_products_has_no_negative_zeros():
+    def doubled_square(row, scale, column):
+        outer = (row.T * scale) @ column.T
+        square = outer @ outer
+        doubled = square + square
+        return doubled, doubled @ column
+
+    rng = np.random.default_rng(0)
+    arguments = rng.normal(size=(1, 530)), np.zeros(1, int), rng.normal(size=(530, 1))
+    doubled, _ = tensolve.jit(doubled_square, strict=True)(*arguments)
+    assert not np.signbit(doubled).any()

@@ -130,10 +130,19 @@ def has_no_written_order(node: Node) -> bool:
 
 def starts_at_zero(node: Node) -> bool:
     """Whether the node adds its terms to 0.0, and so is never a negative zero."""
-    node = viewed(node)
-    if isinstance(node, Contract):
-        return any(x not in node.result_labels for own in node.labels for x in own)
-    return isinstance(node, Reduce) and node.op == "add"
+    pending, seen = [node], set[Node]()
+    while pending:
+        if (node := viewed(pending.pop())) in seen:
+            continue
+        seen.add(node)
+        if isinstance(node, Contract):
+            if any(x not in node.result_labels for own in node.labels for x in own):
+                return True
+        elif isinstance(node, Reduce) and node.op == "add":
+            return True
+        elif isinstance(node, Map) and node.op in ("add", "subtract"):
+            pending += node.operands[: 2 if node.op == "add" else 1]
+    return False
 
 
 def is_gram(node: Node) -> bool:
