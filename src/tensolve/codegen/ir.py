@@ -296,39 +296,19 @@ class Variable:
     def __init__(self, initial: Value) -> None:
         self.type = initial.type
         self._slot = initial.function.stack(initial.type)
-        self._is_in_memory = False
         self.set(initial)
 
     def rebind(self, address: Value) -> None:
-        """From here on, the variable is whatever ``save`` leaves at ``address``."""
-        self._slot, self._is_in_memory = address, True
-
-    def save(self, address: Value) -> None:
-        address.store(_widened(self.get()))
-
-    def restore(self, address: Value) -> None:
-        self.set(self._saved(address))
-
-    def _saved(self, address: Value) -> Value:
-        if self.type.bits == 1:
-            return address.load(I8.times(self.type.lanes)) < 0
-        return address.load(self.type)
+        """From here on, the variable is whatever memory holds at ``address``."""
+        self._slot = address
 
     def get(self) -> Value:
-        if self._is_in_memory:
-            return self._saved(self._slot)
         return self._slot.load(self.type)
 
     def set(self, value: Operand) -> None:
         if not isinstance(value, Value):
             value = self._slot.function.constant(self.type, value)
-        value = value.splat(self.type.lanes)
-        self._slot.store(_widened(value) if self._is_in_memory else value)
-
-
-def _widened(value: Value) -> Value:
-    """Flags go to memory as bytes: without AVX-512, bits would move one by one."""
-    return value.convert("sext", I8) if value.type.bits == 1 else value
+        self._slot.store(value.splat(self.type.lanes))
 
 
 class Function:

@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tensolve.codegen import ir
-from tensolve.codegen.cpu import transfer
 from tensolve.codegen.cpu.accesses import AccessEmitter
 from tensolve.codegen.cpu.scalar_folds import ScalarFold, scalar_folds, stops_early
 from tensolve.codegen.cpu.skipping import under_mask
@@ -27,7 +26,7 @@ from tensolve.codegen.cpu.splitting import (
     has_only_edges,
     usual_steps,
 )
-from tensolve.codegen.cpu.unrolling import vector_shape
+from tensolve.codegen.cpu.unrolling import masks_cheaply, vector_shape
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.representation import register
 from tensolve.codegen.geometry import blocks
@@ -39,7 +38,6 @@ from tensolve.kernel.nodes import (
     Read,
     Value,
     Write,
-    touches,
 )
 from tensolve.symbolic import Expr, Loop, as_expr, product
 
@@ -209,7 +207,7 @@ class NestEmitter(AccessEmitter):
             with self._between_digits(block, digits, start, stop) as span:
                 self._prepare_vectors(block)
                 points = list(find_split_points(block, self.indexing))
-                if has_only_edges(points) and self._masks_cheaply(block):
+                if has_only_edges(points) and masks_cheaply(block, self.target):
                     self._between_edges(block, points, *span)
                 elif points:
                     self._split(block, points, *span)
@@ -285,10 +283,6 @@ class NestEmitter(AccessEmitter):
                 self.settled.update(usual)
                 self._vectors(block, first, last, None)
         self.settled.clear()
-
-    def _masks_cheaply(self, block: Block) -> bool:
-        dtypes = (x.dtype for x in touches(block.values()))
-        return all(transfer.has_masks(dtype, self.target) for dtype in dtypes)
 
     def _between_edges(
         self, block: Block, points: list[SplitPoint], start: ir.Value, stop: ir.Value

@@ -175,7 +175,7 @@ class PanelEmitter(NestEmitter):
             _save(idle, homes)
         with self.function.when(self._top > passed):
             for variable in busy:
-                variable.restore(homes[variable])
+                variable.set(homes[variable].load(variable.type))
         for variable in idle:
             variable.rebind(homes[variable])
         rows = self.evaluate(child.loop.extent)
@@ -223,4 +223,4 @@ def _save(
     variables: Sequence[ir.Variable], homes: Mapping[ir.Variable, ir.Value]
 ) -> None:
     for variable in variables:
-        variable.save(homes[variable])
+        homes[variable].store(variable.get())

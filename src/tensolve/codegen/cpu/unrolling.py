@@ -7,7 +7,7 @@ from tensolve.codegen.geometry import quotient
 from tensolve.codegen.nest import Indexing
 from tensolve.index import typical
 from tensolve.kernel.blocks import Accumulate, Block
-from tensolve.kernel.nodes import Apply, Read, Value, Write
+from tensolve.kernel.nodes import Apply, Read, Value, Write, touches
 from tensolve.plan.costs import can_interleave, lane_count, operation_cost
 from tensolve.symbolic import Expr, Loop, total
 
@@ -42,12 +42,15 @@ def vector_shape(block: Block, indexing: Indexing, target: Target) -> tuple[int,
         most = min(most, target.vector_bytes)
     while copies > 1 and lanes * copies > most:
         copies //= 2
-    touched = (x.dtype for x in values if isinstance(x, Read | Write))
-    if not all(has_masks(dtype, target) for dtype in touched):
+    if not masks_cheaply(block, target):
         # A row shorter than a register would move element by element.
         while _FEWEST_LANES <= (block.loop.extent.constant or lanes) < lanes:
             lanes //= 2
     return lanes, 1 if block.scans else copies
+
+
+def masks_cheaply(block: Block, target: Target) -> bool:
+    return all(has_masks(x.dtype, target) for x in touches(block.values()))
 
 
 def cycles(root: Block, indexing: Indexing, target: Target) -> Expr:
