@@ -136,6 +136,12 @@ def _lift_transformation(session: Context, real: Any, source: Source) -> Any:
     return transform
 
 
+def _lift_wrapping(session: Context, real: Any, source: Source) -> Any:
+    cause = "`tensolve.differentiable` is called inside the function"
+    return lambda *_, **__: session.refuse(cause, "call it once, outside")
+
+
+STAND_INS[id(differentiable)] = _lift_wrapping
 STAND_INS[id(Derivative)] = _lift_derivative
 STAND_INS[id(Differentiable)] = lift_differentiable
 STAND_INS.update(

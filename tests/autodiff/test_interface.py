@@ -221,6 +221,16 @@ def test_python_in_the_middle_is_an_error():
             caller(normal(3))
 
 
+def wraps_inside(x):
+    return tensolve.differentiable(np.sin, lambda g, y, x: g * np.cos(x))(x).sum()
+
+
+def test_a_users_derivative_made_inside_names_its_line():
+    line = wraps_inside.__code__.co_firstlineno + 1
+    with pytest.raises(NotCompiledError, match=rf"interface.py:{line}, .* outside"):
+        grad(wraps_inside)(normal(3))
+
+
 def test_a_foreign_call_is_told_how_to_get_a_derivative():
     for call in np.roots, scipy.stats.norm.logpdf:
         with pytest.raises(NotCompiledError, match=r"tensolve\.differentiable"):

@@ -12,7 +12,13 @@ from scipy.spatial.distance import pdist
 
 import tensolve
 from tensolve.autodiff import special
-from tests.autodiff.differences import assert_gradient, compiled, evaluated, normal
+from tests.autodiff.differences import (
+    assert_gradient,
+    assert_hessian,
+    compiled,
+    evaluated,
+    normal,
+)
 from tests.autodiff.test_rules import assert_second_derivative, spd, weighed
 
 
@@ -44,6 +50,35 @@ def hermitian(x):
 
 LU = sl.lu_factor(spd(normal(4, 5)) + normal(4, 4))
 MODES = "reflect", "mirror", "nearest", "wrap", "constant"
+FORMS = "gen", "sym", "diagonal", "tridiagonal", "upper triangular", "lower triangular"
+METHODS = "linear", "lower", "hazen", "weibull", "median_unbiased", "normal_unbiased"
+SHAPES = {"square": np.s_[:, 1:], "tall": np.s_[:, 3:], "wide": np.s_[1:]}
+
+
+def flat(*arrays):
+    return np.concatenate([np.ravel(x) for x in arrays])
+
+
+def multiplied_at(x):
+    y = x[0].copy()
+    np.multiply.at(y, [0, 0, 2, 2, 2, 3, 3, 1, 0, 3], x[1:3].ravel())
+    return y
+
+
+def drawn(x, rng):
+    found = [
+        getattr(rng, name)(x, x[::-1] ** 2)
+        for name in ("lognormal", "laplace", "logistic", "gumbel")
+    ]
+    found += [getattr(rng, name)(1 + x**2) for name in ("weibull", "power", "pareto")]
+    found += [
+        rng.rayleigh(x[0] ** 2, x.shape),
+        rng.gamma(2.0, x**2),
+        rng.gumbel(x[0, 0]),
+    ]
+    found += [rng.triangular(x[0] - 5, x, x[1] + 9)]
+    return flat(*found, rng.multivariate_normal(x[0, 1:], spd(x), (2, 3)))
+
 
 CASES = {
     "digamma": lambda x: sp.digamma(x),
@@ -106,6 +141,86 @@ CASES = {
         sg.lfilter(x[0, :3], x[1, :2] + 3, x, 0)
         * sg.lfilter([1, x[2, 0]], [2, 0, x[3, 1]], x)
     ),
+    "multiply.at": multiplied_at,
+    **{
+        f"{ufunc.__name__}.reduceat": lambda x, f=ufunc: f.reduceat(x, [1, 3, 0, 2], 1)
+        for ufunc in (np.multiply, np.maximum, np.fmin, np.logaddexp, np.hypot)
+    },
+    "unique": lambda x: flat(np.unique(x[[0, 1, 0]]), np.unique(x, True, axis=1)[0]),
+    "sets": lambda x: flat(
+        *(f(x[:3], x[2:]) for f in (np.union1d, np.intersect1d, np.setxor1d)),
+        np.setdiff1d(x, x[1]),
+    ),
+    "histogram": lambda x: flat(*np.histogram(x, 4, weights=x[::-1])),
+    "density": lambda x: flat(
+        *np.histogram(x, 3, (-1, x[0, 0] + 3), True, 2 + x[::-1])
+    ),
+    "given edges": lambda x: np.histogram(x[1:], np.sort(x[0]), density=True)[0],
+    "histogram2d": lambda x: flat(
+        *np.histogram2d(*x[:2], (2, 3), None, True, x[2] ** 2)
+    ),
+    "histogramdd": lambda x: np.histogramdd(x[:3].T, 2, weights=x[3])[0],
+    **{
+        f"quantile {method}": lambda x, method=method: flat(
+            np.quantile(x, sp.expit(x[0, :3]), 1, method=method),
+            np.nanpercentile(np.where(x > 1, np.nan, x), 40 + x[1, 1], method=method),
+        )
+        for method in METHODS
+    },
+    "periodic interp": lambda x: np.interp(3 * x[2:], x[0], x[1], period=2.5),
+    "views": lambda x: (x[:, 1:].copy().view(complex) ** 3).view(float),
+    **{
+        f"{name} {shape}": lambda x, f=f, key=key: flat(*f(x[key]))
+        for shape, key in SHAPES.items()
+        for name, f in {
+            "lu": sl.lu,
+            "permuted lu": lambda a: sl.lu(a, True),
+            "lu_factor": lambda a: sl.lu_factor(a)[:1],
+            "full qr": sl.qr,
+            "complete qr": lambda a: linalg.qr(a, "complete"),
+            "qr": linalg.qr,
+            "r": lambda a: [linalg.qr(a, "r")],
+        }.items()
+    },
+    "factors of lu_solve": lambda x: flat(
+        *(sl.lu_solve(sl.lu_factor(x[:, 1:]), x, trans) for trans in (0, 1))
+    ),
+    **{
+        f"solve {form}": lambda x, form=form: flat(
+            *(
+                sl.solve(x[:, 1:] + 3 * np.eye(4), x, assume_a=form, transposed=turned)
+                for turned in (False, True)
+            )
+        )
+        for form in FORMS
+    },
+    "null vector": lambda x: linalg.svd(x)[2] ** 2,
+    "null space": lambda x: (u := linalg.svd(x.T[:, :2])[0][:, 2:]) @ u.T,
+    "singular values of lstsq": lambda x: linalg.lstsq(x.T, x[0])[3],
+    "hermitian pinv": lambda x: linalg.pinv(x[:, 1:], hermitian=True),
+    "some eigenvectors": lambda x: (
+        (e := sl.eigh(x[:, 1:], spd(x), subset_by_index=(1, 2)))[1] ** 2 * e[0]
+    ),
+    **{
+        f"rank filters {mode}": lambda x, mode=mode: flat(
+            nd.median_filter(x, 3, mode=mode, cval=x[0, 0] / 2),
+            nd.maximum_filter1d(x, 2, 0, mode=mode),
+            nd.percentile_filter(x, 30, (2, 3), mode=mode),
+            nd.grey_opening(x, footprint=np.eye(2), mode=mode),
+        )
+        for mode in MODES
+    },
+    **{
+        f"splines {mode}": lambda x, mode=mode: flat(
+            nd.shift(x, (x[0, 0], 1.3), mode=mode, cval=2.0),
+            nd.shift(x, x[1, 1] / 2, order=1, mode=mode),
+            nd.shift(np.outer(x, x[:3]).ravel(), 70.2, order=5, mode=mode),
+            nd.spline_filter(x, mode=mode),
+        )
+        for mode in (*MODES, "grid-wrap", "grid-constant")
+    },
+    "gradient magnitude": lambda x: nd.gaussian_gradient_magnitude(x, 0.8),
+    "even weights": lambda x: nd.convolve(x, x[:2, :2]) * nd.correlate1d(x, x[0, 1:]),
     "dctn": lambda x: sf.dctn(x) * sf.idstn(x, s=[5]),
     "scipy fft": lambda x: (
         sf.irfft2(sf.rfft2(x) ** 2) * sf.fft(x, 4) * sf.ihfftn(x)[1, 1]
@@ -146,10 +261,30 @@ def test_rule(name):
         "dct 2",
         "filters mirror",
         "euclidean",
+        "lu tall",
+        "multiply.at",
     ],
 )
 def test_rule_twice(name):
     assert_second_derivative(CASES[name])
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_draws(make):
+    assert_gradient(
+        lambda x, rng: weighed(drawn(x, rng)), normal(4, 5), make(3), run=compiled
+    )
+
+
+@pytest.mark.parametrize("name", ["density", "multiply.reduceat", "unique", "lu wide"])
+def test_rule_compiled(name):
+    assert_gradient(lambda x: weighed(CASES[name](x)), normal(4, 5), run=compiled)
+
+
+def test_products_at_zeros():
+    x = normal(4, 5) * (np.arange(20).reshape(4, 5) % 3 != 0)
+    assert_gradient(lambda x: weighed(multiplied_at(x)), x)
+    assert_hessian(lambda x: weighed(multiplied_at(x)), x)
 
 
 @pytest.mark.parametrize(

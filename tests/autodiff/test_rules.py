@@ -50,11 +50,9 @@ def test_every_library_call_has_a_rule_or_a_reason():
     gives_integers |= {"nonzero", "flatnonzero", "argwhere"}
     gives_integers |= {f"tri{x}_indices{y}" for x in "lu" for y in ("", "_from")}
     made_of_others = {"linalg.svdvals", "linalg.tensorinv", "linalg.tensorsolve"}
-    made_of_others |= {"compress", "extract"}
-    refused = {"unique", "union1d", "intersect1d", "setdiff1d", "setxor1d"}
-    refused |= {"histogram", "histogram2d", "histogramdd"}
+    made_of_others |= {"compress", "extract", "histogramdd"}
     ruled = {x.replace(":", ".").removeprefix("numpy.") for x in calls.RULES}
-    assert {*LIBRARY} - ruled == gives_integers | made_of_others | refused
+    assert {*LIBRARY} - ruled == gives_integers | made_of_others
 
 
 def weighed(y):

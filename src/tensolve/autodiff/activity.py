@@ -12,7 +12,7 @@ from tensolve.graph.traverse import crossings, operands, walk
 RANKS = "tensolve.autodiff.orderings:ranks"
 """A call that is piecewise constant, though it gives floats."""
 
-_REINTERPRET = "tensolve.trace.rules.memory:reinterpreted"
+REINTERPRET = "tensolve.trace.rules.memory:reinterpreted"
 """It may give ints that are not piecewise constant."""
 
 
@@ -31,13 +31,21 @@ def find_active(
             users[source].append(node)
     varying = _reached(arguments, users)
     for node in walk(graph):
-        reads_bits = isinstance(node, Call) and node.function == _REINTERPRET
+        reads_bits = isinstance(node, Call) and _changes_numbers(node)
         reads_bits |= isinstance(node, Map) and node.op == "reinterpret"
         if reads_bits and not varying.isdisjoint(operands(node)):
             error = NoDerivative("a `view` of another dtype", "use `astype`")
             error.location = node.location
             raise error
     return varying & _reached(results, sources)
+
+
+def _changes_numbers(call: Call) -> bool:
+    """Whether it reads bits anew, other than as the parts of complex numbers."""
+    if call.function != REINTERPRET:
+        return False
+    (x,), (y,) = operands(call), call.returns
+    return x.dtype.char.lower() != y.dtype.char.lower()
 
 
 def is_inexact(node: Node) -> bool:

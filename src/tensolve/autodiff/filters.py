@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from tensolve.autodiff.elementwise import unless_unused
 from tensolve.autodiff.uses import Parts, Rule, Use
-from tensolve.autodiff.values import call, iota
+from tensolve.autodiff.values import Value, call, iota
 from tensolve.symbolic import ONE, ZERO
 
 TRANSPOSED = f"{__name__}:transposed"
 
+_SECOND_PASSES = "gaussian_laplace", "gaussian_gradient_magnitude"
 _PADS = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
 _PADS |= {"grid-mirror": "symmetric", "grid-wrap": "wrap"}
 
@@ -60,16 +61,44 @@ def _of_filter(use: Use) -> Parts:
     options, g = use.named(), use.g
     x = options.pop("input")
     options |= options.pop("kwargs", {})
-    if g.is_complex or any(map(use.varies, use.leaves(options.values()))):
-        raise use.refusal("of complex numbers, or for more than its input,")
-    if use.name == "gaussian_laplace" and not isinstance(options["mode"], str):
+    weights: Any = options.get("weights")
+    returns = [(g.shape, g.dtype)]
+    others = (value for value in options.values() if value is not weights)
+    if g.is_complex or any(map(use.varies, use.leaves(others))):
+        raise use.refusal("of complex numbers, or for more than its input and weights,")
+    if use.name in _SECOND_PASSES and not isinstance(options["mode"], str):
         raise use.refusal("with several modes")
-    del options["output"], options["cval"]
-    yield x, call(TRANSPOSED, [g, use.function], [(g.shape, g.dtype)], **options)[0]
+    del options["output"]
+    if use.varies(weights):
+        function, like = f"{__name__}:along_weights", [(weights.shape, g.dtype)]
+        yield weights, call(function, [g, x, use.function], like, **options)[0]
+    function = use.function
+    cotangents: list[tuple[Value, Any]] = [(g, {})]
+    if use.name == "gaussian_gradient_magnitude":
+        function, (y,) = "scipy.ndimage:gaussian_filter", use.results
+        rank = g.ndim if options.get("axes") is None else np.size(options["axes"])
+        orders: Any = [{"order": tuple(x)} for x in np.eye(rank, dtype=int).tolist()]
+        slopes = (call(function, [x], returns, **options, **o)[0] for o in orders)
+        cotangents = [
+            (y.equals(0).choose(0, g * slope / y), order)
+            for slope, order in zip(slopes, orders, strict=True)
+        ]
+    del options["cval"]
+    for part, order in cotangents:
+        yield x, call(TRANSPOSED, [part, function], returns, **options, **order)[0]
+
+
+def along_weights(g: Any, x: Any, function: str, weights: Any, **options: Any) -> Any:
+    """The filter is linear in its weights, and quick for a single one."""
+    slide, units = pkgutil.resolve_name(function), np.eye(weights.size)
+    sums = [np.vdot(g, slide(x, u.reshape(weights.shape), **options)) for u in units]
+    return np.array(sums, g.dtype).reshape(weights.shape)
 
 
 def of_transposed(use: Use) -> Parts:
     (x, function), g = use.arguments, use.g
+    if any(map(use.varies, use.leaves(use.keywords.values()))):
+        raise use.refusal("with respect to a filter's weights, a second time,")
     yield x, call(function, [g], [(g.shape, g.dtype)], **use.keywords)[0]
 
 
@@ -97,7 +126,7 @@ def of_pdist(use: Use) -> Parts:
 
 RULES: dict[str, Rule] = dict.fromkeys(
     (
-        *("gaussian_filter", "gaussian_filter1d", "gaussian_laplace"),
+        *("gaussian_filter", "gaussian_filter1d", *_SECOND_PASSES),
         *("uniform_filter", "uniform_filter1d", "sobel", "prewitt", "laplace"),
         *("convolve", "convolve1d", "correlate", "correlate1d"),
     ),

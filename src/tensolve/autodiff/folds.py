@@ -9,7 +9,7 @@ from tensolve.graph.nodes import Contract, Reduce, Scan
 from tensolve.symbolic import ONE, product
 
 EXTREMA = frozenset({"maximum", "minimum", "fmax", "fmin"})
-_SYMMETRIC = frozenset({"logaddexp", "logaddexp2", "hypot"})
+SYMMETRIC = frozenset({"logaddexp", "logaddexp2", "hypot"})
 """The slope along an operand needs only that operand and the result."""
 
 _FEW_SUMS = 128
@@ -24,7 +24,7 @@ def of_reduce(node: Reduce, g: Value, y: Value, x: Value) -> Value:
     if node.op in EXTREMA:
         wins = x.equals(spread(y))
         return wins.choose(spread(g / wins.cast(x.dtype).sum(node.axes)), 0)
-    if node.op in _SYMMETRIC:
+    if node.op in SYMMETRIC:
         return formula(node.op, 0)(spread(g), spread(y), x, x)
     if node.op == "multiply":
         return spread(g) * _product_of_others(x, node.axes)

@@ -31,7 +31,7 @@ def solve(a: Value, b: Value) -> Value:
     return solved
 
 
-def _real_matrix(use: Use) -> Value:
+def real_matrix(use: Use) -> Value:
     a: Value = use.arguments[0]
     if a.is_complex or use.results[0].is_complex:
         raise use.refusal("of a complex matrix")
@@ -130,7 +130,7 @@ def of_factor(factor: Value, g: Value, is_upper: bool) -> Value:
 
 def _of_svd(use: Use) -> Parts:
     a = (
-        _real_matrix(use)
+        real_matrix(use)
         if any(use.cotangents[::2]) and use.results[1:]
         else use.arguments[0]
     )
@@ -143,43 +143,28 @@ def _of_svd(use: Use) -> Parts:
     else:
         (u, s, vh), (of_u, of_s, of_vh) = use.results, use.cotangents
         least = s.shape[-1]
-    for g, axis in (of_u, -1), (of_vh, -2):
-        if g is not None and not _are_equal(g, g.shape[axis], least):
-            raise use.refusal("with full matrices", "pass full_matrices=False")
-    u, v = u.slice(-1, 0, least), vh.slice(-2, 0, least).mT
+    whole_u, whole_v = u, vh.mT
+    u, v = u.slice(-1, 0, least), whole_v.slice(-1, 0, least)
     if of_s is not None:
         yield a, ((u * of_s.cast(u.dtype).expand(-2)) @ v.mT).conjugate()
     if of_u is not None:
-        yield a, _of_singular_vectors(u, s, of_u.slice(-1, 0, least)) @ v.mT
+        yield a, _of_singular_vectors(whole_u, s, of_u) @ v.mT
     if of_vh is not None:
-        yield a, u @ _of_singular_vectors(v, s, of_vh.slice(-2, 0, least).mT).mT
-
-
-def _are_equal(x: Value, extent: Any, least: Any) -> bool:
-    return bool(x.w.sizes.lesser(extent, least) == extent)
+        yield a, u @ _of_singular_vectors(whole_v, s, of_vh.mT).mT
 
 
 def _of_singular_vectors(u: Value, s: Value, g: Value) -> Value:
+    """Those that only complete the basis turn as little as they can."""
+    if (extra := u.shape[-1] - s.shape[-1]) != 0:
+        rest, of_rest = (x.slice(-1, s.shape[-1], extra) for x in (u, g))
+        u, g = (x.slice(-1, 0, s.shape[-1]) for x in (u, g))
+        g -= rest @ (of_rest.mT @ u)
     inner = u.mT @ g
     turned = u @ (over_gaps(inner - inner.mT, s * s) * s.expand(-2))
     if u.shape[-2] == u.shape[-1]:
         return turned
     outside = g - u @ inner
     return turned + unless_unused(outside, outside / s.expand(-2))
-
-
-def _of_qr(use: Use) -> Parts:
-    a = _real_matrix(use)
-    *batch, rows, columns = a.shape
-    if use.arguments[1:] == ("complete",) or not _are_equal(a, columns, rows):
-        raise use.refusal("that is complete, or of a wide matrix")
-    shapes = a.shape, (*batch, columns, columns)
-    q, r = use.results if len(use.results) == 2 else by_numpy("qr", [a], *shapes)
-    given = (None, *use.cotangents)[-2:]
-    of_q, of_r = (g or a.zeros(s) for g, s in zip(given, shapes, strict=True))
-    is_upper = below(r) <= 0
-    product = r @ is_upper.choose(of_r, 0).mT - of_q.mT @ q
-    yield a, solve(r, (of_q + q @ is_upper.choose(product.mT, product)).mT).mT
 
 
 def _through_pseudoinverse(a: Value, p: Value, g: Value) -> Value:
@@ -189,16 +174,21 @@ def _through_pseudoinverse(a: Value, p: Value, g: Value) -> Value:
 
 
 def _of_pinv(use: Use) -> Parts:
-    a = _real_matrix(use)
+    a = real_matrix(use)
+    (p,), g = use.results, use.g
     if use.keywords.get("hermitian"):
-        raise use.refusal("with hermitian=True", "leave that out")
-    yield a, _through_pseudoinverse(a, use.results[0], use.g)
+        whole = (below(a) >= 0).choose(a, a.mT).cast(p.dtype)
+        yield a, into_triangle(_through_pseudoinverse(whole, p, g), False)
+    else:
+        yield a, _through_pseudoinverse(a, p, g)
 
 
 def _of_lstsq(use: Use) -> Parts:
-    given, (_, b, rcond) = _real_matrix(use), use.arguments
-    if use.cotangents[3] is not None:
-        raise use.refusal("for its singular values", "use `np.linalg.svdvals`")
+    given, (_, b, rcond) = real_matrix(use), use.arguments
+    if (of_values := use.cotangents[3]) is not None:
+        yield from _of_svd(
+            use._replace(results=use.results[3:], cotangents=[of_values])
+        )
     x, (g, of_squares, *_) = columns_of(use.results[0]), use.cotangents
     a, right = given.cast(x.dtype), columns_of(b).cast(x.dtype)
     if g is not None:
@@ -239,7 +229,7 @@ def of_polyfit(use: Use) -> Parts:
 def _of_cond(use: Use) -> Parts:
     a, order = use.arguments
     if order not in (None, 2):
-        raise use.refusal("in this norm", "divide two norms")
+        raise use.refusal("in this norm", "multiply the norms of it and its inverse")
     least = use.g.w.sizes.lesser(*a.shape[-2:])
     returns = [((*use.g.shape, least), use.g.dtype)]
     (s,) = call("numpy.linalg:svd", [a], returns, compute_uv=False)
@@ -255,7 +245,6 @@ RULES: dict[str, Rule] = {
     "slogdet": _of_slogdet,
     "cholesky": _of_cholesky,
     "svd": _of_svd,
-    "qr": _of_qr,
     "pinv": _of_pinv,
     "lstsq": _of_lstsq,
     "cond": _of_cond,

@@ -5,7 +5,6 @@ from typing import Any
 
 from tensolve.autodiff import elementwise, folds, windows
 from tensolve.autodiff.activity import find_active
-from tensolve.autodiff.calls import parts_of
 from tensolve.autodiff.cotangents import Cotangents, Zeros
 from tensolve.autodiff.expansions import unshare
 from tensolve.autodiff.forward import Forward
@@ -189,8 +188,8 @@ class _Rules:
         w, sums, chain = self._w, self._sums, windows.chain_to(node.target)
         is_one_to_one = all(windows.is_one_to_one(w, step) for step in chain)
         combine, value = node.combine, node.value
-        if combine in folds.EXTREMA:
-            return self._extremum_at(node, chain)
+        if combine is not None and combine in (*folds.EXTREMA, "multiply"):
+            return self._combined_at(node, combine, chain)
         if combine is None and is_one_to_one and _adds_to(value, node.target):
             assert isinstance(value, Map)
             combine, value = value.op, value.operands[1]
@@ -209,22 +208,13 @@ class _Rules:
         sums.give(node.base, buffer, zeros)
         return None
 
-    def _extremum_at(self, node: Update, chain: windows.Chain) -> None:
-        """All that equal the result share its cotangent."""
-        w, sums = self._w, self._sums
+    def _combined_at(self, node: Update, op: str, chain: windows.Chain) -> None:
+        from tensolve.autodiff.scatters import Scatter
 
-        def reached(whole: Value) -> Value:
-            return Value(w, windows.through(w, whole.node, chain))
-
-        y = self._value(node)
-        stays = self._value(node.base).equals(y)
-        wins = self._value(node.value).cast(y.dtype).equals(reached(y))
-        ties = w.fresh(stays.cast(y.dtype).node)
-        ties = windows.scatter_add(w, ties, chain, wins.cast(y.dtype).node)
-        share = sums.total(node) / Value(w, ties)
-        won = wins.choose(reached(share), 0).cast(node.value.dtype)
-        sums.add(node.value, won, Zeros.UNUSED)
-        sums.add(node.base, stays.choose(share, 0), Zeros.UNUSED)
+        y, start, x = map(self._value, (node, node.base, node.value))
+        of_start, of_x = Scatter(y, chain).parts(op, self._sums.total(node), start, x)
+        self._sums.add(node.value, of_x.cast(x.dtype), Zeros.UNUSED)
+        self._sums.add(node.base, of_start, Zeros.UNUSED)
 
     def _host(
         self, node: Call | Check | Control, results: Mapping[int, Result]
@@ -236,6 +226,8 @@ class _Rules:
             return reverse_control(node, self._forward, sums, sweep)
         if isinstance(node, Check):
             raise NoDerivative(f"`{node.function}`")
+        from tensolve.autodiff.calls import parts_of
+
         ordered = [results[number] for number in sorted(results)]
         zeros = max(found.zeros for x in ordered if (found := sums.get(x)))
         gs = [sums.total(x) if sums.get(x) else None for x in ordered]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tensolve.autodiff import linalg, spectra
+from tensolve.autodiff import factors, linalg, spectra
 from tensolve.autodiff.linalg import below, columns_of, into_triangle, of_factor, solve
 from tensolve.autodiff.uses import Parts, Rule, Use
 from tensolve.autodiff.values import Value, call, iota, joined
@@ -15,18 +15,29 @@ def _named(use: Use) -> dict[str, Any]:
     return use.named()
 
 
+_SYMMETRIC = {"sym", "symmetric", "her", "hermitian", "pos", "positive definite"}
+_BANDS = {"diagonal": (0, 0), "tridiagonal": (1, 1)}
+_BANDS |= {"upper triangular": (0, 2**62), "lower triangular": (2**62, 0)}
+"""How many diagonals ``solve`` reads below the main one, and above it."""
+
+
 def _of_solve(use: Use) -> Parts:
     given, x = _named(use), columns_of(use.results[0])
     a, b, form = given["a"], given["b"], given["assume_a"]
-    if given["transposed"] or form not in (None, "gen", "general", "pos", "sym"):
-        raise use.refusal("with these options", "use `np.linalg.solve`")
-    matrix, is_general = a.cast(x.dtype), form not in ("pos", "sym")
-    if not is_general:
-        is_read = below(a) >= 0 if given["lower"] else below(a) <= 0
-        matrix = is_read.choose(matrix, matrix.mT)
-    pulled = solve(matrix.mT, columns_of(use.g))
-    of_a = (-pulled) @ x.mT
-    yield a, of_a if is_general else into_triangle(of_a, not given["lower"])
+    matrix, depth = a.cast(x.dtype), below(a)
+    beneath, above = _BANDS.get(form, (2**62, 2**62))
+    is_read = (depth <= beneath) & (depth >= -above)
+    if form in _SYMMETRIC:
+        matrix = (depth >= 0 if given["lower"] else depth <= 0).choose(
+            matrix, matrix.mT
+        )
+    elif form in _BANDS:
+        matrix = is_read.choose(matrix, 0)
+    pulled = solve(matrix if given["transposed"] else matrix.mT, columns_of(use.g))
+    of_a = x @ -pulled.mT if given["transposed"] else -pulled @ x.mT
+    if form in _SYMMETRIC:
+        of_a = into_triangle(of_a, not given["lower"])
+    yield a, is_read.choose(of_a, 0) if form in _BANDS else of_a
     yield b, pulled.reshape(b.shape)
 
 
@@ -60,15 +71,6 @@ def _of_cho_solve(use: Use) -> Parts:
     of_lower = is_read.choose((of_matrix + of_matrix.mT) @ lower, 0)
     yield c, is_lower.choose(of_lower, of_lower.mT)
     yield b, pulled
-
-
-def _of_lu_solve(use: Use) -> Parts:
-    given, g = _named(use), use.g
-    if use.varies(given["lu_and_piv"][0]):
-        raise use.refusal("with respect to the factors", "use `solve`")
-    options: dict[str, Any] = {"trans": int(not given["trans"]), "check_finite": False}
-    arguments, returns = [given["lu_and_piv"], g], [(g.shape, g.dtype)]
-    yield given["b"], call(use.function, arguments, returns, **options)[0]
 
 
 def _of_banded(use: Use) -> Parts:
@@ -128,17 +130,14 @@ def _of_lyapunov(use: Use) -> Parts:
     )
 
 
-def _as_numpys(name: str) -> Rule:
+def _as_numpys(numpys: Rule) -> Rule:
     """For a function of one matrix, whose options show in its results' shapes."""
 
     def rule(use: Use) -> Parts:
         given = use.named()
-        if any(given.get(x) for x in ("pivoting", "atol", "return_rank")):
-            raise use.refusal("with these options", f"use `np.linalg.{name}`")
-        mode = ("complete",) if given.get("mode") == "full" else ()
-        return linalg.RULES[name](
-            use._replace(arguments=(given["a"], *mode), keywords={})
-        )
+        if any(given.get(x) for x in ("pivoting", "return_rank")):
+            raise use.refusal("with these options", "use that of `np.linalg`")
+        return numpys(use._replace(arguments=(given["a"],), keywords={}))
 
     return rule
 
@@ -160,13 +159,15 @@ LINALG: dict[str, Rule] = {
     "cholesky": _of_cholesky,
     "cho_factor": _of_cholesky,
     "cho_solve": _of_cho_solve,
-    "lu_solve": _of_lu_solve,
+    **dict.fromkeys(("lu", "lu_factor"), factors.of_lu),
+    "lu_solve": factors.of_lu_solve,
+    "qr": _as_numpys(factors.of_qr),
     **dict.fromkeys(("solve_banded", "solveh_banded"), _of_banded),
     "expm": _of_expm,
     "solve_continuous_lyapunov": _of_lyapunov,
     "solve_discrete_lyapunov": _of_lyapunov,
     **dict.fromkeys(("eigh", "eigvalsh"), spectra.of_scipys_eigh),
     "eigvals": spectra.of_eig,
-    **{name: _as_numpys(name) for name in ("inv", "det", "pinv", "qr", "svd")},
-    "svdvals": _as_numpys("svd"),
+    **{x: _as_numpys(linalg.RULES[x]) for x in ("inv", "det", "pinv", "svd")},
+    "svdvals": _as_numpys(linalg.RULES["svd"]),
 }

@@ -3,24 +3,12 @@
 from functools import reduce
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from tensolve.autodiff.orderings import stable_order
+from tensolve.autodiff.scatters import added_at
 from tensolve.autodiff.uses import Parts, Rule, Use
 from tensolve.autodiff.values import Value, call, iota, with_extent
 from tensolve.autodiff.writer import INT64
-from tensolve.graph.nodes import Gather
 from tensolve.symbolic import ONE, ZERO, as_expr
-
-_OVER_RUNS = f"{__name__}:over_runs"
-
-
-def _added_at(model: Value, places: Value, g: Value, axis: int = 0) -> Value:
-    """Zeros of the model's shape, with ``g`` added at places along an axis."""
-    w, zeros = g.w, g.w.fresh(g.zeros(model.shape).node)
-    coordinates = tuple(places.node if a == axis else a for a in range(model.ndim))
-    target = w.append(Gather, g.shape, g.dtype, zeros, coordinates)
-    return Value(w, w.update(target, g.node, "add"))
 
 
 def _of_sliding(use: Use) -> Parts:
@@ -101,11 +89,28 @@ def _of_lfilter(use: Use) -> Parts:
 
 
 def _of_interp(use: Use) -> Parts:
-    """The slope at a knot is that to its right, except at the last one."""
     x, knots, heights, left, right, period = use.arguments
     g = use.g
-    if period is not None or g.is_complex or knots.shape[0] == 1:
-        raise use.refusal("with a period, complex values or a single point")
+    if g.is_complex or use.varies(period) or (period is None and knots.shape[0] == 1):
+        raise use.refusal("of complex values, a single point, or a period that varies")
+    if period is None:
+        yield from _of_segments(g, x, knots, heights, left, right)
+        return
+    span = g.like(period).cast(g.dtype).map("absolute")
+    at, xp = (value.cast(g.dtype).map("remainder", span) for value in (x, knots))
+    # NumPy sorts the knots, and repeats the first and the last one a period away.
+    n, steps = xp.shape[0], iota(g.w, xp.shape[0] + 2) - 1
+    places = stable_order(xp, 0).take(steps.map("remainder", n))
+    wide = xp.take(places) + steps.map("floor_divide", n).cast(g.dtype) * span
+    for value, part in _of_segments(g, at, wide, heights.take(places), None, None):
+        model = knots if value is wide else heights
+        yield (x, part) if value is at else (model, added_at(model, places, part))
+
+
+def _of_segments(
+    g: Value, x: Value, knots: Value, heights: Value, left: Any, right: Any
+) -> Parts:
+    """The slope at a knot is that to its right, except at the last one."""
     at, xp, fp = (value.cast(g.dtype) for value in (x, knots, heights))
     last = knots.shape[0] - 1
     (after,) = call("numpy:searchsorted", [xp, at, "right", None], [(at.shape, INT64)])
@@ -117,8 +122,8 @@ def _of_interp(use: Use) -> Parts:
     rise = fp.take(low + 1) - fp.take(low)
     yield x, inside * rise
     for places, weight in (low, lower), (low + 1, upper):
-        yield heights, _added_at(heights, places, weight)
-        yield knots, _added_at(knots, places, -weight * rise / (end - start))
+        yield heights, added_at(heights, places, weight)
+        yield knots, added_at(knots, places, -weight * rise / (end - start))
     for given, flags, end_place in (left, is_before, ZERO), (right, is_beyond, last):
         outside = flags.choose(g, 0).sum(range(g.ndim))
         if given is None:
@@ -140,29 +145,7 @@ def _of_repeat(use: Use) -> Parts:
     arguments = iota(g.w, x.shape[axis]), counts, 0
     (places,) = call("numpy:repeat", arguments, [((g.shape[axis],), INT64)])
     others = (a for a in range(g.ndim) if a != axis)
-    yield x, _added_at(x, places.spread(g.shape, others), g, axis)
-
-
-def _of_reduceat(use: Use) -> Parts:
-    (x, starts, axis, _), g = use.arguments, use.g
-    yield x, call(_OVER_RUNS, [g, starts, axis, x.shape[axis]], [(x.shape, g.dtype)])[0]
-
-
-def over_runs(g: NDArray[Any], starts: NDArray[Any], axis: int, n: int) -> NDArray[Any]:
-    """The transpose of ``add.reduceat``, whose runs have one element or more."""
-    starts = starts.astype(np.intp)
-    lengths = np.maximum(np.diff(starts, append=n), 1)
-    places = np.repeat(starts + lengths - lengths.cumsum(), lengths)
-    places += np.arange(len(places))
-    total = np.zeros((*g.shape[:axis], n, *g.shape[axis + 1 :]), g.dtype)
-    np.add.at(total.swapaxes(0, axis), places, g.swapaxes(0, axis).repeat(lengths, 0))
-    return total
-
-
-def _of_over_runs(use: Use) -> Parts:
-    x, starts, axis, _ = use.arguments
-    returns = [(x.shape, x.dtype)]
-    yield x, call("numpy:add.reduceat", [use.g, starts, axis, None], returns)[0]
+    yield x, added_at(x, places.spread(g.shape, others), g, axis)
 
 
 def _of_fsum(use: Use) -> Parts:
@@ -177,8 +160,6 @@ RULES: dict[str, Rule] = {
     "numpy:interp": _of_interp,
     "numpy:bincount": _of_bincount,
     "numpy:repeat": _of_repeat,
-    "numpy:add.reduceat": _of_reduceat,
-    _OVER_RUNS: _of_over_runs,
     "math:fsum": _of_fsum,
 }
 

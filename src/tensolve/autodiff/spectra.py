@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensolve.autodiff.linalg import below, by_numpy, into_triangle, over_gaps
+from tensolve.autodiff.linalg import below, by_numpy, into_triangle, over_gaps, solve
 from tensolve.autodiff.uses import Parts, Use
 from tensolve.autodiff.values import Value, call, iota
 from tensolve.symbolic import ONE, ZERO
@@ -60,9 +60,18 @@ def of_scipys_eigh(use: Use) -> Parts:
     given = use.named()
     a, b, (of_values, of_vectors) = given["a"], given["b"], (*use.cotangents, None)[:2]
     is_whole = given["subset_by_index"] is given["subset_by_value"] is None
-    if a.is_complex or given["type"] != 1 or not (is_whole or of_vectors is None):
-        raise use.refusal("of a complex matrix, another type, or some of the vectors,")
+    if a.is_complex or given["type"] != 1:
+        raise use.refusal("of a complex matrix, or of another type,")
     values, vectors = use.results[0], use.results[-1]
+    if of_vectors is not None and not is_whole:
+        # Some vectors turn towards all the others.
+        some, returns = vectors, [(x, values.dtype) for x in (a.shape[1:], a.shape)]
+        values, vectors = call(
+            "scipy.linalg:eigh", [a, b], returns, lower=given["lower"]
+        )
+        signs = solve(vectors, some).map("rint").mT
+        of_vectors = of_vectors @ signs
+        of_values = of_values and (of_values.expand(1) * signs * signs).sum([0])
     if not use.results[1:]:
         subsets = {x: given[x] for x in ("lower", "subset_by_index", "subset_by_value")}
         returns = [

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tensolve.autodiff.values import Value
 from tensolve.autodiff.writer import NoDerivative
 from tensolve.graph.nodes import Node
-from tensolve.symbolic import Expr
+from tensolve.symbolic import ONE, Expr
 
 Parts = Iterator[tuple[Value, Value]]
 """Arguments, each with a part of its cotangent."""
@@ -56,6 +56,14 @@ class Use(NamedTuple):
     def leaves(arguments: Iterable[Any]) -> Iterator[Any]:
         for x in arguments:
             yield from Use.leaves(x) if isinstance(x, tuple) else (x,)
+
+    def among(self, argument: Any, parts: Value) -> Parts:
+        """For an option with a value for each axis, or one for all."""
+        if isinstance(argument, Value):
+            yield argument, parts.summed_to(argument.shape)
+        for at, x in enumerate(argument if isinstance(argument, tuple) else ()):
+            if self.varies(x):
+                yield x, parts.slice(0, at, ONE).sum([0])
 
     def varies(self, argument: Any) -> bool:
         return isinstance(argument, Value) and argument.node in self.active

@@ -85,9 +85,12 @@ _SAME_IN_LEGACY = ("laplace", "logistic", "gumbel", "poisson")
 _FROM_GAMMA = ("standard_gamma", "gamma", "chisquare")
 _SCALED = {
     "normal": "standard_normal",
+    "lognormal": "standard_normal",
     "exponential": "standard_exponential",
     "uniform": "random",
 }
+_LOCATED = ("laplace", "logistic", "gumbel", "rayleigh", "gamma")
+"""For a derivative, these too are drawn in their standard forms and then scaled."""
 _LEGACY = "legacy", "log", "exp", "pow"
 _SHARES_BINOMIAL = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
 """Later, only ``Generator`` has a corrected test of acceptance."""
@@ -157,20 +160,27 @@ def distribution(
     wanted = as_size(t, size)
     shape = broadcast_shapes(t, *map(t.shape, nodes), wanted or ())
     shape = shape if wanted is None else same_shape(t, wanted, shape)
-    is_scaled = name in _SCALED or (name == "lognormal" and stream.is_legacy)
+    is_scaled = name in _SCALED
+    if name == "lognormal":  # A `Generator` is followed to the bit, by its own `exp`.
+        is_scaled = stream.is_legacy or bool(t.derivatives)
     native = () if is_scaled else _native(stream, name)
-    if is_scaled or native:
+    is_split = name in _LOCATED and bool(t.derivatives)
+    if is_scaled or native or is_split:
         tests = (_is_within(t, *pair) for pair in zip(nodes, parameters, strict=True))
         is_valid = (
             _has_range(t, stream, *nodes) if name == "uniform" else every(t, *tests)
         )
         stream.check(negation(t, is_valid), name, nodes)
     if is_scaled:
-        drawn = _standard(stream, _SCALED.get(name, "standard_normal"), shape, FLOAT64)
+        drawn = _standard(stream, _SCALED[name], shape, FLOAT64)
         return as_result(t, _scaled(t, name, drawn, nodes), size)
     scales: list[Node] = []
     if native and stream.is_legacy and name in _FROM_GAMMA:
         name, (nodes, scales) = "standard_gamma", _as_gamma(t, name, nodes)
+    elif is_split:
+        kept = nodes[:1] if name == "gamma" else []
+        units = [t.constant(x.default, FLOAT64) for x in parameters[len(kept) :]]
+        nodes, scales, wanted = kept + units, nodes[len(kept) :], shape or wanted
     dtype = INT64 if name in _WHOLE else FLOAT64
     if native and any(node.shape for node in nodes):
         flat = Reshaped((product(shape),))

@@ -14,7 +14,7 @@ from tensolve.trace.rules.indexing import getitem
 from tensolve.trace.rules.operands import as_array
 from tensolve.trace.rules.optional import separable
 from tensolve.trace.rules.optional.edges import is_stencil, like, padded
-from tensolve.trace.rules.optional.shapes import Arguments, by_shapes, with_arguments
+from tensolve.trace.rules.optional.shapes import Arguments, with_arguments
 from tensolve.trace.rules.reductions import sum_
 from tensolve.trace.rules.registry import Rule
 from tensolve.trace.rules.ufuncs import apply
@@ -87,8 +87,19 @@ def _laplace(given: Arguments) -> Any:
     return like(x, sum(differences[1:], differences[0]))
 
 
+def _call(given: Arguments) -> Any:
+    def example(*args: Any, **kwargs: Any) -> Any:
+        """A footprint of zeros is an error."""
+        filled = [np.ones_like(x) if isinstance(x, np.ndarray) else x for x in args]
+        if kwargs.get("footprint") is not None:
+            kwargs["footprint"] = np.ones_like(kwargs["footprint"])
+        return given.function(*filled, **kwargs)
+
+    return given.call([given.array(0).shape], example)
+
+
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(_KEEP_THE_SHAPE, by_shapes(lambda given: [given.array(0).shape])),
+    **dict.fromkeys(_KEEP_THE_SHAPE, with_arguments(_call)),
     **dict.fromkeys(("convolve", "correlate"), with_arguments(_slide)),
     **separable.RULES,
     "laplace": with_arguments(_laplace),
