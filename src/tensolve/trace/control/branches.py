@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 from tensolve.graph.float_errors import possible_errors
@@ -11,7 +13,13 @@ from tensolve.graph.traverse import fields, transform
 from tensolve.trace.control.arrays import Pairs, overlap, overlapping
 from tensolve.trace.control.bodies import Slots, Take, close, inside, new_body
 from tensolve.trace.control.flags import assume, follows
-from tensolve.trace.control.forms import Transfer, describe, join, with_common_float
+from tensolve.trace.control.forms import (
+    State,
+    Transfer,
+    describe,
+    join,
+    with_common_float,
+)
 from tensolve.trace.control.merging import (
     RAISES,
     Forms,
@@ -36,6 +44,7 @@ class _Arm(NamedTuple):
     raises: bool
     values: dict[int, Any]
     forms: Forms
+    state: State = nullcontext
 
 
 def trace_branch(
@@ -64,14 +73,16 @@ def trace_branch(
         for arm in (first, second):
             if number not in arm.values:
                 arm.values[number] = places.as_read(number, places.entry[number])
-                arm.forms[number] = describe(arm.values[number], merge)
+                arm.forms[number] = describe(
+                    arm.values[number], merge._replace(state=arm.state)
+                )
         joined = join(first.forms[number], second.forms[number], merge)
         forms[number] = with_common_float(joined, merge)
     forms = without_retired(forms, places, merge)
     pairs: Pairs = set()
     exits: dict[Body, Slots] = {}
     for arm in (first, second):
-        with inside(t, arm.body):
+        with inside(t, arm.body), arm.state():
             pairs |= overlapping(arm.values)
             exits[arm.body] = flattened(session, forms, arm.values).slots
     if all(_may_speculate(*each) for each in exits.items()):
@@ -101,15 +112,15 @@ def _trace_arm(
             assume(t, known)
             if (result := run(session, arm)) is RAISES:
                 return _Arm(body, True, {}, {})
-            changed = places.changes().items()
-            values = {
-                k: places.as_read(k, x) for k, x in changed if places.matters_after(k)
-            }
+            state = partial(places.holding, changed := places.changes())
+            kept = filter(places.matters_after, changed)
+            values = {k: places.as_read(k, changed[k]) for k in kept}
             values[_RESULT] = result
-            merge = session.control.merge(t.depth - 1)._replace(retired=retired)
-            return _Arm(
-                body, False, values, {k: describe(x, merge) for k, x in values.items()}
+            merge = session.control.merge(t.depth - 1)._replace(
+                retired=retired, state=state
             )
+            forms = {k: describe(x, merge) for k, x in values.items()}
+            return _Arm(body, False, values, forms, state)
     finally:
         places.restore()
 

@@ -57,7 +57,7 @@ def case_of(value: Any, merge: Merge, may_stay: bool) -> Case:
         is_old = value._traced_.depth <= merge.inner.depth
         return Same(value) if may_stay and is_old else array_case(value._traced_, merge)
     if may_stay and (is_old or type(value) in (ListTracer, DictTracer)):
-        return Same(value)
+        return Same(value, merge.state)
     if kind is Stack:
         return Stacked.of(value, merge)
     if _is_column(value) and not (merge.is_stored or id(value) in merge.session.listed):

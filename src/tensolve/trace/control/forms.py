@@ -8,6 +8,7 @@ as they are joined, so a loop finds one that all its steps keep.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -36,6 +37,7 @@ class Case(Protocol):
 
 
 Form = Mapping[Key, Case]
+State = Callable[[], AbstractContextManager[None]]
 
 
 class Merge(NamedTuple):
@@ -50,6 +52,8 @@ class Merge(NamedTuple):
     case_of: Callable[[Any, Merge, bool], Case]
     is_stored: bool = False
     """Whether the values go into a list, where each must be data."""
+    state: State = nullcontext
+    """Puts into the containers from before what the values' body left in them."""
 
 
 class Transfer:
@@ -84,8 +88,8 @@ class Transfer:
 class Same:
     """One value, which means the same outside the bodies and needs no array."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def __init__(self, value: Any, state: State = nullcontext) -> None:
+        self.value, self._state = value, state
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Same) or other.value is self.value:
@@ -98,7 +102,8 @@ class Same:
         return self if self == other else self.widened(merge).join(other, merge)
 
     def widened(self, merge: Merge) -> Case:
-        return merge.case_of(self.value, merge, False)
+        with self._state():
+            return merge.case_of(self.value, merge._replace(state=self._state), False)
 
     def flatten(self, value: Any, path: Path, into: Transfer) -> None:
         pass

@@ -7,6 +7,8 @@ step leaves wider forms, that trace is dropped and the body is traced again on t
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 from tensolve.graph.nodes import Input, Repeat
@@ -22,7 +24,7 @@ from tensolve.trace.control.bodies import (
     parameters,
 )
 from tensolve.trace.control.flags import Flag, assume, node_of
-from tensolve.trace.control.forms import Same, Transfer, describe, join
+from tensolve.trace.control.forms import Same, State, Transfer, describe, join
 from tensolve.trace.control.merging import (
     RAISES,
     Forms,
@@ -55,6 +57,7 @@ class _Pass(NamedTuple):
     values: dict[int, Any]
     forms: Forms
     pairs: Pairs
+    state: State = nullcontext
 
 
 class Loop:
@@ -128,18 +131,18 @@ class Loop:
                 if (goes_on := run(session, lambda: self._step(counter))) is RAISES:
                     return _Pass(body, heads, source, False, {}, {}, Pairs())
                 values = {k: places.all[k].get() for k in carried} | places.changes()
+                state = partial(places.holding, values)
                 values = {
                     k: places.as_read(k, value)
                     for k, value in values.items()
                     if places.matters_to_step(k) or places.matters_after(k)
                 }
                 merge = session.control.merge(t.depth - 1)._replace(
-                    retired=self._merge.retired
+                    retired=self._merge.retired, state=state
                 )
                 forms = {k: describe(value, merge) for k, value in values.items()}
-                return _Pass(
-                    body, heads, source, goes_on, values, forms, overlapping(values)
-                )
+                pairs = overlapping(values)
+                return _Pass(body, heads, source, goes_on, values, forms, pairs, state)
         finally:
             places.restore()
 
@@ -176,7 +179,7 @@ class Loop:
         }
         forms = without_retired(carried | last, places, self._merge)
         pairs = pairs | done.pairs | overlapping(entries)
-        with inside(t, body):
+        with inside(t, body), done.state():
             rebuilt(last, places, done.source)
             if self._starts is not None:
                 done.source.take(_GOES_ON, (), BOOL, ())

@@ -3,7 +3,8 @@
 Of what the function did not make itself, only the trace's stores can change.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodType
 from typing import Any
@@ -97,6 +98,18 @@ class Places:
             (container.extend if is_list else container.update)(before)
         for place, value in zip(self.all, self.entry, strict=True):
             place.set(value)
+
+    @contextmanager
+    def holding(self, values: Mapping[int, Any]) -> Iterator[None]:
+        """For a while, the places are as a body left them."""
+        before = {number: self.all[number].get() for number in values}
+        try:
+            for number, value in values.items():
+                self.all[number].set(value)
+            yield
+        finally:
+            for number, value in before.items():
+                self.all[number].set(value)
 
     def _add(self, holder: Any, key: Any) -> Any:
         place = Place(holder, key)
