@@ -59,6 +59,18 @@ FINDS = {
         """,
         [[9, 5], [1, -(2**63)]],
     ),
+    "two variables that may hold one view": Script(
+        """
+        def f(a, b, c, m):
+            v = 1
+            for i in range(m):
+                u, v, b = v, b, c[i]
+                if a[i]:
+                    u = v
+            return v, u
+        """,
+        [[Array("i8", (13,)), Array("i8", (13,)), Array("i8", (13, 13)), 9]],
+    ),
 }
 
 

@@ -7,7 +7,7 @@ A write to one of those leaves the others stale, so no copy is ever seen to be o
 A write that must reach a caller's array cannot go to a copy. The trace then starts
 again, and such arrays are merged *by reference*: they give up their memory.
 
-A merged array also carries a number that tells which object it is. Only a result
+Either kind also carries a number that tells which object it is. Only a result
 reads that, so that an argument comes back as itself.
 """
 
@@ -176,6 +176,8 @@ class Windowed:
         sizes = (*window.starts, *window.shape) if window else None
         for k, extent in enumerate((*self.starts, *self.shape)):
             extent.put(sizes[k] if sizes else None, (*path, k), into)
+        x = None if value is NOTHING else value._traced_
+        into.put((*path, "identity"), _identity(into.t, x))
 
     def rebuild(self, path: Path, source: Transfer) -> Any:
         extents = enumerate((*self.starts, *self.shape))
@@ -185,6 +187,8 @@ class Windowed:
         may_be_root = self.root in self.merged.origins
         again = Call(window_on, (self.root, starts, shape, self.moves, may_be_root), {})
         view.origin = Origin(self.root, again, None)
+        number = source.get((*path, "identity"), INT64)
+        view.identity = Identity(number, self.merged.origins)
         return source.session.wrap(view)
 
 

@@ -129,7 +129,9 @@ class Results:
         seen = {
             x for x in storage.aliases if x.argument is not None or x in self._sharers
         }
-        if seen and storage.may_be_view:
+        if not storage.is_merged:
+            seen = {storage}
+        elif seen and storage.may_be_view:
             raise Unsupported(
                 "it returns an array that is a view of another on some paths only",
                 "return a copy of it",
@@ -153,7 +155,16 @@ class Results:
         for ancestor in reversed(ancestors):
             self.source(ancestor)
         made = array.origin.call.source(self.source)
-        return made if array.origin.item is None else Item(made, array.origin.item)
+        made = made if array.origin.item is None else Item(made, array.origin.item)
+        return self._as_itself(array, made)
+
+    def _as_itself(self, array: Array, made: Source) -> Source:
+        """What a loop or a branch has carried may be an object that is known."""
+        if array.identity is None or self._copies:
+            return made
+        known = self.known_arrays(array.storage, array.identity.origins)
+        identity = Computed(int, (self._produce(array.identity.node, ()),))
+        return Computed(_first, (known, identity, made))
 
     def _lazy(self, array: Array) -> Source:
         """Dask arrays have no views, orders or flags."""
@@ -221,11 +232,7 @@ class Results:
             return Item(produced, ())
         if not array.writable:
             produced = Computed(_read_only, (produced,))
-        if array.identity is None or self._copies:
-            return produced
-        known = self.known_arrays(array.storage, array.identity.origins)
-        identity = Computed(int, (self._produce(array.identity.node, ()),))
-        return Computed(_first, (known, identity, produced))
+        return self._as_itself(array, produced)
 
     def _produce(self, node: Node, order: Order) -> Source:
         reordered = isinstance(node, Result) and result_order(node) not in (order, None)
