@@ -8,6 +8,7 @@ user's arguments.
 from __future__ import annotations
 
 import logging
+import math
 import operator
 import weakref
 from collections import Counter
@@ -29,7 +30,8 @@ from tensolve.graph.guards import (
     Weak,
     Writable,
 )
-from tensolve.graph.traverse import bails_out
+from tensolve.graph.nodes import Repeat
+from tensolve.graph.traverse import bails_out, walk
 from tensolve.runtime import assemble, retries, support
 from tensolve.runtime.assemble import Function
 from tensolve.runtime.bytecode import Script
@@ -304,7 +306,10 @@ class _Traced(Variant):
             function = self._bailed_out() if can_bail_out else self._guard_failed()
         writes = any(isinstance(guard, Writable) for guard in trace.guards)
         has_effects = trace.has_effects or bool(trace.streams)
-        reporter = Reporter(trace.warnings, has_effects and not writes)
+        has_loop = any(isinstance(node, Repeat) for node in walk(trace.graph))
+        # Only Python knows which effects precede a warning, and which of two is first.
+        replays_from = 1 if has_effects else 2 if has_loop else math.inf
+        reporter = Reporter(trace.warnings, math.inf if writes else replays_from)
         super().__init__(trace, executor, function, reporter, programs)
 
     def fault(self, description: str) -> Function:

@@ -87,10 +87,10 @@ class Reporter:
     """For one trace. While ``countdown`` is positive, calls take a watchful program."""
 
     def __init__(
-        self, operations: Sequence[Operation], may_replay: bool = False
+        self, operations: Sequence[Operation], replays_from: float = math.inf
     ) -> None:
-        """A trace that ``may_replay`` draws or stores, and writes to no argument."""
-        self.operations, self._may_replay = operations, may_replay
+        """If ``replays_from`` warnings are due as errors, the plain function raises."""
+        self.operations, self._replays_from = operations, replays_from
         self.certain = [operation for operation in operations if operation.certain]
         sites = (site for operation in operations for site in operation.sites)
         self._relaying = {site for x in operations if x.relays for site in x.sites}
@@ -185,7 +185,7 @@ class Reporter:
     def report(self, journal: Journal, table: Table, end: float = math.inf) -> None:
         """Warn of what happened before the site ``end``."""
         due = [x for x in self._due(journal, table) if x[0].position < end]
-        is_cut_short = due and self._may_replay and "error" in filter_actions()
+        is_cut_short = len(due) >= self._replays_from and "error" in filter_actions()
         if is_cut_short or (due and _restore(journal)):
             raise Replay
         try:

@@ -43,8 +43,6 @@ def _check_call(script, call, compiled, plain):
     for number, action in enumerate(script.filters):
         actual = run(ours, script, call, action, at_end=number % 2 == 0)
         try:
-            if action == "error":
-                _accept_any_warning(actual, wanted["error"], wanted["always"].warned)
             _compare(script, call, actual, wanted[action])
         except AssertionError as failure:
             failure.add_note(f"in run {number}, under the filter {action!r}")
@@ -53,13 +51,6 @@ def _check_call(script, call, compiled, plain):
         return ["raised"]
     ending = BAILED_OUT if _runs_plain(script, call, compiled) else "compiled"
     return [ending, *["warned"] * bool(wanted["always"].warned)]
-
-
-def _accept_any_warning(actual, expected, warned):
-    """A loop's warnings come in the order of its operations, and not of its steps."""
-    ours, theirs = actual.outcome.error, expected.outcome.error
-    if type(ours) is type(theirs) and str(ours) in {x.text for x in warned}:
-        actual.outcome.error = theirs
 
 
 def _compare(script, call, actual, expected):

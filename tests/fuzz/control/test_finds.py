@@ -71,6 +71,38 @@ FINDS = {
         """,
         [[Array("i8", (13,)), Array("i8", (13,)), Array("i8", (13, 13)), 9]],
     ),
+    "the builtin sum of floats from data, which newer Pythons compensate": Script(
+        """
+        def f(a):
+            big = float(a[0]) * 1e17
+            terms = (float(x) * 1e17 ** (i % 2) for i, x in enumerate(a))
+            return sum([big, float(a[1]), -big]), sum(terms), sum(a.tolist()[:0])
+        """,
+        [[Array("f8", (13,), fill=fill)] for fill in ("tenths", "wild")],
+    ),
+    "the first warning in time is the later one in the source": Script(
+        """
+        def f(a):
+            total = 0.0
+            for i in range(len(a)):
+                total += np.log(a[i] * 0 + 5 - i) + 1 / (a[i] * 0 + i)
+            return total
+        """,
+        [[Array("f8", (13,))]],
+        ("always", "error"),
+    ),
+    "a small list that passes through a loop whose inner loop is gone": Script(
+        """
+        def f(n, m):
+            r, items = [], [0]
+            for i in range(m):
+                for j in range(n):
+                    items = []
+                    r.append(1)
+            return items
+        """,
+        [[0, 0], [0, 3]],
+    ),
 }
 
 

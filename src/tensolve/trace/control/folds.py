@@ -137,14 +137,14 @@ class Folds:
             sink.each(self._site, items, take)
 
     def _sum(self, items: Any, start: Any = 0) -> Any:
-        total, summation = start, Summation(self._session, start)
+        total, lost, summation = start, 0.0, Summation(self._session, start)
 
         def add(item: Any) -> None:
-            nonlocal total
-            total = summation.add(total, item)
+            nonlocal total, lost
+            total, lost = summation.add(total, lost, item)
 
         self.each(items, add)
-        return summation.result(total)
+        return summation.result(total, lost)
 
     def _sorted(self, items: Any) -> Any:
         """None unless every way to sort gives the same list, even with a NaN."""

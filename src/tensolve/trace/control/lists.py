@@ -58,6 +58,21 @@ class LocalListTracer(StandIn, list[Any]):
     def copy(self) -> Any:
         return LocalListTracer.of(self._session_, self)
 
+    def __iter__(self) -> Iterator[Any]:
+        return self._while_unchanged_(list.__iter__(self))
+
+    def __reversed__(self) -> Iterator[Any]:
+        return self._while_unchanged_(list.__reversed__(self))
+
+    def _while_unchanged_(self, items: Iterator[Any]) -> Iterator[Any]:
+        """Python's iterator would take a list that has turned to arrays for empty."""
+        yield from items
+        if type(self) is not LocalListTracer:
+            self._session_.refuse(
+                "the data change a list while an iterator walks through it",
+                "loop over the list itself, or over a copy",
+            )
+
     def __getattribute__(self, name: str) -> Any:
         """A method that is kept, as in ``push = items.append``, follows the change."""
         if name in ("append", "extend", "pop"):
@@ -285,8 +300,11 @@ class GrowingListTracer(LocalListTracer, Composite):
         return self._length_().__index__()
 
     def __iter__(self) -> Iterator[Any]:
+        length = self._stack_.length
         for position in bounded(self._session_, range(2**62)[: len(self)]):
             yield self[position]
+            if self._stack_.length != length:
+                self._refuse_()
 
     def _length_(self) -> int | IntTracer:
         with self._session_:

@@ -52,6 +52,9 @@ class Control(Branching):
             return items._split_(lambda case: self.each(case, step, goes_on, site, key))  # type: ignore[no-any-return]
         with session:
             key = key or self.t.location
+            if key in session.carried.changing:
+                for each in walks.lists_in(items):
+                    self.resized(each)
             factors = walks.factors(session, items)
             steps = None if factors else walks.steps_of(session, items)
         if factors:
@@ -164,8 +167,11 @@ class Control(Branching):
             given = self._unrolling.steps(key, count, given)
         either = site._replace(read_after=site.read_after | site.read_by_step)
         flag: Flag = True
+        lengths = _run_time_lengths(lists := walks.lists_in(items))
         for item in given:
             self.branch(as_bool(self.session, flag), partial(step, item), _pass, either)
+            if _run_time_lengths(lists) != lengths:
+                self._unrolling.note_change(key)
             if (flag := self._still(goes_on)) is False:
                 break
             if flag is not True and not _can_run_ahead(items, steps):
@@ -244,6 +250,11 @@ def _is_int_or_sized(value: Any) -> bool:
         type(value) is ArrayTracer and value._traced_.ndim
     )
     return bool(is_sized) or type(traced) in (int, Expr) or traced is len
+
+
+def _run_time_lengths(lists: list[Any]) -> list[Expr]:
+    grown = (x for x in lists if type(x) is GrowingListTracer)
+    return [x._state_.cell_contents.length for x in grown]
 
 
 def _can_run_ahead(items: Any, steps: Steps | None) -> bool:

@@ -95,6 +95,13 @@ class Unrolling:
             if why and size * count > _MOST_FORCED_NODES * max(done, 2):
                 self._session.abort(TooLong(why.cause))
 
+    def note_change(self, site: Hashable) -> None:
+        """The next attempt makes arrays of the loop's lists first, and rolls it."""
+        if site not in self._carried.changing:
+            self._carried.changing.add(site)
+            self._carried.rolled.add(site)
+            self._session.abort(Retrace())
+
     def _is_forced(self, site: Hashable) -> bool:
         return self._carried.unrolls_all or site in self._carried.unrolled
 

@@ -16,7 +16,7 @@ from tensolve.trace.control.elements import FlatTracer
 from tensolve.trace.control.flags import assume, flag_of, reject
 from tensolve.trace.control.integers import integer_of
 from tensolve.trace.control.letters import Letters
-from tensolve.trace.control.lists import GrowingListTracer
+from tensolve.trace.control.lists import GrowingListTracer, LocalListTracer
 from tensolve.trace.dynamic_sizes import bind_integer
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.numeric import ArrayTracer, bounded
@@ -113,6 +113,13 @@ def real(items: Any) -> Any:
     if type(items) is not Walk:
         return items
     return items.function(*map(real, items.args), **items.kwargs)
+
+
+def lists_in(items: Any) -> list[Any]:
+    """The function's own lists that a loop walks through."""
+    if type(items) is Walk:
+        return [x for argument in items.args for x in lists_in(argument)]
+    return [items] if type(items) in (LocalListTracer, GrowingListTracer) else []
 
 
 def steps_of(session: Context, items: Any) -> Steps | None:

@@ -30,6 +30,8 @@ class RetraceState:
     """Whether functions are rewritten, so that loops and branches can be nodes."""
     rolled: set[Hashable] = field(default_factory=set)
     """The loops of a constant count that are too long to write out."""
+    changing: set[Hashable] = field(default_factory=set)
+    """The loops whose steps change, as only run time knows, a list that they walk."""
     unrolled: dict[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
     """The loops that cannot be nodes, each with those around it."""
     peeled: set[tuple[Hashable, ...]] = field(default_factory=set)

@@ -24,7 +24,7 @@ from tensolve.index import typical
 from tensolve.plan.control.small import is_small
 from tensolve.program import activation as layout
 from tensolve.program.steps import Buffer, Pointer
-from tensolve.symbolic import ZERO, Expr, ExprLike, product, total
+from tensolve.symbolic import ONE, ZERO, Expr, ExprLike, product, total
 
 Index: TypeAlias = tuple[int, ...]
 
@@ -124,9 +124,14 @@ class Storage:
         """That of an array which is in one, or else of a copy of a small one."""
         if slot := slot_of(array):
             return slot
-        assert is_small(node.shape), node
-        elements = self.read(array, node.shape)
-        memory = self.write(self.in_slot(node.shape, node.dtype, strides), elements)
+        shape = node.shape
+        if not is_small(shape):  # A loop has left it on the stack, under other sizes.
+            assert isinstance(array, Memory) and isinstance(array.region, Region)
+            assert isinstance(array.region.holds, Expr)
+            shape, strides = (array.region.holds,), (ONE,)
+            array = array._replace(strides=strides)
+        elements = self.read(array, shape)
+        memory = self.write(self.in_slot(shape, node.dtype, strides), elements)
         return self.to_slot(memory, node, strides)
 
     def in_slot(self, shape: Shape, dtype: DType, strides: Shape) -> Memory:
