@@ -103,6 +103,28 @@ FINDS = {
         """,
         [[0, 0], [0, 3]],
     ),
+    "a generator reads a variable that may have no value": Script(
+        """
+        def f(m):
+            for i in range(m, 1, -1):
+                pass
+            return all(i for _ in range(1))
+        """,
+        [[9], [-1]],
+    ),
+    "the closures of a comprehension share its variable": Script(
+        """
+        def f(a):
+            late = [lambda x: x * i for i in range(3)]
+            early = [lambda x, i=i: x * i for i in range(3)]
+            lazy = [(i + j for j in range(2)) for i in range(3)]
+            total = sum(next(each) for each in lazy)
+            for x in a:
+                total += sum(g(x) for g in late + early)
+            return total
+        """,
+        [[Array("f8", (13,))]],
+    ),
 }
 
 

@@ -1,5 +1,7 @@
 """A container that one path changes, while another path puts a new one in its place."""
 
+from textwrap import dedent
+
 import pytest
 
 from tests.fuzz.cases import Array
@@ -36,29 +38,92 @@ def test_the_change_is_kept(container, path):
 
 
 WALKS = {
-    "search": "for u in q:\n    s += 1\n    if a[u] > 0 and u < 5:\n        q.append(u + 2)",
-    "write": "for u in q:\n    q[k[0] % 2] = 7\n    s += u",
-    "reversed": "for u in reversed(q):\n    q[k[0] % 2] = 7\n    s += u",
-    "enumerate": "for i, u in enumerate(q):\n    q[k[i] % 2] = 7\n    s += u",
-    "zip": "for u, v in zip(q, (3, 4)):\n    q[k[0] % 2] = v\n    s += u",
-    "grown before": "q[k[0] % 2] = 1\nfor u in q:\n    s += 1\n    if a[s] > 0 and s < 5:"
-    "\n        q.append(u)",
-    "shrinks": "q += [2, 3]\nfor u in q:\n    s += u\n    if a[u] > 0:\n        q.pop()",
-    "comprehension": "s = [q.append(1) if a[u] > 0 and len(q) < 5 else u for u in q]",
-    "iterator": "for u in iter(q):\n    q[k[0] % 2] = 7\n    s += u",
-    "taken over": "r = [5]\nfor u in q:\n    s += 1\n    if a[s] > 0:\n        r = q\nq = r",
-    "deque": "q = collections.deque(q)\nwhile q:\n    u = q.popleft()\n    s += 1\n"
-    "    if a[u] > 0 and u < 5:\n        q.append(u + 2)\nq = list(q)",
-    "in a deque": "d = collections.deque(q)\nfor u in d:\n    s += 1\n"
-    "    if a[u] > 0:\n        d.append(u)",
-    "dict": "d = {0: 1, 1: 2}\nfor u in d:\n    if a[u] > 0:\n        d[1] += 1\n    s += d[u]",
+    "search": """
+        for u in q:
+            s += 1
+            if a[u] > 0 and u < 5:
+                q.append(u + 2)
+    """,
+    "write": """
+        for u in q:
+            q[k[0] % 2] = 7
+            s += u
+    """,
+    "reversed": """
+        for u in reversed(q):
+            q[k[0] % 2] = 7
+            s += u
+    """,
+    "enumerate": """
+        for i, u in enumerate(q):
+            q[k[i] % 2] = 7
+            s += u
+    """,
+    "zip": """
+        for u, v in zip(q, (3, 4)):
+            q[k[0] % 2] = v
+            s += u
+    """,
+    "grown before": """
+        q[k[0] % 2] = 1
+        for u in q:
+            s += 1
+            if a[s] > 0 and s < 5:
+                q.append(u)
+    """,
+    "shrinks": """
+        q += [2, 3]
+        for u in q:
+            s += u
+            if a[u] > 0:
+                q.pop()
+    """,
+    "comprehension": """
+        s = [q.append(1) if a[u] > 0 and len(q) < 5 else u for u in q]
+    """,
+    "iterator": """
+        for u in iter(q):
+            q[k[0] % 2] = 7
+            s += u
+    """,
+    "taken over": """
+        r = [5]
+        for u in q:
+            s += 1
+            if a[s] > 0:
+                r = q
+        q = r
+    """,
+    "deque": """
+        q = collections.deque(q)
+        while q:
+            u = q.popleft()
+            s += 1
+            if a[u] > 0 and u < 5:
+                q.append(u + 2)
+        q = list(q)
+    """,
+    "in a deque": """
+        d = collections.deque(q)
+        for u in d:
+            s += 1
+            if a[u] > 0:
+                d.append(u)
+    """,
+    "dict": """
+        d = {0: 1, 1: 2}
+        for u in d:
+            if a[u] > 0:
+                d[1] += 1
+            s += d[u]
+    """,
 }
 PLAIN = "iterator", "taken over", "in a deque"
 
 
 @pytest.mark.parametrize("walk", WALKS)
 def test_a_list_changes_in_a_loop_over_it(walk):
-    text = f"import collections\nq, s = [0, 1], 0\n{WALKS[walk]}\nreturn q, s"
+    text = f"import collections\nq, s = [0, 1], 0\n{dedent(WALKS[walk])}\nreturn q, s"
     body = text.replace("\n", "\n    ")
     calls = [
         [Array("f8", (size,), fill=fill), Array("i8", (size,), within=size)]

@@ -93,12 +93,12 @@ class Hooks:
         cell.cell_contents = value
         return value
 
-    def bound(self, value: Any, name: str) -> Any:
+    def bound(self, value: Any, name: str, is_free: bool) -> Any:
         if type(value) is not UnionTracer:
             return value
         with self._session:
             unbound = self._control.key_of(UNBOUND)
-            reject(self._t, value._test_(unbound), raise_unbound, name)
+            reject(self._t, value._test_(unbound), raise_unbound, name, is_free)
             return value._only_([key for key in value._cases_ if key != unbound])
 
     # Branches.
@@ -273,7 +273,7 @@ class Hooks:
             return Folds(self._control, self._code, -1).listed(items)
         return LocalListTracer.of(self._session, items)
 
-    def extend(self, owner: Any, items: Generator) -> None:
+    def extend(self, owner: Any, items: Any) -> None:
         if real_type(owner) not in (list, deque):
             self._session.refuse("it passes a generator to a method `extend`")
         folds = Folds(self._control, self._code, -1)

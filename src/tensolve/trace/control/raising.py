@@ -47,7 +47,10 @@ def _run(code: CodeType, scope: dict[str, Any], stores: Any, *values: Any) -> No
     FunctionType(code, scope, closure=cells)()
 
 
-def raise_unbound(name: str) -> None:
+def raise_unbound(name: str, is_free: bool) -> None:
+    if is_free:
+        where = "where it is not associated with a value in enclosing scope"
+        raise NameError(f"cannot access free variable {name!r} {where}", name=name)
     raise UnboundLocalError(
         f"cannot access local variable '{name}' where it is not associated with a value"
     )

@@ -7,10 +7,12 @@ from itertools import count
 from typing import Any
 
 from tensolve.trace.syntax.building import HOOKS, load, signature
-from tensolve.trace.syntax.names import own_nodes
+from tensolve.trace.syntax.names import enclosed, own_nodes, parameters, read
 
 FOLDS = frozenset(("sum", "min", "max", "any", "all", "list", "bool", "next", "sorted"))
 """The builtins that would run a loop or a test out of the tracer's sight."""
+
+_EAGER = FOLDS | {"tuple", "set", "dict", "fsum", "prod", "fromiter", "reduce"}
 
 _WALKS = frozenset(
     ("enumerate", "zip", "reversed", "ndindex", "ndenumerate", "product", "count")
@@ -43,6 +45,24 @@ def _is_fold(node: ast.AST) -> bool:
     return False
 
 
+def _closure_may_outlive_step(node: ast.ListComp | ast.GeneratorExp) -> bool:
+    """All of a comprehension's closures share its variables, unlike our steps."""
+    names = (x for clause in node.generators for x in ast.walk(clause.target))
+    targets = {x.id for x in names if isinstance(x, ast.Name)}
+    inside, used_at_once = list(ast.walk(node)), set[ast.AST]([node])
+    for x in inside:
+        match x:
+            case ast.Call(ast.Name(id=name) | ast.Attribute(attr=name)) if (
+                name in _EAGER
+            ):
+                used_at_once |= {*x.args, *(keyword.value for keyword in x.keywords)}
+    return any(
+        (read(x) - {*(parameters(x) if isinstance(x, ast.Lambda) else ())}) & targets
+        for x in inside
+        if isinstance(x, ast.Lambda | ast.GeneratorExp) and x not in used_at_once
+    )
+
+
 def _is_text(node: ast.expr) -> bool:
     if isinstance(node, ast.BinOp):
         return isinstance(node.op, ast.Add | ast.Mod) and _is_text(node.left)
@@ -56,9 +76,10 @@ class Expressions(ast.NodeTransformer):
         self, unsure: frozenset[str], first: str | None, new_site: Callable[[], int]
     ) -> None:
         self._unsure, self._first, self._new_site = unsure, first, new_site
-        self._numbers = count()
+        self._numbers, self._in_closures = count(), set[ast.AST]()
 
     def visit(self, node: ast.AST) -> Any:
+        self._in_closures |= enclosed(node)
         return ast.copy_location(super().visit(node), node)
 
     def test(self, node: ast.expr) -> ast.expr:
@@ -142,7 +163,8 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         is_unsure = isinstance(node.ctx, ast.Load) and node.id in self._unsure
-        return hook("bound", node, node.id) if is_unsure else node
+        is_free = node in self._in_closures
+        return hook("bound", node, node.id, is_free) if is_unsure else node
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
         # It may end up in a lambda, where the name would be a local one.
@@ -243,6 +265,9 @@ class Expressions(ast.NodeTransformer):
 
     def _generator(self, node: ast.ListComp | ast.GeneratorExp) -> ast.expr:
         """Clauses become ``sink.each(site, items, step)`` and ``hooks.branch``."""
+        self._in_closures |= enclosed(node)
+        if _closure_may_outlive_step(node):
+            return self.generic_visit(node)  # type: ignore[return-value]
         sink = load(sink_name := f"<sink {next(self._numbers)}>")
 
         def tell(method: str, *arguments: ast.expr) -> ast.expr:

@@ -1,6 +1,7 @@
 """Which names a piece of syntax binds and reads."""
 
 import ast
+import sys
 from collections.abc import Iterable, Iterator
 
 COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
@@ -14,6 +15,16 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield (node := pending.pop())
         if not isinstance(node, SCOPES):
             pending += ast.iter_child_nodes(node)
+
+
+def enclosed(node: ast.AST) -> set[ast.AST]:
+    """The parts of an expression that run in a function of their own."""
+    if isinstance(node, ast.Lambda):
+        return set(ast.walk(node.body))
+    is_inlined = sys.version_info >= (3, 12) and not isinstance(node, ast.GeneratorExp)
+    if not isinstance(node, COMPREHENSIONS) or is_inlined:
+        return set()
+    return set(ast.walk(node)) - set(ast.walk(node.generators[0].iter))
 
 
 def assigned(nodes: Iterable[ast.AST]) -> set[str]:
