@@ -36,3 +36,14 @@ def test_transform(transform):
     if "> 9" not in transform:
         finite = arguments((12, 15), 1)
         np.testing.assert_array_equal(compiled(*finite), function(*finite))
+
+
+@pytest.mark.parametrize("shape", [(301, 250), (7, 90, 130), (40000, 4), (2, 40000)])
+def test_threads_share_the_lines_and_keep_the_bits(shape):
+    def round_trip(x):
+        spectrum = np.fft.rfft2(x)
+        return spectrum, np.fft.irfft2(spectrum), np.fft.fft(spectrum, axis=0)
+
+    x = np.random.default_rng(0).normal(size=shape)
+    pairs = zip(tensolve.jit(round_trip, strict=True)(x), round_trip(x), strict=True)
+    assert all(np.array_equal(*pair) for pair in pairs)

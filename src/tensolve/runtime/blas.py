@@ -39,20 +39,35 @@ def suiting(name: str, operands: Sequence[Any]) -> AbstractContextManager[object
     if name == "inv":
         sizes *= 2  # It solves for a whole identity matrix.
     is_middling = sizes and sizes[0] >= FEWEST and sum(sizes) < _MOST
-    return _on_one_thread() if is_middling else nullcontext()
+    return _OneThread() if is_middling else nullcontext()
 
 
 def for_work(operations: int) -> AbstractContextManager[object]:
     """The context for a routine of about so many operations."""
-    return _on_one_thread() if 0 < operations < _MOST_OPERATIONS else nullcontext()
+    return _OneThread() if operations < _MOST_OPERATIONS else nullcontext()
 
 
-def _on_one_thread() -> AbstractContextManager[object]:
-    # The setting is the whole process's, so no other thread may be there to see it.
-    if len(sys._current_frames()) == 1:
-        limit: AbstractContextManager[object] = _openblas().limit(limits=1)
-        return limit
-    return nullcontext()
+def for_blocks(operations: int) -> AbstractContextManager[object]:
+    """The same for work that our own threads can share."""
+    return for_work(operations // 5)
+
+
+def is_on_one_thread() -> bool:
+    libraries = _openblas()
+    return bool(libraries) and all(x.get_num_threads() == 1 for x in libraries)
+
+
+class _OneThread:
+    def __enter__(self) -> None:
+        # The setting is the whole process's, so no other thread may be there to see it.
+        libraries = _openblas() if len(sys._current_frames()) == 1 else ()
+        self._before = [(x, x.get_num_threads()) for x in libraries]
+        for library in libraries:
+            library.set_num_threads(1)
+
+    def __exit__(self, *_: object) -> None:
+        for library, threads in self._before:
+            library.set_num_threads(threads)
 
 
 @cache
@@ -61,4 +76,4 @@ def _openblas() -> Any:
     with COMPILING:
         from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(internal_api="openblas")
+    return ThreadpoolController().select(internal_api="openblas").lib_controllers

@@ -17,6 +17,7 @@ from tensolve.system import system
 
 _EXPORTS = (
     "enter",
+    "on_threads",
     "free_spares",
     "before_fork",
     "after_fork_in_child",
@@ -59,6 +60,8 @@ class Runtime:
             ctypes.py_object,
             ctypes.c_void_p,
         )
+        kind = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+        self.on_threads = kind(self._library["on_threads"])
         self.free_spares = self._procedure("free_spares")
         system.at_fork(
             before=self._procedure("before_fork"),

@@ -13,8 +13,12 @@ from numpy.typing import NDArray
 
 from tensolve.program.steps import Call
 from tensolve.runtime.cpu.lapack import without_errors
+from tensolve.runtime.parts import share, slices
 
 _UFUNCS: Any = getattr(np.fft, "_pocketfft_umath", None)
+
+_LEAST_PART, _LINES, _MOST_PARTS = 1 << 14, 4, 32
+"""A part has so many elements, in whole vectors of lines."""
 
 _OPERANDS = {"fft": "D", "ifft": "D", "rfft": "d", "irfft": "D"}
 """The dtype that each ufunc takes with no cast."""
@@ -60,6 +64,17 @@ def _transform(
 def _along(
     ufunc: Any, axis: int, x: NDArray[Any], out: NDArray[Any], is_inverse: bool
 ) -> NDArray[Any]:
-    factor = 1 / out.shape[axis] if is_inverse else 1.0
-    ufunc(x, factor, axes=[(axis,), (), (axis,)], out=out)
+    factor, axes = 1 / out.shape[axis] if is_inverse else 1.0, [(axis,), (), (axis,)]
+    across = max(range(out.ndim), key=lambda a: (a != axis % out.ndim, out.shape[a]))
+    count = min(out.size // _LEAST_PART, out.shape[across] // _LINES)
+    if count < 2 or across == axis % out.ndim:
+        ufunc(x, factor, axes=axes, out=out)
+        return out
+
+    def transform(lines: slice) -> None:
+        key = (slice(None),) * across + (lines,)
+        ufunc(x[key], factor, axes=axes, out=out[key])
+
+    count = min(count - count % 2, _MOST_PARTS)
+    share(transform, slices(length := out.shape[across], -(length // -count) + 3 & -4))
     return out

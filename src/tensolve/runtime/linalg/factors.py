@@ -6,13 +6,16 @@ method follows the structure that the values have. If the matrix is near singula
 finite, all that comes of it is NaN, which leaves the answer or the error to NumPy.
 """
 
+import math
+from contextlib import nullcontext
 from enum import IntEnum
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
 
 from tensolve.runtime import blas
-from tensolve.runtime.linalg import lapack
+from tensolve.runtime.linalg import blocks, lapack
 from tensolve.runtime.linalg.lapack import Array
 
 WORST_CONDITION = 2.0**23
@@ -63,8 +66,8 @@ def examine(matrix: Array, is_lower: bool) -> _Notes:
     matrix, image = lapack.usable(matrix), _probe(len(matrix)).astype(matrix.dtype)
     with blas.for_work(matrix.size):
         lapack.multiply(matrix, image, is_lower)
-    kind = Kind.LOWER if is_lower else Kind.UPPER
-    return _notes(kind, matrix, np.arange(len(matrix)), image)
+        kind = Kind.LOWER if is_lower else Kind.UPPER
+        return _notes(kind, matrix, np.arange(len(matrix)), image)
 
 
 @np.errstate(all="ignore")
@@ -85,9 +88,9 @@ def solve(
     axis, is_permuted = int(is_across), kind is Kind.LU
     found = sides.take(rows, axis) if is_permuted and not transposed else sides.copy()
     found = found.astype(packed.dtype, "C", copy=False)
-    _substitute(
-        kind, lapack.usable(packed), found.T if is_across else found, transposed
-    )
+    triangles = _triangles(kind, lapack.usable(packed), transposed)
+    with blas.for_blocks(len(packed) * sides.size) if sides.ndim > 1 else nullcontext():
+        blocks.substitute(triangles, found.T if is_across else found)
     if is_permuted and transposed:
         found = found.take(np.argsort(rows), axis)
     return found.astype(sides.dtype, copy=False)
@@ -99,14 +102,12 @@ def invert(packed: Array, rows: Array, summary: Array, dtype: str) -> Array:
     if kind in (Kind.DOUBTFUL, Kind.LU):
         unit = np.eye(order, dtype=dtype)
         return solve(packed, rows, summary, unit, False, False, False)
-    with blas.for_work(order**3 // 3):
-        if kind is Kind.CHOLESKY:
-            inverse = packed.copy("F").T
-            lapack.invert_definite(inverse.T)
-            _mirror(inverse)
-        else:
-            inverse = np.tril(packed) if kind is Kind.LOWER else np.triu(packed)
-            lapack.invert_triangle(inverse, kind is Kind.LOWER)
+    with blas.for_blocks(order**3 // 3):
+        lower = lapack.usable(packed.T if kind is Kind.UPPER else packed)
+        inverse = blocks.invert(lower, kind is Kind.CHOLESKY)
+    if kind is Kind.CHOLESKY:
+        _mirror(inverse.T)
+    inverse = np.ascontiguousarray(inverse if kind is Kind.LOWER else inverse.T)
     return inverse.astype(dtype, copy=False)
 
 
@@ -124,19 +125,13 @@ def solve_again(
     return np.asarray(blas.call("solve", np.linalg.solve, matrix, sides))
 
 
-def _substitute(kind: Kind, packed: Array, sides: Array, transposed: bool) -> None:
-    """Each triangle is a matrix, whether it is the lower, and whether it has ones."""
-    triangles = {
-        Kind.LOWER: [(packed, True, False)],
-        Kind.UPPER: [(packed, False, False)],
-        Kind.CHOLESKY: [(packed, True, False), (packed.T, False, False)],
-        Kind.LU: [(packed, True, True), (packed, False, False)],
-    }[kind]
+def _triangles(kind: Kind, packed: Array, transposed: bool) -> list[blocks.Triangle]:
+    triangles = [(packed, kind is not Kind.UPPER, kind is Kind.LU)]
+    if kind in (Kind.CHOLESKY, Kind.LU):
+        triangles.append((packed if kind is Kind.LU else packed.T, False, False))
     if transposed:
-        triangles = [(x.T, not lower, unit) for x, lower, unit in reversed(triangles)]
-    with blas.for_work(len(packed) * sides.size if sides.ndim > 1 else 0):
-        for matrix, is_lower, is_unit in triangles:
-            lapack.substitute(matrix, sides, is_lower, is_unit)
+        return [(x.T, not lower, unit) for x, lower, unit in reversed(triangles)]
+    return triangles
 
 
 def _notes(
@@ -145,20 +140,22 @@ def _notes(
     """The condition is what the matrix and its inverse both make of one vector."""
     probe = _probe(len(packed))
     solved = probe[rows].astype(packed.dtype)
-    _substitute(kind, packed, solved, False)
-    condition = np.linalg.norm(image) * np.linalg.norm(solved) / (probe @ probe)
+    blocks.substitute(_triangles(kind, packed, False), solved)
+    image_size, size = (math.sqrt(np.vdot(x, x).real) for x in (image, solved))
+    condition = image_size * size / probe.dot(probe)
     if not 0 < condition < WORST_CONDITION:
         return _doubtful(packed)
     pivots = packed.diagonal()
-    sign = (-1) ** (swaps + np.count_nonzero(pivots.real < 0))
-    log = np.log(np.abs(pivots)).sum() * (2 if kind is Kind.CHOLESKY else 1)
-    return rows, np.array([condition, sign, log, kind])
+    sign = (-1) ** (swaps + int(np.count_nonzero(pivots.real < 0)))
+    log = np.add.reduce(np.log(np.abs(pivots))) * (2 if kind is Kind.CHOLESKY else 1)
+    return rows, np.array([condition, sign, log, kind.value], np.float64)
 
 
 def _doubtful(matrix: Array) -> _Notes:
     return np.arange(len(matrix)), np.array([np.nan] * 3 + [Kind.DOUBTFUL])
 
 
+@lru_cache(16)
 def _probe(order: int) -> Array:
     """Scattered values, which no matrix of a user's is made to suit."""
     return np.cos(np.arange(order, dtype=np.float64) ** 2)

@@ -5,7 +5,7 @@ Arrays are float64 or complex128, with one axis contiguous.
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -55,18 +55,25 @@ def _call(name: str, like: Array, *arguments: Array | bytes | int) -> int:
     passed: list[Any] = []
     lengths, status = [], integer()
     for x in arguments:
-        if isinstance(x, bytes):
-            passed.append(x)
-            lengths.append(ctypes.c_size_t(1))
-        elif isinstance(x, int):
-            passed.append(ctypes.byref(status if x == _INFO else integer(x)))
-        else:
+        if type(x) is int:
+            passed.append(
+                ctypes.byref(status) if x == _INFO else _reference(integer, x)
+            )
+        elif isinstance(x, np.ndarray):
             passed.append(ctypes.c_void_p(x.ctypes.data))
+        else:
+            passed.append(x)
+            lengths.append(_ONE_LETTER)
     routine(*passed, *lengths)
     return int(status.value)
 
 
-_INFO = -1
+_INFO, _ONE_LETTER = -1, ctypes.c_size_t(1)
+
+
+@lru_cache(64)
+def _reference(integer: Any, value: int) -> object:
+    return ctypes.byref(integer(value))
 
 
 def usable(matrix: Array) -> Array:
@@ -127,7 +134,7 @@ def substitute(matrix: Array, sides: Array, is_lower: bool, is_unit: bool) -> No
     is_turned = not _by_columns(sides)
     form = _triangle(matrix, is_lower, is_unit, is_turned)
     side, shape = (b"R", sides.shape[::-1]) if is_turned else (b"L", sides.shape)
-    one = np.ones(1, matrix.dtype)
+    one = np.array(1, matrix.dtype)
     _call("trsm", matrix, side, *form, *shape, one, *_stored(matrix), *_stored(sides))
 
 
@@ -135,14 +142,3 @@ def multiply(matrix: Array, vector: Array, is_lower: bool) -> None:
     """Overwrite the vector with its product with one triangle of the matrix."""
     form = _triangle(matrix, is_lower, False)
     _call("trmv", matrix, *form, len(matrix), *_stored(matrix), vector, 1)
-
-
-def invert_triangle(matrix: Array, is_lower: bool) -> None:
-    side, _, diagonal = _triangle(matrix, is_lower, False)
-    _call("trtri", matrix, side, diagonal, len(matrix), *_stored(matrix), _INFO)
-
-
-def invert_definite(factor: Array) -> None:
-    """Overwrite Cholesky's lower factor with that triangle of the matrix's inverse."""
-    side = _triangle(factor, True, False)[0]
-    _call("potri", factor, side, len(factor), *_stored(factor), _INFO)

@@ -45,6 +45,15 @@ def define(module: Module, target: Target) -> None:
         f.call_void(code, values, f.index(0), units, start)
     memory.recycle(block)
     f.ret(f.constant(BOOL, 1))
+    _define_on_threads(new_function(module, "on_threads", PTR, I64))
+
+
+def _define_on_threads(f: Function) -> None:
+    """Call a routine once or more, on up to so many threads, and drop its flags."""
+    code, threads = f.arguments
+    sizes = threads, threads * WORK_PER_THREAD, f.index(0), f.index(_STOPS_NEVER)
+    f.call("launch", BOOL, code, null(f), f.stack(I64), *sizes)
+    f.ret()
 
 
 def free_threads(f: Function) -> Value:

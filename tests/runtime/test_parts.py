@@ -1,0 +1,37 @@
+"""Library work that the pool's threads share."""
+
+import numpy as np
+import pytest
+
+from tensolve.runtime.linalg import factors
+from tensolve.runtime.parts import share, slices
+
+
+def test_each_part_runs_once():
+    out = np.zeros(1000)
+    share(lambda part: np.add(out[part], 1, out=out[part]), slices(len(out), 7))
+    assert (out == 1).all()
+
+
+def test_an_error_in_any_part_reaches_the_caller():
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        share(lambda x: np.ones(10000) / x, [1, 2, 3, 0, 4])
+
+
+@pytest.mark.parametrize("kind", ["definite", "general", "lower", "upper", "complex"])
+def test_solves_and_inverses_in_blocks(kind):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, 250, 250))
+    a += 50 * np.eye(250)
+    forms = {"definite": a @ a.T, "lower": np.tril(a), "upper": np.triu(a)}
+    a = forms.get(kind, a + 1j * b if kind == "complex" else a)
+    made, b = factors.factorise(a, False), b.astype(a.dtype)
+    np.testing.assert_allclose(
+        a @ factors.solve(*made, b, False, False, False), b, 0, 1e-9
+    )
+    np.testing.assert_allclose(
+        factors.solve(*made, b, True, False, True) @ a, b, 0, 1e-9
+    )
+    np.testing.assert_allclose(
+        a @ factors.invert(*made, a.dtype.name), np.eye(250), 0, 1e-9
+    )
