@@ -22,6 +22,7 @@ from tensolve.graph.nodes import (
     Reduce,
     viewed,
 )
+from tensolve.graph.transforms import ROOTS
 from tensolve.graph.traverse import rewrite, walk
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
@@ -129,6 +130,10 @@ class Planner:
             from tensolve.plan.loops.lifting.nests import lift
 
             graph, self._liftings = lift(graph, assumptions)
+        if self.options.place and self.has_caches and self._ranges is not None:
+            from tensolve.plan.control.transposing import transpose_captured
+
+            graph = transpose_captured(graph, assumptions)
         if self.options.schedule and self.has_caches:
             graph = by_rows(graph)
         if self.options.block and self.has_caches:
@@ -181,6 +186,8 @@ class Planner:
             from tensolve.plan.selection.expand import expand
 
             graph = expand(graph, assumptions, self.has_routines)
+            if options.fuse and _has_control(graph) and _fetches_roots(graph):
+                graph = hoist(graph, assumptions)
         if within is not None:
             from tensolve.plan.control.reshapes import sink_reshapes
 
@@ -309,6 +316,10 @@ def _gains_a_loop(graph: Graph, assumptions: Assumptions) -> bool:
     uses = Counter(viewed(x) for y in products for x in y.operands if x.shape[1:])
     sizes = (bytes_of(x) for x in uses if uses[x] > 1 and isinstance(x, Input))
     return any(assumptions.holds(Condition.at_least(x, BEYOND_CACHE)) for x in sizes)
+
+
+def _fetches_roots(graph: Graph) -> bool:
+    return any(isinstance(x, Call) and x.function == ROOTS for x in walk(graph))
 
 
 def _has_softmax(graph: Graph) -> bool:

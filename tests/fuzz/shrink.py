@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tests.fuzz.cases import Array, Derived, Same
 
-_NAME = re.compile(r"(?<![\w'.])(?:t\d+|[a-gjs])\b(?!')")
+_NAME = re.compile(r"(?<![\w'.])(?:t\d+|[a-gjs])_?\b(?!')")
 
 
 def shrink(case, fails):

@@ -156,6 +156,14 @@ FINDS = {
         "return a[::-1, b]",
         [[Array("c16", (1, 4)), Array("i4", (4, 4), order=(1, 0), within=4)]],
     ),
+    "an empty slice of a product is returned": Case(
+        "b, c",
+        """
+        t = (b @ c.mT)[1::2, 1::2]
+        return t, t.astype('f4')
+        """,
+        [[Array("u1", (9, 1)), Array("f4", (1, 1))]],
+    ),
 }
 
 

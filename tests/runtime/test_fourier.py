@@ -38,7 +38,7 @@ def test_transform(transform):
         np.testing.assert_array_equal(compiled(*finite), function(*finite))
 
 
-@pytest.mark.parametrize("shape", [(301, 250), (7, 90, 130), (40000, 4), (2, 40000)])
+@pytest.mark.parametrize("shape", [(301, 250), (7, 90, 130), (40001, 4), (2, 40002)])
 def test_threads_share_the_lines_and_keep_the_bits(shape):
     def round_trip(x):
         spectrum = np.fft.rfft2(x)

@@ -11,18 +11,21 @@ from numpy.typing import NDArray
 
 from tensolve.graph.movers import REPEATED
 from tensolve.graph.nodes import Call
+from tensolve.graph.transforms import TRANSFORM
 
 RANKED, SEARCH = f"{__name__}:ranked", f"{__name__}:search"
 
 DISTINCT, BY_NUMPY = f"{__name__}:distinct", f"{__name__}:by_numpy"
 HISTOGRAM = f"{__name__}:histogramdd"
 
+_NATIVE = RANKED, SEARCH, REPEATED, TRANSFORM
+
 Method: TypeAlias = Literal["whole", "lowest", "highest", "sample", "parts"]
 Ties: TypeAlias = Literal["stable", "default"]
 
 
 def is_native(step: object) -> TypeGuard[Call]:
-    return isinstance(step, Call) and step.function in (RANKED, SEARCH, REPEATED)
+    return isinstance(step, Call) and step.function in _NATIVE
 
 
 class Ranking(NamedTuple):

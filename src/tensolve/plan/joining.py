@@ -41,6 +41,8 @@ def join_in_memory(graph: Graph) -> Graph:
 def _is_heavy(node: Concatenate, cones: dict[Node, Cone]) -> bool:
     if is_short(node.shape[node.axis]):
         return False
+    if node.axis and all(is_short(x.shape[node.axis]) for x in node.operands):
+        return True  # Each lane of a row would lie in another piece.
     costly = {viewed(x) for x in node.operands if cones[x].cost > RECOMPUTE_BUDGET}
     return len(node.operands) > UNROLLED or len(costly) > 1
 

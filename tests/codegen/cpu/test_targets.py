@@ -149,6 +149,10 @@ PROGRAMS = {
     ),
     "sums": grids(lambda x: (x.sum(axis=0), x.min(axis=1), x.sum())),
     "scans": grids(lambda x: (x.argmax(axis=1), x.cumsum(axis=1), x.T.copy())),
+    "transforms": (
+        lambda x: abs(np.fft.irfft2(np.fft.rfft2(x + 99))).round(),
+        lambda: [(whole(*size, dtype="f4"),) for size in ((75, 90), (250, 18))],
+    ),
     "product-f4": products(lambda a, b: a @ b, "f4", (25, 257, 33), (60, 70, 301)),
     "product-f8": products(lambda a, b: (a[::-1] + 1) @ b * 2, "f8", (23, 17, 25)),
     "product-thin": products(lambda a, b: a @ b, "f4", (3, 230, 301), (29, 41, 259)),

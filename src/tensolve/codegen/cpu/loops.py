@@ -75,6 +75,11 @@ def _folds(block: Block) -> bool:
     return any(isinstance(item, Accumulate) for item in items)
 
 
+def _waits_on_sums(block: Block) -> bool:
+    """Whether a single register would wait for itself all the way down a column."""
+    return not _folds(block) and any(child.folds for child in block.children)
+
+
 class NestEmitter(AccessEmitter):
     @cached_property
     def _shapes(self) -> dict[Block, tuple[int, int]]:
@@ -323,15 +328,17 @@ class NestEmitter(AccessEmitter):
     def _tail(
         self, block: Block, start: ir.Value, done: ir.Value, stop: ir.Value
     ) -> None:
-        """Finish the iterations from ``start`` to ``stop``, one register at a time."""
-        lanes = self._shape(block)[0]
+        """Finish the iterations from ``start`` to ``stop``, under a mask."""
+        lanes, copies = self._shape(block)
+        narrow = ir.Type("int", 8 * self.target.vector_bytes // lanes)
+        if copies >= 4 and _waits_on_sums(block) and masks_cheaply(block, self.target):
+            lanes *= copies // 2
         with self._running(block.loop, done, stop, lanes) as at:
             if self._may_repeat(block):
                 # Stepping back to end on a whole vector spares a masked store.
                 at = at.intrinsic("smin", stop - lanes).intrinsic("smax", start)
                 self.bindings[block.loop] = at
             # Compare in lanes as wide as the data's, which is what masks need.
-            narrow = ir.Type("int", 8 * self.target.vector_bytes // lanes)
             left = (stop - at).intrinsic("smin", lanes).resize(narrow)
             mask = self.function.vector(narrow, range(lanes)) < left
             self._vector_body(block, Vector(block.loop, lanes, mask))

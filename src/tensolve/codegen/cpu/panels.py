@@ -193,7 +193,8 @@ class PanelEmitter(NestEmitter):
         """The next pass, row after row: memory is quickest when asked in its order."""
         usual = super()._further_down(read, now, step)
         row, across = next(reversed(self.bindings)), self.columns.block.loop
-        if row is across or self.indexing.address(read).slope(across) != 1:
+        is_along = row is not across and self.indexing.address(read).slope(across) == 1
+        if not is_along or now.mask is not None:
             return usual
         # Each strip of this pass fetches as much as it reads.
         column, within = (

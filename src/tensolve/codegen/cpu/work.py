@@ -18,6 +18,7 @@ from tensolve.graph.nodes import (
     Update,
 )
 from tensolve.graph.selection import is_native
+from tensolve.graph.transforms import TRANSFORM
 from tensolve.graph.traverse import results_of
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.bands import Band
@@ -52,6 +53,10 @@ def _native_launches(call: Call, result: Node, context: Context) -> list[Launch]
         from tensolve.codegen.cpu.compaction import compaction_launch
 
         return [compaction_launch(call, result, context)]
+    if call.function == TRANSFORM:
+        from tensolve.codegen.cpu.fourier import transform_launch
+
+        return [transform_launch(call, result, context)]
     from tensolve.codegen.cpu.selection import selection_launches
 
     return selection_launches(call, result, context)

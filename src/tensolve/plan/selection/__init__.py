@@ -1,4 +1,4 @@
-"""Library calls that select, search, count or slide, respelt as compiled work.
+"""Library calls that select, search, count, slide or transform, respelt as compiled work.
 
 The trace keeps NumPy's calls, so derivatives and the evaluator know only those. Here
 each becomes ordinary nodes, which fuse with their neighbours, around at most a call
@@ -32,6 +32,12 @@ _MODULES["tensolve.graph.selection:histogramdd"] = "histograms"
 _MODULES |= {
     f"scipy.ndimage._filters:{name}_filter": "filters"
     for name in ("median", "minimum", "maximum", "uniform")
+}
+_MODULES |= {
+    f"{package}:{kind}fft{rank}": "transforms"
+    for package in ("numpy.fft", "scipy.fft._basic")
+    for kind in ("", "i", "r", "ir")
+    for rank in ("", "2", "n")
 }
 
 

@@ -54,13 +54,15 @@ def expand(
         module = import_module(f"{__package__}.{family_of(call)}")
         arguments, keywords = w.given()
         try:
-            values = getattr(module, w.name)(w, *arguments, **keywords)
+            values = getattr(module, "transform" if "fft" in w.name else w.name)(
+                w, *arguments, **keywords
+            )
         except Declined:
             yield call
             return
         # Only its results still use it, and they are replaced in their turn.
         unused = replace(call, may_raise=False, binds=())
-        owned = {node for node in w.nodes if isinstance(node, Update)}
+        owned = {node for node in w.nodes if isinstance(node, Update | Result)}
         made[unused] = [x.node if x.node in owned else w.copy(x.node) for x in values]
         parts.update(w.parts)
         yield from (*w.nodes, unused)

@@ -22,6 +22,7 @@ from tensolve.graph.nodes import (
     View,
 )
 from tensolve.graph.selection import BY_NUMPY, DISTINCT, RANKED, SEARCH
+from tensolve.graph.transforms import ROOTS, TRANSFORM
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.selection import WITH_NUMBERS, called
 from tensolve.symbolic import ONE, Condition, Expr, ExprLike, Symbol, total
@@ -108,7 +109,7 @@ class Expansion(Planning):
         **keywords: Any,
     ) -> list[Value]:
         """One of NumPy's raises and warns in place of the original call."""
-        is_numpys = function not in (RANKED, SEARCH, DISTINCT)
+        is_numpys = function not in (RANKED, SEARCH, DISTINCT, ROOTS, TRANSFORM)
         if is_numpys and self.has_numbers:
             function, arguments = WITH_NUMBERS, (function, *arguments)
         form = _nodes(tuple(arguments)), tuple(keywords.items()), tuple(returns)
@@ -129,7 +130,9 @@ class Expansion(Planning):
 
     def unless(self, doubt: Value, result: Value, first: Expr | None = None) -> Value:
         """The result, or NumPy's if any of the flags is set."""
-        call, fresh = self.call, self.fresh(result.node)
+        call, node = self.call, result.node
+        is_own = isinstance(node, Result) and node in self.nodes
+        fresh = node if is_own else self.fresh(node)
         written = call.function, call.arguments, call.keywords, first
         check = self.check(doubt, BY_NUMPY, fresh, *written, amends=True)
         return Value(self, self.append(Result, fresh.shape, fresh.dtype, check, 0))

@@ -187,7 +187,7 @@ class Results:
         if not is_alone or self._copies or len(whole.shape) != 2:
             return False
         is_slice = all(isinstance(x, Window) for x in array.steps)
-        if not is_slice or _repeats_elements(array):
+        if not is_slice or 0 in array.shape or _repeats_elements(array):
             return False
         is_cut = array.ndim < 2 or any(
             all((n - part).constant is None for part in array.shape)
