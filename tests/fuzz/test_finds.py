@@ -164,6 +164,11 @@ FINDS = {
         """,
         [[Array("u1", (9, 1)), Array("f4", (1, 1))]],
     ),
+    "what a search among one element passes over still warns": Case(
+        "a",
+        "return (a % 3).argmin(-2)",
+        [[Array("f8", (1, 15), fill="wild")], [Array("f8", (1, 99), fill="wild")]],
+    ),
 }
 
 

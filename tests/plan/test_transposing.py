@@ -56,4 +56,4 @@ def test_the_copy(function, shape, steps, is_copied):
     compiled = tensolve.jit(function, strict=True)
     assert_same_calls(compiled, function, [arguments], slack=100)
     report = " ".join(compiled.explain(*arguments()).details().split())
-    assert ("read down its columns" in report) == is_copied
+    assert ("layout axes 1, 0" in report) == is_copied

@@ -113,8 +113,8 @@ def long_program(x, at, steps):
 
 
 def test_a_long_program_opens_with_its_dearest_parts_and_folds_the_rest():
-    at = np.random.default_rng(0).permutation(5000)
-    report = tensolve.jit(long_program).explain(np.ones(5000), at, 1000)
+    at = np.random.default_rng(0).permutation(5001)
+    report = tensolve.jit(long_program).explain(np.ones(5001), at, 1000)
     text, everything = str(report), report.details()
     assert text.index("Where the time goes") < text.index("What to change")
     assert text.index("What to change") < text.index("Source")

@@ -20,9 +20,11 @@ from tensolve.graph.nodes import (
     Node,
     Reduce,
     View,
+    viewed,
 )
-from tensolve.graph.traverse import rewrite
+from tensolve.graph.traverse import rewrite, unused
 from tensolve.kernel.nodes import identity
+from tensolve.plan.cones import is_resident
 from tensolve.plan.costs import is_short
 from tensolve.plan.inplace import Snapshot
 from tensolve.plan.memory import bytes_of
@@ -155,6 +157,8 @@ def _answer_trivial(node: Node) -> Iterator[Node]:
         length = product(node.operand.shape[axis] for axis in node.axes)
         searches = node.op.startswith("arg")
         if length == 0 or (searches and length == 1):
+            if length == 1 and not is_resident(viewed(node.operand)):
+                yield unused(node.operand)  # It may still warn.
             bits = identity("add" if searches else node.op, node.dtype).tobytes()
             node = Constant(node.shape, node.dtype, bits, location=node.location)
     yield node

@@ -1,4 +1,4 @@
-"""Library calls that select, search, count, slide or transform, respelt as compiled work.
+"""Library calls that select, search, count, slide or transform, as compiled work.
 
 The trace keeps NumPy's calls, so derivatives and the evaluator know only those. Here
 each becomes ordinary nodes, which fuse with their neighbours, around at most a call
