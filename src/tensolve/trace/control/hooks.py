@@ -93,7 +93,7 @@ class Hooks:
         cell.cell_contents = value
         return value
 
-    def bound(self, value: Any, name: str, is_free: bool) -> Any:
+    def bound(self, value: Any, name: str, is_free: bool = False) -> Any:
         if type(value) is not UnionTracer:
             return value
         with self._session:
