@@ -370,3 +370,21 @@ def test_no_generator_outlives_its_call():
         compiled(rng, np.ones(12), 5)
     gc.collect()
     assert (sys.getrefcount(rng), sys.getrefcount(rng.bit_generator)) == owners
+
+
+@pytest.mark.parametrize("kind", [np.random.MT19937, np.random.PCG64, np.random.SFC64])
+def test_long_runs_keep_the_stream_from_any_position(kind):
+    def draws(legacy, rng, n):
+        odd = legacy.randint(9, size=n % 4), rng.integers(9, size=n % 4, dtype="i4")
+        old = legacy.rand(n), legacy.randn(n), legacy.randn(n + 1), legacy.randn()
+        return *odd, *old, rng.random(n), rng.standard_normal(n), rng.random()
+
+    compiled = jit(draws, strict=True)
+    ours, theirs = (
+        (np.random.RandomState(kind(1)), np.random.Generator(kind(2))) for _ in "ab"
+    )
+    for n in 49, 311, 312, 626, 17001, 40000, 50:
+        pairs = zip(compiled(*ours, n), draws(*theirs, n), strict=True)
+        assert all(np.array_equal(*pair) for pair in pairs)
+        np.testing.assert_equal(ours[0].get_state(False), theirs[0].get_state(False))
+        np.testing.assert_equal(*(x[1].bit_generator.state for x in (ours, theirs)))

@@ -25,6 +25,8 @@ BIT_GENERATORS = tuple(
 
 PCG_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 
+MERSENNE_WORDS = 624
+
 _GAUSS_BYTES = 16
 _REENTRANT = type(threading.RLock())
 _FIRST_BYTE = BitGenerator.__basicsize__
@@ -169,6 +171,24 @@ def pcg64_first_word() -> Literal["low", "high"] | None:
     if words == (0, output, 0, 1):
         return "high"
     return "low" if words == (output, 0, 1, 0) else None
+
+
+@cache
+def _is_mersenne_as_expected() -> bool:
+    bits = np.random.MT19937(0)
+    bits.random_raw(5)
+    kept = (ctypes.c_uint32 * (MERSENNE_WORDS + 1)).from_address(
+        bits.ctypes.state_address
+    )
+    state: Any = bits.state["state"]
+    return list(kept) == [*state["key"], state["pos"]]
+
+
+def layout_of(kind: type) -> str | None:
+    """For a bit generator that compiled code can step by itself."""
+    if kind is np.random.MT19937:
+        return "mersenne" if _is_mersenne_as_expected() else None
+    return pcg64_first_word() if kind is np.random.PCG64 else None
 
 
 class Ziggurat(NamedTuple):

@@ -17,7 +17,7 @@ from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.strides import c_order
 
 Native = tuple[Any, ...]
-"""A form, the first word of a PCG64, and addresses: first a ``bitgen_t``'s."""
+"""A form, the layout of the state if it is known, and addresses: first a ``bitgen_t``'s."""
 
 
 class Stream:
@@ -71,8 +71,7 @@ class Stream:
         ]
         if self.is_legacy:
             addresses.append(owner + streams.gauss_offset())
-        is_pcg64 = self._kind is np.random.PCG64
-        return form, streams.pcg64_first_word() if is_pcg64 else None, *addresses
+        return form, streams.layout_of(self._kind), *addresses
 
     def draw(
         self,

@@ -1,6 +1,7 @@
 """NumPy's bit generators: any through its function pointers, and PCG64 inline."""
 
 from tensolve.codegen.cpu.control.activation import load, store
+from tensolve.codegen.cpu.target import Target
 from tensolve.codegen.elementwise.ieee import flip_sign
 from tensolve.codegen.ir import F64, I64, PTR, U32, U64, Function, Type, Value, Variable
 from tensolve.graph.streams import PCG_MULTIPLIER, ziggurat
@@ -10,8 +11,15 @@ _HALF = 2**32 - 1
 _NEXT_UINT32, _NEXT_DOUBLE = 16, 24
 """In a ``bitgen_t``, which begins with the pointer to the state."""
 
-LANES = 32
-"""Four registers of AVX-512, which hide the latency of its multiplications."""
+_FEWEST_BLOCKS = 6
+_AVX2_LANES, _AVX512_LANES = 8, 32
+"""Enough registers to hide the latency of the multiplications."""
+
+
+def lanes_for(target: Target) -> int:
+    if target.has("avx512dq"):
+        return _AVX512_LANES
+    return _AVX2_LANES if target.has("avx2") else 1
 
 
 class Bits:
@@ -33,6 +41,10 @@ class Bits:
     def by_ziggurat(self, method: str, routine: Value) -> Value:
         return call(routine, F64, self._tag, self._interface)
 
+    def fill_uniform(self, out: Value, count: Value, tag: int) -> None:
+        with self._function.loop(0, count) as at:
+            store(out.at(at, F64), self.uniform(), tag)
+
     def _next(self, field: int, returns: Type) -> Value:
         state, routine = (
             load(self._interface.at(x), PTR, self._tag) for x in (0, field)
@@ -43,9 +55,11 @@ class Bits:
 class Pcg64(Bits):
     """Its state is in registers."""
 
-    def __init__(self, interface: Value, tag: int, is_high_first: bool) -> None:
+    def __init__(
+        self, interface: Value, tag: int, is_high_first: bool, lanes: int
+    ) -> None:
         super().__init__(interface, tag)
-        self._is_high_first = is_high_first
+        self._is_high_first, self._lanes = is_high_first, lanes
         self._header = load(interface, PTR, tag)
         self._words = load(self._header, PTR, tag)
         self._state = Variable(self._load(0))
@@ -100,23 +114,32 @@ class Pcg64(Bits):
             self._state.set(self._load(0))
         return result.get()
 
-    def fill_in_lanes(self, out: Value, blocks: Value, tag: int) -> None:
-        """Uniform numbers, for at least one block. Each lane leaps ``LANES`` steps."""
-        function, vector = self._function, U64.times(LANES)
-        seeds = [function.stack(U64, LANES) for _ in range(2)]
-        with function.loop(0, LANES) as lane:
+    def fill_uniform(self, out: Value, count: Value, tag: int) -> None:
+        done, lanes = Variable(count.like(0)), self._lanes
+        if lanes > 1:
+            with self._function.when(count >= _FEWEST_BLOCKS * lanes):
+                self._fill_in_lanes(out, count // lanes, tag)
+                done.set(count // lanes * lanes)
+        super().fill_uniform(out.at(done.get(), F64), count - done.get(), tag)
+
+    def _fill_in_lanes(self, out: Value, blocks: Value, tag: int) -> None:
+        """Uniform numbers, for at least one block. Each lane leaps ``lanes`` steps."""
+        function, lanes = self._function, self._lanes
+        vector = U64.times(lanes)
+        seeds = [function.stack(U64, lanes) for _ in range(2)]
+        with function.loop(0, lanes) as lane:
             for seed, word in zip(seeds, self._step(), strict=True):
                 seed.at(lane, U64).store(word)
         high, low = (Variable(seed.load(vector)) for seed in seeds)
-        gain = sum(PCG_MULTIPLIER**k for k in range(LANES))
+        gain = sum(PCG_MULTIPLIER**k for k in range(lanes))
         leap = (
-            divmod(PCG_MULTIPLIER**LANES % 2**128, 2**64),
+            divmod(PCG_MULTIPLIER**lanes % 2**128, 2**64),
             _words(self._increment * gain),
         )
 
         def emit(block: Value) -> None:
             fractions = _as_fraction(_output(high.get(), low.get()))
-            store(out.at(block * LANES, F64), fractions, tag)
+            store(out.at(block * lanes, F64), fractions, tag)
 
         with function.loop(0, blocks - 1) as block:
             emit(block)
@@ -124,7 +147,7 @@ class Pcg64(Bits):
             high.set(moved[0])
             low.set(moved[1])
         emit(blocks - 1)
-        top, bottom = (x.get().extract(LANES - 1).resize(_U128) for x in (high, low))
+        top, bottom = (x.get().extract(lanes - 1).resize(_U128) for x in (high, low))
         self._state.set(top << 64 | bottom)
 
 
@@ -145,7 +168,13 @@ def _output(high: Value, low: Value) -> Value:
 
 
 def _as_fraction(bits: Value) -> Value:
-    return (bits >> 11).convert("sitofp", F64) * 2.0**-53
+    if bits.type.lanes != _AVX2_LANES:
+        return (bits >> 11).convert("sitofp", F64) * 2.0**-53
+    # With no such conversion, each half becomes the last bits of a float.
+    kind = F64.times(bits.type.lanes)
+    high = (bits >> 32 | (1023 + 20) << 52).bitcast(kind)
+    low = ((bits & _HALF) >> 11 | (1023 - 1) << 52).bitcast(kind)
+    return (high - (2.0**20 + 0.5)) + low
 
 
 def _multiply_add(

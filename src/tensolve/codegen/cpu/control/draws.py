@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from functools import partial
 
 from tensolve.codegen.cpu.control.activation import load, store
-from tensolve.codegen.cpu.control.bit_generators import LANES, Bits, Pcg64, call
+from tensolve.codegen.cpu.control.bit_generators import Bits, Pcg64, call, lanes_for
 from tensolve.codegen.cpu.control.emitter import Emitter
 from tensolve.codegen.cpu.control.legacy import Legacy
+from tensolve.codegen.cpu.control.mersenne import Mersenne
 from tensolve.codegen.cpu.control.storage import Memory, Stored
 from tensolve.codegen.ir import BOOL, F64, I32, I64, PTR, U64, Type, Value, Variable
 from tensolve.graph.nodes import Call, Node
@@ -21,7 +22,6 @@ from tensolve.symbolic import ZERO, product
 _STRIP = 1 << 14
 """Ctrl-C is heard after so many numbers."""
 _CYCLES = 8
-_FEWEST_BLOCKS = 6
 _BINOMIAL_WORDS = 32
 _HALF = 2**32 - 1
 
@@ -38,8 +38,7 @@ class Draw:
         self._emitter, self._function = emitter, emitter.function
         self._tag = emitter.activation.tag  # Python may draw from the generator too.
         _, self._method, native, *parameters = node.arguments
-        self._form, self._first_word, *addresses = native
-        self._is_pcg64 = self._first_word is not None
+        self._form, self._layout, *addresses = native
         self._interface, *self._addresses = (
             emitter.sizes.wrapping(x).convert("inttoptr", PTR) for x in addresses
         )
@@ -101,26 +100,28 @@ class Draw:
 
     @contextmanager
     def _bits(self) -> Iterator[Bits]:
-        bits = self._pcg64() if self._is_pcg64 else Bits(self._interface, self._tag)
+        given, lanes = (
+            (self._interface, self._tag),
+            lanes_for(self._emitter.context.target),
+        )
+        bits = Bits(*given)
+        if self._layout == "mersenne":
+            bits = Mersenne(*given)
+        elif self._layout is not None:
+            bits = Pcg64(*given, self._layout == "high", lanes)
         yield bits
         bits.save()
 
-    def _pcg64(self) -> Pcg64:
-        return Pcg64(self._interface, self._tag, self._first_word == "high")
-
     def _fill(self, out: Value, count: Value, tag: int) -> None:
-        done, target = Variable(count.like(0)), self._emitter.context.target
-        has_lanes = self._is_pcg64 and target.has("avx512dq") and not count.is_constant
-        if self._form == "uniform" and self._type == F64 and has_lanes:
-            with self._function.when(count >= _FEWEST_BLOCKS * LANES):
-                bits = self._pcg64()
-                bits.fill_in_lanes(out, count // LANES, tag)
-                bits.save()
-                done.set(count // LANES * LANES)
-        rest = out.at(done.get(), self._type)
-        self._repeat(
-            count - done.get(), lambda at, x: store(rest.at(at, self._type), x, tag)
-        )
+        is_long = not count.is_constant and self._type == F64
+        if is_long and self._form == "uniform":
+            with self._bits() as bits:
+                bits.fill_uniform(out, count, tag)
+        elif is_long and (self._form, self._method) == ("legacy", "standard_normal"):
+            with self._bits() as bits:
+                Legacy(bits, self._tag, *self._addresses).fill_normal(out, count, tag)
+        else:
+            self._repeat(count, lambda at, x: store(out.at(at, self._type), x, tag))
 
     def _repeat(self, count: Value, keep: Callable[[Value, Value], None]) -> None:
         """``keep`` gets a position and a number, which replaces any before it there."""

@@ -6,7 +6,12 @@ from contextlib import contextmanager
 from tensolve.codegen.cpu.control.activation import load, store
 from tensolve.codegen.cpu.control.bit_generators import Bits, call
 from tensolve.codegen.elementwise.ieee import sqrt
-from tensolve.codegen.ir import BOOL, F64, I32, Value, Variable
+from tensolve.codegen.ir import BOOL, F64, I32, I64, Value, Variable
+
+
+def _square(point: Value) -> Value:
+    x, y = point.extract(0), point.extract(1)
+    return x * x + y * y
 
 
 class Legacy:
@@ -19,6 +24,7 @@ class Legacy:
             bits.uniform,
             tag,
         )
+        self._bits = bits
         self._log, self._exp, self._pow = map(self._library, routines)
 
     def _library(self, routine: Value) -> Callable[..., Value]:
@@ -52,6 +58,34 @@ class Legacy:
         store(kept, spare.get(), tag)
         store(self._gauss, (~has_one).resize(I32), tag)
         return result.get()
+
+    def fill_normal(self, out: Value, count: Value, tag: int) -> None:
+        """Many points are drawn at once, and those in the disc kept with no branch."""
+        function, done = self._function, Variable(count.like(0))
+        with function.loop_while(lambda: done.get() < count):
+            first, has_spare = done.get(), load(self._gauss, I32, self._tag).ne(0)
+            pairs, start = (count - first) >> 1, out.at(first, F64)
+            with function.when(is_single := has_spare | pairs.eq(0)):
+                store(start, self.standard_normal(), tag)
+                done.set(first + 1)
+            with function.when(~is_single):
+                self._bits.fill_uniform(start, 2 * pairs, tag)
+                kept = self._keep_in_disc(start, pairs, tag)
+                with function.loop(0, kept, 2) as at:
+                    point = load(start.at(at, F64), F64.times(2), tag)
+                    square = _square(point)
+                    factor = sqrt(self._log(square) * -2 / square)
+                    store(start.at(at, F64), point.shuffle([1, 0]) * factor, tag)
+                done.set(first + kept)
+
+    def _keep_in_disc(self, points: Value, pairs: Value, tag: int) -> Value:
+        kept = Variable(pairs.like(0))
+        with self._function.loop(0, pairs) as pair:
+            point = load(points.at(2 * pair, F64), F64.times(2), tag) * 2 - 1
+            store(points.at(kept.get(), F64), point, tag)
+            square = _square(point)
+            kept.set(kept.get() + 2 * ((square < 1) & square.ne(0)).resize(I64))
+        return kept.get()
 
     def standard_gamma(self, shape: Value) -> Value:
         function, result = self._function, self._variable()
