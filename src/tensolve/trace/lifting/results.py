@@ -129,13 +129,14 @@ class Results:
         seen = {
             x for x in storage.aliases if x.argument is not None or x in self._sharers
         }
-        if not storage.is_merged:
-            seen = {storage}
-        elif seen and storage.may_be_view:
+        if seen and storage.may_be_view:
             raise Unsupported(
                 "it returns an array that is a view of another on some paths only",
                 "return a copy of it",
             )
+        return self._by_identity(seen, origins)
+
+    def _by_identity(self, seen: set[Storage], origins: Iterable[Array]) -> Source:
         listed = sorted(origins, key=lambda x: x.serial)
         visible = [x for x in listed if x.storage in seen or (seen and x.is_view)]
         serials = Fixed(tuple(x.serial for x in visible))
@@ -162,7 +163,10 @@ class Results:
         """What a loop or a branch has carried may be an object that is known."""
         if array.identity is None or self._copies:
             return made
-        known = self.known_arrays(array.storage, array.identity.origins)
+        if array.storage.is_merged:
+            known = self.known_arrays(array.storage, array.identity.origins)
+        else:
+            known = self._by_identity({array.storage}, array.identity.origins)
         identity = Computed(int, (self._produce(array.identity.node, ()),))
         return Computed(_first, (known, identity, made))
 
