@@ -57,6 +57,10 @@ class Builder:
         finally:
             self.nodes, self.memo = outside
 
+    def is_outer(self, key: Hashable) -> bool:
+        """Whether the memo has this entry from a scope around the present one."""
+        return isinstance(self.memo, ChainMap) and key not in self.memo.maps[0]
+
     def site_for(self, kind: Callable[..., Node]) -> int | None:
         """The warning site of a new node of this kind."""
         return None

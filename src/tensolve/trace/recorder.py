@@ -172,7 +172,11 @@ class Recorder(Builder):
         shape = self.sizes.resolve_all(shape)
         if kind is not Constant and 0 in shape:
             return self.constant(0, dtype, shape)
-        node = self.shared((kind, shape, dtype, *parts), kind, shape, dtype, *parts)
+        key = kind, shape, dtype, *parts
+        node = self.shared(key, *key)
+        if self.is_outer(key) and self.warnings.listener(node):
+            # The body must not warn of its errors unless it runs.
+            node = self.memo[key] = self.append(*key)
         self._listen(node)
         return node
 

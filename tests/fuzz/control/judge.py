@@ -65,7 +65,13 @@ def _compare(script, call, actual, expected):
     assert not any(map(np.any, wrong)), describe_values(actual, expected, wrong)
     # A loop warns once a call for each operation, where NumPy warns once a step.
     ours, theirs = set(actual.warned), set(expected.warned)
-    assert ours == theirs, describe_warnings(ours, theirs)
+    assert ours == _in_our_words(theirs, ours), describe_warnings(ours, theirs)
+
+
+def _in_our_words(theirs, ours):
+    """A number that is now Python's and now NumPy's warns in NumPy's words."""
+    worded = {x: x._replace(text=x.text.replace(" in ", " in scalar ")) for x in theirs}
+    return {y if x not in ours and y in ours else x for x, y in worded.items()}
 
 
 def _runs_plain(script, call, compiled):

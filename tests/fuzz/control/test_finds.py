@@ -125,6 +125,34 @@ FINDS = {
         """,
         [[Array("f8", (13,))]],
     ),
+    "an argument that a loop appends to a list comes back as itself": Script(
+        """
+        def f(a, b, n):
+            items = [a + 1]
+            for i in range(n):
+                items.append(b)
+            return items
+        """,
+        [[Array("f8", (13,)), Array("f8", (13,)), 13]],
+    ),
+    "several steady calls whose results are unused": Script(
+        """
+        def f(a, b):
+            for i in range(len(a) - 1, -1, -1):
+                if a[0]:
+                    for j in range(len(a) - 1, -1, -1):
+                        np.sort(b + 1) * j
+        """,
+        [[Array("i4", (5,)), Array("i4", (5,))]],
+    ),
+    "an arm that is not taken narrows a number that was narrowed before": Script(
+        """
+        def f(a, s):
+            b = a + s
+            return a * s if a[0] > a[0] else b
+        """,
+        [[Array("f4", (13,)), 1e300]],
+    ),
 }
 
 

@@ -1,7 +1,7 @@
 """Which costly values no step of a loop changes, and which of them to keep."""
 
 from collections.abc import Container
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from tensolve.graph.builder import BOOL
 from tensolve.graph.effects import binds, is_pure, is_repeatable
@@ -36,7 +36,8 @@ _COSTLY = 2 * RECOMPUTE_BUDGET
 _FEW_ELEMENTS = 16
 
 
-class Invariant(NamedTuple):
+@dataclass(frozen=True, eq=False)  # Two calls whose results are unused look alike.
+class Invariant:
     """The ``arrays`` that a value or a call gives, and their orders."""
 
     arrays: tuple[Node, ...]
