@@ -44,12 +44,14 @@ NATIVE = [
     "rng.poisson(x), rng.gamma(x, 2, (2, 12)), rng.gamma(2, x), rng.beta(1, x[::-1])",
     "rng.beta(0.001, 0.002, 99), rng.poisson(np.outer(x, np.arange(n * 50)).T % 9)",
     "rng.random((x > 1).sum()), rng.normal(size=int(x[0] * 9))",
+    "rng.multivariate_normal(x[:2], np.eye(2), n), rng.standard_normal()",
+    "rng.multivariate_normal(x, np.outer(x, x) + np.diag(x), (2, 3))",
+    "rng.multivariate_normal([0, 1], [[1, x[0] / 9], [x[0] / 9, 2]])",
 ]
 BY_NUMPY = [
     "rng.choice(x, 5, False), rng.choice(12, 4, p=x / x.sum()), rng.choice(n, None, 0)",
     "rng.triangular(0, x[0], 9), rng.negative_binomial(3, 0.5, n)",
-    "rng.hypergeometric(5, 6, 3), rng.dirichlet(x, 2), rng.multinomial(n, x / x.sum())",
-    "rng.multivariate_normal(x[:2], np.eye(2), n), rng.standard_normal()",
+    "rng.hypergeometric(5, 6, 3), rng.dirichlet(x, 2), rng.multinomial(n, x / 99, 2)",
 ]
 # The legacy generator has routines of its own for these.
 MODERN = [
@@ -60,6 +62,8 @@ MODERN = [
     "rng.binomial(n, x / 9), rng.binomial(np.arange(n)[:, None], x / 3)",
     "rng.binomial(0, 0.3), rng.binomial(n, 0), rng.binomial(n, 1), rng.gamma(0, 1, 2)",
     "rng.standard_gamma(0.3), rng.logseries(0.5), rng.noncentral_chisquare(2, 1)",
+    "rng.multinomial(n * 99, x / x.sum()), rng.multinomial(1, x[::-2] / 99)",
+    "rng.multinomial(n, [0, 1.0, 0, 0]), rng.multinomial(0, x / 99), rng.random()",
 ]
 OWN = {
     "modern": [
@@ -87,6 +91,11 @@ INVALID = [
     "rng.poisson(-x)",
     "rng.choice(12, p=x)",
     "rng.choice(x[x < 0])",
+    "rng.multinomial(n, x / 3)",
+    "rng.multinomial(-n, x / 99)",
+    "rng.multinomial(n, x / 99 - 0.01)",
+    "rng.multivariate_normal(x[:2], np.eye(2) * x[0] * np.nan)",
+    "rng.multivariate_normal(x[:2], np.eye(3))",
     "rng.choice(3, 5 + n, False)",
     "rng.random(-int(x[0] + 1))",
     "(rng.integers if hasattr(rng, 'integers') else rng.randint)(-x.argmax())",
@@ -145,6 +154,16 @@ def test_methods_of_one_kind(kind, text):
 def test_invalid_arguments_stop_the_stream(text, kind):
     function = function_of(f"rng.random(), {text}, rng.random()")
     assert_same_stream(function, MAKERS[kind], counts=[5])
+
+
+@pytest.mark.parametrize("kind", ["PCG64", "legacy"])
+def test_a_covariance_that_is_not_definite_warns(kind):
+    function = function_of("rng.multivariate_normal(x[:2], np.diag(x[:2] - 2.4))")
+    with pytest.warns(RuntimeWarning, match="positive-semidefinite"):
+        expected = function(*arguments(MAKERS[kind], 5))
+    with pytest.warns(RuntimeWarning, match="positive-semidefinite"):
+        actual = jit(function, strict=True)(*arguments(MAKERS[kind], 5))
+    np.testing.assert_allclose(actual, expected)
 
 
 @pytest.mark.parametrize("bits", ["PCG64", "PCG64DXSM", "MT19937", "SFC64"])

@@ -13,11 +13,11 @@ from tests.control_oracle import assert_same_calls
 from tests.oracle import Interpreted
 
 scipy = pytest.importorskip("scipy")
-from scipy import fft, linalg, ndimage, signal, sparse, special  # noqa: E402
+from scipy import fft, linalg, ndimage, signal, sparse, special, stats  # noqa: E402
 from scipy.spatial import distance  # noqa: E402
 
 NAMES = {"np": np, "la": linalg, "fft": fft, "nd": ndimage, "sp": special}
-NAMES |= {"distance": distance, "oe": opt_einsum, "sg": signal}
+NAMES |= {"distance": distance, "oe": opt_einsum, "sg": signal, "st": stats}
 
 CALLED = """
 la.solve(s, v); la.solve(s, x, assume_a="pos", check_finite=False); la.inv(s); la.det(s)
@@ -43,6 +43,10 @@ sp.logsumexp(v[v > 9]); distance.cdist(x, x[1:], "cosine"); distance.pdist(x, "c
 distance.cdist(x, x, "minkowski", p=c); distance.cdist(x, x, w=x[0] ** 2)
 sg.convolve(x, s); sg.correlate(x, x[:2, :4], "same"); sg.convolve2d(x[:3, :2], x, "valid")
 sg.fftconvolve(v, v[:4], "valid"); sg.oaconvolve(v, v); sg.correlate2d(x, s, boundary="wrap")
+la.cholesky(s + np.triu(s * np.nan, 1), lower=True); la.lu_factor(s * 0); la.lu_factor(x)
+la.solve_triangular(s.T, v, unit_diagonal=True); la.solve_triangular(s - np.diag(np.diag(s)), v)
+la.solve_banded((1, 1), np.stack([v, v, v]) * 0, v); la.lu_solve(la.lu_factor(s), w)
+sg.convolve2d(x, x[:3, :3], fillvalue=c); nd.convolve((x * 9).astype(int), s[:7, :5])
 sg.lfilter([1, 0.5], [2, v[0] / 9], x, axis=0); sg.lfilter(v[:3], 1.0, v)
 """
 COMPILED = """
@@ -57,6 +61,14 @@ nd.convolve(x.T, [[0, 1, 2]], mode="nearest"); nd.correlate(v, [1, 2, 4.5], mode
 nd.gaussian_filter(x, c); nd.gaussian_filter(w, (0, 0.6), mode="constant"); nd.sobel(w, 0)
 nd.gaussian_filter1d(x, c, 0, truncate=0.1); nd.prewitt(x.T, mode="wrap"); nd.convolve(x, s[:7, :5])
 nd.convolve1d(x, v[:5], axis=0, mode="mirror"); nd.correlate1d(w, [1, 0, 2], mode="nearest")
+sg.convolve2d(x, x[:3, :4], "same", "wrap"); sg.correlate2d(w, x[:4, :2], "same", "symm")
+sg.convolve2d(x.T, s[:6, :5], boundary="symm"); sg.correlate2d(x, s[:6, :6], "valid")
+sg.convolve2d((x * 50).astype("i1"), np.arange(4, dtype="i1").reshape(2, 2), mode="same")
+sg.correlate2d(x > 0, np.ones((6, 6), int), "same"); sg.convolve2d(w, [[0, 1.5]], "valid")
+nd.convolve((x * 50).astype(int), np.ones((3, 3)) / 9, mode="wrap"); st.norm.pdf(w.T)
+nd.correlate(abs(x * 50).astype("u1"), [[1, -2, 3]], mode="constant", cval=c); st.norm.cdf(c)
+st.norm.logpdf(x, v[:, None], scale=x[0]); st.norm.cdf(w, 1, x); st.norm.sf(x=v, loc=c)
+st.norm.pdf(v, v[0], v[::-1]); st.norm.logpdf(np.arange(len(v)), 2, 3); st.norm.sf(v * 20)
 oe.contract("ij,kj,k->i", x, x, v); oe.contract("ij,jk", s, x, optimize="greedy")
 oe.contract("αβ,αβ", x, x); oe.contract("ij,ji", s, s); oe.contract("...j,j", x, x[0])
 oe.contract(x, [70, 99], v, [70], x[0], [99], []); oe.contract(x, ("a", "b"), v, ("a",))

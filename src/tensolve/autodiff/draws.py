@@ -5,10 +5,9 @@ The tracer has already taken locations and scales out of the draws.
 
 from collections.abc import Callable
 
-from tensolve.autodiff import linalg
 from tensolve.autodiff.elementwise import unless_unused
 from tensolve.autodiff.uses import Parts, Use
-from tensolve.autodiff.values import Value, call
+from tensolve.autodiff.values import Value
 from tensolve.autodiff.writer import NoDerivative
 
 
@@ -34,9 +33,7 @@ _SLOPES: dict[str, Callable[..., list[Value]]] = {
 
 def of_draw(use: Use) -> Parts:
     (_, method, _, *parameters), (y,), g = use.arguments, use.results, use.g
-    if method == "multivariate_normal":
-        yield from _of_correlated(use, *parameters)
-    elif method in _SLOPES:
+    if method in _SLOPES:
         for x, slope in zip(parameters, _SLOPES[method](y, *parameters), strict=True):
             yield x, unless_unused(g, g * slope).summed_to(x.shape)
     else:
@@ -44,19 +41,3 @@ def of_draw(use: Use) -> Parts:
             f"the shape of the distribution `{method}`, which is drawn by rejection",
             "draw with constant parameters, and transform the numbers",
         )
-
-
-def _of_correlated(use: Use, mean: Value, cov: Value) -> Parts:
-    """NumPy multiplies standard normals by ``u * sqrt(s)`` of the matrix's SVD."""
-    (y,), g = use.results, use.g
-    yield mean, g.summed_to(mean.shape)
-    if use.varies(cov):
-        a, rows = cov.cast(y.dtype), (y.ravel().shape[0] // mean.shape[0], *mean.shape)
-        returns = [(shape, y.dtype) for shape in (a.shape, mean.shape, a.shape)]
-        u, s, vh = call("numpy.linalg:svd", [a], returns)
-        roots = s.map("sqrt")
-        normals = (y - mean.cast(y.dtype)).reshape(rows) @ u / roots
-        of_factor = g.reshape(rows).mT @ normals
-        gs = [of_factor * roots, (of_factor * u).sum([0]) / (2 * roots), None]
-        svd = use._replace(arguments=(a,), results=[u, s, vh], cotangents=gs)
-        yield from ((cov, part) for _, part in linalg.RULES["svd"](svd))

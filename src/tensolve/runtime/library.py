@@ -44,6 +44,10 @@ def resolve(name: str) -> Callable[..., Any]:
         function = getattr(function, "_implementation", function)
     if module == "numpy.linalg":
         function = partial(blas.call, path, function)
+    if module.startswith("scipy.linalg"):
+        from tensolve.runtime.linalg.direct import shortened
+
+        function = shortened(path, function)
     return partial(kept_for_redo, path, function) if name in RETAINING else function
 
 

@@ -12,7 +12,7 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, update_wrapper
 from itertools import count
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
@@ -33,6 +33,8 @@ Instead = Callable[[Trace | Refusal, Sequence[Any]], Function | None]
 """Given a verdict and the call's arguments, it may give something to take the call."""
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_DRIVERS = "scipy.optimize", "scipy.integrate"
+"""Their functions spend their time in the functions that they are given."""
 _FEW_ELEMENTS = 1000
 _FEW_OPERATIONS = 2
 _MANY_STEPS = 200
@@ -94,15 +96,36 @@ class Splits:
         return self._parts[code]
 
     def callee(self, marks: Marks, call: Position, function: Any) -> Any:
+        if type(function) is FunctionType and _is_driver(function):
+            return partial(self._drive, partial(marks.idle.add, call), function)
+        if (compiled := self._compiled(function)) is None:
+            marks.idle.add(call)
+        return compiled or function
+
+    def _drive(
+        self, give_up: Function, driver: Function, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        """The functions that it calls back are compiled, and keep their signatures."""
+        callbacks = {
+            id(value): update_wrapper(compiled, value)
+            for value in (*args, *kwargs.values())
+            if (compiled := self._compiled(value))
+        }
+        if not callbacks:
+            give_up()
+        named = {name: callbacks.get(id(x), x) for name, x in kwargs.items()}
+        return driver(*(callbacks.get(id(x), x) for x in args), **named)
+
+    def _compiled(self, function: Any) -> Function | None:
+        """None for all but the user's own functions that may gain from it."""
         plain = function.__func__ if type(function) is MethodType else function
         if type(plain) is not FunctionType or plain.__code__ in self._idle:
-            marks.idle.add(call)
-            return function
+            return None
         if (code := plain.__code__) not in self._parts:
             with COMPILING:
                 if code.co_flags & _SUSPENDS or not _is_the_users(plain):
                     self._idle.add(code)
-                    return function
+                    return None
                 self._parts[code] = (
                     code,
                     self._dispatch(partial(self._instead, None, [])),
@@ -244,6 +267,10 @@ def _is_the_users(function: FunctionType) -> bool:
     package = str(function.__globals__.get("__name__")).partition(".")[0]
     is_standard = package in (*sys.stdlib_module_names, "tensolve")
     return not (is_standard or is_installed(function.__code__))
+
+
+def _is_driver(function: FunctionType) -> bool:
+    return str(function.__module__).startswith(_DRIVERS)
 
 
 def _is_idle(trace: Trace) -> bool:

@@ -173,10 +173,10 @@ class Recorder(Builder):
         if kind is not Constant and 0 in shape:
             return self.constant(0, dtype, shape)
         key = kind, shape, dtype, *parts
-        node = self.shared(key, *key)
+        node = self.shared(key, kind, shape, dtype, *parts)
         if self.is_outer(key) and self.warnings.listener(node):
             # The body must not warn of its errors unless it runs.
-            node = self.memo[key] = self.append(*key)
+            node = self.memo[key] = self.append(kind, shape, dtype, *parts)
         self._listen(node)
         return node
 

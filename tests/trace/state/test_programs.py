@@ -73,6 +73,27 @@ def test_the_rest_of_a_cut_function_is_compiled_once(function):
     assert any(x.verdicts for x in compiled._dispatcher._parts)
 
 
+def test_a_function_that_an_optimiser_calls_back_is_compiled():
+    optimize = pytest.importorskip("scipy.optimize")
+
+    def decay(x, height, rate):
+        return height * np.exp(-rate * x) + x / 9
+
+    def fit(x, y):
+        return optimize.curve_fit(decay, x, ydata=y)[0]  # It counts the parameters.
+
+    x, entered = np.linspace(0, 5, 3000), set()
+    compiled, y = jit(fit, strict=True), decay(x, 2, 0.5)
+    compiled(x, y)
+    sys.setprofile(lambda frame, *_: entered.add(frame.f_code))
+    try:
+        found = compiled(x, y)
+    finally:
+        sys.setprofile(None)
+    np.testing.assert_allclose(found, [2, 0.5])
+    assert decay.__code__ not in entered
+
+
 def test_a_report_lists_every_line_for_python_and_runs_none(tmp_path, capsys):
     def function(x, path):
         start = time.perf_counter()

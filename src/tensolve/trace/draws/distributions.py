@@ -1,7 +1,6 @@
 """The methods that draw from a distribution, and what each parameter may be."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,8 +42,8 @@ def _positive(*names: str) -> list[Parameter]:
 _LOCATION, _SCALE = Parameter("loc", 0.0), Parameter("scale", 1.0, 0)
 _SHAPE, _NONCENTRALITY = Parameter("shape", None, 0), Parameter("nonc", None, 0)
 _MOST_EVENTS = 1e18 if np.dtype(np.long) == INT64 else 2e9
-_CHANCE = Parameter("p", None, 0, 1)
-_TRIALS = Parameter("n", None, 0, int(_MOST_EVENTS), INT64)
+CHANCE = Parameter("p", None, 0, 1)
+TRIALS = Parameter("n", None, 0, int(_MOST_EVENTS), INT64)
 
 _REAL: dict[str, list[Parameter]] = {
     **{
@@ -70,12 +69,12 @@ _REAL: dict[str, list[Parameter]] = {
 }
 _WHOLE: dict[str, list[Parameter]] = {
     "poisson": [Parameter("lam", 1.0, 0, _MOST_EVENTS)],
-    "binomial": [_TRIALS, _CHANCE],
+    "binomial": [TRIALS, CHANCE],
     "geometric": [Parameter("p", None, 1e-300, 1)],
     "zipf": [Parameter("a", None, 1.000001)],
     "logseries": [Parameter("p", None, 0, 0.999999)],
-    "negative_binomial": [Parameter("n"), _CHANCE],
-    "hypergeometric": [_TRIALS._replace(name=x) for x in ("ngood", "nbad", "nsample")],
+    "negative_binomial": [Parameter("n"), CHANCE],
+    "hypergeometric": [TRIALS._replace(name=x) for x in ("ngood", "nbad", "nsample")],
 }
 DISTRIBUTIONS = _REAL | _WHOLE
 
@@ -92,7 +91,7 @@ _SCALED = {
 _LOCATED = ("laplace", "logistic", "gumbel", "rayleigh", "gamma")
 """For a derivative, these too are drawn in their standard forms and then scaled."""
 _LEGACY = "legacy", "log", "exp", "pow"
-_SHARES_BINOMIAL = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
+SHARES_BINOMIAL = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
 """Later, only ``Generator`` has a corrected test of acceptance."""
 
 
@@ -123,17 +122,17 @@ def standard(
     if kind not in (FLOAT32, FLOAT64):
         raise TypeError("the dtype is not float32 or float64")
     if out is None:
-        return as_result(t, _standard(stream, name, shape, kind), size)
+        return as_result(t, standard_node(stream, name, shape, kind), size)
     if not isinstance(out, Array) or out.dtype != kind:
         raise TypeError("`out` is not an array of the dtype")
     if out.is_scalar or not out.writable or not out.is_dense(c_order(out.ndim)):
         raise ValueError("`out` is not writable and in C order")
     same_shape(t, out.shape, out.shape if shape is None else shape)
-    out.write(_standard(stream, name, out.shape, kind))
+    out.write(standard_node(stream, name, out.shape, kind))
     return out
 
 
-def _standard(stream: Stream, name: str, shape: Shape | None, dtype: DType) -> Node:
+def standard_node(stream: Stream, name: str, shape: Shape | None, dtype: DType) -> Node:
     if name == "random":
         native = stream.native("uniform")
     elif stream.is_legacy:
@@ -166,13 +165,13 @@ def distribution(
     native = () if is_scaled else _native(stream, name)
     is_split = name in _LOCATED and bool(t.derivatives)
     if is_scaled or native or is_split:
-        tests = (_is_within(t, *pair) for pair in zip(nodes, parameters, strict=True))
+        tests = (is_within(t, *pair) for pair in zip(nodes, parameters, strict=True))
         is_valid = (
             _has_range(t, stream, *nodes) if name == "uniform" else every(t, *tests)
         )
         stream.check(negation(t, is_valid), name, nodes)
     if is_scaled:
-        drawn = _standard(stream, _SCALED[name], shape, FLOAT64)
+        drawn = standard_node(stream, _SCALED[name], shape, FLOAT64)
         return as_result(t, _scaled(t, name, drawn, nodes), size)
     scales: list[Node] = []
     if native and stream.is_legacy and name in _FROM_GAMMA:
@@ -213,7 +212,7 @@ def as_parameter(t: Recorder, value: Any, dtype: DType) -> Node:
 def _native(stream: Stream, name: str) -> Native:
     if name in _LEFT_TO_NUMPY:
         return ()
-    if name == "binomial" and (_SHARES_BINOMIAL or not stream.is_legacy):
+    if name == "binomial" and (SHARES_BINOMIAL or not stream.is_legacy):
         return stream.native(name, "random_binomial")
     if stream.is_legacy and name not in _SAME_IN_LEGACY:
         return stream.native(*_LEGACY) if name in (*_FROM_GAMMA, "beta") else ()
@@ -237,7 +236,7 @@ def _all(t: Recorder, op: str, node: Node, *limits: float) -> Flag:
     return negation(t, as_flag(any_true(t, t.map("logical_not", BOOL, flags.node))))
 
 
-def _is_within(t: Recorder, node: Node, parameter: Parameter) -> Flag:
+def is_within(t: Recorder, node: Node, parameter: Parameter) -> Flag:
     _, _, low, high, dtype = parameter
     tests = [_all(t, "greater_equal", node, low)] if low > -math.inf else []
     tests += [_all(t, "less_equal", node, high)] if high < math.inf else []
@@ -253,7 +252,7 @@ def _is_within(t: Recorder, node: Node, parameter: Parameter) -> Flag:
 def _has_range(t: Recorder, stream: Stream, low: Node, high: Node) -> Flag:
     largest = float(np.finfo(float).max)
     limits = Parameter("", None, -largest if stream.is_legacy else 0, largest)
-    return _is_within(t, _difference(t, high, low), limits)
+    return is_within(t, _difference(t, high, low), limits)
 
 
 def _difference(t: Recorder, high: Node, low: Node) -> Node:
@@ -271,43 +270,3 @@ def _scaled(t: Recorder, name: str, drawn: Node, nodes: list[Node]) -> Node:
     for op, node in zip(("multiply", "add"), (scale, *start), strict=False):
         drawn = t.map(op, FLOAT64, drawn, t.broadcast(node, t.shape(drawn)))
     return t.map("exp", FLOAT64, drawn) if name == "lognormal" else drawn
-
-
-def of_vectors(
-    t: Recorder, stream: Stream, name: str, parameters: list[Array], size: Any
-) -> Array:
-    """Each draw is as long as a vector among the parameters."""
-    vectors = [x for x in parameters if x.ndim == 1]
-    if len(vectors) != 1:
-        raise TypeError("it has several distributions")
-    wanted, nodes = as_size(t, size), [x.node for x in parameters]
-    shape = *(wanted or ()), *vectors[0].shape
-    dtype = stream.integer if name == "multinomial" else FLOAT64
-    return Array.of(t, stream.draw(name, (), nodes, shape, dtype, size=wanted))
-
-
-def _dirichlet(t: Recorder, stream: Stream, alpha: Any, size: Any = None) -> Array:
-    return of_vectors(t, stream, "dirichlet", [as_array(t, alpha)], size)
-
-
-def _multinomial(
-    t: Recorder, stream: Stream, n: Any, pvals: Any, size: Any = None
-) -> Array:
-    count, chances = as_array(t, n), as_array(t, pvals)
-    if count.ndim:
-        raise TypeError("it has several distributions")
-    return of_vectors(t, stream, "multinomial", [count, chances], size)
-
-
-def _multivariate_normal(
-    t: Recorder, stream: Stream, mean: Any, cov: Any, size: Any = None
-) -> Array:
-    parameters = [as_array(t, mean), as_array(t, cov)]
-    return of_vectors(t, stream, "multivariate_normal", parameters, size)
-
-
-OF_VECTORS: dict[str, Callable[..., Array]] = {
-    "dirichlet": _dirichlet,
-    "multinomial": _multinomial,
-    "multivariate_normal": _multivariate_normal,
-}

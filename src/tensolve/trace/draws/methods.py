@@ -7,11 +7,11 @@ from tensolve.graph import streams
 from tensolve.trace.draws import selections
 from tensolve.trace.draws.distributions import (
     DISTRIBUTIONS,
-    OF_VECTORS,
     distribution,
     standard,
 )
 from tensolve.trace.draws.stream import Stream
+from tensolve.trace.draws.vectors import OF_VECTORS
 from tensolve.trace.numbers.conversions import item
 from tensolve.trace.numbers.values import is_integer, node_of
 from tensolve.trace.recorder import Recorder

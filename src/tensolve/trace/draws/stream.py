@@ -17,7 +17,7 @@ from tensolve.trace.recorder import BOOL, Recorder
 from tensolve.trace.strides import c_order
 
 Native = tuple[Any, ...]
-"""A form, the layout of the state if it is known, and addresses: first a ``bitgen_t``'s."""
+"""A form, the state's layout if it is known, and addresses: a ``bitgen_t``'s first."""
 
 
 class Stream:

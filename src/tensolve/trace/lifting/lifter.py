@@ -198,6 +198,10 @@ class Lifter:
 
             if (lifted := lift_random(session, value, source)) is not None:
                 return lifted
+        if value is getattr(sys.modules.get("scipy.stats"), "norm", None):
+            from tensolve.trace.lifting.statistics import NormalTracer
+
+            return NormalTracer(session, self._identical(value, source))
         if stand_in := STAND_INS.get(id(value if kind is FunctionType else kind)):
             return stand_in(session, self._identical(value, source), source)
         modes = kinds.errstate_around(value)

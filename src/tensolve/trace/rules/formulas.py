@@ -7,12 +7,18 @@ from collections.abc import Callable
 from typing import Any
 
 from tensolve.trace.recorder import Recorder
+from tensolve.trace.rules.elementwise import choose
 from tensolve.trace.rules.operators import operate
+from tensolve.trace.rules.ufuncs import apply
+
+
+def _values(*operands: Any) -> list[Any]:
+    return [x.value if isinstance(x, Term) else x for x in operands]
 
 
 def _operator(op: Any, reflected: bool = False) -> Callable[..., Term]:
     def method(self: Term, *others: Any) -> Term:
-        values = [x.value if isinstance(x, Term) else x for x in (self, *others)]
+        values = _values(self, *others)
         return Term(self.t, operate(self.t, op, *values[:: -1 if reflected else 1]))
 
     return method
@@ -24,6 +30,12 @@ class Term:
     def __init__(self, t: Recorder, value: Any) -> None:
         self.t = t
         self.value = value
+
+    def map(self, ufunc: Any, *others: Any) -> Term:
+        return Term(self.t, apply(self.t, ufunc, *_values(self, *others)))
+
+    def where(self, if_true: Any, if_false: Any) -> Term:
+        return Term(self.t, choose(self.t, *_values(self, if_true, if_false)))
 
     __add__, __radd__ = _operator(operator.add), _operator(operator.add, True)
     __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, True)

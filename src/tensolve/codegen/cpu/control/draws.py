@@ -84,6 +84,8 @@ class Draw:
             self._permute(out, count, tag)
         elif self._form == "sample":
             self._sample_distinct(out, count, tag)
+        elif self._form == "multinomial":
+            self._distribute(out, count, tag)
         elif is_small(shape):
             self._fill(out, count, tag)
         else:
@@ -157,11 +159,23 @@ class Draw:
         with function.prologue():
             constants = function.stack(I64, _BINOMIAL_WORDS)
             constants.store(function.index(0))  # None are worked out yet.
-        if self._addresses[1:]:
+        if self._addresses[1:] and self._form == "binomial":
             with function.when(count.eq(0) | chance.eq(0)):
                 Bits(self._interface, self._tag).uniform()
         given = self._interface, chance, count, constants
         return function.call(self._addresses[0], I64, *given)
+
+    def _distribute(self, out: Value, count: Value, tag: int) -> None:
+        """Each outcome takes a binomial share of the trials that are left."""
+        function, (trials, _) = self._function, self._parameters(self._start)
+        left, rest = Variable(trials), Variable(function.constant(F64, 1))
+        with function.loop(0, count - 1) as at:
+            _, chance = self._parameters(at)
+            share = self._binomial(left.get(), chance / rest.get())
+            store(out.at(at, I64), share, tag)
+            left.set(left.get() - share)
+            rest.set(rest.get() - chance)
+        store(out.at(count - 1, I64), left.get(), tag)
 
     @contextmanager
     def _attempts(self, start: Value | int, stop: Value) -> Iterator[Variable]:

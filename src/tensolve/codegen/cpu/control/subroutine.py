@@ -22,6 +22,9 @@ from tensolve.symbolic import ZERO, Condition
 _CYCLES_PER_LINE = 30
 """Of kernels in a step. A line of code that is not optimised takes about one more."""
 
+_MOST_OPTIMISED_LINES = 20_000
+"""LLVM's time grows faster than a routine's length, and here it is several seconds."""
+
 
 def subroutine(
     control: Control,
@@ -50,7 +53,8 @@ def subroutine(
     for index, result in results.items():
         boundary.give_back(result, arrays[index], homes(control)[index] is not None)
     emitter.activation.finish()
-    if _only_launches(control, plan, emitter, assumptions):
+    is_long = emitter.function.length > _MOST_OPTIMISED_LINES
+    if is_long or _only_launches(control, plan, emitter, assumptions):
         emitter.function.attributes = UNOPTIMISED
     return Subroutine(
         context.code(Routine.of(str(emitter.module))),

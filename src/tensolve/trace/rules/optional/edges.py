@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tensolve.symbolic import ExprLike
 from tensolve.trace.arrays import Array
-from tensolve.trace.recorder import FLOAT64
+from tensolve.trace.recorder import FLOAT64, INT64
 from tensolve.trace.rules.formulas import Term
 from tensolve.trace.rules.optional.shapes import Arguments
 from tensolve.trace.rules.tiling import pad
@@ -14,11 +14,13 @@ _PADS = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge"}
 _PADS |= {"wrap": "wrap", "constant": "constant"}
 
 
-def is_stencil(given: Arguments, x: Array, reaches: Sequence[ExprLike]) -> bool:
+def is_stencil(
+    given: Arguments, x: Array, reaches: Sequence[ExprLike], any_dtype: bool = False
+) -> bool:
     """Whether it has the usual options, and reads no further than one reflection."""
     sizes, origin = given.t.sizes, given["origin"] or 0
     return (
-        x.dtype.char in "fd"
+        (any_dtype or x.dtype.char in "fd")
         and len(reaches) == x.ndim > 0
         and given["output"] is given["axes"] is None
         and (type(origin), origin) == (int, 0)
@@ -39,4 +41,8 @@ def padded(given: Arguments, x: Array, reaches: Sequence[ExprLike]) -> Array:
 
 
 def like(x: Array, result: Term) -> Array:
-    return Array.of(x.t, x.t.cast(result.value.node, x.dtype), c_order(x.ndim))
+    """An integer that is out of range wraps around."""
+    t, node = x.t, result.value.node
+    if x.dtype.kind in "iu":
+        node = t.cast(node, INT64)
+    return Array.of(t, t.cast(node, x.dtype), c_order(x.ndim))

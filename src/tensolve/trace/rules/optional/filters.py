@@ -1,14 +1,13 @@
 """``scipy.ndimage``: linear filters compiled, and the others as library calls."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensolve.trace.arrays import Array
-from tensolve.trace.recorder import FLOAT64
-from tensolve.trace.rules.elementwise import choose
+from tensolve.trace.recorder import FLOAT64, Recorder
 from tensolve.trace.rules.formulas import Term
 from tensolve.trace.rules.indexing import getitem
 from tensolve.trace.rules.operands import as_array
@@ -17,7 +16,6 @@ from tensolve.trace.rules.optional.edges import is_stencil, like, padded
 from tensolve.trace.rules.optional.shapes import Arguments, with_arguments
 from tensolve.trace.rules.reductions import sum_
 from tensolve.trace.rules.registry import Rule
-from tensolve.trace.rules.ufuncs import apply
 from tensolve.trace.rules.views import sliding_windows
 
 _MOST_UNROLLED = 27
@@ -33,14 +31,25 @@ _KEEP_THE_SHAPE = (
 )
 
 
-def _shifted(given: Arguments, x: Array, reaches: Sequence[int]) -> list[Array]:
+def _shifted(t: Recorder, wide: Array, extents: Sequence[int]) -> Iterator[Array]:
     """What each weight meets, in row-major order."""
-    t, wide = given.t, padded(given, x, reaches)
-    corners = np.ndindex(*(2 * reach + 1 for reach in reaches))
-    return [
-        getitem(t, wide, tuple(map(lambda at, n: slice(at, n + at), corner, x.shape)))
-        for corner in corners
-    ]
+    for corner in np.ndindex(*extents):
+        ends = (
+            n + 1 - k + at for n, k, at in zip(wide.shape, extents, corner, strict=True)
+        )
+        yield getitem(t, wide, tuple(map(slice, corner, ends)))
+
+
+def correlation(
+    t: Recorder, wide: Array, weights: Array, weighted: Callable[[Term, Array], Term]
+) -> Term:
+    """The sum over each window. That of a few weights is taken in row-major order."""
+    if not t.sizes.at_least(_MOST_UNROLLED, weights.size):
+        terms = weighted(Term(t, weights), sliding_windows(t, wide, weights.shape))
+        return Term(t, sum_(t, terms.value, tuple(range(-wide.ndim, 0)), wide.dtype))
+    extents = list(map(t.sizes.pin, weights.shape))
+    places = (Term(t, getitem(t, weights, place)) for place in np.ndindex(*extents))
+    return sum(map(weighted, places, _shifted(t, wide, extents)), Term(t, 0))
 
 
 def _slide(given: Arguments) -> Any:
@@ -50,28 +59,25 @@ def _slide(given: Arguments) -> Any:
         weights.dtype.kind in "iuf"
         and not any(map(t.sizes.depends_on_data, weights.shape))
         and all(t.sizes.equal(extent % 2, 1) for extent in weights.shape)
-        and is_stencil(given, x, reaches)
+        and is_stencil(given, x, reaches, _is_truncated_alike(t, x, weights))
     ):
         return given.call([x.shape])
     step = -1 if given.function.__name__ == "convolve" else 1
     turned = getitem(t, weights, (slice(None, None, step),) * x.ndim)
-    wide = Array.of(t, t.cast(turned.node, FLOAT64))
 
-    def weighted(weight: Array, met: Array) -> Array:
+    def weighted(weight: Term, met: Array) -> Term:
         """A weight of about zero leaves out even a NaN."""
-        counts = apply(t, np.greater, abs(Term(t, weight)).value, math.ulp(1.0))
-        return choose(t, counts, (Term(t, weight) * met).value, 0.0)
+        return abs(weight).map(np.greater, math.ulp(1.0)).where(weight * met, 0.0)
 
     with t.warnings.silence():
-        if not t.sizes.at_least(_MOST_UNROLLED, weights.size):
-            windows = sliding_windows(t, padded(given, x, reaches), weights.shape)
-            axes = tuple(range(-x.ndim, 0))
-            return like(x, Term(t, sum_(t, weighted(wide, windows), axes)))
-        extents = list(map(t.sizes.pin, weights.shape))
-        shifted = _shifted(given, x, [extent // 2 for extent in extents])
-        places = (getitem(t, wide, place) for place in np.ndindex(*extents))
-        terms = (Term(t, term) for term in map(weighted, places, shifted))
-        return like(x, sum(terms, Term(t, 0.0)))
+        doubles = Array.of(t, t.cast(turned.node, FLOAT64))
+        return like(x, correlation(t, padded(given, x, reaches), doubles, weighted))
+
+
+def _is_truncated_alike(t: Recorder, x: Array, weights: Array) -> bool:
+    """For integers, which would show a sum that is rounded otherwise than SciPy's."""
+    is_whole = x.dtype.kind in "iu" and x.dtype != np.uint64
+    return is_whole and t.sizes.at_least(_MOST_UNROLLED, weights.size)
 
 
 def _laplace(given: Arguments) -> Any:
@@ -82,7 +88,8 @@ def _laplace(given: Arguments) -> Any:
         differences = []
         for axis in range(x.ndim):
             reaches = [int(each == axis) for each in range(x.ndim)]
-            before, here, after = (Term(t, y) for y in _shifted(given, x, reaches))
+            wide, extents = padded(given, x, reaches), [2 * n + 1 for n in reaches]
+            before, here, after = (Term(t, y) for y in _shifted(t, wide, extents))
             differences.append(Term(t, like(x, here * -2.0 + (before + after))))
     return like(x, sum(differences[1:], differences[0]))
 

@@ -11,7 +11,6 @@ from tensolve.symbolic import ONE
 from tensolve.trace.aborts import Foreign
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import FLOAT64, Recorder
-from tensolve.trace.rules.elementwise import choose
 from tensolve.trace.rules.formulas import Term
 from tensolve.trace.rules.operands import (
     as_array,
@@ -27,29 +26,20 @@ from tensolve.trace.rules.optional.shapes import Arguments, with_arguments
 from tensolve.trace.rules.reductions import amax, sum_
 from tensolve.trace.rules.registry import Rule
 from tensolve.trace.rules.shapes import squeeze
-from tensolve.trace.rules.ufuncs import apply
 
 
-def _of(ufunc: Any, *terms: Term) -> Term:
-    return Term(terms[0].t, apply(terms[0].t, ufunc, *(x.value for x in terms)))
-
-
-def _where(condition: Term, if_true: Any, if_false: Any) -> Term:
-    values = (x.value if isinstance(x, Term) else x for x in (if_true, if_false))
-    return Term(condition.t, choose(condition.t, condition.value, *values))
-
-
-def _ndtr(x: Term) -> Term:
-    return 0.5 * _of(sys.modules["scipy.special"].erfc, x * -math.sqrt(0.5))
+def ndtr(x: Term) -> Term:
+    with x.t.warnings.silence():
+        return 0.5 * (x * -math.sqrt(0.5)).map(sys.modules["scipy.special"].erfc)
 
 
 def _log_expit(x: Term) -> Term:
     # Not `abs`, whose derivative at zero would suit neither arm.
-    excess = _of(np.log1p, _of(np.exp, _where(x <= -0.0, x, -x)))
-    return _where(x <= -0.0, x - excess, -excess)
+    excess = (x <= -0.0).where(x, -x).map(np.exp).map(np.log1p)
+    return (x <= -0.0).where(x - excess, -excess)
 
 
-_FORMULAS = {"ndtr": _ndtr, "log_expit": _log_expit}
+_FORMULAS = {"ndtr": ndtr, "log_expit": _log_expit}
 
 
 def ufunc(t: Recorder, function: Any, /, *args: Any, **options: Any) -> Array:
@@ -83,14 +73,14 @@ def _softmax(t: Recorder, function: Any, x: Any, axis: Any = None) -> Any:
     if function.__name__ == "log_softmax" and values.dtype.kind != "f":
         raise TypeError(f"it is given {values.dtype}")
     if function.__name__ == "log_softmax":
-        largest = _where(_of(np.isfinite, largest), largest, 0)
+        largest = largest.map(np.isfinite).where(largest, 0)
     shifted = Term(t, values) - largest
-    powers = _of(np.exp, shifted)
+    powers = shifted.map(np.exp)
     total = Term(t, sum_(t, powers.value, axis, keepdims=True))
     if function.__name__ == "softmax":
         return (powers / total).value
     with t.warnings.errstate(divide="ignore"):
-        logarithm = _of(np.log, total)
+        logarithm = total.map(np.log)
     return (shifted - logarithm).value
 
 
@@ -113,12 +103,12 @@ def _logsumexp(given: Arguments) -> Any:
     with t.warnings.errstate(divide="ignore", invalid="ignore"):
         # The largest terms stay out of the sum, so that a small rest is not lost.
         values, largest = Term(t, x), Term(t, amax(t, x, axes, keepdims=True))
-        is_largest = _of(np.equal, values, largest)
+        is_largest = values.map(np.equal, largest)
         ties = Term(t, sum_(t, is_largest.value, axes, x.dtype, keepdims=True))
-        others = _where(is_largest, 0, _of(np.exp, values - largest))
+        others = is_largest.where(0, (values - largest).map(np.exp))
         rest = Term(t, sum_(t, others.value, axes, keepdims=True))
-        found = _of(np.log1p, rest / ties) + _of(np.log, ties) + largest
-        result: Array = _where(_of(np.isfinite, largest), found, largest).value
+        found = (rest / ties).map(np.log1p) + ties.map(np.log) + largest
+        result: Array = largest.map(np.isfinite).where(found, largest).value
     if not keeps:
         result = squeeze(t, result, axes)
     return Array.result(t, result.node, result.kept_order())
