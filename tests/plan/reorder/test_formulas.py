@@ -123,3 +123,25 @@ def test_a_sum_of_products_has_no_negative_zeros():
     arguments = rng.normal(size=(1, 530)), np.zeros(1, int), rng.normal(size=(530, 1))
     doubled, _ = tensolve.jit(doubled_square, strict=True)(*arguments)
     assert not np.signbit(doubled).any()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda A, B: np.tril(A) @ B,
+        lambda A, B: np.triu(A, 2) @ B,
+        lambda A, B: np.tril(A).T @ B,
+        lambda A, B: B.T @ np.triu(A),
+    ],
+)
+def test_a_product_skips_the_zeros_of_a_triangle_unless_they_meet_infinity(
+    function, dtype
+):
+    A, B = (np.round(x * 4).astype(dtype) for x in normal((531, 531), (531, 301)))
+    A[100:300], B[:, 48:200] = 0, 0
+    jitted = tensolve.jit(function, strict=True)
+    np.testing.assert_array_equal(jitted(A, B), function(A, B))
+    B[[0, -1], [3, 250]] = np.inf
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(jitted(A, B), function(A, B))

@@ -27,6 +27,10 @@ class Symmetric(Contract):
     """A matrix product of which one triangle may be mirrored."""
 
 
+class Triangular(Contract):
+    """A matrix product that may skip zeros, since a check finds what is not finite."""
+
+
 class Value(NamedTuple):
     """An array with a label for each axis."""
 

@@ -19,6 +19,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from tensolve.codegen.cpu.product.microkernel import STRIP
 from tensolve.codegen.cpu.product.pieces import COPY_PITCH
+from tensolve.codegen.cpu.product.zeros import Runs, trimmed
 from tensolve.codegen.cpu.routine import CACHE_LINE
 from tensolve.codegen.cpu.transposing import transposed
 from tensolve.codegen.ir import I64, PTR, UNOPTIMISED, Module, Type, Value, Variable
@@ -203,22 +204,32 @@ class _Driver:
         sums: tuple[Value, Value],
         adds: Value,
         lead: Value,
+        nonzero: _Span | None = None,
     ) -> None:
         """At a ``(batch, strip, block)``, multiply by ``(address, count)`` panels.
 
-        ``sums`` has an address and a pitch.
+        ``sums`` has an address and a pitch. Given the panels' ``nonzero`` terms, it
+        leaves out the others, and those at either end that are zero in the strip.
         """
         of, (batch, strip, block) = self.of, where
         terms, left = self.terms(block), Variable(self.slot(kept))
         with self.function.when(of.keeps.eq(0)):
             left.set(self.stream(batch, strip, terms, self.scratch))
+        rows, a, b, count = self.rows(strip)[1], left.get(), panels[0], terms[1]
+        if nonzero is not None:
+            group = rows.like(1) << of.group_bits
+            runs = Runs(a, (rows + group - 1) >> of.group_bits, of.group_step, group)
+            first, count = trimmed(runs, self.vector, *nonzero)
+            a, b = runs.at(first, self.vector), b.at(first * self.lanes, self.vector)
         self.function.call_void(
             of.microkernel,
-            *(self.rows(strip)[1], panels[1], terms[1]),
-            *(left.get(), of.group_step, of.group_bits, lead),
-            *(panels[0], of.depth * self.lanes),
-            *(*sums, adds),
+            *(rows, panels[1], count, a, of.group_step, of.group_bits, lead),
+            *(b, of.depth * self.lanes, *sums, adds),
         )
+
+    def nonzero_terms(self, panels: Value, count: Value, block: Value) -> _Span:
+        runs = Runs(panels, count, self.of.depth * self.lanes, count.like(self.lanes))
+        return trimmed(runs, self.vector, count.like(0), self.terms(block)[1])
 
     def lead(self, block: Value) -> Value:
         """From a strip's rows to those of the next that a task is likely to read."""
@@ -289,7 +300,7 @@ def pack_all(driver: _Driver) -> None:
         driver.pack(copy, side, block, driver.packed(copy, block, side))
 
 
-def multiply(driver: _Driver) -> None:
+def multiply(driver: _Driver, skips_zeros: bool = False) -> None:
     of, function = driver.of, driver.function
     downs, packs = _blocks(driver.strips, of.tall), of.sums_at > of.panels_at
     with driver.tasks(downs, driver.sides) as (batch, down, side):
@@ -307,14 +318,19 @@ def multiply(driver: _Driver) -> None:
             kept = (driver.sides > 1).select(block * of.tall, 0)
             with function.when(is_new & of.keeps.ne(0)):
                 driver.keep(batch, (first, count), block, kept)
+            terms = driver.nonzero_terms(packed, panels, block) if skips_zeros else None
             with function.loop(0, count) as done:
                 strip, sums = first + done, driver.sums.at(done * slot, driver.vector)
                 where = batch, strip, block
                 into = sums, of.pitch
                 form = (packed, panels), into, block, driver.lead(block)
-                driver.accumulate(where, kept + done, *form)
+                driver.accumulate(where, kept + done, *form, terms)
                 with function.when(block.eq(driver.blocks - 1)):
                     driver.finish(batch, strip, driver.columns(side), sums)
+
+
+def multiply_triangle(driver: _Driver) -> None:
+    multiply(driver, skips_zeros=True)
 
 
 def multiply_thin(driver: _Driver) -> None:

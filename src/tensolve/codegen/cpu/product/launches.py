@@ -28,6 +28,7 @@ from tensolve.index import Access
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.costs import SPARE_PACKED_BYTES, UNROLLED, is_short
 from tensolve.plan.place import Placement
+from tensolve.plan.reorder.writer import Triangular
 from tensolve.plan.split_k import SplitK
 from tensolve.program.steps import THREADS, Code, Launch, Pointer
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
@@ -168,6 +169,8 @@ class _Tasks:
         fixed = pieces.part.fixed if pieces.part else {}
         start = Access.at(*(fixed.get(loop, ZERO) for loop in pieces.copies), 0)
         own = Pointer(packed, start.offset(dense_strides(shape)))
+        nodes = pieces.kernel.nodes
+        skips = any(isinstance(x, Triangular) for x in nodes) and not pieces.tables
         only_wide = _Cut(ZERO, cut.wide)
         packing = self.batch * self.panels * self.terms * self.lanes * (1 - shares)
         return [
@@ -179,7 +182,7 @@ class _Tasks:
                 ZERO,
             ),
             Launch(
-                self._driver(drivers.multiply),
+                self._driver(drivers.multiply_triangle if skips else drivers.multiply),
                 self._parameters(own, cut),
                 self.batch * blocks(self.strips, cut.tall) * needed_sides,
                 packing + self.summing_cycles + self.finishing_cycles,

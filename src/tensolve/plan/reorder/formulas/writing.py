@@ -24,7 +24,7 @@ from tensolve.plan.reorder.factors import Factors
 from tensolve.plan.reorder.formulas.choosing import Plan
 from tensolve.plan.reorder.formulas.reading import COLUMN, ROW, Reading
 from tensolve.plan.reorder.variance import FLOAT64, TOLERANCE
-from tensolve.plan.reorder.writer import Labels, Symmetric, Value, Writer
+from tensolve.plan.reorder.writer import Labels, Symmetric, Triangular, Value, Writer
 from tensolve.symbolic import ONE, ZERO, Expr
 
 _INNER = 2
@@ -184,7 +184,8 @@ class StepWriter:
         if _INNER not in left.labels:
             make = partial(write.multiply, left, right, labels)
         else:
-            kind = Symmetric if step.detail else Contract
+            kind = Triangular if a.triangle or b.triangle else Contract
+            kind = Symmetric if step.detail else kind
             make = partial(write.contract, left, right, labels, kind)
         if (
             step.op is Op.PRODUCT
