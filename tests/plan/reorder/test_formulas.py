@@ -42,6 +42,11 @@ FORMULAS = {
     "triangle": (lambda S, v: inv(np.tril(S)) @ v, (S, v), 10),
     "cholesky": (lambda S, v: solve(cholesky(S), v), (S, v), 10),
     "low_rank_on_both_sides": (centred, (A,), 5),
+    "identity_less_a_number": (
+        lambda A, S: (np.eye(len(A)) - 1 / len(A)) @ A,
+        (A, S),
+        3,
+    ),
     "woodbury": (ridge, tuple(normal((40, 600), 40)), 50),
     "block": (lambda A, S: (A @ S @ A.T + S)[:10, :10], (A, S), 10),
     "column": (lambda S: inv(S)[:, 0], (S,), 3),
@@ -92,6 +97,19 @@ def test_a_singular_matrix_raises(name):
     matrix[5] = 0
     with pytest.raises(LinAlgError, match="Singular"):
         tensolve.jit(function, strict=True)(matrix, *rest)
+
+
+@pytest.mark.parametrize("columns", [200, 300, 400])
+def test_a_trace_forms_no_product_whichever_side_is_longer(columns):
+    def dependence(K, L):
+        J = np.eye(len(K)) - 1 / len(K)
+        return np.trace(J @ K @ J @ L)
+
+    (L,), jitted = normal((300, columns)), tensolve.jit(dependence, strict=True)
+    assert_same(jitted(S, L), dependence(S, L))
+    (decision,) = jitted.explain(S, L).to_dict()["orders"]
+    written, planned = (x["value"] for x in decision["candidates"])
+    assert 5 * planned < written
 
 
 def test_a_pseudoinverse_of_deficient_rank_is_numpys():

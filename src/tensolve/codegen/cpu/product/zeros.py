@@ -7,10 +7,10 @@ from tensolve.codegen.ir import Type, Value, Variable
 
 
 class Runs(NamedTuple):
-    """``count`` runs of memory, ``step`` apart, with ``width`` elements for each term."""
+    """So many runs of memory, ``step`` apart, with ``width`` elements for each term."""
 
     start: Value
-    count: Value
+    number: Value
     step: Value
     width: Value
 
@@ -32,7 +32,7 @@ def trimmed(
             seen = Variable(function.constant(vector, 0).ne(0))
             with (
                 function.loop(0, runs.width * lanes, lanes) as along,
-                function.loop(0, runs.count) as run,
+                function.loop(0, runs.number) as run,
             ):
                 values = corner.at(run * runs.step + along, vector).load(vector)
                 seen.set(seen.get() | values.ne(0))

@@ -146,6 +146,8 @@ class Reader:
         match node:
             case Constant(shape=(rows, columns)) if node.value != 0:
                 return product(_ones(rows, columns), scale=_scale("multiply", node))
+            case View(shape=(rows, columns)) if not node.operand.shape:
+                return product(_ones(rows, columns), scale=_scale("multiply", node))
             case Contract() if not isinstance(node, InOrder):
                 return self._contraction(node)
             case Map() if node.shape:
@@ -260,9 +262,12 @@ class Reader:
             return None
         is_cheap = self._has_product(source)
         if len(node.shape) == 1 and followed(node) == [0, 0]:
-            if not (is_cheap and source.shape == node.shape * 2):
+            if not is_cheap:
                 return None
-            return self._operand(node, source), "diagonal"
+            left, right = (
+                _selection(Span(ZERO, ONE, *node.shape), n) for n in source.shape
+            )
+            return product(left, self._operand(node, source), right.T), "diagonal"
         spans = [Span(start, ONE, ONE) for start in (*node.starts, ZERO)][:2]
         places: dict[int, int] = {}
         for axis in long:
@@ -271,10 +276,7 @@ class Reader:
             ((along, stride),) = node.moves[axis]
             places[along] = axis
             spans[along] = Span(node.starts[along], stride, node.shape[axis])
-        selections = [
-            identity(n) if span == (ZERO, ONE, n) else Selection(span.length, n, span)
-            for span, n in zip(spans, (*source.shape, ONE), strict=False)
-        ]
+        selections = list(map(_selection, spans, (*source.shape, ONE)))
         if any(isinstance(x, Selection) for x in selections):
             # Slices that share a product mostly cover it.
             solves = is_cheap and self.readings[source].has_solver
@@ -360,6 +362,11 @@ def _structure(node: Map) -> Operator | None:
         side = Triangle.LOWER if is_lower else Triangle.UPPER
         return dense(_triangle(node, side, unmasked))
     return None
+
+
+def _selection(span: Span, extent: Expr) -> Operator:
+    is_whole = span == (ZERO, ONE, extent)
+    return identity(extent) if is_whole else Selection(span.length, extent, span)
 
 
 def _is_temporary(step: Step) -> bool:
