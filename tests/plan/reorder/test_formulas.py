@@ -47,6 +47,11 @@ FORMULAS = {
         (A, S),
         3,
     ),
+    "root_of_a_diagonal": (
+        lambda A, S: inv(np.sqrt(np.diag(np.diag(S)))) @ A,
+        (A, S),
+        10,
+    ),
     "woodbury": (ridge, tuple(normal((40, 600), 40)), 50),
     "block": (lambda A, S: (A @ S @ A.T + S)[:10, :10], (A, S), 10),
     "column": (lambda S: inv(S)[:, 0], (S,), 3),
