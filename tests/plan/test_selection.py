@@ -386,3 +386,25 @@ def test_in_a_loop():
 )
 def test_stages_agree(expression):
     assert_stages_agree(function_of(expression), data("random", (17, 4), "f8"))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u8", "i4"])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.argsort(x)",
+        "np.argsort(-x, stable=True)",
+        "np.argsort(x.reshape(2, -1), stable=True)[:, 5:]",
+        "np.lexsort((x[::-1], x))",
+        "np.lexsort(x.reshape(3, -1))",
+    ],
+)
+def test_long_orders_keep_numpys_ties(expression, dtype):
+    vectors = [data(kind, 3000, dtype) for kind in KINDS]
+    # Neighbours that differ only in their last bits, beside values far away.
+    close = data("extreme", 3000, dtype)
+    bits = close.view(f"u{close.itemsize}")
+    bits[9:] = np.random.default_rng(0).permutation(2991) + bits.dtype.type(2**29)
+    one_tie = data("random", 3000, dtype)
+    one_tie[[5, 2000]] = one_tie[77]
+    assert_as_numpy(function_of(expression), [[x] for x in (*vectors, close, one_tie)])

@@ -14,7 +14,7 @@ from tensolve.graph.traverse import walk
 WITH_NUMBERS = "tensolve.trace.rules.library:with_numbers"
 
 FAMILIES = {
-    "sorting": ("sort", "argsort", "partition", "argpartition"),
+    "sorting": ("sort", "argsort", "partition", "argpartition", "lexsort"),
     "quantiles": tuple(
         nan + name
         for nan in ("", "nan")

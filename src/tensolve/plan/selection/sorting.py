@@ -14,7 +14,14 @@ from tensolve.plan.selection.ranks import (
     written_out_length,
 )
 from tensolve.plan.selection.spans import Span, parts_read, span_read
-from tensolve.plan.selection.writer import Expansion, as_size, is_real, joined, require
+from tensolve.plan.selection.writer import (
+    Expansion,
+    as_size,
+    element,
+    is_real,
+    joined,
+    require,
+)
 from tensolve.symbolic import ONE, ZERO, product
 
 _SORTED_BY_NUMPY = 64
@@ -22,6 +29,7 @@ _SORTED_BY_NUMPY = 64
 
 _SHORTEST_SHARED = 1 << 16
 _MOST_APART = 4
+_MOST_KEYS, _SHORTEST_BY_KEYS = 8, 256
 
 
 def sort(
@@ -61,6 +69,21 @@ def partition(w: Expansion, x: Value, kth: Value, axis: int | None) -> list[Valu
 
 
 argsort, argpartition = sort, partition
+
+
+def lexsort(w: Expansion, keys: Value | tuple[Value, ...], axis: int) -> list[Value]:
+    """A stable sort by each key in turn."""
+    if isinstance(keys, Value):
+        require(keys.ndim == 2 and w.at_least(_MOST_KEYS, keys.shape[0]))
+        keys = tuple(element(keys, row) for row in range(w.pinned(keys.shape[0])))
+    require(keys and all(x.ndim == 1 and x.dtype.itemsize > 2 for x in keys))
+    require(all(x.shape == w.returned.shape for x in keys) and axis in (0, -1))
+    span, how = Span(ZERO, *w.returned.shape), Ranking((0,), 0, positions="stable")
+    require(w.at_least(span.count, _SHORTEST_BY_KEYS))
+    order = by_routine(w, keys[0], span, how)
+    for key in keys[1:]:
+        order = order.take(by_routine(w, key.take(order), span, how))
+    return [order]
 
 
 def _what_is_read(

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tensolve.graph.nodes import Graph, HostOp, Node, Repeat, Update
+from tensolve.graph.nodes import Contract, Graph, HostOp, Node, Repeat, Update
 from tensolve.graph.traverse import walk
 from tensolve.symbolic import Expr
 from tensolve.trace.aborts import (
@@ -30,6 +30,7 @@ _MOST_NODES = 1000
 _MOST_FORCED_NODES = 8000
 _NODES_OF_A_KERNEL = 30
 """Outside any loop, each write and each check ends a kernel."""
+_NODES_OF_A_PRODUCT = 8
 
 
 class Unrolling:
@@ -109,6 +110,8 @@ class Unrolling:
         is_outermost = not self._session.t.depth
 
         def weight(node: Node) -> int:
+            if isinstance(node, Contract) and is_outermost and may_roll:
+                return _NODES_OF_A_PRODUCT
             if isinstance(node, Repeat):
                 return _MOST_NODES if may_roll else _NODES_OF_A_KERNEL
             return (

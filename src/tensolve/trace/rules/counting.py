@@ -19,6 +19,7 @@ from tensolve.trace.rules.operands import (
     as_constant,
     as_extent,
     as_flag,
+    same_shape,
 )
 from tensolve.trace.rules.registry import UfuncMethod, rule, rule_for_each
 from tensolve.trace.rules.shapes import with_extent
@@ -65,7 +66,7 @@ def lexsort(t: Recorder, keys: Any, axis: Any = -1) -> Array:
         shape = keys.shape[1:]
     else:
         keys = [as_array(t, key) for key in keys]
-        shape = keys[0].shape
+        shape = same_shape(t, *(key.shape for key in keys))
     if not shape:
         raise TypeError("the keys are scalars")
     return call(t, np.lexsort, [shape], keys, as_constant(t, axis))[0]

@@ -9,6 +9,12 @@ from math import inf, nan
 import numpy as np
 
 from tensolve.codegen.cpu.selection.columns import Columns
+from tensolve.codegen.cpu.selection.packing import (
+    LONGEST,
+    SHORTEST,
+    WORDS,
+    argsort_by_words,
+)
 from tensolve.codegen.cpu.selection.rows import (
     Rows,
     each_set_bit,
@@ -18,6 +24,7 @@ from tensolve.codegen.cpu.selection.rows import (
     unit_count,
 )
 from tensolve.codegen.ir import BOOL, F64, I64, Value, Variable
+from tensolve.graph.sorters import can_sort
 from tensolve.program.steps import Launch, Window
 from tensolve.symbolic import ZERO
 
@@ -121,9 +128,32 @@ class _Sifter:
             self.rows.copy(self.row, self.values, is_dense=self.columns.copies_rows)
         self.below.set(0)
         self.found.set(self.length)
-        self._sort_found()
-        if self.how.positions == "stable":
-            self._order_ties()
+        is_due = Variable(self.function.constant(BOOL, True))
+        is_stable = self.how.positions == "stable"
+        # Ties are NumPy's to order, and only doubles are likely to have none.
+        if (is_stable or (self.how.positions and self.kind == F64)) and can_sort(WORDS):
+            is_apt = Variable((self.length >= SHORTEST) & (self.length <= LONGEST))
+            if not is_stable:
+                with self.function.when(is_apt.get()):
+                    is_apt.set(~self._sample_has_ties())
+            with self.function.when(is_apt.get()):
+                tied = argsort_by_words(self.rows, self.values, self.order, self.length)
+                is_due.set(False if is_stable else tied)
+        with self.function.when(is_due.get()):
+            self._sort_found()
+            if is_stable:
+                self._order_ties()
+
+    def _sample_has_ties(self) -> Value:
+        """It is long enough to meet a tie if more than a few elements have one."""
+        function, kind = self.function, self.kind
+        gap = (_real(self.length).intrinsic("sqrt") / 6).convert("fptosi", I64) + 8
+        count, ties = self.length // gap, Variable(function.constant(BOOL, False))
+        self.rows.sample(self.values, self.order, count, gap)
+        with function.loop(1, count) as at:
+            a, b = (self.order.at(at - k, kind).load(kind) for k in (1, 0))
+            ties.set(ties.get() | a.eq(b) | self.rows.has_nan(a))
+        return ties.get()
 
     def _sort_found(self) -> None:
         if self.how.positions:
