@@ -128,10 +128,40 @@ class _Sifter:
             self.rows.copy(self.row, self.values, is_dense=self.columns.copies_rows)
         self.below.set(0)
         self.found.set(self.length)
+        if not self.how.positions:
+            self._sort_found()
+            return
+        with self.function.when(~self._order_if_monotonic()):
+            self._order_all()
+
+    def _order_if_monotonic(self) -> Value:
+        """Whether the values only rise or only fall, and so needed no sort."""
+        function, last = self.function, self.length - 1
+
+        def value(at: Value) -> Value:
+            return self.values.at(at, self.kind).load(self.kind)
+
+        falls, rank = is_less(value(last), value(last.like(0))), Variable(last.like(0))
+        first, step = falls.select(last, 0), falls.select(last.like(-1), 1)
+
+        def goes_on() -> Value:
+            at = first + rank.get() * step
+            self.order.at(rank.get(), I64).store(at)
+            here, after = value(at), value(rank.get().eq(last).select(at, at + step))
+            rises = is_less(here, after)
+            if self.how.positions == "stable":
+                rises |= here.eq(after) & ~falls
+            return rises & (rank.get() < last)
+
+        with function.loop_while(goes_on):
+            rank.set(rank.get() + 1)
+        return rank.get().eq(last)
+
+    def _order_all(self) -> None:
         is_due = Variable(self.function.constant(BOOL, True))
         is_stable = self.how.positions == "stable"
         # Ties are NumPy's to order, and only doubles are likely to have none.
-        if (is_stable or (self.how.positions and self.kind == F64)) and can_sort(WORDS):
+        if (is_stable or self.kind == F64) and can_sort(WORDS):
             is_apt = Variable((self.length >= SHORTEST) & (self.length <= LONGEST))
             if not is_stable:
                 with self.function.when(is_apt.get()):
