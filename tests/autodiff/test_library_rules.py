@@ -316,3 +316,25 @@ def test_compiled(device):
         return weighed(smooth) + weighed(CASES["banded"](x)) + weighed(pdist(x))
 
     assert_gradient(tensolve.jit(loss, device=device), normal(4, 5), run=compiled)
+
+
+def test_the_hessian_of_logsumexp_at_a_tie():
+    hessian = evaluated(tensolve.jacobian(tensolve.grad(lambda x: sp.logsumexp(x))))
+    np.testing.assert_allclose(hessian(np.zeros(3)), np.eye(3) / 3 - 1 / 9)
+
+
+def test_the_hessian_of_a_power_at_the_exponent_zero():
+    hessian = evaluated(tensolve.jacobian(tensolve.grad(lambda x: x[0] ** x[1])))
+    expected = [[0, 0.5], [0.5, np.log(2) ** 2]]
+    np.testing.assert_allclose(hessian(np.array([2.0, 0])), expected)
+
+
+@pytest.mark.parametrize("side", [3, 7])
+def test_a_filter_varies_with_weights_of_zero(side):
+    image = normal(9, 8)
+    assert_gradient(lambda k: weighed(nd.convolve(image, k)), np.eye(side))
+
+
+def test_a_shift_that_is_an_array():
+    image = normal(9, 8)
+    assert_gradient(lambda by: weighed(nd.shift(image, by)), np.array([0.3, 0.1]))

@@ -55,7 +55,7 @@ def _clip_top(g: Value, y: Value, x: Value, low: Value, high: Value) -> Value:
 
 def _power_base(g: Value, y: Value, x: Value, p: Value) -> Value:
     if p.constant is None:
-        return g * p * x.map("power", p.equals(0).choose(1, p - 1))
+        return g * p * x.map("power", (p.equals(0) & x.equals(0)).choose(1, p - 1))
     if p.constant == 0:
         return g.zeros(g.shape)
     if p.constant in (1, 2, 3):

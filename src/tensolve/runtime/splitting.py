@@ -35,6 +35,7 @@ Instead = Callable[[Trace | Refusal, Sequence[Any]], Function | None]
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _DRIVERS = "scipy.optimize", "scipy.integrate"
 """Their functions spend their time in the functions that they are given."""
+_CALLBACKS = {0, "fun", "func", "f", "jac", "hess", "hessp", "fprime", "Dfun"}
 _FEW_ELEMENTS = 1000
 _FEW_OPERATIONS = 2
 _MANY_STEPS = 200
@@ -106,15 +107,17 @@ class Splits:
         self, give_up: Function, driver: Function, /, *args: Any, **kwargs: Any
     ) -> Any:
         """The functions that it calls back are compiled, and keep their signatures."""
+        given: dict[Any, Any] = dict(enumerate(args)) | kwargs
         callbacks = {
-            id(value): update_wrapper(compiled, value)
-            for value in (*args, *kwargs.values())
-            if (compiled := self._compiled(value))
+            place: update_wrapper(compiled, given[place])
+            for place in given.keys() & _CALLBACKS
+            if (compiled := self._compiled(given[place]))
         }
         if not callbacks:
             give_up()
-        named = {name: callbacks.get(id(x), x) for name, x in kwargs.items()}
-        return driver(*(callbacks.get(id(x), x) for x in args), **named)
+        given |= callbacks
+        positional = [given.pop(place) for place in range(len(args))]
+        return driver(*positional, **given)
 
     def _compiled(self, function: Any) -> Function | None:
         """None for all but the user's own functions that may gain from it."""

@@ -165,6 +165,9 @@ def test_a_product_skips_the_zeros_of_a_triangle_unless_they_meet_infinity(
     A[100:300], B[:, 48:200] = 0, 0
     jitted = tensolve.jit(function, strict=True)
     np.testing.assert_array_equal(jitted(A, B), function(A, B))
-    B[[0, -1], [3, 250]] = np.inf
-    with np.errstate(invalid="ignore"):
-        np.testing.assert_array_equal(jitted(A, B), function(A, B))
+    A[:, -50:] = A[-50:] = 0
+    for row in 0, -1:
+        spoilt = B.copy()
+        spoilt[row, 3] = np.inf
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_array_equal(jitted(A, spoilt), function(A, spoilt))

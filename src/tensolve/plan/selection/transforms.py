@@ -34,6 +34,8 @@ def transform(w: Expansion, x: Value, *given: Any, **named: Any) -> list[Value]:
     for n in lengths:
         require(w.at_least(n, _SHORTEST) and w.at_least(_LONGEST, n))
         require(_divides(w, n, as_expr(_SMOOTH)))
+    # NumPy would warn of the lines that a later axis crops, and a kernel drop them.
+    require(is_single or all(map(w.at_least, lengths[:-1], (x.shape[a] for a in axes))))
     norm = options.get("norm")
     scaling = 1 if norm == "ortho" else 2 * (is_inverse != (norm == "forward"))
     steps = [

@@ -67,13 +67,18 @@ class StepWriter:
     def has_review(self, root: Node) -> bool:
         """The closer look knows only of products and sums."""
         reading = self._plan.formula.readings[root]
-        return not (reading.has_solver or reading.skips_zeros)
+        steps = needed_by([self._plan.steps[root]])
+        skips = reading.skips_zeros or any(map(_skips_triangle, steps))
+        return not (reading.has_solver or skips)
 
     def _require_finite(self, last: Step, reading: Reading) -> None:
         """The arrays whose NaN or infinity might not show in the result."""
         for step in needed_by([last]):
             if step.op is Op.GIVEN and reading.skips_zeros:
                 self._estimate.require_below(self._value(step).node)
+            elif _skips_triangle(step):
+                for factor in step.operands:
+                    self._estimate.require_below(self._value(factor).node)
             elif step.op is Op.RECIPROCAL or step.detail == "divide":
                 self._estimate.require_below(self._value(step.operands[-1]).node)
             elif step.op is Op.REGULAR:
@@ -184,7 +189,7 @@ class StepWriter:
         if _INNER not in left.labels:
             make = partial(write.multiply, left, right, labels)
         else:
-            kind = Triangular if a.triangle or b.triangle else Contract
+            kind = Triangular if _skips_triangle(step) else Contract
             kind = Symmetric if step.detail else kind
             make = partial(write.contract, left, right, labels, kind)
         if (
@@ -302,3 +307,9 @@ def _labels(step: Step) -> tuple[int, ...]:
 
 def _relabelled(value: Value, *labels: int) -> Value:
     return Value(value.node, tuple(labels[label] for label in value.labels))
+
+
+def _skips_triangle(step: Step) -> bool:
+    """Whether it is a product of matrices, of which one is a triangle."""
+    is_product = step.op is Op.PRODUCT and 1 not in (step.rows, step.columns)
+    return is_product and any(x.triangle for x in step.operands)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from tensolve.symbolic import ExprLike
 from tensolve.trace.arrays import Array
 from tensolve.trace.recorder import FLOAT64, INT64
@@ -41,8 +43,8 @@ def padded(given: Arguments, x: Array, reaches: Sequence[ExprLike]) -> Array:
 
 
 def like(x: Array, result: Term) -> Array:
-    """An integer that is out of range wraps around."""
+    """A narrow or unsigned integer that is out of range wraps around."""
     t, node = x.t, result.value.node
-    if x.dtype.kind in "iu":
+    if x.dtype.kind in "iu" and x.dtype != np.int32:
         node = t.cast(node, INT64)
     return Array.of(t, t.cast(node, x.dtype), c_order(x.ndim))

@@ -67,7 +67,10 @@ def _slide(given: Arguments) -> Any:
 
     def weighted(weight: Term, met: Array) -> Term:
         """A weight of about zero leaves out even a NaN."""
-        return abs(weight).map(np.greater, math.ulp(1.0)).where(weight * met, 0.0)
+        counts = abs(weight).map(np.greater, math.ulp(1.0))
+        if t.derivatives:  # The result still varies with that weight.
+            counts |= Term(t, met).map(np.isfinite)
+        return counts.where(weight * met, 0.0)
 
     with t.warnings.silence():
         doubles = Array.of(t, t.cast(turned.node, FLOAT64))
@@ -96,10 +99,13 @@ def _laplace(given: Arguments) -> Any:
 
 def _call(given: Arguments) -> Any:
     def example(*args: Any, **kwargs: Any) -> Any:
-        """A footprint of zeros is an error."""
+        """A footprint of zeros is an error, and so is a shift of another length."""
         filled = [np.ones_like(x) if isinstance(x, np.ndarray) else x for x in args]
         if kwargs.get("footprint") is not None:
             kwargs["footprint"] = np.ones_like(kwargs["footprint"])
+        if given.function.__name__ == "shift":
+            filled[1:2] = [0] * len(filled[1:2])
+            kwargs |= dict.fromkeys(kwargs.keys() & {"shift"}, 0)
         return given.function(*filled, **kwargs)
 
     return given.call([given.array(0).shape], example)

@@ -18,8 +18,10 @@ from tensolve.trace.strides import c_order
 _ROOT = math.sqrt(2 * math.pi)
 
 FORMULAS: dict[str, Callable[[Term, Term], Term]] = {
-    "pdf": lambda z, scale: (-(z * z) / 2.0).map(np.exp) / _ROOT / scale,
-    "logpdf": lambda z, scale: -(z * z) / 2.0 - math.log(_ROOT) - scale.map(np.log),
+    "pdf": lambda z, scale: (-z.map(np.square) / 2.0).map(np.exp) / _ROOT / scale,
+    "logpdf": lambda z, scale: (
+        -z.map(np.square) / 2.0 - math.log(_ROOT) - scale.map(np.log)
+    ),
     "cdf": lambda z, _: ndtr(z),
     "sf": lambda z, _: ndtr(-z),
 }

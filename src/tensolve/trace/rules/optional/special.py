@@ -101,11 +101,15 @@ def _logsumexp(given: Arguments) -> Any:
         )
         return given.call([shape] * (1 + is_signed))
     with t.warnings.errstate(divide="ignore", invalid="ignore"):
-        # The largest terms stay out of the sum, so that a small rest is not lost.
         values, largest = Term(t, x), Term(t, amax(t, x, axes, keepdims=True))
-        is_largest = values.map(np.equal, largest)
+        powers, is_largest = (
+            (values - largest).map(np.exp),
+            values.map(np.equal, largest),
+        )
+        # The largest terms stay out of the sum, so that a small rest is not lost. Each
+        # is 1, and less 1 it still has its derivatives.
         ties = Term(t, sum_(t, is_largest.value, axes, x.dtype, keepdims=True))
-        others = is_largest.where(0, (values - largest).map(np.exp))
+        others = is_largest.where(powers - 1 if t.derivatives else 0, powers)
         rest = Term(t, sum_(t, others.value, axes, keepdims=True))
         found = (rest / ties).map(np.log1p) + ties.map(np.log) + largest
         result: Array = largest.map(np.isfinite).where(found, largest).value
