@@ -17,6 +17,7 @@ from tensolve.graph.nodes import (
     Factorise,
     Graph,
     Input,
+    MayRaise,
     Node,
     Order,
     Reduce,
@@ -188,6 +189,10 @@ class Planner:
             graph = expand(graph, assumptions, self.has_routines)
             if options.fuse and _has_control(graph) and _fetches_roots(graph):
                 graph = hoist(graph, assumptions)
+        if within is None and any(type(x) is MayRaise for x in walk(graph)):
+            from tensolve.plan.control.stores import narrow_stores
+
+            graph = narrow_stores(graph)
         if within is not None:
             from tensolve.plan.control.reshapes import sink_reshapes
 

@@ -8,6 +8,13 @@ from tests.fuzz.cases import Array, Case
 from tests.fuzz.worker import Worker
 
 FINDS = {
+    "the condition of a choice between one array and itself": Case(
+        "a",
+        """
+        return np.where(1 / (a * 0) == a, a, a)
+        """,
+        [[Array("f4", (301, 257))]],
+    ),
     "piece_chosen_by_an_outer_loop": Case(
         "a, b",
         "return np.stack([a, b])[:, ::-1, ::2] + 1",

@@ -277,10 +277,17 @@ class Call(_Array):
     binds: tuple[Symbol, ...] = ()
 
 
-_FACTORISING = {
+class MayRaise(Map):
+    """A copy of True, for a branch that is needed only if the next call raises."""
+
+
+FACTORISING = {
     *(f"numpy.linalg:{x}" for x in ("solve", "inv", "det", "slogdet", "cholesky")),
     "tensolve.autodiff.linalg:cofactors",
 }
+
+
+MOST_FACTORISED_ROWS = 16
 
 
 class Factorise(Call):
@@ -293,7 +300,7 @@ class Factorise(Call):
 
     @staticmethod
     def can_replace(node: Node) -> TypeGuard[Call]:
-        return isinstance(node, Call) and node.function in _FACTORISING
+        return isinstance(node, Call) and node.function in FACTORISING
 
     @property
     def name(self) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from tensolve.graph.builder import BOOL
 from tensolve.graph.factorisations import ATTEMPT, REDO
 from tensolve.graph.nodes import (
+    MOST_FACTORISED_ROWS,
     Call,
     Check,
     Control,
@@ -27,7 +28,6 @@ from tensolve.graph.traverse import results_of, rewrite, substitute, walk
 from tensolve.plan.assumptions import Assumptions
 from tensolve.symbolic import ONE, ZERO, Atom, Condition, Expr, Symbol, as_expr
 
-MOST_ROWS = 16
 MOST_ELEMENTS = 512
 """Of a matrix and its right-hand sides together."""
 
@@ -58,7 +58,7 @@ def _is_small(node: Node, assumptions: Assumptions) -> bool:
     if not _stacks_agree(operands):
         return False
     rows, sides = operands[0].shape[-1], side_count(name, operands)
-    limits = [(MOST_ROWS, rows), (MOST_ELEMENTS, rows * (rows + sides))]
+    limits = [(MOST_FACTORISED_ROWS, rows), (MOST_ELEMENTS, rows * (rows + sides))]
     limits += [(x.shape[-1], ONE) for x in operands]
     return all(assumptions.holds(Condition.at_least(*pair)) for pair in limits)
 

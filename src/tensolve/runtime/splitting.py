@@ -14,6 +14,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, update_wrapper
 from itertools import count
+from traceback import walk_tb
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -255,7 +256,9 @@ class _Cut:
 
 def _as_written(error: NameError, code: CodeType) -> NameError:
     """To a region, the function's own variables are free ones."""
-    if "free variable" not in str(error) or error.name not in code.co_varnames:
+    *_, (frame, _) = walk_tb(error.__traceback__)
+    is_own = error.name in (*code.co_varnames, *code.co_cellvars)
+    if not (is_own and frame.f_code.co_name.startswith(f"{code.co_name}, ")):
         return error
     text = str(error).replace("free", "local", 1).removesuffix(" in enclosing scope")
     return UnboundLocalError(text).with_traceback(error.__traceback__)

@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import re
 from typing import Any
 
 import numpy as np
@@ -82,8 +83,10 @@ def _diagnose(t: Recorder, call: Call, rule: Rule, error: Exception) -> Exceptio
         inspect.signature(rule).bind(t, *call.args, **call.kwargs)
     except TypeError as mismatch:
         error = mismatch
+    # A rule that is bound to its function names itself in Python's own message.
+    detail = re.sub(r"^\w+\(\) ", "it ", str(error))
     return Unsupported(
-        f"this use of {describe(call.function)} does not compile ({error})",
+        f"this use of {describe(call.function)} does not compile ({detail})",
         "use its more common arguments, or call it outside the jitted function",
     )
 

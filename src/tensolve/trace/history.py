@@ -19,6 +19,8 @@ class History:
         self._changing: set[Hashable] = set()
         self._pinned: dict[Hashable, set[Hashable]] = {}
         self._calls: list[Extents] = []
+        self.logs: set[Hashable] = set()
+        """By their paths from the call, the lists to which some call has appended."""
 
     def is_constant(self, axis: Hashable, extent: int) -> bool:
         """Whether to compile for this very extent of an input's axis."""

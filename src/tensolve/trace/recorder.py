@@ -58,6 +58,9 @@ MAX_NODES = 75_000
 Routine = tuple[str, DType, float | None]
 """An operation, its operands' dtype and, for a power, any constant exponent."""
 
+Cause = Node | tuple[str, Sequence[Any]]
+"""Of an error: a check's flag, or a library call's function and arguments."""
+
 
 class Recorder(Builder):
     location: Location
@@ -82,8 +85,8 @@ class Recorder(Builder):
         self.moved_arguments: set[int] = set()
         """By id, those that must be merged by reference: see ``control.arrays``."""
         self.deferred: list[Source] = []
-        self.before_error: Callable[[Node | None], None] = lambda when: None
-        """It is told of each check, and with no flag of each call that may raise."""
+        self.before_error: Callable[[Cause], None] = lambda cause: None
+        """It is told of each check, and of each call that may raise."""
         self.indices: dict[Expr, Expr] = {}
         self.serials = count(1)
         self.bindings: dict[Symbol, BindSize | Call] = {}
@@ -322,7 +325,7 @@ class Recorder(Builder):
             if not compiles(returned.dtype):
                 raise unsupported_dtype(returned.dtype)
         if may_raise:
-            self._expect_error(None)
+            self._expect_error((function, arguments))
         extents = (extent for returned in returns for extent in returned.shape)
         binds = self.sizes.newly_bound(extents)
         form = tuple(arguments), tuple(keywords.items()), tuple(returns), may_raise
@@ -349,10 +352,10 @@ class Recorder(Builder):
             self._expect_error(when, function)
             self.raise_if(when, qualified_name(function), *arguments, must_raise=True)
 
-    def _expect_error(self, when: Node | None, function: Any = None) -> None:
+    def _expect_error(self, cause: Cause, function: Any = None) -> None:
         self.checks += 1
-        if when is None or (when, qualified_name(function)) not in self.memo:
-            self.before_error(when)
+        if function is None or (cause, qualified_name(function)) not in self.memo:
+            self.before_error(cause)
 
     def bail_out(self, when: Node) -> None:
         """If a flag is set at run time, undo the call and have Python make it."""

@@ -36,6 +36,9 @@ from tensolve.trace.patches import refuse_patches
 from tensolve.trace.recorder import Recorder, Routine
 from tensolve.trace.rounding import require_one_rounding
 
+_MOST_ATTEMPTS = 1000
+"""Each learns something of a loop or a list, so only a fault could need more."""
+
 
 def trace(
     function: Callable[..., Any],
@@ -72,7 +75,7 @@ def _attempts(
     start = _definition(args[0] if function is operator.call and args else function)
     assumes_unlikely = False
     routines: set[Routine] = set()
-    while True:
+    for _ in range(_MOST_ATTEMPTS):
         t = Recorder(history, start)
         t.known, t.assumes_unlikely, t.routines = known, assumes_unlikely, routines
         t.moved_arguments = carried.moved_arguments
@@ -120,6 +123,7 @@ def _attempts(
         check_interrupt()
         history.note_pins(t.pins)
         return verdict, session.inputs.extents
+    raise AssertionError("the trace keeps starting again")
 
 
 def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:

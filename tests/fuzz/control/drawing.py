@@ -93,7 +93,7 @@ def _objects(p, a, names):
 
     def field():
         fresh = f"(np.arange({a.shape[0]}) % 4).astype('{a.dtype}')"
-        return "earlier[0]" if names[0] == "a" and p.one_in(10) else fresh
+        return "earlier[0]" if "a" in names[:1] and p.one_in(10) else fresh
 
     objects = {x: Made(f"State({field()})") for x in ("one", "other")}
     if "one" in names and p.one_in(6):

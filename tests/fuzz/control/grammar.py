@@ -284,6 +284,7 @@ THEMES = {
     "lists": {
         "simple": """{=ints}.append({int}); {=items}.append({item}); {=ints} = []
             {=items}.append({item}); {=vectors}.append({vector} * 2)
+            {=items}.insert(0, {item}); {=vectors}.insert(0, {vector} + 1)
             {=vectors}.append({=vector}); if {=ints1}: {=int} += {ints1}.pop()
             if len({=items1}) > 1: {items1}[-1] += {items1}[0]
             while {=items1} and {items1}[-1] < {item}: {items1}.pop()

@@ -153,6 +153,31 @@ FINDS = {
         """,
         [[Array("f4", (13,)), 1e300]],
     ),
+    "an inner loop adds keys both in the first step of the outer and in others": Script(
+        """
+        def h(m, p, totals):
+            for i in range(m):
+                totals[p % 3] = totals.get(p % 3, 0) + 1
+
+        def f(a, n):
+            totals, p = {}, 0
+            for j in range(len(a)):
+                h(n, p, totals)
+                p += 1
+            return sorted(totals.items())
+        """,
+        [[Array("f8", (13,)), 2]],
+    ),
+    "a list that is built from its end": Script(
+        """
+        def f(a, n):
+            pairs = []
+            for i in range(n):
+                pairs.insert(0, (i, a * i))
+            return pairs
+        """,
+        [[Array("f8", (13,)), n] for n in (9, 0, 1, 70)],
+    ),
 }
 
 

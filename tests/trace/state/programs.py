@@ -232,3 +232,21 @@ def output_beside_an_int_that_may_overflow(model, n):
         product *= 10**6 + int(model.u[k])
         print(k, product)
     return model.u * 2 + np.cos(model.u)
+
+
+@whole
+def singular_matrix_after_stores(model, n):
+    for k in range(n):
+        model.t += 1
+        model.history.append(model.u[:3] * k)
+        model.v = np.linalg.solve(model.layers[1] * (9 - k), model.u[:3])
+        model.steps += 1
+    return model.v
+
+
+@cut
+def unbound_beside_a_generator(model, n):
+    json.dumps(n)
+    for k in range(n):
+        model.v = model.v * 2 + sum(model.u[k] for _ in range(n))
+    return model.v + k

@@ -73,6 +73,19 @@ def test_the_rest_of_a_cut_function_is_compiled_once(function):
     assert any(x.verdicts for x in compiled._dispatcher._parts)
 
 
+def test_a_list_that_only_some_calls_append_to_costs_no_trace():
+    def step(x, history, keeps, reads=False):
+        if keeps:
+            history.append(x * 2)
+        return x + sum(history) if reads else x + 1
+
+    compiled, history, x = jit(step, strict=True), [], np.ones(3)
+    for k in range(20):
+        compiled(x, history, k % 2 == 0)
+    assert compiled.cache_info().traces == 2
+    np.testing.assert_array_equal(compiled(x, history, False, True), x * 21)
+
+
 def test_a_function_that_an_optimiser_calls_back_is_compiled():
     optimize = pytest.importorskip("scipy.optimize")
 

@@ -72,7 +72,8 @@ class FlagEmitter(ValueEmitter):
         """NumPy computes both arms of a ``where``, and ``x`` in ``x ** 0``."""
         if value.op == "where":
             # LLVM makes a branch of it, or an instruction under a mask.
-            return self.vector is None or self.target.has("avx512f")
+            may_branch = self.vector is None or self.target.has("avx512f")
+            return may_branch or value.operands[1] is value.operands[2]
         numbers = [x for x in map(self.known, value.operands) if x is not None]
         if value.op == "copysign":  # The sign of `abs(x)` is known without `x`.
             return value.operands[1] in self._erring

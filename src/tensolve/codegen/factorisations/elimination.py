@@ -16,8 +16,8 @@ from tensolve.codegen.factorisations.numbers import Number
 from tensolve.codegen.factorisations.workspace import Count, Workspace
 from tensolve.codegen.frame import advance
 from tensolve.codegen.ir import BOOL, F64, U8, Value, Variable
-from tensolve.graph.nodes import DType
-from tensolve.plan.factorisations import MOST_ELEMENTS, MOST_ROWS
+from tensolve.graph.nodes import MOST_FACTORISED_ROWS, DType
+from tensolve.plan.factorisations import MOST_ELEMENTS
 
 _LEAST_PIVOT = 2.0**-30
 """As a fraction of the numbers that it was made from."""
@@ -58,7 +58,7 @@ class Elimination:
         if isinstance(rows, int) and isinstance(self._end, int):
             elements = (rows + 1) * self._end
         else:  # The scales stop at the right-hand sides.
-            elements = MOST_ELEMENTS + (MOST_ROWS + 1) * 2 * (work.width + 1)
+            elements = MOST_ELEMENTS + (MOST_FACTORISED_ROWS + 1) * 2 * (work.width + 1)
         work.allocate(self._end, -(-elements // work.width))
         self._is_sound = Variable(self._function.constant(BOOL.times(work.lanes), 1))
 

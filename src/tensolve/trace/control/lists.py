@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from tensolve.graph.guards import Source
 from tensolve.graph.nodes import Concatenate
-from tensolve.symbolic import ZERO, Condition, Expr, maximum
+from tensolve.symbolic import ONE, ZERO, Condition, Expr, maximum
 from tensolve.trace.aborts import Unsupported
 from tensolve.trace.arrays import Array
 from tensolve.trace.control import listing, ragged
@@ -75,7 +75,7 @@ class LocalListTracer(StandIn, list[Any]):
 
     def __getattribute__(self, name: str) -> Any:
         """A method that is kept, as in ``push = items.append``, follows the change."""
-        if name in ("append", "extend", "pop"):
+        if name in ("append", "extend", "insert", "pop"):
             return partial(_call_method, self, name)
         return super().__getattribute__(name)
 
@@ -232,6 +232,16 @@ class GrowingListTracer(LocalListTracer, Composite):
         items = self.copy() if items is self else items
         self._session_.control.each(items, self.append)
 
+    def insert(self, index: Any, item: Any) -> None:
+        if (type(index), index) != (int, 0):
+            self._refuse_()
+        self.append(item)
+        with (session := self._session_):
+            stack = self._stack_
+            for path in stack.columns if (others := stack.length - 1) != 0 else ():
+                stack.rows(path, ONE, others).write(stack.rows(path, ZERO, others).node)
+            stack.write(session, ZERO, item)
+
     def pop(self, index: Any = -1) -> Any:
         session, t = self._session_, self._session_.t
         with session:
@@ -325,7 +335,7 @@ class GrowingListTracer(LocalListTracer, Composite):
             "make an array of it with np.array",
         )
 
-    insert = remove = sort = index = count = __contains__ = __reversed__ = _refuse_
+    remove = sort = index = count = __contains__ = __reversed__ = _refuse_
     __mul__ = __rmul__ = __imul__ = __delitem__ = __repr__ = _refuse_
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_
 

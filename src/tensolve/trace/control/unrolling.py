@@ -59,7 +59,7 @@ class Unrolling:
             why = session.abort_reason
             if isinstance(why, NewKeys) and (*self._around,) not in carried.peeled:
                 # Those inside it then find their keys there, after its first step.
-                carried.peeled = {x for x in carried.peeled if site not in x}
+                carried.peeled = {x for x in carried.peeled if site not in x[:-1]}
                 carried.peeled.add((*self._around,))
                 session.abort_reason = Retrace()
             elif isinstance(why, Ragged) and carried.has_ragged_lists is None:

@@ -21,7 +21,7 @@ from tensolve.trace.numbers.flags import as_flag, every, negation, predicate
 from tensolve.trace.recorder import FLOAT64, INT64, Recorder
 from tensolve.trace.rules.formulas import Term
 from tensolve.trace.rules.indexing import getitem
-from tensolve.trace.rules.linalg import svd
+from tensolve.trace.rules.linalg import cholesky, svd
 from tensolve.trace.rules.operands import as_array, same_shape
 from tensolve.trace.rules.pointwise import allclose
 from tensolve.trace.rules.products import matmul
@@ -31,6 +31,8 @@ from tensolve.trace.strides import c_order
 _SURELY_ONE = 1 + 5e-13
 _SURELY_CLOSE = 5e-9
 """Each is half of what NumPy tolerates."""
+
+_CHECKS = "warn", "raise", "ignore"
 
 
 def _vector(t: Recorder, value: Any) -> Array:
@@ -77,25 +79,42 @@ def _multinomial(
 
 
 def _multivariate_normal(
-    t: Recorder, stream: Stream, mean: Any, cov: Any, size: Any = None
+    t: Recorder,
+    stream: Stream,
+    mean: Any,
+    cov: Any,
+    size: Any = None,
+    check_valid: Any = "warn",
+    *,
+    method: Any = "svd",
 ) -> Array:
     """Standard normals times a root of the matrix, which a loop may find only once."""
+    if method not in ("svd", "cholesky") or check_valid not in _CHECKS:
+        raise ValueError("its `method` or its `check_valid` is an unusual one")
     centre, matrix = _vector(t, mean), Array.of(t, as_parameter(t, cov, FLOAT64))
     same_shape(t, matrix.shape, centre.shape * 2)
     if not t.sizes.at_least(centre.size, 1) or centre.dtype.kind == "c":
         raise ValueError("the mean is empty or complex")
     shape = *(as_size(t, size) or ()), *centre.shape
     normals = Array.of(t, standard_node(stream, "standard_normal", shape, FLOAT64))
+    if method == "cholesky":
+        factor = transpose(t, cholesky(t, matrix))
+    else:
+        factor = _root_by_svd(t, stream, matrix, check_valid)
+    drawn = Term(t, matmul(t, normals, factor)) + centre
+    return Array.of(t, drawn.value.node, c_order(len(shape)))
+
+
+def _root_by_svd(t: Recorder, stream: Stream, matrix: Array, check_valid: str) -> Any:
     u, s, vh = svd(t, matrix)
     with t.warnings.silence():
         rebuilt = matmul(t, (Term(t, transpose(t, vh)) * s).value, vh)
         is_definite = allclose(t, rebuilt, matrix, _SURELY_CLOSE, _SURELY_CLOSE)
-    doubt = negation(t, as_flag(is_definite.node))
-    stream.check(doubt, "multivariate_normal", [t.snapshot(centre.node), matrix.node])
+    if check_valid != "ignore":
+        doubt, given = negation(t, as_flag(is_definite.node)), [s.node, matrix.node]
+        stream.check(doubt, "multivariate_normal", given, check_valid=check_valid)
     roots = Term(t, getitem(t, s, (..., None))).map(np.sqrt)
-    factor = roots * (vh if stream.is_legacy else transpose(t, u))
-    drawn = Term(t, matmul(t, normals, factor.value)) + centre
-    return Array.of(t, drawn.value.node, c_order(len(shape)))
+    return (roots * (vh if stream.is_legacy else transpose(t, u))).value
 
 
 OF_VECTORS: dict[str, Callable[..., Array]] = {

@@ -10,20 +10,24 @@ from tensolve.errors import unwinding
 from tensolve.graph.guards import Computed, Fixed, Item, Packed, Source
 from tensolve.graph.nodes import (
     EVALUATE,
+    FACTORISING,
     INTERRUPTED,
+    MOST_FACTORISED_ROWS,
     Call,
     Check,
     Constant,
+    MayRaise,
     Node,
     Result,
     Returned,
 )
+from tensolve.symbolic import Condition
 from tensolve.trace.aborts import Aborted, Foreign, Unsupported
 from tensolve.trace.lifting.results import Results
 from tensolve.trace.lifting.session import Session
 from tensolve.trace.lifting.state import UNBOUND, Store
 from tensolve.trace.lifting.tracer import Composite
-from tensolve.trace.recorder import BOOL
+from tensolve.trace.recorder import BOOL, Cause, Recorder
 
 
 def outcome(session: Session, results: Results, returned: Any) -> Source:
@@ -42,21 +46,30 @@ def outcome(session: Session, results: Results, returned: Any) -> Source:
     return Item(Packed(tuple, (result, *values, *writes)), 0)
 
 
-def prepare_to_raise(session: Session, when: Node | None) -> None:
-    """Have the stores so far made if the next call into Python raises.
-
-    That call runs ``when`` a flag is set, or always.
-    """
+def prepare_to_raise(session: Session, cause: Cause) -> None:
+    """Have the stores so far made if the next call into Python raises."""
     if not (changed := session.state.changed()):
         return
-    session.has_unwinding = True
+    t, session.has_unwinding = session.t, True
+    when = None if isinstance(cause, tuple) else cause
+    is_long = any(isinstance(x, list) and isinstance(x, Composite) for _, x in changed)
+    if isinstance(cause, tuple) and t.depth:
+        if is_long and not _is_compiled(t, *cause):
+            raise Foreign("a library call may raise, after a loop has added to a list")
+        when = t.append(MayRaise, (), BOOL, "copy", (t.constant(True, BOOL),))
     if when is not None and not isinstance(when, Constant) and session.control:
         session.control.rarely(when, partial(_defer_stores, session, None))
-        return
-    is_long = any(isinstance(x, list) and isinstance(x, Composite) for _, x in changed)
-    if when is None and is_long:
-        raise Foreign("a library call may raise, after a loop has added to a list")
-    _defer_stores(session, when)
+    else:
+        _defer_stores(session, when)
+
+
+def _is_compiled(t: Recorder, function: str, arguments: Sequence[Node]) -> bool:
+    """Whether planning is sure to replace this library call."""
+    return function in FACTORISING and all(
+        t.sizes.expect(Condition.at_least(MOST_FACTORISED_ROWS, extent))
+        for operand in arguments
+        for extent in t.shape(operand)[-2:]
+    )
 
 
 def safe_point(session: Session) -> None:

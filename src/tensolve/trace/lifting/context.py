@@ -24,6 +24,8 @@ class RetraceState:
     moved_arguments: set[int] = field(default_factory=set)
     logs: set[int] = field(default_factory=set)
     """By id, the lists from outside to which it appends."""
+    read_lists: set[int] = field(default_factory=set)
+    """By id, those that it reads, though an earlier call only appended to them."""
     indexed_strings: set[int] = field(default_factory=set)
     """By id, the strings from outside that a loop indexes."""
     rewrites: bool = False

@@ -51,7 +51,7 @@ from tensolve.trace.lifting.containers import (
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.functions import STAND_INS, FunctionTracer, Jitted
 from tensolve.trace.lifting.instances import ClassTracer, ReplaceTracer, is_plain_class
-from tensolve.trace.lifting.logs import LogTracer
+from tensolve.trace.lifting.logs import LogTracer, is_log
 from tensolve.trace.lifting.lookups import ArchiveTracer, CachedTracer
 from tensolve.trace.lifting.modules import ModuleTracer, is_library_module
 from tensolve.trace.lifting.numeric import SPARSE, NumericTracer
@@ -244,7 +244,7 @@ class Lifter:
             return self._opaque(value, source, Unfit(*chunked.UNUSUAL_CHUNKS))
         if kind is CellType:
             return self._lift_cell(value, source)
-        if kind is list and id(value) in session.carried.logs:
+        if kind is list and is_log(session, value, source):
             return LogTracer(session, value, source)
         if kind in (tuple, list, dict, OrderedDict) or is_record_type(session, kind):
             return self._lift_container(value, source)

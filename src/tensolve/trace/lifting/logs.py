@@ -5,14 +5,30 @@ It is longer in each call, so the trace depends on nothing that is in it already
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, NoReturn
 
-from tensolve.graph.guards import Computed, Item, Source
-from tensolve.trace.aborts import Foreign, PlainRaises
+from tensolve.graph.guards import Argument, Attribute, Computed, Item, Source
+from tensolve.trace.aborts import Foreign, PlainRaises, Retrace
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.state import Place, extend
 from tensolve.trace.lifting.tracer import Composite, Tracer
+
+
+def is_log(session: Context, real: list[Any], source: Source) -> bool:
+    """Also if only other calls append to it, which would else each cost a trace."""
+    carried, earlier = session.carried, session.t.history.logs
+    if id(real) in carried.logs:
+        earlier.add(_path(source))
+        return True
+    return _path(source) in earlier and id(real) not in carried.read_lists
+
+
+def _path(source: Source) -> Hashable:
+    match source:
+        case Item(container=owner, key=str(name) | int(name)) | Attribute(owner, name):
+            return _path(owner), name
+    return source.key if isinstance(source, Argument) else None
 
 
 class LogTracer(Tracer, Composite):
@@ -71,9 +87,11 @@ class LogTracer(Tracer, Composite):
         return iter(())
 
     def _operand_(self, *_: Any) -> NoReturn:
-        self._session_.abort(
-            Foreign("it reads a list from outside to which it appends")
-        )
+        session, carried = self._session_, self._session_.carried
+        if id(self._traced_) not in carried.logs:
+            carried.read_lists.add(id(self._traced_))
+            session.abort(Retrace())
+        session.abort(Foreign("it reads a list from outside to which it appends"))
 
     def __bool__(self) -> bool:
         return bool(self._length_() > 0)

@@ -27,10 +27,14 @@ from tensolve.trace.rules.reductions import amax, sum_
 from tensolve.trace.rules.registry import Rule
 from tensolve.trace.rules.shapes import squeeze
 
+_VANISHING = -math.sqrt(2 * math.log(sys.float_info.max))
+"""Below this SciPy's ``ndtr`` is 0, though a subnormal number would be nearer."""
+
 
 def ndtr(x: Term) -> Term:
     with x.t.warnings.silence():
-        return 0.5 * (x * -math.sqrt(0.5)).map(sys.modules["scipy.special"].erfc)
+        found = 0.5 * (x * -math.sqrt(0.5)).map(sys.modules["scipy.special"].erfc)
+        return (x <= _VANISHING).where(0.0, found)
 
 
 def _log_expit(x: Term) -> Term:
