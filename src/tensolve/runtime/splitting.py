@@ -258,7 +258,7 @@ def _as_written(error: NameError, code: CodeType) -> NameError:
     """To a region, the function's own variables are free ones."""
     *_, (frame, _) = walk_tb(error.__traceback__)
     is_own = error.name in (*code.co_varnames, *code.co_cellvars)
-    if not (is_own and frame.f_code.co_name.startswith(f"{code.co_name}, ")):
+    if not (is_own and source.REGION in source.own_name(frame.f_code)):
         return error
     text = str(error).replace("free", "local", 1).removesuffix(" in enclosing scope")
     return UnboundLocalError(text).with_traceback(error.__traceback__)

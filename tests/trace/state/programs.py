@@ -250,3 +250,13 @@ def unbound_beside_a_generator(model, n):
     for k in range(n):
         model.v = model.v * 2 + sum(model.u[k] for _ in range(n))
     return model.v + k
+
+
+@cut
+def logs_on_both_sides_of_a_cut(model, n):
+    model.v = np.cos(model.u) * 2 + model.v
+    log.warning("before %d", n)
+    json.dumps(n)
+    model.v = np.cos(model.u) * 2 + model.v
+    log.warning("after %s", json.dumps(n))
+    return model.v * 2

@@ -111,4 +111,4 @@ def compile_like(
     made = next(x for x in codes if x.co_name == tree.name)
     if registers:
         source.register(made, definition)
-    return made
+    return source.with_users_names(made)

@@ -143,7 +143,7 @@ def cut(code: CodeType, definition: source.Definition, marks: Marks) -> Cut | No
     made = compile_like(
         code, source.Definition(cutter.cut(), definition.owner), registers=True
     )
-    regions = {x.co_name: x for x in made.co_consts if isinstance(x, CodeType)}
+    regions = {source.own_name(x): x for x in made.co_consts if isinstance(x, CodeType)}
     return Cut(made, [(regions.get(name), spans) for name, spans in cutter.parts])
 
 
@@ -224,7 +224,7 @@ class _Cutter:
         scopes = (ast.Nonlocal, shared), (ast.Global, assigned(run) & self._globals)
         exits = _Exits(run, next(iter(self._given), None))
         body = [*(kind(sorted(x)) for kind, x in scopes if x), *map(exits.visit, run)]
-        name = f"{self._tree.name}, from {first.lineno}:{first.col_offset}"
+        name = f"{self._tree.name}{source.REGION}{first.lineno}:{first.col_offset}"
         region = ast.copy_location(function(name, signature(*given), body), first)
         region.end_lineno, region.end_col_offset = last.end_lineno, last.end_col_offset
         call = self._part(name, spans, *map(load, (name, *given)))

@@ -24,6 +24,9 @@ brought: dict[bytes, bytes] = {}
 """The pickled definitions that came along with pickled functions, by fingerprint."""
 
 
+REGION = ", from "
+"""In a region's name, between its function's and its first line."""
+
 _made: "WeakKeyDictionary[CodeType, Definition]" = WeakKeyDictionary()
 
 
@@ -65,6 +68,21 @@ def register(code: CodeType, given: Definition) -> None:
     for inner in (code, *codes_in(code)):
         for found in _definitions(given.tree, inner, given.owner):
             _made[inner] = found
+
+
+def with_users_names(code: CodeType) -> CodeType:
+    """A region goes by the name of its function, in logs and in tracebacks."""
+    inner = (with_users_names(x) if type(x) is CodeType else x for x in code.co_consts)
+    name = code.co_name.partition(REGION)[0]
+    renamed = code.replace(co_name=name, co_consts=tuple(inner))
+    if code in _made:
+        _made[renamed] = _made.pop(code)
+    return renamed
+
+
+def own_name(code: CodeType) -> str:
+    """That of a region still says where in its function it begins."""
+    return code.co_qualname.rpartition(".")[2]
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
