@@ -3,7 +3,8 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import CodeType, FrameType
+from inspect import getattr_static
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from tensolve.graph.nodes import Location
@@ -87,7 +88,14 @@ def blame_caller(why: Unsupported) -> None:
                 why.advice = MOVE_THE_CALL
                 why.location = Location(code.co_filename, frame.f_lineno)
             return
-        entered = code.co_name
+        entered = _decorated(frame) or code.co_name
+
+
+def _decorated(frame: FrameType) -> str | None:
+    """In a decorator's wrapper, the name of the function that it holds."""
+    held = (frame.f_locals.get(name) for name in frame.f_code.co_freevars)
+    real = (getattr_static(x, "_traced_", None) for x in held)
+    return next((x.__name__ for x in real if type(x) is FunctionType), None)
 
 
 def user_would_handle() -> bool:
