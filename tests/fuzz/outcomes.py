@@ -4,6 +4,7 @@ import sys
 import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +58,8 @@ def _users_line(file, line):
     """NumPy names its own line where it is written in Python, and we the user's."""
     if file == FILE:
         return line - 2
+    if Path(__file__).parent in Path(file).parents:  # A method of an argument.
+        return -line
     frame = sys._getframe()
     while frame and frame.f_code.co_filename != FILE:
         frame = frame.f_back
