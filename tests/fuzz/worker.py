@@ -93,7 +93,8 @@ def serve(vector_bytes):
     faulthandler.register(signal.SIGPROF, chain=True)
     if vector_bytes:
         Target.vector_bytes, Target.registers = vector_bytes, 32
-    with suppress(EOFError):
+    with suppress(EOFError), os.fdopen(os.dup(1), "wb") as verdicts:
+        os.dup2(2, 1)  # LAPACK prints its complaints.
         while True:
-            pickle.dump(_verdict(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
-            sys.stdout.flush()
+            pickle.dump(_verdict(pickle.load(sys.stdin.buffer)), verdicts)
+            verdicts.flush()
