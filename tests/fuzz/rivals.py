@@ -9,6 +9,7 @@ from tests.fuzz.cases import FILE
 
 _ORDERS = 12
 _CHOOSING = {"max", "min", "fmax", "fmin", "nanmax", "sort", "median"}
+_CHOOSING |= {"percentile", "quantile"}
 _BLAS = {"dot", "matmul", "tensordot", "inner", "multi_dot", "matrix_power"}
 
 
@@ -69,7 +70,11 @@ class _Tied(_Rewriter):
         name = getattr(node.func, "attr", "")
         if name in _CHOOSING:
             return self.call("choose", [node.func, *node.args], node.keywords)
-        return self.call("scaled", [node]) if name in _BLAS else node
+        return (
+            self.call("scaled", [node, ast.Constant("dot" in name)])
+            if name in _BLAS
+            else node
+        )
 
     def visit_BinOp(self, node):
         self.generic_visit(node)
@@ -83,9 +88,15 @@ class _Tied(_Rewriter):
         is_inexact = np.result_type(result).kind in "fc"
         return self.flipped(result) if is_inexact and has_negative else result
 
-    def scaled(self, product):
-        """Some BLAS kernels end by multiplying by 1 + 0j, which can negate a zero."""
-        return self.flipped(product) if np.iscomplexobj(product) else product
+    def scaled(self, product, is_dot=False):
+        """Some BLAS kernels end by multiplying by 1 + 0j, which can negate a zero.
+
+        And NumPy may multiply single elements itself, without adding to 0.0.
+        """
+        varies = np.iscomplexobj(product) or (is_dot and np.size(product) == 1)
+        return (
+            self.flipped(product) if varies and product.dtype.kind in "fc" else product
+        )
 
     def flipped(self, value):
         array = np.array(value)
