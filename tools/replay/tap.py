@@ -96,7 +96,8 @@ class Tap:
             if _has_views(result, (*owner, *args)):
                 call = replace(call, template=f"with_copies({call.template})")
             if is_small and time.process_time() - start < _CALL_SECONDS:
-                print(call.to_json(), file=self._file, flush=True)
+                self._file.write(call.to_json() + "\n")  # One write, for threads.
+                self._file.flush()
         return result
 
     def _novel(self, name, site, args, kwargs):
