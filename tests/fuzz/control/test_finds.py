@@ -178,6 +178,13 @@ FINDS = {
         """,
         [[Array("f8", (13,)), n] for n in (9, 0, 1, 70)],
     ),
+    "a division by the largest of a few constants, in a condition": Script(
+        """
+        def f(k):
+            return k + 1 if 1 / np.zeros(3).max() else k[k]
+        """,
+        [[Array("i4", (11,), within=11)]],
+    ),
 }
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property, partial, reduce
 
 from tensolve.codegen import elementwise
+from tensolve.codegen.cpu.control.arithmetic import opaque_if_constant
 from tensolve.codegen.cpu.control.emitter import Emitter
 from tensolve.codegen.cpu.control.recurrences import find_recurrences
 from tensolve.codegen.cpu.control.storage import (
@@ -248,7 +249,7 @@ class SmallValues:
         rows: dict[Index, list[Number]] = {at: [] for at in indices(node.shape)}
         for at, number in self._registers(node.operand).items():
             kept = (x for axis, x in enumerate(at) if axis not in node.axes)
-            rows[tuple(kept)].append(number)
+            rows[tuple(kept)].append(opaque_if_constant(number))
 
         def folded(terms: list[Number]) -> Number:
             state = accumulator(
