@@ -301,6 +301,8 @@ class _Traced(Variant):
             with suppress(Exception):  # A call that does need it meets the fault again.
                 programs.append(executor.program_for(trace.graph, sizes))
         function = dispatcher.function
+        if trace.replay is not None:
+            function = partial(trace.replay, function)
         if self._on_gpu:
             can_bail_out = bails_out(trace.graph)
             function = self._bailed_out() if can_bail_out else self._guard_failed()

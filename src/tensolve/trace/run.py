@@ -132,7 +132,7 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     code = function.__code__ if function else None
     t.guards.append(CallForm(len(args), tuple(kwargs), function, code))
     refuse_patches(t)
-    results, start = Results(session), t.location
+    results, start, given = Results(session), t.location, args
     with contextlib.suppress(Aborted):
         with session:
             lifted = lift(session.root, Fixed(session.root))
@@ -155,13 +155,23 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     sizes = {s: value for s, value in t.sizes.values.items() if isinstance(s, Symbol)}
     sizes |= session.inputs.open_sizes
     graph = t.graph(results.outputs)
-    if session.first_output and (bails_out(graph) or leading_to_gpu(t.guards)):
+    replay = None
+    if session.first_output and leading_to_gpu(t.guards):
         raise session.first_output
+    if session.first_output and bails_out(graph):
+        from tensolve.trace.control import replaying
+
+        called, _ = replaying.called(session.root, given)
+        if not replaying.can_replay(called, session.writers):
+            raise session.first_output
+        replay = replaying.replay
     warnings = tuple(t.warnings.operations)
     facts = bool(t.answers), warnings, results.unknown_orders, tuple(t.deferred)
     indices = {counter: t.sizes.resolve(x) for counter, x in t.indices.items()}
     effects = (*t.streams,), bool(session.first_output or session.state.changed())
-    return Trace(tuple(t.guards), graph, result, sizes, *facts, indices, *effects)
+    return Trace(
+        tuple(t.guards), graph, result, sizes, *facts, indices, *effects, replay
+    )
 
 
 def _definition(function: Callable[..., Any]) -> Location:

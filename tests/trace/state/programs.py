@@ -225,12 +225,29 @@ def unbound_within_a_region(model, n):
     return latest + 1
 
 
-@cut
+@whole
 def output_beside_an_int_that_may_overflow(model, n):
+    product, seen = 1, {"last": 0}
+    for k in range(n):
+        product *= 10**6 + int(model.u[k])
+        model.steps += 1
+        print(k, product)
+        seen.update(last=1)
+        if k % 2:
+            log.warning("odd %d", k)
+    return model.u * 2 + np.cos(model.u), seen
+
+
+def show(*values):
+    print(*values)
+
+
+@cut
+def output_of_a_helper_beside_such_an_int(model, n):
     product = 1
     for k in range(n):
         product *= 10**6 + int(model.u[k])
-        print(k, product)
+        show(k, product)
     return model.u * 2 + np.cos(model.u)
 
 

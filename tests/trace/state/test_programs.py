@@ -56,7 +56,7 @@ def test_it_does_what_python_does_with_no_warning(function, capsys, caplog):
 def test_stores_and_output_need_no_python_frame(function):
     compiled = jit(function, strict=True)
     compiled(Model(0), 1)
-    has_output = function.__name__ in ("progress_is_printed", "warns_on_data")
+    has_output = function.__name__.startswith(("progress_", "warns_", "output_"))
     assert has_output or not runs_in_python(function, compiled)
     assert compiled._dispatcher.splits is None
 

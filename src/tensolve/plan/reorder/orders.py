@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tensolve.graph.nodes import Contract, Graph, Node
 from tensolve.graph.traverse import prune
+from tensolve.plan.reorder.diagonals import keep_diagonals
 from tensolve.plan.reorder.equal_sums import align_sums
 from tensolve.plan.reorder.formulas import formulas_in
 from tensolve.plan.reorder.regions import Region, Survey
@@ -37,7 +38,7 @@ class Orders:
         vector_bytes: int,
         fixed: Callable[[Graph, list[Region]], list[Region]] | None = None,
     ) -> None:
-        graph = align_sums(graph)
+        graph = align_sums(keep_diagonals(graph) if enabled else graph)
         survey = Survey(graph) if enabled else None
         formulas = formulas_in(graph) if enabled else []
         if survey and fixed and (survey.regions or formulas):

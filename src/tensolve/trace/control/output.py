@@ -11,15 +11,17 @@ import logging
 import operator
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from tensolve.graph.guards import Computed, Fixed, Is, Source
+from tensolve.graph.guards import Computed, Fixed, HasType, Is, Source
 from tensolve.graph.warnings import may_become_errors
 from tensolve.trace.aborts import Foreign
+from tensolve.trace.control import replaying
 from tensolve.trace.eager import Call
 from tensolve.trace.lifting import commit
 from tensolve.trace.lifting.containers import DictTracer, ListTracer
@@ -123,7 +125,10 @@ def write(
         map(_may_show_state, (*call.args, *call.kwargs.values()))
     ):
         raise Foreign("it writes out an object after storing to one")
+    is_outermost = len(user_stack()) == 1
+    session.writers.add((caller.co_filename, caller.co_name) if is_outermost else None)
     if session.first_output is None:
+        session.tally = Computed(replaying.begin, ())
         session.first_output = Foreign(
             "it writes output, and the call may have to start again"
         )
@@ -131,6 +136,7 @@ def write(
             user_lines(),
             t.location,
         )
+        t.guards.append(HasType(session.tally, Counter))
         raises = may_become_errors()
         t.guards.append(Is(Computed(may_become_errors, ()), raises))
         if raises:
@@ -142,12 +148,12 @@ def write(
     if write not in t.memo:
         t.memo[write] = session.lifter.lift(_OUTSIDE, Fixed(_OUTSIDE))
         t.memo[write][0] = 1.0
-    function = results.source(call.function)
+    function = written = results.source(call.function)
     if type(call.function) is LibraryTracer and call.function._traced_ is warnings.warn:
         caller, call = _at_its_level(caller, call)
         function = Fixed(call.function)
     given = map(results.source, (call.args, call.kwargs))
-    parts = Fixed(caller), scope, Fixed(name), function, *given
+    parts = Fixed(caller), scope, Fixed(name), session.tally, written, function, *given
     commit.defer(session, Computed(call_from, parts), results)
 
 
@@ -183,6 +189,16 @@ def _may_show_state(value: Any) -> bool:
 
 
 def call_from(
-    caller: CodeType, scope: dict[str, Any], name: str | None, owner: Any, *given: Any
+    caller: CodeType,
+    scope: dict[str, Any],
+    name: str | None,
+    tally: replaying.Tally,
+    written: Any,
+    owner: Any,
+    *given: Any,
 ) -> None:
-    FunctionType(caller, scope)(owner if name is None else getattr(owner, name), *given)
+    """The user's line has ``written``, where this calls ``owner``."""
+    if name is not None:
+        written = owner = getattr(owner, name)
+    FunctionType(caller, scope)(owner, *given)
+    replaying.count(tally, written)

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tensolve.graph.guards import Fixed, Source
 from tensolve.signals import check_interrupt
 from tensolve.symbolic import Expr
 from tensolve.trace.aborts import (
@@ -69,6 +70,10 @@ class Session:
         self.state, self.has_unwinding = State(), False
         self.first_output: Unsupported | None = None
         """What to say if the trace turns out to have a way back to the plain call."""
+        self.writers: set[tuple[str, str] | None] = set()
+        """The file and the name of the function with each output; None for a helper."""
+        self.tally: Source = Fixed(None)
+        """Of a call's output so far."""
         self.scopes: dict[int, Any] = {}
         self.listed: dict[int, Any] = {}
         """The lifted globals of each module."""
