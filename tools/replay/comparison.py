@@ -13,7 +13,7 @@ KINDS = (
     *("crash", "fault", "exception", "type", "dtype", "shape", "values", "zeros"),
     *("sharing", "writes", "order", "warnings"),
 )
-_UNDEFINED = ("np.empty", "np.empty_like")
+_UNDEFINED = ("np.empty", "np.empty_like", "np.ndarray")
 
 
 @dataclass

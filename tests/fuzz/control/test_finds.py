@@ -192,3 +192,20 @@ FINDS = {
 def test_find_matches_python(name):
     tally = check(FINDS[name])
     assert tally["compiled"] or tally[BAILED_OUT]
+
+
+def test_a_row_that_two_loops_pass_on_stays_a_view():
+    tally = check(
+        Script(
+            """
+            def f(a, c, n):
+                for i in range(n):
+                    v = c[i]
+                for i in range(n * 2):
+                    v, a = a, v
+                return v
+            """,
+            [[Array("f8", (17,)), Array("f8", (17, 17)), 9]],
+        )
+    )
+    assert tally["compiled"] or tally["refused"]

@@ -67,7 +67,7 @@ class Merged(NamedTuple):
             is_dense and not x.steps,
             frozenset({x.writable, x.writable and not storage.may_be_read_only}),
             x.is_mapped,
-            storage.may_be_view or (x.is_view and x.depth > 0),
+            storage.may_be_view or (x.is_view and bool(x.depth or x.identity)),
             is_moved and not merge.is_stored,
             frozenset() if merge.is_stored else outer_aliases(storage, merge),
             origins if x.identity or x.depth else frozenset([x]),
