@@ -43,7 +43,10 @@ class Arguments:
         )
 
     def call(
-        self, shapes: Sequence[Shape], example: Callable[..., Any] | None = None
+        self,
+        shapes: Sequence[Shape],
+        example: Callable[..., Any] | None = None,
+        may_raise: bool = True,
     ) -> Any:
         """``example`` stands in for the function on arrays of zeros, if those fail."""
 
@@ -54,7 +57,15 @@ class Arguments:
                 raise self.refusal("these arguments") from None
 
         args, kwargs = self._bound.args, self._bound.kwargs
-        results = call(self.t, self.function, shapes, *args, sampled=sampled, **kwargs)
+        results = call(
+            self.t,
+            self.function,
+            shapes,
+            *args,
+            may_raise=may_raise,
+            sampled=sampled,
+            **kwargs,
+        )
         return tuple(results) if results[1:] else results[0]
 
     def _keep_operands(self) -> None:
