@@ -35,6 +35,7 @@ from tensolve.plan.delegation import delegate
 from tensolve.plan.fuse import Fusion, fuse
 from tensolve.plan.inplace import store_first
 from tensolve.plan.interrupts import find_long_waits
+from tensolve.plan.jamming import find_jammed
 from tensolve.plan.joining import join_in_memory
 from tensolve.plan.lifetimes import find_early_stores, reuse_memory
 from tensolve.plan.masks import avoid_lists
@@ -234,6 +235,11 @@ class Planner:
             is_body = within is not None
             memory = reuse_memory(fusion, bands, placement.memory, assumptions, is_body)
             placement = placement._replace(memory=memory)
+        if self.has_caches and options.place:
+            alone = set(fusion.kernels).difference(*(band.kernels for band in bands))
+            in_order = filter(alone.__contains__, fusion.kernels)
+            jammed = frozenset(find_jammed(in_order, placement, assumptions))
+            placement = placement._replace(jammed=jammed)
         conditions, bodies = variant.conditions, dict[Control, tuple[Plan, ...]]()
         guesses = assumptions.guesses
         for step in fusion.work:

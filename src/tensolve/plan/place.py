@@ -90,6 +90,8 @@ class Placement(NamedTuple):
     memory: Memory
     vector_loops: dict[Kernel, frozenset[Loop]]
     orientations: dict[Kernel, Orientation]
+    jammed: frozenset[Kernel] = frozenset()
+    """Those that take several rows at a time."""
 
 
 def place(

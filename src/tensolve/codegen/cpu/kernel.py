@@ -6,6 +6,7 @@ from tensolve.codegen.cpu.routine import CACHE_LINE, Context, RoutineBuilder
 from tensolve.codegen.cpu.unrolling import cycles
 from tensolve.codegen.nest import Part, arrange
 from tensolve.kernel.nodes import Kernel
+from tensolve.plan.jamming import jammed
 from tensolve.plan.place import Placement
 from tensolve.program.steps import Launch
 
@@ -20,6 +21,8 @@ def launches(
 
         return product_launches(kernel, placement, context, part)
     vector_loops = placement.vector_loops[kernel]
+    if kernel in placement.jammed:
+        kernel = jammed(kernel)
     root, indexing = arrange(kernel, placement.memory, vector_loops, part, CACHE_LINE)
     routine = RoutineBuilder(context)
     emitter: NestEmitter

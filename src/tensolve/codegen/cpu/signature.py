@@ -47,7 +47,7 @@ class Signature:
         for kernel in kernels:
             key.append(structural_key(kernel.writes, self._name, {}, self._fields))
             key += (kernel.nest.loops, kernel.pinned, kernel.serial)
-            key.append(plan.split_k.get(kernel))
+            key += plan.split_k.get(kernel), kernel in plan.placement.jammed
             key.append(plan.placement.vector_loops.get(kernel))
             key.append(plan.placement.orientations.get(kernel))
         if isinstance(work, Band):

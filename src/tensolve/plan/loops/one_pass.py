@@ -29,6 +29,7 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import operands, substitute
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.costs import BEYOND_CACHE
+from tensolve.plan.jamming import ROWS
 from tensolve.plan.kinds import Blocks, Chunks
 from tensolve.plan.loops.building import Body, Header
 from tensolve.plan.loops.rows import Rows, Uneven
@@ -46,7 +47,6 @@ from tensolve.symbolic import (
 )
 
 _BLOCK_BYTES = 256 << 10
-_FEWEST_ROWS = 4
 _FEWEST_CHUNKS, _MOST_CHUNKS = 4, 64
 _SHORTEST_CHUNK = 32
 """In rows, so that the partial sums are slight beside the matrix."""
@@ -145,7 +145,7 @@ class _Pass:
         self._outer, self._stored, self._sources = outer, stored, sources
         self._height, width = outer.operands[0].shape
         fitting = as_expr(_BLOCK_BYTES // outer.dtype.itemsize) // maximum(width, 1)
-        self._rows = maximum(fitting, _FEWEST_ROWS)
+        self._rows = maximum(fitting // ROWS, 1) * ROWS
         self._chunk = maximum(self._height // _MOST_CHUNKS + 1, _SHORTEST_CHUNK)
 
     def write(self, name: str) -> tuple[list[Node], list[Node]]:
