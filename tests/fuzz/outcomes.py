@@ -58,7 +58,7 @@ def _users_line(file, line):
     """NumPy names its own line where it is written in Python, and we the user's."""
     if file == FILE:
         return line - 2
-    if Path(__file__).parent in Path(file).parents:  # A method of an argument.
+    if Path(file).name == "scripts.py":  # A method of an argument.
         return -line
     frame = sys._getframe()
     while frame and frame.f_code.co_filename != FILE:
