@@ -45,6 +45,7 @@ class Summation:
             return session.call(sum, (terms, start))
         if type(lost) is float:
             return total + lost if 0 < abs(lost) < float("inf") else total
+        session.require_control()
         counts = (abs(lost) > 0) & (abs(lost) < float("inf"))
         return session.control.branch(counts, lambda: total + lost, lambda: total)
 
