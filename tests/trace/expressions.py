@@ -129,7 +129,7 @@ np.argwhere(x), np.unravel_index(x.argmax(), x.shape), np.unravel_index(k.sum(),
 np.compress(k[:, 0] > 0, x, 0), x.compress(k[0, 1:], 1), np.compress(k[0], x), np.extract(k, x), np.extract(x > 0, y), np.ediff1d(x), np.resize(x, (4, 50)), np.resize(x, len(x) // 2), np.setxor1d(x, y)
 np.choose(k, [x, y, 2]), np.choose(k[:, :1] > 0, (x[0], y)), np.choose(k.max(), [x.sum(), 1.5, 2]), np.choose(k, [x, y]), changed(x, lambda a: np.putmask(a, k, y)), changed(x, lambda a: np.putmask(a, a > 1, True))
 np.unravel_index(k * 2, (2, 3)), np.unravel_index(k[0] * 3, (2, 3)), np.ravel_multi_index((k, k[:1]), (3, 5)), np.ravel_multi_index((k.max(), 1), x.shape), np.ravel_multi_index((k, k - 1), (3, 3))
-np.fix(x / 3), np.fix(z), np.polynomial.polynomial.polyval(x, [1, -2, 1]), np.polynomial.polynomial.polyval(x, y[0, :3]), np.logaddexp.reduce(abs(x), 1), np.logaddexp2.reduce(abs(z), 0)
+np.trunc(x / 3), np.polynomial.polynomial.polyval(x, [1, -2, 1]), np.polynomial.polynomial.polyval(x, y[0, :3]), np.logaddexp.reduce(abs(x), 1), np.logaddexp2.reduce(abs(z), 0)
 f: np.hanning(len(x)), np.hamming(x.shape[1]), np.blackman(len(x) - 1), np.unwrap(x.astype("f8") * 4), np.unwrap(z.astype("f4") * np.pi, axis=0)
 np.fromfunction(lambda i, j: i * 2 + j, x.shape, dtype=int) * x, np.fromfunction(lambda i, by: i / by, (len(x),), by=2)
 np.var(x, correction=1), np.nanstd(z, 0, correction=1), x.sum().max(0), np.sum(x.sum(), -1), np.trace(x, out=np.zeros((), complex)), np.concatenate([x.real, k], dtype="f4", casting="unsafe")

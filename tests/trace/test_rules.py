@@ -152,7 +152,7 @@ PRODUCTS = """
 x @ y.T, x.T @ y, x.sum(1) @ y, x @ y.sum(0), x.ravel() @ y.ravel()
 x @ y
 x[None] @ y.T, x[:, None] @ y[:, :, None], x[:, None, None] @ y[..., None]
-np.dot(x, y.T), x.dot(2), np.dot(x[None], y.T[None]), np.inner(x, y), np.outer(x, y)
+np.dot(x, y.T), x.dot(2), np.dot(x[None], y.T), np.dot(y[0], x.T[None]), np.inner(x, y), np.outer(x, y)
 np.tensordot(x, y), np.tensordot(x, y, ([0], [0])), np.tensordot(x, y, 0)
 np.linalg.multi_dot([x, y.T, x]), np.linalg.multi_dot([x, y.T])
 np.linalg.multi_dot([x[:, 0], y, x.T, y[:, 0]])
@@ -211,3 +211,11 @@ def test_program_matches_numpy(program):
     for number in numbers if WHOLE_GRID else [random.Random(program).choice(numbers)]:
         one = lambda number=number: [calls()[number]]  # noqa: E731
         assert_same_outcomes(jitted(function), function, one, slack=1)
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.5.0", reason="deprecated")
+def test_fix_matches_numpy():
+    def function(x, y):
+        return np.fix(x / 3), np.fix(y)
+
+    assert_same_outcomes(Interpreted(function), function, calls)
