@@ -152,7 +152,8 @@ PRODUCTS = """
 x @ y.T, x.T @ y, x.sum(1) @ y, x @ y.sum(0), x.ravel() @ y.ravel()
 x @ y
 x[None] @ y.T, x[:, None] @ y[:, :, None], x[:, None, None] @ y[..., None]
-np.dot(x, y.T), x.dot(2), np.dot(x[None], y.T), np.dot(y[0], x.T[None]), np.inner(x, y), np.outer(x, y)
+np.dot(x, y.T), x.dot(2), np.dot(x[None], y.T), np.dot(y[0], x.T[None])
+np.inner(x, y), np.outer(x, y)
 np.tensordot(x, y), np.tensordot(x, y, ([0], [0])), np.tensordot(x, y, 0)
 np.linalg.multi_dot([x, y.T, x]), np.linalg.multi_dot([x, y.T])
 np.linalg.multi_dot([x[:, 0], y, x.T, y[:, 0]])

@@ -471,13 +471,18 @@ class Module:
 
     ``fma``: the target fuses in hardware. ``gpu``: it converts 16-bit floats in
     hardware too, and has no cheap stack. ``quiet``: it can order vectors of floats
-    without raising a flag for NaN.
+    without raising a flag for NaN. ``converts``: it converts vectors of 64-bit
+    integers to and from floats.
     """
 
     def __init__(
-        self, fma: bool = True, gpu: bool = False, quiet: bool = False
+        self,
+        fma: bool = True,
+        gpu: bool = False,
+        quiet: bool = False,
+        converts: bool = True,
     ) -> None:
-        self.fma, self.gpu, self.quiet = fma, gpu, quiet
+        self.fma, self.gpu, self.quiet, self.converts = fma, gpu, quiet, converts
         self.functions: dict[str, Function] = {}
         self._declarations: dict[str, str] = {}
 

@@ -61,7 +61,7 @@ def float_loop(op, code):
 
 
 def emit(loops, lanes, fma=True, quiet=False, gpu=False):
-    module = Module(fma, gpu, quiet)
+    module = Module(fma, gpu, quiet, converts=gpu)
     for number, loop in enumerate(loops):
         pointers = [PTR] * (1 + len(loop.dtypes))
         function = module.function(f"loop{number}", [I64, *pointers])

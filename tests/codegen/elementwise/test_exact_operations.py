@@ -155,6 +155,15 @@ def test_floats_out_of_range_cast_as_on_x86(to, expected):
     assert casts()(Loop("cast", f"d->{to}"), x).tolist() == expected
 
 
+def test_wide_integers_of_every_length_convert_both_ways():
+    patterns = np.random.default_rng(0).integers(-(2**63), 2**63, 400)
+    ties = (2**53 + np.arange(-8, 8)) << 9
+    whole = np.append(patterns, [ties, -ties]) >> np.arange(64)[:, None]
+    real = whole.ravel() * 0.75
+    assert (casts()(Loop("cast", "q->d"), whole.ravel()) == whole.ravel() * 1.0).all()
+    assert (casts()(Loop("cast", "d->q"), real) == real.astype("q")).all()
+
+
 def test_every_float16_and_every_tie_between_two_converts():
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     wide = halves.astype("f")

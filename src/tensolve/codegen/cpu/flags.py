@@ -38,7 +38,9 @@ class FlagEmitter(ValueEmitter):
             for operand in value.operands:
                 if isinstance(operand, Apply):
                     keep(self.numbers[operand])
-        if value.site is not None or not self._erring.isdisjoint(value.operands):
+        elif not self._erring.isdisjoint(value.operands):
+            self._erring.add(value)
+        if value.site is not None:
             self._erring.add(value)
         return super().apply(value, operands)
 
@@ -50,7 +52,7 @@ class FlagEmitter(ValueEmitter):
 
     @cached_property
     def _erring(self) -> set[Value]:
-        """The values so far that depend on an operation which may warn."""
+        """The values so far that alone keep alive an operation which may warn."""
         return set()
 
     def _harmless_when_idle(

@@ -53,7 +53,11 @@ class RoutineBuilder:
         returns: Type | None = None,
     ) -> None:
         self.context, self.target = context, context.target
-        self._module = Module(self.target.fma, quiet=self.target.quiet_comparisons)
+        self._module = Module(
+            self.target.fma,
+            quiet=self.target.quiet_comparisons,
+            converts=self.target.converts_wide_integers,
+        )
         self.function = self._module.function(ENTRY, [PTR, *takes], returns)
         parameters, self.begin, self.end, self._scratch, *_ = self.function.arguments
         self.frame = Frame(self.function, parameters, _REACH)

@@ -44,6 +44,10 @@ class Target:
     def quiet_comparisons(self) -> bool:
         return self.has("avx")
 
+    @property
+    def converts_wide_integers(self) -> bool:
+        return self.has("avx512dq") or not self.is_x86
+
 
 @cache
 def host() -> Target:

@@ -1,12 +1,14 @@
 """Conversions between dtypes, with NumPy's results on x86 where C leaves them open."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tensolve.codegen.elementwise import bfloat, half
 from tensolve.codegen.elementwise.flags import raise_flag_where
-from tensolve.codegen.elementwise.ieee import bits, fabs
+from tensolve.codegen.elementwise.ieee import bits, bits_of, fabs, from_bits, signed
 from tensolve.codegen.elementwise.representation import Number, register
-from tensolve.codegen.ir import F32, I32, I64, U32, Type, Value
+from tensolve.codegen.ir import F32, I32, I64, U32, Type, Value, Variable
 from tensolve.graph.dtypes import is_bfloat16
 from tensolve.graph.nodes import DType
 
@@ -39,6 +41,8 @@ def convert(x: Value, to: Type) -> Value:
     if x.type.kind != "float":
         if to.kind != "float":
             return x.resize(to)
+        if x.type.kind == "int" and _goes_lane_by_lane(x, to):
+            return _float_of_halves(x)
         return x.convert("sitofp" if x.type.kind == "int" else "uitofp", to)
     if to.kind != "float":
         return _float_to_integer(x, to.times(1))
@@ -67,14 +71,41 @@ def _has_upper_half(to: Type) -> bool:
 def _float_to_integer(x: Value, to: Type) -> Value:
     through = _converted_as(to)
     if not _has_upper_half(to):
-        return _truncate(x, through).resize(to)
+        return truncate(x, through, _as_on_x86).resize(to)
     top = 1 << to.bits - 1
     high = x >= top
-    low = bits(_truncate(high.select(x - top, x), through))
+    low = bits(truncate(high.select(x - top, x), through, _as_on_x86))
     return high.select(low ^ top, low)
 
 
-def _truncate(x: Value, to: Type) -> Value:
+def _goes_lane_by_lane(x: Value, to: Type) -> bool:
+    """Whether LLVM would convert it so, for want of an instruction."""
+    is_wide = x.type.bits == to.bits == 64
+    return is_wide and x.type.lanes >= 4 and not x.function.module.converts
+
+
+def _float_of_halves(x: Value) -> Value:
+    """Each half fills the fraction of a large float, and their sum rounds once."""
+    pattern = bits(x)
+    high = from_bits((pattern >> 32) ^ (0x453 << 52 | 1 << 31))
+    low = from_bits(pattern & 0xFFFFFFFF | 0x433 << 52)
+    return (high - (2.0**84 + 2.0**63 + 2.0**52)) + low
+
+
+def truncate(x: Value, to: Type, general: Callable[[Value, Type], Value]) -> Value:
+    """``general`` converts any value, but perhaps lane by lane."""
+    if not _goes_lane_by_lane(x, to):
+        return general(x, to)
+    # Added to this, a small whole number shows in the low bits of the fraction.
+    shift, is_small = 1.5 * 2.0**52, fabs(x) < 2.0**51
+    shifted = is_small.select(x, 0).intrinsic("trunc") + shift
+    result = Variable(signed(bits(shifted) - bits_of(shift, x)))
+    with x.function.when((~is_small).any(), rare=True):
+        result.set(general(x, to))
+    return result.get()
+
+
+def _as_on_x86(x: Value, to: Type) -> Value:
     """What does not fit becomes the most negative integer, where LLVM gives poison."""
     limit = 2.0 ** (to.bits - 1)
     fits = fabs(x) < limit

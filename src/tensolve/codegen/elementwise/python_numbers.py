@@ -5,7 +5,7 @@
 
 from collections.abc import Callable
 
-from tensolve.codegen.elementwise.casts import convert
+from tensolve.codegen.elementwise.casts import convert, truncate
 from tensolve.codegen.elementwise.ieee import copysign, fabs, is_infinite, power_of_two
 from tensolve.codegen.elementwise.integers import with_overflow
 from tensolve.codegen.elementwise.math.arithmetic import exact_product
@@ -143,8 +143,8 @@ def _binomial(n: Value, k: Value) -> Value:
     return _falling_product(n, fewer, Value.__floordiv__)
 
 
-def _truncate(x: Value) -> Value:
-    whole = x.convert("fptosi", I64)
+def _any_if_unfit(x: Value, to: Type) -> Value:
+    whole = x.convert("fptosi", to)
     return x.function.emit(whole.type, f"freeze {whole}")
 
 
@@ -171,6 +171,6 @@ PYTHON: dict[str, Callable[..., Value]] = {
     "binomial": _binomial,
     "gamma": gamma,
     "lgamma": lambda x: is_infinite(x).select(fabs(x), gammaln(x)),
-    "truncate": _truncate,
+    "truncate": lambda x: truncate(x, I64, _any_if_unfit),
     "round_scaled": _round_scaled,
 }

@@ -118,8 +118,9 @@ def _is_recurrence(write: Sequence[Expr], read: Sequence[Expr], counter: Loop) -
 
 class _Survey:
     def __init__(self, loop: Repeat) -> None:
-        self.fits, self.cost, self.gain = True, 0, 0
-        self._counter = loop.counter
+        self.fits, self.cost, self.gain = True, 0, 0.0
+        self._counter, self._share = loop.counter, 1.0
+        """Of the steps, those in which scalar code would run the present body."""
         self._is_nest = any(isinstance(x, Repeat) for x in walk(loop.bodies[0]))
         self.varying: set[Node | Symbol] = {loop.counter}
         """What differs from lane to lane. This only serves to estimate."""
@@ -154,8 +155,10 @@ class _Survey:
         if isinstance(node, Repeat):
             varying.update(range(len(node.consumed)))
             inner |= {node.counter}
+        self._share /= len(node.bodies)
         for body in node.bodies:
             self._body(body, stored, varying, inner)
+        self._share *= len(node.bodies)
 
     def _is_stored(self, node: Node) -> bool:
         if isinstance(node, Result) and isinstance(node.call, Control):
@@ -194,7 +197,7 @@ class _Survey:
         if node not in self.varying or (self._is_nest and not inner):
             return
         self.fits &= _has_vector_form(node)
-        self.gain += cost
+        self.gain += cost * self._share
         is_access = isinstance(node, View | Gather) and viewed(node) in self._stored
         if is_access and not self._is_dense(node):
             moving = symbols(node) & {*inner, *self.varying}

@@ -31,7 +31,8 @@ class Emitter:
     ) -> None:
         self.context, self.writes_input = context, writes_input
         self.watched = frozenset(watched)
-        self.module = Module(context.target.fma)
+        target = context.target
+        self.module = Module(target.fma, converts=target.converts_wide_integers)
         self.function = self.module.function(
             ENTRY, [PTR, PTR, *takes], I32, suffix=f'nounwind "{OPTIMISED}"'
         )

@@ -41,7 +41,7 @@ _FEWEST_ELEMENTS = 4096
 _FEWEST_ELEMENTS_IN_A_LOOP = 64
 """Below this, scalar code is done before a kernel has begun."""
 
-_OUTWEIGHS_LOOKUPS = 20
+_OUTWEIGHS_LOOKUP = 20
 """In simple operations. Vectors look elements up more slowly than scalar code."""
 
 _SPARE_BYTES = 1 << 20
@@ -127,9 +127,12 @@ class _Lifter:
             for x in lifted.nodes
             if isinstance(x, Map) and x.dtype.kind in "fc"
         )
-        gathers = (x for x in lifted.nodes if isinstance(x, Gather))
-        lookups = (_elements(viewed(x)) for node in gathers for x in operands(node)[1:])
-        if cost < _OUTWEIGHS_LOOKUPS and typical(work) in map(typical, lookups):
+        lookups = sum(
+            any(typical(_elements(viewed(x))) == typical(work) for x in operands(y)[1:])
+            for y in lifted.nodes
+            if isinstance(y, Gather)
+        )
+        if cost < _OUTWEIGHS_LOOKUP * lookups:
             raise Unliftable("most of its work is to look up single elements")
 
     def _require_room(self, loop: Repeat, stages: Stages) -> None:
