@@ -12,6 +12,7 @@ from tensolve.graph.nodes import BAIL_OUT, Check, Constant, If, Map, Node, Size
 from tensolve.graph.traverse import fields, transform
 from tensolve.trace.control.arrays import Pairs, overlap, overlapping
 from tensolve.trace.control.bodies import Slots, Take, close, inside, new_body
+from tensolve.trace.control.clamps import note_bound
 from tensolve.trace.control.flags import assume, follows
 from tensolve.trace.control.forms import (
     State,
@@ -91,6 +92,8 @@ def trace_branch(
         take = close(t, If, exits, flag)
     values = rebuilt(forms, places, Transfer(session, take))
     overlap(values, pairs)
+    for number, value in values.items():
+        note_bound(session, value, (first.values[number], second.values[number]))
     result = values.pop(_RESULT)
     for number, value in values.items():
         places.all[number].set(value)

@@ -14,6 +14,7 @@ from tensolve.trace.arrays import GraphNumber
 from tensolve.trace.control import cases
 from tensolve.trace.control.bodies import Inner, close, inside, new_body
 from tensolve.trace.control.branches import trace_branch
+from tensolve.trace.control.clamps import without_branches
 from tensolve.trace.control.elements import FlatTracer, to_list
 from tensolve.trace.control.flags import Flag, as_bool, follows
 from tensolve.trace.control.forms import Merge
@@ -66,9 +67,19 @@ class Branching:
         if type(items) is GrowingListTracer and items._is_joined_by_(function):
             return partial(items._joined_, function, args[1:], kwargs)
         union = first_union((*args, *kwargs.values()))
-        return (
-            None if union is None else partial(call_on, union, function, args, kwargs)
-        )
+        if union is None:
+            return None
+        return partial(self.on_union, union, function, args, kwargs)
+
+    def on_union(
+        self,
+        union: UnionTracer,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+    ) -> Any:
+        result = None if kwargs else without_branches(self.session, function, args)
+        return call_on(union, function, args, kwargs) if result is None else result
 
     def length(self, value: Any) -> Any:
         if isinstance(value, Composite):
@@ -130,7 +141,9 @@ class Branching:
     # Branches.
 
     def truth(self, value: Any) -> Flag:
-        if type(value) is UnionTracer:
+        if type(value) is UnionTracer and (number := value._number_()) is not None:
+            value = number
+        elif type(value) is UnionTracer:
             value = value._split_(lambda case: as_bool(self.session, self.truth(case)))
         elif isinstance(value, Composite):
             value = value._length_() > 0

@@ -91,6 +91,13 @@ class UnionTracer(Tracer, Composite):
             return next(iter(cases.values()), NOTHING)
         return UnionTracer(self._session_, self._tag_, cases, self._common_)
 
+    def _number_(self) -> Any:
+        """A NumPy scalar that equals it in every case, or None."""
+        session, common = self._session_, self._common_
+        if common is None or not all(map(is_number, self._possible_())):
+            return None
+        return session.wrap(Array.result(session.t, common))
+
     def _split_(self, function: Callable[[Any], Any]) -> Any:
         """Trace the function for each case."""
         session = self._session_
@@ -213,7 +220,7 @@ def _representative(
 
     A sum that starts from 0 is a Python number or a NumPy one, and that seldom shows.
     """
-    session, common = union._session_, union._common_
+    common = union._common_
     kinds: list[Any] = list(union._possible_())
     if (
         common is None
@@ -236,13 +243,13 @@ def _representative(
     else:
         is_numpys = isinstance(function, np.ufunc) or type(function) is type(np.sum)
         agree = promote_alike and are_alike and (is_numpys or function is np.array)
-    return session.wrap(Array.result(session.t, common)) if agree else None
+    return union._number_() if agree else None
 
 
 def _operation(function: Callable[..., Any], is_reflected: bool = False) -> Any:
     def method(self: UnionTracer, *others: Any) -> Any:
         args = (*others, self) if is_reflected else (self, *others)
-        return call_on(self, function, args, {})
+        return self._session_.control.on_union(self, function, args, {})
 
     return method
 

@@ -6,6 +6,7 @@ from typing import Any, NoReturn, Protocol
 
 from tensolve.graph.guards import Source
 from tensolve.trace.aborts import Unsupported
+from tensolve.trace.arrays import GraphNumber
 from tensolve.trace.inputs import Inputs
 from tensolve.trace.lifting.classes import Classes
 from tensolve.trace.lifting.handlers import Watch
@@ -67,6 +68,8 @@ class Context(Protocol):
     control: Any
     """A ``control.hooks.Rewriter``, which is built on the stand-ins; or None."""
     tags: dict[Hashable, int]
+    bounds: dict[GraphNumber, float]
+    """On the magnitudes of some Python floats."""
     state: State
     scopes: dict[int, Any]
     listed: dict[int, Any]

@@ -78,6 +78,7 @@ class Session:
         self.listed: dict[int, Any] = {}
         """The lifted globals of each module."""
         self.tags: dict[Hashable, int] = {}
+        self.bounds: dict[GraphNumber, float] = {}
         self.has_output = self.has_loop = self.has_merged = self.has_plain_identity = (
             False
         )
