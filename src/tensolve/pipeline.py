@@ -131,7 +131,9 @@ class Planner:
         if self.options.lift and self._ranges is not None:
             from tensolve.plan.loops.lifting.nests import lift
 
-            graph, self._liftings = lift(graph, assumptions)
+            has_lanes = self.options.schedule and self.has_caches
+            vector_bytes = self.vector_bytes if has_lanes else None
+            graph, self._liftings = lift(graph, assumptions, vector_bytes)
         if self.options.place and self.has_caches and self._ranges is not None:
             from tensolve.plan.control.transposing import transpose_captured
 

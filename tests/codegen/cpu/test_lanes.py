@@ -199,6 +199,17 @@ def periodic(x, n, out):
     return y
 
 
+def branches_at_edges(x, n, out):
+    m, y = len(out), x.copy()
+    for i in range(m):
+        left = x[i - 1] if i > 0 else -1.0
+        if i == 1 or i >= m - 2:
+            y[i] = left
+        elif i != m - 4 and m > 17:
+            y[i] = left / x[i + 40] / x[i + 1] if i <= 3 else 1 / left / x[i]
+    return y
+
+
 def at_a_distance_from_the_data(x, n, out):
     best = x.copy()
     for k in range(25):
@@ -219,6 +230,7 @@ def reads_ahead(x, n, out):
 
 PROGRAMS = (
     periodic,
+    branches_at_edges,
     at_a_distance_from_the_data,
     reads_ahead,
     pair_forces,

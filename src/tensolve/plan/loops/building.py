@@ -183,3 +183,10 @@ def inline(
             new = replace(new, symbol=names.get(new.symbol, new.symbol))
         into.append(made.setdefault(node, new))
     return [made[output.node] for output in body.outputs]
+
+
+def stores_only_to_arrays(loop: Repeat) -> bool:
+    """A scalar would be in a register, where other steps could not leave it."""
+    return updates_in_place(loop) and all(
+        loop.consumed[home or 0].shape for home in homes(loop)
+    )

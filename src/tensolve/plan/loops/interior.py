@@ -1,12 +1,15 @@
 """A loop's step as it is away from the edges, where no index wraps or is clamped.
 
 Indices such as ``(i + 1) % n`` or ``c - w[k]`` then move evenly with the counter, so
-vectors need not gather. A check fires in any other step, which scalar code takes.
+vectors need not gather, and tests such as ``i > 0`` have one answer, so they need no
+masks. Any other step is outside the interior's bounds, or makes a check fire, and
+scalar code takes it.
 """
 
 from collections.abc import Mapping, Set
 from dataclasses import replace
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,21 +40,40 @@ from tensolve.symbolic import (
     Symbol,
     as_expr,
     is_nonnegative,
+    maximum,
+    minimum,
 )
 
 _INT64 = np.dtype(np.int64)
+_COMPARISONS = "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"
+
+_EDGE = 8
+"""The steps at either end in which a test may have its other answer."""
 
 
-def interior(loop: Repeat) -> Repeat:
-    return replace(loop, bodies=(_Interior(loop).body(loop.bodies[0], set(), {}),))
+class Interior(NamedTuple):
+    """The ``loop`` is right for the steps from ``low`` and below ``high``."""
+
+    loop: Repeat
+    low: Expr
+    high: Expr
 
 
-class _Interior:
+def interior(loop: Repeat) -> Interior:
+    rewriter = _Rewriter(loop)
+    usual = replace(loop, bodies=(rewriter.body(loop.bodies[0], set(), {}),))
+    return Interior(usual, rewriter.low, rewriter.high)
+
+
+class _Rewriter:
     def __init__(self, loop: Repeat) -> None:
         assert loop.count is not None
-        self._counter, self._names = loop.counter, count()
+        self._counter, self._count, self._names = loop.counter, loop.count, count()
+        self.low, self.high = ZERO, loop.count
+        self._inner = {x for node in walk(loop.bodies[0]) for x in binds(node)}
         self._varying: set[Node | Symbol] = {loop.counter}
-        inner = (x.counter for x in walk(loop.bodies[0]) if isinstance(x, Repeat))
+        inner = [x.counter for x in walk(loop.bodies[0]) if isinstance(x, Repeat)]
+        self._inner.update(inner)
         extents = (a for x in loop.arguments for n in x.shape for a in n.atoms)
         self._middle = dict.fromkeys(_symbols(loop.count), TYPICAL_EXTENT // 3)
         """The sizes in a typical step."""
@@ -77,6 +99,8 @@ class _Interior:
                     sizes[new.symbol] = value
                     continue
                 new = Size((), _INT64, value, location=new.location)
+            elif (answer := self._usual_answer(new, nodes)) is not None:
+                new = Constant((), BOOL, np.bool(answer).tobytes())
             is_given = isinstance(new, Input) and new.index in varying
             is_given |= isinstance(new, Control)
             if is_given or not self._varying.isdisjoint(
@@ -101,8 +125,31 @@ class _Interior:
             return None
         nodes += needed
         if low is not None:
-            _require(value - low, nodes)
+            self._require(value - low, nodes)
         return value
+
+    def _usual_answer(self, node: Node, nodes: list[Node]) -> bool | None:
+        """Of a comparison that changes only near the ends of the loop, if it is one."""
+        if not (isinstance(node, Map) and node.op in _COMPARISONS and not node.shape):
+            return None
+        if not all(_is_integer(x) for x in node.operands):
+            return None
+        left, right = (self._formula(x, []) for x in node.operands)
+        assert left is not None and right is not None
+        gap, answers = left - right, set()
+        slope = gap.slope(self._counter)
+        if slope is None or not slope.constant or _symbols(gap) - self._middle.keys():
+            return None
+        for scale in (1, TYPICAL_EXTENT):
+            sizes = {x: scale * size for x, size in self._middle.items()}
+            last = self._count.evaluate(sizes) - 1
+            for step in (_EDGE, last - _EDGE):
+                answers.add(np.sign(gap.evaluate(sizes | {self._counter: step})))
+        if answers not in ({1}, {-1}):
+            return None
+        sign, compare = int(answers.pop()), getattr(np, node.op)
+        self._require(gap * sign - int(compare(sign, 0) != compare(0, 0)), nodes)
+        return bool(compare(sign, 0))
 
     def _formula(self, node: Node, nodes: list[Node]) -> Expr | None:
         """With a symbol for each number that all steps share."""
@@ -113,6 +160,7 @@ class _Interior:
         if node not in self._varying:
             symbol = Symbol(f"{self._counter.name}_shared{next(self._names)}", None)
             nodes.append(BindSize((), _INT64, symbol, node))
+            self._inner.add(symbol)
             return symbol.expr
         if not isinstance(node, Map) or node.op not in ("add", "subtract"):
             return None
@@ -135,7 +183,7 @@ class _Interior:
         if (value.atoms & self._varying) != {self._counter}:
             return None
         for margin in margins:
-            _require(margin, nodes)
+            self._require(margin, nodes)
         return value
 
     def _moves(self, atom: Atom) -> bool:
@@ -158,13 +206,25 @@ class _Interior:
             return left
         return None
 
+    def _require(self, margin: Expr, nodes: list[Node]) -> None:
+        """That it is not negative."""
+        if is_nonnegative(margin):
+            return
+        slope, rest = margin.split(self._counter)
+        is_steady = rest.atoms.isdisjoint({self._counter, *self._inner})
+        if is_steady and slope == 1:
+            self.low = maximum(self.low, -rest)
+        elif is_steady and slope == -1:
+            self.high = minimum(self.high, rest + 1)
+        else:
+            sides = Size((), _INT64, margin), Size((), _INT64, ZERO)
+            is_edge = Map((), BOOL, "less", sides)
+            nodes += *sides, is_edge, Check((), BOOL, BAIL_OUT, (), is_edge)
+
+
+def _is_integer(node: Node) -> bool:
+    return isinstance(node, Size | Constant) and node.dtype == _INT64
+
 
 def _symbols(value: Expr) -> set[Atom]:
     return {x for x in value.atoms if isinstance(x, Symbol)}
-
-
-def _require(margin: Expr, nodes: list[Node]) -> None:
-    if not is_nonnegative(margin):
-        sides = Size((), _INT64, margin), Size((), _INT64, ZERO)
-        is_edge = Map((), BOOL, "less", sides)
-        nodes += *sides, is_edge, Check((), BOOL, BAIL_OUT, (), is_edge)

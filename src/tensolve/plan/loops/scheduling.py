@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from tensolve.graph.effects import callers_inputs, homes, is_callers, owners
+from tensolve.graph.effects import callers_inputs, is_callers, owners
 from tensolve.graph.nodes import (
     LIST_POSITIONS,
     Call,
@@ -25,7 +25,7 @@ from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.small import runs_directly
 from tensolve.plan.costs import operation_cost
 from tensolve.plan.kinds import Abreast, Across, AsWritten, Chunks
-from tensolve.plan.loops.building import updates_in_place
+from tensolve.plan.loops.building import stores_only_to_arrays
 from tensolve.plan.loops.fission import splits
 from tensolve.plan.loops.interior import interior
 from tensolve.plan.loops.lanes import can_test_lanes, lanes_for
@@ -144,14 +144,14 @@ class _Scheduler:
     def _gains_from_threads(self, loop: Repeat) -> bool:
         return isinstance(loop, Chunks) or (
             type(loop) in (Repeat, Across, Abreast)
-            and _stores_only_to_arrays(loop)
+            and stores_only_to_arrays(loop)
             and not any(map(_needs_python, walk(loop.bodies[0])))
             and self._is_long(loop, FEWEST_STEPS, ONE, _is_independent)
         )
 
     def _in_lanes(self, loop: Repeat, place: _Place) -> Repeat:
-        if type(loop) is Repeat and _stores_only_to_arrays(loop):
-            usual = interior(loop)
+        if type(loop) is Repeat and stores_only_to_arrays(loop):
+            usual = interior(loop).loop
             lanes = lanes_for(usual, self._vector_bytes, place.seen or set())
             is_long = partial(self._is_long, usual, FEWEST_STEPS_IN_LANES, place.times)
             if lanes > 1 and is_long(_is_independent):
@@ -205,10 +205,3 @@ def _needs_python(node: Node) -> bool:
 
 def _is_independent(loop: Repeat, assumptions: Assumptions) -> bool:
     return judge(loop, assumptions).is_independent
-
-
-def _stores_only_to_arrays(loop: Repeat) -> bool:
-    """A scalar would be in a register, where other steps could not leave it."""
-    return updates_in_place(loop) and all(
-        loop.consumed[home or 0].shape for home in homes(loop)
-    )

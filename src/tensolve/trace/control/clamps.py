@@ -8,23 +8,24 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from tensolve.graph.nodes import Node
+from tensolve.symbolic import Expr
 from tensolve.trace.arithmetic import WideInteger, is_eager
 from tensolve.trace.arrays import Array, GraphNumber
 from tensolve.trace.control.flags import node_of
 from tensolve.trace.control.forms import cases_of
-from tensolve.trace.control.unions import UnionTracer, code_of
+from tensolve.trace.control.unions import Key, UnionTracer, code_of
 from tensolve.trace.dynamic_sizes import bind_integer
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.numeric import FloatTracer, IntTracer
 from tensolve.trace.lifting.tracer import ORDERINGS, real_type
-from tensolve.trace.numbers.intervals import magnitude
+from tensolve.trace.numbers.intervals import magnitude, set_magnitude
 from tensolve.trace.recorder import BOOL, INT64
 from tensolve.trace.rules.operands import node_as
 
@@ -54,13 +55,19 @@ def is_mixed(value: Any) -> bool:
     return {np.float64} < value._possible_().keys() <= {np.float64, float, int}
 
 
-def note_bound(session: Context, merged: Any, sources: Iterable[Any]) -> None:
+def note_bound(session: Context, merged: Any, sources: Sequence[Any]) -> None:
     """For what a branch gives, from the values that it has in the arms."""
-    if is_mixed(merged) and session.t.depth:
-        number = getattr(merged._cases_.get(float), "_traced_", None)
-        if isinstance(number, GraphNumber) and number not in session.bounds:
-            floats = (cases_of(x, real_type).get(float, 0.0) for x in sources)
-            session.bounds[number] = max(map(partial(_bound, session), floats))
+    if not (is_mixed(merged) and session.t.depth):
+        return
+    for kind in (int, float):
+        number = getattr(merged._cases_.get(kind), "_traced_", None)
+        if isinstance(number, Expr if kind is int else GraphNumber):
+            given = (cases_of(x, real_type).get(kind, 0) for x in sources)
+            bound = max(_bound(session, x) for x in given)
+            if isinstance(number, GraphNumber):
+                session.bounds[number] = bound
+            elif bound <= _EXACT:
+                set_magnitude(session.t, number, int(bound))
 
 
 def without_branches(
@@ -104,9 +111,9 @@ def _bound(session: Context, number: Any) -> float:
             return magnitude(session.t, number._traced_)
     if type(number) is not FloatTracer:
         return abs(number) if abs(number) < _SAFE else math.inf
-    if is_eager(session.t, number._traced_):
-        return _MODERATE if abs(number) < _MODERATE else math.inf
-    return session.bounds.get(number._traced_, math.inf)
+    if isinstance(number._traced_, GraphNumber):
+        return session.bounds.get(number._traced_, math.inf)
+    return _MODERATE if abs(number) < _MODERATE else math.inf
 
 
 def _result_bound(
@@ -146,7 +153,8 @@ def _as_numpy(
     result = function(*given)
     with session:
         node, numpys = session.unwrap(result).node, real_type(result)
-        cases = {numpys: result, kind: session.wrap(GraphNumber(node, kind))}
+        pythons = session.wrap(GraphNumber(node, kind))
+        cases: dict[Key, Any] = {numpys: result, kind: pythons}
         if not unions[1:] and unions[0]._possible_().keys() == cases.keys():
             return UnionTracer(session, unions[0]._tag_, cases, node)
         flags = (node_of(t, x._test_(np.float64)) for x in unions)

@@ -51,8 +51,13 @@ def in_lanes(
     end: Value,
     scalar: Callable[[Value, Value], object],
 ) -> None:
-    """``scalar`` emits a range of steps: those that are too few, or have an error."""
-    function, lanes, loop = emitter.function, loop.lanes, interior(loop)
+    """``scalar`` emits a range of steps: at an edge, too few, or with an error."""
+    function, lanes = emitter.function, loop.lanes
+    loop, *bounds = interior(loop)
+    low, high = (
+        emitter.sizes.exact(x).intrinsic("smax", begin).intrinsic("smin", end)
+        for x in bounds
+    )
     given = [
         emitter.storage.in_memory(array, node) if node.shape else array
         for array, node in zip(arguments, loop.arguments, strict=True)
@@ -64,17 +69,23 @@ def in_lanes(
     may_repeat = all(
         touches.only_overwrites(x.slot) for x in touches.found if x.is_write
     )
-    with function.loop(begin, end, lanes) as first:
+    taken = Variable(begin)
+    with function.loop_while(lambda: taken.get() < end):
+        first = start = taken.get()
         if may_repeat and not (is_nest or loop.lanes_may_meet):
-            first = first.intrinsic("smin", end - lanes).intrinsic("smax", begin)
-        left, done = end - first, function.label()
+            first = start.intrinsic("smin", high - lanes).intrinsic("smax", low)
+        left, done = high - first, function.label()
         places = function.vector(I64, range(lanes))
         mask = Mask(function, lanes, places < left if is_nest else None)
+        mask.give_up_if((start < low) | (start >= high))
         mask.give_up_if(left < (_FEWEST_LANES if is_nest else lanes))
         _Lanes(emitter, loop, mask, first, places).steps(given)
+        taken.set(first + left.intrinsic("smin", lanes))
         function.jump(done)
         function.begin(mask.scalar_code)
-        scalar(first, first + left.intrinsic("smin", lanes))
+        stop = (high - start < lanes).select(end, start + lanes)
+        taken.set((start < low).select(low, stop))
+        scalar(start, taken.get())
         function.jump(done)
         function.begin(done)
 
@@ -192,8 +203,7 @@ class _Lanes:
         mask, outside = self._mask, self._mask.active
         active = mask.among(condition) if condition.type.lanes > 1 else None
         with self._function.when(condition if active is None else active.any()):
-            # A store in here may be skipped, which only a mask can say.
-            mask.active = mask.among(condition) if active is None else active
+            mask.active = outside if active is None else active
             yield active
         mask.active = outside
 

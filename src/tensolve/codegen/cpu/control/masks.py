@@ -125,9 +125,10 @@ class MaskedArithmetic(Arithmetic):
 
 
 class _Store(NamedTuple):
-    """One that waits. A branch may skip it, and then its mask is empty."""
+    """One that waits. A branch may skip it."""
 
     elements: Elements
+    is_made: Variable
     start: Variable
     step: Variable | None
     mask: Variable | None
@@ -194,6 +195,7 @@ class MaskedStorage(Storage):
         self._stores.append(
             _Store(
                 elements,
+                Variable(self._function.constant(BOOL, 1)),
                 start,
                 Variable(step) if isinstance(step, Value) else None,
                 None if mask is None else Variable(mask),
@@ -206,8 +208,7 @@ class MaskedStorage(Storage):
         for access in self._accesses:
             access.start.set(0)
         for store in self._stores:
-            if store.mask is not None:
-                store.mask.set(0)
+            store.is_made.set(0)
 
     def _note(self, memory: Memory, offset: Expr, is_store: bool) -> None:
         if not self.is_tested:
@@ -252,10 +253,9 @@ class MaskedStorage(Storage):
         return meets.get()
 
     def make_stores(self) -> None:
-        for elements, start, step, mask, parts in self._stores:
-            active = None if mask is None else mask.get()
-            some = self._function.constant(BOOL, 1) if active is None else active.any()
-            with self._function.when(some):
+        for elements, is_made, start, step, mask, parts in self._stores:
+            with self._function.when(is_made.get()):
+                active = None if mask is None else mask.get()
                 elements = elements._replace(start=start.get(), mask=active)
                 if step is not None:
                     elements = elements._replace(step=step.get())

@@ -22,8 +22,12 @@ from tensolve.graph.traverse import operands, transform, walk
 from tensolve.index import typical
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.control.moves import elide_copies
+from tensolve.plan.control.small import runs_directly
 from tensolve.plan.costs import operation_cost
 from tensolve.plan.fuse import fuse
+from tensolve.plan.loops.building import stores_only_to_arrays
+from tensolve.plan.loops.interior import interior
+from tensolve.plan.loops.lanes import lanes_for
 from tensolve.plan.loops.lifting.choosing import Choice
 from tensolve.plan.loops.lifting.refusal import Unliftable
 from tensolve.plan.loops.lifting.steps import all_steps
@@ -47,8 +51,11 @@ _OUTWEIGHS_LOOKUP = 20
 _SPARE_BYTES = 1 << 20
 
 
-def lift(graph: Graph, assumptions: Assumptions) -> tuple[Graph, list[Lifting]]:
-    lifter = _Lifter(assumptions)
+def lift(
+    graph: Graph, assumptions: Assumptions, vector_bytes: int | None
+) -> tuple[Graph, list[Lifting]]:
+    """With no ``vector_bytes``, a loop that stays takes its steps one by one."""
+    lifter = _Lifter(assumptions, vector_bytes)
     lifted = lifter.lift(graph)
     if any(x.obstacle is None for x in lifter.liftings):
         graph = elide_copies(prune_control(lifted))
@@ -56,8 +63,8 @@ def lift(graph: Graph, assumptions: Assumptions) -> tuple[Graph, list[Lifting]]:
 
 
 class _Lifter:
-    def __init__(self, assumptions: Assumptions) -> None:
-        self._assumptions = assumptions
+    def __init__(self, assumptions: Assumptions, vector_bytes: int | None) -> None:
+        self._assumptions, self._vector_bytes = assumptions, vector_bytes
         self._lifted: dict[Repeat, Graph | Unliftable] = {}
         self.liftings: list[Lifting] = []
 
@@ -122,6 +129,9 @@ class _Lifter:
             raise Unliftable("it may have few steps")
         if not self._reaches(work := max(sizes, key=typical, default=ZERO), least):
             raise Unliftable("it has little work")
+        gathers = [x for x in lifted.nodes if isinstance(x, Gather)]
+        if gathers and any(map(self._has_even_interior, (loop, *walk(loop.bodies[0])))):
+            raise Unliftable("an index wraps or is clamped at the edges")
         cost = sum(
             operation_cost(x.op, x.dtype)
             for x in lifted.nodes
@@ -129,11 +139,25 @@ class _Lifter:
         )
         lookups = sum(
             any(typical(_elements(viewed(x))) == typical(work) for x in operands(y)[1:])
-            for y in lifted.nodes
-            if isinstance(y, Gather)
+            for y in gathers
         )
+        if self._vector_bytes is None:
+            lookups = min(lookups, 1)  # The loop would then have no threads either.
         if cost < _OUTWEIGHS_LOOKUP * lookups:
             raise Unliftable("most of its work is to look up single elements")
+
+    def _has_even_interior(self, loop: Node) -> bool:
+        """Whether vectors of its steps load densely what arrays would gather."""
+        if self._vector_bytes is None or not isinstance(loop, Repeat):
+            return False
+        loop = unstoppable(loop)
+        if any(isinstance(x, Repeat) for x in walk(loop.bodies[0])):
+            return False
+        if not (stores_only_to_arrays(loop) and runs_directly(loop)):
+            return False
+        usual, *bounds = interior(loop)
+        has_edges = bounds != [ZERO, loop.count]
+        return has_edges and lanes_for(usual, self._vector_bytes, set()) > 1
 
     def _require_room(self, loop: Repeat, stages: Stages) -> None:
         """A loop may be there to save the memory that all its steps would take."""
