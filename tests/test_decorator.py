@@ -8,6 +8,7 @@ import pickle
 import sys
 import traceback
 import warnings
+import weakref
 from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
@@ -115,6 +116,18 @@ def test_methods():
     assert (model.apply.__name__, model.apply.__self__) == ("apply", model)
     assert jit(model.twice).cache_info() == (0, 0)
     assert model.apply.explain(X).to_dict()["kernels"]
+
+
+def test_bound_methods_compare_as_pythons_do():
+    class Counter(list):
+        @tensolve.jit
+        def step(self, x):
+            return x + 1
+
+    one, equal = Counter(), Counter()
+    assert one.step == one.step != equal.step
+    assert len({one.step, one.step, equal.step}) == 2
+    assert weakref.WeakMethod(one.step)() == one.step
 
 
 def test_a_bound_method_is_passed_on_like_a_function():

@@ -265,11 +265,21 @@ class _Bound(functools.partial[Any]):
         match name:
             case "__self__":
                 return instance
+            case "__func__":
+                return jitted
             case "__wrapped__":
                 return MethodType(jitted.__wrapped__, instance)
             case "explain":
                 return functools.partial(jitted.explain, instance)
         return getattr(jitted, name)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Bound):
+            return NotImplemented
+        return self.func is other.func and self.args[0] is other.args[0]
+
+    def __hash__(self) -> int:
+        return hash((id(self.func), id(self.args[0])))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.func.__get__, self.args

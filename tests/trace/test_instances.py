@@ -99,6 +99,24 @@ def test_each_call_returns_objects_of_its_own():
     assert (first.slope.sum(), second.slope.sum()) == (6, 0)
 
 
+def test_a_class_needs_no_init():
+    class Total:
+        value = 0
+
+        def add(self, x):
+            self.value += x
+
+    def function(x):
+        total = Total()
+        for item in x:
+            total.add(item)
+        return total.value, Total().value
+
+    assert jitted(function)(np.arange(99.0)) == function(np.arange(99.0))
+    with pytest.raises(TypeError, match="takes no arguments"):
+        jitted(lambda x: Total(x))(np.ones(9))
+
+
 def test_a_changed_class_is_seen(monkeypatch):
     function, x = jitted(lambda x: Dual(x, 1.0), strict=False), np.ones(3)
     assert function(x).slope == 1

@@ -57,6 +57,8 @@ MOST_TRACES = 128
 MOST_ALIKE = 16
 """Traces that differ only in the values they depend on, and could run plain."""
 _MOST_SPLITS = 4
+_MANY_GUARDS = 1000
+"""A verdict with more took long to reach, and hardly any other call would match it."""
 
 _MOST_RAISED = 8
 
@@ -239,7 +241,8 @@ class Dispatcher:
         if not on_gpu and (split := self._in_python(verdict, args)):
             self._outlines["split"] += 1
             # A cut function is right for any call, so it ends a row of such verdicts.
-            if self._instead or self._outlines["split"] == _MOST_SPLITS:
+            is_last = self._outlines["split"] == _MOST_SPLITS
+            if self._instead or is_last or len(verdict.guards) > _MANY_GUARDS:
                 self._end_with(assemble.forwarding(split))
                 self.verdicts, self.traces = (*self.verdicts, verdict), self.traces + 1
                 return split

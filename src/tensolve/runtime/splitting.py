@@ -19,7 +19,16 @@ from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 from tensolve.graph.guards import Refusal, Trace
-from tensolve.graph.nodes import Call, Check, Constant, Node, Repeat, Result, View
+from tensolve.graph.nodes import (
+    Call,
+    Check,
+    Constant,
+    Input,
+    Node,
+    Repeat,
+    Result,
+    View,
+)
 from tensolve.graph.traverse import operands, walk
 from tensolve.runtime.lock import COMPILING
 from tensolve.symbolic import Atom, product
@@ -40,6 +49,7 @@ _CALLBACKS = {0, "fun", "func", "f", "jac", "hess", "hessp", "fprime", "Dfun"}
 _FEW_ELEMENTS = 1000
 _FEW_OPERATIONS = 2
 _MANY_STEPS = 200
+_MANY_NUMBERS = 128
 _SCALAR_OPERATION = 0.15
 _CALL_INTO_PYTHON = 5
 """What these take, beside NumPy's time for an operation on a small array."""
@@ -284,6 +294,8 @@ def _is_idle(trace: Trace) -> bool:
     nodes, sizes = list(walk(trace.graph)), dict[Atom, int](trace.sizes.items())
     if any(isinstance(node, Repeat) for node in nodes):
         return False
+    if sum(isinstance(x, Input) and not x.shape for x in nodes) > _MANY_NUMBERS:
+        return True  # They come from a list, whose every length would be traced.
 
     def is_small(node: Node) -> bool:
         size = product(node.shape)

@@ -194,7 +194,10 @@ THEMES = {
     },
     "mixing": {
         "number": "{int}; {float}; {item}; {flag}; {places}[{place}]",
-        "item": "{item} * {number}; {number} / {item}; max({item}, {number})",
+        "item": """{item} * {number}; {number} / {item}; max({item}, {number})
+            min(max({item}, 0), 1) * {float}; {float} - max({item}, 0.0) ** 2
+            dict([(0, 0.5), (1, s), (2, a[0])]).get({number}, {item})""",
+        "int": "(2, 0, 1, 2).index({int} % 3); dict(enumerate((7, n, p)))[{int} % 3]",
         "test": "{number} < {number}; {number} == {number}",
         "simple": """{=int} += {number}; {=float} += {item}; {=item} = {number}
             {=int} = {number} if {test} else {number}; {=float} = min({float}, {number})

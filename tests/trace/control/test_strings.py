@@ -51,6 +51,18 @@ def test_one_trace_serves_all_strings(function):
     assert compiled.cache_info().traces == 1
 
 
+def test_a_long_string_is_data_to_a_loop_over_it():
+    def rolling_hash(a):
+        h = 0
+        for letter in a.lower().replace("é", "tt"):
+            h = (h * 4 + "acgt".find(letter)) % 64
+        return h
+
+    compiled = jit(rolling_hash, strict=True)
+    assert_same_calls(compiled, rolling_hash, [strings(0, 300), strings(1, 2000)])
+    assert compiled.cache_info().traces == 1
+
+
 @pytest.mark.filterwarnings("ignore::tensolve.NotCompiledWarning")
 def test_building_a_string_is_left_to_python():
     assert_same_calls(jit(built), built, CALLS)

@@ -1,5 +1,6 @@
 """State, output and foreign calls against plain Python."""
 
+import json
 import os
 import random
 import signal
@@ -285,3 +286,16 @@ def test_a_warning_points_where_its_level_says(level):
             each(-np.ones(3))
         lines.append((caught[0].filename, caught[0].lineno))
     assert lines[0] == lines[1]
+
+
+def test_a_long_list_after_a_cut_is_not_traced_for_each_length():
+    def function(x):
+        values = json.loads(json.dumps((x * 2).tolist()))
+        return np.array(values) * 2 + 1
+
+    compiled, counts = jit(function), []
+    for length in range(300, 308):
+        x = np.arange(length) - 7.0
+        np.testing.assert_array_equal(compiled(x), function(x))
+        counts.append(compiled.cache_info().traces)
+    assert counts[-1] == counts[-2]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.guards import Attribute, Source
-from tensolve.trace.control import output
+from tensolve.trace.control import output, tables
 from tensolve.trace.control.branching import Closure
 from tensolve.trace.control.flags import as_bool, negated, reject
 from tensolve.trace.control.folds import Folds, Generator, compare
@@ -179,13 +179,15 @@ class Hooks:
             return self.connect_tests(
                 True, items.start <= item, lambda: item < items.stop
             )
-        if type(item) is LetterTracer and type(items) in (str, tuple):
+        if is_key := tables.is_run_time_key(session, item):
+            items = tables.members(session, items)
+        if type(item) is LetterTracer and type(items) is str:
             return Folds(self._control, self._code, -1).contains(tuple(items), item)
         is_listed = isinstance(items, tuple | list | frozenset | set)
         if type(items) is GrowingListTracer:
             is_listed = is_whole
         elif is_listed:
-            is_listed = any(is_run_time(session, x) for x in (item, *items))
+            is_listed = is_key or any(is_run_time(session, x) for x in (item, *items))
         if not is_listed:
             return each_case(items, lambda case: item in case)
         listed = items if isinstance(items, list) else tuple(items)
@@ -290,6 +292,9 @@ class Hooks:
     def indexed(self, value: Any) -> Any:
         if type(value) in (str, StringTracer):
             return Letters(self._session, value)
-        return (
-            Indexed(self._session, value) if isinstance(value, tuple | list) else value
-        )
+        if isinstance(value, tuple | list):
+            return Indexed(self._session, value)
+        return tables.Table(self._control, value) if tables.is_table(value) else value
+
+    def search(self, owner: Any, name: str, /, *args: Any) -> Any:
+        return tables.search(self._control, owner, name, args)

@@ -36,5 +36,12 @@ def _codes(session: Context, text: str | StringTracer) -> Any:
     return session.wrap(Array.of(session.t, literal(session.t, code_points(text))))
 
 
+def read_as_data(session: Context) -> None:
+    """Start again with the long strings from outside as inputs, if any is not yet."""
+    if long := {x for x, is_long in session.lifter.strings.items() if is_long}:
+        session.carried.indexed_strings |= long
+        session.abort(Retrace())
+
+
 def read_past_the_end() -> None:
     _ = "a"[1]

@@ -15,13 +15,13 @@ from tensolve.symbolic import ONE, Condition, Expr, maximum, minimum, product
 from tensolve.trace.control.elements import FlatTracer
 from tensolve.trace.control.flags import assume, flag_of, reject
 from tensolve.trace.control.integers import integer_of
-from tensolve.trace.control.letters import Letters
+from tensolve.trace.control.letters import Letters, read_as_data
 from tensolve.trace.control.lists import GrowingListTracer, LocalListTracer
 from tensolve.trace.dynamic_sizes import bind_integer
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.numeric import ArrayTracer, bounded
 from tensolve.trace.lifting.objects import LibraryTracer
-from tensolve.trace.lifting.strings import StringTracer
+from tensolve.trace.lifting.strings import LONGEST_CONSTANT, StringTracer
 from tensolve.trace.lifting.tracer import Composite, Sources, Tracer, real_type
 from tensolve.trace.numbers.intervals import magnitude, set_magnitude
 from tensolve.trace.recorder import INT64
@@ -128,6 +128,8 @@ def steps_of(session: Context, items: Any) -> Steps | None:
         return _of_range(session, items)
     if type(items) is ArrayTracer and items._traced_.ndim:
         return Steps(items._traced_.shape[0], lambda k: items[session.wrap(k)])
+    if type(items) is str and len(items) > LONGEST_CONSTANT:
+        read_as_data(session)
     if type(items) is StringTracer:
         letters, count = Letters(session, items), items._codes_._traced_.size
         return Steps(count, lambda k: letters[session.wrap(k)])
@@ -149,9 +151,9 @@ def steps_of(session: Context, items: Any) -> Steps | None:
 
 def factors(session: Context, items: Any) -> list[Any] | None:
     """The iterables of the nested loops that would give the same tuples."""
-    if type(items) is not Walk or items.kwargs:
+    if type(items) is not Walk:
         return None
-    if _function(items) is np.ndindex:
+    if _function(items) is np.ndindex and not items.kwargs:
         extents = [integer_of(session, x) for x in _extents(items.args)]
         for extent in extents:
             reject(
@@ -161,11 +163,11 @@ def factors(session: Context, items: Any) -> list[Any] | None:
             )
         return [RangeTracer(session, 0, session.wrap(x), 1) for x in extents]
     are_ranges = all(type(x) in (range, RangeTracer) for x in items.args)
-    return (
-        list(items.args)
-        if _function(items) is itertools.product and are_ranges
-        else None
-    )
+    if _function(items) is not itertools.product or not are_ranges:
+        return None
+    repeat = items.kwargs.get("repeat", 1)
+    is_plain = items.kwargs.keys() <= {"repeat"} and type(repeat) is int and repeat > 0
+    return list(items.args) * repeat if is_plain else None
 
 
 def reject_ndindex() -> None:
@@ -277,9 +279,11 @@ def reject_lengths(*lengths: int) -> None:
     list(zip(*(range(min(length - least, 1)) for length in lengths), strict=True))
 
 
-def _flattened(function: Any, session: Context, *args: Any) -> Steps | None:
+def _flattened(
+    function: Any, session: Context, *args: Any, **kwargs: Any
+) -> Steps | None:
     """Nested loops as one, for what numbers or pairs their steps."""
-    ranges = factors(session, Walk(function, args, {}))
+    ranges = factors(session, Walk(function, args, kwargs))
     if ranges is None:
         return None
     every = [_of_range(session, x) for x in ranges]

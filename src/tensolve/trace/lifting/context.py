@@ -47,7 +47,8 @@ class RetraceState:
 
 
 class Lifts(Protocol):
-    strings: set[int]
+    strings: dict[int, bool]
+    """By id, whether each from outside is long."""
 
     def lift(self, value: Any, source: Source) -> Any: ...
     def lift_fixed(self, value: Any) -> Any: ...

@@ -8,7 +8,7 @@ from abc import ABCMeta
 from types import FunctionType
 from typing import Any
 
-from tensolve.graph.guards import Attribute, Computed, Fixed, Is
+from tensolve.graph.guards import Attribute, Computed, Fixed, Is, is_mutable_class
 from tensolve.trace.aborts import PlainRaises
 from tensolve.trace.devices import holder
 from tensolve.trace.lifting.context import Context
@@ -55,7 +55,10 @@ def is_plain_class(kind: Any) -> bool:
         type(kind) in (type, ABCMeta)
         and kind.__new__ is object.__new__
         and kind.__getattribute__ is object.__getattribute__
-        and isinstance(kind.__init__, FunctionType)
+        and is_mutable_class(kind)
+        and (
+            isinstance(kind.__init__, FunctionType) or kind.__init__ is object.__init__
+        )
         and not any(hasattr(kind, hook) for hook in ("__del__", "__getattr__"))
         and not inspect.isabstract(kind)
     )
@@ -76,7 +79,10 @@ def blank_instance(session: Context, kind: Any) -> InstanceTracer:
 
 def _instantiate(session: Context, kind: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     made = blank_instance(session, kind)
-    if _is_frozen_record(kind):
+    if kind.__init__ is object.__init__:
+        session.classes.attribute(kind, "__init__")
+        object.__new__(kind, *args, **kwargs)  # It takes no arguments.
+    elif _is_frozen_record(kind):
         _fill_fields(made, args, kwargs)
     elif made._special_("__init__", *args, **kwargs) is not None:
         session.abort(PlainRaises())

@@ -57,7 +57,7 @@ from tensolve.trace.lifting.modules import ModuleTracer, is_library_module
 from tensolve.trace.lifting.numeric import SPARSE, NumericTracer
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
 from tensolve.trace.lifting.state import UNBOUND, Place
-from tensolve.trace.lifting.strings import StringTracer
+from tensolve.trace.lifting.strings import LONGEST_CONSTANT, StringTracer
 from tensolve.trace.lifting.tracer import Tracer
 from tensolve.trace.recorder import unsupported_dtype
 from tensolve.trace.storage import Storage
@@ -86,7 +86,7 @@ class Lifter:
         self._contents: list[tuple[Any, list[Any]]] = []
         self.sources: dict[int, tuple[Any, Source]] = {}
         """By its id, each stand-in whose real object a call can return."""
-        self.strings: set[int] = set()
+        self.strings: dict[int, bool] = {}
         """By id, those that it has taken for constants."""
 
     def lift(self, value: Any, source: Source) -> Any:
@@ -98,7 +98,10 @@ class Lifter:
             self.sources[id(made)] = made, source
             return made
         if type(value) in (str, bytes):
-            self.strings.add(id(value))
+            is_long = type(value) is str and len(value) > LONGEST_CONSTANT
+            self.strings[id(value)] = is_long
+            if is_long:
+                self._session.require_control()
             return self._equal(value, source)
         if isinstance(value, np.dtype):
             return self._lift_dtype(value, source)

@@ -12,10 +12,15 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from tensolve.graph.guards import Computed, Source
+from tensolve.graph.guards import Computed, Fixed, Source
 from tensolve.trace.aborts import Foreign
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.tracer import Composite, Sources, Tracer
+
+LONGEST_CONSTANT = 256
+"""A loop over a longer string takes it as data, and is not written out."""
+
+_CLEANINGS = "upper", "lower", "strip", "replace"
 
 
 def code_points(text: str) -> NDArray[np.int32]:
@@ -32,7 +37,7 @@ class _Text(Composite):
         why = "it does more with a string than compare its letters in a loop"
         self._session_.abort(Foreign(why))
 
-    def __getattr__(self, name: str) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         self._operand_()
@@ -47,10 +52,26 @@ for _name in (
 
 class StringTracer(_Text, Tracer):
     _codes_: Any
+    _source_: Source
 
     def __init__(self, session: Context, real: str, source: Source) -> None:
         codes = session.lifter.lift(code_points(real), Computed(code_points, (source,)))
-        super().__init__(session, real, _codes_=codes)
+        super().__init__(session, real, _codes_=codes, _source_=source)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _CLEANINGS:
+            return super().__getattr__(name)
+        method = getattr(str, name)
+
+        def clean(*args: Any) -> StringTracer:
+            if not all(type(x) is str for x in args):
+                self._operand_()
+            real = method(self._traced_, *args)
+            source = Computed(method, (self._source_, *map(Fixed, args)))
+            with self._session_:
+                return StringTracer(self._session_, real, source)
+
+        return clean
 
     def _length_(self) -> Any:
         return self._codes_.size

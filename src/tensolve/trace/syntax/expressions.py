@@ -217,6 +217,12 @@ class Expressions(ast.NodeTransformer):
             ):
                 generator = ast.copy_location(self._generator(items), items)
                 return hook("extend", self.visit(owner), generator)
+            case ast.Call(
+                ast.Attribute(owner, "get" | "index" | "find" as name), _, []
+            ):
+                return hook(
+                    "search", self.visit(owner), name, *map(self.visit, node.args)
+                )
             case ast.Call(args=[first, *others]) if _is_fold(node):
                 if isinstance(first, ast.GeneratorExp):
                     first = ast.copy_location(self._generator(first), first)
