@@ -117,6 +117,31 @@ def test_a_class_needs_no_init():
         jitted(lambda x: Total(x))(np.ones(9))
 
 
+def test_init_may_call_that_of_a_base():
+    class Layer:
+        def __init__(self, weights):
+            super().__init__()
+            self.weights = weights
+
+        def __call__(self, x):
+            return x * self.weights
+
+    class Shifted(Layer):
+        def __init__(self, weights, shift):
+            super(Shifted, self).__init__(weights=weights)  # noqa: UP008
+            self.shift = shift
+
+        def __call__(self, x):
+            return super().__call__(x) + self.shift
+
+    def function(x):
+        layer = Shifted(x + 1, 2)
+        return sum(layer(x + k) for k in range(len(x)))
+
+    x = np.arange(99.0)
+    np.testing.assert_array_equal(jitted(function)(x), function(x))
+
+
 def test_a_changed_class_is_seen(monkeypatch):
     function, x = jitted(lambda x: Dual(x, 1.0), strict=False), np.ones(3)
     assert function(x).slope == 1

@@ -69,6 +69,7 @@ nd.convolve((x * 50).astype(int), np.ones((3, 3)) / 9, mode="wrap"); st.norm.pdf
 nd.correlate(abs(x * 50).astype("u1"), [[1, -2, 3]], mode="constant", cval=c); st.norm.cdf(c)
 st.norm.logpdf(x, v[:, None], scale=x[0]); st.norm.cdf(w, 1, x); st.norm.sf(x=v, loc=c)
 st.norm.pdf(v, v[0], v[::-1]); st.norm.logpdf(np.arange(len(v)), 2, 3); st.norm.sf(v * 20)
+st.norm(v, scale=2).pdf(v[::-1]); st.norm().cdf(v)
 oe.contract("ij,kj,k->i", x, x, v); oe.contract("ij,jk", s, x, optimize="greedy")
 oe.contract("αβ,αβ", x, x); oe.contract("ij,ji", s, s); oe.contract("...j,j", x, x[0])
 oe.contract(x, [70, 99], v, [70], x[0], [99], []); oe.contract(x, ("a", "b"), v, ("a",))

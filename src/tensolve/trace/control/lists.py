@@ -256,6 +256,15 @@ class GrowingListTracer(LocalListTracer, Composite):
             self._stack_ = replace(stack, length=stack.length - 1)
             return item
 
+    def __delitem__(self, key: Any) -> None:
+        if isinstance(key, slice):
+            self._refuse_()
+        with (session := self._session_):
+            position = position_in(
+                session, key, self._stack_.length, write_past_the_end
+            )
+        self.pop(session.wrap(position))
+
     def clear(self) -> None:
         with self._session_:
             self._stack_ = replace(self._stack_, length=ZERO)
@@ -336,7 +345,7 @@ class GrowingListTracer(LocalListTracer, Composite):
         )
 
     remove = sort = index = count = __contains__ = __reversed__ = _refuse_
-    __mul__ = __rmul__ = __imul__ = __delitem__ = __repr__ = _refuse_
+    __mul__ = __rmul__ = __imul__ = __repr__ = _refuse_
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_
 
 

@@ -64,6 +64,7 @@ def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
     )
     stored_cells &= outer_cells
     has_output = not OUTPUT_NAMES.isdisjoint(code.co_names)
+    inherited = _attributes_of_super(instructions)
     compares_identity = compares_truth = has_handler = False
     for previous, step in pairwise(instructions):
         if step.opname == "IS_OP":
@@ -76,7 +77,7 @@ def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
         if previous.opname == "PUSH_EXC_INFO":
             has_handler |= step.opname != "WITH_EXCEPT_START"
         obstacle = _obstacle(previous, step, outer_cells, loops)
-        if obstacle is not None:
+        if obstacle is not None and step.offset not in inherited:
             line = (step.positions and step.positions.lineno) or code.co_firstlineno
             return Findings((*obstacle, Location(file, line)), False, False, False)
     for inner in code.co_consts:
@@ -99,6 +100,19 @@ def _scan(code: CodeType, file: str, outer_cells: frozenset[str]) -> Findings:
     return Findings(
         None, *compares, has_handler, has_output, has_loop, has_while, *stores
     )
+
+
+def _attributes_of_super(instructions: list[dis.Instruction]) -> set[int]:
+    """Python 3.11 loads ``super().__init__`` as it does any other attribute."""
+    found = set()
+    for at, step in enumerate(instructions):
+        if (step.opname, step.argval) == ("LOAD_GLOBAL", "super"):
+            match [x.opname for x in instructions[at + 1 : at + 5]]:
+                case ["PRECALL", "CALL", *_]:
+                    found.add(instructions[at + 3])
+                case ["LOAD_GLOBAL" | "LOAD_DEREF", "LOAD_FAST", "PRECALL", "CALL"]:
+                    found.add(instructions[at + 5])
+    return {x.offset for x in found if x.argval != "__class__"}
 
 
 def _constant(step: dis.Instruction) -> Any:

@@ -295,9 +295,12 @@ class SuperTracer(StandIn):
         place = after, type(owner._traced_), name
         with owner._session_:
             method = _overridden(*place)
+            source = Computed(_overridden, tuple(map(Fixed, place)))
+            if method is object.__init__:
+                owner._session_.t.guards.append(Is(source, method))
+                return lambda: None
             if not isinstance(method, FunctionType | Jitted):
                 raise Unsupported(f"`super().{name}` is not a Python method")
-            source = Computed(_overridden, tuple(map(Fixed, place)))
             return MethodType(owner._session_.lifter.lift(method, source), owner)
 
 
