@@ -101,9 +101,17 @@ def skip_unknown_orders(function, args, actual, expected):
     if len(ours) == len(theirs) and any(
         x.layout != y.layout for x, y in zip(ours, theirs, strict=True)
     ):
-        verdict = trace(function, args, {}, History())
-        for place in getattr(verdict, "unknown_orders", ()):
-            ours[place].layout = theirs[place].layout
+        for history in (History(), _AfterOtherSizes()):
+            verdict = trace(function, args, {}, history)
+            for place in getattr(verdict, "unknown_orders", ()):
+                ours[place].layout = theirs[place].layout
+
+
+class _AfterOtherSizes(History):
+    """A short loop is then no longer written out."""
+
+    def is_constant(self, axis, extent):
+        return extent < 2
 
 
 def observe(function, args, kwargs=None):
