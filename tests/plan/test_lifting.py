@@ -106,7 +106,8 @@ def loops_left(graph):
 def test_does_as_the_loop_does(body, monkeypatch):
     for limit in ("_FEWEST_STEPS", "_FEWEST_ELEMENTS", "_FEWEST_ELEMENTS_IN_A_LOOP"):
         monkeypatch.setattr(nests, limit, 1)
-    monkeypatch.setattr(nests, "_OUTWEIGHS_LOOKUPS", 0)
+    monkeypatch.setattr(nests, "_OUTWEIGHS_LOOKUP", 0)
+    monkeypatch.setattr(nests._Lifter, "_has_even_interior", lambda *_: False)
     function = function_of(body)
     plan = assert_stages_agree(function, *arguments())
     assert loops_left(plan.fusion.graph) == (body not in LIFTED)

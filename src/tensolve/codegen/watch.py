@@ -136,12 +136,14 @@ class Watch:
 
     def gate(self, numbers: Sequence[Number], steps: Sequence[Step]) -> None:
         """Examine the steps if one of the numbers is not finite."""
-        function = self._function
-        with (
-            self.if_not_finite(*numbers),
-            function.when(anywhere(map(_is_suspect, steps)), rare=True),
-        ):
-            self._examine_all(steps)
+        with self.if_not_finite(*numbers):
+            steps = self._set_aside(steps)
+            with self._function.when(anywhere(map(_is_suspect, steps)), rare=True):
+                self._examine_all(steps)
+
+    def _set_aside(self, steps: Sequence[Step]) -> Sequence[Step]:
+        """The steps as the rare code after a gate reads them."""
+        return steps
 
     def _examine_all(self, steps: Sequence[Step]) -> None:
         for step in steps:

@@ -10,6 +10,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from tensolve.codegen import ir
+from tensolve.codegen.cpu.flags import keep_part
 from tensolve.codegen.elementwise import Number
 from tensolve.codegen.elementwise.ieee import is_nan
 from tensolve.codegen.frame import Frame
@@ -45,6 +46,24 @@ class CallingWatch(Watch):
         super().__init__(frame, rows, values)
         self._code = code
 
+    def _set_aside(self, steps: Sequence[Step]) -> Sequence[Step]:
+        """Through memory, or LLVM would make room for this by spills in the loop."""
+        function = self._function
+        numbers = (x for step in steps for x in (*step.operands, step.result))
+        parts = {x.text: x for number in numbers for x in number if not x.is_constant}
+        slots = {name: keep_part(part) for name, part in parts.items()}
+        for name, slot in slots.items():
+            kind = parts[name].type
+            parts[name] = function.emit(kind, f"load volatile {kind}, {slot}")
+
+        def loaded(number: Number) -> Number:
+            return tuple(parts.get(x.text, x) for x in number)
+
+        return [
+            x._replace(operands=[*map(loaded, x.operands)], result=loaded(x.result))
+            for x in steps
+        ]
+
     def _examine_all(self, steps: Sequence[Step]) -> None:
         function, module = self._function, self._function.module
         masks = {x: self._mask(*x) for x in dict.fromkeys(map(_lanes, steps))}
@@ -74,7 +93,7 @@ class ScalarWatch(CallingWatch):
     def gate(self, numbers: Sequence[Number], steps: Sequence[Step]) -> None:
         zeros = (part - part for number in numbers for part in number)
         with self._function.when(anywhere(map(is_nan, zeros)), rare=True):
-            self._examine_all(steps)
+            self._examine_all(self._set_aside(steps))
 
 
 def _lanes(step: Step) -> tuple[ir.Value | None, int]:

@@ -113,6 +113,11 @@ def _opaque(part: ir.Value) -> ir.Value:
 def keep(number: Number) -> None:
     """Have the number computed, though nothing may use it."""
     for part in number:
-        function = part.function
-        slot = function.stack(part.type)
-        function.statement(f"store volatile {part}, {slot}")
+        keep_part(part)
+
+
+def keep_part(part: ir.Value) -> ir.Value:
+    """Gives where it is kept."""
+    slot = part.function.stack(part.type)
+    part.function.statement(f"store volatile {part}, {slot}")
+    return slot

@@ -7,6 +7,7 @@ as they are joined, so a loop finds one that all its steps keep.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol
@@ -16,6 +17,7 @@ import numpy as np
 from tensolve.graph.nodes import DType, Node
 from tensolve.symbolic import Expr
 from tensolve.trace.aborts import Unfit, Unsupported
+from tensolve.trace.arrays import GraphNumber
 from tensolve.trace.control.bodies import Inner, Path, Slot, Slots, Take
 from tensolve.trace.control.unions import NOTHING, Key, UnionTracer, code_of, is_number
 from tensolve.trace.dynamic_sizes import bind_integer
@@ -197,9 +199,16 @@ def rebuild(form: Form, path: Path, source: Transfer) -> Any:
     common = (
         next(iter(payloads.values())) if _shares_payload(form, source.session) else None
     )
+    if common is not None and _is_infinity(cases.get(float)) and common.dtype == float:
+        # LLVM would multiply this constant ahead of the loop, and so raise false flags.
+        cases[float] = source.session.wrap(GraphNumber(common, float))
     return UnionTracer(
         source.session, source.get_integer((*path, "tag"), 0), cases, common
     )
+
+
+def _is_infinity(value: Any) -> bool:
+    return type(value) is float and math.isinf(value)
 
 
 def _as_number(key: Key, case: Any) -> Number | None:

@@ -25,6 +25,8 @@ class NormalTracer(LibraryTracer):
 class _Frozen(Composite):
     """``norm(loc, scale)``. The real one is slow to make, so only a result is one."""
 
+    _family_: NormalTracer
+
     def __init__(self, family: NormalTracer, args: Any, kwargs: dict[str, Any]) -> None:
         vars(self).update(_family_=family, _args_=args, _kwargs_=kwargs)
 

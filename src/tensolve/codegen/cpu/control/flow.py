@@ -80,14 +80,19 @@ class Flow:
         arms, after = (function.label(), function.label()), function.label()
         function.branch(condition, *arms)
         in_use = storage.in_use
-        for number, label in enumerate(arms):
-            function.begin(label)
+        # The first arm settles the places, so what it only passes on need not move.
+        for number in sorted((0, 1), key=self._arrays_passed_on, reverse=True):
+            function.begin(arms[number])
             storage.in_use = set(in_use)
             outputs = self._control.bodies[number].outputs
             self._pass_on(self._run(number, arguments), [x.node for x in outputs])
             function.jump(after)
         function.begin(after)
         return self._held({x: node.shape for x, node in self._results.items()})
+
+    def _arrays_passed_on(self, number: int) -> int:
+        nodes = (x.node for x in self._control.bodies[number].outputs)
+        return sum(isinstance(x, Input) and bool(x.shape) for x in nodes)
 
     def _repeat(self, loop: Repeat, arguments: list[Stored]) -> list[Stored]:
         self._settle_homes(arguments)
