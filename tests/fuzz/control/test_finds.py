@@ -4,7 +4,7 @@ import pytest
 
 from tests.fuzz.cases import Array
 from tests.fuzz.control.judge import BAILED_OUT, check
-from tests.fuzz.control.scripts import Script
+from tests.fuzz.control.scripts import Made, Script
 
 FINDS = {
     "an inner loop only changes which case a union holds": Script(
@@ -58,6 +58,17 @@ FINDS = {
             h(n, p)
         """,
         [[9, 5], [1, -(2**63)]],
+    ),
+    "a list that only a loop of no steps would have made": Script(
+        """
+        def f(a, m, kept):
+            items = [i for i in range(len(a))]
+            kept.append
+            for _ in range(m):
+                items = list(items)
+            return items
+        """,
+        [[Array("i8", (9,)), -1, Made("deque()")]],
     ),
     "two variables that may hold one view": Script(
         """

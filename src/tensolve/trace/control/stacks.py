@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensolve.graph.nodes import Blank, Concatenate, Constant, DType, Node, Order, Shape
-from tensolve.symbolic import ONE, ZERO, Expr, as_expr
+from tensolve.symbolic import ONE, ZERO, Expr, as_expr, maximum
 from tensolve.trace.aborts import Ragged, Unfit
 from tensolve.trace.arrays import Array
 from tensolve.trace.control.arrays import blank
@@ -141,9 +141,9 @@ class Stacked(NamedTuple):
     def flatten(self, value: Any, path: Path, into: Transfer) -> None:
         stack: Any = None if value is NOTHING else value
         length = self.length.put(stack and stack.length, (*path, "length"), into)
-        capacity = self.capacity.put(
-            stack and stack.capacity, (*path, "capacity"), into
-        )
+        # A result copies the items of each case, even on a path that has another.
+        room = stack.capacity if stack else maximum(length, self.capacity.low)
+        capacity = self.capacity.put(room, (*path, "capacity"), into)
         stack = (stack or Stack({}, length, capacity, {})).widened(
             into.session, self.item
         )
