@@ -61,14 +61,12 @@ FINDS = {
     ),
     "a list that only a loop of no steps would have made": Script(
         """
-        def f(a, m, kept):
-            items = [i for i in range(len(a))]
-            kept.append
+        def f(items, m):
             for _ in range(m):
                 items = list(items)
             return items
         """,
-        [[Array("i8", (9,)), -1, Made("deque()")]],
+        [[Made("list(range(9))"), -1]],
     ),
     "two variables that may hold one view": Script(
         """
