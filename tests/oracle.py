@@ -107,6 +107,12 @@ def skip_unknown_orders(function, args, actual, expected):
                 ours[place].layout = theirs[place].layout
 
 
+def skip_orders(actual, expected):
+    pairs = (_array_snapshots(x.result) for x in (actual, expected))
+    for ours, theirs in zip(*pairs, strict=False):
+        ours.layout = theirs.layout
+
+
 class _AfterOtherSizes(History):
     """A short loop is then no longer written out."""
 

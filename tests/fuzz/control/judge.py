@@ -11,7 +11,7 @@ from tests.fuzz.control.excuses import accident_in, beyond_regrouping
 from tests.fuzz.control.scripts import Nest
 from tests.fuzz.judge import describe_values, describe_warnings, note_refusal
 from tests.fuzz.outcomes import run, unequal
-from tests.oracle import assert_same_outcome, skip_unknown_orders
+from tests.oracle import assert_same_outcome, skip_orders, skip_unknown_orders
 
 BAILED_OUT = "bailed out to Python"
 
@@ -42,6 +42,8 @@ def _check_call(script, call, compiled, plain):
     wanted = {x: run(theirs, script, call, x) for x in {"always", *script.filters}}
     for number, action in enumerate(script.filters):
         actual = run(ours, script, call, action, at_end=number % 2 == 0)
+        if _a_part_has_unknown_orders(compiled):
+            skip_orders(actual.outcome, wanted[action].outcome)
         try:
             _compare(script, call, actual, wanted[action])
         except AssertionError as failure:
@@ -51,6 +53,12 @@ def _check_call(script, call, compiled, plain):
         return ["raised"]
     ending = BAILED_OUT if _runs_plain(script, call, compiled) else "compiled"
     return [ending, *["warned"] * bool(wanted["always"].warned)]
+
+
+def _a_part_has_unknown_orders(compiled):
+    """Of a function that is cut, no trace says which result has that order."""
+    parts = compiled._dispatcher._parts if compiled._dispatcher else ()
+    return any(getattr(x, "unknown_orders", ()) for y in parts for x in y.verdicts)
 
 
 def _compare(script, call, actual, expected):
