@@ -8,8 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tensolve.graph.effects import binds
-from tensolve.graph.nodes import Check, Contract, Gather, Graph, Node, Reshape, View
+from tensolve.graph.effects import binds, may_raise
+from tensolve.graph.nodes import (
+    Check,
+    Contract,
+    Control,
+    Gather,
+    Graph,
+    Node,
+    Reshape,
+    View,
+)
 from tensolve.graph.traverse import operands, unused
 from tensolve.plan.cones import is_resident
 from tensolve.symbolic import ONE, ZERO, Atom, Expr, is_nonnegative
@@ -39,7 +48,7 @@ def cover(graph: Graph) -> Graph:
         known = [box for box in read[node] if unbound.isdisjoint(_sizes(box))]
         rest = _unread(node, known) if is_partial else []
         unbound.update(binds(node))
-        if isinstance(node, Check):
+        if isinstance(node, Check) or (isinstance(node, Control) and may_raise(node)):
             # It may be all that keeps a later view inside its operand.
             for operand, boxes in read.items():
                 boxes[:] = (box for box in boxes if _lies_inside(box, operand))

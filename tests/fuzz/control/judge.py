@@ -57,7 +57,7 @@ def _check_call(script, call, compiled, plain):
 
 def _a_part_has_unknown_orders(compiled):
     """Of a function that is cut, no trace says which result has that order."""
-    parts = compiled._dispatcher._parts if compiled._dispatcher else ()
+    parts = getattr(getattr(compiled, "_dispatcher", None), "_parts", ())
     return any(getattr(x, "unknown_orders", ()) for y in parts for x in y.verdicts)
 
 

@@ -68,6 +68,16 @@ FINDS = {
         """,
         [[Made("list(range(9))"), -1]],
     ),
+    "a check in scalar code, which alone keeps a later view inside its operand": Script(
+        """
+        def f(a, c, rng):
+            c[: rng.integers(5), ::2] += np.outer(a[: rng.integers(5)], a.copy()[::2])
+        """,
+        [
+            [Array("f4", (13,)), Array("f4", (13, 13)), Made(f"np.random.{x}")]
+            for x in (f"default_rng({seed})" for seed in range(24))
+        ],
+    ),
     "two variables that may hold one view": Script(
         """
         def f(a, b, c, m):
