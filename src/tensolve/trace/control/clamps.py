@@ -26,10 +26,8 @@ from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.numeric import FloatTracer, IntTracer
 from tensolve.trace.lifting.tracer import ORDERINGS, real_type
 from tensolve.trace.numbers.intervals import magnitude, set_magnitude
-from tensolve.trace.recorder import BOOL, INT64
+from tensolve.trace.recorder import BOOL, FLOAT64, INT64
 from tensolve.trace.rules.operands import node_as
-
-_FLOAT64 = np.dtype(np.float64)
 
 _MODERATE = 1e30
 """What a guard asks of a float that is known at each call, and of its reciprocal."""
@@ -170,8 +168,8 @@ def _as_float64(session: Context, union: UnionTracer) -> Any:
         cases = union._possible_()
 
         def either(other: Node, key: type) -> Node:
-            own = node_as(t, session.unwrap(cases[key]), _FLOAT64)
-            return t.map("where", _FLOAT64, node_of(t, union._test_(key)), own, other)
+            own = node_as(t, session.unwrap(cases[key]), FLOAT64)
+            return t.map("where", FLOAT64, node_of(t, union._test_(key)), own, other)
 
         others = (x for x in (float, int) if x in cases)
         node = reduce(either, others, session.unwrap(cases[np.float64]).node)

@@ -13,9 +13,9 @@ from typing import Any, NoReturn
 from tensolve.graph.guards import Computed, Equals
 from tensolve.trace.control.branching import Closure
 from tensolve.trace.control.folds import compare
+from tensolve.trace.control.forms import cases_of
 from tensolve.trace.control.integers import is_run_time
 from tensolve.trace.control.tracing import Control
-from tensolve.trace.control.unions import UnionTracer
 from tensolve.trace.lifting.context import Context
 from tensolve.trace.lifting.numeric import ArrayTracer, IntTracer
 from tensolve.trace.lifting.objects import ObjectTracer
@@ -28,15 +28,11 @@ _MOST_ENTRIES = 32
 def is_run_time_key(session: Context, key: Any) -> bool:
     """Not an array, which has no hash, nor a narrow float, which ``==`` rounds to."""
     parts = key if isinstance(key, tuple) else (key,)
-    cases = (x for part in parts for x in _cases(part))
+    cases = (x for part in parts for x in cases_of(part, real_type).values())
     arrays = (x._traced_ for x in cases if type(x) is ArrayTracer)
     if not all(x.is_scalar and x.dtype.char in "?bBhHiIlLqQd" for x in arrays):
         return False
     return any(type(x) is LetterTracer or is_run_time(session, x) for x in parts)
-
-
-def _cases(value: Any) -> Sequence[Any]:
-    return [*value._parts_()] if type(value) is UnionTracer else [value]
 
 
 def _is_short(items: Any, *kinds: type) -> bool:
