@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensolve import jit
 from tests.fuzz.outcomes import run, unequal
 from tests.fuzz.rivals import (
     in_other_orders,
@@ -31,7 +30,6 @@ HIDDEN_BY_NAN = "the order of a sum decides whether a NaN hides inf - inf"
 PADDING = "BLAS calls a product invalid that has no new NaN"
 INDEXED_LOOP = "one of NumPy's loops for maximum.at calls NaN invalid, and one does not"
 CLEARED = "NumPy's maximum.at clears the flags of each cast but the last"
-NEVER_FORMED = "only the written order overflows, in elements that no result needs"
 INFINITE_POWER = "NumPy warns of an infinite exponent on some processors only"
 
 
@@ -86,8 +84,6 @@ def for_warnings(case, call, actual, expected):
             return OTHER_ORDER
         if not is_whole and shows and _overflows_in_other_orders(case, call, expected):
             return OTHER_ORDER
-        if not is_whole and warned not in ours and _overflows_aside(case, call, actual):
-            return NEVER_FORMED
         if any(x.warned == actual.warned for x in _rivals(case, call)):
             return EITHER_ZERO
         return None
@@ -113,15 +109,6 @@ def _overflows_in_other_orders(case, call, expected):
 
     others = (run(f, case, values) for f, values in in_other_orders(case, call))
     return any(finite(x.arrays) < finite(expected.arrays) for x in others)
-
-
-def _overflows_aside(case, call, actual):
-    """As off the diagonal of a product whose trace is taken, which is never formed."""
-    plain = run(case.function(), case, call)
-    written = run(jit(case.function(), reorder=False), case, call)
-    overflows = any(x.text.startswith("overflow") for x in plain.warned)
-    is_finite = all(np.isfinite(x).all() for x in (*plain.arrays, *actual.arrays))
-    return overflows and is_finite and written.warned == plain.warned
 
 
 @dataclass

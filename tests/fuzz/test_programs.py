@@ -111,12 +111,6 @@ EXCUSED = {
         [[replace(NOISE, fill="scaled"), replace(DIFFERENCES, shape=(200, 2))]],
         "accuracy",
     ),
-    excuses.NEVER_FORMED: Case(
-        "a, b",
-        "t0 = (a @ a) * b\nreturn t0.trace()",
-        [[NOISE, Derived("np.tri(200, k=-1, dtype='f4') * 3e38")]],
-        "accuracy",
-    ),
     excuses.INFINITE_POWER: Case(
         "a, b", "return np.power(a, b)", [[Array("f8", (40,)), -np.inf]]
     ),

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+WORST_CONDITION = 2.0**23
+"""For the typical growth of a relative error, which is less than the worst."""
+
 ATTEMPT, REDO = f"{__name__}:attempt", f"{__name__}:redo"
 
 

@@ -66,6 +66,12 @@ def cover(graph: Graph) -> Graph:
     return Graph(tuple(reversed(nodes)), graph.outputs)
 
 
+def shows_all(view: View) -> bool:
+    """Whether it has every element of its operand, at all sizes."""
+    box = _box_of(view)
+    return box is not None and not _unread(view.operand, [box])
+
+
 def _lazy_with_sites(graph: Graph) -> set[Node]:
     """The nodes that may be computed in part, and that have a site in their cone."""
     outputs, lazy = {output.node for output in graph.outputs}, set[Node]()

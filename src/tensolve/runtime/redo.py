@@ -71,6 +71,19 @@ def overwrite(
     pass_on(errors)
 
 
+def warn(
+    value: Array,
+    written: Graph,
+    symbols: Sequence[Symbol],
+    sizes: Sequence[int],
+    arrays: Sequence[Array],
+) -> None:
+    """Give the warnings of elements that the value leaves out."""
+    with gathering() as errors:
+        as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
+    pass_on(errors)
+
+
 def redo(
     value: Array,
     restriction: tuple[int, str, float],

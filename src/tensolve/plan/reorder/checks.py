@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tensolve.graph.builder import BOOL
 from tensolve.graph.effects import is_stale, writes
 from tensolve.graph.nodes import (
@@ -27,6 +29,7 @@ from tensolve.graph.traverse import operands
 from tensolve.plan.cones import broadcasts, is_resident
 from tensolve.plan.inplace import Snapshot
 from tensolve.plan.reorder.domains import Influence, is_factorisation, restriction_of
+from tensolve.plan.reorder.dropped import Dropped
 from tensolve.plan.reorder.enclosure import Enclosure, enclose
 from tensolve.plan.reorder.estimate import Estimate
 from tensolve.plan.reorder.patterns import is_gram, varying
@@ -82,6 +85,9 @@ class Checks:
         else:
             forms = enclose([written], self._is_given, self._depths, {})
             checked = self._amended("overwrite", (value,), forms, fails)
+        dropped = Dropped(written, self._is_given, self._depths)
+        for array in dropped.arrays:
+            checked = self._audited(checked, array, dropped.bound(array, estimate))
         self._influence.begin(checked, written)
         return checked
 
@@ -111,6 +117,14 @@ class Checks:
             self.note(guarded)
         parts[restriction.place] = guarded
         return replace(node, operands=tuple(parts))
+
+    def _audited(self, value: Node, array: Node, bound: Node) -> Node:
+        """The value, after the warnings of an array that may not all be finite."""
+        write, largest = self._writer, float(np.finfo(array.dtype).max) / 2
+        is_safe = write.test("less", bound, largest * largest)
+        every = write.reduce("logical_or", write.map("isnan", array, dtype=BOOL))
+        forms = enclose([every], self._is_given, self._depths, {})
+        return self._amended("warn", (value,), forms, write.map("logical_not", is_safe))
 
     def _factorisation(self, call: Call) -> Node:
         """Only by trying does one find whether a matrix is positive definite."""

@@ -13,6 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tensolve.graph.builder import BOOL
+from tensolve.graph.factorisations import WORST_CONDITION
 from tensolve.graph.nodes import Constant, Node, Size
 from tensolve.plan.costs import is_short
 from tensolve.plan.reductions import RoughSum
@@ -37,6 +38,8 @@ class Estimate:
         """A size that may be 0 in some step, which leaves the root nothing to round."""
         self._steps: dict[Node, _Rule] = {}
         self._variances: dict[Node, Node] = {}
+        self._inverted: list[Node] = []
+        """The steps that are solutions or reciprocals."""
         self._needs: list[Callable[[], Node]] = []
         """Each writes a flag that must be true."""
 
@@ -69,8 +72,8 @@ class Estimate:
 
         def rule(peak: Node) -> Node:
             # A variance is at least an element's square, so it covers the terms too.
-            grown = (self._product(self._variance(x), norm) for x, norm in pairs)
-            return self._sum(peak, *alone, *grown)
+            grown = (self.times(self._variance(x), norm) for x, norm in pairs)
+            return self.plus(peak, *alone, *grown)
 
         return self._note(make(), rule)
 
@@ -87,9 +90,9 @@ class Estimate:
         write, inner = self._writer, self._steps.get(array, lambda peak: peak)
 
         def rule(peak: Node) -> Node:
-            gain = self._sum(squared(write, number), floor(FLOAT64))
+            gain = self.plus(squared(write, number), floor(FLOAT64))
             own = inner(write.map("divide", peak, gain))
-            return self._product(self._sum(own, floor(array.dtype)), gain)
+            return self.times(self.plus(own, floor(array.dtype)), gain)
 
         return self._note(result, rule)
 
@@ -101,10 +104,11 @@ class Estimate:
 
     def reciprocal(self, result: Value, array: Node) -> Value:
         """The error of an element grows by the fourth power of its reciprocal."""
+        self._inverted.append(result.node)
         if array not in self._steps:
             return result
         return self._note(
-            result, lambda peak: self._product(self._variances[array], peak, peak)
+            result, lambda peak: self.times(self._variances[array], peak, peak)
         )
 
     def total(self, result: Value, addends: Sequence[Node]) -> Value:
@@ -113,7 +117,7 @@ class Estimate:
         own = self._steps.get(last, lambda peak: peak)
         others = [x for x in addends if x is not last]
         return self._note(
-            result, lambda peak: self._sum(own(peak), *map(self._variance, others))
+            result, lambda peak: self.plus(own(peak), *map(self._variance, others))
         )
 
     def solution(
@@ -129,16 +133,17 @@ class Estimate:
             if condition is not None:
                 # The factors are in double precision, whatever the dtype.
                 own = np.finfo(FLOAT64).eps / np.finfo(result.node.dtype).eps
-                error = self._sum(float(own) ** 2, *errors)
-                errors = [self._product(error, condition, condition)]
-            return self._product(peak, self._sum(1.0, *errors)) if errors else peak
+                error = self.plus(float(own) ** 2, *errors)
+                errors = [self.times(error, condition, condition)]
+            return self.times(peak, self.plus(1.0, *errors)) if errors else peak
 
+        self._inverted.append(result.node)
         return self._note(result, rule)
 
     def require_below(self, array: Node, limit: float = np.inf) -> None:
         """The result is in doubt if an element is NaN, or reaches the limit."""
         self._needs.append(
-            lambda: self._writer.test("less", self._peak(array), limit**2)
+            lambda: self._writer.test("less", self.peak(array), limit**2)
         )
 
     def require_accurate(self, array: Node) -> None:
@@ -149,22 +154,22 @@ class Estimate:
 
     def fails(self, root: Node, terms: Sequence[Node], is_gram: bool) -> Node:
         """Whether the sum of these terms is in doubt. Only ``root`` is in memory."""
-        write, scale = self._writer, self._peak(root)
+        write, scale = self._writer, self.peak(root)
         # If all other terms are small, so is this one, which is then never stored.
         last = next((x for x in reversed(terms) if x in self._steps), terms[-1])
         for node, rule in self._steps.items():
             if node not in self._variances:
-                peak = scale if node is last else self._peak(node)
-                self._variances[node] = self._sum(rule(peak), floor(node.dtype))
+                peak = scale if node is last else self.peak(node)
+                self._variances[node] = self.plus(rule(peak), floor(node.dtype))
         read = (x for x in terms if x in self._steps or x is not last)
-        variance = self._sum(0.0, *map(self._variance, read))
+        variance = self.plus(0.0, *map(self._variance, read))
         is_finite = write.test("less", scale, np.inf)
         if is_gram:
             scale = self._extreme("minimum", write.diagonal(root))
-        limit = self._product(TOLERANCE**2, scale)
+        limit = self.times(TOLERANCE**2, scale)
         is_small = write.map("less", variance, limit, dtype=BOOL)
         if self.extent is not None:
-            is_exact = write.test("equal", self._count(self.extent), 0)
+            is_exact = write.test("equal", self.count(self.extent), 0)
             is_small = write.map("logical_or", is_small, is_exact)
         flags = is_finite, is_small, *(need() for need in self._needs)
         self._needs = []
@@ -172,16 +177,29 @@ class Estimate:
             "logical_not", reduce(partial(write.map, "logical_and"), flags)
         )
 
+    def inverses(self) -> Node:
+        """A bound for the inverses that solves stood in for. It follows ``fails``.
+
+        Past the worst condition they fail, so no other column is larger by more.
+        """
+        solutions = self.plus(1.0, *map(self._variance, self._inverted))
+        return self.times(WORST_CONDITION**2, solutions)
+
+    def reciprocals(self, node: Node) -> Node:
+        write = self._writer
+        inverse = write.map("divide", write.constant(1, node), node)
+        return self.plus(1.0, self.peak(inverse))
+
     def _note(self, result: Value, rule: _Rule) -> Value:
         self._steps.setdefault(result.node, rule)
         return result
 
     def _variance(self, node: Node) -> Node:
         """A factor is exact, but its products round as if it were not."""
-        return self._variances.get(node) or self._peak(node)
+        return self._variances.get(node) or self.peak(node)
 
     def _relative(self, node: Node) -> Node:
-        size = self._sum(self._peak(node), floor(FLOAT64))
+        size = self.plus(self.peak(node), floor(FLOAT64))
         return self._writer.map("divide", self._variances[node], size)
 
     def _norm(self, value: Value, kept: frozenset[int], is_loop: bool) -> Node:
@@ -192,16 +210,16 @@ class Estimate:
         length = product(node.shape[axis] for axis in axes)
         is_thin = self._size(shape) >= _THIN * self._size([length])
         if not axes or (is_thin and not is_loop):
-            return self._product(self._count(length), self._peak(node))
+            return self.times(self.count(length), self.peak(node))
         real = np.finfo(node.dtype).dtype
         sums = RoughSum(shape, real, "add", squared(write, node, real), axes)
         greatest = write.reduce("maximum", write.map("absolute", write.make(sums)))
         if real != FLOAT64:
             greatest = write.map("cast", greatest, dtype=FLOAT64)
-        underflows = self._product(self._count(length), float(np.finfo(real).tiny))
-        return self._sum(greatest, underflows)
+        underflows = self.times(self.count(length), float(np.finfo(real).tiny))
+        return self.plus(greatest, underflows)
 
-    def _peak(self, node: Node) -> Node:
+    def peak(self, node: Node) -> Node:
         return self._extreme("maximum", node)
 
     def _extreme(self, op: str, node: Node) -> Node:
@@ -214,16 +232,16 @@ class Estimate:
         size = reduce(lambda a, b: write.map("add", a, b), sizes)
         return squared(write, write.reduce(op, size))
 
-    def _count(self, count: Expr) -> Node:
+    def count(self, count: Expr) -> Node:
         if count.constant is not None:
             return self._number(count.constant)
         size = self._writer.make(Size((), np.dtype(np.int64), count))
         return self._writer.map("cast", size, dtype=FLOAT64)
 
-    def _sum(self, *terms: Node | float) -> Node:
+    def plus(self, *terms: Node | float) -> Node:
         return self._fold("add", terms)
 
-    def _product(self, *factors: Node | float) -> Node:
+    def times(self, *factors: Node | float) -> Node:
         return self._fold("multiply", factors)
 
     def _fold(self, op: str, values: Iterable[Node | float]) -> Node:

@@ -13,12 +13,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tensolve.graph.factorisations import WORST_CONDITION
 from tensolve.runtime import blas
 from tensolve.runtime.linalg import blocks, lapack
 from tensolve.runtime.linalg.lapack import Array
-
-WORST_CONDITION = 2.0**23
-"""For the typical growth of a relative error, which is less than the worst."""
 
 _ASYMMETRY = 16 * np.finfo(np.float64).eps
 """What products leave of a matrix's symmetry, relative to its diagonal."""
