@@ -54,7 +54,7 @@ from tensolve.plan.simplify import simplify
 from tensolve.plan.sinking import sink_products
 from tensolve.plan.split_k import SplitK, find_split_k
 from tensolve.plan.thin import find_thin, read_matrix_once, split_merged_terms
-from tensolve.plan.watching import find_watched
+from tensolve.plan.watching import find_overtaken, find_watched
 from tensolve.plan.zeros import allocate_zeros
 from tensolve.program.steps import Program, Routine
 from tensolve.symbolic import Atom, Condition, Symbol
@@ -211,7 +211,8 @@ class Planner:
         graph = self.cover(simplify(graph), assumptions)
         graph = self.outline(graph, assumptions, within)
         fusion, bands = self._fuse(graph, assumptions)
-        if early := self.find_early_stores(fusion, bands, assumptions):
+        early = self.find_early_stores(fusion, bands, assumptions)
+        if early := early | find_overtaken(fusion, within is not None):
             fusion, bands = self._fuse(store_first(fusion.graph, early), assumptions)
         split_k = find_split_k(fusion.kernels, bands, assumptions)
         thin = None

@@ -339,3 +339,53 @@ def test_at_is_named_as_numpy_names_it(key):
     x = np.full(4, 3e38, "f4")
     for array, value in ((x, x[0]), (x, np.float64(3e38)), (np.stack([x] * 4), x[0])):
         assert assert_warns_alike(scatter, array, value)
+
+
+def fused_past_a_loop(x, y, count):
+    logs, total = np.log(y), 0.0
+    for i in range(count):
+        total += x[i]
+    return logs + total
+
+
+def fused_past_a_check_after_a_loop(x, y, count):
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i]
+    return np.log(y) + x[np.arange(3) * count].sum() + total
+
+
+def fused_past_a_check_after_a_write(x, y, count):
+    x += 1
+    return np.log(y) + x[np.arange(3) * count].sum()
+
+
+def fused_past_an_inner_loop(x, y, count):
+    for step in range(count):
+        logs, total = np.log(y + step), 0.0
+        for i in range(count):
+            total += x[i]
+        x = logs + total
+    return x
+
+
+def summed_past_a_loop(x, y, count):
+    logs, total = np.log(y).sum(), 0.0
+    for i in range(count):
+        total += x[i]
+    return logs, (y * total).sum()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        fused_past_a_loop,
+        fused_past_a_check_after_a_loop,
+        fused_past_a_check_after_a_write,
+        fused_past_an_inner_loop,
+        summed_past_a_loop,
+    ],
+)
+def test_a_warning_comes_before_an_exception_that_fusion_would_pass(function):
+    said = assert_warns_alike(function, noise(5000), poked(noise(5000), last=0), 6000)
+    assert [str(x.message) for x in said] == ["divide by zero encountered in log"]
