@@ -26,12 +26,31 @@ def test_solves_and_inverses_in_blocks(kind):
     forms = {"definite": a @ a.T, "lower": np.tril(a), "upper": np.triu(a)}
     a = forms.get(kind, a + 1j * b if kind == "complex" else a)
     made, b = factors.factorise(a, False), b.astype(a.dtype)
-    np.testing.assert_allclose(
-        a @ factors.solve(*made, b, False, False, False), b, 0, 1e-9
-    )
-    np.testing.assert_allclose(
-        factors.solve(*made, b, True, False, True) @ a, b, 0, 1e-9
-    )
+    np.testing.assert_allclose(a @ factors.solve(*made, b, False, False), b, 0, 1e-9)
+    np.testing.assert_allclose(factors.solve(*made, b, True, True) @ a, b, 0, 1e-9)
     np.testing.assert_allclose(
         a @ factors.invert(*made, a.dtype.name), np.eye(250), 0, 1e-9
     )
+    if kind != "complex":
+        form = b.T @ np.linalg.solve(a.T, b)
+        for is_diagonal, wanted in enumerate([form, form.diagonal()[:, None]]):
+            found = factors.quadratic_form(*made, b, True, bool(is_diagonal))
+            np.testing.assert_allclose(found, wanted, 0, 1e-9)
+
+
+def test_a_quadratic_form_that_cancels_is_left_to_the_written_order():
+    turn = np.kron(np.eye(20), [[0, 1.0], [-1, 0]])
+    sides = np.random.default_rng(0).normal(size=(40, 30))
+    made = factors.factorise(turn, False)
+    assert np.isnan(factors.quadratic_form(*made, sides, False, True)).all()
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_a_large_cholesky_factor_is_numpys(upper):
+    root = np.random.default_rng(0).normal(size=(530, 600))
+    a = root @ root.T
+    a[(3, 500) if not upper else (500, 3)] = np.nan
+    found, wanted = factors.cholesky(a, upper), np.linalg.cholesky(a, upper=upper)
+    np.testing.assert_allclose(found, wanted, 0, 1e-11)
+    with pytest.raises(np.linalg.LinAlgError):
+        factors.cholesky(root.T @ root, upper)

@@ -47,9 +47,12 @@ def for_work(operations: int) -> AbstractContextManager[object]:
     return _OneThread() if operations < _MOST_OPERATIONS else nullcontext()
 
 
-def for_blocks(operations: int) -> AbstractContextManager[object]:
-    """The same for work that our own threads can share."""
-    return for_work(operations // 5)
+def for_blocks(operations: int, order: int) -> AbstractContextManager[object]:
+    """The same for work that our own threads can share, with a matrix's factors.
+
+    If it took OpenBLAS's threads to make those, they are still spinning.
+    """
+    return for_work(max(operations // 5, order**3 // 3))
 
 
 def is_on_one_thread() -> bool:

@@ -6,7 +6,7 @@ They get the fields of an ``Enclosure``, and pass on the written order's warning
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,8 +18,8 @@ from tensolve.plan.blocks import Array
 from tensolve.plan.reorder.domains import Restriction
 from tensolve.plan.reorder.probe import probe_of
 from tensolve.plan.reorder.variance import TOLERANCE, variance_of
-from tensolve.runtime import blas
 from tensolve.runtime.enclosed import execute
+from tensolve.runtime.linalg import factors
 from tensolve.runtime.warnings import gathering, pass_on
 from tensolve.symbolic import Symbol
 
@@ -108,12 +108,11 @@ def cholesky(
     arrays: Sequence[Array],
     upper: bool,
 ) -> Array:
-    factorise = partial(blas.call, "cholesky", np.linalg.cholesky, upper=upper)
     with suppress(np.linalg.LinAlgError):
-        return np.asarray(factorise(matrix))
+        return factors.cholesky(matrix, upper)
     with np.errstate(all="ignore"):
         matrix = as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
-    return np.asarray(factorise(matrix))
+    return factors.cholesky(matrix, upper)
 
 
 def as_written(

@@ -1,7 +1,6 @@
 """Other ways to write a product or a determinant. The planner decides if they pay."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from tensolve.order.algebra.operators import (
@@ -19,7 +18,6 @@ from tensolve.order.algebra.operators import (
     factors_of,
     identity,
     inverse,
-    is_definite,
     kronecker,
     product,
     scale_of,
@@ -68,12 +66,12 @@ class _Update(NamedTuple):
         return bool(factors_of(self.base)) or self.tall != self.wide.T
 
 
-def equal_products(factors: Factors, sizes: Sizes, is_real: bool) -> Iterator[Operator]:
+def equal_products(factors: Factors, sizes: Sizes) -> Iterator[Operator]:
     for at, factor in enumerate(factors):
         before, after = factors[:at], factors[at + 1 :]
         if isinstance(factor, Sum) and len(factors) > 1:
             yield total(product(*before, term, *after) for term in factor.terms)
-        elif isinstance(factor, Inverse) and factor.half is None:
+        elif isinstance(factor, Inverse):
             for other in _inverses(factor, sizes):
                 yield product(*before, other, *after)
             for other in _pushed_through(factor, after, sizes):
@@ -81,13 +79,6 @@ def equal_products(factors: Factors, sizes: Sizes, is_real: bool) -> Iterator[Op
             mirrored = tuple(x.T for x in reversed(before))
             for other in _pushed_through(factor.T, mirrored, sizes):
                 yield product(other.T, *after)
-            if (
-                is_real
-                and mirrored[:1] == after[:1] != ()
-                and is_definite(factor.matrix)
-            ):
-                lower = replace(factor, half="lower")
-                yield product(*before, lower.T, lower, *after)
         elif isinstance(factor, Kronecker) and after:
             for other in _mixed_product(factor, after[0], sizes):
                 yield product(*before, other, *after[1:])

@@ -165,15 +165,7 @@ class _Function(Operator):
 
 @dataclass(frozen=True, eq=False)
 class Inverse(_Function):
-    """Or only that of the lower or upper ``half`` of Cholesky's factorisation."""
-
     amplifies: bool = False
-    half: Literal["lower", "upper"] | None = None
-
-    def _transposed(self) -> Operator:
-        if self.half is None:
-            return super()._transposed()
-        return replace(self, half="upper" if self.half == "lower" else "lower")
 
 
 class PseudoInverse(_Function):
@@ -273,6 +265,6 @@ def is_definite(operator: Operator) -> bool:
             middle = factors[len(factors) // 2 :][: len(factors) % 2]
             is_positive = not scale.negative and all(map(is_definite, middle))
             return is_positive and operator == operator.T
-        case Inverse(matrix=matrix, half=None):
+        case Inverse(matrix=matrix):
             return is_definite(matrix)
     return isinstance(operator, Diagonal)

@@ -36,7 +36,7 @@ from tensolve.order.algebra.operators import (
 )
 from tensolve.order.algebra.steps import Op, Power, Step, Substitution
 from tensolve.order.costs import Picoseconds
-from tensolve.symbolic import ONE, as_expr
+from tensolve.symbolic import ONE, Expr, as_expr
 
 _MOST_PARTS = 600
 """After so many parts of one formula, no more identities are tried."""
@@ -157,9 +157,7 @@ class _Planner:
 
     def _equals(self, factors: Factors) -> Iterator[Operator]:
         if len(self._best) < _MOST_PARTS:
-            yield from identities.equal_products(
-                factors, self._sizes, self._model.kind == "f"
-            )
+            yield from identities.equal_products(factors, self._sizes)
 
     def _scaled(self, step: Step, scale: Scale) -> Iterator[Step]:
         """Numbers go wherever they touch the fewest elements."""
@@ -180,7 +178,7 @@ class _Planner:
             case Kronecker():
                 parts = tuple(map(self._formed, operator.parts))
                 yield Step(Op.KRONECKER, parts, operator.rows, operator.columns)
-            case Inverse(matrix=matrix, amplifies=amplifies, half=None):
+            case Inverse(matrix=matrix, amplifies=amplifies):
                 factors, how = self._factors(matrix), Substitution(False, amplifies)
                 inverse = steps.elementwise(Op.INVERT, factors, detail=how)
                 yield inverse.T if self._is_transposed(matrix) else inverse
@@ -214,12 +212,25 @@ class _Planner:
         is_symmetric = is_definite(product(*factors))
         for left, right in self._cuts(factors):
             yield steps.multiplied(left, right, is_symmetric and left.rows != 1)
+        yield from self._quadratic(factors, factors[0].rows)
         first, *_, last = factors
         if not isinstance(first, Dense):
             yield from self._applied(first, self._formed(product(*factors[1:])))
         if not isinstance(last, Dense):
             rest = self._formed(product(*factors[:-1]))
             yield from (step.T for step in self._applied(last.T, rest.T))
+
+    def _quadratic(self, factors: Factors, columns: Expr) -> Iterator[Step]:
+        """An inverse between some factors and their transposes, or its diagonal."""
+        half, odd = divmod(len(factors), 2)
+        middle, rows = factors[half], factors[0].rows
+        if half and odd and isinstance(middle, Inverse) and self._model.kind == "f":
+            sides, matrix = product(*factors[half + 1 :]), middle.matrix
+            factored = self._factors(matrix)
+            if product(*factors[:half]) == sides.T and rows != 1:
+                how = Substitution(self._is_transposed(matrix), middle.amplifies)
+                operands = factored, self._formed(sides)
+                yield Step(Op.QUADRATIC, operands, rows, columns, how)
 
     def _cuts(self, factors: Factors) -> Iterator[tuple[Step, Step]]:
         for cut in range(1, len(factors)):
@@ -233,9 +244,8 @@ class _Planner:
                 yield steps.elementwise(Op.SCALE_ROWS, sides, entries)
             case Selection(span=span, of_rows=True):
                 yield steps.rows_of(sides, span)
-            case Inverse(matrix=matrix, amplifies=amplifies, half=half):
-                transposed = half == "upper" if half else self._is_transposed(matrix)
-                how = Substitution(transposed, amplifies, half is not None)
+            case Inverse(matrix=matrix, amplifies=amplifies):
+                how = Substitution(self._is_transposed(matrix), amplifies)
                 operands = self._factors(matrix), sides
                 yield Step(Op.SOLVE, operands, sides.rows, sides.columns, how)
             case Sum(terms=terms):
@@ -264,6 +274,7 @@ class _Planner:
             yield Step(Op.DIAGONAL, (self._formed(operator),), operator.rows, ONE)
             for left, right in self._cuts(factors):
                 yield Step(Op.ROW_DOTS, (left, right.T), operator.rows, ONE)
+            yield from self._quadratic(factors, ONE)
             if isinstance(operator, Sum):
                 terms = operator.terms
                 yield self._sum(terms, map(self._diagonal, map(_positive, terms)))

@@ -38,9 +38,11 @@ class Op(Enum):
     ROW_DOTS = auto()
     KRONECKER = auto()
     FACTORS = auto()
-    """No matrix, but what the next four take: LU, Cholesky's, or a triangle itself."""
+    """No matrix, but what the next five take: LU, Cholesky's, or a triangle itself."""
     SOLVE = auto()
     """Factors and right-hand sides, with a ``Substitution``."""
+    QUADRATIC = auto()
+    """The same, and then the sides' transpose times the solutions, or its diagonal."""
     INVERT = auto()
     REGULAR = auto()
     """A matrix, provided that its factors show it far from singular."""
@@ -64,14 +66,10 @@ class Span(NamedTuple):
 
 
 class Substitution(NamedTuple):
-    """If it ``amplifies``, no written inverse excuses the error of a bad condition.
-
-    Half of one applies only the inverse of Cholesky's lower factor.
-    """
+    """If it ``amplifies``, no written inverse excuses the error of a bad condition."""
 
     transposed: bool = False
     amplifies: bool = False
-    is_half: bool = False
 
 
 class Power(NamedTuple):
@@ -129,8 +127,11 @@ class Step:
             case Op.FACTORS:
                 return model.factors(rows, is_triangular)
             case Op.SOLVE:
-                triangles = 1 if is_triangular or self.detail.is_half else 2
-                return model.substitution(rows, columns, triangles)
+                return model.substitution(rows, columns, 1 if is_triangular else 2)
+            case Op.QUADRATIC:  # Its matrix is nearly always symmetric and definite.
+                order = size(first.rows)
+                squares = model.batched(1, rows, order, columns)
+                return model.substitution(order, rows, 1) + squares
             case Op.INVERT:
                 return model.inversion(rows, is_triangular)
             case Op.RECIPROCAL | Op.SCALE | Op.SCALE_ROWS | Op.SUM | Op.KRONECKER:

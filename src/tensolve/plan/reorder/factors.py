@@ -12,7 +12,7 @@ from tensolve.graph.builder import BOOL
 from tensolve.graph.nodes import Call, DType, Node, Result, Returned, View
 from tensolve.plan.reorder.variance import FLOAT64
 from tensolve.plan.reorder.writer import Writer
-from tensolve.symbolic import as_expr
+from tensolve.symbolic import ONE, as_expr
 
 MODULE = "tensolve.runtime.linalg.factors"
 
@@ -49,13 +49,21 @@ def solve(
     factors: Factors,
     sides: Node,
     transposed: bool,
-    is_half: bool,
     is_across: bool,
 ) -> Node:
     """If they are ``across``, the sides and the solutions are rows."""
-    arguments = *factors.arrays, sides, transposed, is_half, is_across
+    arguments = *factors.arrays, sides, transposed, is_across
     solutions = Returned(sides.shape, sides.dtype, tuple(range(len(sides.shape))))
     return _call(write, "solve", arguments, solutions)[0]
+
+
+def quadratic_form(
+    write: Writer, factors: Factors, sides: Node, transposed: bool, is_diagonal: bool
+) -> Node:
+    """The diagonal is one column."""
+    arguments, count = (*factors.arrays, sides, transposed, is_diagonal), sides.shape[1]
+    form = Returned((count, ONE if is_diagonal else count), sides.dtype, (0, 1))
+    return _call(write, "quadratic_form", arguments, form)[0]
 
 
 def invert(write: Writer, factors: Factors, dtype: DType) -> Node:

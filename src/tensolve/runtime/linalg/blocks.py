@@ -1,5 +1,7 @@
 """Solves and inverses in blocks of columns, which our threads share."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tensolve.runtime import blas
@@ -12,36 +14,44 @@ _WIDTH = 96
 _LEAST_SHARED = 4_000_000
 """Operations that repay the calls of Python between the blocks."""
 
+_CACHED = 60_000
+"""Elements of a block that stays in the second cache between its routines."""
+
 Triangle = tuple[Array, bool, bool]
 """A matrix, whether its lower triangle is meant, and whether its diagonal has ones."""
 
 
-def _blocks(length: int, operations: int, most: int | None = None) -> list[slice]:
-    """Of nearly equal widths, in whole vectors."""
-    if operations < _LEAST_SHARED or not blas.is_on_one_thread():
-        return [slice(0, length)]
-    count = min(max(length // _WIDTH, 2), most or length)
+def _is_shared(operations: int) -> bool:
+    return operations >= _LEAST_SHARED and blas.is_on_one_thread()
+
+
+def _blocks(length: int, width: int) -> list[slice]:
+    """An even number, of nearly equal widths in whole vectors."""
+    count = max(length // (2 * width), 1) * 2
     return slices(length, -(length // -(8 * count)) * 8)
+
+
+def by_columns(work: Callable[[slice], object], order: int, count: int) -> None:
+    """Share the substitutions for so many right-hand sides."""
+    operations = order * order * count
+    with blas.for_blocks(operations, order):
+        if not _is_shared(operations):
+            work(slice(None))
+            return
+        # Each block packs the triangles anew, so the larger they are the wider it is.
+        share(work, _blocks(count, max(_CACHED // order, order // 2)))
 
 
 def substitute(triangles: list[Triangle], sides: Array) -> None:
     """Overwrite the sides with the solutions for one triangle after another."""
-
-    def solve(part: Array) -> None:
-        for matrix, is_lower, is_unit in triangles:
-            lapack.substitute(matrix, part, is_lower, is_unit)
-
-    if sides.ndim == 1:
-        return solve(sides)
-    # Each block packs the triangles anew, so two wide ones beat many on few cores.
-    work, count = len(triangles) * len(sides) * sides.size, sides.shape[1]
-    parts = _blocks(count, work, max(count // (8 * _WIDTH), 1) * 2)
-    return share(solve, [sides[:, columns] for columns in parts])
+    for matrix, is_lower, is_unit in triangles:
+        lapack.substitute(matrix, sides, is_lower, is_unit)
 
 
 def invert(lower: Array, is_factor: bool) -> Array:
     """The inverse of a triangle, or the lower half of that of ``lower @ lower.T``."""
-    inverse = np.eye(len(lower), dtype=lower.dtype, order="F")
+    order = len(lower)
+    inverse = np.eye(order, dtype=lower.dtype, order="F")
 
     def solve(columns: slice) -> None:
         rest = slice(columns.start, None)
@@ -49,5 +59,9 @@ def invert(lower: Array, is_factor: bool) -> Array:
         if is_factor:
             lapack.substitute(lower[rest, rest].T, inverse[rest, columns], False, False)
 
-    share(solve, _blocks(len(lower), len(lower) ** 3))
+    if _is_shared(order**3):
+        share(solve, _blocks(order, _WIDTH))
+    else:  # Blocks still skip the zeros.
+        for columns in slices(order, 3 * _WIDTH):
+            solve(columns)
     return inverse

@@ -7,8 +7,8 @@ finite, all that comes of it is NaN, which leaves the answer or the error to Num
 """
 
 import math
-from contextlib import nullcontext
 from enum import IntEnum
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -22,6 +22,15 @@ _ASYMMETRY = 16 * np.finfo(np.float64).eps
 """What products leave of a matrix's symmetry, relative to its diagonal."""
 
 _BAND = 64
+
+_SLOWLY_COPIED = 512
+"""From this order, NumPy's transposing copies take a good part of its time."""
+
+_LEAST_PIVOT = 64 * np.finfo(np.float64).eps
+"""For each row, as a share of its diagonal element. Rounding may decide a lesser."""
+
+_MOST_CANCELLED = 100.0
+"""How much larger than an indefinite quadratic form its terms may be."""
 
 
 class Kind(IntEnum):
@@ -55,6 +64,21 @@ def factorise(matrix: Array, is_symmetric: bool) -> tuple[Array, Array, Array]:
         )
 
 
+def cholesky(matrix: Array, upper: bool = False) -> Array:
+    """``np.linalg.cholesky``, which has the last word on what is nearly singular."""
+    order = len(matrix)
+    is_large = order >= _SLOWLY_COPIED and matrix.shape == (order, order)
+    if is_large and matrix.dtype.kind == "f" and lapack.library() is not None:
+        factor = matrix.astype(np.float64, "C")
+        with blas.for_work(order**3 // 3), np.errstate(all="ignore"):
+            if lapack.cholesky(factor.T if upper else factor):
+                least = (factor.diagonal() ** 2 / matrix.diagonal()).min()
+                if least > order * _LEAST_PIVOT:
+                    _clear(factor, is_upper=not upper)
+                    return factor.astype(matrix.dtype, copy=False)
+    return np.asarray(blas.call("cholesky", np.linalg.cholesky, matrix, upper=upper))
+
+
 @np.errstate(all="ignore")
 def examine(matrix: Array, is_lower: bool) -> _Notes:
     """Only one triangle is read."""
@@ -74,23 +98,57 @@ def solve(
     summary: Array,
     sides: Array,
     transposed: bool,
-    is_half: bool,
     is_across: bool,
 ) -> Array:
-    """Half of a solve is with Cholesky's lower factor alone, or with its transpose."""
-    kind = Kind(int(summary[-1]))
-    if kind is Kind.DOUBTFUL or (is_half and kind is not Kind.CHOLESKY):
+    kind, found = Kind(int(summary[-1])), np.empty(sides.shape, packed.dtype)
+    if kind is Kind.DOUBTFUL:
         return np.full(sides.shape, np.nan, sides.dtype)
-    kind = Kind.LOWER if is_half else kind
-    axis, is_permuted = int(is_across), kind is Kind.LU
-    found = sides.take(rows, axis) if is_permuted and not transposed else sides.copy()
-    found = found.astype(packed.dtype, "C", copy=False)
-    triangles = _triangles(kind, lapack.usable(packed), transposed)
-    with blas.for_blocks(len(packed) * sides.size) if sides.ndim > 1 else nullcontext():
-        blocks.substitute(triangles, found.T if is_across else found)
-    if is_permuted and transposed:
-        found = found.take(np.argsort(rows), axis)
+    given, columns = (sides.T, found.T) if is_across else (sides, found)
+    solver = _Solver(kind, packed, rows, transposed)
+    if sides.ndim == 1:
+        solver(given, columns)
+    else:
+        blocks.by_columns(lambda x: solver(given[:, x], columns[:, x]), *given.shape)
     return found.astype(sides.dtype, copy=False)
+
+
+@np.errstate(all="ignore")
+def quadratic_form(
+    packed: Array,
+    rows: Array,
+    summary: Array,
+    sides: Array,
+    transposed: bool,
+    is_diagonal: bool,
+) -> Array:
+    """``sides.T @ inv(matrix) @ sides``. Cholesky's factor saves half the work."""
+    kind, count = Kind(int(summary[-1])), sides.shape[1]
+    if kind is Kind.DOUBTFUL:
+        return np.full((count, 1 if is_diagonal else count), np.nan, sides.dtype)
+    is_gram = kind is Kind.CHOLESKY
+    kind, transposed = (Kind.LOWER, False) if is_gram else (kind, transposed)
+    solver = _Solver(kind, packed, rows, transposed)
+    whole = None if is_diagonal else np.empty_like(sides, packed.dtype)
+    form, terms = np.empty((count, 1)), np.zeros(count)
+
+    def work(columns: slice) -> None:
+        given = sides[:, columns]
+        found = (
+            np.empty_like(given, packed.dtype) if whole is None else whole[:, columns]
+        )
+        solver(given, found)
+        if is_diagonal:
+            form[columns, 0] = _dots(found if is_gram else given, found)
+        if not is_gram:
+            terms[columns] = np.sqrt(_dots(given, given) * _dots(found, found))
+
+    blocks.by_columns(work, *sides.shape)
+    if whole is not None:
+        with blas.for_work(count * sides.size):
+            form = (whole if is_gram else sides).T @ whole
+    if not (is_gram or terms.max() <= _MOST_CANCELLED * max(form.max(), -form.min())):
+        form[...] = np.nan
+    return form.astype(sides.dtype, copy=False)
 
 
 @np.errstate(all="ignore")
@@ -98,8 +156,8 @@ def invert(packed: Array, rows: Array, summary: Array, dtype: str) -> Array:
     kind, order = Kind(int(summary[-1])), len(packed)
     if kind in (Kind.DOUBTFUL, Kind.LU):
         unit = np.eye(order, dtype=dtype)
-        return solve(packed, rows, summary, unit, False, False, False)
-    with blas.for_blocks(order**3 // 3):
+        return solve(packed, rows, summary, unit, False, False)
+    with blas.for_blocks(order**3 // 3, order):
         lower = lapack.usable(packed.T if kind is Kind.UPPER else packed)
         inverse = blocks.invert(lower, kind is Kind.CHOLESKY)
     if kind is Kind.CHOLESKY:
@@ -116,10 +174,31 @@ def solve_again(
     packed: Array, rows: Array, summary: Array, matrix: Array, sides: Array
 ) -> Array:
     """``np.linalg.solve``, by what ``keep_factors`` gave wherever that serves."""
-    found = solve(packed, rows, summary, sides, False, False, False)
+    found = solve(packed, rows, summary, sides, False, False)
     if np.isfinite(found).all():
         return found
     return np.asarray(blas.call("solve", np.linalg.solve, matrix, sides))
+
+
+class _Solver:
+    """Fills an array with the solutions for some right-hand sides."""
+
+    def __init__(
+        self, kind: Kind, packed: Array, rows: Array, transposed: bool
+    ) -> None:
+        self._triangles = _triangles(kind, lapack.usable(packed), transposed)
+        self._rows, self._transposed = rows if kind is Kind.LU else None, transposed
+
+    def __call__(self, sides: Array, found: Array) -> None:
+        rows = self._rows
+        found[...] = sides if rows is None or self._transposed else sides[rows]
+        blocks.substitute(self._triangles, found)
+        if rows is not None and self._transposed:
+            found[rows] = found.copy("K")
+
+
+def _dots(left: Array, right: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->j", left, right, dtype=np.float64))
 
 
 def _triangles(kind: Kind, packed: Array, transposed: bool) -> list[blocks.Triangle]:
@@ -135,9 +214,8 @@ def _notes(
     kind: Kind, packed: Array, rows: Array, image: Array, swaps: int = 0
 ) -> _Notes:
     """The condition is what the matrix and its inverse both make of one vector."""
-    probe = _probe(len(packed))
-    solved = probe[rows].astype(packed.dtype)
-    blocks.substitute(_triangles(kind, packed, False), solved)
+    probe, solved = _probe(len(packed)), np.empty(len(packed), packed.dtype)
+    _Solver(kind, packed, rows, False)(probe, solved)
     image_size, size = (math.sqrt(np.vdot(x, x).real) for x in (image, solved))
     condition = image_size * size / probe.dot(probe)
     if not 0 < condition < WORST_CONDITION:
@@ -152,6 +230,7 @@ def _doubtful(matrix: Array) -> _Notes:
     return np.arange(len(matrix)), np.array([np.nan] * 3 + [Kind.DOUBTFUL])
 
 
+@lru_cache(16)
 def _probe(order: int) -> Array:
     """Scattered values, which no matrix of a user's is made to suit."""
     return np.cos(np.arange(order, dtype=np.float64) ** 2)
@@ -181,3 +260,13 @@ def _mirror(matrix: Array) -> None:
         matrix[band, :at] = matrix[:at, band].T
         corner = matrix[band, band]
         corner[...] = np.triu(corner) + np.triu(corner, 1).T
+
+
+def _clear(matrix: Array, is_upper: bool) -> None:
+    """Fill one side of the diagonal with zeros."""
+    inside = np.tri(_BAND, k=-1, dtype=bool)
+    for at in range(0, len(matrix), _BAND):
+        band = slice(at, at + _BAND)
+        matrix[band, slice(band.stop, None) if is_upper else slice(at)] = 0
+        corner = matrix[band, band].T if is_upper else matrix[band, band]
+        np.copyto(corner, 0.0, where=inside[: len(corner), : len(corner)])

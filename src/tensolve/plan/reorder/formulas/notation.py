@@ -140,7 +140,10 @@ def _step(
         case Op.SCALE_ROWS:
             parts = [f"diag({others[0]})", first]
         case Op.SOLVE:
-            parts[0] = f"{'halfsolve' if step.detail.is_half else 'solve'}({first})"
+            parts[0] = f"solve({first})"
+        case Op.QUADRATIC:
+            form = f"quadratic({others[0]} solve({first}))"
+            return f"diag({form})" if step.columns == 1 else form
         case _ if step.op in _FUNCTIONS:
             return f"{_FUNCTIONS[step.op]}({' '.join(parts)})"
     return f"({' '.join(parts[::-1] if flipped else parts)})"

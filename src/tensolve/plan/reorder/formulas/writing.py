@@ -137,7 +137,7 @@ class StepWriter:
                 return self._scaled(step)
             case Op.SUM:
                 return self._sum(step)
-            case Op.SOLVE | Op.INVERT:
+            case Op.SOLVE | Op.QUADRATIC | Op.INVERT:
                 return self._solved(step)
             case Op.KRONECKER:
                 return self._kronecker(step)
@@ -231,7 +231,8 @@ class StepWriter:
 
     def _regrouped(self, factored: Step) -> list[Node]:
         """The factorised matrix, unless it has no sums that could round otherwise."""
-        has_sums = any(x.op in (Op.PRODUCT, Op.SOLVE) for x in needed_by([factored]))
+        sums = Op.PRODUCT, Op.SOLVE, Op.QUADRATIC
+        has_sums = any(x.op in sums for x in needed_by([factored]))
         return [self._value(factored.operands[0]).node] * has_sums
 
     def _solved(self, step: Step) -> Value:
@@ -240,6 +241,11 @@ class StepWriter:
         if step.op is Op.INVERT:
             node = factors.invert(self._write, known, self._dtype)
             value = self._matrix(node, _BOTH, step)
+        elif step.op is Op.QUADRATIC:
+            inexact.append(self._value(step.operands[1]).node)
+            sides = self._whole(step.operands[1]), how.transposed, step.columns == 1
+            node = factors.quadratic_form(self._write, known, *sides)
+            value = self._matrix(node, _BOTH, step)
         else:
             node, labels = self._value(step.operands[1])
             inexact.append(node)
@@ -247,9 +253,7 @@ class StepWriter:
                 node, labels = self._whole(step.operands[1]), _BOTH
             # The solutions lie in memory as their right-hand sides do.
             is_across = labels[0] != ROW
-            node = factors.solve(
-                self._write, known, node, how.transposed, how.is_half, is_across
-            )
+            node = factors.solve(self._write, known, node, how.transposed, is_across)
             value = self._matrix(node, labels, step)
         condition = known.condition if how.amplifies else None
         return self._estimate.solution(value, *inexact, condition=condition)
