@@ -24,6 +24,10 @@ class Replay(Exception):
     """The plain function must take the call, with the arguments as they were."""
 
 
+class RaiseDue(Exception):
+    """Its argument runs a ``raise`` statement, which no replay could undo."""
+
+
 def replay() -> None:
     """A check calls this where compiled code cannot go on, as when an int is huge."""
     raise Replay

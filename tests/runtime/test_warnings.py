@@ -389,3 +389,15 @@ def summed_past_a_loop(x, y, count):
 def test_a_warning_comes_before_an_exception_that_fusion_would_pass(function):
     said = assert_warns_alike(function, noise(5000), poked(noise(5000), last=0), 6000)
     assert [str(x.message) for x in said] == ["divide by zero encountered in log"]
+
+
+def logs_and_raises(x, history):
+    history.append(1.0)
+    if x[0] * x[0] > 0:
+        history.append(2.0)
+        raise IndexError(len(history))
+
+
+@pytest.mark.parametrize("action", ["always", "error"])
+def test_a_store_happens_once_though_a_warning_precedes_a_raise(action):
+    assert assert_warns_alike(logs_and_raises, np.full(3, HUGE), [], action=action)

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensolve.errors import Misspeculation, Replay, unwinding
+from tensolve.errors import Misspeculation, RaiseDue, Replay, unwinding
 from tensolve.graph.warnings import (
     ERRORS,
     Operation,
@@ -144,11 +144,19 @@ class Reporter:
                     unwinding.call = journal
                 if LOG.lines:
                     LOG.move_to(journal, site)
+        except RaiseDue as error:
+            due = error
         except BaseException as error:
             self.fail(site, has_written, looped, journal, table, error)
             if not isinstance(error, Replay | Misspeculation):
                 for write, *operands in stores:
                     write(*operands)
+            raise
+        self.fail(site, has_written, looped, journal, table, due)
+        try:
+            return due.args[0]()
+        except BaseException as error:
+            error.__traceback__ = without_our_frames(error.__traceback__)
             raise
 
     def error_state(self, site: int | None) -> object:
@@ -295,7 +303,7 @@ def _is_the_programs(error: BaseException) -> bool:
 
 
 def _is_numpys(error: BaseException) -> bool:
-    is_usual = isinstance(error, ArithmeticError | LookupError | ValueError)
+    is_usual = isinstance(error, ArithmeticError | LookupError | ValueError | RaiseDue)
     return is_usual and not is_from_handler(error.__traceback__)
 
 

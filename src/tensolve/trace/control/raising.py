@@ -1,10 +1,11 @@
 """``raise`` on a path that the data choose. Python runs it, on real values."""
 
 from collections.abc import Callable
+from functools import partial
 from types import CellType, CodeType, FunctionType
 from typing import Any, NoReturn
 
-from tensolve.errors import unwinding
+from tensolve.errors import RaiseDue, unwinding
 from tensolve.graph.guards import Computed, Fixed, Item, Packed, Source
 from tensolve.trace.aborts import PlainRaises, Raised, Unsupported
 from tensolve.trace.control.unions import NOTHING
@@ -33,11 +34,16 @@ def defer(
     stores = Item(Packed(tuple, (stores, Computed(unwinding.take, ()))), 0)
     commit.defer(
         session,
-        Computed(_run, (Fixed(code), scope, stores, *sources)),
+        Computed(_announce, (Fixed(code), scope, stores, *sources)),
         results,
         must_raise=True,
     )
     raise Raised
+
+
+def _announce(*parts: Any) -> NoReturn:
+    """The warnings before it come first, and one of them may be the exception."""
+    raise RaiseDue(partial(_run, *parts))
 
 
 def _run(code: CodeType, scope: dict[str, Any], stores: Any, *values: Any) -> None:
