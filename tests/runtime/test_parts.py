@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tensolve.runtime.linalg import factors
+from tensolve.runtime.linalg import factors, large
 from tensolve.runtime.parts import share, slices
 
 
@@ -50,7 +50,19 @@ def test_a_large_cholesky_factor_is_numpys(upper):
     root = np.random.default_rng(0).normal(size=(530, 600))
     a = root @ root.T
     a[(3, 500) if not upper else (500, 3)] = np.nan
-    found, wanted = factors.cholesky(a, upper), np.linalg.cholesky(a, upper=upper)
+    found, wanted = large.cholesky(a, upper), np.linalg.cholesky(a, upper=upper)
     np.testing.assert_allclose(found, wanted, 0, 1e-11)
     with pytest.raises(np.linalg.LinAlgError):
-        factors.cholesky(root.T @ root, upper)
+        large.cholesky(root.T @ root, upper)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+def test_a_solve_for_many_sides_is_numpys(dtype):
+    b = np.random.default_rng(0).normal(size=(5000, 40)).astype(dtype).T
+    a = b[:, :40].copy()
+    found, wanted = large.solve(a, b), np.linalg.solve(a, b)
+    assert (found.dtype, found.strides) == (wanted.dtype, wanted.strides)
+    np.testing.assert_allclose(found, wanted, 1e-6, 1e-9)
+    a[:, 7] = 0
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        large.solve(a, b)

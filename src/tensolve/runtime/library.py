@@ -42,8 +42,8 @@ def resolve(name: str) -> Callable[..., Any]:
     function: Callable[..., Any] = attrgetter(path)(owner)
     if type(function) is type(np.sort):  # It would look for ``__array_function__``.
         function = getattr(function, "_implementation", function)
-    if name == "numpy.linalg:cholesky":
-        return resolve("tensolve.runtime.linalg.factors:cholesky")
+    if module == "numpy.linalg" and path in ("cholesky", "solve"):
+        return resolve(f"tensolve.runtime.linalg.large:{path}")
     if module == "numpy.linalg":
         function = partial(blas.call, path, function)
     if module.startswith("scipy.linalg"):

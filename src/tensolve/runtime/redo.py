@@ -19,7 +19,7 @@ from tensolve.plan.reorder.domains import Restriction
 from tensolve.plan.reorder.probe import probe_of
 from tensolve.plan.reorder.variance import TOLERANCE, variance_of
 from tensolve.runtime.enclosed import execute
-from tensolve.runtime.linalg import factors
+from tensolve.runtime.linalg import large
 from tensolve.runtime.warnings import gathering, pass_on
 from tensolve.symbolic import Symbol
 
@@ -109,10 +109,10 @@ def cholesky(
     upper: bool,
 ) -> Array:
     with suppress(np.linalg.LinAlgError):
-        return factors.cholesky(matrix, upper)
+        return large.cholesky(matrix, upper)
     with np.errstate(all="ignore"):
         matrix = as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
-    return factors.cholesky(matrix, upper)
+    return large.cholesky(matrix, upper)
 
 
 def as_written(

@@ -23,12 +23,6 @@ _ASYMMETRY = 16 * np.finfo(np.float64).eps
 
 _BAND = 64
 
-_SLOWLY_COPIED = 512
-"""From this order, NumPy's transposing copies take a good part of its time."""
-
-_LEAST_PIVOT = 64 * np.finfo(np.float64).eps
-"""For each row, as a share of its diagonal element. Rounding may decide a lesser."""
-
 _MOST_CANCELLED = 100.0
 """How much larger than an indefinite quadratic form its terms may be."""
 
@@ -64,21 +58,6 @@ def factorise(matrix: Array, is_symmetric: bool) -> tuple[Array, Array, Array]:
         )
 
 
-def cholesky(matrix: Array, upper: bool = False) -> Array:
-    """``np.linalg.cholesky``, which has the last word on what is nearly singular."""
-    order = len(matrix)
-    is_large = order >= _SLOWLY_COPIED and matrix.shape == (order, order)
-    if is_large and matrix.dtype.kind == "f" and lapack.library() is not None:
-        factor = matrix.astype(np.float64, "C")
-        with blas.for_work(order**3 // 3), np.errstate(all="ignore"):
-            if lapack.cholesky(factor.T if upper else factor):
-                least = (factor.diagonal() ** 2 / matrix.diagonal()).min()
-                if least > order * _LEAST_PIVOT:
-                    _clear(factor, is_upper=not upper)
-                    return factor.astype(matrix.dtype, copy=False)
-    return np.asarray(blas.call("cholesky", np.linalg.cholesky, matrix, upper=upper))
-
-
 @np.errstate(all="ignore")
 def examine(matrix: Array, is_lower: bool) -> _Notes:
     """Only one triangle is read."""
@@ -100,15 +79,13 @@ def solve(
     transposed: bool,
     is_across: bool,
 ) -> Array:
-    kind, found = Kind(int(summary[-1])), np.empty(sides.shape, packed.dtype)
-    if kind is Kind.DOUBTFUL:
+    if (kind := Kind(int(summary[-1]))) is Kind.DOUBTFUL:
         return np.full(sides.shape, np.nan, sides.dtype)
-    given, columns = (sides.T, found.T) if is_across else (sides, found)
-    solver = _Solver(kind, packed, rows, transposed)
-    if sides.ndim == 1:
-        solver(given, columns)
-    else:
-        blocks.by_columns(lambda x: solver(given[:, x], columns[:, x]), *given.shape)
+    found, solver = (
+        np.empty(sides.shape, packed.dtype),
+        Solver(kind, packed, rows, transposed),
+    )
+    solver.fill(*((sides.T, found.T) if is_across else (sides, found)))
     return found.astype(sides.dtype, copy=False)
 
 
@@ -127,7 +104,7 @@ def quadratic_form(
         return np.full((count, 1 if is_diagonal else count), np.nan, sides.dtype)
     is_gram = kind is Kind.CHOLESKY
     kind, transposed = (Kind.LOWER, False) if is_gram else (kind, transposed)
-    solver = _Solver(kind, packed, rows, transposed)
+    solver = Solver(kind, packed, rows, transposed)
     whole = None if is_diagonal else np.empty_like(sides, packed.dtype)
     form, terms = np.empty((count, 1)), np.zeros(count)
 
@@ -136,7 +113,7 @@ def quadratic_form(
         found = (
             np.empty_like(given, packed.dtype) if whole is None else whole[:, columns]
         )
-        solver(given, found)
+        solver.fill_block(given, found)
         if is_diagonal:
             form[columns, 0] = _dots(found if is_gram else given, found)
         if not is_gram:
@@ -180,7 +157,7 @@ def solve_again(
     return np.asarray(blas.call("solve", np.linalg.solve, matrix, sides))
 
 
-class _Solver:
+class Solver:
     """Fills an array with the solutions for some right-hand sides."""
 
     def __init__(
@@ -189,7 +166,16 @@ class _Solver:
         self._triangles = _triangles(kind, lapack.usable(packed), transposed)
         self._rows, self._transposed = rows if kind is Kind.LU else None, transposed
 
-    def __call__(self, sides: Array, found: Array) -> None:
+    def fill(self, sides: Array, found: Array) -> None:
+        """On all threads."""
+        if sides.ndim == 1:
+            self.fill_block(sides, found)
+            return
+        blocks.by_columns(
+            lambda x: self.fill_block(sides[:, x], found[:, x]), *sides.shape
+        )
+
+    def fill_block(self, sides: Array, found: Array) -> None:
         rows = self._rows
         found[...] = sides if rows is None or self._transposed else sides[rows]
         blocks.substitute(self._triangles, found)
@@ -215,7 +201,7 @@ def _notes(
 ) -> _Notes:
     """The condition is what the matrix and its inverse both make of one vector."""
     probe, solved = _probe(len(packed)), np.empty(len(packed), packed.dtype)
-    _Solver(kind, packed, rows, False)(probe, solved)
+    Solver(kind, packed, rows, False).fill(probe, solved)
     image_size, size = (math.sqrt(np.vdot(x, x).real) for x in (image, solved))
     condition = image_size * size / probe.dot(probe)
     if not 0 < condition < WORST_CONDITION:
@@ -260,13 +246,3 @@ def _mirror(matrix: Array) -> None:
         matrix[band, :at] = matrix[:at, band].T
         corner = matrix[band, band]
         corner[...] = np.triu(corner) + np.triu(corner, 1).T
-
-
-def _clear(matrix: Array, is_upper: bool) -> None:
-    """Fill one side of the diagonal with zeros."""
-    inside = np.tri(_BAND, k=-1, dtype=bool)
-    for at in range(0, len(matrix), _BAND):
-        band = slice(at, at + _BAND)
-        matrix[band, slice(band.stop, None) if is_upper else slice(at)] = 0
-        corner = matrix[band, band].T if is_upper else matrix[band, band]
-        np.copyto(corner, 0.0, where=inside[: len(corner), : len(corner)])
