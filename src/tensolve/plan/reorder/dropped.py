@@ -9,8 +9,8 @@ from functools import cache
 
 from tensolve.graph.nodes import Contract, Map, Node, Reduce, Reshape, Result, View
 from tensolve.graph.traverse import operands
-from tensolve.plan.blocks import axis_labels, label_extents
 from tensolve.plan.coverage import shows_all
+from tensolve.plan.prepare import extents_of
 from tensolve.plan.reorder.estimate import Estimate
 from tensolve.plan.reorder.patterns import SUMS, solver_of
 from tensolve.symbolic import Expr, product
@@ -59,8 +59,8 @@ class Dropped:
                     return estimate.times(of(above), estimate.reciprocals(below))
                 case Map(op=op, operands=parts) if op in SUMS:
                     return estimate.times(2.0, estimate.plus(*map(of, parts)))
-                case Contract() | Reduce(op="add"):
-                    terms = estimate.count(product(_summed_extents(node)))
+                case Contract() | Reduce(op="add") as total:
+                    terms = estimate.count(product(_summed_extents(total)))
                     return estimate.times(terms, terms, *map(of, operands(node)))
                 case Result(call=call) if solver_of(call):
                     sides = map(of, operands(call)[1:])
@@ -70,6 +70,7 @@ class Dropped:
         return of(array)
 
 
-def _summed_extents(node: Node) -> list[Expr]:
-    extents, (_, kept) = label_extents(node), axis_labels(node) or ((), ())
-    return [extent for label, extent in extents.items() if label not in kept]
+def _summed_extents(node: Contract | Reduce) -> list[Expr]:
+    if isinstance(node, Reduce):
+        return [node.operand.shape[axis] for axis in node.axes]
+    return [n for x, n in extents_of(node).items() if x not in node.result_labels]

@@ -11,7 +11,7 @@ from tensolve.runtime.parts import share, slices
 
 _WIDTH = 96
 
-_LEAST_SHARED = 4_000_000
+_LEAST_SHARED = 15_000_000
 """Operations that repay the calls of Python between the blocks."""
 
 _CACHED = 60_000
