@@ -41,7 +41,9 @@ def _assert_alike(case, call, actual, expected):
         error, largest = _distance(ours, theirs), _scale(case, theirs)
         if error > _ROUNDINGS * np.finfo(theirs.dtype).eps * largest:
             spreads = spreads or _spreads(case, call, expected.arrays)
-            assert error <= _TIMES_NUMPYS * spreads[at], (
+            # With no right digit, it is a reciprocal of rounding, of any size.
+            is_noise = spreads[at] >= largest / 2 and np.isfinite(error)
+            assert is_noise or error <= _TIMES_NUMPYS * spreads[at], (
                 f"inaccurate\nin result {at}: off by {error:.3g}, where NumPy moves by"
                 f" {spreads[at]:.3g}, beside {largest:.3g}"
             )

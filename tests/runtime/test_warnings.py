@@ -401,3 +401,9 @@ def logs_and_raises(x, history):
 @pytest.mark.parametrize("action", ["always", "error"])
 def test_a_store_happens_once_though_a_warning_precedes_a_raise(action):
     assert assert_warns_alike(logs_and_raises, np.full(3, HUGE), [], action=action)
+
+
+def test_complex_scalars_are_ordered_in_silence():
+    assert not assert_warns_alike(
+        lambda z: z[0] * 2 > 1, np.full(3, complex(np.nan, 1))
+    )

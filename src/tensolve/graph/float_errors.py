@@ -90,6 +90,8 @@ def possible_errors(op: str, dtypes: Sequence[DType], dtype: DType) -> frozenset
     kind, name = kind_of(dtypes[0]), unqualified(op)
     if name != op and name in _WRAPPING.get(kind, ()):
         return frozenset({"over"})
+    if name != op and name in _MAY_OBJECT.get(kind, ()):
+        return frozenset()  # Scalars are compared without a look at the flags.
     table = _FLOAT16 if dtypes[0] == np.float16 else _BY_KIND.get(kind, {})
     errors = table.get(name, frozenset())
     return errors | {"invalid"} if objects_to_nan(name, dtypes[0]) else errors

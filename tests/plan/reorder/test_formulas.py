@@ -117,6 +117,20 @@ def test_a_trace_forms_no_product_whichever_side_is_longer(columns):
     assert 5 * planned < written
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda P, w, v: pinv(np.kron(P, np.diag(w[:15]))) @ v,
+        lambda P, w, v: pinv(np.diag(w)) @ v,
+    ],
+)
+def test_a_pseudoinverse_drops_a_tiny_weight(function):
+    weights = np.ones(300)
+    weights[4] = 1e-18
+    args = P, weights, v
+    assert_same(tensolve.jit(function, strict=True)(*args), function(*args))
+
+
 def test_a_pseudoinverse_of_deficient_rank_is_numpys():
     function, (tall, v), _ = FORMULAS["pseudoinverse"]
     tall = np.hstack([tall, tall[:, :1]])

@@ -15,6 +15,7 @@ from tensolve.order.algebra.operators import (
     Regular,
     Scale,
     Sum,
+    dense,
     factors_of,
     identity,
     inverse,
@@ -24,7 +25,7 @@ from tensolve.order.algebra.operators import (
     total,
     unscaled,
 )
-from tensolve.order.algebra.steps import Power
+from tensolve.order.algebra.steps import Power, Step
 from tensolve.symbolic import ONE, Condition, Expr
 
 Factors: TypeAlias = tuple[Operator, ...]
@@ -84,13 +85,15 @@ def equal_products(factors: Factors, sizes: Sizes) -> Iterator[Operator]:
                 yield product(*before, other, *after[1:])
 
 
-def without_pseudoinverses(factors: Factors, sizes: Sizes) -> Operator:
-    """As if each had full rank. If it has not, the factorisation tells."""
+def without_pseudoinverses(
+    factors: Factors, sizes: Sizes, formed: Callable[[Operator], Step]
+) -> Operator:
+    """As if each had full rank. Only a factorisation of the whole matrix can tell."""
 
     def expanded(factor: Operator) -> Operator:
         if not isinstance(factor, PseudoInverse):
             return factor
-        a = factor.matrix
+        a = dense(formed(factor.matrix))
         if sizes.are_square((a,)):
             return inverse(a)
         if sizes.holds(Condition.below(a.columns, a.rows)):

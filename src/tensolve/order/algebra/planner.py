@@ -150,7 +150,10 @@ class _Planner:
         if scale != UNSCALED:
             yield from self._scaled(self._formed(unscaled(operator)), scale)
         elif any(isinstance(factor, PseudoInverse) for factor in factors):
-            yield self._formed(identities.without_pseudoinverses(factors, self._sizes))
+            inverses = identities.without_pseudoinverses(
+                factors, self._sizes, self._formed
+            )
+            yield self._formed(inverses)
         else:
             yield from self._chains(factors) if factors[1:] else self._alone(operator)
             yield from map(self._formed, self._equals(factors))
