@@ -47,6 +47,9 @@ class _Unwinding(threading.local):
     call: object = None
     """Stands for the call whose stores they are. An interrupt may have ended that."""
 
+    failure: Exception | None = None
+    """That of the last output, which waits for the stores before it."""
+
     def take(self, call: object = None) -> Sequence[Sequence[Any]]:
         writes = self.writes if call is self.call else ()
         self.writes, self.call = (), None
@@ -54,6 +57,10 @@ class _Unwinding(threading.local):
 
 
 unwinding = _Unwinding()
+
+
+def has_output_failed() -> bool:
+    return unwinding.failure is not None
 
 
 class Misspeculation(Exception):

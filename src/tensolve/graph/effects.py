@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from tensolve.graph.nodes import (
     DRAW,
     INTERRUPTED,
+    OUTPUT_FAILED,
     BindSize,
     Call,
     Check,
@@ -36,6 +37,8 @@ from tensolve.symbolic import Symbol
 RETAINING = ("numpy.linalg:eig", "numpy.linalg:eigvals")
 """Their results are used again by a call that starts anew after a wrong guess."""
 
+_UNREPEATABLE = *RETAINING, DRAW, INTERRUPTED, OUTPUT_FAILED
+
 _sources: WeakKeyDictionary[Graph, list[int | None]] = WeakKeyDictionary()
 
 
@@ -46,7 +49,7 @@ def is_pure(node: Node) -> bool:
 
 def is_repeatable(node: Node) -> bool:
     """Whether it is a call that only gives arrays, and the same for equal arguments."""
-    if type(node) is not Call or node.function in (*RETAINING, DRAW, INTERRUPTED):
+    if type(node) is not Call or node.function in _UNREPEATABLE:
         return False
     return bool(node.returns) and not (node.amends or node.binds)
 

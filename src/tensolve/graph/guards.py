@@ -245,6 +245,8 @@ class Trace:
     """The addresses of the random generators that the graph draws from."""
     has_effects: bool = False
     """Whether a call stores to an object, or writes output."""
+    has_handler: bool = False
+    """Whether it has an ``except`` or ``finally``, which a warning may reach."""
     replay: Callable[..., Any] | None = None
     """Given the function and its arguments, it takes a call that has bailed out."""
 

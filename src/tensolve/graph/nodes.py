@@ -194,6 +194,10 @@ class Contract(_Array):
     in_loops: bool = False
 
 
+class MultiDot(Contract):
+    """Matrices in a line, which NumPy brackets for the fewest multiplications."""
+
+
 @dataclass(eq=False, repr=False)
 class Fresh(_Array):
     """The operand in memory of its own, which an ``Update`` may overwrite."""
@@ -416,6 +420,9 @@ BAIL_OUT = "tensolve.errors:replay"
 
 DRAW = "tensolve.graph.streams:draw"
 """As the function of a call: it changes a random generator, so it runs just once."""
+
+OUTPUT_FAILED = "tensolve.errors:has_output_failed"
+"""As the function of a call: whether the last output's exception is held back."""
 
 INTERRUPTED = "tensolve.errors:is_interrupted"
 """As the function of a call: whether a signal handler's exception is held back."""

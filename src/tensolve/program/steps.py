@@ -106,6 +106,7 @@ class Launch:
     scratch: Expr
     stops: Stops = "within"
     is_watched: bool = False
+    writes_input: bool = False
 
 
 class Boxes(NamedTuple):

@@ -310,7 +310,7 @@ class _Traced(Variant):
             can_bail_out = bails_out(trace.graph)
             function = self._bailed_out() if can_bail_out else self._guard_failed()
         writes = any(isinstance(guard, Writable) for guard in trace.guards)
-        has_effects = trace.has_effects or bool(trace.streams)
+        has_effects = trace.has_effects or trace.has_handler or bool(trace.streams)
         has_loop = any(isinstance(node, Repeat) for node in walk(trace.graph))
         # Only Python knows which effects precede a warning, and which of two is first.
         replays_from = 1 if has_effects else 2 if has_loop else math.inf

@@ -184,7 +184,7 @@ class Reporter:
         if looped is not None:
             if _is_the_programs(error):
                 self.report(journal, table, max(looped, site or 0))
-        elif _is_numpys(error) and self._may_warn_before(site):
+        elif _is_ordinary(error) and self._may_warn_before(site):
             # Fusion may have put off some of what precedes the exception.
             if (not has_written or _restore(journal)) and self.is_heard():
                 raise Replay from None
@@ -302,9 +302,10 @@ def _is_the_programs(error: BaseException) -> bool:
     return not is_ours and not is_from_handler(error.__traceback__)
 
 
-def _is_numpys(error: BaseException) -> bool:
-    is_usual = isinstance(error, ArithmeticError | LookupError | ValueError | RaiseDue)
-    return is_usual and not is_from_handler(error.__traceback__)
+def _is_ordinary(error: BaseException) -> bool:
+    """Whether the plain function would raise it too."""
+    is_repeatable = isinstance(error, Exception) and not isinstance(error, MemoryError)
+    return is_repeatable and _is_the_programs(error)
 
 
 def _restore(journal: Journal) -> bool:

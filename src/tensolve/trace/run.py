@@ -170,7 +170,15 @@ def _attempt(session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     indices = {counter: t.sizes.resolve(x) for counter, x in t.indices.items()}
     effects = (*t.streams,), bool(session.first_output or session.state.changed())
     return Trace(
-        tuple(t.guards), graph, result, sizes, *facts, indices, *effects, replay
+        tuple(t.guards),
+        graph,
+        result,
+        sizes,
+        *facts,
+        indices,
+        *effects,
+        session.watch.has_begun,
+        replay,
     )
 
 

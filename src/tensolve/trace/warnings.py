@@ -33,7 +33,7 @@ class Warnings:
         self.modules: dict[str, str] = {}
         """The module of each file whose functions the trace has entered."""
         self._location, self._numbers = location, itertools.count()
-        self._modes: Mapping[str, str] = {}
+        self.modes: Mapping[str, str] = {}
         self._current: Operation | None = None
 
     def new_site(self) -> int:
@@ -52,13 +52,13 @@ class Warnings:
 
     @contextmanager
     def errstate(self, all: str | None = None, **modes: str | None) -> Iterator[None]:
-        outside = self._modes
+        outside = self.modes
         given = {error: mode for error in ERRORS if (mode := modes.get(error) or all)}
-        self._modes = {**outside, **given}
+        self.modes = {**outside, **given}
         try:
             yield
         finally:
-            self._modes = outside
+            self.modes = outside
 
     def silence(self) -> AbstractContextManager[None]:
         """For steps that NumPy does not take, or that cannot fail."""
@@ -91,7 +91,7 @@ class Warnings:
         where = self._location()
         position = self.new_site() if outer is None else outer.position
         place = position, where, self.modules.get(where.file)
-        self._current = made = Operation(name, *place, self._modes, text, relays)
+        self._current = made = Operation(name, *place, self.modes, text, relays)
         try:
             yield made
         finally:
@@ -109,7 +109,7 @@ class Warnings:
         """NumPy works on constants inside this, and every call repeats its warnings."""
         with noting_errors() as met:
             yield
-        if met := {error for error in met if self._modes.get(error) != "ignore"}:
+        if met := {error for error in met if self.modes.get(error) != "ignore"}:
             with self.operation(name) as operation:
                 self._note_certain(operation, met)
 
@@ -125,7 +125,7 @@ class Warnings:
         operation = self._current
         if operation is None:
             return None
-        modes = {} if operation.text else self._modes
+        modes = {} if operation.text else self.modes
         errors = _possible_errors(node, operation.name)
         return operation if any(modes.get(x) != "ignore" for x in errors) else None
 

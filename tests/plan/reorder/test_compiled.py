@@ -87,3 +87,19 @@ def test_a_singular_matrix_raises_before_a_later_write():
 
 def test_the_solver_takes_for_loops_the_products_that_are_unrolled():
     assert SHORT == UNROLLED
+
+
+@pytest.mark.parametrize("reorder", [False, True])
+def test_multi_dot_cancels_where_numpys_order_does(reorder):
+    compiled = tensolve.jit(lambda *m: np.linalg.multi_dot(m), reorder=reorder)
+    noise = np.random.default_rng(0).random((30, 30), "f4")
+    counts, step = (1e6 + np.tri(30)).astype("f4"), np.zeros((30, 30), "f4")
+    step[:2] = [[1], [-1]]
+    for chain in [
+        (noise, counts, step[:, 0]),
+        (noise, counts, step),
+        (noise, counts, step[:, :10]),
+        (step[:, :10].T, counts.T, noise),
+        (noise, noise[:, :20], counts[:20], step),
+    ]:
+        np.testing.assert_allclose(compiled(*chain), np.linalg.multi_dot(chain), 1e-4)

@@ -131,6 +131,13 @@ def test_a_pseudoinverse_drops_a_tiny_weight(function):
     assert_same(tensolve.jit(function, strict=True)(*args), function(*args))
 
 
+def test_a_determinant_whose_base_is_rounded_away_is_numpys():
+    def volume(u):
+        return slogdet(np.eye(len(u)) + np.outer(u, u[::-1]))[1]
+
+    assert_same(tensolve.jit(volume, strict=True)(v * 1e12), volume(v * 1e12))
+
+
 def test_a_pseudoinverse_of_deficient_rank_is_numpys():
     function, (tall, v), _ = FORMULAS["pseudoinverse"]
     tall = np.hstack([tall, tall[:, :1]])

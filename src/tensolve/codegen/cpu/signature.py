@@ -41,6 +41,8 @@ class Signature:
         """If the work is watched, the parameter that stands for each site."""
         kernels = work.kernels if isinstance(work, Band) else (work,)
         self.is_watched = kernels[0] in plan.watched
+        written = (write for kernel in kernels for write in kernel.writes)
+        self._writes_input = any(map(plan.fusion.memory.is_argument, written))
         # A band finds its rows by their coordinates, so those stay as they are.
         self._slides = isinstance(work, Kernel)
         key: list[Hashable] = [self.is_watched]
@@ -72,7 +74,10 @@ class Signature:
 
         return [
             replace(
-                x, parameters=tuple(map(ours, x.parameters)), is_watched=self.is_watched
+                x,
+                parameters=tuple(map(ours, x.parameters)),
+                is_watched=self.is_watched,
+                writes_input=self._writes_input,
             )
             for x in launches
         ]

@@ -147,7 +147,7 @@ def equal_determinants(
             for x in _updates(matrix, sizes):
                 yield [
                     (x.base, Power(ONE, True)),
-                    (x.capacitance, Power(ONE, x.amplifies)),
+                    (x.capacitance, Power(ONE, x.amplifies, True)),
                 ]
 
 

@@ -298,9 +298,8 @@ class _Planner:
         ways = [[(self._factors(operator), power)]]
         for others in identities.equal_determinants(operator, self._sizes):
             ways.append([])
-            for matrix, (exponent, amplifies) in others:
-                inner = Power(exponent * power.exponent, amplifies or power.amplifies)
-                ways[-1] += self._determinant(matrix, inner)
+            for matrix, inner in others:
+                ways[-1] += self._determinant(matrix, power.of(inner))
         return min(ways, key=lambda way: self._cost(_as_step(way)))
 
 

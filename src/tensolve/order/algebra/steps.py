@@ -73,8 +73,16 @@ class Substitution(NamedTuple):
 
 
 class Power(NamedTuple):
+    """A huge capacitance means that the written sum has rounded its base away."""
+
     exponent: Expr
     amplifies: bool = False
+    is_capacitance: bool = False
+
+    def of(self, inner: Power) -> Power:
+        amplifies = self.amplifies or inner.amplifies
+        is_capacitance = self.is_capacitance or inner.is_capacitance
+        return Power(self.exponent * inner.exponent, amplifies, is_capacitance)
 
 
 @dataclass(frozen=True)

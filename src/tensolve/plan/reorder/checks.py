@@ -124,7 +124,8 @@ class Checks:
         is_safe = write.test("less", bound, largest * largest)
         every = write.reduce("logical_or", write.map("isnan", array, dtype=BOOL))
         forms = enclose([every], self._is_given, self._depths, {})
-        return self._amended("warn", (value,), forms, write.map("logical_not", is_safe))
+        may_warn = write.map("logical_not", is_safe)
+        return self._amended("warn", (self._fresh(value),), forms, may_warn)
 
     def _factorisation(self, call: Call) -> Node:
         """Only by trying does one find whether a matrix is positive definite."""

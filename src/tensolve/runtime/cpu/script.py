@@ -168,12 +168,6 @@ class CpuScript(Steps):
         size, reporting = self.operands.size, self._reporting
         if launch.is_watched:
             self._watch()
-        may_write = any(
-            isinstance(parameter, Pointer)
-            and parameter.buffer.role == "input"
-            and parameter.buffer.index in self.guards.written
-            for parameter in launch.parameters
-        )
         self.writer.emit(
             Op.LAUNCH,
             reporting.flags,
@@ -186,7 +180,7 @@ class CpuScript(Steps):
             ),
             *map(self._parameter, launch.parameters),
         )
-        if may_write:
+        if launch.writes_input:
             self._note_write()
 
     def _watch(self) -> None:

@@ -18,7 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from tensolve.graph.guards import Computed, Fixed, HasType, Is, Source
+from tensolve.errors import unwinding
+from tensolve.graph.guards import Computed, Fixed, HasType, Is, Packed, Source
 from tensolve.graph.warnings import may_become_errors
 from tensolve.trace.aborts import Foreign
 from tensolve.trace.control import replaying
@@ -83,10 +84,10 @@ class TextTracer(Composite):
 
 
 def as_text(value: Any) -> Any:
-    """For a function that turns out to be no output: the string, made now."""
-    if type(value) is not TextTracer:
+    """The string, made now, if the value stands for one."""
+    call = value._call_ if type(value) is TextTracer else value
+    if type(call) is not Call:
         return value
-    call = value._call_
     return call.function(*map(as_text, call.args), **call.kwargs)
 
 
@@ -152,9 +153,25 @@ def write(
     if type(call.function) is LibraryTracer and call.function._traced_ is warnings.warn:
         caller, call = _at_its_level(caller, call)
         function = Fixed(call.function)
-    given = map(results.source, (call.args, call.kwargs))
+    given = _unformatted(results, call.args), results.source(call.kwargs)
     parts = Fixed(caller), scope, Fixed(name), session.tally, written, function, *given
-    commit.defer(session, Computed(call_from, parts), results)
+    number = len(t.deferred)
+    commit.defer(session, Computed(call_from, (Fixed(False), *parts)), results)
+    if commit.after_output(session):
+        t.deferred[number] = Computed(call_from, (Fixed(True), *parts))
+
+
+def _unformatted(results: Results, values: tuple[Any, ...]) -> Source:
+    """With a ``Call`` for each text, since formatting may be what raises."""
+
+    def source(value: Any) -> Source:
+        if type(value) is not TextTracer:
+            return results.source(value)
+        call = value._call_
+        given = _unformatted(results, call.args), results.source(call.kwargs)
+        return Computed(Call, (Fixed(call.function), *given))
+
+    return Packed(tuple, tuple(map(source, values)))
 
 
 def _at_its_level(caller: CodeType, call: Call) -> tuple[CodeType, Call]:
@@ -189,16 +206,25 @@ def _may_show_state(value: Any) -> bool:
 
 
 def call_from(
+    holds_failure: bool,
     caller: CodeType,
     scope: dict[str, Any],
     name: str | None,
     tally: replaying.Tally,
     written: Any,
     owner: Any,
-    *given: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
 ) -> None:
     """The user's line has ``written``, where this calls ``owner``."""
+    unwinding.failure = None
     if name is not None:
         written = owner = getattr(owner, name)
-    FunctionType(caller, scope)(owner, *given)
-    replaying.count(tally, written)
+    try:
+        FunctionType(caller, scope)(owner, tuple(map(as_text, args)), kwargs)
+    except Exception as error:
+        if not holds_failure:
+            raise
+        unwinding.failure = error
+    else:
+        replaying.count(tally, written)

@@ -5,6 +5,8 @@ from functools import partial
 from types import CellType, CodeType, FunctionType
 from typing import Any, NoReturn
 
+import numpy as np
+
 from tensolve.errors import RaiseDue, unwinding
 from tensolve.graph.guards import Computed, Fixed, Item, Packed, Source
 from tensolve.trace.aborts import PlainRaises, Raised, Unsupported
@@ -32,9 +34,10 @@ def defer(
         raise PlainRaises from None
     # Older ones may still wait for a library call that did not raise.
     stores = Item(Packed(tuple, (stores, Computed(unwinding.take, ()))), 0)
+    modes = Fixed(tuple(session.t.warnings.modes.items()))
     commit.defer(
         session,
-        Computed(_announce, (Fixed(code), scope, stores, *sources)),
+        Computed(_announce, (Fixed(code), modes, scope, stores, *sources)),
         results,
         must_raise=True,
     )
@@ -46,11 +49,14 @@ def _announce(*parts: Any) -> NoReturn:
     raise RaiseDue(partial(_run, *parts))
 
 
-def _run(code: CodeType, scope: dict[str, Any], stores: Any, *values: Any) -> None:
+def _run(
+    code: CodeType, modes: Any, scope: dict[str, Any], stores: Any, *values: Any
+) -> None:
     for write, *operands in stores:  # The statement may read them.
         write(*operands)
     cells = tuple(CellType() if x is UNBOUND else CellType(x) for x in values)
-    FunctionType(code, scope, closure=cells)()
+    with np.errstate(**dict(modes)):
+        FunctionType(code, scope, closure=cells)()
 
 
 def raise_unbound(name: str, is_free: bool) -> None:

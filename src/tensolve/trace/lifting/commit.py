@@ -13,6 +13,7 @@ from tensolve.graph.nodes import (
     FACTORISING,
     INTERRUPTED,
     MOST_FACTORISED_ROWS,
+    OUTPUT_FAILED,
     Call,
     Check,
     Constant,
@@ -74,22 +75,34 @@ def _is_compiled(t: Recorder, function: str, arguments: Sequence[Node]) -> bool:
 
 def safe_point(session: Session) -> None:
     """Have the stores so far made here, if a signal handler has raised."""
+    _unwind_if(session, INTERRUPTED, _stop)
+
+
+def after_output(session: Session) -> bool:
+    """The same if the output before it has failed. False if it is to raise at once."""
+    return _unwind_if(session, OUTPUT_FAILED, _raise_failure)
+
+
+def _unwind_if(session: Session, test: str, fail: Callable[[], None]) -> bool:
+    """Whether there are stores, and a branch that makes them and then fails."""
     if not (session.control and session.state.changed()):
-        return
+        return False
     t, flag = session.t, Returned((), BOOL, ())
 
-    def stop() -> None:
+    def unwind() -> None:
         _defer_stores(session, None)
-        defer(session, Computed(_stop, ()), Results(session), must_raise=True)
+        defer(session, Computed(fail, ()), Results(session), must_raise=True)
 
-    test = t.append(Call, (), BOOL, INTERRUPTED, (), (), (flag,), False)
-    test.site = None  # It never warns.
+    call = t.append(Call, (), BOOL, test, (), (), (flag,), False)
+    call.site = None  # It never warns.
     try:
-        session.control.rarely(t.append(Result, (), BOOL, test, 0), stop)
+        session.control.rarely(t.append(Result, (), BOOL, call, 0), unwind)
     except Aborted:  # A value that cannot be stored may be replaced before the end.
         if not isinstance(session.abort_reason, Unsupported):
             raise
         session.abort_reason = None
+        return False
+    return True
 
 
 def defer(
@@ -142,6 +155,12 @@ def _unless_unbound(write: Callable[..., object], *operands: Any) -> None:
 
 def _stop() -> None:
     raise KeyboardInterrupt  # The runtime puts the handler's own in its place.
+
+
+def _raise_failure() -> None:
+    error, unwinding.failure = unwinding.failure, None
+    assert error is not None
+    raise error
 
 
 def _before_raising(writes: Sequence[Sequence[Any]]) -> None:

@@ -50,11 +50,12 @@ def abort_reason(error: Exception) -> Exception:
 
 class Watch:
     def __init__(self, end: Callable[[Unsupported], None]) -> None:
-        self._end = end
+        self._end, self.has_begun = end, False
         self._earlier: list[Any] = []
         self._deliberate: BaseException | None = None
 
     def start(self) -> None:
+        self.has_begun = True
         if not self._earlier:
             self._earlier.append(sys.gettrace())
             sys.settrace(self._on_call)

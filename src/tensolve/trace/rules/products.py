@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.dtypes import is_bfloat16, is_half
-from tensolve.graph.nodes import Contract, DType, Node, Order, Reduce
+from tensolve.graph.nodes import Contract, DType, MultiDot, Node, Order, Reduce
 from tensolve.symbolic import ONE, ZERO, Expr
 from tensolve.trace.arrays import Array, long_axes
 from tensolve.trace.dynamic_sizes import Rejection, common_extent
@@ -51,6 +51,7 @@ def contract(
     result: Labels,
     dtype: DType | None = None,
     in_loops: bool = False,
+    kind: type[Contract] = Contract,
 ) -> Node:
     """Sum products over the labels not in ``result``. An extent of 1 broadcasts."""
     dtype = result_type(*(x for x, _ in factors)) if dtype is None else dtype
@@ -69,7 +70,7 @@ def contract(
         labels.append(tuple(numbers[own[axis]] for axis in axes))
     kept = tuple(numbers[label] for label in result)
     if len(nodes) > 1:
-        node = t.add(Contract, shape, wide, tuple(nodes), tuple(labels), kept, in_loops)
+        node = t.add(kind, shape, wide, tuple(nodes), tuple(labels), kept, in_loops)
         return t.cast(node, dtype)
     summed = tuple(axis for axis, label in enumerate(labels[0]) if label not in kept)
     left = [label for label in labels[0] if label in kept]
@@ -248,7 +249,7 @@ def multi_dot(t: Recorder, arrays: Any) -> Array:
     result = (*labels[0][:-1], *labels[-1][1:])
     factors = list(zip(chain, labels, strict=True))
     with dot_operation(t):
-        return Array.result(t, contract(t, factors, result))
+        return Array.result(t, contract(t, factors, result, kind=MultiDot))
 
 
 def _require_any_order(arrays: Sequence[Array], dtype: DType) -> None:

@@ -260,7 +260,12 @@ class StepWriter:
 
     def _determinant(self, step: Step, goal: Goal) -> Node:
         write, signs, logs = self._write, [], []
-        for part, (exponent, amplifies) in zip(step.operands, step.detail, strict=True):
+        for part, power in zip(step.operands, step.detail, strict=True):
+            exponent, amplifies, is_capacitance = power
+            if is_capacitance:
+                formed = part.operands[0] if part.op is Op.FACTORS else part
+                limit = 1 / (16 * float(np.finfo(self._dtype).eps))
+                self._estimate.require_below(self._value(formed).node, limit)
             if part.op is Op.FACTORS:
                 known = self._factored(part)
                 sign, log = known.sign, known.log
