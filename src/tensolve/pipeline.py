@@ -28,7 +28,7 @@ from tensolve.graph.traverse import rewrite, walk
 from tensolve.kernel.nodes import Kernel
 from tensolve.plan.assumptions import Assumptions
 from tensolve.plan.bands import Band, find_bands
-from tensolve.plan.bracketing import bracket_chains, has_chains
+from tensolve.plan.bracketing import bracket
 from tensolve.plan.compaction import compact
 from tensolve.plan.costs import BEYOND_CACHE
 from tensolve.plan.coverage import cover
@@ -107,7 +107,7 @@ class Planner:
     def variant_for(self, sizes: Mapping[Symbol, int]) -> Variant:
         """The graph with its loops restructured, and then its products reordered."""
         assumptions = Assumptions(sizes, self._ranges)
-        graph = self._program = bracket_chains(self._traced, assumptions)
+        graph = self._program = bracket(self._traced, assumptions)
         if self._ranges is not None or _gains_a_loop(graph, assumptions):
             graph = self._program = self._restructure(graph, assumptions)
         if (answers := assumptions.conditions) not in self._choices:
@@ -119,10 +119,13 @@ class Planner:
         self, planned: Mapping[Symbol, int], sizes: Mapping[Symbol, int]
     ) -> float:
         """What the orders for some sizes cost at others, as a multiple of the least."""
-        if self._ranges is not None or has_chains(self._traced):
-            return math.inf  # The orders in bodies, and of chains, are not kept.
+        if self._ranges is not None:
+            return math.inf  # The orders in bodies are not kept.
         if () not in self._choices:
-            self._choices[()] = self._orders(self._traced, None, Assumptions(sizes))
+            graph = bracket(self._traced, assumptions := Assumptions(planned))
+            if assumptions.conditions:
+                return math.inf
+            self._choices[()] = self._orders(graph, None, Assumptions(sizes))
         return self._choices[()].regret(planned, sizes)
 
     def _restructure(self, graph: Graph, assumptions: Assumptions) -> Graph:

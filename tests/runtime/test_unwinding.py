@@ -26,6 +26,11 @@ def prints_after_blowing_up(x, state):
             print(f"{x[0]:d}")
 
 
+def warns_of_infinity(x, state):
+    state.count += 1
+    warnings.warn("at %d" % np.log(x)[1], stacklevel=1)  # noqa: UP031
+
+
 def writes_to_a_closed_file(x, state):
     state.count += x.sum()
     print(x[0], file=CLOSED)
@@ -86,6 +91,7 @@ def observed(function, x, action):
     [
         prints_infinity,
         prints_after_blowing_up,
+        warns_of_infinity,
         writes_to_a_closed_file,
         writes_afterwards,
         catches_a_warning,
@@ -99,3 +105,28 @@ def test_a_failing_call_leaves_what_the_plain_one_does(function, length, action)
     for _ in range(2):
         found, wanted = (observed(f, 1.0 * x, action) for f in (jitted, function))
         np.testing.assert_equal(found, wanted)
+
+
+def test_output_is_written_once_before_an_exception_on_a_gpu(capsys):
+    def lookup(x, places):
+        y = np.log(x)
+        print("begun")
+        return y[places]
+
+    with pytest.raises(IndexError):
+        tensolve.jit(lookup, device="cuda-sim", strict=True)(np.ones(3), np.array([7]))
+    assert capsys.readouterr().out == "begun\n"
+
+
+def test_a_text_shows_a_value_as_it_was_when_formatted(capsys):
+    def step(x):
+        x += 1
+        return x.sum()
+
+    def report(x):
+        print(f"before {x} after {step(x)}")
+        sums = [float(x[0]), float(x[1] * 2)]
+        print(f"{sums} {sums.pop()}")
+
+    tensolve.jit(report)(np.ones(2))
+    assert capsys.readouterr().out == "before [1. 1.] after 4.0\n[2.0, 4.0] 4.0\n"

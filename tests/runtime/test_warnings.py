@@ -407,3 +407,8 @@ def test_complex_scalars_are_ordered_in_silence():
     assert not assert_warns_alike(
         lambda z: z[0] * 2 > 1, np.full(3, complex(np.nan, 1))
     )
+
+
+def test_the_norm_of_small_halves_does_not_underflow():
+    halves = np.full(768, 1e-4, np.float16)
+    assert not assert_warns_alike(lambda x: x / np.linalg.norm(x), halves)

@@ -186,3 +186,12 @@ def test_a_sparse_matrix_is_read_afresh_and_shares_its_transposes_data():
         np.testing.assert_allclose(transposed(matrix, v), matrix.T @ v)
     with pytest.raises(ValueError, match="mismatch"):
         transposed(ours, v[1:])
+
+
+@pytest.mark.parametrize("weights", [[-1, 0, 1], [1, -2, 1]])
+def test_a_filter_pairs_opposite_terms_before_it_weighs_them(weights):
+    ramp, weights = np.arange(50.0) + 1.7e15, np.array(weights) / 0.6
+    found = tensolve.jit(lambda x, w: ndimage.correlate1d(x, w), strict=True)(
+        ramp, weights
+    )
+    np.testing.assert_array_equal(found, ndimage.correlate1d(ramp, weights))

@@ -194,8 +194,14 @@ class Contract(_Array):
     in_loops: bool = False
 
 
-class MultiDot(Contract):
-    """Matrices in a line, which NumPy brackets for the fewest multiplications."""
+@dataclass(eq=False, repr=False)
+class Searched(Contract):
+    """NumPy takes its operands in an order that it finds from the sizes.
+
+    ``search`` is the ``optimize`` of an einsum, or None for ``multi_dot``.
+    """
+
+    search: Any = None
 
 
 @dataclass(eq=False, repr=False)

@@ -103,3 +103,14 @@ def test_multi_dot_cancels_where_numpys_order_does(reorder):
         (noise, noise[:, :20], counts[:20], step),
     ]:
         np.testing.assert_allclose(compiled(*chain), np.linalg.multi_dot(chain), 1e-4)
+
+
+@pytest.mark.parametrize("reorder", [False, True])
+@pytest.mark.parametrize("path", [True, "optimal", ["einsum_path", (1, 2), (0, 1)]])
+def test_an_einsum_cancels_where_numpys_path_does(path, reorder):
+    def applied(a, b, v):
+        return np.einsum("ij,jk,k->i", a, b, v, optimize=path)
+
+    differences = np.eye(40) - np.roll(np.eye(40), 1, 0)
+    compiled = tensolve.jit(applied, strict=True, reorder=reorder)
+    assert not compiled(*normal((40, 40)), differences, np.full(40, 1e12)).any()

@@ -46,6 +46,7 @@ class Execution(ABC):
         self.gpu, self._stream, self._reporter = gpu, stream, reporter
         self.ordinal = gpu.ordinal
         self._journal: Journal = []
+        self._has_published = False
         self._writable: list[tuple[int, NDArray[Any]]] = []
 
     def upload(self, host: NDArray[Any]) -> DeviceArray:
@@ -86,13 +87,13 @@ class Execution(ABC):
     ) -> Any:
         """The sites of the loops that have begun, if any, are below ``looped``."""
         table = None
-        if looped is not None:
+        if looped is not None or self._has_published:
             self._save()
             table = np.zeros(self._reporter.table_bytes, ERROR_TABLE.dtype)
             arguments = function, table, *arguments
             function = self._attempt
-        # The host's arrays are as they were until the call ends.
-        state = site, False, looped, self._journal, table
+        # The host's arrays are as they were until the call ends, or publishes them.
+        state = site, self._has_published, looped, self._journal, table
         try:
             arrays = self._reporter.call(function, *state, *arguments)
         except BaseException as error:
@@ -105,6 +106,7 @@ class Execution(ABC):
 
     def publish(self) -> None:
         """Let the user's ``raise`` statement see the writes so far."""
+        self._has_published = True
         self._save()
         self._abort()
 

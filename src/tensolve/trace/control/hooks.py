@@ -207,7 +207,7 @@ class Hooks:
     # Output.
 
     def text(self, kind: str, /, *args: Any, **kwargs: Any) -> Any:
-        return output.TextTracer(kind, args, kwargs)
+        return output.TextTracer(self._session, kind, args, kwargs)
 
     def output(
         self,

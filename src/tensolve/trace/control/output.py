@@ -33,6 +33,7 @@ from tensolve.trace.lifting.frames import (
     user_would_handle,
 )
 from tensolve.trace.lifting.logs import LogTracer
+from tensolve.trace.lifting.numeric import ArrayTracer
 from tensolve.trace.lifting.objects import LibraryTracer, ObjectTracer
 from tensolve.trace.lifting.results import Results
 from tensolve.trace.lifting.session import Session
@@ -72,23 +73,48 @@ class TextTracer(Composite):
     """A string that is made only when it is written."""
 
     def __init__(
-        self, kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, session: Session, kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
-        self._call_ = Call(_TEXTS[kind], args, kwargs)
+        self._session_, self._call_ = session, Call(_TEXTS[kind], args, kwargs)
+        with session:
+            self._shown_ = list(_contents((args, kwargs)))
 
     def _parts_(self) -> Iterator[Any]:
         yield from (*self._call_.args, *self._call_.kwargs.values())
 
     def _result_(self, results: Sources) -> Source:
-        return self._call_.source(results.source)
+        return self._due_().source(results.source)
+
+    def _due_(self) -> Call:
+        """The call that makes it, if that still gives what it would have given."""
+        with self._session_:
+            now = list(_contents(tuple(self._parts_())))
+            if len(now) != len(self._shown_) or any(
+                map(operator.is_not, now, self._shown_)
+            ):
+                raise Foreign("it changes a value after formatting it, in one line")
+        return self._call_
+
+
+def _contents(value: Any) -> Iterator[Any]:
+    """What a change of the value would replace."""
+    if type(value) is ArrayTracer:
+        yield value._traced_.node
+    elif isinstance(value, Composite | tuple | list | dict):
+        parts = value._parts_() if isinstance(value, Composite) else value
+        for part in value.values() if isinstance(value, dict) else parts:
+            yield from _contents(part)
+    else:
+        yield value
 
 
 def as_text(value: Any) -> Any:
     """The string, made now, if the value stands for one."""
-    call = value._call_ if type(value) is TextTracer else value
+    call = value._due_() if type(value) is TextTracer else value
     if type(call) is not Call:
         return value
-    return call.function(*map(as_text, call.args), **call.kwargs)
+    named = {key: as_text(x) for key, x in call.kwargs.items()}
+    return call.function(*map(as_text, call.args), **named)
 
 
 def is_output(owner: Any, name: str | None) -> bool:
@@ -153,7 +179,7 @@ def write(
     if type(call.function) is LibraryTracer and call.function._traced_ is warnings.warn:
         caller, call = _at_its_level(caller, call)
         function = Fixed(call.function)
-    given = _unformatted(results, call.args), results.source(call.kwargs)
+    given = _unformatted(results, call)
     parts = Fixed(caller), scope, Fixed(name), session.tally, written, function, *given
     number = len(t.deferred)
     commit.defer(session, Computed(call_from, (Fixed(False), *parts)), results)
@@ -161,17 +187,22 @@ def write(
         t.deferred[number] = Computed(call_from, (Fixed(True), *parts))
 
 
-def _unformatted(results: Results, values: tuple[Any, ...]) -> Source:
-    """With a ``Call`` for each text, since formatting may be what raises."""
+def _unformatted(results: Results, call: Call) -> tuple[Source, Source]:
+    """Its arguments with a ``Call`` for each text, since formatting may raise."""
 
     def source(value: Any) -> Source:
         if type(value) is not TextTracer:
             return results.source(value)
-        call = value._call_
-        given = _unformatted(results, call.args), results.source(call.kwargs)
-        return Computed(Call, (Fixed(call.function), *given))
+        made = value._due_()
+        return Computed(Call, (Fixed(made.function), *_unformatted(results, made)))
 
-    return Packed(tuple, tuple(map(source, values)))
+    named = {key: source(value) for key, value in call.kwargs.items()}
+    keywords = Computed(_keywords, (Fixed(tuple(named)), *named.values()))
+    return Packed(tuple, tuple(map(source, call.args))), keywords
+
+
+def _keywords(names: tuple[str, ...], *values: Any) -> dict[str, Any]:
+    return dict(zip(names, values, strict=True))
 
 
 def _at_its_level(caller: CodeType, call: Call) -> tuple[CodeType, Call]:
@@ -221,7 +252,8 @@ def call_from(
     if name is not None:
         written = owner = getattr(owner, name)
     try:
-        FunctionType(caller, scope)(owner, tuple(map(as_text, args)), kwargs)
+        given = tuple(map(as_text, args)), {x: as_text(kwargs[x]) for x in kwargs}
+        FunctionType(caller, scope)(owner, *given)
     except Exception as error:
         if not holds_failure:
             raise

@@ -160,6 +160,14 @@ def _euclidean(t: Recorder, a: Array, axes: tuple[int, ...], keepdims: Any) -> A
 
 
 def _length(t: Recorder, a: Array, keepdims: Any) -> Array:
-    """As ``_euclidean`` over all axes, for which NumPy uses ``dot``."""
+    """As ``_euclidean`` over all axes, for which NumPy uses ``dot``.
+
+    That multiplies float16 in float32.
+    """
+    axes = tuple(range(a.ndim))
     with dot_operation(t):
-        return _euclidean(t, a, tuple(range(a.ndim)), keepdims)
+        if a.dtype != np.float16:
+            return _euclidean(t, a, axes, keepdims)
+        wide = Array.of(t, t.cast(a.node, np.dtype(np.float32)))
+        squares = sum_(t, squared_magnitude(t, wide), axes, keepdims=keepdims)
+        return deviation(t, Array.result(t, t.cast(squares.node, a.dtype)))

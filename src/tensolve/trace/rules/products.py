@@ -1,5 +1,6 @@
 """Products of arrays. Each is an einsum, whose order is left to the planner."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensolve.graph.dtypes import is_bfloat16, is_half
-from tensolve.graph.nodes import Contract, DType, MultiDot, Node, Order, Reduce
+from tensolve.graph.nodes import Contract, DType, Node, Order, Reduce, Searched
 from tensolve.symbolic import ONE, ZERO, Expr
 from tensolve.trace.arrays import Array, long_axes
 from tensolve.trace.dynamic_sizes import Rejection, common_extent
@@ -44,6 +45,9 @@ from tensolve.trace.windows import Window, rearranged
 
 Factor = tuple[Array, Labels]
 
+_MOST_SEARCHED = 4
+"""``opt_einsum`` tries every order of so many operands."""
+
 
 def contract(
     t: Recorder,
@@ -51,9 +55,12 @@ def contract(
     result: Labels,
     dtype: DType | None = None,
     in_loops: bool = False,
-    kind: type[Contract] = Contract,
+    search: Any = False,
 ) -> Node:
-    """Sum products over the labels not in ``result``. An extent of 1 broadcasts."""
+    """Sum products over the labels not in ``result``. An extent of 1 broadcasts.
+
+    A ``search`` is that of a ``Searched`` node.
+    """
     dtype = result_type(*(x for x, _ in factors)) if dtype is None else dtype
     extents = _extents(t, factors)
     shape = tuple(extents[label] for label in result)
@@ -70,8 +77,10 @@ def contract(
         labels.append(tuple(numbers[own[axis]] for axis in axes))
     kept = tuple(numbers[label] for label in result)
     if len(nodes) > 1:
-        node = t.add(kind, shape, wide, tuple(nodes), tuple(labels), kept, in_loops)
-        return t.cast(node, dtype)
+        form = shape, wide, tuple(nodes), tuple(labels), kept, in_loops
+        if nodes[2:] and search is not False:
+            return t.cast(t.add(Searched, *form, search), dtype)
+        return t.cast(t.add(Contract, *form), dtype)
     summed = tuple(axis for axis, label in enumerate(labels[0]) if label not in kept)
     left = [label for label in labels[0] if label in kept]
     sums = tuple(shape[kept.index(label)] for label in left)
@@ -249,7 +258,7 @@ def multi_dot(t: Recorder, arrays: Any) -> Array:
     result = (*labels[0][:-1], *labels[-1][1:])
     factors = list(zip(chain, labels, strict=True))
     with dot_operation(t):
-        return Array.result(t, contract(t, factors, result, kind=MultiDot))
+        return Array.result(t, contract(t, factors, result, search=None))
 
 
 def _require_any_order(arrays: Sequence[Array], dtype: DType) -> None:
@@ -295,7 +304,7 @@ def einsum(
     spelt = factors if optimize else _as_sum(factors, result)
     is_quiet = not optimize or not others
     with t.warnings.silence() if is_quiet else _first_step(t, factors, result):
-        node = contract(t, spelt, result, dtype, in_loops=not optimize)
+        node = contract(t, spelt, result, dtype, not optimize, path or False)
     layout = None if order == "K" else as_order(order, len(result))
     if optimize and out is None and not result:
         is_scalar = gives_scalar(t, subscripts, arrays, path, is_scalar_at)
@@ -311,14 +320,15 @@ def einsum(
 def network(
     t: Recorder, arrays: Sequence[Array], terms: Sequence[Labels], result: Labels
 ) -> Node:
-    """An einsum along some path, with any number of labels."""
+    """An einsum along its cheapest path, with any number of labels."""
     factors = [_diagonal(t, x, term) for x, term in zip(arrays, terms, strict=True)]
     if is_bfloat16(dtype := result_type(*arrays)):
         raise TypeError("einsum has no loop for bfloat16")
     if not _is_one_product(factors, result):
         _require_any_order(arrays, dtype)
+    method = "optimal" if len(arrays) <= _MOST_SEARCHED else "greedy"
     with _first_step(t, factors, result):
-        return contract(t, factors, result, dtype)
+        return contract(t, factors, result, dtype, search=(method, sys.maxsize))
 
 
 def _first_step(

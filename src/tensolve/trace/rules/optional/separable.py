@@ -1,7 +1,7 @@
 """``scipy.ndimage``'s linear filters that take one axis at a time."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from tensolve.trace.rules.indexing import getitem
 from tensolve.trace.rules.operands import as_array, as_axis
 from tensolve.trace.rules.optional.edges import is_stencil, like, padded
 from tensolve.trace.rules.optional.shapes import Arguments, with_arguments
-from tensolve.trace.rules.reductions import sum_
+from tensolve.trace.rules.reductions import amax, sum_
 from tensolve.trace.rules.registry import Rule
 from tensolve.trace.rules.ufuncs import apply
 from tensolve.trace.rules.views import sliding_windows
@@ -23,23 +23,40 @@ from tensolve.trace.rules.views import sliding_windows
 _LEAST_SIGMA = 1e-15
 """SciPy leaves an axis alone if its deviation is no greater."""
 
+_EPSILON = float(np.finfo(np.float64).eps)
+"""Within this, SciPy takes opposite weights for equal."""
+
 _SMOOTHING = {"sobel": (1.0, 2.0, 1.0), "prewitt": (1.0, 1.0, 1.0)}
 
-Pass = tuple[int, Expr, Array]
-"""An axis, a reach, and the weights from minus that reach to plus it."""
+
+class Pass(NamedTuple):
+    """The weights run from minus the reach to plus it."""
+
+    axis: int
+    reach: Expr
+    weights: Array
+    parity: float | None = None
+    """1 if they are known to be symmetric, and -1 if antisymmetric."""
 
 
 def _correlated(given: Arguments, x: Array, step: Pass) -> Array:
     """Opposite terms are added first, as in SciPy, so a flat image has no slope."""
-    t, (axis, reach, weights) = given.t, step
+    t, (axis, reach, weights, parity) = given.t, step
     reaches = [reach if each == axis else 0 for each in range(x.ndim)]
     windows = sliding_windows(t, padded(given, x, reaches), 2 * reach + 1, axis)
-
-    def terms(index: Any) -> Term:
-        return Term(t, getitem(t, windows, (..., index))) * getitem(t, weights, index)
-
-    pairs = terms(slice(None, reach)) + terms(slice(None, reach, -1))
-    return like(x, terms(reach) + sum_(t, pairs.value, -1))
+    places = slice(None, reach), reach, slice(None, reach, -1)
+    before, centre, after = (Term(t, getitem(t, windows, (..., k))) for k in places)
+    left, middle, right = (Term(t, getitem(t, weights, k)) for k in places)
+    if parity is None:
+        is_even, is_odd = (
+            Term(t, amax(t, abs(gap).value, initial=0.0)) <= _EPSILON
+            for gap in (left - right, left + right)
+        )
+        paired = (before + is_even.where(1.0, -1.0) * after) * left
+        pairs = (is_even | is_odd).where(paired, before * left + after * right)
+    else:
+        pairs = (before + after if parity > 0 else before - after) * left
+    return like(x, centre * middle + sum_(t, pairs.value, -1))
 
 
 def _filter(passes_of: Callable[[Arguments, Array], list[Pass] | None]) -> Rule:
@@ -49,7 +66,7 @@ def _filter(passes_of: Callable[[Arguments, Array], list[Pass] | None]) -> Rule:
             passes = passes_of(given, x) if is_stencil(given, x, [0] * x.ndim) else None
             if passes and all(
                 given.t.sizes.at_least(x.shape[axis], reach + 1)
-                for axis, reach, _ in passes
+                for axis, reach, *_ in passes
             ):
                 for step in passes:
                     x = _correlated(given, x, step)
@@ -86,7 +103,7 @@ def _gaussian(given: Arguments, x: Array) -> list[Pass] | None:
             places = Term(t, Array.of(t, t.add(Iota, (2 * reach + 1,), INT64))) - reach
             wide = Term(t, Array.of(t, t.cast(as_array(t, deviation).node, FLOAT64)))
             bell = apply(t, np.exp, (-0.5 / (wide * wide) * (places * places)).value)
-            passes.append((axis, reach, (Term(t, bell) / sum_(t, bell)).value))
+            passes.append(Pass(axis, reach, (Term(t, bell) / sum_(t, bell)).value, 1))
     return passes
 
 
@@ -98,8 +115,9 @@ def _with_weights(given: Arguments, x: Array) -> list[Pass] | None:
     if t.sizes.depends_on_data(count) or not t.sizes.equal(count % 2, 1):
         return None
     step = -1 if given.function.__name__ == "convolve1d" else 1
+    weights = Array.of(t, t.cast(weights.node, FLOAT64))
     turned = getitem(t, weights, slice(None, None, step))
-    return [(as_axis(t, given["axis"], x.ndim), count // 2, turned)]
+    return [Pass(as_axis(t, given["axis"], x.ndim), count // 2, turned)]
 
 
 def _edges(given: Arguments, x: Array) -> list[Pass]:
@@ -107,7 +125,10 @@ def _edges(given: Arguments, x: Array) -> list[Pass]:
     smoothing = _SMOOTHING[given.function.__name__]
     kernels = {along: (-1.0, 0.0, 1.0)}
     kernels |= {axis: smoothing for axis in range(x.ndim) if axis != along}
-    return [(axis, as_expr(1), as_array(t, each)) for axis, each in kernels.items()]
+    return [
+        Pass(axis, as_expr(1), as_array(t, each), each[0] * each[-1])
+        for axis, each in kernels.items()
+    ]
 
 
 RULES: dict[str, Rule] = {
