@@ -1,8 +1,12 @@
-"""Solves and inverses, judged by how far a last bit of the operands moves NumPy.
+"""Solves and inverses, judged by how far a last bit of each array moves NumPy.
 
 No wider type serves, since ``np.linalg`` has none. Whether a computed matrix is found
 singular depends on its rounding, so there the program as written has the last word.
 """
+
+import re
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +19,7 @@ _TIMES_NUMPYS = 16
 _TRIALS = 4
 
 AS_WRITTEN = "NumPy's answer hangs on rounding, and ours is that of the written order"
+BARELY_SINGULAR = "a last bit decides whether NumPy finds a matrix singular"
 
 
 def check(case, call, actual, expected):
@@ -26,6 +31,11 @@ def check(case, call, actual, expected):
         try:
             _assert_alike(case, call, actual, written)
         except AssertionError:
+            raises = actual.outcome.error is not None
+            if raises != (expected.outcome.error is not None) and any(
+                (x is None) == raises for x in _nudged_results(case, call)
+            ):
+                return {BARELY_SINGULAR}
             raise failure from None
         return {AS_WRITTEN}
     return set()
@@ -63,17 +73,33 @@ def _scale(case, result):
 
 
 def _spreads(case, call, results):
-    random, spreads = np.random.default_rng(0), [0.0] * len(results)
+    spreads = [0.0] * len(results)
+    for moved in filter(None, _nudged_results(case, call)):
+        for at, other in enumerate(moved):
+            spreads[at] = max(spreads[at], _distance(other, results[at]))
+    return spreads
+
+
+def _nudged_results(case, call):
+    """A tuple for each trial, or None if it met a singular matrix."""
+    random = np.random.default_rng(0)
     for _ in range(_TRIALS):
         values = [_nudged(x, random) for x in case.arguments(call)[0]]
         try:
             with np.errstate(all="ignore"):
-                moved = case.function()(*values)
+                moved = _with_nudged_lines(case, random)(*values)
         except np.linalg.LinAlgError:
-            continue
-        for at, other in enumerate(moved if type(moved) is tuple else [moved]):
-            spreads[at] = max(spreads[at], _distance(other, results[at]))
-    return spreads
+            yield None
+        else:
+            yield moved if type(moved) is tuple else (moved,)
+
+
+def _with_nudged_lines(case, random):
+    """NumPy's own error is as large as a last bit of each line's result makes it."""
+    body = re.sub(r"(?m)^(\s*t\d+) = (.*)$", r"\1 = nudged(\2)", case.body)
+    function = replace(case, body=body).function()
+    function.__globals__["nudged"] = partial(_nudged, random=random)
+    return function
 
 
 def _nudged(value, random):

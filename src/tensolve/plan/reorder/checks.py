@@ -83,7 +83,9 @@ class Checks:
             forms = enclose([written, total], self._is_given, self._depths, {})
             checked = self._amended("review", (value, gram), forms, fails)
         else:
-            forms = enclose([written], self._is_given, self._depths, {})
+            # Rounding decides what a singular matrix gives, so that is redone too.
+            self._influence.follow(written)
+            forms = self._as_written(written)
             checked = self._amended("overwrite", (value,), forms, fails)
         dropped = Dropped(written, self._is_given, self._depths)
         for array in dropped.arrays:
