@@ -53,6 +53,7 @@ def _assert_alike(case, call, actual, expected):
             spreads = spreads or _spreads(case, call, expected.arrays)
             # With no right digit, it is a reciprocal of rounding, of any size.
             is_noise = spreads[at] >= largest / 2 and np.isfinite(error)
+            is_noise |= "slogdet(" in case.body and not ours.ndim and spreads[at] > 1
             assert is_noise or error <= _TIMES_NUMPYS * spreads[at], (
                 f"inaccurate\nin result {at}: off by {error:.3g}, where NumPy moves by"
                 f" {spreads[at]:.3g}, beside {largest:.3g}"

@@ -31,7 +31,7 @@ class Tape(Protocol):
 
 
 class Residuals:
-    """What a backward ``draft`` needs of a body, which has these ``nodes``.
+    """What a backward ``trial`` needs of a body, which has these ``nodes``.
 
     ``outside`` has the argument of each captured input.
     """
@@ -41,13 +41,13 @@ class Residuals:
         nodes: Sequence[Node],
         outside: Mapping[Input, Node],
         stable: Set[Node],
-        draft: Writer,
+        trial: Writer,
         outputs: Sequence[Node],
     ) -> None:
-        self.nodes, self._w, self._outputs = nodes, draft, outputs
+        self.nodes, self._w, self._outputs = nodes, trial, outputs
         self._outside: dict[Node, Node] = dict(outside.items())
         self._draft = prune(
-            Graph(tuple(draft.nodes), tuple(map(output, outputs)))
+            Graph(tuple(trial.nodes), tuple(map(output, outputs)))
         ).nodes
         needed = set(Scope(list(self._draft), {}).captures())
         kept = self._choose(needed, stable)

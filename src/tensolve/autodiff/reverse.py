@@ -48,22 +48,22 @@ def pull_back(
     ``nodes`` compute the results, and gain those that keep values for the backward
     pass. That is appended to ``w``, which must come after them.
     """
-    seeds, forward, draft = list(seeds), Forward(nodes), w.another()
-    sums = Cotangents(draft, find_active(nodes, arguments, (y for y, _ in seeds)))
+    seeds, forward, trial = list(seeds), Forward(nodes), w.another()
+    sums = Cotangents(trial, find_active(nodes, arguments, (y for y, _ in seeds)))
     for result, seed in seeds:
-        sums.add(result, Value(draft, seed), zeros)
+        sums.add(result, Value(trial, seed), zeros)
     sweep(forward, sums)
-    found = [draft.copy(sums.total(x).node) for x in arguments]
-    shared, forward, draft = draft.nodes, Forward(forward.nodes()), w.another()
-    made = unshare(draft, forward.nodes(), shared)
+    found = [trial.copy(sums.total(x).node) for x in arguments]
+    shared, forward, trial = trial.nodes, Forward(forward.nodes()), w.another()
+    made = unshare(trial, forward.nodes(), shared)
     found = [made.get(x, x) for x in found]
     kept: dict[Node, Node] = {}
-    for node in Scope(draft.nodes, {}).captures(found):
+    for node in Scope(trial.nodes, {}).captures(found):
         if is_stale([node], forward.overwritten):
             saving = w.another()
             kept[node] = saving.copy(node)
             forward.insert_after(node, saving.nodes)
-    for node in draft.nodes:
+    for node in trial.nodes:
         kept[node] = transform(node, kept)
         w.keep(kept[node])
     nodes[:] = forward.nodes()

@@ -81,10 +81,10 @@ class KernelBuilder(Group):
     serial: frozenset[Loop] = frozenset()
     has_product: bool = False
     is_scan: bool = False
-    sweeps: dict[tuple[Shape, float], Use] = field(default_factory=dict)
+    full_passes: dict[tuple[Shape, float], Use] = field(default_factory=dict)
     """How its reductions of a whole array read that, by its shape and their phase."""
 
-    def is_sweep(self, node: Reduce, use: Use) -> bool:
+    def reads_each_once(self, node: Reduce, use: Use) -> bool:
         """Whether this element, in all iterations together, folds all the operand."""
         is_total = len(node.axes) == len(node.operand.shape)
         if not is_total or use.scope != self.loops or len(self.places) > 1:

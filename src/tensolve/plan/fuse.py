@@ -288,8 +288,8 @@ class _Fuser(Policy):
         nest = self.nests.pop(tensor, None)
         if nest or self.cones[node].cost > RECOMPUTE_BUDGET:
             builder.pinned.add(frozenset(use.scope))
-        if nest and isinstance(node, Reduce) and builder.is_sweep(node, use):
-            builder.sweeps[node.operand.shape, nest.phase] = asks[0].use
+        if nest and isinstance(node, Reduce) and builder.reads_each_once(node, use):
+            builder.full_passes[node.operand.shape, nest.phase] = asks[0].use
         if isinstance(node, Concatenate):
             asks = [ask for ask in asks if not ask.use.access.never_happens] or asks[:1]
         elif isinstance(node, Contract):
@@ -327,9 +327,10 @@ class _Fuser(Policy):
         builder.pinned.add(frozenset(use.scope))
 
     def covers(self, tensor: Tensor, use: Use) -> bool:
-        sweeps = _builder_of(use).sweeps.items()
+        full_passes = _builder_of(use).full_passes.items()
         return super().covers(tensor, use) or any(
-            (shape, sweep) == (tensor.port.shape, use) for (shape, _), sweep in sweeps
+            (shape, full_pass) == (tensor.port.shape, use)
+            for (shape, _), full_pass in full_passes
         )
 
     def may_write(self, tensor: Tensor, use: Use, in_passing: bool) -> bool:
@@ -362,9 +363,9 @@ class _Fuser(Policy):
             return found or [Use(place, group.loops, group) for place in places]
         # A sum has fewer threads than costly work would get in a kernel of its own.
         if not found and (cone := self.cones[node]).cost <= 2 * RECOMPUTE_BUDGET:
-            for (shape, phase), sweep in group.sweeps.items():
+            for (shape, phase), full_pass in group.full_passes.items():
                 if shape == node.shape and cone.phase < phase:
-                    return [sweep]
+                    return [full_pass]
         return found
 
     def begin(self, anchor: Tensor) -> KernelBuilder:

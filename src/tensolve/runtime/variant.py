@@ -20,7 +20,7 @@ from tensolve.runtime.cache import (
 )
 from tensolve.runtime.entry import entry
 from tensolve.runtime.lock import COMPILING
-from tensolve.runtime.stretching import Stretcher, is_for_one_shape
+from tensolve.runtime.reuse import ProgramReuse, is_for_one_shape
 from tensolve.runtime.warnings import Reporter
 from tensolve.signals import interruptible
 from tensolve.symbolic import Symbol
@@ -37,15 +37,15 @@ class Executor(ProgramCache):
 
     def __init__(self, options: Mapping[str, bool]) -> None:
         super().__init__(options)
-        self._stretchers: dict[Graph, Stretcher] = {}
+        self._reuse: dict[Graph, ProgramReuse] = {}
 
     def program_for(self, graph: Graph, sizes: Sizes) -> Executable:
         """One that is loaded already if that is nearly as good, or else the best."""
-        if graph not in self._stretchers:
+        if graph not in self._reuse:
             asks = partial(self.load, graph), partial(self.regret, graph)
-            self._stretchers[graph] = Stretcher(*asks)
-        needed = sum(x.needed for x in self._stretchers.values())
-        return self._stretchers[graph].program_for(sizes, needed)
+            self._reuse[graph] = ProgramReuse(*asks)
+        needed = sum(x.needed for x in self._reuse.values())
+        return self._reuse[graph].program_for(sizes, needed)
 
     @abstractmethod
     def assembler(self, trace: Trace, reporter: Reporter) -> Compiled: ...

@@ -2,7 +2,7 @@
 
 A program is right wherever its firm conditions hold. Its preferences only say where
 it is the best, and a call that nearly meets them does not wait for a better one. The
-more programs a function has needed, the further each is stretched.
+more programs a function has needed, the further each may be from the best.
 
 Those sizes then keep that program, so equal calls give equal bits. What is chosen
 depends on the function's earlier calls alone, never on a clock or on the disk cache.
@@ -36,7 +36,7 @@ class _Use(NamedTuple):
         return *_firm(self.program), *self.preferences
 
 
-class Stretcher:
+class ProgramReuse:
     """For one graph. ``load`` gives the best program for some sizes.
 
     ``regret`` is what the orders that were planned for its first sizes cost at its
@@ -54,7 +54,7 @@ class Stretcher:
 
     def program_for(self, sizes: Sizes, needed: int) -> Executable:
         """``needed`` counts the programs of all the function's graphs so far."""
-        use = self._twin(sizes) or self._stretched(sizes, needed) or self._best(sizes)
+        use = self._twin(sizes) or self._near_enough(sizes, needed) or self._best(sizes)
         self._uses.append(use)
         return replace(use.program, conditions=use.conditions)
 
@@ -69,7 +69,7 @@ class Stretcher:
                 return twin if all_hold(twin.conditions, sizes) else None
         return None
 
-    def _stretched(self, sizes: Sizes, needed: int) -> _Use | None:
+    def _near_enough(self, sizes: Sizes, needed: int) -> _Use | None:
         slack = min(4**needed / 2, _MOST_SLACK)
         most_regret = min(1 + _REGRET_PER_PROGRAM * needed, _MOST_REGRET)
         found: list[tuple[float, _Use]] = []
