@@ -138,6 +138,26 @@ def test_a_determinant_whose_base_is_rounded_away_is_numpys():
     assert_same(tensolve.jit(volume, strict=True)(v * 1e12), volume(v * 1e12))
 
 
+@pytest.mark.parametrize(
+    "squares",
+    [
+        lambda R: np.diag(R.T @ R),
+        lambda R: (R**2).sum(axis=0),
+        lambda R: (R * R).sum(axis=0),
+        lambda R: np.einsum("ij,ij->j", R, R),
+    ],
+)
+def test_a_small_residual_keeps_its_digits_beside_a_large_one(squares):
+    def residuals(X, W, Y):
+        return squares(X @ W - Y)
+
+    X, W = A[:, :4] * 1e4, B[:4]
+    Y = X @ W + S
+    Y[:, 0] = 1e8
+    found = tensolve.jit(residuals, strict=True)(X, W, Y)
+    np.testing.assert_allclose(found, residuals(X, W, Y), 1e-9)
+
+
 def test_a_pseudoinverse_of_deficient_rank_is_numpys():
     function, (tall, v), _ = FORMULAS["pseudoinverse"]
     tall = np.hstack([tall, tall[:, :1]])

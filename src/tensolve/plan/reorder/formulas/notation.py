@@ -55,8 +55,6 @@ def _written(node: Node, texts: Mapping[Node, str], names: Notation) -> str:
     match node:
         case Map(op="negative"):
             return f"-{parts[0]}"
-        case Map(op="square"):
-            return f"({parts[0]} {parts[0]})"
         case Contract() | Map() if parts[1:]:
             return f"({(SIGNS[node.op] if isinstance(node, Map) else ' ').join(parts)})"
         case Reduce():

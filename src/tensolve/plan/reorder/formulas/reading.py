@@ -48,10 +48,12 @@ from tensolve.order.algebra.operators import (
     unscaled,
 )
 from tensolve.order.algebra.steps import Span, Step, Triangle
+from tensolve.plan.reorder.domains import is_never_negative
 from tensolve.plan.reorder.equal_sums import InOrder
 from tensolve.plan.reorder.patterns import (
     diagonal_matrix,
     followed,
+    is_gram,
     kronecker_factors,
     solver_of,
     triangular_matrix,
@@ -177,7 +179,7 @@ class Reader:
         return self._can_open(node) and self.readings[node].has_product
 
     def _operand(self, user: Node, node: Node) -> Operator:
-        if not self._can_open(node):
+        if not self._can_open(node) or (_is_square(user) and self._has_product(node)):
             return dense(_given(node, *range(len(node.shape))))
         self._edges.append((user, node))
         return self.readings[node].operator
@@ -304,13 +306,13 @@ class Reader:
             return product(matrix if axis else matrix.T, _ones(terms.shape[axis], ONE))
         if not isinstance(terms, Map) or terms in self.readings:
             return None
-        if terms.op not in ("multiply", "square") or self.uses[terms] > 1:
+        if terms.op != "multiply" or _is_square(terms) or self.uses[terms] > 1:
             return None
         if not any(map(self._has_product, terms.operands)):
             return None
         self._edges.append((node, terms))
-        sides = [self._operand(terms, x) for x in terms.operands]
-        left, right = (x if axis else x.T for x in (sides[0], sides[-1]))
+        sides = (self._operand(terms, x) for x in terms.operands)
+        left, right = (x if axis else x.T for x in sides)
         return product(left, right.T), "diagonal"
 
     def _solution(self, node: Result, call: Call) -> _Meaning:
@@ -342,6 +344,11 @@ class Reader:
 def have_common_factor(terms: Sequence[Operator]) -> bool:
     sides = tuple(terms), tuple(term.T for term in terms)
     return any(any(common_factors(side)) for side in sides)
+
+
+def _is_square(node: Node) -> bool:
+    """Opened, a sum of squares would lose its small elements to cancellation."""
+    return is_gram(node) or is_never_negative(node)
 
 
 def _is_effect(node: Node) -> bool:
