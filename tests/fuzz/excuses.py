@@ -158,6 +158,10 @@ def _steps(case, call):
         ]
         rounds = any(size > 2 / limits.eps for limits, size in sizes)
         overflows = any(size > limits.max for limits, size in sizes)
+        # A later operation in the line, such as a reciprocal, may hide the sum's size.
+        overflows |= ".sum()" in line and any(
+            _magnitude(x).sum() > np.finfo(x.dtype).max for x in before.values()
+        )
         read = [*before.values(), *(after.values() if line.startswith("for") else ())]
         yield _Step(sums, rounds, overflows, read, [*after.values()])
 
