@@ -53,7 +53,7 @@ def _assert_alike(case, call, actual, expected):
             spreads = spreads or _spreads(case, call, expected.arrays)
             # With no right digit, it is a reciprocal of rounding, of any size.
             is_noise = spreads[at] >= largest / 2 and np.isfinite(error)
-            is_noise |= "slogdet(" in case.body and not ours.ndim and spreads[at] > 1
+            is_noise |= not ours.ndim and _has_no_determinant(case, call, at)
             assert is_noise or error <= _TIMES_NUMPYS * spreads[at], (
                 f"inaccurate\nin result {at}: off by {error:.3g}, where NumPy moves by"
                 f" {spreads[at]:.3g}, beside {largest:.3g}"
@@ -61,6 +61,16 @@ def _assert_alike(case, call, actual, expected):
     is_finite = all(np.isfinite(x).all() for x in expected.arrays)
     if is_finite and not expected.warned:
         assert not actual.warned, f"false warnings\n{actual.warned}"
+
+
+def _has_no_determinant(case, call, at):
+    """Whether that result is the sign or logarithm of one that rounding decides."""
+    returned = case.body.rpartition("return ")[2].split(", ")[at].strip()
+    line = rf"({returned} = np.linalg.slogdet\(.*\))\[[01]\]"
+    body, count = re.subn(line, r"\1[1]", case.body)
+    logarithms = replace(case, body=body)
+    results = run(logarithms.function(), case, call).arrays
+    return count > 0 and _spreads(logarithms, call, results)[at] > 1
 
 
 def _scale(case, result):
