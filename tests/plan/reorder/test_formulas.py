@@ -158,6 +158,18 @@ def test_a_small_residual_keeps_its_digits_beside_a_large_one(squares):
     np.testing.assert_allclose(found, residuals(X, W, Y), 1e-9)
 
 
+def test_a_redo_reads_one_rounding_of_a_value_on_both_sides_of_an_inverse():
+    def twice(X, C, E):
+        shift = 1e-4 * np.eye(len(X))
+        T = inv(X @ X.T + shift) @ X @ C
+        return (inv(T @ T.T + shift) @ T @ E).sum(axis=0)
+
+    args = A[:90, :12].copy(), B[:12, :2] @ B[:2, :12], S[:12, :12].copy()
+    wanted = twice(*args)
+    found = tensolve.jit(twice, strict=True)(*args)
+    np.testing.assert_allclose(found, wanted, 0, 1e-5 * np.abs(wanted).max())
+
+
 def test_a_pseudoinverse_of_deficient_rank_is_numpys():
     function, (tall, v), _ = FORMULAS["pseudoinverse"]
     tall = np.hstack([tall, tall[:, :1]])

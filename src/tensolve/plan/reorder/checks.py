@@ -32,7 +32,7 @@ from tensolve.plan.reorder.domains import Influence, is_factorisation, restricti
 from tensolve.plan.reorder.dropped import Dropped
 from tensolve.plan.reorder.enclosure import Enclosure, enclose
 from tensolve.plan.reorder.estimate import Estimate
-from tensolve.plan.reorder.patterns import is_gram, varying
+from tensolve.plan.reorder.patterns import is_gram, solver_of, varying
 from tensolve.plan.reorder.writer import Writer
 
 REDO = "tensolve.runtime.redo"
@@ -79,12 +79,12 @@ class Checks:
             total = self._symmetric(total)
         value = self._fresh(total)
         fails = estimate.fails(value, terms, gram)
-        if has_review:
+        # An inverse magnifies how an earlier root differs from its written order.
+        self._influence.follow(written)
+        if has_review and not any(map(solver_of, self._influence.paths_to(written))):
             forms = enclose([written, total], self._is_given, self._depths, {})
             checked = self._amended("review", (value, gram), forms, fails)
         else:
-            # Rounding decides what a singular matrix gives, so that is redone too.
-            self._influence.follow(written)
             forms = self._as_written(written)
             checked = self._amended("overwrite", (value,), forms, fails)
         dropped = Dropped(written, self._is_given, self._depths)
