@@ -2,6 +2,7 @@ import ctypes
 import sys
 import tracemalloc
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -148,7 +149,8 @@ def test_impossible_sizes():
 
 
 def test_nothing_runs_again_after_a_write():
-    steps = launch(DOUBLE, X, X), Call("builtins:print", (N * 2**61,), (), (), None)
+    write = replace(launch(DOUBLE, X, X), writes_input=True)
+    steps = write, Call("builtins:print", (N * 2**61,), (), (), None)
     f = function([*takes_vector(), Writable(0)], programs=[program(*steps)])
     x = np.ones(8)
     with pytest.raises(MemoryError):

@@ -160,7 +160,7 @@ def _claims(node: Node) -> Claims:
             yield node.dtype == base.dtype == given, "an update keeps the dtype"
         case Call() | Check():
             amended = (x.call if isinstance(x, Result) else x for x in writes(node))
-            is_fresh = all(isinstance(x, Fresh | Factorise) for x in amended)
+            is_fresh = all(isinstance(x, Fresh | Factorise | Check) for x in amended)
             yield is_fresh, "what is amended is fresh"
             has_flag = isinstance(node, Call) or _is_scalar(node.when, np.bool_)
             yield has_flag, "a check has a flag"

@@ -34,6 +34,9 @@ from tensolve.signals import is_from_handler
 Table = NDArray[np.uint8] | None
 Journal = list[Any]
 
+_RECURRING = ArithmeticError, LookupError, NameError, ValueError, RaiseDue
+"""The exceptions that the data cause, and so would cause in the plain function."""
+
 _WATCHFUL_CALLS = 64
 """After an error, so many calls expect another before one takes its chance again."""
 
@@ -181,12 +184,14 @@ class Reporter:
         error.__traceback__ = without_our_frames(error.__traceback__)
         if LOG.lines:
             LOG.move_to(journal, site)
+        if not _is_the_programs(error):
+            return
         if looped is not None:
-            if _is_the_programs(error):
-                self.report(journal, table, max(looped, site or 0))
-        elif _is_ordinary(error) and self._may_warn_before(site):
+            self.report(journal, table, max(looped, site or 0))
+        elif isinstance(error, Exception) and self._may_warn_before(site):
             # Fusion may have put off some of what precedes the exception.
-            if (not has_written or _restore(journal)) and self.is_heard():
+            recurs = isinstance(error, _RECURRING)
+            if recurs and (not has_written or _restore(journal)) and self.is_heard():
                 raise Replay from None
             self.report(journal, table, math.inf if site is None else site)
 
@@ -300,12 +305,6 @@ def _overhear(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
 def _is_the_programs(error: BaseException) -> bool:
     is_ours = isinstance(error, Replay | Misspeculation)
     return not is_ours and not is_from_handler(error.__traceback__)
-
-
-def _is_ordinary(error: BaseException) -> bool:
-    """Whether the plain function would raise it too."""
-    is_repeatable = isinstance(error, Exception) and not isinstance(error, MemoryError)
-    return is_repeatable and _is_the_programs(error)
 
 
 def _restore(journal: Journal) -> bool:

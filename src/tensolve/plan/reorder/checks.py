@@ -127,7 +127,7 @@ class Checks:
         every = write.reduce("logical_or", write.map("isnan", array, dtype=BOOL))
         forms = enclose([every], self._is_given, self._depths, {})
         may_warn = write.map("logical_not", is_safe)
-        return self._amended("warn", (self._fresh(value),), forms, may_warn)
+        return self._amended("warn", (value,), forms, may_warn)
 
     def _factorisation(self, call: Call) -> Node:
         """Only by trying does one find whether a matrix is positive definite."""
