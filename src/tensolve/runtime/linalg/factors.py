@@ -8,7 +8,6 @@ finite, all that comes of it is NaN, which leaves the answer or the error to Num
 
 import math
 from enum import IntEnum
-from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -216,7 +215,6 @@ def _doubtful(matrix: Array) -> _Notes:
     return np.arange(len(matrix)), np.array([np.nan] * 3 + [Kind.DOUBTFUL])
 
 
-@lru_cache(16)
 def _probe(order: int) -> Array:
     """Scattered values, which no matrix of a user's is made to suit."""
     return np.cos(np.arange(order, dtype=np.float64) ** 2)
