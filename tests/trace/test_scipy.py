@@ -195,3 +195,9 @@ def test_a_filter_pairs_opposite_terms_before_it_weighs_them(weights):
         ramp, weights
     )
     np.testing.assert_array_equal(found, ndimage.correlate1d(ramp, weights))
+
+
+def test_each_weight_of_a_symmetric_filter_has_its_own_derivative():
+    x, weights = np.arange(20.0) ** 2, np.array([1.0, 2.0, 1.0])
+    slope = tensolve.grad(lambda w, x: ndimage.correlate1d(x, w)[5])(weights, x)
+    np.testing.assert_allclose(slope, x[4:7])

@@ -80,10 +80,8 @@ def solve(
 ) -> Array:
     if (kind := Kind(int(summary[-1]))) is Kind.DOUBTFUL:
         return np.full(sides.shape, np.nan, sides.dtype)
-    found, solver = (
-        np.empty(sides.shape, packed.dtype),
-        Solver(kind, packed, rows, transposed),
-    )
+    found = np.empty(sides.shape, packed.dtype)
+    solver = Solver(kind, packed, rows, transposed)
     solver.fill(*((sides.T, found.T) if is_across else (sides, found)))
     return found.astype(sides.dtype, copy=False)
 

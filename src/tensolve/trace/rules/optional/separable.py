@@ -52,7 +52,10 @@ def _correlated(given: Arguments, x: Array, step: Pass) -> Array:
             Term(t, amax(t, abs(gap).value, initial=0.0)) <= _EPSILON
             for gap in (left - right, left + right)
         )
-        paired = (before + is_even.where(1.0, -1.0) * after) * left
+        sign = is_even.where(1.0, -1.0)
+        # This is next to nothing, but gives each weight its own derivative.
+        rest = after.map(np.isfinite).where(after, 0.0) * (right - sign * left)
+        paired = (before + sign * after) * left + rest
         pairs = (is_even | is_odd).where(paired, before * left + after * right)
     else:
         pairs = (before + after if parity > 0 else before - after) * left
