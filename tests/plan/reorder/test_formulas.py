@@ -170,6 +170,15 @@ def test_a_redo_reads_one_rounding_of_a_value_on_both_sides_of_an_inverse():
     np.testing.assert_allclose(found, wanted, 0, 1e-5 * np.abs(wanted).max())
 
 
+def test_the_rank_of_a_reordered_matrix_is_that_of_the_written_one():
+    def ranks(U, V):
+        low = inv(U @ U.T + 1e-3 * np.eye(len(U))) @ U @ V
+        return np.linalg.matrix_rank(low), np.linalg.lstsq(low, V[0])[2]
+
+    args = A[:, :12].copy(), B[:12]
+    assert tensolve.jit(ranks, strict=True)(*args) == ranks(*args)
+
+
 def test_a_pseudoinverse_of_deficient_rank_is_numpys():
     function, (tall, v), _ = FORMULAS["pseudoinverse"]
     tall = np.hstack([tall, tall[:, :1]])

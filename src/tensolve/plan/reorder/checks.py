@@ -37,6 +37,9 @@ from tensolve.plan.reorder.writer import Writer
 
 REDO = "tensolve.runtime.redo"
 
+_RANK_REVEALING = [f"numpy.linalg:{x}" for x in ("pinv", "lstsq", "matrix_rank")]
+"""Their cutoffs are a few roundings, which is less than a new order may be off by."""
+
 _DEEPEST_FACTOR = 24
 """A factor that takes more steps to compute is stored for the redo."""
 
@@ -97,6 +100,8 @@ class Checks:
         """The node, on an operand that is redone if a new order spoils it."""
         if is_factorisation(node):
             return self._factorisation(node)
+        if isinstance(node, Call) and node.function in _RANK_REVEALING:
+            return self._on_written_matrix(node)
         restriction = restriction_of(node)
         if restriction is None or not isinstance(node, Map):
             return node
@@ -136,6 +141,15 @@ class Checks:
             return call
         arguments = matrix, *self._as_written(matrix)
         return replace(call, function=f"{REDO}:cholesky", arguments=arguments)
+
+    def _on_written_matrix(self, call: Call) -> Node:
+        matrix, *others = call.arguments
+        if not self._influence.reaches(matrix):
+            return call
+        always = self._writer.make(Constant((), BOOL, np.True_.tobytes()))
+        forms, value = self._as_written(matrix), self._fresh(matrix)
+        redone = self._amended("overwrite", (value,), forms, always)
+        return replace(call, arguments=(redone, *others))
 
     def _as_written(self, node: Node) -> Enclosure:
         """The node, from the written order of the roots that it follows from."""
