@@ -176,6 +176,11 @@ FINDS = {
         "return (a % 3).argmin(-2)",
         [[Array("f8", (1, 15), fill="wild")], [Array("f8", (1, 99), fill="wild")]],
     ),
+    "repeated indices into the only row add once": Case(
+        "a, b",
+        "a[b, ::-1] += 1",
+        [[Array("f4", (1, 15)), Array("i8", (15,), within=1)]],
+    ),
 }
 
 

@@ -88,9 +88,13 @@ def find_thin_reads(
 
 
 def _conflicts(kernel: Kernel, write: Write, base: Node) -> Iterator[tuple[Value, str]]:
+    # Indices into an axis of one element are all 0, and so leave the access.
+    is_repeated = not write.access.loops.issuperset(kernel.nest.loops)
     for read in kernel.accesses:
         if isinstance(read, Read) and read.array is base:
             reason = overwrite_hazard(write.access, read.access)
+            if is_repeated and read.access.coordinates == write.access.coordinates:
+                reason = f"is written at {write.access} more than once"
             if reason is not None and not _is_own_row(kernel, write, read):
                 yield read, reason
 
