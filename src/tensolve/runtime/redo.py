@@ -23,6 +23,9 @@ from tensolve.runtime.linalg import large
 from tensolve.runtime.warnings import gathering, pass_on
 from tensolve.symbolic import Symbol
 
+_TYPICAL = TOLERANCE / 2
+"""The review finds a typical error, which the worst of many elements far exceeds."""
+
 _CHANCE = 1e5
 """Terms that cancel to a smaller share than this may be meant to."""
 
@@ -133,7 +136,7 @@ def _is_accurate(
         own, squares = (x.diagonal(0, -2, -1) for x in (variances, value))
         return bool(np.all(np.sqrt(own) / TOLERANCE <= squares))
     error, scale = math.sqrt(variances.max()), float(np.abs(value).max())
-    if error <= TOLERANCE * scale:
+    if error <= _TYPICAL * scale:
         return True
     if not error <= _CHANCE * scale:
         return False
