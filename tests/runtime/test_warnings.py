@@ -412,3 +412,16 @@ def test_complex_scalars_are_ordered_in_silence():
 def test_the_norm_of_small_halves_does_not_underflow():
     halves = np.full(768, 1e-4, np.float16)
     assert not assert_warns_alike(lambda x: x / np.linalg.norm(x), halves)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: ((a * a).sum(1), np.einsum("ij,kj->ik", a, b)),
+        lambda a, b: ((a * b).sum(1), (a[:, None] * b).sum(-1)),
+        lambda a, b: (a * a).sum(1) - 2 * np.einsum("ij,j->i", a, b[0]),
+    ],
+)
+@pytest.mark.parametrize("scales", [(1e200, 1), (1e154, 1e-9), (1e200, 1e200)])
+def test_sums_that_must_round_alike_still_warn(function, scales):
+    assert_warns_alike(function, *(noise(30, 30, scale=x) for x in scales))

@@ -9,7 +9,7 @@ from tensolve.codegen.cuda.program import Workspace
 from tensolve.graph.nodes import Control, Fresh, Input, Node, Result, Unused
 from tensolve.kernel.nodes import Read, Tile
 from tensolve.plan.fuse import FOR_CONTROL
-from tensolve.plan.reorder.checks import REDO
+from tensolve.plan.reorder.audits import REDO
 from tensolve.plan.split_k import SplitK
 from tensolve.report.compiled import Compiled
 from tensolve.report.facts import ArrayFacts, Home

@@ -28,14 +28,13 @@ from tensolve.graph.nodes import (
 from tensolve.graph.traverse import operands
 from tensolve.plan.cones import broadcasts, is_resident
 from tensolve.plan.inplace import Snapshot
+from tensolve.plan.reorder.audits import REDO, audited
 from tensolve.plan.reorder.domains import Influence, is_factorisation, restriction_of
 from tensolve.plan.reorder.dropped import Dropped
 from tensolve.plan.reorder.enclosure import Enclosure, enclose
 from tensolve.plan.reorder.estimate import Estimate
 from tensolve.plan.reorder.patterns import is_gram, solver_of, varying
 from tensolve.plan.reorder.writer import Writer
-
-REDO = "tensolve.runtime.redo"
 
 _RANK_REVEALING = [f"numpy.linalg:{x}" for x in ("pinv", "lstsq", "matrix_rank")]
 """Their cutoffs are a few roundings, which is less than a new order may be off by."""
@@ -92,7 +91,11 @@ class Checks:
             checked = self._amended("overwrite", (value,), forms, fails)
         dropped = Dropped(written, self._is_given, self._depths)
         for array in dropped.arrays:
-            checked = self._audited(checked, array, dropped.bound(array, estimate))
+            bound, scope = (
+                dropped.bound(array, estimate),
+                (self._is_given, self._depths),
+            )
+            checked = audited(self._writer, checked, array, bound, *scope)
         self._influence.begin(checked, written)
         return checked
 
@@ -124,15 +127,6 @@ class Checks:
             self.note(guarded)
         parts[restriction.place] = guarded
         return replace(node, operands=tuple(parts))
-
-    def _audited(self, value: Node, array: Node, bound: Node) -> Node:
-        """The value, after the warnings of an array that may not all be finite."""
-        write, largest = self._writer, float(np.finfo(array.dtype).max) / 2
-        is_safe = write.test("less", bound, largest * largest)
-        every = write.reduce("logical_or", write.map("isnan", array, dtype=BOOL))
-        forms = enclose([every], self._is_given, self._depths, {})
-        may_warn = write.map("logical_not", is_safe)
-        return self._amended("warn", (value,), forms, may_warn)
 
     def _factorisation(self, call: Call) -> Node:
         """Only by trying does one find whether a matrix is positive definite."""

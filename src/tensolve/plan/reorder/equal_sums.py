@@ -31,6 +31,9 @@ from tensolve.graph.nodes import (
 )
 from tensolve.graph.traverse import operands, rewrite
 from tensolve.plan.costs import UNROLLED, is_short
+from tensolve.plan.inplace import Snapshot
+from tensolve.plan.reorder.audits import audited
+from tensolve.plan.reorder.estimate import Estimate
 from tensolve.plan.reorder.stacks import can_stack, first_or, stacked_sums, substitute
 from tensolve.plan.reorder.writer import Value, Writer
 from tensolve.symbolic import ONE, ZERO, Expr, as_expr, product
@@ -206,31 +209,56 @@ def _in_one_loop(members: Mapping[Node, _Sum]) -> dict[Node, Node]:
     for node, found in members.items():
         row = next((x for x in found.result if found.extents[x] != 1), None)
         (summed,) = found.extents.keys() - found.result
-        write.location, write.site = node.location, _site(node)
+        write.location = node.location
         factors = (
             write.view(*x, (None, row, summed), shape)
             for x in (*found.weights, found.left, found.right)
         )
         terms.append(reduce(partial(write.map, "multiply"), factors))
         rows.append(row)
-    write.location, write.site = table.location, table.site
+    write.location = table.location
     made, sums = {}, stacked_sums(write, terms)
     for (node, found), row, own in zip(members.items(), rows, sums, strict=True):
         if row is None:
             own = first_or(write, own, replace(node))
+        if _warns(node):
+            own = _after_warnings(write, own, node, [own])
         made[node] = write.view(own, (row,) * len(own.shape), found.result, node.shape)
     return made
 
 
-def _site(node: Node) -> int | None:
-    return (node.operand if isinstance(node, Reduce) else node).site
+def _warns(node: Node) -> bool:
+    """An einsum is silent."""
+    return isinstance(node, Reduce) and {node.site, node.operand.site} != {None}
+
+
+def _after_warnings(
+    write: Writer, value: Node, total: Node, factors: Sequence[Node], terms: Expr = ONE
+) -> Node:
+    """The value, after the warnings of a sum, which so many such products bound."""
+    estimate = Estimate(write, lambda _: 0)
+    peaks = (estimate.plus(1.0, estimate.peak(x)) for x in factors)
+    bound = estimate.times(estimate.count(terms), estimate.count(terms), *peaks)
+    reason, where = "waits for the warnings of a sum", write.location
+    write.keep(
+        fresh := Snapshot(value.shape, value.dtype, value, reason, location=where)
+    )
+
+    def is_given(node: Node) -> bool:
+        return not (node is total or _is_product(node) or viewed(node) is not node)
+
+    return audited(write, fresh, total, bound, is_given)
 
 
 def _by_the_core(node: Node, found: _Sum) -> list[Node]:
     write = Writer()
     write.location = node.location
-    write.site = _site(node)
-    write.nodes += (x.node for x in (found.left, found.right, *found.weights))
+    write.nodes += (
+        factors := [x.node for x in (found.left, found.right, *found.weights)]
+    )
+    if _warns(node):
+        left = _after_warnings(write, found.left.node, node, factors, found.depth)
+        found = found._replace(left=Value(left, found.left.labels))
     for weight in found.weights:
         found = found._replace(
             left=write.multiply(weight, found.left, found.left.labels)
