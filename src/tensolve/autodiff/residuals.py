@@ -46,10 +46,10 @@ class Residuals:
     ) -> None:
         self.nodes, self._w, self._outputs = nodes, trial, outputs
         self._outside: dict[Node, Node] = dict(outside.items())
-        self._draft = prune(
+        self._trial = prune(
             Graph(tuple(trial.nodes), tuple(map(output, outputs)))
         ).nodes
-        needed = set(Scope(list(self._draft), {}).captures())
+        needed = set(Scope(list(self._trial), {}).captures())
         kept = self._choose(needed, stable)
         self._recomputed: list[Node] = []
         for node in reversed(nodes):
@@ -59,7 +59,7 @@ class Residuals:
         self._recomputed.reverse()
         self.stored = [x for x in nodes if x in kept and x not in outside]
         used = set[Symbol]().union(
-            *map(symbols, (*self._draft, *self._recomputed)),
+            *map(symbols, (*self._trial, *self._recomputed)),
             *(extent.atoms for x in self.stored for extent in x.shape),
         )
         self.bound = [symbol for node in nodes for symbol in binds(node)]
@@ -87,7 +87,7 @@ class Residuals:
             shape = tuple(extent.substitute(sizes) for extent in w.shape(node))
             made[node] = tape.read(w, node, shape)
         shared = w.another()
-        shared.replay((*self._recomputed, *self._draft), made, sizes)
+        shared.replay((*self._recomputed, *self._trial), made, sizes)
         for node in self._recomputed:  # The forward pass has given its warnings.
             made[node].site = None
         final = unshare(w, (), shared.nodes)

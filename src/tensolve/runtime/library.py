@@ -38,12 +38,12 @@ COPYING = SILENT | _of_numpy("add.reduceat digitize interp isin unique")
 def resolve(name: str) -> Callable[..., Any]:
     """For a name such as ``"numpy.linalg:solve"``, to be called on plain arrays."""
     module, _, path = name.partition(":")
+    if module == "numpy.linalg" and path in ("cholesky", "solve"):
+        return resolve(f"tensolve.runtime.linalg.large:{path}")
     owner = np.ndarray if name in _METHODS else import_module(module)
     function: Callable[..., Any] = attrgetter(path)(owner)
     if type(function) is type(np.sort):  # It would look for ``__array_function__``.
         function = getattr(function, "_implementation", function)
-    if module == "numpy.linalg" and path in ("cholesky", "solve"):
-        return resolve(f"tensolve.runtime.linalg.large:{path}")
     if module == "numpy.linalg":
         function = partial(blas.call, path, function)
     if module.startswith("scipy.linalg"):

@@ -69,9 +69,7 @@ def overwrite(
     sizes: Sequence[int],
     arrays: Sequence[Array],
 ) -> None:
-    with gathering() as errors:
-        value[...] = as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
-    pass_on(errors)
+    value[...] = _with_warnings(written, symbols, sizes, arrays)
 
 
 def warn(
@@ -82,9 +80,7 @@ def warn(
     arrays: Sequence[Array],
 ) -> None:
     """Give the warnings of elements that the value leaves out."""
-    with gathering() as errors:
-        as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
-    pass_on(errors)
+    _with_warnings(written, symbols, sizes, arrays)
 
 
 def redo(
@@ -96,11 +92,9 @@ def redo(
     arrays: Sequence[Array],
 ) -> None:
     """No element leaves the domain by it: a mask may have been made from the value."""
-    with gathering() as errors:
-        redone = as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
+    redone = _with_warnings(written, symbols, sizes, arrays)
     excludes = Restriction(*restriction).excludes
     np.copyto(value, redone, where=excludes(value) | ~excludes(redone))
-    pass_on(errors)
 
 
 def cholesky(
@@ -122,6 +116,18 @@ def as_written(
     forms: Graph, arrays: Sequence[Array], sizes: Mapping[Symbol, int]
 ) -> Array:
     return blocks.run(_first_output(forms), arrays, sizes, execute)
+
+
+def _with_warnings(
+    written: Graph,
+    symbols: Sequence[Symbol],
+    sizes: Sequence[int],
+    arrays: Sequence[Array],
+) -> Array:
+    with gathering() as errors:
+        value = as_written(written, arrays, dict(zip(symbols, sizes, strict=True)))
+    pass_on(errors)
+    return value
 
 
 def _is_accurate(

@@ -229,10 +229,9 @@ class _Planner:
         middle, rows = factors[half], factors[0].rows
         if half and odd and isinstance(middle, Inverse) and self._model.kind == "f":
             sides, matrix = product(*factors[half + 1 :]), middle.matrix
-            factored = self._factors(matrix)
             if product(*factors[:half]) == sides.T and rows != 1:
                 how = Substitution(self._is_transposed(matrix), middle.amplifies)
-                operands = factored, self._formed(sides)
+                operands = self._factors(matrix), self._formed(sides)
                 yield Step(Op.QUADRATIC, operands, rows, columns, how)
 
     def _cuts(self, factors: Factors) -> Iterator[tuple[Step, Step]]:

@@ -91,11 +91,10 @@ class Checks:
             checked = self._amended("overwrite", (value,), forms, fails)
         dropped = Dropped(written, self._is_given, self._depths)
         for array in dropped.arrays:
-            bound, scope = (
-                dropped.bound(array, estimate),
-                (self._is_given, self._depths),
+            bound = dropped.bound(array, estimate)
+            checked = audited(
+                self._writer, checked, array, bound, self._is_given, self._depths
             )
-            checked = audited(self._writer, checked, array, bound, *scope)
         self._influence.begin(checked, written)
         return checked
 

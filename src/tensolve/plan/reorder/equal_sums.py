@@ -253,9 +253,8 @@ def _after_warnings(
 def _by_the_core(node: Node, found: _Sum) -> list[Node]:
     write = Writer()
     write.location = node.location
-    write.nodes += (
-        factors := [x.node for x in (found.left, found.right, *found.weights)]
-    )
+    factors = [x.node for x in (found.left, found.right, *found.weights)]
+    write.nodes += factors
     if _warns(node):
         left = _after_warnings(write, found.left.node, node, factors, found.depth)
         found = found._replace(left=Value(left, found.left.labels))

@@ -17,9 +17,6 @@ _LEAST_SHARED = 15_000_000
 _CACHED = 60_000
 """Elements of a block that stays in the second cache between its routines."""
 
-Triangle = tuple[Array, bool, bool]
-"""A matrix, whether its lower triangle is meant, and whether its diagonal has ones."""
-
 
 def _is_shared(operations: int) -> bool:
     return operations >= _LEAST_SHARED and blas.is_on_one_thread()
@@ -40,12 +37,6 @@ def by_columns(work: Callable[[slice], object], order: int, count: int) -> None:
             return
         # Each block packs the triangles anew, so the larger they are the wider it is.
         share(work, _blocks(count, max(_CACHED // order, order // 2)))
-
-
-def substitute(triangles: list[Triangle], sides: Array) -> None:
-    """Overwrite the sides with the solutions for one triangle after another."""
-    for matrix, is_lower, is_unit in triangles:
-        lapack.substitute(matrix, sides, is_lower, is_unit)
 
 
 def invert(lower: Array, is_factor: bool) -> Array:

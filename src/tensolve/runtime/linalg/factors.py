@@ -30,6 +30,9 @@ class Kind(IntEnum):
     DOUBTFUL, LOWER, UPPER, CHOLESKY, LU = range(5)
 
 
+_Triangle: TypeAlias = tuple[Array, bool, bool]
+"""A matrix, whether its lower triangle is meant, and whether its diagonal has ones."""
+
 _Notes: TypeAlias = tuple[Array, Array]
 
 
@@ -175,7 +178,8 @@ class Solver:
     def fill_block(self, sides: Array, found: Array) -> None:
         rows = self._rows
         found[...] = sides if rows is None or self._transposed else sides[rows]
-        blocks.substitute(self._triangles, found)
+        for matrix, is_lower, is_unit in self._triangles:
+            lapack.substitute(matrix, found, is_lower, is_unit)
         if rows is not None and self._transposed:
             found[rows] = found.copy("K")
 
@@ -184,7 +188,7 @@ def _dots(left: Array, right: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->j", left, right, dtype=np.float64))
 
 
-def _triangles(kind: Kind, packed: Array, transposed: bool) -> list[blocks.Triangle]:
+def _triangles(kind: Kind, packed: Array, transposed: bool) -> list[_Triangle]:
     triangles = [(packed, kind is not Kind.UPPER, kind is Kind.LU)]
     if kind in (Kind.CHOLESKY, Kind.LU):
         triangles.append((packed if kind is Kind.LU else packed.T, False, False))
